@@ -49,7 +49,8 @@ type Kafka struct {
 	// StateTopic holds what the bridge must remember besides offsets (_topicferry).
 	// Without the topic, run warns and still moves records.
 	StateTopic string `mapstructure:"state_topic"`
-	// ReplicationFactor is that of the Kafka topics which apply creates. Zero, the default, leaves it to the broker.
+	// ReplicationFactor is that of the Kafka topics which topicferry creates. Zero, the default, gives 3, or one for each
+	// broker of a smaller cluster, or the broker's default if that is higher.
 	ReplicationFactor int `mapstructure:"replication_factor"`
 	// InstanceID turns on static group membership (none). It must differ between replicas and survive restarts.
 	InstanceID string `mapstructure:"instance_id"`

@@ -1,21 +1,19 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/kafkatopic"
 )
 
 // errStale keeps Apply from making a change that nobody was shown, such as cutting a retention that has just been raised.
@@ -27,16 +25,8 @@ var creationPoll = backoff.Policy{Initial: 20 * time.Millisecond, Max: time.Seco
 func (a *Admin) createKafkaTopic(ctx context.Context, topic KafkaTopic) error {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	configs := map[string]*string{}
-	for key, value := range topic.Configs {
-		configs[key] = &value
-	}
-	const brokersChoice = -1
-	reply, err := kadm.NewClient(a.kafka).CreateTopic(ctx, cmp.Or(topic.Partitions, brokersChoice), cmp.Or(topic.ReplicationFactor, brokersChoice), configs, topic.Name)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		if reply.ErrMessage != "" {
-			return fmt.Errorf("%w (%s)", err, reply.ErrMessage)
-		}
+	spec := kafkatopic.Spec{Name: topic.Name, Partitions: topic.Partitions, Replicas: topic.ReplicationFactor, Configs: topic.Configs}
+	if err := kafkatopic.Create(ctx, a.kafka, spec); err != nil {
 		return err
 	}
 	for attempt := 1; ; attempt++ {

@@ -66,7 +66,7 @@ const (
 	Declared       Purpose = "declared" // under the configuration's topics
 )
 
-// KafkaTopic is a topic that the bridge writes to. Zero counts leave the choice to the broker.
+// KafkaTopic is a topic that the bridge writes to. Zero counts mean what they do in kafkatopic.Spec.
 type KafkaTopic struct {
 	Name              string
 	Purpose           Purpose

@@ -3,7 +3,6 @@
 package state
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafkatopic"
 )
 
 // ErrUnusable reports a state topic that does not exist, or that we may not use.
@@ -33,7 +33,7 @@ type Store struct {
 	client   *kgo.Client
 	topic    string
 	kinds    []Kind
-	replicas int16 // -1 leaves it to the broker
+	replicas int16 // 0 leaves it to kafkatopic.Create
 
 	syncing sync.Mutex
 	next    int64
@@ -49,7 +49,7 @@ func Open(kafka *dial.Kafka, cfg config.Kafka, kinds ...Kind) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{kafka: kafka, client: client, topic: cfg.StateTopic, replicas: int16(cmp.Or(cfg.ReplicationFactor, -1)), kinds: kinds, entries: map[string][]byte{}}, nil
+	return &Store{kafka: kafka, client: client, topic: cfg.StateTopic, replicas: int16(cfg.ReplicationFactor), kinds: kinds, entries: map[string][]byte{}}, nil
 }
 
 // Close releases the connections.
@@ -57,9 +57,8 @@ func (s *Store) Close() { s.client.Close() }
 
 // Create makes the state topic unless it exists.
 func (s *Store) Create(ctx context.Context) error {
-	configs := map[string]*string{"cleanup.policy": new("compact")}
-	_, err := kadm.NewClient(s.client).CreateTopic(ctx, 1, s.replicas, configs, s.topic)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+	spec := kafkatopic.Spec{Name: s.topic, Partitions: 1, Replicas: s.replicas, Configs: map[string]string{"cleanup.policy": "compact"}}
+	if err := kafkatopic.Create(ctx, s.client, spec); err != nil {
 		return fmt.Errorf("create the state topic %s: %w", s.topic, err)
 	}
 	s.client.PurgeTopicsFromClient(s.topic) // forget that it was missing
