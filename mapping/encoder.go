@@ -22,6 +22,8 @@ type EncoderConfig struct {
 	ClusterID  string
 	KafkaTopic string
 	TopicID    [16]byte
+	// Generations are by partition. Most topics have none.
+	Generations map[int32]Generations
 	// PubSubTopic is the full name, projects/P/topics/T.
 	PubSubTopic string
 	Ordering    Ordering
@@ -41,16 +43,27 @@ type Encoder struct {
 	config              EncoderConfig
 	topic               []byte
 	source, destination []byte
-	idPrefix            []byte
 	maxMessage          int
+	// idPrefix starts an identity, unless the record is in one of the generations, which have their own.
+	idPrefix           []byte
+	generationPrefixes map[[16]byte][]byte
 }
 
 // NewEncoder returns the encoder for config.
 func NewEncoder(config EncoderConfig) *Encoder {
 	source := kafkaDigest(config.ClusterID, config.KafkaTopic)
-	birthplace := source // brokers before 2.8 have no topic IDs
-	if config.TopicID != [16]byte{} {
-		birthplace = digest(string(config.TopicID[:]))
+	idPrefix := func(id [16]byte) []byte {
+		birthplace := source // brokers before 2.8 have no topic IDs
+		if id != [16]byte{} {
+			birthplace = digest(string(id[:]))
+		}
+		return slices.Concat([]byte("k."), birthplace, []byte("."))
+	}
+	generationPrefixes := map[[16]byte][]byte{}
+	for _, generations := range config.Generations {
+		for _, g := range generations {
+			generationPrefixes[g.ID] = idPrefix(g.ID)
+		}
 	}
 	config.Lanes = max(config.Lanes, 1)
 	const messageFraming = 5
@@ -59,9 +72,30 @@ func NewEncoder(config EncoderConfig) *Encoder {
 		topic:       []byte(config.KafkaTopic),
 		source:      source,
 		destination: digest(config.PubSubTopic),
-		idPrefix:    slices.Concat([]byte("k."), birthplace, []byte(".")),
 		maxMessage:  units.MaxPublishBytes - len(rawproto.AppendBytes(nil, 1, []byte(config.PubSubTopic))) - messageFraming,
+		idPrefix:    idPrefix(config.TopicID), generationPrefixes: generationPrefixes,
 	}
+}
+
+// Birthplace returns the ID that stands for the topic in the identity of the record at an offset.
+func (e *Encoder) Birthplace(partition int32, offset int64) [16]byte {
+	generations := e.config.Generations[partition]
+	if i := generations.indexOf(offset); i >= 0 {
+		return generations[i].ID
+	}
+	return e.config.TopicID
+}
+
+// AppendID appends the ferry_id of the record that was born at an offset.
+func (e *Encoder) AppendID(dst []byte, partition int32, offset int64) []byte {
+	prefix := e.idPrefix
+	if len(e.generationPrefixes) > 0 {
+		if own, ok := e.generationPrefixes[e.Birthplace(partition, offset)]; ok {
+			prefix = own
+		}
+	}
+	dst = strconv.AppendInt(append(dst, prefix...), int64(partition), 10)
+	return strconv.AppendInt(append(dst, '.'), offset, 10)
 }
 
 // Append appends the record to dst as an encoded google.pubsub.v1.PubsubMessage, and returns the
@@ -76,8 +110,7 @@ func (e *Encoder) AppendUnframed(dst []byte, r *kgo.Record, data, framing []byte
 	headers, m, sealed := e.unseal(r)
 	var scratch [128]byte
 	if !sealed {
-		id := strconv.AppendInt(append(scratch[:0], e.idPrefix...), int64(r.Partition), 10)
-		headers, m = r.Headers, marker{id: strconv.AppendInt(append(id, '.'), r.Offset, 10), path: e.source}
+		headers, m = r.Headers, marker{id: e.AppendID(scratch[:0], r.Partition, r.Offset), path: e.source}
 	} else if m.visited(e.destination) {
 		return dst, nil, ErrEcho
 	}

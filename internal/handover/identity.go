@@ -46,21 +46,17 @@ type Identifier struct {
 	schema  config.RouteSchema
 	encoder *mapping.Encoder
 	decoder *mapping.Decoder
-	// here starts the ID of every record that was born in this incarnation of the topic.
-	here    string
 	scratch []byte
 }
 
 // NewIdentifier returns the identifier of a source.
 func NewIdentifier(source Source) *Identifier {
-	i := &Identifier{
+	return &Identifier{
 		schema:  source.Route.Schema,
-		encoder: mapping.NewEncoder(source.EncoderConfig(source.ClusterID, source.TopicID)),
+		encoder: mapping.NewEncoder(source.Encoding()),
 		// With no Kafka topic nothing is an echo, so every decoded record ends in its ID and its marker.
 		decoder: mapping.NewDecoder(mapping.DecoderConfig{PubSubTopic: source.PubSubTopic}),
 	}
-	i.here = strings.TrimSuffix(i.identify(&kgo.Record{}).ID, "0.0")
-	return i
 }
 
 // identify describes a record that was fetched from the source's Kafka topic.
@@ -77,7 +73,7 @@ func (i *Identifier) identify(r *kgo.Record) Record {
 	case err == nil:
 		i.scratch, record.ID = encoded, i.idOf(encoded)
 		record.Droppable = r.Value == nil && i.schema.Tombstones == config.TombstonesDrop
-		if !strings.HasPrefix(record.ID, i.here) {
+		if _, _, bornHere := i.Position(record.ID); !bornHere {
 			record.Origin = BornElsewhere
 		}
 	}
@@ -94,13 +90,17 @@ func (i *Identifier) Message(message *pubsubpb.PubsubMessage) string {
 	return i.idOf(encoded)
 }
 
-// Position reports where a record lies, if its ID says that it was born in this incarnation of the source's topic.
+// Position reports where a record lies, if its ID says that it was born in the source's topic, and not at an offset that has since been given to another.
 func (i *Identifier) Position(id string) (partition int32, offset int64, bornHere bool) {
-	rest, bornHere := strings.CutPrefix(id, i.here)
-	first, second, _ := strings.Cut(rest, ".")
-	number, badPartition := strconv.ParseUint(first, 10, 31)
-	at, badOffset := strconv.ParseUint(second, 10, 63)
-	return int32(number), int64(at), bornHere && badPartition == nil && badOffset == nil
+	fields := strings.SplitN(id, ".", 4)
+	if len(fields) < 4 {
+		return 0, 0, false
+	}
+	// A field that is no number gives another ID below.
+	number, _ := strconv.ParseUint(fields[2], 10, 31)
+	at, _ := strconv.ParseUint(fields[3], 10, 63)
+	var own [64]byte
+	return int32(number), int64(at), id == string(i.encoder.AppendID(own[:0], int32(number), int64(at)))
 }
 
 func (i *Identifier) idOf(encoded []byte) string {

@@ -12,8 +12,10 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/plan"
 	"github.com/topicferry/topicferry/internal/suggest"
+	"github.com/topicferry/topicferry/mapping"
 )
 
 // A Target is one of a group's subscriptions, with every Kafka topic that it stands for.
@@ -33,8 +35,17 @@ type Source struct {
 	ClusterID  string
 	TopicID    [16]byte
 	Partitions int32
+	// Generations come from the bridge's commits. Only Resolve sets them.
+	Generations map[int32]mapping.Generations
 	// Inbound are the links that may copy the Pub/Sub topic to the Kafka topic: this one, or those of other routes.
 	Inbound []config.Link
+}
+
+// Encoding says how the bridge makes messages of the source's records.
+func (s Source) Encoding() mapping.EncoderConfig {
+	encoding := s.EncoderConfig(s.ClusterID, s.TopicID)
+	encoding.Generations = s.Generations
+	return encoding
 }
 
 // Publishes reports whether the bridge copies the Kafka topic to Pub/Sub.
@@ -118,7 +129,15 @@ func (c *Client) source(ctx context.Context, link config.Link, clusterID string,
 		}
 		link.PubSubTopic = own.GetTopic()
 	}
-	return Source{Link: link, ClusterID: clusterID, TopicID: topic.TopicID, Partitions: int32(len(topic.Partitions))}, nil
+	source := Source{Link: link, ClusterID: clusterID, TopicID: topic.TopicID, Partitions: int32(len(topic.Partitions))}
+	if source.Publishes() {
+		commits, err := c.Offsets(ctx, link.Group)
+		if err != nil {
+			return Source{}, err
+		}
+		source.Generations = group.Generations(commits, link.KafkaTopic, topic.TopicID)
+	}
+	return source, nil
 }
 
 func checkNames(cfg *config.Config, group string, routes []string) error {

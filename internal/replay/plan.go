@@ -92,6 +92,7 @@ func (d *Desk) planPart(ctx context.Context, source handover.Source, choice Choi
 	if err != nil {
 		return nil, err
 	}
+	source.Generations = group.Generations(commits, source.KafkaTopic, source.TopicID)
 	extents, err := d.client.Extents(ctx, source)
 	if err != nil {
 		return nil, err

@@ -68,7 +68,7 @@ func (d *Desk) Send(ctx context.Context, plan *Plan, options Options) (*Report, 
 
 func (d *Desk) sendPart(ctx context.Context, part *Part, options Options, report *Report) (left []Range, err error) {
 	source := part.source
-	encoding := source.EncoderConfig(source.ClusterID, source.TopicID)
+	encoding := source.Encoding()
 	encoding.Resend = true
 	limit := source.Route.RateLimit
 	in := &intake{

@@ -35,7 +35,7 @@ type Move struct {
 }
 
 // Needed reports false if the partition is already at or past the target, as after a skip that has been done.
-func (m Move) Needed() bool { return m.To > m.From || m.To < m.From && m.cutBack }
+func (m Move) Needed() bool { return m.To > m.From || m.To < m.From && m.cutBack || m.marked }
 
 // ErrNotTaken reports an order that the running bridge did not act on. It has been withdrawn.
 var ErrNotTaken = errors.New("the running bridge did not take the order")
@@ -66,15 +66,14 @@ func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
 	if err != nil {
 		return m, err
 	}
-	m.From, m.note = -1, group.Note{TopicID: state.TopicID(topic.ID), Partitions: committed.Note.Partitions}
-	if committed.In(m.note.TopicID) {
-		m.From = committed.Offset
+	topicID := state.TopicID(topic.ID)
+	m.From, m.note = -1, group.Note{TopicID: topicID, Partitions: committed.Note.Partitions, Terms: committed.Note.Terms}
+	if committed.In(topicID) {
+		m.From, m.note = committed.Offset, committed.Note.Under(topicID)
 	}
-	m.marked = m.From >= 0 && committed.Note.CutBackTo != nil
+	m.marked = m.note.CutBackTo != nil
 	m.cutBack = m.From > end || m.marked
-	if m.From >= 0 && m.To >= m.From {
-		m.note.Checkpoints = committed.Note.Checkpoints
-	}
+	m.note = m.note.Skipped(m.From, m.To)
 	if m.Needed() && (m.To < start || m.To > end) || m.To < 0 {
 		return m, errkind.Usage(fmt.Sprintf("--to must be from %d, where %s/%d starts, to %d, where it ends", start, m.Topic, m.Partition, end))
 	}

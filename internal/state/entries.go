@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"time"
 )
@@ -12,7 +13,23 @@ type Source struct {
 	TopicID string `json:"topic_id"`
 	// Offset was settled when the partition was last taken up or given back.
 	Offset int64 `json:"offset"`
+	// Epoch and Note are those of the commit. An older bridge wrote neither.
+	Epoch *int32          `json:"epoch,omitempty"`
+	Note  json.RawMessage `json:"note,omitempty"`
+	// Carried marks a position that the link reached in another group, and that its present one has yet to commit.
+	Carried bool `json:"carried,omitempty"`
 }
+
+// Link is what a link was when it last ran. Towards Pub/Sub it has a group, and towards Kafka the rest.
+type Link struct {
+	Group        string `json:"group,omitempty"`
+	Subscription string `json:"subscription,omitempty"`
+	// Placement is the settings that choose a record's partition.
+	Placement string `json:"placement,omitempty"`
+}
+
+// Links is named by the topics that a link reads and writes.
+var Links = Table[Link]{Kind: "link"}
 
 // Skip is an operator's order to move a stuck partition. It applies only while the partition stands at From.
 type Skip struct {
@@ -45,8 +62,10 @@ func PartitionName(group, topic string, partition int32) string {
 // TopicID spells a topic's ID as Kafka's tools do.
 func TopicID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
-// Recreated reports whether two topic IDs are known to differ. Brokers before 2.8 give every topic the zero ID.
+// NoTopicID is the ID of every topic on a broker before 2.8, or on one that is held to so old a protocol.
+var NoTopicID = TopicID([16]byte{})
+
+// Recreated reports whether two topic IDs are known to differ.
 func Recreated(then, now string) bool {
-	unknown := TopicID([16]byte{})
-	return then != now && then != "" && then != unknown && now != unknown
+	return then != now && then != "" && then != NoTopicID && now != NoTopicID
 }
