@@ -19,7 +19,7 @@ import (
 
 // A secureBroker is Apache Kafka with a listener for each kind of security, and the files that its clients need.
 type secureBroker struct {
-	*rig.Broker
+	*rig.Cluster
 	// The listeners. sasl has TLS too, and saslOnly has none.
 	plain, tls, mtls, mtls12, sasl, saslOnly string
 	dir, tokenURL                            string
@@ -70,7 +70,7 @@ func startSecureBroker(t *testing.T) *secureBroker {
 
 	var controller string
 	reserveAddresses(t, &controller, &b.plain, &b.tls, &b.mtls, &b.mtls12, &b.sasl, &b.saslOnly)
-	b.Broker = rig.StartBroker(t, b.expand(`
+	b.Cluster = rig.StartBroker(t, b.expand(`
 controller.quorum.voters=1@`+controller+`
 listeners=CONTROLLER://`+controller+`,$LISTENERS
 advertised.listeners=CONTROLLER://`+controller+`,$LISTENERS

@@ -194,7 +194,7 @@ func (b *secureBroker) testRestartIsNoMistake(t *testing.T) {
 			failures <- count
 		}()
 	}
-	if err := errors.Join(b.Stop(), b.Start(), b.Kill()); err != nil {
+	if err := errors.Join(b.Stop(1), b.Start(1), b.Kill(1)); err != nil {
 		t.Error(err)
 	}
 	cancel()

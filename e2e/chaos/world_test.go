@@ -28,7 +28,7 @@ type world struct {
 
 	replicas [replicas]replica
 	// broker is nil unless the run has one of its own.
-	broker     *rig.Broker
+	broker     *rig.Cluster
 	brokerBusy sync.Mutex
 	keys       *issuer.Issuer
 	keysBusy   sync.Mutex
@@ -166,9 +166,9 @@ func (w *world) rotateKeyUnseen(f fault) {
 	w.during(f, func() { w.keys.SetDown(false) })
 }
 
-func (w *world) restartBroker(end func() error) {
-	for _, step := range []func() error{end, w.broker.Start} {
-		if err := step(); err != nil {
+func (w *world) restartBroker(end func(int32) error) {
+	for _, step := range []func(int32) error{end, w.broker.Start} {
+		if err := step(1); err != nil {
 			w.t.Error(err)
 		}
 	}
