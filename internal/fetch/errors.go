@@ -11,6 +11,14 @@ var ErrNoLeader = errors.New("the partition has no leader")
 // ErrUnanswered stands in where a broker's reply leaves out what was asked for.
 var ErrUnanswered = errors.New("the broker did not answer")
 
+// ErrStale reports a broker whose idea of a partition is out of date.
+var ErrStale = errors.New("the cluster's metadata is out of date")
+
+// ErrWithheld reports a broker that has records and sends none, even when given seconds to do so.
+var ErrWithheld = errors.New("the broker has records but sends none; if they are in tiered storage, it reads them too slowly")
+
+var errUnsettled = errors.New("the broker's answers about the log's offsets disagree")
+
 // GapError reports that the log now starts after the position.
 type GapError struct{ Start, End int64 }
 
@@ -22,6 +30,11 @@ type TruncatedError struct{ End int64 }
 func (e *TruncatedError) Error() string {
 	return fmt.Sprintf("the log was cut back to offset %d", e.End)
 }
+
+// ReplacedError reports that the topic was deleted and re-created. Start and End are those of the new log.
+type ReplacedError struct{ Start, End int64 }
+
+func (e *ReplacedError) Error() string { return "the topic was deleted and re-created" }
 
 // UnreadableError reports a batch that is damaged or inflates beyond the limit.
 type UnreadableError struct {
@@ -37,5 +50,6 @@ func (e *UnreadableError) Unwrap() error { return e.Cause }
 func isFinal(err error) bool {
 	var gap *GapError
 	var truncated *TruncatedError
-	return errors.As(err, &gap) || errors.As(err, &truncated)
+	var replaced *ReplacedError
+	return errors.As(err, &gap) || errors.As(err, &truncated) || errors.As(err, &replaced)
 }

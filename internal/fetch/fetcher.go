@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -33,6 +34,8 @@ type Demand struct {
 	Room int64
 	// Soon says that a reader without room has a backlog, so a long poll must not keep it waiting.
 	Soon bool
+	// Anchor is an old record of the log that From is in. It is checked only if the topic has no ID.
+	Anchor Anchor
 }
 
 // A Reader consumes one partition. Its methods must not block for long or call Add or Remove.
@@ -67,6 +70,12 @@ type Fetcher struct {
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 	sleepers atomic.Pointer[[]*loop]
+	// throttles holds each broker's last throttle, by its ID.
+	throttles sync.Map
+
+	asideMu sync.Mutex
+	// asideClient is for Peek and Check, which would wait behind a loop's poll on a tier's.
+	asideClient *kgo.Client
 
 	mu sync.Mutex
 	// A request can name a partition only once, so a second reader of it goes in a second tier.
@@ -95,7 +104,7 @@ func (f *Fetcher) Add(readers map[Partition]Reader) error {
 	for partition, reader := range readers {
 		free := slices.IndexFunc(f.tiers, func(t *tier) bool { return t.readers[partition] == nil })
 		if free < 0 {
-			client, err := f.kafka.Client(kgo.MaxDecompressBatchBytes(f.limits.MaxBatch), kgo.BrokerMaxReadBytes(1<<30))
+			client, err := f.newClient()
 			if err != nil {
 				return err
 			}
@@ -145,6 +154,28 @@ func (f *Fetcher) Close() {
 	for _, t := range tiers {
 		t.client.Close()
 	}
+	f.asideMu.Lock()
+	defer f.asideMu.Unlock()
+	if f.asideClient != nil {
+		f.asideClient.Close()
+	}
+}
+
+func (f *Fetcher) newClient() (*kgo.Client, error) {
+	// The least age is how soon a broker that has changed its address is found again.
+	return f.kafka.Client(kgo.MaxDecompressBatchBytes(f.limits.MaxBatch), kgo.BrokerMaxReadBytes(1<<30), kgo.MetadataMinAge(time.Second))
+}
+
+func (f *Fetcher) aside() (client *kgo.Client, err error) {
+	f.asideMu.Lock()
+	defer f.asideMu.Unlock()
+	if f.ctx.Err() != nil {
+		return nil, kgo.ErrClientClosed
+	}
+	if f.asideClient == nil {
+		f.asideClient, err = f.newClient()
+	}
+	return f.asideClient, err
 }
 
 func (f *Fetcher) distribute() {

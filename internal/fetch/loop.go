@@ -39,6 +39,7 @@ type assignment map[Partition]assigned
 type loop struct {
 	fetcher    *Fetcher
 	broker     *kgo.Broker
+	id         int32
 	assignment atomic.Pointer[assignment]
 	woken      chan struct{}
 
@@ -50,8 +51,8 @@ type loop struct {
 }
 
 func newLoop(f *Fetcher, client *kgo.Client, broker int32) *loop {
-	l := &loop{fetcher: f, broker: client.Broker(int(broker)), woken: make(chan struct{}, 1), inflation: 1}
-	l.parser.decompressor = client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	l := &loop{fetcher: f, id: broker, broker: client.Broker(int(broker)), woken: make(chan struct{}, 1), inflation: 1}
+	l.parser.decompressor = decompressorOf(client)
 	l.assignment.Store(new(assignment))
 	return l
 }
@@ -126,6 +127,7 @@ func (l *loop) fetch(ctx context.Context, request *kmsg.FetchRequest) error {
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 		return err
 	}
+	l.fetcher.noteThrottle(l.id, response.ThrottleMillis)
 	l.session.advance(response)
 	var wire, inflated int
 	for _, topic := range response.Topics {

@@ -27,6 +27,8 @@ type Page struct {
 	From, Position Position
 	// End is the offset up to which the partition can be read at present.
 	End int64
+	// HighWatermark is beyond End while a transaction is open.
+	HighWatermark int64
 	// Err says why the page is empty or ended early.
 	Err error
 
@@ -44,7 +46,7 @@ func newPage(s *slot, answer *kmsg.FetchResponseTopicPartition, parser *parser) 
 		end = answer.HighWatermark
 	}
 	return &Page{
-		From: s.asked, Position: s.asked, End: end,
+		From: s.asked, Position: s.asked, End: end, HighWatermark: answer.HighWatermark,
 		partition: s.Partition, batches: answer.RecordBatches, aborted: answer.AbortedTransactions, parser: parser,
 	}
 }
@@ -113,6 +115,10 @@ func (p *Page) committed(batch []*kgo.Record) []*kgo.Record {
 type parser struct {
 	decompressor kgo.Decompressor
 	records      []kgo.Record
+}
+
+func decompressorOf(client *kgo.Client) kgo.Decompressor {
+	return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
 }
 
 // GetRecords implements kgo.PoolRecords.
