@@ -39,7 +39,7 @@ func initText(result initResult) string {
 			p.paragraph("  ", line)
 		}
 	}
-	writeBill(&p, result.Cost)
+	writeBill(&p, result.Cost, result.Topics)
 	p.line("")
 	for _, caveat := range result.Caveats {
 		p.paragraph("Note: ", caveat)
@@ -110,7 +110,7 @@ func writeFindings(p *prose, topics []scan.Topic) {
 	}
 }
 
-func writeBill(p *prose, bill scan.Estimate) {
+func writeBill(p *prose, bill scan.Estimate, topics []scan.Topic) {
 	p.line("")
 	incomplete := ""
 	if bill.Unpriced > 0 {
@@ -127,6 +127,15 @@ func writeBill(p *prose, bill scan.Estimate) {
 	row(dollars(bill.Attributes), "of the above is for the bridge's attributes")
 	row(dollars(bill.Minimum), "of the above is for the 1 kB minimum a request")
 	row(dollars(bill.Unbatched), "would be the bill with a request for every message")
+	var saving float64
+	for _, topic := range topics {
+		if offer := topic.Ordering.LanesOffer; offer != nil {
+			saving += offer.MonthlySaving
+		}
+	}
+	if saving >= 0.01 {
+		row(dollars(min(saving, bill.Monthly)), "at most would be saved by ordering: lanes; the config says where, and what it asks of producers")
+	}
 	row(dollars(bill.OneMoreExport), "more would export every topic to BigQuery or Cloud Storage")
 	row(dollars(bill.Backfill), "is paid once, to copy what Kafka holds now")
 	p.line("  It assumes (check today's prices, and set them with the --price flags):")

@@ -157,10 +157,7 @@ func writeRoute(p *yamlpage.Page, name string, topic scan.Topic, direction confi
 		p.Line(2, "pubsub:")
 		p.Line(3, "retention: %dd", topic.RetentionDays)
 	}
-	p.Line(2, "ordering: %s%s", topic.Ordering.Mode, yamlpage.Remark(topic.Ordering.Reason))
-	if topic.Ordering.Lanes > 0 {
-		p.Line(2, "lanes: %d%s", topic.Ordering.Lanes, yamlpage.Remark("so that none nears 1 MB/s"))
-	}
+	writeOrdering(p, topic)
 	if topic.DeadLetterTopic != topic.Name+scan.DeadLetterSuffix {
 		p.Line(2, "dead_letter:")
 		p.Line(3, "kafka_topic: %s%s", yamlpage.Text(topic.DeadLetterTopic), yamlpage.Remark("the usual name would be too long"))
@@ -174,6 +171,24 @@ func writeRoute(p *yamlpage.Page, name string, topic scan.Topic, direction confi
 			note = yamlpage.Remark("priced as an export: add bigquery or cloud_storage")
 		}
 		p.Line(3, "- {group: %s, subscription: %s}%s", yamlpage.Text(consumer.Group), yamlpage.Text(consumer.Subscription), note)
+	}
+}
+
+func writeOrdering(p *yamlpage.Page, topic scan.Topic) {
+	p.Line(2, "ordering: %s%s", topic.Ordering.Mode, yamlpage.Remark(topic.Ordering.Reason))
+	if topic.Ordering.Mode == mapping.OrderByPartition {
+		p.Comment(2, "A producer that moves to Pub/Sub keeps that order only with the ordering key %s/0.", topic.Name)
+	}
+	offer := topic.Ordering.LanesOffer
+	if offer == nil {
+		return
+	}
+	p.Comment(2, "Lanes put several keys in a request, which would save $%.2f a month and $%.2f of the backfill. But a producer that", offer.MonthlySaving, offer.BackfillSaving)
+	p.Comment(2, "moves must then publish under its key's lane, %s/PARTITION/LANE, or wait until every subscription has drained.", topic.Name)
+	p.Comment(2, "To choose that, replace the ordering above before the first run:")
+	p.Comment(2, "ordering: lanes")
+	if offer.Lanes > scan.DefaultLanes {
+		p.Comment(2, "lanes: %d%s", offer.Lanes, yamlpage.Remark("so that none nears 1 MB/s"))
 	}
 }
 

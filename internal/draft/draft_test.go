@@ -94,12 +94,12 @@ func TestRoutesGetTheirSettings(t *testing.T) {
 		return topic
 	}
 	odd := placedBy("odd", mapping.FNV1a)
-	odd.RetentionDays, odd.Ordering, odd.DeadLetterTopic = 14, scan.Ordering{Mode: mapping.OrderByLanes, Lanes: 64}, "short"
+	odd.RetentionDays, odd.DeadLetterTopic = 14, "short"
 	report := &scan.Report{Topics: []scan.Topic{odd, placedBy("one", mapping.CRC32), placedBy("two", mapping.CRC32), topicNamed("empty")}}
 
 	cfg := parse(t, write(t, report, Options{Config: parse(t, connection), Direction: config.Both}))
 	route := cfg.Routes[0]
-	if route.Kafka.Partitioner != mapping.FNV1a || route.PubSub.Retention.Hours() != 14*24 || route.Lanes != 64 || route.DeadLetter.KafkaTopic != "short" {
+	if route.Kafka.Partitioner != mapping.FNV1a || route.PubSub.Retention.Hours() != 14*24 || route.DeadLetter.KafkaTopic != "short" {
 		t.Errorf("%+v", route)
 	}
 	if link := cfg.Links(nil)[3]; link.Route.Kafka.Partitioner != mapping.CRC32 || link.DeadLetterKafkaTopic != "empty.ferry-dead" || link.Subscription == "" {
@@ -108,6 +108,19 @@ func TestRoutesGetTheirSettings(t *testing.T) {
 	oneWay := write(t, report, Options{Config: parse(t, connection), Direction: config.ToPubSub})
 	if warnings := parse(t, oneWay).Warnings(); len(warnings) > 0 || !strings.Contains(oneWay, "# partitioner: fnv1a") {
 		t.Errorf("%v in:\n%s", warnings, oneWay)
+	}
+}
+
+func TestLanesAreOnlyOffered(t *testing.T) {
+	topic := topicNamed("orders")
+	topic.Ordering.LanesOffer = &scan.LanesOffer{Lanes: 64, MonthlySaving: 12.5}
+	text := write(t, &scan.Report{Topics: []scan.Topic{topic}}, Options{Config: parse(t, connection), Direction: config.Both})
+	if parse(t, text).Routes[0].Ordering != mapping.OrderByKey || !strings.Contains(text, "$12.50 a month") || !strings.Contains(text, "orders/PARTITION/LANE") {
+		t.Error(text)
+	}
+	taken := strings.NewReplacer("ordering: key", "", "# ordering: lanes", "ordering: lanes", "# lanes:", "lanes:").Replace(text)
+	if route := parse(t, taken).Routes[0]; route.Ordering != mapping.OrderByLanes || route.Lanes != 64 {
+		t.Error(taken)
 	}
 }
 

@@ -75,7 +75,9 @@ func Run(ctx context.Context, cluster *sample.Cluster, options Options) *Report 
 	var usages []cost.Usage
 	destination := func(topic string) string { return options.Config.PubSub.TopicName("{topic}", topic) }
 	cluster.Read(ctx, cluster.Logs(ctx, chosen), sample.Options{Records: options.Records, Destination: destination}, func(s *sample.Sample) {
-		topic, usage := assess(s)
+		topic, flow := assess(s)
+		usage := topic.usage(flow)
+		topic.RecordBytes, topic.MessageBytes = usage.RecordBytes, usage.MessageBytes
 		for _, group := range readers[topic.Name] {
 			export := options.Exports.match(group)
 			topic.Consumers = append(topic.Consumers, Consumer{Group: group, Export: export})
@@ -90,6 +92,9 @@ func Run(ctx context.Context, cluster *sample.Cluster, options Options) *Report 
 		}
 		alone := cost.Estimate(options.Prices, usage)
 		topic.MonthlyCost = alone.Monthly + alone.Free
+		if flow.suitsLanes(s) {
+			topic.Ordering.LanesOffer = topic.offerLanes(flow, usage, options.Prices)
+		}
 		report.Topics, usages = append(report.Topics, topic), append(usages, usage)
 		options.Progress(len(report.Topics), len(chosen))
 	})

@@ -17,9 +17,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/cost"
 	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/sample"
 	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/mapping"
 )
 
 func TestVerdicts(t *testing.T) {
@@ -68,12 +70,12 @@ func TestVerdicts(t *testing.T) {
 	for name, want := range map[string]string{
 		"empty":     "ready key",
 		"few-keys":  "ready key",
-		"many-keys": "ready lanes",
-		"no-keys":   "ready none",
+		"many-keys": "ready key",
+		"no-keys":   "ready key",
 		"journal":   "ready partition",
 		"counts":    "ready partition",
 		"framed":    "review partition; schema-framing: values look framed by a schema registry: 1 of 1 sampled record (at 0@0)",
-		"busy":      "ready lanes",
+		"busy":      "ready key",
 		"3d":        "ready key; large-limit: max.message.bytes allows 16 MB; illegal-name: becomes k~3d",
 		"table":     "review key; compacted: compacted, with tombstones (at 0@7)",
 		"archive":   "review partition; long-retention: Kafka keeps records for 90 days, and has some older than 31 days (at 0@0)",
@@ -81,7 +83,7 @@ func TestVerdicts(t *testing.T) {
 		"headers": "review partition; too-many-headers: key and headers do not fit: 1 of 3 sampled records (at 0@2); " +
 			"packed: key or headers are packed: 1 of 3 sampled records (at 0@1)",
 		"hot":      "review key; hot-key: one key peaks at 1.2 MB/s, 100% of its partition (at 0@0, 0@1, 0@2)",
-		"firehose": "review none; order-lost: its one partition has no keys and peaks at 1.2 MB/s",
+		"firehose": "review key; order-lost: its one partition has no keys and peaks at 1.2 MB/s",
 		"ledger":   "review partition; transactions: written in transactions: 1 of 1 sampled record (at 0@2)",
 	} {
 		if got := report.named(t, name).digest(); got != want {
@@ -149,6 +151,34 @@ func TestTrafficIsPriced(t *testing.T) {
 	}
 	if !near(bill.Publish, 730*(topic.MessageBytes+36)*40/(1<<40)) || !near(bill.Delivery, 2*bill.Publish) || !near(bill.Exports, 1.25*bill.Publish) {
 		t.Errorf("%+v", bill)
+	}
+}
+
+func TestKeysThatSeldomRepeatArePricedARequestEachAndOfferedLanes(t *testing.T) {
+	r := newRig(t)
+	r.options.Records = 90
+	r.topic("few-keys", 1, nil, 2000, keyed(5))
+	r.topic("many-keys", 1, nil, 2000, keyed(2000))
+	report := r.scan(t.Context())
+	if offer := report.named(t, "few-keys").Ordering.LanesOffer; offer != nil {
+		t.Errorf("%+v", offer)
+	}
+	// The sample has 90 of the keys, and the backfill all of them. In lanes, it pays for no more than the messages' bytes.
+	topic := report.named(t, "many-keys")
+	want := 2000 * (1000 - topic.MessageBytes - 36) * 40 / (1 << 40)
+	if offer := topic.Ordering.LanesOffer; offer == nil || offer.Lanes != DefaultLanes || math.Abs(offer.BackfillSaving/want-1) > 0.02 {
+		t.Errorf("%+v, want a saving of %g", offer, want)
+	}
+}
+
+func TestTheLanesOfferFollowsTheTraffic(t *testing.T) {
+	topic := Topic{Name: "t", Partitions: 1, Ordering: Ordering{Mode: mapping.OrderByKey}}
+	flow := traffic{perSecond: 80_000, meanMessage: 158, meanOrderingKey: 6, allKeys: 1e9, partitionPeak: 12e6}
+	offer := topic.offerLanes(flow, topic.usage(flow), cost.ListPrices())
+	// A message of 200 bytes is billed as 1,000 in a request of its own.
+	want := 80_000.0 * 730 * 3600 * 800 * 40 / (1 << 40)
+	if offer.Lanes != 32 || math.Abs(offer.MonthlySaving/want-1) > 0.001 {
+		t.Errorf("%+v, want a saving of %g", offer, want)
 	}
 }
 

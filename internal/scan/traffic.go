@@ -1,12 +1,9 @@
 package scan
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/topicferry/topicferry/internal/sample"
-	"github.com/topicferry/topicferry/internal/units"
-	"github.com/topicferry/topicferry/mapping"
 )
 
 const (
@@ -17,15 +14,13 @@ const (
 	shortestPeak = 10 * time.Second
 	// A key seen fewer times than this says nothing about its share.
 	minSightings = 3
-	// With fewer records to a key than this, requests are mostly overhead.
-	worthwhileBatch = 8
-	defaultLanes    = 16
-	maxLanes        = 1024
 )
 
 // traffic is what a sample says about a topic's flow. Peaks are bytes a second, as Pub/Sub counts them.
 type traffic struct {
 	records, keyed, distinctKeys int
+	// allKeys also counts those that the sample has missed.
+	allKeys float64
 	// The means are over the records that can be published.
 	meanRecord, meanMessage, meanOrderingKey float64
 	perSecond, held                          float64
@@ -41,11 +36,12 @@ type hotKey struct {
 func measureTraffic(s *sample.Sample) traffic {
 	t := traffic{records: len(s.Records)}
 	byPartition := map[int32][]sample.Record{}
-	keys, published := map[uint64]bool{}, 0.0
+	keys, published := map[uint64]int{}, 0.0
 	for _, r := range s.Records {
 		byPartition[r.Partition] = append(byPartition[r.Partition], r)
 		if r.Keyed {
-			t.keyed, keys[r.KeyHash] = t.keyed+1, true
+			t.keyed++
+			keys[r.KeyHash]++
 		}
 		if r.MessageBytes > 0 {
 			published++
@@ -54,7 +50,7 @@ func measureTraffic(s *sample.Sample) traffic {
 			t.meanOrderingKey += (float64(r.OrderingKeyBytes) - t.meanOrderingKey) / published
 		}
 	}
-	t.distinctKeys = len(keys)
+	t.distinctKeys, t.allKeys = len(keys), estimateKeys(keys)
 
 	// Offsets also count markers and aborted records. Those that compaction has removed were records in their time.
 	heldPerOffset, writtenPerOffset := 1.0, 1.0
@@ -122,33 +118,16 @@ func (t *traffic) addPartition(records []sample.Record, perSecond float64) {
 	}
 }
 
-// Ordering is the ordering mode that suits a topic, and why.
-type Ordering struct {
-	Mode mapping.Ordering `json:"mode"`
-	// Lanes is set if the default is too few.
-	Lanes  int    `json:"lanes,omitempty"`
-	Reason string `json:"reason"`
-}
-
-func (t traffic) ordering(s *sample.Sample) Ordering {
-	keys := fmt.Sprintf("%s in %s", units.Count(t.distinctKeys, "key"), units.Count(t.records, "sampled record"))
-	switch {
-	case t.records == 0:
-		return Ordering{Mode: mapping.OrderByKey, Reason: "the default, as no record was sampled"}
-	case t.keyed == 0 && len(s.Partitions) > 1:
-		return Ordering{Mode: mapping.OrderNone, Reason: "no keys and several partitions, so there is no order to keep"}
-	case t.keyed == 0 && t.partitionPeak > keyLimit:
-		return Ordering{Mode: mapping.OrderNone, Reason: "no keys, and the partition is too busy for one ordering key"}
-	case t.keyed == 0:
-		return Ordering{Mode: mapping.OrderByPartition, Reason: "no keys and one partition, whose whole order is kept"}
-	case t.distinctKeys <= defaultLanes*s.Sampled || t.keyed >= worthwhileBatch*t.distinctKeys:
-		return Ordering{Mode: mapping.OrderByKey, Reason: keys}
-	case t.unkeyedPeak > keyBudget || t.hottest.peak > keyBudget:
-		return Ordering{Mode: mapping.OrderByKey, Reason: keys + ", but the lane of the busiest key, or of those with none, would be too full"}
+// estimateKeys is the Chao1 estimate of how many keys a topic has. The more that were seen only once, the more went unseen.
+func estimateKeys(sightings map[uint64]int) float64 {
+	var once, twice float64
+	for _, count := range sightings {
+		switch count {
+		case 1:
+			once++
+		case 2:
+			twice++
+		}
 	}
-	ordering := Ordering{Mode: mapping.OrderByLanes, Reason: keys + " would mean about a request per record"}
-	for lanes := defaultLanes; t.partitionPeak > float64(lanes)*keyBudget && lanes < maxLanes; lanes *= 2 {
-		ordering.Lanes = 2 * lanes
-	}
-	return ordering
+	return float64(len(sightings)) + once*(once-1)/(2*(twice+1))
 }

@@ -101,8 +101,8 @@ var kinds = map[Kind]struct {
 }{
 	Oversized:       {Review, "Pub/Sub takes 10 MB a request, attributes included. Larger records become dead letters: split them, or send a reference."},
 	TooManyHeaders:  {Review, "A message's attributes hold about 70 kB. Records with more become dead letters: move that data into the value."},
-	HotKey:          {Review, "Pub/Sub takes 1 MB/s for one ordering key, so this key would fall behind. Split the key, or set ordering: none."},
-	OrderLost:       {Review, "Pub/Sub orders at most 1 MB/s together, so the route has ordering: none. If order matters, give the records keys."},
+	HotKey:          {Review, "Pub/Sub takes 1 MB/s for one ordering key, so this key would fall behind. Split the key. ordering: none lifts the limit, but then no key of the route keeps its order."},
+	OrderLost:       {Review, "Pub/Sub orders at most 1 MB/s together, so these records get no order. If order matters, give the records keys."},
 	Compacted:       {Review, "Pub/Sub does not compact: a key's last value expires like any message. Whoever rebuilds state from the topic needs a table."},
 	LongRetention:   {Review, "Pub/Sub keeps a message at most 31 days after it is copied. For older history, export to BigQuery or Cloud Storage."},
 	Transactions:    {Review, "Only committed records are copied, but one by one: subscribers can see part of a transaction, and a record twice."},
@@ -113,7 +113,7 @@ var kinds = map[Kind]struct {
 	SettingsUnknown: {Unknown, "Compaction and retention are not known. Allow DESCRIBE_CONFIGS on the topic, and scan again."},
 	IllegalName:     {Ready, "Pub/Sub forbids the Kafka name. Set the route's pubsub.topic to choose another."},
 	LargeLimit:      {Ready, "No sampled record is too large, but one over 10 MB would become a dead letter."},
-	Packed:          {Ready, "Nothing is lost, but subscribers find binary, long or repeated keys and headers in the ferry_x attributes."},
+	Packed:          {Ready, "Nothing is lost, but subscribers find binary, long or repeated keys and headers in the ferry_x attributes. A binary or long key has a digest as its ordering key, which a producer that moves must use too."},
 	PartitionsAdded: {Ready, "A key's old and new records are in different partitions, and the bridge keeps order only within one."},
 }
 
@@ -133,7 +133,7 @@ func (t *Topic) find(kind Kind, examples []sample.Position, format string, args 
 	}
 }
 
-func assess(s *sample.Sample) (Topic, cost.Usage) {
+func assess(s *sample.Sample) (Topic, traffic) {
 	flow := measureTraffic(s)
 	t := Topic{
 		Name: s.Topic, Verdict: Ready, Findings: []Finding{}, Consumers: []Consumer{},
@@ -160,9 +160,7 @@ func assess(s *sample.Sample) (Topic, cost.Usage) {
 	} else if flow.records == 0 && slices.ContainsFunc(s.Partitions, func(p sample.Partition) bool { return p.Start > 0 }) {
 		t.find(Expired, nil, "has had records, but Kafka has deleted them all")
 	}
-	usage := t.usage(flow)
-	t.RecordBytes, t.MessageBytes = usage.RecordBytes, usage.MessageBytes
-	return t, usage
+	return t, flow
 }
 
 func where(s *sample.Sample, wanted func(sample.Record) bool) (positions []sample.Position) {
@@ -204,7 +202,7 @@ func (t *Topic) judgeTraffic(flow traffic) {
 	if hot := flow.hottest; hot.peak > keyLimit {
 		t.find(HotKey, hot.examples, "one key peaks at %s/s, %.0f%% of its partition", units.Bytes(hot.peak), 100*hot.share)
 	}
-	if t.Ordering.Mode == mapping.OrderNone && t.Partitions == 1 {
+	if flow.keyed == 0 && t.Partitions == 1 && flow.partitionPeak > keyLimit {
 		t.find(OrderLost, nil, "its one partition has no keys and peaks at %s/s", units.Bytes(flow.partitionPeak))
 	}
 }
@@ -253,24 +251,19 @@ func (t *Topic) judgePlacement() {
 	}
 }
 
+// usage is the topic's traffic under the ordering that it is given.
 func (t *Topic) usage(flow traffic) cost.Usage {
 	usage := cost.Usage{
 		PerSecond: flow.perSecond, Held: flow.held, RecordBytes: flow.meanRecord, MessageBytes: flow.meanMessage,
 		Streams: float64(t.Partitions), Retention: time.Duration(t.RetentionDays) * units.Day,
 	}
-	if flow.meanMessage == 0 {
-		return usage
-	}
-	lanes := cmp.Or(t.Ordering.Lanes, defaultLanes)
-	switch t.Ordering.Mode {
-	case mapping.OrderByKey:
-		usage.MessageBytes += flow.meanOrderingKey
-		usage.Streams = max(usage.Streams, float64(flow.distinctKeys))
-	case mapping.OrderByLanes:
-		usage.MessageBytes += float64(len(fmt.Sprintf("%s/%d/%d", t.Name, t.Partitions/2, lanes/2)))
-		usage.Streams *= float64(lanes)
-	case mapping.OrderByPartition:
+	switch {
+	case flow.meanMessage == 0:
+	case t.Ordering.Mode == mapping.OrderByPartition:
 		usage.MessageBytes += float64(len(t.Name + "/0"))
+	default:
+		usage.MessageBytes += flow.meanOrderingKey
+		usage.Streams = max(usage.Streams, flow.allKeys)
 	}
 	return usage
 }
