@@ -20,21 +20,27 @@ func (r *SchemaRegistry) check(at section) {
 	anchorFiles(at, reflect.ValueOf(r).Elem())
 }
 
-// checkURL does not show the address, which may have a password in it.
+// checkURL does not show an address, which may have a password in it.
 func (r *SchemaRegistry) checkURL(at section) {
-	address, err := url.Parse(r.URL)
-	switch {
-	case r.URL == "":
+	if r.URL == "" {
 		at.fail("url", "is missing", "name the registry, as in url: https://registry:8081")
-	case err == nil && address.User != nil:
-		at.fail("url", "holds a user name or password", "move them to username and password_file")
-	case strings.Contains(r.URL, ","):
-		at.fail("url", "holds several addresses", "write one, such as that of the registry's load balancer")
-	case !isTokenURL(r.URL) || strings.ContainsAny(r.URL, "?#@"):
-		at.fail("url", "is not a registry's address", "write it as in https://registry:8081, with no password, query or spaces")
-	default:
-		r.URL = address.String() // with the scheme in lower case
+		return
 	}
+	var addresses []string
+	for text := range strings.SplitSeq(r.URL, ",") {
+		text = strings.TrimSpace(text)
+		address, err := url.Parse(text)
+		switch {
+		case err == nil && address.User != nil:
+			at.fail("url", "holds a user name or password", "move them to username and password_file")
+			return
+		case !isTokenURL(text) || strings.ContainsAny(text, "?#@"):
+			at.fail("url", "is not a registry's address", "write it as in https://registry:8081, with no password, query or spaces, and a comma between several")
+			return
+		}
+		addresses = append(addresses, address.String()) // with the scheme in lower case
+	}
+	r.URL = strings.Join(addresses, ",")
 }
 
 func (r *SchemaRegistry) checkLogin(at section) {
@@ -82,7 +88,7 @@ func (r *SchemaRegistry) checkLogin(at section) {
 	case RegistryGoogle:
 		r.Google.check(at.in("google"))
 	}
-	if strings.HasPrefix(r.URL, "http:") {
+	if strings.Contains(","+r.URL, ",http:") {
 		at.warn("url", "sends the password or token unencrypted", "use an https:// address if the registry has one")
 	}
 }

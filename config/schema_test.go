@@ -54,7 +54,7 @@ func TestSchemaMistakes(t *testing.T) {
 		{"a file for a message", route("encoding: json, message: shop/order.proto"), 4, "routes[0].schema.message", "shop.Order"},
 		{"a negative version", route("encoding: json, first_version: -1"), 4, "routes[0].schema.first_version", ""},
 		{"no scheme", registry("url: 'registry:8081'"), 5, "schema_registry.url", "https://"},
-		{"several addresses", registry("url: 'https://a,https://b'"), 5, "schema_registry.url", "write one"},
+		{"a second address without a scheme", registry("url: 'https://a,b:8081'"), 5, "schema_registry.url", "a comma between"},
 		{"no password", registry("url: 'https://r', username: u"), 5, "schema_registry.password", "password_file"},
 		{"two logins", registry("url: 'https://r', auth: google, token: t"), 5, "schema_registry.token", "one way"},
 	})

@@ -39,6 +39,9 @@ func (t *avroType) toJSON(body []byte) ([]byte, error) {
 
 func (r *avroReader) whole(t *avroType) error {
 	r.empties = spareEmpties + len(r.in)
+	if t.kind == avroBytes { // See IsRaw.
+		t = &avroType{kind: avroFixed, size: len(r.in)}
+	}
 	switch err := r.value(t, 1); {
 	case err != nil:
 		return err

@@ -42,6 +42,10 @@ func (t *avroType) fromJSON(text []byte) ([]byte, error) {
 	} else if hasLoneSurrogate(text) {
 		return nil, errLoneSurrogate
 	}
+	if t.kind == avroBytes { // See IsRaw.
+		_, lengthSize := binary.Varint(w.out)
+		return w.out[lengthSize:], nil
+	}
 	return w.out, nil
 }
 

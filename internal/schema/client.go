@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,13 +26,18 @@ const (
 )
 
 // A client asks the registry, and says what its failures mean.
-type client struct{ api *sr.Client }
+type client struct {
+	// addresses are nodes of one registry. The one that answered last is asked first.
+	addresses []*sr.Client
+	last      atomic.Int32
+}
 
 // A document is a schema as the registry sends it. The library's type lacks encodingRules, and fails on enum values that are new to it.
 type document struct {
 	Text       string               `json:"schema"`
 	Type       string               `json:"schemaType"`
 	References []sr.SchemaReference `json:"references"`
+	Subject    string               `json:"subject"`
 	ID         uint32               `json:"id"`
 	GUID       string               `json:"guid"`
 	Rules      struct {
@@ -49,12 +55,19 @@ func encrypts(rules []rule) bool {
 	return slices.ContainsFunc(rules, func(r rule) bool { return !r.Disabled && strings.HasPrefix(r.Type, "ENCRYPT") })
 }
 
-func (c client) schema(ctx context.Context, ref Ref) (document, error) {
-	what := "schema with " + ref.String()
-	if ref.GUID == uuid.Nil {
-		return c.document(ctx, fmt.Sprint("/schemas/ids/", ref.ID), what)
+func (c *client) schema(ctx context.Context, wanted key) (document, error) {
+	what := "schema with " + wanted.String()
+	if wanted.GUID == uuid.Nil {
+		// As Confluent's readers do, it sends the subject, by which the registry finds the context.
+		path := fmt.Sprint("/schemas/ids/", wanted.ID)
+		found, err := c.document(sr.WithParams(ctx, sr.Subject(wanted.subject)), path, what)
+		if !isNotFound(err) {
+			return found, err
+		}
+		// Under a record-name strategy, the ID belongs to another subject of the context.
+		return c.document(sr.WithParams(ctx, sr.Subject(contextOf(wanted.subject))), path, what)
 	}
-	found, err := c.document(ctx, "/schemas/guids/"+ref.GUID.String(), what)
+	found, err := c.document(ctx, "/schemas/guids/"+wanted.GUID.String(), what)
 	if failure, ok := errors.AsType[*RegistryError](err); ok && failure.Cure == addressCure {
 		failure.Cure += " It must know GUIDs, which older ones do not."
 	}
@@ -62,29 +75,43 @@ func (c client) schema(ctx context.Context, ref Ref) (document, error) {
 }
 
 // version also finds one that is soft-deleted, as a reference may be.
-func (c client) version(ctx context.Context, subject string, number int) (document, error) {
+func (c *client) version(ctx context.Context, subject string, number int) (document, error) {
 	path := fmt.Sprintf("/subjects/%s/versions/%d", url.PathEscape(subject), number)
 	return c.document(sr.WithParams(ctx, sr.ShowDeleted), path, fmt.Sprintf("version %d of subject %s", number, subject))
 }
 
-func (c client) numbers(ctx context.Context, subject string) (numbers []int, err error) {
+func (c *client) numbers(ctx context.Context, subject string) (numbers []int, err error) {
 	err = get(ctx, c, "/subjects/"+url.PathEscape(subject)+"/versions", "subject "+subject, &numbers)
 	slices.Sort(numbers)
 	return numbers, err
 }
 
-func (c client) document(ctx context.Context, path, what string) (found document, err error) {
+func (c *client) document(ctx context.Context, path, what string) (found document, err error) {
 	if err = get(ctx, c, path, what, &found); err == nil && found.Text == "" {
 		err = notARegistry(what, "an answer without a schema")
 	}
 	return found, err
 }
 
-func get[T document | []int](ctx context.Context, c client, path, what string, into *T) error {
+// get goes on to the next address after an outage. Any other answer is the registry's.
+func get[T document | []int](ctx context.Context, c *client, path, what string, into *T) (err error) {
+	first := int(c.last.Load())
+	for i := range c.addresses {
+		at := (first + i) % len(c.addresses)
+		err = getFrom(ctx, c.addresses[at], path, what, into)
+		if failure, ok := errors.AsType[*RegistryError](err); !ok || !failure.Outage {
+			c.last.Store(int32(at))
+			break
+		}
+	}
+	return err
+}
+
+func getFrom[T document | []int](ctx context.Context, api *sr.Client, path, what string, into *T) error {
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var body []byte
-	switch err := c.api.Do(limited, http.MethodGet, path, nil, &body); {
+	switch err := api.Do(limited, http.MethodGet, path, nil, &body); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil:

@@ -41,6 +41,8 @@ func (r *Registry) Codec(link config.Link) *Codec {
 	return &Codec{registry: r, settings: settings, history: history{link.Subject(), settings.FirstVersion}}
 }
 
+func (c *Codec) key(ref Ref) key { return key{c.history.subject, ref} }
+
 // Unframed is what mapping's AppendUnframed takes. It is zero for a tombstone.
 type Unframed struct {
 	// Data may point into the record's value.
@@ -58,13 +60,13 @@ func (e *MissError) Error() string { return "the schema with " + e.ref.String() 
 
 // Unframe takes a record's value out of its framing, and checks or converts it.
 func (c *Codec) Unframe(ctx context.Context, r *kgo.Record) (Unframed, error) {
-	return c.unframe(r, func(ref Ref) (*Schema, error) { return c.registry.lookupFor(ctx, ref, r.Timestamp) })
+	return c.unframe(r, func(ref Ref) (*Schema, error) { return c.registry.lookupFor(ctx, c.key(ref), r.Timestamp) })
 }
 
 // TryUnframe is an Unframe that never waits. It returns a *MissError instead.
 func (c *Codec) TryUnframe(r *kgo.Record) (Unframed, error) {
 	return c.unframe(r, func(ref Ref) (*Schema, error) {
-		found, err := c.registry.cached(ref, r.Timestamp)
+		found, err := c.registry.cached(c.key(ref), r.Timestamp)
 		if found == nil && err == nil {
 			err = &MissError{ref, r.Timestamp}
 		}
@@ -74,7 +76,7 @@ func (c *Codec) TryUnframe(r *kgo.Record) (Unframed, error) {
 
 // Fetch ends a miss. That the registry does not know the schema is an answer too, which TryUnframe then gives.
 func (c *Codec) Fetch(ctx context.Context, miss *MissError) error {
-	if _, err := c.registry.lookupFor(ctx, miss.ref, miss.written); !isNotFound(err) {
+	if _, err := c.registry.lookupFor(ctx, c.key(miss.ref), miss.written); !isNotFound(err) {
 		return err
 	}
 	return nil
@@ -140,10 +142,13 @@ func (c *Codec) formOf(s *Schema) form {
 
 // blameUnknown makes an ID that the registry denies knowing the fault of the record that bears it.
 func blameUnknown(err error, ref Ref) error {
-	if isNotFound(err) {
-		return undecodable("names the schema %s, which the registry does not have", ref)
+	switch {
+	case !isNotFound(err):
+		return err
+	case ref == Ref{}:
+		return undecodable("names the schema ID 0, which the registry does not have; Apicurio's 8-byte IDs start that way, so %s", apicurioCure)
 	}
-	return err
+	return undecodable("names the schema %s, which the registry does not have", ref)
 }
 
 // writer reads the message indexes if the schema's kind has them, and returns their size.

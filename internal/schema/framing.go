@@ -19,6 +19,8 @@ const (
 	// maxIndexes is the depth to which Protobuf compilers let messages nest.
 	maxIndexes  = 32
 	noteVersion = "1"
+
+	apicurioCure = "have its serializer use Confluent's framing, or take schema off the route"
 )
 
 // A form is what a message's data is.
@@ -57,6 +59,8 @@ func readFraming(r *kgo.Record) (f framing, rest []byte, err error) {
 		return f, rest[17:], nil
 	case f.inHeader:
 		return f, nil, undecodable("has a %s header that names no schema", idHeader)
+	case lastHeader(r, "apicurio.value.globalId") != nil, lastHeader(r, "apicurio.value.contentId") != nil:
+		return f, nil, undecodable("names its schema in Apicurio's headers, so %s", apicurioCure)
 	}
 	return f, nil, undecodable("is not in a schema registry's framing")
 }

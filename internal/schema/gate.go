@@ -127,6 +127,9 @@ func (g *Gate) Refused(ctx context.Context, w Writer) *HoldError {
 	if v != nil && v.revisions != nil {
 		cure = "A revision does carry it, and a new one takes some minutes to count. If the refusal lasts, run topicferry plan."
 	}
+	if w.Schema.IsRaw() && g.encoding == pubsubpb.Encoding_BINARY {
+		cure = "Pub/Sub wants a length before Avro's bytes, and Kafka's serializers write none. Use JSON on the route and the topic. Or else: " + unbindCure
+	}
 	return &HoldError{Cause: fmt.Sprintf("The topic's Pub/Sub schema refuses a record that is valid under %s.", name), Cure: cure}
 }
 
@@ -167,7 +170,7 @@ func (g *Gate) describe(ctx context.Context, w Writer) (name, cure string) {
 		}
 	} else if err == nil || isNotFound(err) {
 		name += ", which is no live version of subject " + h.subject
-		cure = "Register it there or correct schema.subject, and run topicferry apply. Or else: " + unbindCure
+		cure = "Register it there or correct schema.subject, and run topicferry apply. Or else, as when a record-name strategy gives the topic several subjects: " + unbindCure
 	}
 	if w.Message != nil && w.Message != w.Schema.Message(settings.Message) {
 		name = fmt.Sprintf("message %s of %s", w.Message.FullName(), name)

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -20,7 +21,7 @@ type source struct{ name, text string }
 
 // A loader gathers one schema's references, each before those that need it.
 type loader struct {
-	client  client
+	client  *client
 	ref     Ref
 	sources []source
 	size    int
@@ -28,8 +29,9 @@ type loader struct {
 	finished map[sr.SchemaReference]bool
 }
 
-func (c client) load(ctx context.Context, ref Ref) (*Schema, error) {
-	root, err := c.schema(ctx, ref)
+func (c *client) load(ctx context.Context, wanted key) (*Schema, error) {
+	ref := wanted.Ref
+	root, err := c.schema(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +48,7 @@ func (c client) load(ctx context.Context, ref Ref) (*Schema, error) {
 	default:
 		return nil, l.unusable("is of the unknown type " + token.OneLine(root.Type))
 	}
-	if err := l.gather(ctx, root); err != nil {
+	if err := l.gather(ctx, root, wanted.subject); err != nil {
 		return nil, err
 	}
 	if s.size = l.size; s.Kind == Avro {
@@ -60,11 +62,13 @@ func (c client) load(ctx context.Context, ref Ref) (*Schema, error) {
 	return s, nil
 }
 
-func (l *loader) gather(ctx context.Context, parent document) error {
+// gather takes the subject that parent was asked for by. If that names no context, the registry's answer may.
+func (l *loader) gather(ctx context.Context, parent document, subject string) error {
 	if l.size += len(parent.Text); l.size > maxSchemaText {
 		return l.unusable(fmt.Sprintf("is over %d MiB with its references", maxSchemaText>>20))
 	}
 	for _, reference := range parent.References {
+		reference.Subject = beside(cmp.Or(contextOf(subject), parent.Subject), reference.Subject)
 		switch finished, seen := l.finished[reference]; {
 		case finished:
 			continue
@@ -80,7 +84,7 @@ func (l *loader) gather(ctx context.Context, parent document) error {
 		} else if err != nil {
 			return err
 		}
-		if err := l.gather(ctx, found); err != nil {
+		if err := l.gather(ctx, found, reference.Subject); err != nil {
 			return err
 		}
 		l.finished[reference], l.sources = true, append(l.sources, source{reference.Name, found.Text})

@@ -41,7 +41,7 @@ func (c *Codec) restore(ctx context.Context, r *kgo.Record, note []byte) error {
 	if !ok {
 		return undecodable("has a ferry_schema attribute that this version of topicferry cannot read")
 	}
-	found, err := c.registry.lookupFor(ctx, f.ref, r.Timestamp)
+	found, err := c.registry.lookupFor(ctx, c.key(f.ref), r.Timestamp)
 	if err != nil {
 		return blameUnknown(err, f.ref)
 	}
@@ -86,7 +86,7 @@ func (c *Codec) adopt(ctx context.Context, r *kgo.Record) error {
 func (c *Codec) adoptUnder(ctx context.Context, r *kgo.Record, versions []Version) error {
 	var newestMisfit error
 	for _, v := range slices.Backward(versions) {
-		found, err := c.registry.Lookup(ctx, Ref{ID: v.ID})
+		found, err := c.registry.Lookup(ctx, c.history.subject, Ref{ID: v.ID})
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,16 +27,16 @@ const (
 
 // A Registry is a schema registry behind a cache. It is safe for concurrent use.
 type Registry struct {
-	client  client
+	client  *client
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu       sync.RWMutex
-	schemas  map[Ref]*Schema
+	schemas  map[key]*Schema
 	text     int
-	unknown  map[Ref]absence
-	flights  map[Ref]*flight[*Schema]
+	unknown  map[key]absence
+	flights  map[key]*flight[*Schema]
 	subjects map[history]*subject
 }
 
@@ -51,13 +52,18 @@ func Open(cfg *config.Config, log *zap.Logger) (*Registry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry: %w", err)
 	}
-	api, err := sr.NewClient(sr.URLs(cfg.SchemaRegistry.URL), sr.HTTPClient(connection), sr.UserAgent("topicferry"))
-	if err != nil {
-		return nil, fmt.Errorf("schema_registry: %w", err)
+	// The library would try several addresses itself, but under one deadline, which a silent one uses up.
+	var addresses []*sr.Client
+	for address := range strings.SplitSeq(cfg.SchemaRegistry.URL, ",") {
+		api, err := sr.NewClient(sr.URLs(address), sr.HTTPClient(connection), sr.UserAgent("topicferry"))
+		if err != nil {
+			return nil, fmt.Errorf("schema_registry: %w", err)
+		}
+		addresses = append(addresses, api)
 	}
 	r := &Registry{
-		client: client{api}, schemas: map[Ref]*Schema{}, unknown: map[Ref]absence{},
-		flights: map[Ref]*flight[*Schema]{}, subjects: map[history]*subject{},
+		client: &client{addresses: addresses}, schemas: map[key]*Schema{}, unknown: map[key]absence{},
+		flights: map[key]*flight[*Schema]{}, subjects: map[history]*subject{},
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r, nil
@@ -74,80 +80,81 @@ func (r *Registry) Close() {
 	r.running.Wait()
 }
 
-// Lookup returns a schema, from the cache if it can. Callers that want the same one share a request.
-func (r *Registry) Lookup(ctx context.Context, ref Ref) (*Schema, error) {
-	return r.lookupFor(ctx, ref, time.Time{})
+// Lookup returns the schema that ref means to a reader of subject, from the cache if it can.
+func (r *Registry) Lookup(ctx context.Context, subject string, ref Ref) (*Schema, error) {
+	return r.lookupFor(ctx, key{subject, ref}, time.Time{})
 }
 
-// lookupFor is Lookup for a record written at some time. It asks until it has the schema, or a denial that counts.
-func (r *Registry) lookupFor(ctx context.Context, ref Ref, written time.Time) (*Schema, error) {
+// lookupFor returns the schema of a record written at some time. It asks until it has the schema, or a denial that counts.
+// Callers that want the same one share a request.
+func (r *Registry) lookupFor(ctx context.Context, wanted key, written time.Time) (*Schema, error) {
 	for {
-		if found, err := r.cached(ref, written); found != nil || err != nil {
+		if found, err := r.cached(wanted, written); found != nil || err != nil {
 			return found, err
 		}
-		if found, err := r.ask(ctx, ref); !isNotFound(err) {
+		if found, err := r.ask(ctx, wanted); !isNotFound(err) {
 			return found, err
 		}
 	}
 }
 
 // cached returns neither a schema nor an error if the registry must be asked.
-func (r *Registry) cached(ref Ref, written time.Time) (*Schema, error) {
+func (r *Registry) cached(wanted key, written time.Time) (*Schema, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if found := r.schemas[ref]; found != nil {
+	if found := r.schemas[wanted]; found != nil {
 		return found, nil
 	}
-	if absent := r.unknown[ref]; absent.countsAgainst(written) {
+	if absent := r.unknown[wanted]; absent.countsAgainst(written) {
 		return nil, absent.err
 	}
 	return nil, nil
 }
 
-func (r *Registry) ask(ctx context.Context, ref Ref) (*Schema, error) {
+func (r *Registry) ask(ctx context.Context, wanted key) (*Schema, error) {
 	r.mu.Lock()
-	if found := r.schemas[ref]; found != nil { // a flight has just landed
+	if found := r.schemas[wanted]; found != nil { // a flight has just landed
 		r.mu.Unlock()
 		return found, nil
 	}
-	f := r.flights[ref]
+	f := r.flights[wanted]
 	if f == nil {
-		f = launch(r, func() (*Schema, error) { return r.fetch(ref) })
-		r.flights[ref] = f
+		f = launch(r, func() (*Schema, error) { return r.fetch(wanted) })
+		r.flights[wanted] = f
 	}
 	r.mu.Unlock()
 	return f.wait(ctx)
 }
 
-func (r *Registry) fetch(ref Ref) (*Schema, error) {
-	found, err := r.client.load(r.ctx, ref)
+func (r *Registry) fetch(wanted key) (*Schema, error) {
+	found, err := r.client.load(r.ctx, wanted)
 	if isNotFound(err) {
 		backoff.Sleep(r.ctx, secondAsk)
-		found, err = r.client.load(r.ctx, ref)
+		found, err = r.client.load(r.ctx, wanted)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.flights, ref)
+	delete(r.flights, wanted)
 	if err == nil {
-		r.keep(found)
+		r.keep(wanted, found)
 	} else if isNotFound(err) {
 		if len(r.unknown) >= maxUnknownIDs {
 			clear(r.unknown)
 		}
-		r.unknown[ref] = r.unknown[ref].renewed(err)
+		r.unknown[wanted] = r.unknown[wanted].renewed(err)
 	}
 	return found, err
 }
 
 // keep makes room by evicting at random, which spares every hit a write.
-func (r *Registry) keep(s *Schema) {
-	for ref, old := range r.schemas {
+func (r *Registry) keep(name key, s *Schema) {
+	for other, old := range r.schemas {
 		if len(r.schemas) < maxCachedSchemas && r.text+s.size <= maxCachedText {
 			break
 		}
 		r.text -= old.size
-		delete(r.schemas, ref)
+		delete(r.schemas, other)
 	}
-	r.schemas[s.Ref] = s
+	r.schemas[name] = s
 	r.text += s.size
 }

@@ -82,8 +82,8 @@ func TestOnlyTheRegistrysOwnDenialBlamesARecord(t *testing.T) {
 	f := newFerry(t, registry, "encoding: binary")
 	_, err = f.unframe(firstID)
 	requireUndecodable(t, err, "ID 1, which the registry does not have")
-	if registry.Requests() != 2 {
-		t.Errorf("an unknown ID was asked for %d times, not twice", registry.Requests())
+	if registry.Requests() != 4 {
+		t.Errorf("an unknown ID was asked for %d times, not twice in its subject and twice in its context", registry.Requests())
 	}
 	_, err = f.TryUnframe(&kgo.Record{Value: firstID})
 	requireUndecodable(t, err, "does not have")
@@ -93,7 +93,7 @@ func TestAFreshRecordWaitsForARegistryThatLags(t *testing.T) {
 	t.Parallel()
 	var asked atomic.Int32
 	f := open(t, serve(t, func(string) (int, string) {
-		if asked.Add(1) <= 2 {
+		if asked.Add(1) <= 4 {
 			return 404, `{"error_code":40403}`
 		}
 		return 200, `{"schema":"\"int\""}`

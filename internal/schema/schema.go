@@ -59,6 +59,9 @@ type Schema struct {
 	size int
 }
 
+// IsRaw reports whether the schema is Avro's bytes alone. Confluent's serializers write such a body without Avro's length.
+func (s *Schema) IsRaw() bool { return s.Kind == Avro && s.avro.kind == avroBytes }
+
 // Message returns the Protobuf message with a full name, or the file's first for an empty name. It is nil if there is none.
 func (s *Schema) Message(name string) protoreflect.MessageDescriptor {
 	if s.File == nil || s.File.Messages().Len() == 0 {

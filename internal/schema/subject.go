@@ -41,7 +41,7 @@ func (r *Registry) Versions(ctx context.Context, subject string, first int) ([]V
 	}
 	versions := slices.Clone(listed)
 	for i := range versions {
-		if versions[i].Schema, err = r.Lookup(ctx, Ref{ID: versions[i].ID}); err != nil {
+		if versions[i].Schema, err = r.Lookup(ctx, subject, Ref{ID: versions[i].ID}); err != nil {
 			return nil, vanished(err, versions[i].String())
 		}
 	}
@@ -99,7 +99,7 @@ func (r *Registry) renew(h history, s *subject, previous *flight[[]Version]) ([]
 }
 
 // versions goes from the newest down, and trusts known once one of them agrees: a subject that is made anew reuses numbers.
-func (c client) versions(ctx context.Context, h history, known []Version) ([]Version, error) {
+func (c *client) versions(ctx context.Context, h history, known []Version) ([]Version, error) {
 	numbers, err := c.numbers(ctx, h.subject)
 	if err != nil {
 		return nil, err

@@ -36,7 +36,7 @@ func (s *session) unframerOf(ctx context.Context, link config.Link) *unframer {
 	u := &unframer{settings: link.Route.Schema, subject: link.Subject()}
 	u.lookup = func(ref schema.Ref) (found *schema.Schema) {
 		u.ask(ctx, func() (err error) {
-			found, err = s.registry.Lookup(ctx, ref)
+			found, err = s.registry.Lookup(ctx, u.subject, ref)
 			return err
 		})
 		return found
