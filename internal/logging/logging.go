@@ -15,7 +15,8 @@ import (
 // New returns a logger that writes to out: text for people, or JSON that Cloud Logging understands.
 //
 // Above debug level, repeats are limited. Entries are repeats when they share their level, message and the
-// fields "route" and "where". Call Sync before exiting, to write the counts of those last dropped.
+// fields "route" and "where". If out blocks, entries are queued, and beyond the queue dropped and counted.
+// Call Sync before exiting, to write the queue and the counts of those last dropped.
 func New(settings config.Log, out io.Writer) *zap.Logger {
 	level, err := zapcore.ParseLevel(settings.Level)
 	if err != nil {
@@ -25,8 +26,7 @@ func New(settings config.Log, out io.Writer) *zap.Logger {
 	if settings.Format == "text" || settings.Format != "json" && terminal.IsOutput(out) {
 		encoder, out = textEncoder(), safeWriter{out}
 	}
-	// Hiding out's Sync keeps zap from calling fsync on a pipe or terminal, which fails.
-	sink := zapcore.Lock(zapcore.AddSync(struct{ io.Writer }{out}))
+	sink := newQueue(out, encoder)
 	return zap.New(limitRepeats(zapcore.NewCore(encoder, sink, level)), zap.ErrorOutput(sink))
 }
 

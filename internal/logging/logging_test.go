@@ -18,6 +18,7 @@ type line struct {
 	Severity, Message, Route, Where string
 	Time                            time.Time
 	Dropped                         int `json:"repeats_dropped"`
+	Lost                            int `json:"lines_dropped"`
 }
 
 func takeLines(t *testing.T, out *bytes.Buffer) []line {
