@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/topology"
 )
 
 const (
@@ -97,10 +98,11 @@ func (p *Producer) send(caller context.Context, topic string, batch []byte, plac
 		Topic: topic, TopicID: described.TopicID,
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}
-	reply, err := request.RequestWith(ctx, p.client.Broker(int(leader)))
+	response, err := p.client.Broker(int(leader)).Request(ctx, topology.Addressed(request, described.TopicID))
 	if err != nil {
 		return err
 	}
+	reply := response.(*kmsg.ProduceResponse)
 	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
 		return errors.New("the broker's reply does not mention the record")
 	}

@@ -100,7 +100,7 @@ func (s *Sequence) Send(ctx context.Context, wanted func() bool) error {
 		s.spent = true // the broker has forgotten us, as it does after a quiet day
 	case !IsRefusal(err):
 		s.doubtful = true
-		s.producer.writer.topology.Refresh()
+		s.producer.writer.relocate()
 	}
 	return err
 }

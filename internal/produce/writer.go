@@ -9,12 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/topology"
@@ -36,6 +39,7 @@ type Writer struct {
 	compressor kgo.Compressor
 	maxRequest int
 	running    sync.WaitGroup
+	reloads    rate.Sometimes
 
 	mu      sync.Mutex
 	brokers map[int32]*outbox
@@ -65,13 +69,22 @@ func NewWriter(kafka *dial.Kafka, watcher *topology.Watcher, codec kgo.Compressi
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{client: client, topology: watcher, compressor: compressor, maxRequest: kafka.RequestBytes(maxRequestBytes), brokers: map[int32]*outbox{}}, nil
+	return &Writer{
+		client: client, topology: watcher, compressor: compressor, maxRequest: kafka.RequestBytes(maxRequestBytes),
+		reloads: rate.Sometimes{Interval: time.Second}, brokers: map[int32]*outbox{},
+	}, nil
 }
 
 // Close fails whatever is in flight.
 func (w *Writer) Close() {
 	w.client.Close()
 	w.running.Wait()
+}
+
+// relocate has the leaders looked up again, and their addresses, which our client keeps for itself.
+func (w *Writer) relocate() {
+	w.topology.Refresh()
+	w.reloads.Do(w.client.ForceMetadataRefresh)
 }
 
 func (w *Writer) deliver(ctx context.Context, p *parcel) error {
@@ -179,8 +192,9 @@ func send(broker *kgo.Broker, load map[address]*parcel) error {
 	for _, p := range load {
 		names[p.topicID] = p.topic
 	}
+	addressed := topology.Addressed(request, slices.Collect(maps.Keys(names))...)
 	// The client times the request out, and Close ends it.
-	response, err := broker.Request(context.Background(), request)
+	response, err := broker.Request(context.Background(), addressed)
 	if err != nil {
 		return err
 	}

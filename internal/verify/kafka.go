@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/topology"
 )
 
 const (
@@ -281,10 +282,11 @@ var decompressor = kgo.DefaultDecompressor()
 func (l *kafkaLog) fetch(ctx context.Context, leader int32, request *kmsg.FetchRequest, goals []int64, take func(*kgo.Record)) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	response, err := request.RequestWith(ctx, l.client.Broker(int(leader)))
+	raw, err := l.client.Broker(int(leader)).Request(ctx, topology.Addressed(request, l.id))
 	if err != nil {
 		return err
 	}
+	response := raw.(*kmsg.FetchResponse)
 	err = kerr.ErrorForCode(response.ErrorCode)
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
