@@ -169,6 +169,7 @@ func (b *Bridge) divideBudget() {
 
 // Run moves records until ctx ends, then drains for up to the drain timeout, commits and returns.
 // Outages and misconfigurations do not end it: they show in Status and the log. It can be called once.
+// It fails at the start on a broker older than Kafka 2.4.
 func (b *Bridge) Run(ctx context.Context) error {
 	if b.started.Swap(true) {
 		return errors.New("a bridge can run only once")
@@ -179,10 +180,19 @@ func (b *Bridge) Run(ctx context.Context) error {
 	// Leaders can move during a drain, so the watcher outlives ctx.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	watched := make(chan struct{})
+	ctx, refuse := context.WithCancel(ctx)
+	defer refuse()
+	var refusal error
 	supervisor := newSupervisor(ctx, b)
 	go func() {
 		defer close(watched)
-		b.topology.Run(watching, b.config.Kafka.RefreshInterval, supervisor.observe)
+		b.topology.Run(watching, b.config.Kafka.RefreshInterval, func(view *topology.View, err error) {
+			if _, old := errors.AsType[*topology.TooOldError](err); old && view.Topics == nil {
+				refusal = err
+				refuse()
+			}
+			supervisor.observe(view, err)
+		})
 	}()
 
 	<-ctx.Done()
@@ -192,7 +202,7 @@ func (b *Bridge) Run(ctx context.Context) error {
 	stopWatching()
 	<-watched
 	b.log.Info("stopped")
-	return nil
+	return refusal
 }
 
 func (b *Bridge) close() {

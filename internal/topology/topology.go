@@ -3,28 +3,28 @@ package topology
 
 import (
 	"context"
-	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/backoff"
 )
 
 const (
-	requestTimeout = 10 * time.Second
 	// minAge keeps a storm of failing requests from becoming a storm of metadata requests.
 	minAge = 200 * time.Millisecond
+	// maxAge is what that pause grows to while refreshing changes nothing, as when a partition stays without a leader.
+	maxAge = time.Second
 )
 
 // View is the cluster at one moment. It never changes.
 type View struct {
 	ClusterID string
-	// Topics holds those that exist and that we may describe.
+	// Topics holds those that exist and that we may describe. It is nil until a refresh has succeeded.
 	Topics map[string]Topic
 }
 
@@ -32,6 +32,10 @@ type View struct {
 type Topic struct {
 	ID      [16]byte
 	Leaders []Leader // by partition
+}
+
+func (t Topic) equal(other Topic) bool {
+	return t.ID == other.ID && slices.Equal(t.Leaders, other.Leaders)
 }
 
 // Leader is the broker that serves a partition.
@@ -46,7 +50,7 @@ func (v *View) Leader(topic string, partition int32) (Leader, bool) {
 	return leaders[partition], leaders[partition].Broker >= 0
 }
 
-// Watcher refreshes the view.
+// Watcher refreshes the view. A lagging broker cannot take it back to an earlier leader or fewer partitions, or remove a topic.
 type Watcher struct {
 	client *kgo.Client
 	topics []string
@@ -98,7 +102,8 @@ func (w *Watcher) Start(ctx context.Context, interval time.Duration, refreshed f
 // Run calls observe after every attempt to refresh, until ctx ends. After a failure the view is the old one.
 func (w *Watcher) Run(ctx context.Context, interval time.Duration, observe func(*View, error)) {
 	retry := backoff.Policy{Initial: minAge, Max: min(interval, 5*time.Second)}
-	for failures := 0; ; {
+	for failures, pause := 0, minAge; ; {
+		before := w.View()
 		err := w.load(ctx)
 		if ctx.Err() != nil {
 			return
@@ -111,55 +116,18 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, observe func(
 			failures = 0
 		}
 		due := time.After(wait)
-		if !backoff.Sleep(ctx, min(minAge, wait)) {
+		if pause = min(pause+minAge/2, maxAge); !maps.EqualFunc(before.Topics, w.View().Topics, Topic.equal) {
+			pause = minAge
+		}
+		if !backoff.Sleep(ctx, min(pause, wait)) {
 			return
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-due:
+			pause = minAge
 		case <-w.stale:
 		}
 	}
-}
-
-func (w *Watcher) load(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	for _, name := range w.topics {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
-	response, err := request.RequestWith(ctx, w.client)
-	if err != nil {
-		return err
-	}
-	view := &View{Topics: make(map[string]Topic, len(response.Topics))}
-	if response.ClusterID != nil {
-		view.ClusterID = *response.ClusterID
-	}
-	for _, t := range response.Topics {
-		err := kerr.ErrorForCode(t.ErrorCode)
-		switch {
-		case t.Topic == nil, errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed):
-		case err != nil || len(t.Partitions) == 0:
-			if known, ok := w.View().Topics[*t.Topic]; ok {
-				view.Topics[*t.Topic] = known
-			}
-		default:
-			view.Topics[*t.Topic] = Topic{ID: t.TopicID, Leaders: leaders(t.Partitions)}
-		}
-	}
-	w.view.Store(view)
-	return nil
-}
-
-func leaders(partitions []kmsg.MetadataResponseTopicPartition) []Leader {
-	byNumber := make([]Leader, len(partitions))
-	for _, p := range partitions {
-		if p.Partition >= 0 && int(p.Partition) < len(byNumber) {
-			byNumber[p.Partition] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch}
-		}
-	}
-	return byNumber
 }
