@@ -42,18 +42,27 @@ func TestFixedPortOnLoopback(t *testing.T) {
 func TestMissingFeaturesAreRefused(t *testing.T) {
 	r := sandboxRig(t, pubsubd.Options{})
 	topic, _ := r.newPair()
-	for name, config := range map[string]*pubsubpb.Subscription{
-		"detached":  {Detached: true},
-		"transform": {MessageTransforms: []*pubsubpb.MessageTransform{{}}},
-	} {
-		config.Topic = topic
-		_, err := r.trySubscription(config)
-		wantCode(t, name, err, codes.Unimplemented)
-	}
-	_, err := r.topics.UpdateTopic(r.ctx, &pubsubpb.UpdateTopicRequest{
+	_, err := r.trySubscription(&pubsubpb.Subscription{Topic: topic, Detached: true})
+	wantCode(t, "detached", err, codes.Unimplemented)
+	_, err = r.topics.UpdateTopic(r.ctx, &pubsubpb.UpdateTopicRequest{
 		Topic: &pubsubpb.Topic{Name: topic, KmsKeyName: "key"}, UpdateMask: mask("kms_key_name"),
 	})
 	wantCode(t, "encryption key", err, codes.Unimplemented)
+}
+
+func TestTransformsAreStored(t *testing.T) {
+	r := sandboxRig(t, pubsubd.Options{})
+	topic, subscription := r.newPair()
+	check(t, r.server.SetTransforms(topic, pubsubd.Transform(true), pubsubd.Transform(false)))
+	check(t, r.server.SetTransforms(subscription, pubsubd.Transform(true)))
+	onTopic, err := r.topics.GetTopic(r.ctx, &pubsubpb.GetTopicRequest{Topic: topic})
+	check(t, err)
+	wantEqual(t, "the topic's transforms", len(onTopic.GetMessageTransforms()), 2)
+	onSubscription, err := pubsubpb.NewSubscriberClient(r.conn).GetSubscription(r.ctx, &pubsubpb.GetSubscriptionRequest{Subscription: subscription})
+	check(t, err)
+	wantEqual(t, "the subscription's transforms", len(onSubscription.GetMessageTransforms()), 1)
+	wantCode(t, "no type", r.server.SetTransforms(topic, &pubsubpb.MessageTransform{}), codes.InvalidArgument)
+	wantCode(t, "six", r.server.SetTransforms(subscription, slices.Repeat(onTopic.GetMessageTransforms(), 3)...), codes.InvalidArgument)
 }
 
 func TestHundredStreamsAConnection(t *testing.T) {

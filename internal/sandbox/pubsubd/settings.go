@@ -25,6 +25,7 @@ const (
 	maxDeliveryAttempts   = 100
 	defaultMinBackoff     = 10 * time.Second
 	maxBackoff            = 600 * time.Second
+	maxTransforms         = 5
 )
 
 // fieldRules sorts the fields of a resource. A field that is not listed is refused as
@@ -36,13 +37,13 @@ type fieldRules struct {
 
 var (
 	topicFields = fieldRules{
-		mutable: []protoreflect.Name{"labels", "message_retention_duration", "schema_settings"},
+		mutable: []protoreflect.Name{"labels", "message_retention_duration", "message_transforms", "schema_settings"},
 		fixed:   []protoreflect.Name{"name", "state", "satisfies_pzs"},
 	}
 	subscriptionFields = fieldRules{
 		mutable: []protoreflect.Name{
 			"ack_deadline_seconds", "dead_letter_policy", "expiration_policy", "labels",
-			"message_retention_duration", "retain_acked_messages", "retry_policy",
+			"message_retention_duration", "message_transforms", "retain_acked_messages", "retry_policy",
 			"push_config", "bigquery_config", "cloud_storage_config", "enable_exactly_once_delivery",
 		},
 		fixed: []protoreflect.Name{
@@ -84,13 +85,21 @@ func (r fieldRules) update(target, source proto.Message, mask []string) error {
 }
 
 func checkTopic(config *pubsubpb.Topic) error {
-	if err := cmp.Or(checkName(config.GetName(), topicCollection), topicFields.checkSupported(config)); err != nil {
+	if err := cmp.Or(checkName(config.GetName(), topicCollection), topicFields.checkSupported(config), checkTransforms(config.GetMessageTransforms())); err != nil {
 		return err
 	}
 	if config.GetMessageRetentionDuration() == nil {
 		return nil
 	}
 	return checkRetention(config.GetMessageRetentionDuration())
+}
+
+// checkTransforms checks what the server stores and never runs.
+func checkTransforms(transforms []*pubsubpb.MessageTransform) error {
+	if slices.ContainsFunc(transforms, func(t *pubsubpb.MessageTransform) bool { return t.GetTransform() == nil }) {
+		return invalid("A message transform must have a type.")
+	}
+	return checkRange("the number of message_transforms", len(transforms), 0, maxTransforms)
 }
 
 func checkRetention(retention *durationpb.Duration) error {
@@ -128,6 +137,7 @@ func checkSubscription(config *pubsubpb.Subscription) error {
 		checkRetention(config.GetMessageRetentionDuration()),
 		checkExpiration(config),
 		checkDelivery(config),
+		checkTransforms(config.GetMessageTransforms()),
 		checkDeadLetterPolicy(config.GetDeadLetterPolicy()),
 		checkRetryPolicy(config.GetRetryPolicy()),
 	)
