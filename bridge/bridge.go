@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/trace"
@@ -72,7 +71,6 @@ type Bridge struct {
 // Call Run, which releases it.
 func New(ctx context.Context, cfg *config.Config, options Options) (*Bridge, error) {
 	b := &Bridge{config: cfg, log: cmp.Or(options.Logger, zap.NewNop()), budget: int64(cmp.Or(cfg.MemoryBudget, memory.DefaultBudget))}
-	b.inspections.passed = map[string]time.Time{}
 	if options.TracerProvider != nil {
 		b.tracer = options.TracerProvider.Tracer("github.com/topicferry/topicferry/bridge")
 	}

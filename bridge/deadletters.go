@@ -2,50 +2,66 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/deadletter"
 )
 
 const deadLetterTimeout = 30 * time.Second
 
-// inspections remembers when each Pub/Sub dead-letter topic was last seen to keep its messages.
-type inspections struct {
-	mu     sync.Mutex
-	passed map[string]time.Time
+// A deadLetterUse is a Pub/Sub dead-letter topic, and what a route lets it do.
+type deadLetterUse struct {
+	topic            string
+	acceptTransforms bool
 }
 
-func (b *Bridge) writeDeadLetter(ctx context.Context, target deadletter.Target, letter deadletter.Letter) error {
+// A deadLetterLook remembers when a dead-letter topic was last seen to keep its messages.
+type deadLetterLook struct {
+	// turn is taken for a look, so that a burst of letters makes only one.
+	turn   chan struct{}
+	passed atomic.Pointer[time.Time]
+}
+
+func (b *Bridge) writeDeadLetter(ctx context.Context, from link, letter deadletter.Letter) error {
 	// The caller's context routes calls to its own resource.
 	ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(ctx, nil), deadLetterTimeout)
 	defer cancel()
-	if target.PubSubTopic != "" {
-		if err := b.inspectDeadLetterTopic(ctx, target.PubSubTopic); err != nil {
-			return err
-		}
+	target := from.deadLetterTarget()
+	if target.PubSubTopic == "" {
+		return b.deadLetters.Write(ctx, target, letter)
+	}
+	use := deadLetterUse{target.PubSubTopic, from.Route.PubSub.AcceptTransforms}
+	found, _ := b.inspections.deadLetterTopics.LoadOrStore(use, &deadLetterLook{turn: make(chan struct{}, 1)})
+	look := found.(*deadLetterLook)
+	if err := b.inspectDeadLetterTopic(ctx, use, look); err != nil {
+		return err
 	}
 	err := b.deadLetters.Write(ctx, target, letter)
 	if err != nil { // the topic may have gone, and come back bare
-		b.inspections.mu.Lock()
-		defer b.inspections.mu.Unlock()
-		delete(b.inspections.passed, target.PubSubTopic)
+		look.passed.Store(nil)
 	}
 	return err
 }
 
-func (b *Bridge) inspectDeadLetterTopic(ctx context.Context, topic string) error {
-	b.inspections.mu.Lock()
-	defer b.inspections.mu.Unlock()
-	if time.Since(b.inspections.passed[topic]) < inspectInterval {
+func (b *Bridge) inspectDeadLetterTopic(ctx context.Context, use deadLetterUse, look *deadLetterLook) error {
+	select {
+	case look.turn <- struct{}{}:
+		defer func() { <-look.turn }()
+	case <-ctx.Done():
+		return status.FromContextError(ctx.Err()).Err()
+	}
+	if passed := look.passed.Load(); passed != nil && time.Since(*passed) < inspectInterval {
 		return nil
 	}
-	_, err := b.inspect(ctx, topic, "")
+	_, err := b.inspect(ctx, use.topic, "", use.acceptTransforms)
 	if err == nil {
-		b.inspections.passed[topic] = time.Now()
+		look.passed.Store(new(time.Now()))
 	}
 	return err
 }
@@ -54,8 +70,10 @@ func deadLetterProblem(err error, target deadletter.Target, where, record string
 	p := pubsubProblem(err, where, "write to "+target.PubSubTopic, "roles/pubsub.publisher")
 	if target.KafkaTopic != "" {
 		p = kafkaProblem(err, where, "write to "+target.KafkaTopic)
+	} else if errors.Is(err, errTransformed) {
+		p = transformProblem(target.PubSubTopic)
 	}
-	p.State = Halted
+	p.State, p.Where = Halted, where
 	p.Cause = fmt.Sprintf("%s was refused (%s), and its dead letter failed: %s", record, why.reason, p.Cause)
 	p.Cure = "Mend the dead-letter topic. " + p.Cure
 	return p

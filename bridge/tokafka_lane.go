@@ -294,7 +294,7 @@ func (l *lane) setAside(m *inbound, meanwhile func() (dealtWith bool)) {
 
 func (l *lane) deadLetter(m *inbound, why refusal) error {
 	r := &m.Record
-	err := l.bridge.writeDeadLetter(l.ctx, l.deadLetterTarget(), deadletter.Letter{
+	err := l.bridge.writeDeadLetter(l.ctx, l.link, deadletter.Letter{
 		Direction:   config.ToKafka,
 		Source:      deadletter.Source{Subscription: l.Subscription, MessageID: string(m.MessageID), OrderingKey: string(m.OrderingKey), SourcePartition: r.Partition},
 		Destination: l.KafkaTopic, Reason: why.reason, Detail: why.detail, Attempts: m.refusals, Time: time.Now(),

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap/zaptest/observer"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
@@ -102,6 +105,40 @@ func (r *pushRig) post(path, token string) int {
 }
 
 var pushedOrders = sourced(config.ToKafka, "delivery: push", "")
+
+func TestPushNeedsNoConnectionToPubSub(t *testing.T) {
+	r := newPushRig(t, 1, nil)
+	var reachable atomic.Bool
+	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+		if call.Method == pubsubd.MethodPush || reachable.Load() {
+			return pubsubd.Fault{}
+		}
+		return pubsubd.Fault{Err: status.Error(codes.Unavailable, "no route to host")}
+	})
+	r.publish(records("orders", 0, 20, 5, 10))
+	b := r.startPushed(pushedOrders)
+	b.awaitAcked()
+	b.awaitProblem(0, bridge.Running, "without checking")
+	b.awaitHealthy(0)
+
+	// The settings count as soon as they can be seen, and still do when they are hidden again.
+	r.transform(ordersSubscription, true)
+	reachable.Store(true)
+	b.awaitHeldForTransform(ordersSubscription)
+	reachable.Store(false)
+	b.awaitProblem(0, bridge.Retrying, "no route to host")
+	refused := r.answers(http.StatusServiceUnavailable)
+	r.publish(records("orders", 20, 40, 5, 10))
+	b.await("pushes are refused", func() bool { return r.answers(http.StatusServiceUnavailable) > refused+10 })
+	if written := r.kafkaSize("orders"); written != 20 {
+		t.Errorf("%d records were written, and 20 before the hold", written)
+	}
+	r.transform(ordersSubscription, false)
+	reachable.Store(true)
+	b.awaitAcked()
+	b.await("no problem is left", func() bool { return len(b.route(0).Problems) == 0 })
+	r.requireOnceInOrder(r.inKafka("orders"), 40)
+}
 
 func TestPushIsAnsweredOnlyAfterKafkaAndPushesBackUnderPressure(t *testing.T) {
 	r := newPushRig(t, 3, nil)

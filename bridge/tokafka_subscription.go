@@ -30,46 +30,111 @@ type subscription struct {
 
 	exactlyOnce atomic.Bool
 	ownDeadline atomic.Int64 // its ack deadline; 0 until it has been seen
-	misdirected bool         // its delivery is not the route's; only the goroutine that looks uses it
+
+	// Only the goroutine that looks uses the rest.
+	sessions     sync.WaitGroup
+	stopSessions context.CancelFunc // nil while none runs
+	misdirected  bool               // its delivery is not the route's
+	wasHeld      bool               // by the settings that were last seen
+	unseen       bool               // pushes are taken although Pub/Sub has never answered
 }
 
-// runSubscription moves a subscription's messages to Kafka until ctx ends.
+// runSubscription moves a subscription's messages to Kafka until ctx ends, except while its settings hold it.
 func runSubscription(ctx context.Context, b *Bridge, r *route, l link) {
 	sub := &subscription{link: l, bridge: b, route: r, owner: "subscription " + l.Subscription + " "}
 	sub.exactlyOnce.Store(l.Route.PubSub.ExactlyOnce)
 	defer r.problems.forget(sub.owner)
-	for failures := 1; ; failures++ {
-		topic, problem := l.sourceTopic(sub.look(ctx))
+	defer sub.stopReceiving()
+	for faults := 0; ; {
+		hold := sub.review(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if problem == nil {
-			r.problems.clear(sub.owner + "topic")
-			sub.PubSubTopic = topic
-			break
+		if hold != nil {
+			r.problems.set(sub.owner+"hold", *hold)
+			r.count(func(c *counts) { c.retries++ })
+			sub.stopReceiving()
+		} else {
+			r.problems.clear(sub.owner + "hold")
+			sub.startReceiving(ctx)
 		}
-		r.problems.set(sub.owner+"topic", *problem)
-		backoff.Sleep(ctx, r.retry.Delay(failures))
-	}
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() {
-		for faults := 0; backoff.Sleep(ctx, sub.untilNextLook(&faults)); {
-			_, _ = sub.look(ctx) // look and receiving report any failure
+		// Nothing but another look would tell of the cure.
+		wait := b.inspections.untilNext()
+		if faults++; hold != nil || sub.misdirected || sub.unseen {
+			wait = r.retry.Delay(faults)
+		} else {
+			faults = 0
 		}
-	})
-	for ctx.Err() == nil {
-		newSession(sub).run(ctx)
+		if !backoff.Sleep(ctx, wait) {
+			return
+		}
 	}
 }
 
-// untilNextLook is short while the subscription does not deliver as it should, since nothing else would tell of the cure.
-func (s *subscription) untilNextLook(faults *int) time.Duration {
-	if *faults++; s.misdirected {
-		return s.route.retry.Delay(*faults)
+func (s *subscription) startReceiving(ctx context.Context) {
+	if s.stopSessions != nil {
+		return
 	}
-	*faults = 0
-	return inspectPolicy.Delay(1)
+	ctx, s.stopSessions = context.WithCancel(ctx)
+	s.sessions.Go(func() {
+		for ctx.Err() == nil {
+			newSession(s).run(ctx)
+		}
+	})
+}
+
+// stopReceiving returns once the session has drained.
+func (s *subscription) stopReceiving() {
+	if s.stopSessions != nil {
+		s.stopSessions()
+		s.sessions.Wait()
+		s.stopSessions = nil
+	}
+}
+
+// review looks at the subscription and its topic, and returns why nothing may be received, if anything.
+func (s *subscription) review(ctx context.Context) *Problem {
+	hold, failure := s.findHold(ctx)
+	switch {
+	case failure == nil:
+		s.unseen, s.wasHeld = false, hold != nil
+		s.route.problems.clear(s.owner + "unseen")
+		return hold
+	case s.stopSessions != nil:
+		return nil // a failure says nothing about the settings, and receiving reports an outage anyway
+	case s.Route.Pushed() && s.PubSubTopic != "" && !s.wasHeld && !s.misdirected:
+		s.unseen = true
+		s.route.problems.set(s.owner+"unseen", Problem{
+			State: Running, Where: s.Subscription, Cause: "the bridge cannot ask Pub/Sub for the subscription's settings, so it takes what is pushed without checking them",
+			Cure: "Let it reach pubsub.endpoint with valid credentials, or run topicferry doctor from a machine that can, after every change to the subscription or its topic.",
+		})
+		return nil
+	}
+	return failure
+}
+
+// findHold returns a fault in the settings, or else the failure that hides them. What our rights hide is taken to be in order.
+func (s *subscription) findHold(ctx context.Context) (hold, failure *Problem) {
+	found, err := s.look(ctx)
+	if err != nil && !cannotSee(err) {
+		return nil, new(pubsubProblem(err, s.Subscription, "look at the subscription", "roles/pubsub.viewer"))
+	}
+	if hold := s.settleTopic(found.GetTopic()); hold != nil || s.Route.PubSub.AcceptTransforms {
+		return hold, nil
+	}
+	if dial.HasTransform(found) {
+		return new(transformProblem(s.Subscription)), nil
+	}
+	if found.GetTopic() == dial.DeletedTopic {
+		return nil, nil // only its backlog is left
+	}
+	topic, err := s.bridge.lookAtTopic(ctx, s.PubSubTopic)
+	if dial.HasTransform(topic) {
+		return new(transformProblem(s.PubSubTopic)), nil
+	} else if err != nil && !cannotSee(err) && status.Code(err) != codes.NotFound {
+		return nil, new(pubsubProblem(err, s.PubSubTopic, "look at the topic", "roles/pubsub.viewer"))
+	}
+	return nil, nil
 }
 
 // ackDeadline is how long a message is ours where Pub/Sub goes by the subscription's setting, as it does for Pull and push.
@@ -77,15 +142,14 @@ func (s *subscription) ackDeadline() time.Duration {
 	return min(max(time.Duration(s.ownDeadline.Load()), leastAckDeadline), s.bridge.config.PubSub.AckDeadline)
 }
 
-// look notes the subscription's settings and returns its topic. If that was deleted it returns none,
-// and reports it, since such a subscription looks merely quiet.
-func (s *subscription) look(ctx context.Context) (string, error) {
+// look notes the subscription's settings and returns them. It reports a deleted topic, since such a subscription looks merely quiet.
+func (s *subscription) look(ctx context.Context) (*pubsubpb.Subscription, error) {
 	ctx, cancel := context.WithTimeout(dial.Routed(ctx, "subscription", s.Subscription), inspectTimeout)
 	defer cancel()
 	found, err := pubsubpb.NewSubscriberClient(s.bridge.pubsub).GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Subscription})
 	s.checkDelivery(found, err)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	s.exactlyOnce.Store(found.GetEnableExactlyOnceDelivery())
 	s.ownDeadline.Store(int64(found.GetAckDeadlineSeconds()) * int64(time.Second))
@@ -99,10 +163,10 @@ func (s *subscription) look(ctx context.Context) (string, error) {
 			State: Held, Where: s.Subscription, Cause: "the subscription's topic was deleted, so it gets nothing new, even from a topic of the same name",
 			Cure: "Once its backlog has been copied, delete the subscription and create it again on the topic.",
 		})
-		return "", nil
+	} else {
+		s.route.problems.clear(s.owner + "orphan")
 	}
-	s.route.problems.clear(s.owner + "orphan")
-	return found.GetTopic(), nil
+	return found, nil
 }
 
 // checkDelivery reports a subscription whose messages cannot arrive. Unlike a puller, an endpoint would only see silence.
@@ -150,21 +214,22 @@ func (s *subscription) pushProblem(got *pubsubpb.PushConfig) Problem {
 	return problem
 }
 
-// sourceTopic settles the name of the topic, on which the markers that stop loops depend.
-func (l link) sourceTopic(actual string, err error) (string, *Problem) {
+// settleTopic fixes the name of the topic, on which the markers that stop loops depend. No session runs before it has one.
+func (s *subscription) settleTopic(actual string) *Problem {
+	known := actual != "" && actual != dial.DeletedTopic
 	switch {
-	case err != nil && !cannotSee(err):
-		return "", new(pubsubProblem(err, l.Subscription, "look at the subscription", "roles/pubsub.viewer"))
-	case l.PubSubTopic == "" && actual == "":
-		return "", &Problem{
-			State: Held, Where: l.Subscription, Cause: "the route names no Pub/Sub topic, and the bridge cannot look up the subscription's",
+	case s.PubSubTopic == "" && !known:
+		return &Problem{
+			State: Held, Where: s.Subscription, Cause: "the route names no Pub/Sub topic, and the bridge cannot look up the subscription's",
 			Cure: "Set the route's pubsub.topic and restart, or grant the bridge's identity roles/pubsub.viewer on the subscription.",
 		}
-	case l.PubSubTopic != "" && actual != "" && !dial.MayBeOneResource(l.PubSubTopic, actual):
-		return "", &Problem{
-			State: Held, Where: l.Subscription, Cause: fmt.Sprintf("the subscription belongs to %s, not to %s", actual, l.PubSubTopic),
+	case s.PubSubTopic == "":
+		s.PubSubTopic = actual
+	case known && !dial.MayBeOneResource(s.PubSubTopic, actual):
+		return &Problem{
+			State: Held, Where: s.Subscription, Cause: fmt.Sprintf("the subscription belongs to %s, not to %s", actual, s.PubSubTopic),
 			Cure: "Correct the route's pubsub.topic or pubsub.subscription, and restart.",
 		}
 	}
-	return cmp.Or(l.PubSubTopic, actual), nil
+	return nil
 }

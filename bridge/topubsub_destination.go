@@ -69,11 +69,11 @@ func (d *destination) tookLong(elapsed time.Duration, timedOut bool) {
 	}
 }
 
-// watch keeps the destination closed while its topic would keep nothing.
+// watch keeps the destination closed while its topic would keep nothing, or has a transform.
 func (d *destination) watch(ctx context.Context, owner string) {
 	publisher := d.outlet.publisher
 	for failures := 0; ; {
-		subscriptions, err := publisher.bridge.inspect(ctx, d.PubSubTopic, d.Subscription)
+		subscriptions, err := publisher.bridge.inspect(ctx, d.PubSubTopic, d.Subscription, d.Route.PubSub.AcceptTransforms)
 		if ctx.Err() != nil {
 			return
 		}
@@ -89,15 +89,18 @@ func (d *destination) watch(ctx context.Context, owner string) {
 		}
 		publisher.mu.Lock()
 		// An outage says nothing about the topic, and publishing reports it anyway.
-		open := err == nil || d.open && !errors.Is(err, errKeepsNothing) && status.Code(err) != codes.NotFound
-		if d.open = open && len(d.missed) == 0; !open {
+		transformed := errors.Is(err, errTransformed)
+		open := err == nil || d.open && !transformed && !errors.Is(err, errKeepsNothing) && status.Code(err) != codes.NotFound
+		if d.open = open && len(d.missed) == 0; transformed {
+			d.whyClosed = transformProblem(d.PubSubTopic)
+		} else if !open {
 			d.whyClosed = pubsubProblem(err, d.PubSubTopic, "look at the topic", "roles/pubsub.viewer")
 		}
 		whyClosed := d.whyClosed
 		publisher.mu.Unlock()
 		publisher.bridge.fetcher.Wake()
 
-		wait := inspectPolicy.Delay(1)
+		wait := publisher.bridge.inspections.untilNext()
 		if failures++; open {
 			failures = 0
 			d.outlet.problems.clear(owner + "keeps")

@@ -256,7 +256,7 @@ func (r *request) attempt() error {
 		if err != nil {
 			return err
 		}
-		return bridge.writeDeadLetter(p.ctx, p.destination.deadLetters, letter)
+		return bridge.writeDeadLetter(p.ctx, p.destination.link, letter)
 	}
 	err := bridge.pubsub.Invoke(r.deadline.ctx, publishMethod, r.frame(), (*rawproto.Frame)(nil), p.membership.callOptions...)
 	if err != nil && r.deadline.ctx.Err() != nil {

@@ -156,6 +156,10 @@ type RoutePubSub struct {
 	Unwrapped bool `mapstructure:"unwrapped"`
 	// ExactlyOnce makes apply turn exactly-once delivery on for the subscription (false). Run honours it either way.
 	ExactlyOnce bool `mapstructure:"exactly_once"`
+	// AcceptTransforms lets the route run although its topic, subscription or dead-letter topic has a message transform (false).
+	// What a transform drops is lost, and what it edits can come back to Kafka as a new record.
+	// See docs/receiving.md#message-transforms.
+	AcceptTransforms bool `mapstructure:"accept_transforms"`
 }
 
 // Retry is an exponential backoff with jitter. Outages are retried for ever.

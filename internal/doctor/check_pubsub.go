@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/plan"
 	"github.com/topicferry/topicferry/internal/units"
 )
@@ -98,6 +99,38 @@ func checkTopicsKeep(f *facts, c *Check) {
 			c.add(severity, topic.Name, fix, "has no subscription and no retention, so Pub/Sub confirms each message and discards it")
 		}
 		c.Checked++
+	}
+	checkTransforms(f, c)
+}
+
+// checkTransforms covers all that a route's records pass through. A consumer's subscription counts, since cutover goes by what it delivers.
+func checkTransforms(f *facts, c *Check) {
+	for _, link := range f.links {
+		if link.Route.PubSub.AcceptTransforms || !c.needsPubSub(f) {
+			continue
+		}
+		check := func(name string, resource dial.Transformable, unreadable error) {
+			if dial.HasTransform(resource) {
+				c.add(Fail, name, "Remove or disable the transform, or set pubsub.accept_transforms on route "+link.Route.Name+".",
+					"has a message transform, which can drop messages unseen or void the markers that stop loops")
+			} else if unreadable != nil && !slices.ContainsFunc(c.Findings, func(found Finding) bool { return found.Resource == name }) {
+				c.add(Unknown, name, fixUnless(unreadable, fixViewer), "could not tell whether it has a message transform: %s", why(unreadable))
+			}
+		}
+		for _, name := range []string{link.PubSubTopic, link.DeadLetterPubSubTopic} {
+			check(name, f.actual.Topics[name], f.actual.Unreadable[name])
+		}
+		source := f.actual.Subscriptions[link.Subscription].GetTopic()
+		if answer := f.sourceTopics[source]; status.Code(answer.err) != codes.NotFound {
+			check(source, answer.value, answer.err)
+		}
+		subscriptions := []string{link.Subscription, link.DeadLetterSubscription}
+		for _, consumer := range link.Route.Consumers {
+			subscriptions = append(subscriptions, f.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic))
+		}
+		for _, name := range subscriptions {
+			check(name, f.actual.Subscriptions[name], f.actual.Unreadable[name])
+		}
 	}
 }
 

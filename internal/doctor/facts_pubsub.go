@@ -34,7 +34,9 @@ type pubSubFacts struct {
 	permissions map[string]answer[[]string]
 	// subscribed is asked only of the topics that have no retention and no subscription that the config names.
 	subscribed map[string]answer[bool]
-	forwarding []forwarding
+	// sourceTopics are those that the subscriptions of routes to Kafka belong to, unless the config has them read anyway.
+	sourceTopics map[string]answer[*pubsubpb.Topic]
+	forwarding   []forwarding
 	// policies has the dead-letter topics and the policies that forwarding depends on.
 	policies *plan.Actual
 }
@@ -119,7 +121,9 @@ func (f *facts) testPermissions(ctx context.Context, client *pubSubClient) {
 	})
 }
 
+// findSubscribers completes what is known of which subscriptions and topics belong together.
 func (f *facts) findSubscribers(ctx context.Context, client *pubSubClient) {
+	f.readSourceTopics(ctx, client)
 	doubtful := maps.Clone(f.actual.Topics)
 	maps.DeleteFunc(doubtful, func(_ string, topic *pubsubpb.Topic) bool {
 		return topic.GetMessageRetentionDuration().AsDuration() > 0
@@ -132,6 +136,19 @@ func (f *facts) findSubscribers(ctx context.Context, client *pubSubClient) {
 	f.subscribed = askEach(ctx, slices.Collect(maps.Keys(doubtful)), func(ctx context.Context, topic string) (bool, error) {
 		reply, err := pubsubpb.NewPublisherClient(client).ListTopicSubscriptions(ctx, &pubsubpb.ListTopicSubscriptionsRequest{Topic: topic, PageSize: 1})
 		return len(reply.GetSubscriptions()) > 0, err
+	})
+}
+
+func (f *facts) readSourceTopics(ctx context.Context, client *pubSubClient) {
+	unread := map[string]bool{}
+	for _, link := range f.linksThat(receives) {
+		topic := f.actual.Subscriptions[link.Subscription].GetTopic()
+		if topic != "" && topic != dial.DeletedTopic && (topic != link.PubSubTopic || f.actual.Topics[topic] == nil) {
+			unread[topic] = true
+		}
+	}
+	f.sourceTopics = askEach(ctx, slices.Collect(maps.Keys(unread)), func(ctx context.Context, topic string) (*pubsubpb.Topic, error) {
+		return pubsubpb.NewPublisherClient(client).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topic})
 	})
 }
 
