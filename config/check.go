@@ -46,6 +46,9 @@ func (k *Kafka) checkCluster(at section) {
 	for i, broker := range k.Brokers {
 		checkAddress(at, itemKey("brokers", i), broker, "broker-1:9092")
 	}
+	if !isClientID(k.ClientID) {
+		at.fail("client_id", "is not a client ID", clientIDRule)
+	}
 	checkKafkaTopic(at, "state_topic", k.StateTopic)
 	if k.InstanceID != "" && !isKafkaName(k.InstanceID) {
 		at.fail("instance_id", quote(k.InstanceID)+" is not an ID that Kafka allows", kafkaNameRule)
@@ -56,6 +59,13 @@ func (k *Kafka) checkCluster(at section) {
 	requirePositive(at, "session_timeout", k.SessionTimeout)
 	requirePositive(at, "refresh_interval", k.RefreshInterval)
 	keyword(at, "compression", &k.Compression, "none", "gzip", "snappy", "lz4", "zstd")
+}
+
+const clientIDRule = "use at most 1,000 bytes, on one line"
+
+// isClientID allows what brokers do, since some services read options from the ID, as in app,warpstream_az=us-east1-b.
+func isClientID(id string) bool {
+	return len(id) <= 1000 && !strings.ContainsAny(id, "\x00\r\n")
 }
 
 // projectID is looser than Google's rule, since emulators take any name and old projects start with "domain:".

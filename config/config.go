@@ -46,6 +46,9 @@ type Config struct {
 type Kafka struct {
 	// Brokers is a list of host:port. It is required, unless a properties file supplies it or the file has only topics.
 	Brokers []string `mapstructure:"brokers"`
+	// ClientID is the name by which brokers log the bridge and apply quotas to it. Left out, it is the properties file's
+	// client.id, or else topicferry.
+	ClientID string `mapstructure:"client_id"`
 	// StateTopic holds what the bridge must remember besides offsets (_topicferry).
 	// Without the topic, run warns and still moves records.
 	StateTopic string `mapstructure:"state_topic"`

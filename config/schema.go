@@ -2,12 +2,16 @@ package config
 
 import "cmp"
 
-// SchemaRegistry says how to reach a registry with Confluent's API. It logs in by one of a user name, a token and Google.
+// SchemaRegistry says how to reach a registry with Confluent's API. It logs in by one of a user name, a token, OAuth and Google.
 // Files are read again when they change.
 type SchemaRegistry struct {
-	// URL is the registry's address, with its path if it has one. Routes with a schema need it.
+	// URL is the registry's address, with its path if it has one, or those of several nodes with commas between them.
+	// Routes with a schema need it, unless a properties file supplies it.
 	URL string `mapstructure:"url"`
-	// Auth is how to log in: none, basic, bearer or google. Left out, it follows from the keys that are set.
+	// PropertiesFile is a Confluent client's properties file, which may be Kafka's too. It takes the place of every other key
+	// here but google, and of url if that is left out. See docs/schemas.md#the-registry.
+	PropertiesFile string `mapstructure:"properties_file"`
+	// Auth is how to log in: none, basic, bearer, oauth or google. Left out, it follows from the keys that are set.
 	Auth RegistryAuth `mapstructure:"auth"`
 	// Username is the user, or Confluent Cloud's API key, for basic.
 	Username string `mapstructure:"username"`
@@ -19,6 +23,12 @@ type SchemaRegistry struct {
 	Token Secret `mapstructure:"token"`
 	// TokenFile holds the token instead. Something else must keep it fresh.
 	TokenFile string `mapstructure:"token_file"`
+	// OAuth gets tokens by the client credentials grant.
+	OAuth RegistryOAuthClient `mapstructure:"oauth"`
+	// LogicalCluster is the registry's ID in Confluent Cloud, such as lsrc-abc123, for a login with a token or OAuth.
+	LogicalCluster string `mapstructure:"logical_cluster"`
+	// IdentityPool is the ID of the identity pool in Confluent Cloud, such as pool-abcd, for the same logins.
+	IdentityPool string `mapstructure:"identity_pool"`
 	// Google says who the bridge is to the registry of Managed Service for Apache Kafka. It takes nothing from the keys under pubsub.
 	Google Identity `mapstructure:"google"`
 	// CA is PEM text that vouches for the registry, in place of the system's CAs.
@@ -29,6 +39,48 @@ type SchemaRegistry struct {
 	CAPassword Secret `mapstructure:"ca_password"`
 	// CAPasswordFile holds that password instead.
 	CAPasswordFile string `mapstructure:"ca_password_file"`
+	// CertFile holds the client's certificate chain in PEM.
+	CertFile string `mapstructure:"cert_file"`
+	// KeyFile holds the client's private key in PEM, which may be encrypted.
+	KeyFile string `mapstructure:"key_file"`
+	// KeyPassword decrypts a PEM or JKS key. Left out, it is the key store's password.
+	KeyPassword Secret `mapstructure:"key_password"`
+	// KeyPasswordFile holds that password instead.
+	KeyPasswordFile string `mapstructure:"key_password_file"`
+	// KeystoreFile holds the client's certificate and exactly one key, in JKS, PKCS12 or PEM.
+	KeystoreFile string `mapstructure:"keystore_file"`
+	// KeystorePassword opens the key store.
+	KeystorePassword Secret `mapstructure:"keystore_password"`
+	// KeystorePasswordFile holds that password instead.
+	KeystorePasswordFile string `mapstructure:"keystore_password_file"`
+}
+
+// RegistryOAuthClient is the client that gets a schema registry's tokens.
+type RegistryOAuthClient struct {
+	// TokenURL is the identity provider's token endpoint. Redirects are not followed.
+	TokenURL string `mapstructure:"token_url"`
+	// ClientID is the client that the bridge logs in as.
+	ClientID string `mapstructure:"client_id"`
+	// ClientSecret is that client's secret.
+	ClientSecret Secret `mapstructure:"client_secret"`
+	// ClientSecretFile holds the secret instead.
+	ClientSecretFile string `mapstructure:"client_secret_file"`
+	// Scope lists the scopes to ask for, separated by spaces.
+	Scope string `mapstructure:"scope"`
+	// Audience is the audience to ask for, if the provider wants one.
+	Audience string `mapstructure:"audience"`
+	// CAFile vouches for the token endpoint, in place of the system's CAs.
+	CAFile string `mapstructure:"ca_file"`
+	// CAPassword opens a trust store.
+	CAPassword Secret `mapstructure:"ca_password"`
+}
+
+// Grant returns the client in the form of Kafka's.
+func (c RegistryOAuthClient) Grant() OAuth {
+	return OAuth{
+		TokenURL: c.TokenURL, ClientID: c.ClientID, ClientSecret: c.ClientSecret, ClientSecretFile: c.ClientSecretFile,
+		Scope: c.Scope, Audience: c.Audience, CAFile: c.CAFile, CAPassword: c.CAPassword,
+	}
 }
 
 // RegistryAuth is a way to log in to a schema registry.
@@ -39,6 +91,7 @@ const (
 	RegistryNoAuth RegistryAuth = "none"
 	RegistryBasic  RegistryAuth = "basic"
 	RegistryBearer RegistryAuth = "bearer"
+	RegistryOAuth  RegistryAuth = "oauth"
 	RegistryGoogle RegistryAuth = "google"
 )
 

@@ -12,35 +12,77 @@ func (r *SchemaRegistry) check(at section) {
 	if *r == (SchemaRegistry{}) {
 		return
 	}
-	r.checkURL(at)
+	if r.URL != "" || r.PropertiesFile == "" {
+		r.checkURL(at)
+	}
+	if r.PropertiesFile != "" {
+		anchorFiles(at, reflect.ValueOf(r).Elem())
+		r.checkProperties(at)
+		return
+	}
 	r.checkLogin(at)
-	inlineOrFile(at, "ca", r.CA, r.CAFile)
-	inlineOrFile(at, "ca_password", r.CAPassword, r.CAPasswordFile)
-	requirePEM(at, "ca", r.CA)
+	r.warnIfExposed(at, "url")
+	settings := r.tls()
+	settings.check(at)
 	anchorFiles(at, reflect.ValueOf(r).Elem())
 }
 
 // checkURL does not show an address, which may have a password in it.
 func (r *SchemaRegistry) checkURL(at section) {
-	if r.URL == "" {
+	switch listed, ok := registryAddresses(r.URL); {
+	case ok:
+		r.URL = listed
+	case r.URL == "":
 		at.fail("url", "is missing", "name the registry, as in url: https://registry:8081")
-		return
+	case holdsUser.MatchString(r.URL):
+		at.fail("url", "holds a user name or password", "move them to username and password_file")
+	default:
+		at.fail("url", "is not a registry's address", "write it as in https://registry:8081, with no password, query or spaces, and a comma between several")
 	}
+}
+
+var holdsUser = regexp.MustCompile(`://[^/]*@`)
+
+// registryAddresses returns a list of addresses without its spaces, and with its schemes in lower case.
+func registryAddresses(list string) (string, bool) {
 	var addresses []string
-	for text := range strings.SplitSeq(r.URL, ",") {
+	for text := range strings.SplitSeq(list, ",") {
 		text = strings.TrimSpace(text)
 		address, err := url.Parse(text)
-		switch {
-		case err == nil && address.User != nil:
-			at.fail("url", "holds a user name or password", "move them to username and password_file")
-			return
-		case !isTokenURL(text) || strings.ContainsAny(text, "?#@"):
-			at.fail("url", "is not a registry's address", "write it as in https://registry:8081, with no password, query or spaces, and a comma between several")
-			return
+		if err != nil || !isTokenURL(text) || strings.ContainsAny(text, "?#@") {
+			return "", false
 		}
-		addresses = append(addresses, address.String()) // with the scheme in lower case
+		addresses = append(addresses, address.String())
 	}
-	r.URL = strings.Join(addresses, ",")
+	return strings.Join(addresses, ","), true
+}
+
+func (r *SchemaRegistry) checkProperties(at section) {
+	if *r != (SchemaRegistry{URL: r.URL, PropertiesFile: r.PropertiesFile, Google: r.Google}) {
+		at.fail("properties_file", "cannot be combined with a login or certificates under schema_registry", "put them all in one of the two places")
+	}
+	r.Google.check(at.in("google"))
+	resolved, settings, faults := r.readProperties(readLimited)
+	if reportFaults(at, r.PropertiesFile, faults); len(faults) > 0 {
+		return
+	}
+	if r.Google != (Identity{}) && resolved.Auth != RegistryGoogle {
+		at.fail("google", "does not go with the login in the properties file", "keep one way to log in")
+	}
+	r.URL = resolved.URL
+	resolved.warnIfExposed(at, "properties_file")
+	grant := resolved.OAuth.Grant()
+	grant.warnIfExposed(at, "properties_file")
+	if settings.SkipHostnameCheck {
+		at.warn("properties_file", "turns the host name check off, which lets any holder of a certificate from a trusted CA pose as the registry",
+			"set schema.registry.ssl.endpoint.identification.algorithm=https")
+	}
+}
+
+func (r *SchemaRegistry) warnIfExposed(at section, key string) {
+	if r.Auth != RegistryNoAuth && !at.failed("auth") && strings.Contains(","+r.URL, ",http:") {
+		at.warn(key, "sends the password or token unencrypted", "use an https:// address if the registry has one")
+	}
 }
 
 func (r *SchemaRegistry) checkLogin(at section) {
@@ -54,6 +96,7 @@ func (r *SchemaRegistry) checkLogin(at section) {
 		{"password_file", r.PasswordFile != "", RegistryBasic},
 		{"token", r.Token != "", RegistryBearer},
 		{"token_file", r.TokenFile != "", RegistryBearer},
+		{"oauth", r.OAuth != RegistryOAuthClient{}, RegistryOAuth},
 		{"google", r.Google != Identity{}, RegistryGoogle},
 	}
 	for _, part := range parts {
@@ -62,7 +105,7 @@ func (r *SchemaRegistry) checkLogin(at section) {
 		}
 	}
 	r.Auth = cmp.Or(r.Auth, RegistryNoAuth)
-	keyword(at, "auth", &r.Auth, RegistryNoAuth, RegistryBasic, RegistryBearer, RegistryGoogle)
+	keyword(at, "auth", &r.Auth, RegistryNoAuth, RegistryBasic, RegistryBearer, RegistryOAuth, RegistryGoogle)
 	if at.failed("auth") {
 		return
 	}
@@ -71,9 +114,18 @@ func (r *SchemaRegistry) checkLogin(at section) {
 			at.fail(part.key, "does not go with auth: "+string(r.Auth), "keep one way to log in")
 		}
 	}
+	for _, header := range [][2]string{{"logical_cluster", r.LogicalCluster}, {"identity_pool", r.IdentityPool}} {
+		if key, value := header[0], header[1]; !confluentIDs.MatchString(value) {
+			at.fail(key, "is not an ID", "copy it from Confluent Cloud, as in lsrc-abc123 or pool-abcd")
+		} else if value != "" && r.Auth != RegistryBearer && r.Auth != RegistryOAuth {
+			at.fail(key, "does not go with auth: "+string(r.Auth), "remove it, or log in with a token or OAuth")
+		}
+	}
 	switch r.Auth {
 	case RegistryNoAuth:
-		return
+	case RegistryOAuth:
+		grant := r.OAuth.Grant()
+		grant.checkGrant(at.in("oauth"), "TOPICFERRY_SCHEMA_REGISTRY_OAUTH_CLIENT_SECRET")
 	case RegistryBasic:
 		if r.Username == "" {
 			at.fail("username", "is missing", "name the user or API key that the bridge logs in as")
@@ -87,9 +139,6 @@ func (r *SchemaRegistry) checkLogin(at section) {
 		}
 	case RegistryGoogle:
 		r.Google.check(at.in("google"))
-	}
-	if strings.Contains(","+r.URL, ",http:") {
-		at.warn("url", "sends the password or token unencrypted", "use an https:// address if the registry has one")
 	}
 }
 

@@ -40,19 +40,7 @@ func (k *Kafka) checkProperties(at section) {
 		at.fail("properties_file", "cannot be combined with kafka.tls or kafka.sasl", "put all security settings in one of the two places")
 	}
 	resolved, faults := k.readProperties(readLimited)
-	for _, fault := range faults {
-		message, cure, _ := strings.Cut(fault.message, "; ")
-		problem := Problem{
-			Severity: SeverityError, File: k.PropertiesFile, Line: fault.line, Key: fault.key,
-			Message: message, Cure: cmp.Or(cure, "correct the line"),
-		}
-		if fault.line == 0 {
-			at.fail("properties_file", k.PropertiesFile+": "+message, cmp.Or(cure, "name a Kafka client's properties file"))
-		} else if !at.report.full() {
-			at.report.problems = append(at.report.problems, problem)
-			at.report.errors++
-		}
-	}
+	reportFaults(at, k.PropertiesFile, faults)
 	if len(faults) == 0 {
 		k.Brokers = resolved.Brokers
 		resolved.warnIfExposed(at, "properties_file")
@@ -60,6 +48,22 @@ func (k *Kafka) checkProperties(at section) {
 			at.warn("properties_file", "turns the host name check off, which "+anyNameRisk, "set ssl.endpoint.identification.algorithm=https")
 		}
 		resolved.SASL.OAuth.warnIfExposed(at, "properties_file")
+	}
+}
+
+func reportFaults(at section, path string, faults []propertyFault) {
+	for _, fault := range faults {
+		message, cure, _ := strings.Cut(fault.message, "; ")
+		problem := Problem{
+			Severity: SeverityError, File: path, Line: fault.line, Key: fault.key,
+			Message: message, Cure: cmp.Or(cure, "correct the line"),
+		}
+		if fault.line == 0 {
+			at.fail("properties_file", path+": "+message, cmp.Or(cure, "name a Kafka client's properties file"))
+		} else if !at.report.full() {
+			at.report.problems = append(at.report.problems, problem)
+			at.report.errors++
+		}
 	}
 }
 
@@ -161,14 +165,15 @@ func (o *OAuth) check(at section) {
 			at.fail(itemKey("extensions", i), "is not a SASL extension", extensionRule)
 		}
 	}
-	hasSecret := inlineOrFile(at, "client_secret", o.ClientSecret, o.ClientSecretFile)
 	inlineOrFile(at, "ca_password", o.CAPassword, o.CAPasswordFile)
-	if o.TokenFile != "" {
-		if o.TokenURL != "" || o.ClientID != "" || hasSecret {
-			at.fail("token_file", "cannot be combined with a token URL or a client", "keep one source of tokens")
-		}
-		return
+	if o.TokenFile == "" {
+		o.checkGrant(at, "TOPICFERRY_KAFKA_SASL_OAUTH_CLIENT_SECRET")
+	} else if o.TokenURL != "" || o.ClientID != "" || o.ClientSecret != "" || o.ClientSecretFile != "" {
+		at.fail("token_file", "cannot be combined with a token URL or a client", "keep one source of tokens")
 	}
+}
+
+func (o *OAuth) checkGrant(at section, secretVariable string) {
 	switch {
 	case o.TokenURL == "":
 		at.fail("token_url", "is missing", "name the identity provider's token endpoint, or set token_file")
@@ -179,8 +184,8 @@ func (o *OAuth) check(at section) {
 	if o.ClientID == "" {
 		at.fail("client_id", "is missing", "name the client that the bridge logs in as")
 	}
-	if !hasSecret {
-		at.fail("client_secret", "is missing", "set client_secret_file, or the variable TOPICFERRY_KAFKA_SASL_OAUTH_CLIENT_SECRET")
+	if !inlineOrFile(at, "client_secret", o.ClientSecret, o.ClientSecretFile) {
+		at.fail("client_secret", "is missing", "set client_secret_file, or the variable "+secretVariable)
 	}
 }
 

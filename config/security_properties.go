@@ -12,18 +12,22 @@ import (
 	"github.com/topicferry/topicferry/internal/clientprops"
 )
 
-// WithProperties returns k with what its properties file says in Brokers, TLS and SASL.
+// WithProperties returns k with what its properties file says in Brokers, ClientID, TLS and SASL.
 // Every file is read through readFile, so that a caller can watch them for rotation.
 func (k Kafka) WithProperties(readFile func(path string) ([]byte, error)) (Kafka, error) {
 	if k.PropertiesFile == "" {
 		return k, nil
 	}
 	resolved, faults := k.readProperties(readFile)
+	return resolved, joinFaults(k.PropertiesFile, faults)
+}
+
+func joinFaults(path string, faults []propertyFault) error {
 	errs := make([]error, len(faults))
 	for i, fault := range faults {
-		errs[i] = errors.New(fault.describe(k.PropertiesFile))
+		errs[i] = errors.New(fault.describe(path))
 	}
-	return resolved, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 // A propertyFault is a problem in a properties file. One with no line concerns the whole file.
@@ -48,16 +52,27 @@ type propertyReader struct {
 	faults   []propertyFault
 }
 
+// openProperties returns a reader with one fault and no entries if the file cannot be read.
+func openProperties(path string, readFile func(string) ([]byte, error)) *propertyReader {
+	r := &propertyReader{readFile: readFile, used: map[string]bool{}}
+	if data, err := readFile(path); err != nil {
+		r.faults = []propertyFault{{message: "cannot be read: " + cmp.Or(errors.Unwrap(err), err).Error()}}
+	} else if r.entries, err = clientprops.Parse(data); err != nil {
+		r.faults = []propertyFault{{message: err.Error()}}
+	}
+	return r
+}
+
 func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []propertyFault) {
-	data, err := readFile(k.PropertiesFile)
-	if err != nil {
-		return k, []propertyFault{{message: "cannot be read: " + cmp.Or(errors.Unwrap(err), err).Error()}}
+	r := openProperties(k.PropertiesFile, readFile)
+	if len(r.faults) > 0 {
+		return k, r.faults
 	}
-	entries, err := clientprops.Parse(data)
-	if err != nil {
-		return k, []propertyFault{{message: err.Error()}}
+	if k.ClientID == "" {
+		if k.ClientID = r.value("client.id"); !isClientID(k.ClientID) {
+			r.refuse("client.id", "is not a client ID; %s", clientIDRule)
+		}
 	}
-	r := &propertyReader{entries: entries, readFile: readFile, used: map[string]bool{}}
 	if len(k.Brokers) == 0 {
 		k.Brokers = r.brokers()
 	}
@@ -73,14 +88,19 @@ func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []p
 			r.refuseUnused("sasl.")
 		}
 	}
+	return k, r.sortedFaults()
+}
+
+func (r *propertyReader) sortedFaults() []propertyFault {
 	slices.SortStableFunc(r.faults, func(a, b propertyFault) int { return a.line - b.line })
-	return k, r.faults
+	return r.faults
 }
 
 // refuse keeps a key's first fault, from which any later one follows.
 func (r *propertyReader) refuse(key, format string, args ...any) {
-	if !slices.ContainsFunc(r.faults, func(f propertyFault) bool { return f.key == key }) {
-		r.faults = append(r.faults, propertyFault{line: r.entries[key].Line, key: key, message: fmt.Sprintf(format, args...)})
+	written := cmp.Or(r.entries[key].Key, key)
+	if !slices.ContainsFunc(r.faults, func(f propertyFault) bool { return f.key == written }) {
+		r.faults = append(r.faults, propertyFault{line: r.entries[key].Line, key: written, message: fmt.Sprintf(format, args...)})
 	}
 }
 
@@ -169,6 +189,7 @@ var (
 	harmlessKey = regexp.MustCompile(`^(` +
 		`ssl\.(protocol|enabled\.protocols|cipher\.suites|curves\.list|sigalgs\.list|providers?|client\.auth|` +
 		`(key|trust)manager\.algorithm|secure\.random\.implementation)|` +
+		`bearer\.auth\.(cache\..*|.*\.claim\.name)|` +
 		`sasl\.(kerberos\..*|login\.(refresh|retry|connect|read)\..*|enabled\.mechanisms|mechanism\..*|` +
 		`oauthbearer\.(jwks\..*|expected\..*|.*\.claim\.name|clock\.skew\.seconds|header\.urlencode)))$`)
 )

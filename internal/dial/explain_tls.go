@@ -24,7 +24,7 @@ func (c *brokerConn) explainTLS(err error) *mistake {
 	switch {
 	case !isAlert(err), strings.HasSuffix(err.Error(), "internal error"), strings.HasSuffix(err.Error(), "user canceled"):
 		return nil
-	case c.askedForCertificate && (strings.Contains(err.Error(), "certificate") || strings.HasSuffix(err.Error(), "handshake failure")):
+	case c.askedForCertificate && refusesCertificate(err):
 		return clientUntrusted(c.address, c.identity)
 	case c.listener == nil:
 		return &mistake{
@@ -33,6 +33,11 @@ func (c *brokerConn) explainTLS(err error) *mistake {
 		}
 	}
 	return nil
+}
+
+// refusesCertificate recognises the alerts that follow a missing or bad client certificate.
+func refusesCertificate(err error) bool {
+	return isAlert(err) && (strings.Contains(err.Error(), "certificate") || strings.HasSuffix(err.Error(), "handshake failure"))
 }
 
 // isAlert reports whether the other side sent a TLS alert. crypto/tls does not export their type.

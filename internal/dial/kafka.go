@@ -2,6 +2,7 @@
 package dial
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -49,7 +50,7 @@ func NewKafka(cfg config.Kafka, log *zap.Logger) (*Kafka, error) {
 	}
 	options := []kgo.Opt{
 		kgo.SeedBrokers(first.Brokers...),
-		kgo.ClientID("topicferry"),
+		kgo.ClientID(cmp.Or(first.ClientID, "topicferry")),
 		kgo.DisableClientMetrics(),
 		kgo.Dialer(brokers.dial),
 		// franz-go takes an early hang-up for a mistake, though a restarting broker does the same. Our dialer finds out.

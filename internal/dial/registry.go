@@ -3,9 +3,13 @@ package dial
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
 	"net/http"
+	"os"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -18,19 +22,32 @@ const maxRegistryAnswer = 16 << 20
 
 // Registry returns a client for a schema registry. It reads the credentials and does not connect.
 func Registry(cfg config.SchemaRegistry, log *zap.Logger) (*http.Client, error) {
-	read := &watched[registryAccess]{log: log, load: func(read readFile) (registryAccess, error) { return loadRegistryAccess(cfg, read) }}
-	if err := read.reload(); err != nil {
+	first, firstTLS, err := cfg.WithProperties(os.ReadFile)
+	if err != nil {
 		return nil, err
 	}
-	transport := &registryTransport{access: read}
-	if cfg.Auth == config.RegistryGoogle {
+	access := &watched[registryAccess]{log: log, load: func(read readFile) (registryAccess, error) {
+		now, settings, err := cfg.WithProperties(read)
+		if err != nil {
+			return registryAccess{}, err
+		}
+		// A properties file that is cut short at a line's end still parses, and must not weaken the connection.
+		if now.Auth != first.Auth || shapeOf(config.Security{TLS: settings}) != shapeOf(config.Security{TLS: firstTLS}) {
+			return registryAccess{}, errors.New(cfg.PropertiesFile + " now asks for another kind of connection, which takes a restart")
+		}
+		return loadRegistryAccess(now, settings, read)
+	}}
+	if err := access.reload(); err != nil {
+		return nil, err
+	}
+	transport := &registryTransport{access: access}
+	if first.Auth == config.RegistryGoogle {
 		if Emulated() && cfg.Google.CredentialsFile == "" {
 			return nil, &mistake{
 				cause: "The schema registry needs Google credentials, and with " + emulatorVariable + " set none are looked for.",
 				cure:  "Unset the variable, or name the credentials in schema_registry.google.credentials_file.",
 			}
 		}
-		var err error
 		if transport.google, err = token.GoogleHeaders(googleIdentity(cfg.Google)); err != nil {
 			return nil, err
 		}
@@ -41,26 +58,32 @@ func Registry(cfg config.SchemaRegistry, log *zap.Logger) (*http.Client, error) 
 
 // registryAccess is one version of the files that schema_registry names.
 type registryAccess struct {
-	transport     *http.Transport
-	authorization string
+	tls    tlsMaterial
+	header http.Header
+	// tokens is nil without OAuth.
+	tokens *token.Cache[string]
 }
 
-func loadRegistryAccess(cfg config.SchemaRegistry, read readFile) (registryAccess, error) {
-	authorities, caErr := loadAuthorities(read, "the schema registry", cfg.CA, cfg.CAFile, cfg.CAPassword, cfg.CAPasswordFile)
-	secret, secretErr := readSecret(read, cmp.Or(cfg.Password, cfg.Token), cmp.Or(cfg.PasswordFile, cfg.TokenFile))
-	// Look-ups are rare, so no connection is kept.
-	access := registryAccess{transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true,
-		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: authorities},
-	}}
+func loadRegistryAccess(cfg config.SchemaRegistry, settings config.TLS, read readFile) (registryAccess, error) {
+	material, tlsErr := loadTLSFor("the schema registry", settings, read)
+	secret, err := readSecret(read, cmp.Or(cfg.Password, cfg.Token), cmp.Or(cfg.PasswordFile, cfg.TokenFile))
+	access := registryAccess{tls: material, header: http.Header{}}
 	switch cfg.Auth {
 	case config.RegistryBasic:
-		access.authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(cfg.Username+":"+secret))
+		access.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(cfg.Username+":"+secret)))
 	case config.RegistryBearer:
-		access.authorization = "Bearer " + secret
+		access.header.Set("Authorization", "Bearer "+secret)
+	case config.RegistryOAuth:
+		access.tokens, err = oauthTokens("schema_registry.oauth", cfg.OAuth.Grant(), read)
 	default:
 	}
-	return access, cmp.Or(caErr, secretErr)
+	if cfg.LogicalCluster != "" {
+		access.header.Set("target-sr-cluster", cfg.LogicalCluster)
+	}
+	if cfg.IdentityPool != "" {
+		access.header.Set("Confluent-Identity-Pool-Id", cfg.IdentityPool)
+	}
+	return access, cmp.Or(tlsErr, err)
 }
 
 type registryTransport struct {
@@ -71,30 +94,60 @@ type registryTransport struct {
 func (t *registryTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	access := t.access.get()
 	request = request.Clone(request.Context())
-	if access.authorization != "" {
-		request.Header.Set("Authorization", access.authorization)
-	}
-	if err := t.addGoogleHeaders(request.Context(), request.Header); err != nil {
+	if err := t.logIn(request.Context(), access, request.Header); err != nil {
 		return nil, err
 	}
-	response, err := access.transport.RoundTrip(request)
+	// Look-ups are rare, so no connection is kept. An empty host name leaves it to net/http, which knows a proxy's too.
+	var asked atomic.Bool
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true,
+		TLSClientConfig: access.tls.configFor("", func() { asked.Store(true) }),
+	}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
+		if asked.Load() && refusesCertificate(err) {
+			return nil, access.certificateRefused()
+		}
 		return nil, err
 	}
-	if t.google != nil && response.StatusCode == http.StatusUnauthorized {
-		t.google.Doubt()
+	if response.StatusCode == http.StatusUnauthorized {
+		if t.google != nil {
+			t.google.Doubt()
+		} else if access.tokens != nil {
+			access.tokens.Doubt()
+		}
 	}
 	response.Body = http.MaxBytesReader(nil, response.Body, maxRegistryAnswer)
 	return response, nil
 }
 
-func (t *registryTransport) addGoogleHeaders(ctx context.Context, header http.Header) error {
-	if t.google == nil {
-		return nil
+func (t *registryTransport) logIn(ctx context.Context, access registryAccess, header http.Header) error {
+	maps.Copy(header, access.header)
+	switch {
+	case access.tokens != nil:
+		bearer, err := access.tokens.Get(ctx)
+		header.Set("Authorization", "Bearer "+bearer)
+		return err
+	case t.google != nil:
+		headers, err := t.google.Get(ctx)
+		for name, value := range headers {
+			header.Set(name, value)
+		}
+		return err
 	}
-	headers, err := t.google.Get(ctx)
-	for name, value := range headers {
-		header.Set(name, value)
+	return nil
+}
+
+func (a registryAccess) certificateRefused() *mistake {
+	if a.tls.identity == nil {
+		return &mistake{
+			cause: "The schema registry requires a client certificate, and none is configured.",
+			cure:  "Set schema_registry.cert_file and key_file, or a key store (in a properties file, schema.registry.ssl.keystore.location).",
+		}
 	}
-	return err
+	leaf := a.tls.identity.Leaf
+	return &mistake{
+		cause: fmt.Sprintf("The schema registry refused the client certificate (%s, %s).", leaf.Subject, cmp.Or(outOfDate(leaf), "issued by "+leaf.Issuer.String())),
+		cure:  "Use a current certificate for client authentication from a CA in the registry's trust store, with its whole chain.",
+	}
 }

@@ -80,18 +80,27 @@ func oauthLogin(settings config.OAuth, read readFile) (login, error) {
 		bearer, err := readSecret(read, "", settings.TokenFile)
 		return login{Mechanism: oauth.Auth{Token: bearer, Extensions: extensions}.AsMechanism()}, err
 	}
+	tokens, err := oauthTokens("kafka.sasl.oauth", settings, read)
+	if err != nil {
+		return login{}, err
+	}
+	return bearerLogin(tokens, extensions), nil
+}
+
+// oauthTokens takes the section of the config that settings come from.
+func oauthTokens(section string, settings config.OAuth, read readFile) (*token.Cache[string], error) {
 	secret, err := readSecret(read, settings.ClientSecret, settings.ClientSecretFile)
 	if err != nil {
-		return login{}, err
+		return nil, err
 	}
-	authorities, err := loadAuthorities(read, "Kafka", "", settings.CAFile, settings.CAPassword, settings.CAPasswordFile)
+	authorities, err := loadAuthorities(read, "the OAuth token endpoint", "", settings.CAFile, settings.CAPassword, settings.CAPasswordFile)
 	if err != nil {
-		return login{}, err
+		return nil, err
 	}
-	return bearerLogin(token.OAuth(token.OAuthClient{
+	return token.OAuth(token.OAuthClient{
 		TokenURL: settings.TokenURL, ID: settings.ClientID, Secret: secret,
-		Scope: settings.Scope, Audience: settings.Audience, Authorities: authorities,
-	}), extensions), nil
+		Scope: settings.Scope, Audience: settings.Audience, Authorities: authorities, Section: section,
+	}), nil
 }
 
 func googleLogin(settings config.GoogleLogin) (login, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/topicferry/topicferry/internal/certstore"
 )
 
-// tlsMaterial is what kafka.tls names, parsed.
+// tlsMaterial is what a config.TLS names, parsed.
 type tlsMaterial struct {
 	// authorities is nil for the system's, and identity nil without a client certificate.
 	authorities *x509.CertPool
@@ -21,9 +21,12 @@ type tlsMaterial struct {
 }
 
 func loadTLS(security config.Security, read readFile) (tlsMaterial, error) {
-	settings := security.TLS
-	authorities, caErr := loadAuthorities(read, "Kafka", settings.CA, settings.CAFile, settings.CAPassword, settings.CAPasswordFile)
-	identity, identityErr := loadIdentity(read, settings)
+	return loadTLSFor("Kafka", security.TLS, read)
+}
+
+func loadTLSFor(server string, settings config.TLS, read readFile) (tlsMaterial, error) {
+	authorities, caErr := loadAuthorities(read, server, settings.CA, settings.CAFile, settings.CAPassword, settings.CAPasswordFile)
+	identity, identityErr := loadIdentity(read, server, settings)
 	return tlsMaterial{
 		authorities: authorities, identity: identity, serverName: settings.ServerName, anyName: settings.SkipHostnameCheck,
 	}, errors.Join(caErr, identityErr)
@@ -45,7 +48,7 @@ func loadAuthorities(read readFile, server, inline, path string, password config
 	return pool, nil
 }
 
-func loadIdentity(read readFile, settings config.TLS) (*tls.Certificate, error) {
+func loadIdentity(read readFile, server string, settings config.TLS) (*tls.Certificate, error) {
 	if settings.KeystoreFile == "" && settings.Cert == "" && settings.CertFile == "" {
 		return nil, nil
 	}
@@ -54,7 +57,7 @@ func loadIdentity(read readFile, settings config.TLS) (*tls.Certificate, error) 
 	keyPassword, keyPasswordErr := readSecret(read, settings.KeyPassword, settings.KeyPasswordFile)
 	storePassword, storePasswordErr := readSecret(read, settings.KeystorePassword, settings.KeystorePasswordFile)
 	if err := cmp.Or(chainErr, keyErr, keyPasswordErr, storePasswordErr); err != nil {
-		return nil, fmt.Errorf("cannot read the client certificate for Kafka: %w; correct the path in the config or the properties file", err)
+		return nil, fmt.Errorf("cannot read the client certificate for %s: %w; correct the path in the config or the properties file", server, err)
 	}
 	if settings.KeystoreFile != "" {
 		identity, err := certstore.Identity(chain, storePassword, keyPassword)

@@ -65,7 +65,7 @@ func TestOAuthWithAPrivateCAAndAnExpiryOnlyInTheToken(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 
-	client := OAuthClient{TokenURL: server.URL, ID: "ferry", Secret: "hunter2"}
+	client := OAuthClient{TokenURL: server.URL, ID: "ferry", Secret: "hunter2", Section: "kafka.sasl.oauth"}
 	_, err := OAuth(client).Get(t.Context())
 	requireRefusal(t, err, "kafka.sasl.oauth.ca_file")
 

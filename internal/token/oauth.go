@@ -23,6 +23,8 @@ type OAuthClient struct {
 	Scope, Audience      string
 	// Authorities vouch for the token endpoint. Nil means the system's.
 	Authorities *x509.CertPool
+	// Section is where the config has these settings, for a cure to name.
+	Section string
 }
 
 // OAuth returns a cache of the client's access tokens.
@@ -70,7 +72,7 @@ func (c OAuthClient) explain(err error) error {
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &Refusal{
 			Cause: fmt.Sprintf("The certificate of the OAuth token endpoint %s is not trusted (%v).", c.TokenURL, untrusted.Err),
-			Cure:  "Check the URL's host name, and set kafka.sasl.oauth.ca_file to the CA that signed the certificate.",
+			Cure:  fmt.Sprintf("Check the URL's host name, and set %s.ca_file to the CA that signed the certificate.", c.Section),
 		}
 	}
 	if _, unreachable := errors.AsType[*url.Error](err); !unreachable && !strings.Contains(err.Error(), "cannot fetch token") {
