@@ -63,7 +63,7 @@ func TestVerifyAgreesWithEverySourceAndWithAReplay(t *testing.T) {
 		t.Fatalf("replay: %+v", result)
 	}
 	bridge.Eventually(settled)
-	got := runVerify(t, r, config, 0)
+	got := runVerify(t, r, config, 0, "--allow-foreign")
 	if got.Records != 12 || got.Matched != 12 || got.Resent < 4 {
 		t.Errorf("got %+v, want 12 records, and one resent on each route of orders", got)
 	}

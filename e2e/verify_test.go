@@ -25,6 +25,9 @@ type verified struct {
 	Records, Matched, Missing, Altered, Duplicates, Stale, Resent int
 	OutOfOrder                                                    int `json:"out_of_order"`
 	DeadLettered                                                  int `json:"dead_lettered"`
+	SplitKeys                                                     int `json:"split_keys"`
+	Foreign                                                       int
+	ForeignOK                                                     int `json:"foreign_ok"`
 }
 
 // verifiedRoute sets up "orders" on both sides, with retention, and returns the Kafka topic and the config.

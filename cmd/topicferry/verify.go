@@ -26,6 +26,7 @@ const verifyMemory = 320 << 20
 type verifyFlags struct {
 	by, since, until, report string
 	timeout, settle          time.Duration
+	allowForeign             bool
 }
 
 func newVerifyCommand(app *app) *cobra.Command {
@@ -37,7 +38,8 @@ headers, timestamp and order. It publishes nothing and takes no message from any
 reads the Pub/Sub topic's retention through a scratch subscription, which it deletes again.
 
 It exits 0 if the sides agree, duplicates, resent records and dropped tombstones aside;
-1 if they differ; and 3 if it cannot tell.`,
+1 if they differ, as when a producer has left a one-way route before its groups; and 3 if it
+cannot tell, as when a key arrives under two ordering keys.`,
 		Example: `  topicferry verify
   topicferry verify --route payments --since 24h --report payments.json
   topicferry verify --route orders --by content --since 1h`,
@@ -52,6 +54,7 @@ It exits 0 if the sides agree, duplicates, resent records and dropped tombstones
 	flags.StringVar(&given.report, "report", "", "also write the result to `FILE` as JSON")
 	flags.DurationVar(&given.timeout, "timeout", verify.DefaultTimeout, "once both sides are read, wait this long for records that have not shown up")
 	flags.DurationVar(&given.settle, "settle", verify.DefaultSettle, "expect no further copy after this much silence")
+	flags.BoolVar(&given.allowForeign, "allow-foreign", false, "accept messages that applications publish straight to a to-pubsub route's topic")
 	mustRegister(cmd.RegisterFlagCompletionFunc("by",
 		cobra.FixedCompletions([]string{string(verify.ByID), string(verify.ByContent)}, cobra.ShellCompDirectiveNoFileComp)))
 
@@ -83,7 +86,7 @@ It exits 0 if the sides agree, duplicates, resent records and dropped tombstones
 }
 
 func (f *verifyFlags) options(cmd *cobra.Command, now time.Time) (options verify.Options, err error) {
-	options = verify.Options{By: verify.By(f.by), Timeout: f.timeout, Settle: f.settle, Progress: new(verify.Progress)}
+	options = verify.Options{By: verify.By(f.by), Timeout: f.timeout, Settle: f.settle, AllowForeign: f.allowForeign, Progress: new(verify.Progress)}
 	if dial.Emulated() {
 		options.SeekDelay = 5 * time.Second
 	}

@@ -30,7 +30,7 @@ func (j *judgement) whyNotPublished(f *fate, covered bool) finding {
 	leg, reach := j.legs[f.leg], j.accounts[f.leg].reach[f.partition]
 	commit, sent := leg.commits[f.partition], leg.sentAfter(f)
 	switch {
-	case f.offset >= commit.Offset:
+	case f.offset >= commit.Offset, commit.Note.CutBackTo != nil && f.offset >= *commit.Note.CutBackTo:
 		return pending
 	case covered:
 		return missing

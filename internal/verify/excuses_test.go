@@ -113,11 +113,3 @@ func TestAnEmulatorsEmptyTopicTakesNoMinute(t *testing.T) {
 	r := newRig(t, bothWays)
 	r.expect(Options{SeekDelay: time.Millisecond, Timeout: patient}, Same, Counts{})
 }
-
-func TestAKeyUnderTwoOrderingKeysIsADoubt(t *testing.T) {
-	r := newRig(t, toPubSub)
-	copies := r.encode(false, r.produce(records("a a")...)...)
-	copies[0].OrderingKey = "other"
-	r.publish(copies[1], copies[0])
-	wantText(t, doubtsOf(r.expect(Options{Timeout: patient}, Unknown, Counts{Records: 2, Matched: 2})), "another ordering key")
-}

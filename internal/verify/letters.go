@@ -123,13 +123,19 @@ func (p *pairing) seePiece(box *letterbox, piece deadletter.Piece) {
 			continue
 		case leg.direction == config.ToKafka && letter.Destination == l.topic && from.Subscription == leg.link.Subscription:
 			s.id = identify([]byte(mark.id))
-		case leg.direction == config.ToPubSub && letter.Destination == p.topic && from.Topic == l.topic && from.TopicID == leg.topicID:
-			s.id = sourceIdentity(mark, l, from.Partition, from.Offset)
+		case leg.direction == config.ToPubSub && letter.Destination == p.topic && from.Topic == l.topic && leg.isCurrent(from):
+			s.id = leg.sourceIdentity(mark, from.Partition, from.Offset)
 		default:
 			continue
 		}
 		p.sightings.add(s)
 	}
+}
+
+// isCurrent reports whether a letter is of the record that has its offset today.
+func (leg *leg) isCurrent(from deadletter.Source) bool {
+	g := leg.generationAt(from.Partition, from.Offset)
+	return g.prefix != unnamed && g.id == from.TopicID
 }
 
 func (box *letterbox) close(ctx context.Context) (err error) {

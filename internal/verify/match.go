@@ -29,8 +29,10 @@ type account struct {
 	opaque int64
 	// unordered counts copies with a key and no ordering key.
 	unordered int64
-	// scattered counts copies on another line than their key's last.
+	// scattered counts copies in another Kafka partition than their key's last.
 	scattered int64
+	// lost counts the records that Pub/Sub has, and whose offsets Kafka has taken back.
+	lost int64
 	// firstCopied is the earliest publish time, and lastMissing the latest, of a source with that fate.
 	firstCopied, lastMissing int64
 	// reach is by source partition, towards Pub/Sub.
@@ -58,8 +60,11 @@ type bundle struct {
 	keyless              int64
 	// first and last are the arrivals of the copies that were not resent.
 	first, last arrival
-	letter      bool
-	content     contentTally
+	// onTwoLines says that some came under another ordering key, or in another partition.
+	onTwoLines bool
+	letter     bool
+	foreign    bool
+	content    contentTally
 }
 
 func (p *pairing) judge(ctx context.Context, e evidence) ([]account, error) {
@@ -142,6 +147,8 @@ func (j *judgement) fold(b *bundle, s *sighting) {
 		b.damagedCopies++
 	case asLetter:
 		b.letter = true
+	case asForeign:
+		b.source, b.foreign = *s, true
 	}
 }
 
@@ -161,6 +168,7 @@ func (b *bundle) foldCopy(s *sighting) {
 		return
 	}
 	at := arrivalOf(s)
+	b.onTwoLines = b.onTwoLines || b.first.known && at.line != b.first.line
 	if !b.first.known || at.line == b.first.line && at.position < b.first.position {
 		b.first = at
 	}
@@ -191,6 +199,8 @@ func (j *judgement) conclude(b *bundle, leg uint16) {
 	switch {
 	case j.By == ByContent:
 		j.concludeContent(b, a)
+	case b.foreign:
+		j.concludeForeign(&b.source, a, j.legs[leg])
 	case b.sources > 0:
 		j.concludeSource(b, a, j.legs[leg])
 	case b.copies > 0:
@@ -239,7 +249,8 @@ func (j *judgement) concludeOrphan(b *bundle, a *account, leg *leg) {
 		return
 	}
 	l := j.logs[leg.log]
-	if c.flags&knowsSource == 0 || int(c.partition) >= len(leg.ends) {
+	if c.flags&knowsSource == 0 {
+		a.lost += count(c.flags&isLost != 0)
 		return
 	}
 	read := c.offset >= l.partitions[c.partition].from && c.offset < leg.ends[c.partition]

@@ -45,6 +45,8 @@ type fate struct {
 	ordered bool
 	// Under ordering: partition, a second fate under wholePartition judges the order, and the key's own only staleness.
 	orderJudgedElsewhere bool
+	// split says that the record itself was published under two ordering keys.
+	split bool
 }
 
 // wholePartition stands where a key's hash would.
@@ -75,6 +77,7 @@ func (j *judgement) fateOf(b *bundle, source *sighting, leg *leg) fate {
 		f.ordered = source.ordering != 0 && source.delivery >= j.firstReplayed
 	} else {
 		f.lane, f.sequence = uint32(source.log)<<20|uint32(source.partition), source.offset
+		f.split = b.onTwoLines && b.sources <= 1 && j.By == ByID
 		f.ordered = !f.copied && f.key != 0 || b.first.line != 0 && b.first.position >= j.firstReplayed
 	}
 	f.ordered = f.ordered && leg.ordered && source.flags&isResent == 0
@@ -92,8 +95,15 @@ type keyWalk struct {
 	undecided        bool
 }
 
-// keyHistory is what a compacted destination shows of one key, in record timestamps.
-type keyHistory struct{ held, deleted int64 }
+// keyHistory is what is known of one key across its lanes.
+type keyHistory struct {
+	// held and deleted are what a compacted destination shows, in record timestamps.
+	held, deleted int64
+	// foreign has the first two ordering keys that applications used. Any line differs from one of two.
+	foreign  [2]uint32
+	foreigns int
+	isSplit  bool
+}
 
 func (j *judgement) walkKeys(ctx context.Context) error {
 	var walk keyWalk
@@ -117,9 +127,15 @@ func (j *judgement) walkKeys(ctx context.Context) error {
 			if j.mayBeCleaned(f) {
 				history.deleted = max(history.deleted, f.millis)
 			}
+		case f.role == asForeign:
+			if history.foreigns == 0 || history.foreigns == 1 && history.foreign[0] != f.ordering {
+				history.foreign[history.foreigns] = f.ordering
+				history.foreigns++
+			}
 		case !f.copied:
 			j.stepOver(f, &walk, history)
 		case f.ordered && f.first.known:
+			j.checkLine(f, &walk, &history)
 			j.step(f, &walk)
 		}
 		return ctx.Err() == nil
@@ -128,16 +144,31 @@ func (j *judgement) walkKeys(ctx context.Context) error {
 	return err
 }
 
+// checkLine finds a key whose records arrived on two lines, between which there is no order.
+func (j *judgement) checkLine(f *fate, walk *keyWalk, history *keyHistory) {
+	if !f.wanted || f.key == wholePartition || history.isSplit {
+		return
+	}
+	a, leg := &j.accounts[f.leg], j.legs[f.leg]
+	strays := f.key != 0 && (f.split || walk.newest.copied && f.first.line != walk.newest.first.line)
+	if leg.direction == config.ToKafka {
+		// The source partitioner rightly keeps a key in each partition that it came from.
+		a.scattered += count(strays && leg.link.Route.Kafka.Partitioner != mapping.SourcePartition)
+		return
+	}
+	for _, moved := range history.foreign[:history.foreigns] {
+		strays = strays || moved != f.first.line
+	}
+	a.add(splitKeys, count(strays), f.place)
+	history.isSplit = strays
+}
+
 func (j *judgement) step(f *fate, walk *keyWalk) {
 	a := &j.accounts[f.leg]
 	walk.decide(a, true)
 	if !walk.newest.copied {
 		walk.newest, walk.earliest = *f, f.first
 		return
-	}
-	// The source partitioner rightly keeps a key in each partition that it came from.
-	if f.wanted && f.first.line != walk.newest.first.line && j.legs[f.leg].link.Route.Kafka.Partitioner != mapping.SourcePartition {
-		a.scattered += count(f.key != 0 && f.key != wholePartition)
 	}
 	// Where the destination's retention ends, what looks like a first arrival may be a repeat.
 	if f.wanted && !f.orderJudgedElsewhere && f.first.after(walk.earliest) && !j.atRetentionsEdge(f) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -36,6 +37,9 @@ type pairing struct {
 	// links and unframers serve a comparison by content, whose one leg stands for all the logs.
 	links     []config.Link
 	unframers []*unframer
+	// merged holds every Kafka topic that the config copies to this one, chosen or not.
+	merged    map[string]bool
+	departure func() departure
 
 	feed *feed
 	// from and end are publish times. wholeTopic is whether from leaves nothing out.
@@ -57,12 +61,14 @@ type leg struct {
 	twoWay, ordered bool
 	box             *letterbox
 	unframer        *unframer
-	// topicID and ends are the log's at the start. Unlike the log's own, they never change.
-	topicID [16]byte
-	ends    []int64
+	// starts and ends are the log's at the start. Unlike the log's own, they never change.
+	starts, ends []int64
 
-	// commits are by partition, towards Pub/Sub.
-	commits []group.Committed
+	// commits and generations are by partition, towards Pub/Sub. The generations never change either:
+	// renamed says that the bridge's have.
+	commits     []group.Committed
+	generations [][]generation
+	renamed     bool
 
 	// The rest describe the bridge's subscription, towards Kafka.
 	passes          filter.Filter
@@ -82,6 +88,7 @@ type leg struct {
 // compare never fails: what goes wrong is a doubt.
 func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleaning error) {
 	p.hop, p.sightings.compare = hop(p.topic), compareSightings
+	p.departure = sync.OnceValue(func() departure { return p.readDeparture(ctx) })
 	defer func() {
 		if p.feed != nil {
 			cleaning = p.feed.close(ctx)
@@ -111,9 +118,8 @@ func (p *pairing) open(ctx context.Context) (err error) {
 		p.logs, p.unframers = append(p.logs, l), append(p.unframers, p.unframerOf(ctx, p.links[number]))
 	}
 	for _, leg := range p.legs {
-		leg.topicID = p.logs[leg.log].id
 		for _, partition := range p.logs[leg.log].partitions {
-			leg.ends = append(leg.ends, partition.end)
+			leg.starts, leg.ends = append(leg.starts, partition.start), append(leg.ends, partition.end)
 		}
 		leg.shaper, leg.unframer = shaperOf(leg.link), p.unframerOf(ctx, leg.link)
 		if p.By != ByContent {
@@ -189,13 +195,20 @@ func (p *pairing) readCommits(ctx context.Context, leg *leg) {
 			return
 		}
 	}
-	leg.commits = make([]group.Committed, len(leg.ends))
-	for number := range leg.commits {
+	first := leg.commits == nil
+	for number := range leg.ends {
 		commit := group.Find(offsets, l.topic, int32(number))
 		if !commit.In(state.TopicID(l.id)) {
 			commit = group.Committed{Offset: -1}
 		}
-		leg.commits[number] = commit
+		switch generations := l.generationsOf(commit); {
+		case first:
+			leg.commits, leg.generations = append(leg.commits, commit), append(leg.generations, generations)
+		case newest(generations).prefix != newest(leg.generations[number]).prefix:
+			leg.renamed = true // so this commit is about other records than were read
+		default:
+			leg.commits[number] = commit
+		}
 	}
 }
 
@@ -334,7 +347,7 @@ func (a *account) hasAbsent() bool {
 
 // isSettled reports whether waiting could change nothing.
 func (p *pairing) isSettled(accounts []account, e evidence) bool {
-	if !e.quiet || !e.drained && p.readsPubSubAsSource() {
+	if !e.drained {
 		return false
 	}
 	for i, leg := range p.legs {
@@ -348,7 +361,7 @@ func (p *pairing) isSettled(accounts []account, e evidence) bool {
 		lettersDue := leg.box != nil && !leg.box.complete && leg.box.err == nil
 		// Kafka has an end, so what it lacks after the ack will not come. Pub/Sub may still deliver.
 		mayCome := leg.direction != config.ToKafka || p.isBlocked()
-		if a.Pending+a.orphans > 0 || !e.drained || a.Missing+a.Unsure > a.opaque && (mayCome || lettersDue) {
+		if a.Pending+a.orphans > 0 || a.Missing+a.Unsure > a.opaque && (mayCome || lettersDue) {
 			return false
 		}
 		if lettersDue && leg.box.log == nil && leg.box.feed == nil {

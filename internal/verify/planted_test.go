@@ -113,7 +113,7 @@ func TestBothWaysWithEchoesAndCopiedMarkers(t *testing.T) {
 
 	// Where only the bridge should write, the same is a damaged copy.
 	r.configure(toPubSub)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 2, Matched: 1, Altered: 1})
+	r.expect(Options{Timeout: patient}, Different, Counts{Records: 2, Matched: 1, Altered: 1, Foreign: 3})
 }
 
 func TestMergedTopicsAreToldApart(t *testing.T) {

@@ -42,7 +42,7 @@ type Report struct {
 	Comparisons []Comparison `json:"comparisons"`
 }
 
-// Counts are numbers of records, except Stale, which counts keys. docs/verify.md defines them.
+// Counts are numbers of records, except Stale and SplitKeys, which count keys. docs/verify.md defines them.
 type Counts struct {
 	Records      int64 `json:"records"`
 	Matched      int64 `json:"matched"`
@@ -60,6 +60,9 @@ type Counts struct {
 	Compacted    int64 `json:"compacted"`
 	BeforeStart  int64 `json:"before_start"`
 	Dropped      int64 `json:"dropped"`
+	SplitKeys    int64 `json:"split_keys"`
+	Foreign      int64 `json:"foreign"`
+	ForeignOK    int64 `json:"foreign_ok"`
 }
 
 // Comparison is one direction between a Kafka topic and a Pub/Sub topic.
@@ -135,18 +138,21 @@ const (
 	compacted
 	beforeStart
 	dropped
+	splitKeys
+	foreign
+	foreignOK
 	findings
 )
 
 var findingNames = [findings]string{
 	"missing", "altered", "duplicates", "out_of_order", "stale", "resent", "dead_lettered", "unexpected",
-	"pending", "unsure", "expired", "compacted", "before_start", "dropped",
+	"pending", "unsure", "expired", "compacted", "before_start", "dropped", "split_keys", "foreign", "foreign_ok",
 }
 
 func (c *Counts) of(f finding) *int64 {
 	return [findings]*int64{
 		&c.Missing, &c.Altered, &c.Duplicates, &c.OutOfOrder, &c.Stale, &c.Resent, &c.DeadLettered, &c.Unexpected,
-		&c.Pending, &c.Unsure, &c.Expired, &c.Compacted, &c.BeforeStart, &c.Dropped,
+		&c.Pending, &c.Unsure, &c.Expired, &c.Compacted, &c.BeforeStart, &c.Dropped, &c.SplitKeys, &c.Foreign, &c.ForeignOK,
 	}[f]
 }
 
@@ -161,7 +167,7 @@ func (c *Counts) Findings(visit func(name string, count int64)) {
 
 func (c *Counts) result(doubts []string) Result {
 	switch {
-	case c.Missing+c.Altered+c.OutOfOrder+c.Stale+c.DeadLettered+c.Unexpected > 0:
+	case c.Missing+c.Altered+c.OutOfOrder+c.Stale+c.DeadLettered+c.Unexpected+c.Foreign > 0:
 		return Different
 	case len(doubts) > 0 || c.Pending+c.Unsure > 0:
 		return Unknown

@@ -47,12 +47,13 @@ var (
 // A rig plays the bridge by hand, so that a test can make any mistake. Kafka topics have one partition.
 type rig struct {
 	*sandbox.Sandbox
-	t          *testing.T
-	cfg        *config.Config
-	kafka      *kgo.Client
-	admin      *kadm.Client
-	subscriber pubsubpb.SubscriberClient
-	clusterID  string
+	t           *testing.T
+	cfg         *config.Config
+	kafka       *kgo.Client
+	admin       *kadm.Client
+	subscriber  pubsubpb.SubscriberClient
+	clusterID   string
+	generations map[int32]mapping.Generations
 }
 
 func must(t testing.TB, err error) {
@@ -150,7 +151,7 @@ func (r *rig) encode(resend bool, records ...*kgo.Record) (messages []*message) 
 		settings := r.cfg.Routes[0].PubSub
 		encoded, _, err := mapping.NewEncoder(mapping.EncoderConfig{
 			ClusterID: r.clusterID, KafkaTopic: record.Topic, TopicID: r.topicID(record.Topic), PubSubTopic: ordersTopic, Resend: resend,
-			OmitMetadata: settings.OmitMetadata, OmitHeaders: settings.OmitHeaders,
+			OmitMetadata: settings.OmitMetadata, OmitHeaders: settings.OmitHeaders, Generations: r.generations,
 		}).Append(nil, record)
 		must(r.t, err)
 		m := new(message)

@@ -94,7 +94,7 @@ func (s *session) pairingsOf(legs []*leg, links []config.Link) (pairings []*pair
 	for _, leg := range legs {
 		p := byTopic[leg.link.PubSubTopic]
 		if p == nil || leg.doubt != nil {
-			p = &pairing{session: s, topic: leg.link.PubSubTopic}
+			p = &pairing{session: s, topic: leg.link.PubSubTopic, merged: map[string]bool{}}
 			pairings = append(pairings, p)
 		}
 		if leg.doubt == nil {
@@ -108,8 +108,12 @@ func (s *session) pairingsOf(legs []*leg, links []config.Link) (pairings []*pair
 		}
 	}
 	for _, link := range links {
+		p := byTopic[link.PubSubTopic]
+		if p == nil || !link.Route.Publishes() {
+			continue
+		}
 		// Nothing says which Kafka topic an application's message belongs to, so all are needed.
-		if p := byTopic[link.PubSubTopic]; s.By == ByContent && p != nil && link.Route.Publishes() {
+		if p.merged[link.KafkaTopic] = true; s.By == ByContent {
 			p.join(link)
 		}
 	}

@@ -24,6 +24,8 @@ const (
 	// asDamaged claims to be a copy, but its marker does not count.
 	asDamaged
 	asLetter
+	// asForeign is a message that an application published to the topic of a leg towards Pub/Sub.
+	asForeign
 	// asHolder and asDeletion say what became of a key in a compacted destination.
 	asHolder
 	asDeletion
@@ -32,7 +34,7 @@ const (
 type flags uint8
 
 const (
-	// inScope is for a source that must have a copy, or a copy that must have a source.
+	// inScope is for a source that must have a copy, a copy that must have a source, or a foreign message that its leg counts.
 	inScope flags = 1 << iota
 	isResent
 	// knowsSource is for a copy whose ferry_id gives its place in Kafka.
@@ -40,6 +42,8 @@ const (
 	// isOpaque is for a source that no schema reads, and isDroppable for a tombstone that its route leaves out.
 	isOpaque
 	isDroppable
+	// isLost is for a copy of a record whose offset Kafka has taken back.
+	isLost
 )
 
 // A sighting is one record or delivery, reduced to a fixed size. Both sides' go into one spill.
@@ -115,7 +119,7 @@ func (p *pairing) seeRecord(log int, r *kgo.Record, d *digester) {
 			if early && !mark.visited(p.hop) {
 				sent := leg.unframer.record(c)
 				sent.millis = millis // where the broker sets it, that is the one that travels on
-				s.id, s.digest = sourceIdentity(mark, l, r.Partition, r.Offset), d.digest(p.compared(sent, leg, mark.id))
+				s.id, s.digest = leg.sourceIdentity(mark, r.Partition, r.Offset), d.digest(p.compared(sent, leg, mark.id))
 				s.flags |= flagIf(p.inWindow(millis), inScope) | flagIf(sent.opaque, isOpaque) | flagIf(p.drops(leg.link, r), isDroppable)
 				p.sightings.add(s)
 			}
@@ -146,14 +150,6 @@ func (p *pairing) drops(link config.Link, r *kgo.Record) bool {
 
 func dropsTombstones(link config.Link) bool {
 	return link.Route.Publishes() && link.Route.Schema.Tombstones == config.TombstonesDrop
-}
-
-func sourceIdentity(mark marker, l *kafkaLog, partition int32, offset int64) identity {
-	if mark.intact {
-		return identify([]byte(mark.id))
-	}
-	var buffer [64]byte
-	return identify(birthID(buffer[:0], l.idPrefix, partition, offset))
 }
 
 // keyEvent belongs to no record. Its identity only spreads it over the sort.
@@ -192,6 +188,9 @@ func (p *pairing) seeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *diges
 		p.sightings.add(seen)
 		return false
 	}
+	if wanted && !mark.intact {
+		p.seeForeign(seen, m, mark)
+	}
 	for number, leg := range p.legs {
 		s, l := seen, p.logs[leg.log]
 		s.leg, s.log = uint16(number), int32(leg.log)
@@ -201,14 +200,16 @@ func (p *pairing) seeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *diges
 			p.seeSourceMessage(s, m, c, mark, d)
 		case mark.cameFrom(l.hop):
 			s.id, s.role = identify([]byte(mark.id)), asDamaged
-			partition, offset, bornThere := birthplace(mark.id, l.idPrefix)
+			partition, offset, bornThere := leg.birthplace(mark.id)
 			if mark.intact {
 				s.role, s.digest, s.key, s.millis = asCopy, d.digest(leg.unframer.noted(c)), keyHash(c.key), c.millis
 			}
 			if mark.intact && bornThere {
 				s.partition, s.offset, s.flags = partition, offset, s.flags|knowsSource
+			} else if leg.hasLost(mark) && p.inWindow(c.millis) {
+				s.flags |= isLost
 			}
-			awaited = awaited || bornThere && int(partition) < len(leg.ends) && offset < leg.ends[partition]
+			awaited = awaited || bornThere && offset < leg.ends[partition]
 			p.sightings.add(s)
 		}
 	}

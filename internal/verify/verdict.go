@@ -84,7 +84,7 @@ func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
 			units.Count(a.Unsure-a.opaque, "record"))
 	}
 	withdraw := func(f finding) { a.absorb(&a.tally, f, unsure) }
-	if !e.quiet || !e.drained && (leg.direction != config.ToPubSub || a.hasAbsent()) {
+	if !e.drained {
 		if e.quiet {
 			c.doubtf("Pub/Sub has delivered none of the topic's past, and a seek can take a minute: use a --timeout above %s", p.SeekDelay+p.Settle)
 		} else {
@@ -103,7 +103,7 @@ func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
 		c.doubtf("an open transaction has hidden the end of the Kafka topic all along, from the bridge too: end it, or raise --timeout")
 	}
 	if a.scattered > 0 {
-		c.doubtf("%s arrived under another ordering key, or in another partition, than their key's last, so nothing orders them. Choose a --since after that change",
+		c.doubtf("%s arrived in another partition than their key's last, so nothing orders them. Choose a --since after that change",
 			units.Count(a.scattered, "record"))
 	}
 	if box := leg.box; a.Missing > 0 && box != nil && !box.complete {
@@ -134,6 +134,8 @@ func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
 			c.doubtf("partition %d lost the end of its log from offset %d on, and waits for a skip", number, *commit.Note.CutBackTo)
 		}
 	}
+	leg.weighGenerations(c, a)
+	p.weighForeign(c, a)
 }
 
 func (p *pairing) annotate(c *Comparison, a *account, leg *leg) {

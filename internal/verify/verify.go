@@ -54,6 +54,8 @@ type Options struct {
 	By     By
 	// Since is inclusive and Until is not. They apply to a source's timestamp or publish time.
 	Since, Until time.Time
+	// AllowForeign says that applications are meant to publish to the topic of a one-way route.
+	AllowForeign bool
 	// Timeout is how long to wait for what is absent, once both sides have been read.
 	Timeout time.Duration
 	// Settle is the silence after which no further copy is expected.
@@ -78,7 +80,9 @@ func (p *Progress) Pending() int64 { return p.pending.Load() }
 // A session is what the pairings of one run share.
 type session struct {
 	Options
+	cfg                *config.Config
 	project, clusterID string
+	dialer             *dial.Kafka
 	kafka              *kgo.Client
 	pubsub             *dial.Pool
 	registry           *schema.Registry
@@ -106,11 +110,12 @@ func openSession(ctx context.Context, cfg *config.Config, options Options) (*ses
 	options.By, options.Progress = cmp.Or(options.By, ByID), cmp.Or(options.Progress, new(Progress))
 	options.Timeout, options.Settle = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Settle, DefaultSettle)
 	options.SeekDelay = cmp.Or(options.SeekDelay, scratch.SeekDelay)
-	s := &session{Options: options, project: cfg.PubSub.Project, turns: make(chan struct{}, turnsAtOnce)}
+	s := &session{Options: options, cfg: cfg, project: cfg.PubSub.Project, turns: make(chan struct{}, turnsAtOnce)}
 	kafka, err := dial.NewKafka(cfg.Kafka, options.Log)
 	if err != nil {
 		return nil, err
 	}
+	s.dialer = kafka
 	if s.registry, err = schema.Open(cfg, options.Log); err != nil {
 		return nil, err
 	}

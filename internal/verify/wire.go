@@ -166,11 +166,17 @@ func birthID(buffer []byte, prefix string, partition int32, offset int64) []byte
 	return strconv.AppendInt(append(buffer, '.'), offset, 10)
 }
 
-// birthplace is the inverse of birthID.
-func birthplace(id, prefix string) (partition int32, offset int64, ok bool) {
-	place, ok := strings.CutPrefix(id, prefix)
-	first, second, _ := strings.Cut(place, ".")
+// splitBirthID is the inverse of birthID. Any other ID has no prefix.
+func splitBirthID(id string) (prefix string, partition int32, offset int64) {
+	const length = len("k.") + hopLength + len(".")
+	if len(id) < length || !strings.HasPrefix(id, "k.") {
+		return "", 0, 0
+	}
+	first, second, _ := strings.Cut(id[length:], ".")
 	number, firstErr := strconv.ParseUint(first, 10, 31)
 	offset, secondErr := strconv.ParseInt(second, 10, 64)
-	return int32(number), offset, ok && firstErr == nil && secondErr == nil
+	if firstErr != nil || secondErr != nil {
+		return "", 0, 0
+	}
+	return id[:length], int32(number), offset
 }
