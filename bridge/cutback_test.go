@@ -21,11 +21,12 @@ import (
 type electedLog struct {
 	mu     sync.Mutex
 	epochs []int32 // by offset
+	rig    *rig
 }
 
 func newElectedLog(r *rig, size int) *electedLog {
 	r.pair("orders", 1)
-	l := &electedLog{epochs: make([]int32, size)}
+	l := &electedLog{epochs: make([]int32, size), rig: r}
 	r.Kafka.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		r.Kafka.KeepControl()
 		r.Kafka.SleepControl(func() { time.Sleep(20 * time.Millisecond) }) // stands in for the long poll
@@ -37,15 +38,36 @@ func newElectedLog(r *rig, size int) *electedLog {
 		}
 		return response, nil, true
 	})
+	r.Kafka.ControlKey(int16(kmsg.OffsetForLeaderEpoch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.Kafka.KeepControl()
+		topic := request.(*kmsg.OffsetForLeaderEpochRequest).Topics[0]
+		answer := kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		answer.LeaderEpoch, answer.EndOffset = l.endOfEpoch(topic.Partitions[0].LeaderEpoch)
+		response := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: topic.Topic, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{answer}}}
+		return response, nil, true
+	})
 	return l
 }
 
 // elect makes a leader that has only the first 5 records, and then writes more, up to an offset.
 func (l *electedLog) elect(epoch int32, to int) {
 	const from = 5
+	kafka := l.rig.Kafka
+	must(l.rig.t, kafka.MoveTopicPartition("orders", 0, kafka.LeaderFor("orders", 0))) // which begins the next epoch
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.epochs = append(l.epochs[:from], slices.Repeat([]int32{epoch}, to-from)...)
+}
+
+func (l *electedLog) endOfEpoch(epoch int32) (last int32, end int64) {
+	next, _ := slices.BinarySearch(l.epochs, epoch+1)
+	if next == 0 {
+		return -1, -1
+	}
+	return l.epochs[next-1], int64(next)
 }
 
 func (l *electedLog) answer(asked kmsg.FetchRequestTopicPartition) kmsg.FetchResponseTopicPartition {
@@ -53,8 +75,8 @@ func (l *electedLog) answer(asked kmsg.FetchRequestTopicPartition) kmsg.FetchRes
 	defer l.mu.Unlock()
 	answer := kmsg.NewFetchResponseTopicPartition()
 	answer.HighWatermark, answer.LastStableOffset = int64(len(l.epochs)), int64(len(l.epochs))
-	if end, _ := slices.BinarySearch(l.epochs, asked.LastFetchedEpoch+1); end > 0 && (l.epochs[end-1] < asked.LastFetchedEpoch || int64(end) < asked.FetchOffset) {
-		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = l.epochs[end-1], int64(end)
+	if last, end := l.endOfEpoch(asked.LastFetchedEpoch); end > 0 && (last < asked.LastFetchedEpoch || end < asked.FetchOffset) {
+		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = last, end
 		return answer
 	}
 	for offset := int(asked.FetchOffset); offset < len(l.epochs); offset++ {

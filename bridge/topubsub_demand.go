@@ -8,11 +8,12 @@ func (p *partition) Demand() fetch.Demand {
 	defer p.publisher.mu.Unlock()
 	demand := fetch.Demand{From: p.ledger.position}
 	if p.wantsRecords() {
-		demand.Room, demand.Soon = p.roomWorthFetching(), p.ledger.position.Offset < p.end
+		demand.Room, demand.Group, demand.GroupRoom = p.roomWorthFetching(), p.outlet, p.sharedRoom()
 	}
-	demand.Soon = demand.Soon || p.awaitingSchema
 	if p.probing {
 		demand.Room = min(demand.Room, 1)
+	} else {
+		demand.Slack = min(p.publisher.slack(), maxWindow-p.publisher.window(), p.outlet.paceRoom())
 	}
 	return demand
 }
@@ -21,24 +22,44 @@ func (p *partition) wantsRecords() bool {
 	return !p.closed && p.stall == nil && !p.awaitingSchema && p.destination.open && p.leased && p.ledger.position.Offset < p.drainTo
 }
 
-// room is how many bytes the partition may take. The last quarter of the budget is kept for
-// partitions that hold nothing, of routes that hold little, so slow ones cannot starve the rest.
-func (p *partition) room() int64 {
-	pub, route := p.publisher, p.outlet
-	if ahead := route.rate.backlog(); route.records >= ahead.records || route.held >= int64(ahead.bytes) || p.probing && p.ledger.records > 0 {
+// roomWorthFetching is how many bytes the partition asks for. One that is nearly full does not ask for scraps.
+func (p *partition) roomWorthFetching() int64 {
+	window := p.publisher.window()
+	if window-p.ledger.held < window/4 || p.sharedRoom() <= 0 || p.probing && p.ledger.records > 0 {
 		return 0
 	}
-	room := min(pub.window()-p.ledger.held, pub.common()-pub.held)
-	if spare := pub.budget/16 - route.held; p.ledger.records == 0 {
-		room = max(room, min(spare, pub.budget-pub.held))
-	}
-	return room
+	return min(window-p.ledger.held, p.outlet.paceRoom())
 }
 
-// roomWorthFetching keeps a partition that is nearly full from asking for scraps.
-func (p *partition) roomWorthFetching() int64 {
-	if window := p.publisher.window(); window-p.ledger.held < window/4 {
+// sharedRoom is how many bytes the route's partitions may ask for between them. The last quarter of the budget
+// is kept for partitions that hold nothing, of routes that hold little, so slow ones cannot starve the rest.
+func (p *partition) sharedRoom() int64 {
+	pub := p.publisher
+	room := pub.common() - pub.held
+	if p.ledger.records == 0 {
+		room = max(room, min(pub.slack()-p.outlet.held, pub.budget-pub.held))
+	}
+	return min(room, p.outlet.paceRoom())
+}
+
+// paceRoom is how many more bytes a route with a rate limit has a use for.
+func (o *outlet) paceRoom() int64 {
+	ahead := o.rate.backlog()
+	perRecord := float64(entryBytes)
+	if o.records > 0 {
+		perRecord = float64(o.held) / float64(o.records)
+	}
+	return int64(min(float64(int64(ahead.bytes)-o.held), float64(ahead.records-o.records)*perRecord, float64(o.publisher.budget)))
+}
+
+// room is how many bytes the partition may take of what has come. That is more than it would ask for:
+// a response cannot be sized exactly, and what is left of one has to be fetched again.
+func (p *partition) room() int64 {
+	pub := p.publisher
+	if p.probing && p.ledger.records > 0 {
 		return 0
 	}
-	return p.room()
+	shared := max(pub.common()-pub.held, -p.outlet.held) + 2*pub.slack()
+	own := min(pub.window()+2*pub.slack(), maxWindow+maxWindow/8) - p.ledger.held
+	return min(own, p.outlet.paceRoom()+2*pub.slack(), shared, pub.budget-pub.held)
 }

@@ -106,11 +106,14 @@ func (p *publisher) window() int64 {
 	return min(max(p.common()/int64(max(p.holders, 1)), minWindow), maxWindow)
 }
 
-// room is how much one response should bring.
+// slack is what a route can have however much the others hold, and how far a read may go past a window.
+func (p *publisher) slack() int64 { return p.budget / 16 }
+
+// room is how much the responses in flight should bring between them.
 func (p *publisher) room() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return max(p.common()-p.held, min(p.budget/16, p.budget-p.held))
+	return min(max(p.common()-p.held, 0)+p.slack(), p.budget-p.held)
 }
 
 // close ends the senders. Every partition must have been closed.

@@ -65,7 +65,7 @@ func (r replica) check(ctx context.Context, a Anchor) (Verdict, error) {
 	case first.Anchor == a:
 		return Same, nil
 	case first.Found && first.Offset == a.Offset:
-		return Replaced, nil
+		return r.replaced(ctx)
 	case first.HighWatermark > a.Offset:
 		return Unknown, nil
 	}
@@ -76,6 +76,10 @@ func (r replica) check(ctx context.Context, a Anchor) (Verdict, error) {
 	} else if end > a.Offset {
 		return Unknown, errUnsettled
 	}
+	return r.replaced(ctx)
+}
+
+func (r replica) replaced(ctx context.Context) (Verdict, error) {
 	if err := r.confirm(ctx); err != nil {
 		return Unknown, err
 	}

@@ -25,7 +25,13 @@ type GapError struct{ Start, End int64 }
 func (e *GapError) Error() string { return fmt.Sprintf("the log starts at offset %d", e.Start) }
 
 // TruncatedError reports that the broker no longer has records that it once served.
-type TruncatedError struct{ End int64 }
+type TruncatedError struct {
+	// End is the first offset at which the log differs from the one that was read.
+	End int64
+	// Estimated says that the logs differ in a leader epoch before those that this process has read. End is then
+	// right if the log was cut back once, and errs on the early side if it is seen to have been cut more often.
+	Estimated bool
+}
 
 func (e *TruncatedError) Error() string {
 	return fmt.Sprintf("the log was cut back to offset %d", e.End)

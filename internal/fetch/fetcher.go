@@ -2,12 +2,12 @@
 //
 // franz-go's consumer fetches ahead and inflates whole responses, so its memory grows with the
 // number of clients and with the compression ratio. Here one request per broker serves every
-// route, asks for only as much as each reader has room for, and is inflated a batch at a time.
+// route, asks for only as much as its readers have room for, and is inflated a batch at a time.
+// Partitions that stay behind go in a second request, so that they delay no others.
 package fetch
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,6 +18,8 @@ import (
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/topology"
 )
+
+const concurrentPages = 8
 
 // Position is the next offset to read.
 type Position struct {
@@ -32,8 +34,11 @@ type Demand struct {
 	From Position
 	// Room is roughly how many bytes of records the reader can take. With none, nothing is fetched.
 	Room int64
-	// Soon says that a reader without room has a backlog, so a long poll must not keep it waiting.
-	Soon bool
+	// Slack is how much more it would take, to spare the broker from sending part of a batch.
+	Slack int64
+	// Group, if not nil, is the same for readers that can take only GroupRoom bytes between them.
+	Group     any
+	GroupRoom int64
 	// Anchor is an old record of the log that From is in. It is checked only if the topic has no ID.
 	Anchor Anchor
 }
@@ -55,17 +60,22 @@ type Partition struct {
 
 // Limits bound a fetcher's memory.
 type Limits struct {
-	// Room returns how many bytes all readers together can take.
+	// Room returns how many bytes all readers together can take. The requests in flight share it.
 	Room func() int64
 	// MaxBatch is the size that one batch may inflate to.
 	MaxBatch int
 }
 
-// Fetcher runs a loop for every broker that leads a partition that it reads.
+// Fetcher runs two loops for every broker that leads a partition that it reads.
 type Fetcher struct {
-	kafka    *dial.Kafka
-	topology *topology.Watcher
-	limits   Limits
+	kafka     *dial.Kafka
+	topology  *topology.Watcher
+	limits    Limits
+	allowance allowance
+	// parsers are few, since each may hold an inflated batch.
+	parsers chan *parser
+	// byName says that the brokers are too old to check a topic's ID in a fetch.
+	byName   atomic.Bool
 	ctx      context.Context
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
@@ -80,17 +90,25 @@ type Fetcher struct {
 	mu sync.Mutex
 	// A request can name a partition only once, so a second reader of it goes in a second tier.
 	tiers []*tier
+	// search asks for a new view while a partition has no leader. searches counts them.
+	search   *time.Timer
+	searches int
 }
 
 type tier struct {
-	client  *kgo.Client
-	readers map[Partition]Reader
-	loops   map[int32]*loop
+	// A client fetches from a broker on one connection, so each lane has its own.
+	clients [lanes]*kgo.Client
+	feeds   map[Partition]*feed
+	brokers map[int32]*broker
 }
 
 // New returns a fetcher with no readers.
 func New(kafka *dial.Kafka, watcher *topology.Watcher, limits Limits) *Fetcher {
-	f := &Fetcher{kafka: kafka, topology: watcher, limits: limits}
+	f := &Fetcher{kafka: kafka, topology: watcher, limits: limits, parsers: make(chan *parser, concurrentPages)}
+	f.allowance.room, f.allowance.byGroup = limits.Room, map[any]int64{}
+	for range concurrentPages {
+		f.parsers <- new(parser)
+	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.sleepers.Store(new([]*loop))
 	return f
@@ -102,18 +120,39 @@ func (f *Fetcher) Add(readers map[Partition]Reader) error {
 	defer f.mu.Unlock()
 	defer f.distribute()
 	for partition, reader := range readers {
-		free := slices.IndexFunc(f.tiers, func(t *tier) bool { return t.readers[partition] == nil })
+		free := slices.IndexFunc(f.tiers, func(t *tier) bool { return t.feeds[partition] == nil })
 		if free < 0 {
-			client, err := f.newClient()
+			t, err := f.newTier()
 			if err != nil {
 				return err
 			}
 			free = len(f.tiers)
-			f.tiers = append(f.tiers, &tier{client: client, readers: map[Partition]Reader{}, loops: map[int32]*loop{}})
+			f.tiers = append(f.tiers, t)
 		}
-		f.tiers[free].readers[partition] = reader
+		f.tiers[free].feeds[partition] = &feed{reader: reader}
 	}
 	return nil
+}
+
+func (f *Fetcher) newTier() (*tier, error) {
+	t := &tier{feeds: map[Partition]*feed{}, brokers: map[int32]*broker{}}
+	for lane := range t.clients {
+		client, err := f.newClient()
+		if err != nil {
+			t.close()
+			return nil, err
+		}
+		t.clients[lane] = client
+	}
+	return t, nil
+}
+
+func (t *tier) close() {
+	for _, client := range t.clients {
+		if client != nil {
+			client.Close()
+		}
+	}
 }
 
 // Remove stops reading for each reader. A page that is already on its way may still arrive.
@@ -122,8 +161,8 @@ func (f *Fetcher) Remove(readers map[Partition]Reader) {
 	defer f.mu.Unlock()
 	for partition, reader := range readers {
 		for _, t := range f.tiers {
-			if t.readers[partition] == reader {
-				delete(t.readers, partition)
+			if feed := t.feeds[partition]; feed != nil && feed.reader == reader {
+				delete(t.feeds, partition)
 			}
 		}
 	}
@@ -148,11 +187,12 @@ func (f *Fetcher) Wake() {
 func (f *Fetcher) Close() {
 	f.mu.Lock()
 	f.cancel()
+	f.searchForLeaders(false)
 	tiers := f.tiers
 	f.mu.Unlock()
 	f.running.Wait()
 	for _, t := range tiers {
-		t.client.Close()
+		t.close()
 	}
 	f.asideMu.Lock()
 	defer f.asideMu.Unlock()
@@ -184,32 +224,53 @@ func (f *Fetcher) distribute() {
 	}
 	view := f.topology.View()
 	var loops []*loop
+	var leaderless bool
 	for _, t := range f.tiers {
 		byBroker := map[int32]assignment{}
-		for partition, reader := range t.readers {
+		for partition, feed := range t.feeds {
 			leader, ok := view.Leader(partition.Topic, partition.Number)
 			if !ok {
-				reader.Receive(&Page{From: reader.Demand().From, Err: ErrNoLeader})
-				f.topology.Refresh()
+				feed.slot, leaderless = nil, true
+				feed.reader.Receive(&Page{From: feed.reader.Demand().From, Err: ErrNoLeader})
 				continue
+			}
+			if feed.slot == nil || feed.slot.leader != leader {
+				feed.slot = newSlot(partition, feed, leader)
 			}
 			if byBroker[leader.Broker] == nil {
 				byBroker[leader.Broker] = assignment{}
 			}
-			byBroker[leader.Broker][partition] = assigned{reader: reader, leaderEpoch: leader.Epoch}
-			if t.loops[leader.Broker] == nil {
-				l := newLoop(f, t.client, leader.Broker)
-				t.loops[leader.Broker] = l
-				f.running.Go(func() { l.run(f.ctx) })
+			byBroker[leader.Broker][partition] = feed.slot
+			if t.brokers[leader.Broker] == nil {
+				t.brokers[leader.Broker] = f.startLoops(t, leader.Broker)
 			}
 		}
-		for broker, l := range t.loops {
-			if current := byBroker[broker]; !maps.Equal(current, *l.assignment.Load()) {
-				l.assignment.Store(&current)
-				l.wake()
+		for id, b := range t.brokers {
+			b.assign(byBroker[id])
+			if len(byBroker[id]) > 0 {
+				loops = append(loops, b.loops[:]...)
 			}
-			loops = append(loops, l)
 		}
 	}
 	f.sleepers.Store(&loops)
+	f.searchForLeaders(leaderless)
+}
+
+// searchForLeaders backs off, since each new view leads here again.
+func (f *Fetcher) searchForLeaders(needed bool) {
+	switch {
+	case !needed && f.search != nil:
+		f.search.Stop()
+		f.search, f.searches = nil, 0
+	case needed && f.search == nil:
+		f.search = time.AfterFunc(0, func() {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			if f.search != nil {
+				f.topology.Refresh()
+				f.searches++
+				f.search.Reset(retry.Delay(f.searches))
+			}
+		})
+	}
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -14,47 +14,79 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/topology"
 )
 
 const (
-	// A poll cannot be interrupted, so these are how long a partition can wait to join one.
-	longPoll  = 250 * time.Millisecond
-	shortPoll = 5 * time.Millisecond
-
-	maxResponseBytes = 8 << 20
 	// patience is how many failures in a row go unreported, since a moving leader causes a few.
 	patience = 2
+	// firstByID is the first version of Fetch that gives topics by ID.
+	firstByID = 13
 )
 
 var retry = backoff.Policy{Initial: 100 * time.Millisecond, Max: 3 * time.Second}
 
-type assigned struct {
-	reader      Reader
-	leaderEpoch int32
-}
+// A lane is one of a broker's two loops.
+type lane int32
 
-type assignment map[Partition]assigned
+const (
+	// liveLane polls, in a session, for partitions that are caught up or soon will be.
+	liveLane lane = iota
+	// backlogLane asks only when a reader has room, so it needs no poll, and gives tiered storage time to answer.
+	// It has no session, so that the broker reads the partitions in our order.
+	backlogLane
+	lanes = 2
+)
 
-// A loop fetches from one broker.
-type loop struct {
-	fetcher    *Fetcher
-	broker     *kgo.Broker
+type assignment map[Partition]*slot
+
+// A broker is the loops that fetch from one, and the partitions that they divide between them.
+type broker struct {
 	id         int32
 	assignment atomic.Pointer[assignment]
-	woken      chan struct{}
-
-	adopted   *assignment
-	session   session
-	slots     map[Partition]*slot // under both spellings: a response has the topic's name or its ID
-	inflation float64
-	parser    parser
+	loops      [lanes]*loop
 }
 
-func newLoop(f *Fetcher, client *kgo.Client, broker int32) *loop {
-	l := &loop{fetcher: f, id: broker, broker: client.Broker(int(broker)), woken: make(chan struct{}, 1), inflation: 1}
-	l.parser.decompressor = decompressorOf(client)
-	l.assignment.Store(new(assignment))
-	return l
+type loop struct {
+	fetcher *Fetcher
+	broker  *broker
+	lane    lane
+	client  *kgo.Client
+	woken   chan struct{}
+
+	adopted *assignment
+	slots   []*slot // a topic's are adjacent
+	ids     [][16]byte
+	// named has each slot under both spellings: a response has the topic's name or its ID.
+	named     map[Partition]*slot
+	session   session
+	claim     claim
+	inflation float64
+	failures  int // requests in a row
+	// These are only kept to be used again.
+	wanting, tailing, asking []*slot
+}
+
+func (f *Fetcher) startLoops(t *tier, id int32) *broker {
+	b := &broker{id: id}
+	b.assignment.Store(new(assignment))
+	for i, client := range t.clients {
+		l := &loop{fetcher: f, broker: b, lane: lane(i), client: client, woken: make(chan struct{}, 1), inflation: 1}
+		l.claim.loop, b.loops[i] = l, l
+	}
+	for _, l := range b.loops {
+		f.running.Go(func() { l.run(f.ctx) })
+	}
+	return b
+}
+
+func (b *broker) assign(current assignment) {
+	if !maps.Equal(current, *b.assignment.Load()) {
+		b.assignment.Store(&current)
+		for _, l := range b.loops {
+			l.wake()
+		}
+	}
 }
 
 func (l *loop) wake() {
@@ -64,151 +96,182 @@ func (l *loop) wake() {
 	}
 }
 
+func (l *loop) replica(s *slot) replica {
+	return replica{Partition: s.Partition, leader: s.leader, client: l.client, topology: l.fetcher.topology}
+}
+
 func (l *loop) run(ctx context.Context) {
-	for failures := 0; ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		l.adopt()
-		request, soon := l.session.request(time.Now())
-		if request == nil {
-			select {
-			case <-ctx.Done():
-			case <-l.woken:
-			case <-time.After(longPoll):
-			}
+		o := l.order(time.Now())
+		if len(o.slots) == 0 {
+			l.sleep(ctx, o)
 			continue
 		}
-		request.MaxWaitMillis = int32(longPoll.Milliseconds())
-		if soon {
-			request.MaxWaitMillis = int32(shortPoll.Milliseconds())
+		var batch int64
+		var err error
+		if o.slots, err = l.vet(ctx, o.slots); err == nil && len(o.slots) > 0 {
+			batch, err = l.fetch(ctx, o)
 		}
-		request.MaxBytes = int32(min(max(float64(l.fetcher.limits.Room())/l.inflation, minPartitionBytes), maxResponseBytes))
-
-		err := l.fetch(ctx, request)
+		l.fetcher.allowance.release(o.grant, batch)
 		if err == nil {
-			failures = 0
+			l.failures = 0
 			continue
 		}
 		l.session.reset()
-		l.fetcher.topology.Refresh()
-		if failures++; failures > patience && ctx.Err() == nil {
-			for _, s := range l.session.slots {
-				s.reader.Receive(&Page{From: s.asked, Err: err})
+		l.replica(o.slots[0]).relocate()
+		l.failures++
+		for _, s := range o.slots {
+			if s.unbroken = false; l.failures > patience && ctx.Err() == nil {
+				s.reader.Receive(&Page{From: s.demand.From, Err: err})
 			}
 		}
-		backoff.Sleep(ctx, retry.Delay(failures))
+		backoff.Sleep(ctx, retry.Delay(l.failures))
+	}
+}
+
+func (l *loop) sleep(ctx context.Context, o order) {
+	if l.lane == backlogLane || len(l.wanting) == 0 {
+		o.wait = longPoll // it is woken when there is room
+	}
+	select {
+	case <-ctx.Done():
+	case <-l.woken:
+	case <-time.After(o.wait):
 	}
 }
 
 func (l *loop) adopt() {
-	current := l.assignment.Load()
+	current := l.broker.assignment.Load()
 	if current == l.adopted {
 		return
 	}
-	previous := l.slots
-	l.adopted, l.slots, l.session.slots = current, map[Partition]*slot{}, nil
-	for partition, a := range *current {
-		byName := Partition{Topic: partition.Topic, Number: partition.Number}
-		s := previous[byName]
-		if s == nil || s.reader != a.reader {
-			s = &slot{Partition: partition, inflation: 1, distrusted: Position{Offset: -1}}
-		}
-		s.assigned, s.notBefore = a, time.Time{}
-		l.slots[byName], l.slots[Partition{TopicID: partition.TopicID, Number: partition.Number}] = s, s
-		l.session.slots = append(l.session.slots, s)
+	l.adopted, l.named, l.ids = current, map[Partition]*slot{}, nil
+	l.slots = slices.SortedFunc(maps.Values(*current), func(a, b *slot) int { return cmp.Compare(a.Topic, b.Topic) })
+	for _, s := range l.slots {
+		l.named[Partition{Topic: s.Topic, Number: s.Number}], l.named[Partition{TopicID: s.TopicID, Number: s.Number}] = s, s
+		l.ids = append(l.ids, s.TopicID)
 	}
-	slices.SortFunc(l.session.slots, func(a, b *slot) int { return cmp.Compare(a.Topic, b.Topic) })
+	l.ids = slices.Compact(l.ids)
+	l.wanting, l.tailing, l.asking = nil, nil, nil
 	l.session.reset()
 }
 
-func (l *loop) fetch(ctx context.Context, request *kmsg.FetchRequest) error {
-	response, err := request.RequestWith(ctx, l.broker)
+func (l *loop) request(o order) *kmsg.FetchRequest {
+	request := kmsg.NewPtrFetchRequest()
+	request.IsolationLevel, request.MinBytes = 1, 1
+	request.MaxBytes, request.MaxWaitMillis = l.maxBytes(o.grant), int32(o.wait.Milliseconds())
+	if l.lane == liveLane {
+		l.session.fill(request, o.slots)
+		return request
+	}
+	request.SessionEpoch = -1
+	for _, s := range o.slots {
+		s.addTo(request)
+	}
+	return request
+}
+
+// fetch returns the memory that the largest batch came to.
+func (l *loop) fetch(ctx context.Context, o order) (batch int64, err error) {
+	request, sent := l.request(o), time.Now()
+	raw, err := l.client.Broker(int(l.broker.id)).Request(ctx, topology.Addressed(request, l.ids...))
 	if err != nil {
-		return err
+		return 0, err
 	}
+	response, now := raw.(*kmsg.FetchResponse), time.Now()
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-		return err
+		return 0, err
 	}
-	l.fetcher.noteThrottle(l.id, response.ThrottleMillis)
+	l.fetcher.noteThrottle(l.broker.id, response.ThrottleMillis)
+	l.fetcher.byName.Store(response.Version < firstByID)
 	l.session.advance(response)
-	var wire, inflated int
+	if response.ThrottleMillis > 0 && len(response.Topics) == 0 {
+		return 0, nil // the broker has not looked
+	}
+	// An answer can be older than it looks, if the process was paused.
+	heard := sent.Add(min(now.Sub(sent), o.wait))
+	answers := map[*slot]*kmsg.FetchResponseTopicPartition{}
 	for _, topic := range response.Topics {
-		for i := range topic.Partitions {
-			answer := &topic.Partitions[i]
-			s := l.slots[Partition{Topic: topic.Topic, TopicID: topic.TopicID, Number: answer.Partition}]
-			if s == nil || !s.inSession {
-				continue
+		for i, answer := range topic.Partitions {
+			answers[l.named[Partition{Topic: topic.Topic, TopicID: topic.TopicID, Number: answer.Partition}]] = &topic.Partitions[i]
+		}
+	}
+	var wire, inflated int
+	for i, s := range o.slots {
+		answer := answers[s]
+		if answer != nil || request.SessionEpoch > 0 { // a session leaves out those with no news
+			s.heard, s.unbroken = heard, true
+		}
+		if answer == nil {
+			if s.behind() {
+				s.empties++
 			}
-			page := l.page(ctx, s, answer)
-			if page == nil {
-				continue
-			}
-			s.reader.Receive(page)
-			if page.wire > 0 {
-				s.inflation, s.lastBatch = float64(page.inflated)/float64(page.wire), page.largestBatch
-				wire, inflated = wire+page.wire, inflated+page.inflated
-			}
+		} else if page := l.page(ctx, s, answer, i == 0 && o.wait == remoteWait); page != nil {
+			l.deliver(s, page)
+			wire, inflated, batch = wire+page.wire, inflated+page.inflated, max(batch, int64(float64(page.largestBatch)*s.inflation))
 		}
 	}
 	if wire > 0 {
 		l.inflation = float64(inflated) / float64(wire)
 	}
-	l.parser.forget()
-	return nil
+	return batch, nil
 }
 
-// page returns nil for a failure that the reader need not hear of yet.
-func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopicPartition) *Page {
+// page returns nil if there is nothing more to tell the reader. A favoured slot had the whole wait to itself.
+func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopicPartition, favoured bool) *Page {
 	err := kerr.ErrorForCode(answer.ErrorCode)
-	switch {
+	switch diverging := answer.DivergingEpoch; {
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		err = l.explainOutOfRange(ctx, s)
-	case err == nil && answer.DivergingEpoch.EndOffset >= 0:
-		err = &TruncatedError{End: answer.DivergingEpoch.EndOffset}
-	case err == nil:
-		s.failures = 0
-		return newPage(s, answer, &l.parser)
+	case err == nil && diverging.EndOffset >= 0:
+		if err = l.checkAnchor(ctx, s); err == nil {
+			err = l.explainDivergence(ctx, s, Position{Offset: diverging.EndOffset, Epoch: diverging.Epoch})
+		}
 	}
-	s.failures++
-	s.notBefore = time.Now().Add(retry.Delay(s.failures))
-	l.session.reset() // so that the broker answers for this partition again, even with no news
-	if isFinal(err) {
-		s.failures = 0
-	} else if l.fetcher.topology.Refresh(); s.failures <= patience {
+	if err != nil {
+		l.fail(s, err)
 		return nil
 	}
-	return &Page{From: s.asked, Err: err}
+	page := newPage(s, answer)
+	if s.end = page.End; len(page.batches) > 0 || !s.behind() {
+		s.empties, s.failures, s.served = 0, 0, time.Now()
+		return page
+	}
+	if s.empties++; favoured {
+		l.fail(s, ErrWithheld)
+	}
+	if s.failures > 0 {
+		return nil // an empty page would take the report back
+	}
+	return page
 }
 
-func (l *loop) explainOutOfRange(ctx context.Context, s *slot) error {
-	const earliest, latest = -2, -1
-	start, err := l.listOffset(ctx, s, earliest)
-	if err != nil {
-		return err
+func (l *loop) deliver(s *slot, page *Page) {
+	if len(page.batches) == 0 {
+		s.reader.Receive(page)
+		return
 	}
-	end, err := l.listOffset(ctx, s, latest)
-	switch {
-	case err != nil:
-		return err
-	case s.asked.Offset < start:
-		return &GapError{Start: start, End: end}
-	case s.asked.Offset > end:
-		return &TruncatedError{End: end}
-	}
-	s.distrusted = s.asked
-	return kerr.OffsetOutOfRange
+	page.parser = <-l.fetcher.parsers
+	page.parser.decompressor = decompressorOf(l.client)
+	s.reader.Receive(page)
+	page.parser.forget()
+	l.fetcher.parsers <- page.parser
+	s.learn(page)
 }
 
-func (l *loop) listOffset(ctx context.Context, s *slot, timestamp int64) (int64, error) {
-	p := kmsg.NewListOffsetsRequestTopicPartition()
-	p.Partition, p.CurrentLeaderEpoch, p.Timestamp = s.Number, s.leaderEpoch, timestamp
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: s.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
-	response, err := request.RequestWith(ctx, l.broker)
-	if err != nil {
-		return 0, err
+// fail rests a slot for a while, and tells its reader why unless that may pass.
+func (l *loop) fail(s *slot, err error) {
+	s.failures++
+	s.served = time.Now()
+	s.notBefore, s.unbroken = s.served.Add(retry.Delay(s.failures)), false
+	l.session.reset() // so that the broker answers for this partition again, even with no news
+	if isFinal(err) {
+		s.failures, s.sound = 0, nowhere
+	} else if !errors.Is(err, ErrWithheld) {
+		l.fetcher.topology.Refresh()
 	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return 0, fmt.Errorf("the broker did not list the offsets of %s/%d", s.Topic, s.Number)
+	if s.failures == 0 || s.failures > patience {
+		s.reader.Receive(&Page{From: s.demand.From, Err: err})
 	}
-	answer := response.Topics[0].Partitions[0]
-	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 }

@@ -36,18 +36,19 @@ type Page struct {
 	batches   []byte
 	aborted   []kmsg.FetchResponseTopicPartitionAbortedTransaction
 	parser    *parser
+	history   *history
 
 	wire, inflated, largestBatch int
 }
 
-func newPage(s *slot, answer *kmsg.FetchResponseTopicPartition, parser *parser) *Page {
+func newPage(s *slot, answer *kmsg.FetchResponseTopicPartition) *Page {
 	end := answer.LastStableOffset
 	if end < 0 {
 		end = answer.HighWatermark
 	}
 	return &Page{
-		From: s.asked, Position: s.asked, End: end, HighWatermark: answer.HighWatermark,
-		partition: s.Partition, batches: answer.RecordBatches, aborted: answer.AbortedTransactions, parser: parser,
+		From: s.demand.From, Position: s.demand.From, End: end, HighWatermark: answer.HighWatermark,
+		partition: s.Partition, batches: answer.RecordBatches, aborted: answer.AbortedTransactions, history: s.history,
 	}
 }
 
@@ -58,10 +59,11 @@ func (p *Page) Next() (records []*kgo.Record, ok bool) {
 		return nil, false
 	}
 	size := epochAt + int(binary.BigEndian.Uint32(p.batches[lengthAt:]))
-	p.largestBatch = max(p.largestBatch, min(size, maxPartitionBytes))
-	if size > len(p.batches) {
-		return nil, false // brokers cut the last batch off at the size limit
+	if size > len(p.batches) { // brokers cut the last batch off at the size limit
+		p.largestBatch = max(p.largestBatch, min(size, maxPartitionBytes))
+		return nil, false
 	}
+	p.largestBatch = max(p.largestBatch, size)
 	batch := p.batches[:size]
 	p.batches = p.batches[size:]
 
@@ -87,6 +89,7 @@ func (p *Page) Next() (records []*kgo.Record, ok bool) {
 		return nil, false
 	}
 	if after.Offset > p.Position.Offset {
+		p.history.note(p.Position, after)
 		p.Position = after
 	}
 	return p.committed(parsed.Records), true
@@ -99,14 +102,14 @@ func (p *Page) committed(batch []*kgo.Record) []*kgo.Record {
 	}
 	first := batch[0]
 	// A producer has one transaction open at a time, and those that have ended are no longer listed.
-	open := slices.IndexFunc(p.aborted, func(t kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+	open := func(t kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
 		return t.ProducerID == first.ProducerID && t.FirstOffset <= first.Offset
-	})
-	if !first.Attrs.IsControl() && open < 0 {
+	}
+	if !first.Attrs.IsControl() && !slices.ContainsFunc(p.aborted, open) {
 		return batch
 	}
-	if first.Attrs.IsControl() && open >= 0 && len(first.Key) >= 4 && binary.BigEndian.Uint16(first.Key[2:]) == 0 {
-		p.aborted = slices.Delete(p.aborted, open, open+1)
+	if first.Attrs.IsControl() && len(first.Key) >= 4 && binary.BigEndian.Uint16(first.Key[2:]) == 0 {
+		p.aborted = slices.DeleteFunc(p.aborted, open) // a broker may list one twice
 	}
 	return nil
 }

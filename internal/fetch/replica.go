@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -58,19 +57,21 @@ func (r replica) bounds(ctx context.Context) (start, end int64, err error) {
 }
 
 func (r replica) listOffset(ctx context.Context, timestamp int64) (int64, error) {
-	p := kmsg.NewListOffsetsRequestTopicPartition()
-	p.Partition, p.CurrentLeaderEpoch, p.Timestamp = r.Number, r.leader.Epoch, timestamp
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: r.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
-	response, err := request.RequestWith(ctx, r.broker())
+	stamps, err := listOffsets(ctx, []replica{r}, timestamp)
 	if err != nil {
 		return 0, err
 	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return 0, fmt.Errorf("the broker did not list the offsets of %s/%d", r.Topic, r.Number)
+	return stamps[0].value.offset, stamps[0].err
+}
+
+// endOfEpoch returns the last epoch of the log that is not after the given one, and the offset at which that ends.
+// Both are -1 if the broker cannot tell.
+func (r replica) endOfEpoch(ctx context.Context, epoch int32) (Position, error) {
+	ends, err := endsOfEpochs(ctx, []replica{r}, []int32{epoch})
+	if err != nil {
+		return Position{}, err
 	}
-	answer := response.Topics[0].Partitions[0]
-	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
+	return ends[0].value, ends[0].err
 }
 
 // confirm asks other brokers whether this one still leads. One that is cut off from the controller

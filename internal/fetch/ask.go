@@ -1,0 +1,135 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// These requests ask one broker about several of its replicas, and return the results in the same order.
+
+type result[T any] struct {
+	value T
+	err   error
+}
+
+// results files a response's answers. One that the broker left out is ErrUnanswered.
+type results[T any] struct {
+	all   []result[T]
+	index map[Partition]int
+}
+
+func newResults[T any](replicas []replica) results[T] {
+	r := results[T]{all: make([]result[T], len(replicas)), index: make(map[Partition]int, len(replicas))}
+	for i, replica := range replicas {
+		r.all[i].err, r.index[Partition{Topic: replica.Topic, Number: replica.Number}] = ErrUnanswered, i
+	}
+	return r
+}
+
+func (r results[T]) set(topic string, number int32, value T, code int16) {
+	if i, asked := r.index[Partition{Topic: topic, Number: number}]; asked {
+		r.all[i] = result[T]{value, kerr.ErrorForCode(code)}
+	}
+}
+
+// byTopic returns the indexes of each topic's replicas, since these requests must name a topic only once.
+func byTopic(replicas []replica) map[string][]int {
+	topics := map[string][]int{}
+	for i, r := range replicas {
+		topics[r.Topic] = append(topics[r.Topic], i)
+	}
+	return topics
+}
+
+// A stamp is the offset and timestamp of a record.
+type stamp struct{ offset, millis int64 }
+
+func listOffsets(ctx context.Context, replicas []replica, timestamp int64) ([]result[stamp], error) {
+	request := kmsg.NewPtrListOffsetsRequest()
+	for name, indexes := range byTopic(replicas) {
+		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
+		for _, i := range indexes {
+			p := kmsg.NewListOffsetsRequestTopicPartition()
+			p.Partition, p.CurrentLeaderEpoch, p.Timestamp = replicas[i].Number, replicas[i].leader.Epoch, timestamp
+			topic.Partitions = append(topic.Partitions, p)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	response, err := request.RequestWith(ctx, replicas[0].broker())
+	if err != nil {
+		return nil, err
+	}
+	stamps := newResults[stamp](replicas)
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			stamps.set(topic.Topic, p.Partition, stamp{p.Offset, p.Timestamp}, p.ErrorCode)
+		}
+	}
+	return stamps.all, nil
+}
+
+// endsOfEpochs asks what replica.endOfEpoch does.
+func endsOfEpochs(ctx context.Context, replicas []replica, epochs []int32) ([]result[Position], error) {
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID = -1
+	for name, indexes := range byTopic(replicas) {
+		topic := kmsg.OffsetForLeaderEpochRequestTopic{Topic: name}
+		for _, i := range indexes {
+			p := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+			p.Partition, p.CurrentLeaderEpoch, p.LeaderEpoch = replicas[i].Number, replicas[i].leader.Epoch, epochs[i]
+			topic.Partitions = append(topic.Partitions, p)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	response, err := request.RequestWith(ctx, replicas[0].broker())
+	if err != nil && replicas[0].lacks(ctx, request.Key()) {
+		return slices.Repeat([]result[Position]{{value: nowhere}}, len(replicas)), nil
+	} else if err != nil {
+		return nil, err
+	}
+	ends := newResults[Position](replicas)
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			ends.set(topic.Topic, p.Partition, Position{Offset: p.EndOffset, Epoch: p.LeaderEpoch}, p.ErrorCode)
+		}
+	}
+	for i := range ends.all {
+		if end := &ends.all[i].value; end.Offset < 0 || end.Epoch < 0 || end.Epoch > epochs[i] {
+			*end = nowhere
+		}
+	}
+	return ends.all, nil
+}
+
+// lacks reports a kind of request that the broker does not offer, as with some services that only speak Kafka's protocol.
+func (r replica) lacks(ctx context.Context, key int16) bool {
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "topicferry", "0" // a broker refuses empty ones
+	response, err := request.RequestWith(ctx, r.broker())
+	return err == nil && response.ErrorCode == 0 &&
+		!slices.ContainsFunc(response.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == key })
+}
+
+// topicIDs returns the ID under which the broker has each replica's topic.
+func topicIDs(ctx context.Context, replicas []replica) ([]result[[16]byte], error) {
+	request := kmsg.NewPtrMetadataRequest()
+	for name := range byTopic(replicas) {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	response, err := request.RequestWith(ctx, replicas[0].broker())
+	if err != nil {
+		return nil, err
+	}
+	ids := newResults[[16]byte](replicas)
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			if topic.Topic != nil {
+				ids.set(*topic.Topic, p.Partition, topic.TopicID, topic.ErrorCode)
+			}
+		}
+	}
+	return ids.all, nil
+}

@@ -1,0 +1,125 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// longPause is less than it takes to delete a topic, create it and fill it again.
+const longPause = 250 * time.Millisecond
+
+// A test is a doubt that a slot can be under, and the way to settle it for several at once.
+// The error is the broker's; a slot that does not pass has failed.
+type test struct {
+	applies func(*slot, time.Time) bool
+	run     func(*loop, context.Context, []*slot, []replica) error
+}
+
+// vet leaves out the slots whose positions may be in a log that is gone. A broker would answer for those all the same.
+func (l *loop) vet(ctx context.Context, slots []*slot) ([]*slot, error) {
+	now, byName := time.Now(), l.fetcher.byName.Load()
+	for _, t := range []test{
+		{func(s *slot, now time.Time) bool { return byName && s.hasID() && s.interrupted(now) }, (*loop).compareIDs},
+		{func(s *slot, now time.Time) bool { return s.anchored() && s.interrupted(now) }, (*loop).compareAnchors},
+		{func(s *slot, _ time.Time) bool { return s.inOtherEpoch() }, (*loop).compareEpochs},
+	} {
+		var doubted []*slot
+		var replicas []replica
+		for _, s := range slots {
+			if t.applies(s, now) {
+				doubted, replicas = append(doubted, s), append(replicas, l.replica(s))
+			}
+		}
+		if len(doubted) == 0 {
+			continue
+		}
+		if err := t.run(l, ctx, doubted, replicas); err != nil {
+			return slots, err
+		}
+		slots = slices.DeleteFunc(slots, func(s *slot) bool { return s.notBefore.After(now) })
+	}
+	return slots, nil
+}
+
+func (s *slot) interrupted(now time.Time) bool { return !s.unbroken || now.Sub(s.heard) > longPause }
+
+func (s *slot) anchored() bool { return !s.hasID() && s.demand.Anchor != Anchor{} }
+
+// inOtherEpoch reports a position that this leader has not vouched for. Once it has, each fetch names its epoch, so a later one is refused.
+func (s *slot) inOtherEpoch() bool {
+	from := s.demand.From
+	return from.Epoch >= 0 && s.leader.Epoch >= 0 && from.Epoch != s.leader.Epoch && !s.leadsUpTo(from)
+}
+
+// compareIDs is for Kafka 2.8 and 3.0, which give topics IDs but fetch by name. The topic's watcher deals with a new one.
+func (l *loop) compareIDs(ctx context.Context, slots []*slot, replicas []replica) error {
+	ids, err := topicIDs(ctx, replicas)
+	for i, id := range ids {
+		if id.err != nil {
+			l.fail(slots[i], kerr.UnknownTopicOrPartition)
+		} else if id.value != slots[i].TopicID && id.value != [16]byte{} {
+			l.fail(slots[i], kerr.UnknownTopicID)
+		}
+	}
+	return err
+}
+
+// compareAnchors costs a batch for each slot. After a mere pause, which a backlog has before
+// every fetch, it is enough that the log begins with the same offset and timestamp as before.
+func (l *loop) compareAnchors(ctx context.Context, slots []*slot, replicas []replica) error {
+	firsts, err := listOffsets(ctx, replicas, 0)
+	for i, first := range firsts {
+		s := slots[i]
+		if first.err == nil && (!s.unbroken || first.value != s.first || first.value.millis <= 0) {
+			first.err = l.checkAnchor(ctx, s)
+		}
+		if first.err != nil {
+			l.fail(s, first.err)
+		} else {
+			s.first, s.unbroken = first.value, true
+		}
+	}
+	return err
+}
+
+func (l *loop) checkAnchor(ctx context.Context, s *slot) error {
+	if !s.anchored() {
+		return nil
+	}
+	r := l.replica(s)
+	if verdict, err := r.check(ctx, s.demand.Anchor); verdict != Replaced {
+		return err
+	}
+	start, end, err := r.bounds(ctx)
+	if err != nil {
+		return err
+	}
+	return &ReplacedError{Start: start, End: end}
+}
+
+// compareEpochs validates positions as Kafka's own consumer does (KIP-320). A fetch does that itself only from Kafka 2.7 on.
+func (l *loop) compareEpochs(ctx context.Context, slots []*slot, replicas []replica) error {
+	epochs := make([]int32, len(slots))
+	for i, s := range slots {
+		epochs[i] = s.demand.From.Epoch
+	}
+	ends, err := endsOfEpochs(ctx, replicas, epochs)
+	for i, end := range ends {
+		switch s, from := slots[i], slots[i].demand.From; {
+		case end.err != nil:
+			l.fail(s, end.err)
+		case from.Epoch > s.leader.Epoch:
+			l.fail(s, replicas[i].stale(from.Epoch))
+		case end.value == nowhere:
+			s.sound = from
+		case end.value.Epoch == from.Epoch && end.value.Offset >= from.Offset:
+			s.sound = end.value
+		default:
+			l.fail(s, l.explainDivergence(ctx, s, end.value))
+		}
+	}
+	return err
+}
