@@ -61,6 +61,7 @@ type Bridge struct {
 	push      *push.Server // nil if no route is pushed
 
 	closers     []func()
+	createState sync.Once
 	warnOfState sync.Once
 	started     atomic.Bool
 	draining    atomic.Bool
@@ -109,7 +110,7 @@ func (b *Bridge) connect(ctx context.Context) (err error) {
 	}
 	b.closers = append(b.closers, b.metadata.Close)
 	b.topology = topology.NewWatcher(b.metadata, topicsToWatch(b.config))
-	if b.state, err = state.Open(b.kafka, b.config.Kafka, state.Sources.Kind, state.Skips.Kind, state.Beginnings.Kind); err != nil {
+	if b.state, err = state.Open(b.kafka, b.config.Kafka, state.Links.Kind, state.Sources.Kind, state.Skips.Kind, state.Beginnings.Kind); err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.state.Close)

@@ -273,3 +273,33 @@ func TestWarnsBeforeRetentionOvertakes(t *testing.T) {
 	must(t, r.Kafka.DeleteRecords("orders", 0, 90))
 	b.awaitProblem(0, bridge.Running, "retention is about to overtake")
 }
+
+func TestTheBeginningOfAPatternSurvivesAFailedWrite(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "_topicferry", Err: kerr.InvalidRecord})
+	const route = "{name: orders, direction: to-pubsub, kafka: {topic_pattern: orders.*, start: latest}}"
+	b := r.start("", route)
+	b.awaitHealthy(0)
+	b.stop()
+	r.pair("orders.us", 1)
+	r.produce(records("orders.us", 0, 10, 1, 10))
+	r.copyAndStop(route, 10)
+}
+
+func TestAPartitionThatCannotStartBlocksNoSkip(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 2)
+	writer := r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	must(t, writer.ProduceSync(t.Context(), records("orders", 0, 10, 1, 10)...).FirstErr())
+	must(t, r.Kafka.DeleteRecords("orders", 0, 5))
+	cfg := r.parse("", toPubSub("orders", ""))
+	var behind kadm.Offsets
+	behind.AddOffset("orders", 0, 2, -1)
+	must(t, r.admin.CommitAllOffsets(t.Context(), cfg.Links(nil)[0].Group, behind))
+	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Topic: "orders", Partitions: []int32{1}, Err: kerr.UnknownServerError, Count: -1})
+	b := r.startConfig(cfg)
+	b.awaitProblem(0, bridge.Halted, "offsets 2 to 4")
+	must(t, b.skip(0, 5, patience))
+	b.awaitSettled(0, 5)
+}

@@ -44,7 +44,7 @@ type counts struct {
 type progress struct {
 	partitions, streams int
 	held, lag           int64
-	// The source timestamp of the oldest unsettled record, and when it was read. Zero if there is none.
+	// The source timestamp of the oldest unsettled record, and the earliest time at which one was read. Zero if there is none.
 	oldestBorn, oldestRead time.Time
 }
 
@@ -100,10 +100,14 @@ func (c *counts) deliver(bytes int, latency time.Duration) {
 	c.latencySum += seconds
 }
 
-func (p *progress) sawUnsettled(born, read time.Time) {
+func (p *progress) sawBorn(born time.Time) {
 	if p.oldestBorn.IsZero() || born.Before(p.oldestBorn) {
 		p.oldestBorn = born
 	}
+}
+
+func (p *progress) sawUnsettled(born, read time.Time) {
+	p.sawBorn(born)
 	if p.oldestRead.IsZero() || read.Before(p.oldestRead) {
 		p.oldestRead = read
 	}

@@ -54,10 +54,10 @@ type RouteStatus struct {
 	// Partitions is how many Kafka partitions this replica reads, Streams how many Pub/Sub streams.
 	Partitions int `json:"partitions"`
 	Streams    int `json:"streams"`
-	// LagRecords counts the unsettled offsets of this replica's partitions. Pub/Sub does not tell
-	// its backlog, so towards Kafka it counts only the messages in hand.
+	// LagRecords counts the unsettled offsets of this replica's partitions, also those behind an open transaction.
+	// Pub/Sub does not tell its backlog, so towards Kafka it counts only the messages in hand.
 	LagRecords int64 `json:"lag_records"`
-	// LagSeconds is the age of the oldest unsettled record by its source timestamp; 0 when caught up.
+	// LagSeconds is the age of the oldest unsettled record, read or not, by its source timestamp; 0 when caught up.
 	LagSeconds float64 `json:"lag_seconds"`
 	// OldestUnsettledSeconds is how long ago the bridge first read its oldest unsettled record.
 	OldestUnsettledSeconds float64 `json:"oldest_unsettled_seconds"`

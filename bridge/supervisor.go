@@ -178,12 +178,12 @@ func (s *supervisor) ensure(name string, j *job) {
 			previous.stop(errReplaced)
 			<-previous.done
 		}
-		switch {
-		case ctx.Err() != nil:
-		case j.route.direction == config.ToKafka:
-			runSubscription(ctx, s.bridge, j.route, j.links[0])
-		default:
-			runMembership(ctx, s.bridge, j.route, j.links)
+		for ctx.Err() == nil && s.bridge.awaitContinuity(ctx, name, j) {
+			if j.route.direction == config.ToKafka {
+				runSubscription(ctx, s.bridge, j.route, j.links[0])
+			} else {
+				runMembership(ctx, s.bridge, j.route, j.links)
+			}
 		}
 	})
 }

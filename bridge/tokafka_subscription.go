@@ -219,10 +219,7 @@ func (s *subscription) settleTopic(actual string) *Problem {
 	known := actual != "" && actual != dial.DeletedTopic
 	switch {
 	case s.PubSubTopic == "" && !known:
-		return &Problem{
-			State: Held, Where: s.Subscription, Cause: "the route names no Pub/Sub topic, and the bridge cannot look up the subscription's",
-			Cure: "Set the route's pubsub.topic and restart, or grant the bridge's identity roles/pubsub.viewer on the subscription.",
-		}
+		return new(unknownTopicProblem(s.Subscription))
 	case s.PubSubTopic == "":
 		s.PubSubTopic = actual
 	case known && !dial.MayBeOneResource(s.PubSubTopic, actual):
@@ -232,4 +229,11 @@ func (s *subscription) settleTopic(actual string) *Problem {
 		}
 	}
 	return nil
+}
+
+func unknownTopicProblem(subscription string) Problem {
+	return Problem{
+		State: Held, Where: subscription, Cause: "the route names no Pub/Sub topic, and the bridge cannot look up the subscription's",
+		Cure: "Set the route's pubsub.topic and restart, or grant the bridge's identity roles/pubsub.viewer on the subscription.",
+	}
 }

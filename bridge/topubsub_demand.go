@@ -6,7 +6,7 @@ import "github.com/topicferry/topicferry/internal/fetch"
 func (p *partition) Demand() fetch.Demand {
 	p.publisher.mu.Lock()
 	defer p.publisher.mu.Unlock()
-	demand := fetch.Demand{From: p.ledger.position}
+	demand := fetch.Demand{From: p.ledger.position, Anchor: fetch.Anchor(p.note.Anchor)}
 	if p.wantsRecords() {
 		demand.Room, demand.Group, demand.GroupRoom = p.roomWorthFetching(), p.outlet, p.sharedRoom()
 	}
@@ -19,7 +19,7 @@ func (p *partition) Demand() fetch.Demand {
 }
 
 func (p *partition) wantsRecords() bool {
-	return !p.closed && p.stall == nil && !p.awaitingSchema && p.destination.open && p.leased && p.ledger.position.Offset < p.drainTo
+	return !p.closed && p.stall == nil && !p.awaitingSchema && !p.awaitsCommit() && p.destination.open && p.leased && p.ledger.position.Offset < p.drainTo
 }
 
 // roomWorthFetching is how many bytes the partition asks for. One that is nearly full does not ask for scraps.

@@ -3,6 +3,9 @@ package bridge
 import (
 	"errors"
 	"fmt"
+	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/internal/fetch"
 )
@@ -14,16 +17,12 @@ func (p *partition) readFailed(err error) {
 		p.stallAt(at, Problem{State: Halted, Where: p.where, Cause: cause, Cure: "To accept that and go on: " + p.skipCommand(resume)}, true)
 	}
 	if gap, ok := errors.AsType[*fetch.GapError](err); ok {
-		p.end = gap.End
+		p.sawEnds(gap.End, gap.End, time.Now())
 		halt(gap.Start, fmt.Sprintf("offsets %d to %d were deleted, by retention or by hand, before the bridge had read them", at, gap.Start-1))
 	} else if cut, ok := errors.AsType[*fetch.TruncatedError](err); ok {
-		if cut.End >= at {
-			p.ledger.position.Epoch = -1 // it was that of a lost record
-			p.forgetFrom(cut.End)
-			return
-		}
-		p.cutBackTo = &cut.End
-		p.haltCutBack()
+		p.noteCut(cut.End, false)
+	} else if replaced, ok := errors.AsType[*fetch.ReplacedError](err); ok {
+		p.noteCut(replaced.Start, true)
 	} else if bad, ok := errors.AsType[*fetch.UnreadableError](err); ok {
 		halt(bad.Next, fmt.Sprintf("the batch of offsets %d to %d is damaged, or inflates to over twice memory_budget: %v", at, bad.Next-1, bad.Cause))
 	} else {
@@ -32,13 +31,57 @@ func (p *partition) readFailed(err error) {
 	}
 }
 
+// noteCut deals with a log whose records from an offset on are no longer those that it had. A halt for that
+// is never probed, and is noted in the commit: once the log has regrown, nothing else would tell.
+func (p *partition) noteCut(end int64, recreated bool) {
+	note := p.note
+	note.CutBackTo, note.Recreated = &end, recreated
+	p.revise(note, false)
+	if !p.passCut() {
+		p.haltCutBack()
+	}
+}
+
+// passCut ends the matter if the log was cut at an offset that we have yet to read, so that nothing will be missed.
+func (p *partition) passCut() bool {
+	end := *p.note.CutBackTo
+	if end < p.ledger.position.Offset || p.note.Recreated {
+		return false
+	}
+	p.note.CutBackTo = nil
+	p.ledger.position.Epoch, p.grounded = -1, false // it may be that of a lost record
+	p.forgetFrom(end)
+	return true
+}
+
+// forgetFrom takes the records from an offset on for new ones, whatever was read or sent there before.
+func (p *partition) forgetFrom(end int64) {
+	if p.highestSent >= end {
+		p.outlet.log.Error("Kafka lost records that were already sent", zap.String("where", p.where), zap.Int64("from", end), zap.Int64("to", p.highestSent))
+	}
+	p.ledger.ahead, p.highestSent, p.highestRead = p.ledger.ahead.before(end), min(p.highestSent, end-1), min(p.highestRead, end-1)
+	p.revise(p.note.WithGeneration(end), true)
+}
+
 func (p *partition) haltCutBack() {
-	at := p.ledger.position.Offset
-	p.stallAt(at, Problem{
+	at, end := p.ledger.position.Offset, *p.note.CutBackTo
+	problem := Problem{
 		State: Halted, Where: p.where,
-		Cause: fmt.Sprintf("Kafka lost offsets %d to %d, which the bridge has passed; new records there would be missed", *p.cutBackTo, at-1),
-		Cure:  "To copy the new ones, which repeat the lost ones' ferry_id: " + p.skipCommand(*p.cutBackTo),
-	}, true)
+		Cause: fmt.Sprintf("Kafka lost offsets %d to %d, which the bridge has passed; new records there would be missed", end, at-1),
+		Cure:  "To copy the new ones: " + p.skipCommand(end),
+	}
+	if p.note.Recreated {
+		problem = p.recreatedProblem(at, end)
+	}
+	p.stallAt(at, problem, true)
+}
+
+func (p *partition) recreatedProblem(settled, start int64) Problem {
+	return Problem{
+		State: Halted, Where: p.where,
+		Cause: fmt.Sprintf("the topic was deleted and re-created; any records of the old one from offset %d on may never have been read", settled),
+		Cure:  "To accept that and read the new topic from its start: " + p.skipCommand(start),
+	}
 }
 
 func (p *partition) clearReadProblem() {

@@ -9,7 +9,6 @@ import (
 	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/internal/deadletter"
 	"github.com/topicferry/topicferry/internal/fetch"
@@ -34,14 +33,21 @@ var messageField = []byte{2<<3 | 2, 0x80, 0x80, 0x80, 0}
 // since one that pointed into the response would keep all of that alive.
 type intake struct {
 	*partition
-	readAt   time.Time
-	rewinds  int
-	ahead    ahead
-	counted  int64
-	onlyOne  bool
-	building *chunk
-	slab     []byte
-	echoes   Count
+	readAt  time.Time
+	rewinds int
+	ahead   ahead
+	encoder *mapping.Encoder
+	// counted and countedEpoch are the partition's highestRead and readEpoch before this page.
+	counted      int64
+	countedEpoch int32
+	// anchor is the first record, if the partition wants one. lastBorn is the last one's timestamp.
+	wantsAnchor bool
+	anchor      fetch.Anchor
+	lastBorn    time.Time
+	onlyOne     bool
+	building    *chunk
+	slab        []byte
+	echoes      Count
 	// unfit are the records of the chunk that cannot be messages.
 	unfit []unfitRecord
 	// decoded says that a record has passed its schema since the last undecodable one.
@@ -67,8 +73,13 @@ func (p *partition) Receive(page *fetch.Page) {
 	for more := true; more; {
 		records, ok := page.Next()
 		position, stopped := page.Position, false
+		if len(records) > 0 && in.replaces(records[0]) {
+			in.stopBefore(records[0])
+			return
+		}
+		in.glance(records)
 		for i, r := range records {
-			if len(in.ahead.spans) > 0 && in.alreadySettled(r) {
+			if len(in.ahead.spans) > 0 && in.ahead.covers(r.Offset) {
 				continue
 			}
 			if stopped = !in.take(records[i:]); stopped {
@@ -98,7 +109,7 @@ func (p *partition) beginIntake(page *fetch.Page) (*intake, bool) {
 		return nil, false
 	}
 	if page.Err == nil {
-		p.end = page.End
+		p.sawEnds(page.End, page.HighWatermark, time.Now())
 		p.clearReadProblem()
 	} else if p.stall == nil && !p.receiving && page.From == p.ledger.position {
 		p.readFailed(page.Err)
@@ -109,6 +120,7 @@ func (p *partition) beginIntake(page *fetch.Page) (*intake, bool) {
 	}
 	p.receiving = true
 	in := &intake{partition: p, readAt: time.Now(), rewinds: p.rewinds, ahead: p.ledger.ahead, counted: p.highestRead, onlyOne: p.probing}
+	in.encoder, in.countedEpoch, in.wantsAnchor = p.encoder.Load(), p.readEpoch, p.lacksAnchor() && page.From.Offset == 0
 	in.building = &chunk{readAt: in.readAt}
 	return in, true
 }
@@ -129,25 +141,30 @@ func (p *partition) endIntake(page *fetch.Page, rewinds int) {
 	p.publisher.dispatch()
 }
 
-// alreadySettled reports a record that was settled before a rewind. If Kafka has since
-// lost the end of its log, what was settled from here on were other records.
-func (in *intake) alreadySettled(r *kgo.Record) bool {
-	if r.LeaderEpoch > in.ahead.epoch && r.Offset <= in.ahead.spans[len(in.ahead.spans)-1].last {
-		in.ahead = in.ahead.before(r.Offset)
-		in.publisher.mu.Lock()
-		defer in.publisher.mu.Unlock()
-		in.forgetFrom(r.Offset)
-	}
-	return in.ahead.covers(r.Offset)
+// replaces reports a record at an offset that held another when it was read before a rewind: Kafka has lost the end of its log.
+func (in *intake) replaces(r *kgo.Record) bool {
+	return r.Offset <= in.counted && r.LeaderEpoch > in.countedEpoch
 }
 
-// forgetFrom notes that the log was cut back to an offset that we have yet to read, so that nothing will be missed.
-func (p *partition) forgetFrom(end int64) {
-	if p.highestSent >= end {
-		p.outlet.log.Error("Kafka lost records that were already sent; the new ones at their offsets will repeat their ferry_id",
-			zap.String("where", p.where), zap.Int64("from", end), zap.Int64("to", p.highestSent))
+// stopBefore ends the page at such a record, which must wait for its new identity.
+func (in *intake) stopBefore(r *kgo.Record) {
+	in.admit(fetch.Position{Offset: r.Offset, Epoch: r.LeaderEpoch})
+	in.publisher.mu.Lock()
+	defer in.publisher.mu.Unlock()
+	if !in.closed {
+		in.forgetFrom(r.Offset)
 	}
-	p.ledger.ahead, p.highestSent = p.ledger.ahead.before(end), min(p.highestSent, end-1)
+}
+
+// glance notes what the partition wants to know of a batch, whichever of its records are taken.
+func (in *intake) glance(batch []*kgo.Record) {
+	if len(batch) == 0 {
+		return
+	}
+	if in.wantsAnchor {
+		in.anchor, in.wantsAnchor = fetch.AnchorOf(batch[0]), false
+	}
+	in.lastBorn = batch[len(batch)-1].Timestamp
 }
 
 // take encodes the first of records, and reports whether to go on.
@@ -160,7 +177,7 @@ func (in *intake) take(records []*kgo.Record) bool {
 		in.newSlab(records)
 	}
 	free := in.slab[len(in.slab):]
-	message, key, err := in.destination.encoder.Append(append(free, messageField...), r)
+	message, key, err := in.encoder.Append(append(free, messageField...), r)
 	if errors.Is(err, mapping.ErrEcho) {
 		return in.skipEcho(r)
 	} else if why, refused := asRefusal(err); refused {
@@ -249,7 +266,13 @@ func (in *intake) admit(position fetch.Position) bool {
 			c.echoes.Bytes += echoes.Bytes
 		})
 	}
-	p.ledger.position, p.highestRead = position, max(p.highestRead, position.Offset-1)
+	p.ledger.position, p.highestRead, p.readEpoch = position, max(p.highestRead, position.Offset-1), max(p.readEpoch, position.Epoch)
+	if !in.lastBorn.IsZero() {
+		p.readUpTo(in.lastBorn, in.readAt)
+	}
+	if in.anchor != (fetch.Anchor{}) && p.lacksAnchor() {
+		p.setAnchor(in.anchor)
+	}
 	if in.obstacle != nil {
 		p.awaitSchema(in.obstacle)
 	}

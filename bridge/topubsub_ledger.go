@@ -52,11 +52,7 @@ type ledger struct {
 }
 
 // ahead lists, in order, offsets that were settled before a rewind. It is replaced, never changed.
-type ahead struct {
-	spans []span
-	// epoch is the latest leader epoch among them. A record of a later one has replaced what was at its offset.
-	epoch int32
-}
+type ahead struct{ spans []span }
 
 func (a ahead) covers(offset int64) bool {
 	i, _ := slices.BinarySearchFunc(a.spans, offset, func(s span, offset int64) int { return cmp.Compare(s.last, offset) })
@@ -65,7 +61,7 @@ func (a ahead) covers(offset int64) bool {
 
 // before leaves out the offsets from end on.
 func (a ahead) before(end int64) ahead {
-	kept := ahead{epoch: a.epoch}
+	var kept ahead
 	for _, s := range a.spans {
 		if s.first < end {
 			kept.spans = append(kept.spans, span{s.first, min(s.last, end-1)})
@@ -115,7 +111,7 @@ func (l *ledger) settledUpTo() fetch.Position {
 
 // settledAhead lists what is settled beyond settledUpTo. A restart would send it again.
 func (l *ledger) settledAhead() ahead {
-	from, epoch := l.settledUpTo().Offset, l.ahead.epoch
+	from := l.settledUpTo().Offset
 	var spans []span
 	for _, s := range l.ahead.spans {
 		if s.last >= from {
@@ -129,9 +125,9 @@ func (l *ledger) settledAhead() ahead {
 			case !e.settled || e.offset < from:
 				open = false
 			case open:
-				spans[len(spans)-1].last, epoch = e.offset, max(epoch, e.epoch)
+				spans[len(spans)-1].last = e.offset
 			default:
-				spans, open, epoch = append(spans, span{e.offset, e.offset}), true, max(epoch, e.epoch)
+				spans, open = append(spans, span{e.offset, e.offset}), true
 			}
 		}
 	}
@@ -144,7 +140,7 @@ func (l *ledger) settledAhead() ahead {
 			merged = append(merged, s)
 		}
 	}
-	return ahead{spans: merged, epoch: epoch}
+	return ahead{spans: merged}
 }
 
 // rewind forgets every record, and remembers which not to send when they are read again.

@@ -15,7 +15,6 @@ import (
 	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/fetch"
 	"github.com/topicferry/topicferry/internal/group"
-	"github.com/topicferry/topicferry/internal/state"
 )
 
 const (
@@ -38,7 +37,7 @@ type membership struct {
 	destinations map[string]*destination // by Kafka topic
 	ctx          context.Context
 	news         chan struct{}
-	lagRefreshed time.Time // only keepPositioning uses it
+	leave        context.CancelCauseFunc // ends ctx
 	// committing keeps a periodic commit from overtaking a partition's last.
 	committing sync.Mutex
 
@@ -50,9 +49,11 @@ type membership struct {
 }
 
 func runMembership(ctx context.Context, b *Bridge, r *route, links []link) {
+	ctx, leave := context.WithCancelCause(ctx)
+	defer leave(nil)
 	m := &membership{
 		bridge: b, publisher: b.publisher, outlet: b.publisher.outlets[r], name: links[0].Group, owner: "group " + links[0].Group + " ",
-		ctx: ctx, news: make(chan struct{}, 1), destinations: map[string]*destination{},
+		ctx: ctx, leave: leave, news: make(chan struct{}, 1), destinations: map[string]*destination{},
 		partitions: map[fetch.Partition]*partition{}, pending: map[fetch.Partition]int{},
 	}
 	for _, l := range links {
@@ -77,6 +78,8 @@ func runMembership(ctx context.Context, b *Bridge, r *route, links []link) {
 	}
 	helpers.Go(m.keepCommitting)
 	helpers.Go(m.keepPositioning)
+	helpers.Go(m.keepTending)
+	helpers.Go(m.keepMeasuring)
 	<-ctx.Done()
 	m.giveBack(func(fetch.Partition) bool { return true })
 	helpers.Wait()
@@ -148,6 +151,18 @@ func (m *membership) pick(chosen func(fetch.Partition) bool) (picked []*partitio
 	return picked
 }
 
+// filter returns the started partitions that pass a test, which runs under the publisher's lock.
+func (m *membership) filter(test func(*partition) bool) (passed []*partition) {
+	m.publisher.mu.Lock()
+	defer m.publisher.mu.Unlock()
+	for _, p := range m.partitions {
+		if test(p) {
+			passed = append(passed, p)
+		}
+	}
+	return passed
+}
+
 func (m *membership) giveBack(chosen func(fetch.Partition) bool) {
 	partitions := m.pick(chosen)
 	if len(partitions) == 0 {
@@ -169,7 +184,7 @@ func (m *membership) giveBack(chosen func(fetch.Partition) bool) {
 
 func worthRetrying(err error) bool {
 	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) ||
-		err != nil && kafkaProblem(err, "", "").State == Retrying && !errors.Is(err, kerr.UnknownMemberID)
+		err != nil && kafkaProblem(err, "", "").State == Retrying && !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, errContradicted)
 }
 
 func (m *membership) drain(partitions []*partition) {
@@ -224,22 +239,26 @@ func (m *membership) commit(ctx context.Context) error {
 	m.committing.Lock()
 	defer m.committing.Unlock()
 	type snapshot struct {
-		offset  int64
-		rewinds int
+		offset   int64
+		revision int
 	}
-	settled := map[*partition]snapshot{}
+	settled, awaited := map[*partition]snapshot{}, false
 	err := m.member.Commit(ctx, func() (offsets []group.Offset) {
 		m.publisher.mu.Lock()
 		defer m.publisher.mu.Unlock()
 		for id, p := range m.partitions {
-			if position := p.ledger.settledUpTo(); position.Offset != p.committed && !p.unpositioned {
-				settled[p] = snapshot{position.Offset, p.rewinds}
-				note := group.Note{TopicID: state.TopicID(id.TopicID), Partitions: p.firstCount, CutBackTo: p.cutBackTo, Checkpoints: p.checkpoints}
-				offsets = append(offsets, group.Offset{Partition: id, Position: position, Metadata: note.Metadata()})
+			position := p.ledger.settledUpTo()
+			if !p.unpositioned && (position.Offset != p.committed || p.revisions.committed < p.revisions.latest) {
+				settled[p], awaited = snapshot{position.Offset, p.revisions.latest}, awaited || p.awaitsCommit()
+				offsets = append(offsets, group.Offset{Partition: id, Position: position, Metadata: p.note.Metadata()})
 			}
 		}
 		return offsets
 	})
+	if err == nil && awaited {
+		// Of two configs that start at once, at least one now sees the other's terms.
+		_, err = m.fetchCommits(ctx)
+	}
 	if err != nil {
 		m.outlet.count(func(c *counts) { c.ackFailures++ })
 		return err
@@ -247,9 +266,10 @@ func (m *membership) commit(ctx context.Context) error {
 	m.publisher.mu.Lock()
 	defer m.publisher.mu.Unlock()
 	for p, then := range settled {
-		if p.rewinds == then.rewinds { // a rewind may have changed the note
-			p.committed = then.offset
-		}
+		p.committed, p.revisions.committed = then.offset, then.revision
+	}
+	if awaited {
+		m.bridge.fetcher.Wake()
 	}
 	return nil
 }

@@ -233,7 +233,7 @@ func (p *partition) letter(b *batch, why refusal) (deadletter.Letter, error) {
 	}
 	return deadletter.Letter{
 		Direction:   config.ToPubSub,
-		Source:      deadletter.Source{Topic: p.id.Topic, TopicID: p.id.TopicID, Partition: p.id.Number, Offset: e.offset, BrokerTime: record.Attrs.TimestampType() == 1},
+		Source:      deadletter.Source{Topic: p.id.Topic, TopicID: p.encoder.Load().Birthplace(p.id.Number, e.offset), Partition: p.id.Number, Offset: e.offset, BrokerTime: record.Attrs.TimestampType() == 1},
 		Destination: p.destination.PubSubTopic, Reason: why.reason, Detail: why.detail, Attempts: b.refusals, Time: time.Now(),
 		Key: record.Key, Value: record.Value, Headers: record.Headers, Timestamp: record.Timestamp,
 	}, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/state"
 	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/mapping"
 )
 
 const (
@@ -36,15 +38,21 @@ type partition struct {
 	ctx         context.Context
 	cancel      context.CancelFunc
 
+	// encoder is the destination's, unless the partition has generations. Senders read it without the lock.
+	encoder atomic.Pointer[mapping.Encoder]
+
 	ledger ledger
 	queues queues
 	// rewinds tells pages and timers of an earlier ledger from those of this one.
 	rewinds int
 	// end is the offset that the broker last said we could read up to.
 	end                      int64
+	lag                      lag
 	highestRead, highestSent int64
-	receiving, readProblem   bool
-	leased, closed           bool
+	// readEpoch is the latest leader epoch that was read. A later one at or below highestRead has replaced a record.
+	readEpoch              int32
+	receiving, readProblem bool
+	leased, closed         bool
 	// awaitingSchema pauses reading, without a stall, while the next record's schema is looked up.
 	awaitingSchema bool
 
@@ -65,12 +73,9 @@ type partition struct {
 	oldestBorn, oldestRead time.Time
 	// unpositioned is set while a re-created topic waits for the operator to say where to go on.
 	unpositioned bool
-	// cutBackTo is where the log ended when it was found shorter than what we had read. That halt
-	// is never probed, and is noted in the commit: once the log has regrown, nothing else would tell.
-	cutBackTo *int64
-	skip      *state.Skip
-	obeyed    time.Time   // of the last order carried out
-	hotKey    *time.Timer // ends the warning
+	skip         *state.Skip
+	obeyed       time.Time   // of the last order carried out
+	hotKey       *time.Timer // ends the warning
 
 	drainTo int64
 	drained chan struct{} // nil until a drain begins
@@ -79,11 +84,11 @@ type partition struct {
 	logStart  int64
 	overtaken bool // retention is close behind
 
-	committed   int64
-	checkpoints group.Checkpoints
-	remembered  bool
-	// firstCount is how many partitions the topic had when the group first read it.
-	firstCount int
+	committed int64
+	// note goes into each commit. Only its checkpoints change without revise.
+	note      group.Note
+	revisions revisions
+	grounded  bool
 }
 
 type stall struct {
@@ -150,11 +155,8 @@ func (p *partition) park() {
 	p.rewind()
 	p.parked = true
 	p.parks++
-	if p.cutBackTo != nil && *p.cutBackTo >= p.ledger.position.Offset {
-		p.forgetFrom(*p.cutBackTo) // the rewind went back far enough
-		p.cutBackTo = nil
-	} else if p.cutBackTo != nil {
-		p.stall, p.committed = nil, -1
+	if p.note.CutBackTo != nil && !p.passCut() { // the rewind may have gone back far enough
+		p.stall = nil
 		p.haltCutBack()
 	}
 	if p.applySkip() {
@@ -183,7 +185,7 @@ func (p *partition) rewind() {
 }
 
 func (p *partition) unpark() {
-	if p.parked && !p.unpositioned && p.cutBackTo == nil {
+	if p.parked && !p.unpositioned && p.note.CutBackTo == nil {
 		p.stall, p.parked, p.probing = nil, false, true
 		p.publisher.bridge.fetcher.Wake()
 	}
@@ -229,13 +231,13 @@ func (p *partition) applySkip() bool {
 		return false
 	}
 	p.outlet.log.Warn("skipping as ordered", zap.String("where", p.where), zap.Int64("from", order.From), zap.Int64("to", order.To))
-	if order.To < order.From {
-		p.checkpoints = nil
-		p.ledger.ahead, p.highestRead, p.highestSent, p.highestAccepted = ahead{}, -1, -1, -1
+	if order.To < order.From || p.note.CutBackTo != nil {
+		p.ledger.ahead, p.highestRead, p.highestSent, p.highestAccepted, p.readEpoch = ahead{}, -1, -1, -1, -1
 	}
+	p.revise(p.note.Skipped(order.From, order.To), true)
 	p.ledger.position = fetch.Position{Offset: order.To, Epoch: -1}
-	p.skip, p.unpositioned, p.remembered = nil, false, false
-	p.obeyed, p.cutBackTo, p.committed = order.Time, nil, -1
+	p.skip, p.unpositioned, p.grounded = nil, false, false
+	p.obeyed, p.committed = order.Time, -1
 	p.rewind()
 	p.unpark()
 	p.recovered()
@@ -289,15 +291,4 @@ func (p *partition) close() (repeats int64) {
 		repeats += max(0, p.ledger.position.Offset-p.committed)
 	}
 	return repeats + int64(p.unconfirmed)
-}
-
-func (p *partition) addProgress(total *progress) {
-	total.partitions++
-	total.held += p.ledger.held
-	total.lag += max(0, p.end-max(0, p.ledger.settledUpTo().Offset))
-	if e := p.ledger.oldest(); !p.oldestRead.IsZero() {
-		total.sawUnsettled(p.oldestBorn, p.oldestRead)
-	} else if e != nil {
-		total.sawUnsettled(time.UnixMilli(e.born), e.chunk.readAt)
-	}
 }

@@ -12,40 +12,37 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/continuity"
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/fetch"
 	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/state"
 )
 
-const (
-	positionTimeout = 15 * time.Second
-	// skipInterval is how often a partition that waits for the operator looks for an order.
-	skipInterval = time.Second
-)
+const positionTimeout = 15 * time.Second
 
-// keepPositioning starts assigned partitions at the right offset, and moves stuck ones when told to.
+// keepPositioning starts assigned partitions at the right offset.
 func (m *membership) keepPositioning() {
 	for failures := 0; ; {
 		ctx, cancel := context.WithTimeout(m.ctx, positionTimeout)
 		err := m.startPending(ctx)
-		if err == nil {
-			m.followOrders(ctx)
-			m.refreshLag(ctx)
-		}
 		cancel()
-		wait := skipInterval
-		if failures++; err == nil {
+		var again <-chan time.Time
+		if err == nil {
 			failures = 0
 			m.outlet.problems.clear(m.owner + "start")
-		} else if wait = min(m.outlet.retry.Delay(failures), positionTimeout); failures > 2 && m.ctx.Err() == nil {
+		} else {
+			failures++
+			again = time.After(min(m.outlet.retry.Delay(failures), positionTimeout))
+		}
+		if failures > 2 && m.ctx.Err() == nil {
 			m.outlet.problems.set(m.owner+"start", kafkaProblem(err, m.name, "find where to start"))
 		}
 		select {
 		case <-m.ctx.Done():
 			return
 		case <-m.news:
-		case <-time.After(wait):
+		case <-again:
 		}
 	}
 }
@@ -56,8 +53,15 @@ type offsets struct {
 	starts, ends kadm.ListedOffsets
 	// stateErr is why the state topic could not be read, if it exists.
 	stateErr error
-	// firstTopics are those that the route had when it first ran.
-	firstTopics []string
+	// firstCounts is how many partitions each topic had when the link first read it.
+	firstCounts map[string]int
+}
+
+// A beginning is what is remembered of a partition that is about to start.
+type beginning struct {
+	group.Recalled
+	// verdict says whether the topic is still the same one, where neither an ID nor the group's offset tells.
+	verdict fetch.Verdict
 }
 
 func (m *membership) startPending(ctx context.Context) error {
@@ -71,89 +75,124 @@ func (m *membership) startPending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	readers := map[fetch.Partition]fetch.Reader{}
-	m.publisher.mu.Lock()
+	var started []*partition
 	for id, assignment := range pending {
-		if m.pending[id] != assignment || m.ctx.Err() != nil {
-			continue
-		}
-		p := m.newPartition(id)
-		if failure := p.position(known); failure != nil {
-			p.cancel()
+		p, failure := m.start(ctx, id, assignment, known)
+		if failure != nil {
 			err = failure
-			continue
+		} else if p != nil {
+			started = append(started, p)
 		}
-		delete(m.pending, id)
-		m.partitions[id], readers[id] = p, p
 	}
-	m.publisher.mu.Unlock()
-	if len(readers) == 0 {
+	if len(started) == 0 {
 		return err
 	}
+	grounding, cancel := context.WithTimeout(ctx, positionTimeout/5)
+	defer cancel()
+	m.ground(grounding, started)
 	// Until a start at the end is committed, a crash would move it.
 	_ = m.commit(ctx) // the next commit tries again, and reports
+
+	readers := map[fetch.Partition]fetch.Reader{}
+	for _, p := range started {
+		readers[p.id] = p
+	}
 	err = errors.Join(err, m.bridge.fetcher.Add(readers))
 	m.publisher.mu.Lock()
 	maps.DeleteFunc(readers, func(id fetch.Partition, r fetch.Reader) bool { return fetch.Reader(m.partitions[id]) == r })
 	m.publisher.mu.Unlock()
 	m.bridge.fetcher.Remove(readers) // those revoked meanwhile
 	m.outlet.markStarted()
+	m.remember(ctx, m.filter((*partition).unremembered))
 	return err
 }
 
-func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err error) {
-	admin, topics := m.member.Admin(), slices.Collect(maps.Keys(m.destinations))
-	if known.committed, err = admin.FetchOffsets(ctx, m.name); err == nil {
-		err = known.committed.Error()
-	}
+// start returns nil for a partition whose assignment has been called off.
+func (m *membership) start(ctx context.Context, id fetch.Partition, assignment int, known offsets) (*partition, error) {
+	from, err := m.recall(ctx, id, known)
 	if err != nil {
+		return nil, err
+	}
+	m.publisher.mu.Lock()
+	defer m.publisher.mu.Unlock()
+	if m.pending[id] != assignment || m.ctx.Err() != nil {
+		return nil, nil
+	}
+	p := m.newPartition(id)
+	if err := p.position(from, known); err != nil {
+		p.cancel()
+		return nil, err
+	}
+	delete(m.pending, id)
+	m.partitions[id] = p
+	return p, nil
+}
+
+func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err error) {
+	if known.committed, err = m.fetchCommits(ctx); err != nil {
 		return known, err
 	}
 	// These fail by partition, and one without a leader must not keep the others from starting.
+	admin, topics := m.member.Admin(), slices.Collect(maps.Keys(m.destinations))
 	listing, cancel := context.WithTimeout(ctx, positionTimeout/5)
 	defer cancel()
 	known.starts, _ = admin.ListStartOffsets(listing, topics...)
 	known.ends, _ = admin.ListCommittedOffsets(listing, topics...)
-	known.firstTopics, known.stateErr = m.bridge.firstTopics(ctx, m.outlet.route)
+
+	firstTopics, err := m.bridge.firstTopics(ctx, m.outlet.route)
+	known.stateErr, known.firstCounts = err, map[string]int{}
+	for topic, d := range m.destinations {
+		if slices.Contains(firstTopics, topic) {
+			known.firstCounts[topic] = m.firstCount(d, known.committed)
+		}
+	}
 	return known, nil
 }
 
-// firstTopics reads the state topic, and returns the topics that a route had when it first ran.
-// That keeps start: latest from skipping a topic that came to match while the bridge was stopped.
-func (b *Bridge) firstTopics(ctx context.Context, r *route) ([]string, error) {
-	if err := b.syncState(ctx); err != nil || !r.startsPatternAtLatest() {
-		return r.topicsAtStart, err
+var errContradicted = errors.New("a bridge with another destination or ordering has committed in the group")
+
+// fetchCommits ends the membership if another config has begun to use the group. The next review then says why.
+func (m *membership) fetchCommits(ctx context.Context) (kadm.OffsetResponses, error) {
+	commits, err := m.member.Admin().FetchOffsets(ctx, m.name)
+	if err = errors.Join(err, commits.Error()); err != nil {
+		return nil, err
 	}
-	name := fmt.Sprintf("%s/%s/%s", b.config.PubSub.Project, r.config.PubSub.Topic, r.config.Kafka.TopicPattern)
-	beginning, found, err := state.Beginnings.Get(b.state, name)
-	if !found && err == nil {
-		beginning.Topics = r.topicsAtStart
-		if err = state.Beginnings.Put(ctx, b.state, map[string]state.Beginning{name: beginning}); errors.Is(err, state.ErrUnusable) {
-			err = nil
+	for _, d := range m.destinations {
+		if continuity.Contradicted(d.Link, commits) {
+			m.leave(errReplaced)
+			return nil, errContradicted
 		}
 	}
-	return beginning.Topics, err
+	return commits, nil
 }
 
-func (r *route) startsPatternAtLatest() bool {
-	return r.direction == config.ToPubSub && r.config.Kafka.TopicPattern != "" && r.config.Kafka.Start == config.Latest
-}
-
-// syncState reads the state topic. Its absence is no error.
-func (b *Bridge) syncState(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, positionTimeout/2)
-	defer cancel()
-	err := b.state.Sync(ctx)
-	if !errors.Is(err, state.ErrUnusable) {
-		return err
+// firstCount is how many partitions the topic had when the link first read it.
+// Only those start at the latest offset: in a later one, everything is news.
+func (m *membership) firstCount(d *destination, commits kadm.OffsetResponses) int {
+	count := d.partitions
+	for number := range int32(d.partitions) {
+		then, _ := group.Recall(commits, m.bridge.state, m.name, d.KafkaTopic, number) // recall reports the error
+		if then.Note.Version > 0 || then.Kept {
+			count = min(count, then.Note.Partitions)
+		}
 	}
-	b.warnOfState.Do(func() {
-		b.log.Warn("no state topic", zap.String("where", b.config.Kafka.StateTopic),
-			zap.String("cause", "it does not exist or the bridge may not read it, so a topic that is re-created, or offsets that expire, while the bridge is stopped go unnoticed"),
-			zap.String("cure", "Create it with one partition and cleanup.policy=compact, and grant the bridge READ and WRITE on it."))
-	})
-	return nil
+	return count
 }
+
+func (m *membership) recall(ctx context.Context, id fetch.Partition, known offsets) (from beginning, err error) {
+	from.verdict = fetch.Unknown
+	from.Recalled, err = group.Recall(known.committed, m.bridge.state, m.name, id.Topic, id.Number)
+	if !from.Kept && from.In(state.TopicID(id.TopicID)) {
+		return from, nil
+	}
+	if err = errors.Join(err, known.stateErr); err == nil && from.doubtful() && from.Note.Anchor != (group.Anchor{}) {
+		from.verdict, err = m.bridge.fetcher.Check(ctx, id, fetch.Anchor(from.Note.Anchor))
+	}
+	return from, err
+}
+
+// doubtful reports a lost offset of a topic without an ID. Kafka deletes offsets with their topic, but also after an idle week.
+func (b beginning) doubtful() bool { return b.Expired && b.Note.TopicID == state.NoTopicID }
 
 func (m *membership) newPartition(id fetch.Partition) *partition {
 	d := m.destinations[id.Topic]
@@ -163,47 +202,55 @@ func (m *membership) newPartition(id fetch.Partition) *partition {
 		highestRead: -1, highestSent: -1, highestAccepted: -1, committed: -1, drainTo: noLimit,
 		leased: m.member.Leased(time.Now()),
 	}
+	p.encoder.Store(d.encoder)
 	p.ctx, p.cancel = context.WithCancel(dial.Routed(context.Background(), "topic", d.PubSubTopic))
 	return p
 }
 
 // position decides where the partition starts.
-func (p *partition) position(known offsets) error {
+func (p *partition) position(from beginning, known offsets) error {
 	topicID := state.TopicID(p.id.TopicID)
-	committed := group.Find(known.committed, p.id.Topic, p.id.Number)
-	source, seen, err := state.Sources.Get(p.publisher.bridge.state, p.stateName())
 	start, startErr := listed(known.starts, p.id)
 	end, endErr := listed(known.ends, p.id)
-	p.logStart, p.end, p.firstCount = start, end, p.destination.firstCount(known)
-
-	if committed.In(topicID) {
-		p.ledger.position = fetch.Position{Offset: committed.Offset, Epoch: committed.Epoch}
-		if committed.Note.TopicID == topicID {
-			p.committed, p.checkpoints = committed.Offset, committed.Note.Checkpoints
-		}
-		if end := committed.Note.CutBackTo; end != nil && *end < committed.Offset {
-			p.cutBackTo, p.parked = end, true
-			p.haltCutBack()
-		}
-		return nil
-	}
-	if err := errors.Join(err, known.stateErr, startErr, endErr); err != nil {
+	resumes := from.In(topicID) && (!from.doubtful() || from.verdict == fetch.Same)
+	if err := errors.Join(startErr, endErr); err != nil && !resumes {
 		return err
 	}
+	p.logStart = start
+	note := group.Note{TopicID: topicID}
+	if resumes {
+		note = from.Note.Under(topicID).Since(start)
+	}
+	note.Partitions, note.Terms = known.firstCounts[p.id.Topic], continuity.Terms(p.destination.Link)
+	// Two configs that start at once must see each other's terms before either sends a record.
+	p.revise(note, !resumes || from.Kept || note.Terms != from.Note.Terms)
+
 	p.ledger.position = fetch.Position{Offset: start, Epoch: -1}
 	switch {
-	case committed.Offset >= 0:
-		p.haltRecreated(committed.Offset, start)
-	case seen && state.Recreated(source.TopicID, topicID):
-		p.haltRecreated(source.Offset, start)
-	case seen:
-		p.ledger.position.Offset = source.Offset
-		p.outlet.log.Warn("the group's offset has expired or was deleted; going on from the state topic's", zap.String("where", p.where), zap.Int64("offset", source.Offset))
-	case p.outlet.config.Kafka.Start == config.Latest && int(p.id.Number) < p.firstCount:
+	case resumes:
+		p.resumeAt(from.Recalled)
+	case from.Offset >= 0:
+		p.haltUnpositioned(from, start)
+	case p.outlet.config.Kafka.Start == config.Latest && int(p.id.Number) < note.Partitions:
 		p.ledger.position.Offset = end
 		p.outlet.log.Info("starting at the latest offset", zap.String("where", p.where), zap.Int64("offset", end), zap.Int64("left_out", end-start))
 	}
+	p.lag = lag{datedAt: -1, stoodAt: p.nextUnread()}
+	p.sawEnds(end, end, time.Now())
 	return nil
+}
+
+func (p *partition) resumeAt(from group.Recalled) {
+	p.ledger.position = fetch.Position{Offset: from.Offset, Epoch: from.Epoch}
+	if from.Expired {
+		p.outlet.log.Warn("the group's offset has expired or was deleted; going on from the state topic's", zap.String("where", p.where), zap.Int64("offset", from.Offset))
+	} else if !from.Kept {
+		p.committed = from.Offset
+	}
+	if p.note.CutBackTo != nil && !p.passCut() {
+		p.parked = true
+		p.haltCutBack()
+	}
 }
 
 func listed(offsets kadm.ListedOffsets, id fetch.Partition) (int64, error) {
@@ -214,80 +261,19 @@ func listed(offsets kadm.ListedOffsets, id fetch.Partition) (int64, error) {
 	return max(found.Offset, 0), found.Err
 }
 
-// firstCount is how many partitions the topic had when the group first read it.
-// Only those start at the latest offset: in a later one, everything is news.
-func (d *destination) firstCount(known offsets) int {
-	count, committed := d.partitions, known.committed
-	if !slices.Contains(known.firstTopics, d.KafkaTopic) {
-		count = 0
-	}
-	for number := range committed[d.KafkaTopic] {
-		if c := group.Find(committed, d.KafkaTopic, number); c.Note.Version > 0 {
-			count = min(count, c.Note.Partitions)
+// haltUnpositioned waits for the operator, since the remembered offset belongs, or may belong, to a topic that is gone.
+func (p *partition) haltUnpositioned(from beginning, start int64) {
+	p.unpositioned, p.parked, p.ledger.position.Offset = true, true, -1
+	problem := p.recreatedProblem(from.Offset, start)
+	if from.doubtful() && from.verdict == fetch.Unknown {
+		problem.Cause = "the group's offset is gone, and the broker gives topics no IDs, so either the offset expired or " + problem.Cause
+		if from.Offset > start {
+			problem.Cure += "\nOr, if it is still the same topic: " + p.skipCommand(from.Offset)
 		}
 	}
-	return count
-}
-
-func (p *partition) haltRecreated(settled, start int64) {
-	p.unpositioned, p.parked, p.ledger.position.Offset = true, true, -1
-	p.stallAt(nothing, Problem{
-		State: Halted, Where: p.where,
-		Cause: fmt.Sprintf("the topic was deleted and re-created; any records of the old one from offset %d on may never have been read", settled),
-		Cure:  "To accept that and read the new topic from its start: " + p.skipCommand(start),
-	}, true)
+	p.stallAt(nothing, problem, true)
 }
 
 func (p *partition) stateName() string {
 	return state.PartitionName(p.membership.name, p.id.Topic, p.id.Number)
-}
-
-// followOrders notes newly started partitions in the state topic, and looks there for orders to skip.
-func (m *membership) followOrders(ctx context.Context) {
-	var stuck, unnoted []*partition
-	m.publisher.mu.Lock()
-	for _, p := range m.partitions {
-		if p.probing || p.stall != nil && p.stall.skippable {
-			stuck = append(stuck, p)
-		}
-		if !p.remembered && p.committed >= 0 {
-			p.remembered = true
-			unnoted = append(unnoted, p)
-		}
-	}
-	m.publisher.mu.Unlock()
-	m.remember(ctx, unnoted)
-	if len(stuck) == 0 || m.bridge.syncState(ctx) != nil {
-		return
-	}
-	for _, p := range stuck {
-		order, found, _ := state.Skips.Get(m.bridge.state, p.stateName())
-		m.publisher.mu.Lock()
-		if p.skip = nil; found && order.TopicID == state.TopicID(p.id.TopicID) && order.Time.After(p.obeyed) {
-			p.skip = &order
-			p.applySkip()
-		}
-		m.publisher.mu.Unlock()
-	}
-}
-
-// remember writes partitions' committed offsets to the state topic, and retires the orders that they have obeyed.
-// A failure costs only that safety net, which the bridge can also run without.
-func (m *membership) remember(ctx context.Context, partitions []*partition) {
-	sources, obeyed := map[string]state.Source{}, map[string]state.Skip{}
-	m.publisher.mu.Lock()
-	for _, p := range partitions {
-		if p.unpositioned {
-			continue
-		}
-		sources[p.stateName()] = state.Source{TopicID: state.TopicID(p.id.TopicID), Offset: p.ledger.settledUpTo().Offset}
-		if order, found, _ := state.Skips.Get(m.bridge.state, p.stateName()); found && order.TopicID != "" && order.Time.Equal(p.obeyed) {
-			obeyed[p.stateName()] = state.Skip{}
-		}
-	}
-	m.publisher.mu.Unlock()
-	err := errors.Join(state.Sources.Put(ctx, m.bridge.state, sources), state.Skips.Put(ctx, m.bridge.state, obeyed))
-	if err != nil && !errors.Is(err, state.ErrUnusable) {
-		m.outlet.log.Warn("cannot write the state topic", zap.String("where", m.bridge.config.Kafka.StateTopic), zap.Error(err))
-	}
 }

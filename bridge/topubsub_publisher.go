@@ -207,8 +207,8 @@ func (o *outlet) start(p *partition, b *batch, count int, now time.Time) quota {
 	for _, e := range b.entries[:count] {
 		r.bytes += len(e.message)
 	}
-	if p.checkpoints.Due(now) {
-		p.checkpoints = p.checkpoints.Add(now, max(p.highestSent+1, p.ledger.settledUpTo().Offset))
+	if p.note.Checkpoints.Due(now) {
+		p.note.Checkpoints = p.note.Checkpoints.Add(now, max(p.highestSent+1, p.ledger.settledUpTo().Offset))
 	}
 	p.highestSent = max(p.highestSent, b.entries[count-1].offset)
 	r.track(1)

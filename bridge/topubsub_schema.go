@@ -50,7 +50,7 @@ func (e *entry) isTombstone() bool { return e.original().record.Value == nil }
 // takeFramed is take for a route with a schema. It uses no slab, since a value's size says little about its JSON's.
 func (in *intake) takeFramed(r *kgo.Record) bool {
 	d := in.destination
-	if d.encoder.IsEcho(r) {
+	if in.encoder.IsEcho(r) {
 		return in.skipEcho(r)
 	}
 	value, err := d.codec.TryUnframe(r)
@@ -63,7 +63,7 @@ func (in *intake) takeFramed(r *kgo.Record) bool {
 	}
 	in.decoded = in.decoded || r.Value != nil
 	buffer := make([]byte, 0, in.estimate(r)-len(r.Value)+len(value.Data)+2*len(value.Note))
-	message, key, err := d.encoder.AppendUnframed(append(buffer, messageField...), r, value.Data, value.Note)
+	message, key, err := in.encoder.AppendUnframed(append(buffer, messageField...), r, value.Data, value.Note)
 	if why, refused := asRefusal(err); refused {
 		return in.refuse(r, why)
 	}

@@ -2,7 +2,7 @@ package bridge_test
 
 import (
 	"bytes"
-	"fmt"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -155,23 +155,26 @@ func TestALateReplyDoesNotCommitAPartitionThatHasMoved(t *testing.T) {
 	r := newRig(t, pubsubd.Options{})
 	r.pair("orders", 2)
 	r.produce(records("orders", 0, 100, 100, 10))
-	r.pair("hanging", 1)
 	oldReplies := make(chan struct{})
 	var calls atomic.Int64
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		if call.Publish == nil {
 			return pubsubd.Fault{}
-		} else if call.Resource == sandbox.TopicName("hanging") {
-			return pubsubd.Fault{Hang: true}
 		}
 		calls.Add(1)
 		return pubsubd.Fault{Until: oldReplies}
 	})
-	// The newcomer publishes elsewhere, which tells its requests from those that the old replica repeats after a timeout.
-	const route = "{name: orders, direction: to-pubsub, kafka: {topic: orders, group: ferry}, pubsub: {topic: %s}}"
-	old := r.start("drain_timeout: 1s", fmt.Sprintf(route, "orders"))
+	old := r.start("drain_timeout: 1s", toPubSub("orders", ""))
 	old.await("everything is in flight", func() bool { return calls.Load() >= 100 })
-	newcomer := r.start("drain_timeout: 1s", fmt.Sprintf(route, "hanging"))
+
+	// The newcomer talks to a server of its own, which never replies.
+	mute, err := sandbox.Start(sandbox.Options{})
+	must(t, err)
+	t.Cleanup(mute.Close)
+	must(t, errors.Join(mute.CreatePubSubTopic("orders"), mute.CreateSubscription("orders", "orders")))
+	mute.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault { return pubsubd.Fault{Hang: call.Publish != nil} })
+	r.pubsubAddr = mute.PubSubAddr()
+	newcomer := r.start("drain_timeout: 1s", toPubSub("orders", ""))
 	newcomer.await("a partition has moved", func() bool { return newcomer.route(0).Partitions == 1 && old.route(0).Partitions == 1 })
 	close(oldReplies)
 	old.await("the kept partition is committed", func() bool { return old.committed(0)+old.committed(1) > 0 })

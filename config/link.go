@@ -56,9 +56,12 @@ func (c *Config) Links(clusterTopics []string) []Link {
 	return links
 }
 
+// DefaultGroup is the link's Group if its route has no kafka.group.
+func (l Link) DefaultGroup() string { return defaultGroup(l.KafkaTopic, l.PubSubTopic) }
+
 func (c *Config) link(route *Route, topic string) Link {
 	link := Link{Route: route, KafkaTopic: topic, PubSubTopic: c.PubSub.TopicName(route.PubSub.Topic, topic)}
-	link.Group = cmp.Or(route.Kafka.Group, defaultGroup(topic, link.PubSubTopic))
+	link.Group = cmp.Or(route.Kafka.Group, link.DefaultGroup())
 	if route.Receives() {
 		link.Subscription = c.PubSub.SubscriptionName(route.PubSub.Subscription, topic)
 	}

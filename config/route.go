@@ -27,11 +27,11 @@ type Route struct {
 	// PubSub is the route's Pub/Sub end.
 	PubSub RoutePubSub `mapstructure:"pubsub"`
 	// Ordering chooses the ordering key: key (the default), lanes, partition, partition-number (without the topic's
-	// name, as Google's connector writes it) or none. Drain a live route before changing it.
+	// name, as Google's connector writes it) or none. A change holds the route until topicferry accept.
 	// See docs/wire-format.md.
 	Ordering mapping.Ordering `mapstructure:"ordering"`
 	// Lanes is the number of ordering keys per partition under ordering: lanes (16; at least 1).
-	// Drain a live route before changing it.
+	// A change holds the route until topicferry accept.
 	Lanes int `mapstructure:"lanes"`
 	// Retry is the backoff after a failure.
 	Retry Retry `mapstructure:"retry"`

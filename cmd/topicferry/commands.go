@@ -5,6 +5,7 @@ import "github.com/spf13/cobra"
 // commands lists every command, one to a line.
 func commands(app *app) []*cobra.Command {
 	return []*cobra.Command{
+		newAcceptCommand(app),
 		newACLCommand(app),
 		newApplyCommand(app),
 		newCutoverCommand(app),

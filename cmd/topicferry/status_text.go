@@ -93,9 +93,12 @@ func statusTable(routes []report.Route) []string {
 	const wordColumns = 3
 	rows := [][]string{{"ROUTE", "DIRECTION", "STATE", "RECORDS/S", "LAG", "BEHIND", "DELIVERED", "DEAD", "RETRIES"}}
 	for _, route := range routes {
+		lag, behind := units.Number(route.LagRecords), statusAge(route.LagSeconds)
+		if route.State != bridge.Running && route.LagRecords == 0 { // it may not see what it is missing
+			lag, behind = "-", "-"
+		}
 		rows = append(rows, []string{
-			route.Name, string(route.Direction), string(route.State),
-			statusRate(route.RecordsPerSecond), units.Number(route.LagRecords), statusAge(route.LagSeconds),
+			route.Name, string(route.Direction), string(route.State), statusRate(route.RecordsPerSecond), lag, behind,
 			units.Number(route.Delivered.Records), units.Number(route.DeadLettered.Records), units.Number(route.Retries),
 		})
 	}

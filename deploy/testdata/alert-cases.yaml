@@ -201,7 +201,7 @@ tests:
           - exp_labels: {severity: warning, namespace: ferry, job: topicferry, route: orders, direction: to-pubsub}
             exp_annotations:
               summary: Route orders (to-pubsub) is 10m 0s behind.
-              description: That is normal during a backfill. If the lag grows while the route runs, add replicas or change its ordering.
+              description: That is normal during a backfill. The status page names an open transaction or a Kafka quota. Otherwise, if the lag grows while the route runs, add replicas or change its ordering.
       - {eval_time: 20m, alertname: TopicferryLagging, exp_alerts: []}
 
   - name: one dead letter, against deliveries and a restart

@@ -134,7 +134,7 @@ func checkStateTopic(f *facts, c *Check) {
 	name := f.cfg.Kafka.StateTopic
 	switch log, err := f.logs[name], f.topicAccess[name].err; {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		c.add(Warn, name, fixApply, "does not exist, so a stopped bridge cannot notice a re-created topic or expired offsets")
+		c.add(Warn, name, fixApply, "does not exist, so a stopped bridge cannot notice an edited route, a re-created topic or expired offsets")
 	case log == nil:
 		c.add(Unknown, name, fixUnless(err, "Run doctor with DESCRIBE on the topic."), "could not tell whether it exists")
 	case log.SettingsErr != nil:

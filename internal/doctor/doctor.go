@@ -85,6 +85,7 @@ var definitions = []definition{
 	{"pubsub-rights", "this identity has what run needs in Pub/Sub", checkPubSubRights},
 	{"resources", "every topic and subscription exists", checkResources},
 	{"state-topic", "the state topic exists, and is compacted", checkStateTopic},
+	{"config-edits", "each route can go on from what it was when it last ran", checkEdits},
 	{"topic-keeps-messages", "each Pub/Sub topic has retention or a subscription", checkTopicsKeep},
 	{"subscription-expiry", "no subscription is deleted for being idle", checkExpiry},
 	{"subscription-ordering", "ordered routes have ordered subscriptions", checkOrdering},

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/grpc/codes"
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/internal/doctor"
+	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/plan"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -103,6 +105,12 @@ var cases = []spoiling{
 	{"state-topic", doctor.Warn, "does not exist", func(w *world) { w.deleteKafkaTopic("_topicferry") }},
 	{"state-topic", doctor.Fail, "cleanup.policy=compact", func(w *world) { w.set("_topicferry", "cleanup.policy", "delete") }},
 	{"state-topic", doctor.Unknown, "DESCRIBE_CONFIGS", func(w *world) { w.becomeKafkaUser("") }},
+
+	{"config-edits", doctor.Fail, "ordering was partition and is now key", func(w *world) {
+		offsets := kadm.Offsets{"orders": {0: {Topic: "orders", Metadata: group.Note{Terms: group.Terms{Ordering: "partition"}}.Metadata()}}}
+		must(w.t, w.admin.CommitAllOffsets(w.t.Context(), "ferry", offsets))
+	}},
+	{"config-edits", doctor.Warn, "could not tell", func(w *world) { w.becomeKafkaUser("READ ferry") }},
 
 	{"topic-keeps-messages", doctor.Fail, "discards it", func(w *world) { w.deleteTopic("orders"); must(w.t, w.CreatePubSubTopic("orders")) }},
 	{"topic-keeps-messages", doctor.Pass, "someone else's subscription", func(w *world) {

@@ -29,6 +29,7 @@ type facts struct {
 
 	kafkaFacts
 	pubSubFacts
+	editFacts
 	// reported holds the check and the resource of each finding.
 	reported map[[2]string]bool
 }
@@ -118,6 +119,7 @@ func (f *facts) readResources(ctx context.Context, kafka *dial.Kafka, pubsub *pu
 	}
 	defer admin.Close()
 	if f.surveyErr = f.kafkaErr; f.kafkaErr == nil {
+		f.readEdits(ctx, admin)
 		var surveyed plan.Cluster
 		if surveyed, f.surveyErr = admin.Survey(ctx); f.surveyErr == nil {
 			cluster.Phases = surveyed.Phases

@@ -19,6 +19,7 @@ const remoteWait = 5 * time.Second
 type Peeked struct {
 	Anchor
 	Time                 time.Time
+	Epoch                int32
 	Start, HighWatermark int64
 	// Found is false, and only the bounds are set, if there is no such record.
 	Found bool
@@ -59,6 +60,7 @@ func (r replica) peek(ctx context.Context, offset int64) (Peeked, error) {
 		switch {
 		case len(parsed.Records) > 0:
 			peeked.Anchor, peeked.Time, peeked.Found = AnchorOf(parsed.Records[0]), parsed.Records[0].Timestamp, true
+			peeked.Epoch = parsed.Records[0].LeaderEpoch
 			return peeked, nil
 		case parsed.Err != nil:
 			return Peeked{}, parsed.Err

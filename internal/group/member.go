@@ -122,14 +122,33 @@ type Offset struct {
 	Metadata string
 }
 
+// maxCommitBytes keeps a commit well under 1 MiB, since the broker stores it as one batch of at most that size.
+const maxCommitBytes = 512 << 10
+
 // Commit commits what collect returns. The generation is read first, so the coordinator
 // refuses the commit if any of those partitions has changed hands since.
 func (m *Member) Commit(ctx context.Context, collect func() []Offset) error {
+	memberID, generation := m.client.GroupMetadata()
+	for offsets := collect(); len(offsets) > 0; {
+		count := 0
+		for size := 0; count < len(offsets) && size < maxCommitBytes; count++ {
+			const overhead = 64
+			size += len(m.config.Group) + len(offsets[count].Topic) + len(offsets[count].Metadata) + overhead
+		}
+		if err := m.commit(ctx, memberID, generation, offsets[:count]); err != nil {
+			return err
+		}
+		offsets = offsets[count:]
+	}
+	return nil
+}
+
+func (m *Member) commit(ctx context.Context, memberID string, generation int32, offsets []Offset) error {
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group, request.InstanceID = m.config.Group, m.instanceID()
-	request.MemberID, request.Generation = m.client.GroupMetadata()
+	request.MemberID, request.Generation = memberID, generation
 	topics := map[string]int{}
-	for _, o := range collect() {
+	for _, o := range offsets {
 		at, seen := topics[o.Topic]
 		if !seen {
 			at, topics[o.Topic] = len(request.Topics), len(request.Topics)
@@ -137,9 +156,6 @@ func (m *Member) Commit(ctx context.Context, collect func() []Offset) error {
 		}
 		request.Topics[at].Partitions = append(request.Topics[at].Partitions,
 			kmsg.OffsetCommitRequestTopicPartition{Partition: o.Number, Offset: o.Offset, LeaderEpoch: o.Epoch, Metadata: &o.Metadata})
-	}
-	if len(request.Topics) == 0 {
-		return nil
 	}
 	if request.Generation < 0 {
 		return kerr.UnknownMemberID // it would pass as an administrator's commit

@@ -88,7 +88,8 @@ func (a *Admin) Plan(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Compare(desired, actual), nil
+	planned := Compare(desired, actual)
+	return planned, a.addEdits(ctx, planned)
 }
 
 // isRefusal tells an answer about one resource from a failure that the next call would meet too.

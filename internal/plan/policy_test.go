@@ -54,7 +54,7 @@ func TestPrincipalsGetWhatTheirACLsJustify(t *testing.T) {
 	r, as, create := aclRig(t, "principals: [{kafka: 'User:shop', iam: 'user:shop@example.com'}, {kafka: 'User:billing', iam: 'user:billing@example.com'}]"+ordersRoute)
 	create(kadm.NewACLs().Allow("User:shop").Topics("orders").Operations(kadm.OpWrite))
 	create(kadm.NewACLs().Allow("User:billing").Topics("orders").Groups("billing").Operations(kadm.OpRead))
-	create(kadm.NewACLs().Allow("User:guest").Topics("*").Operations(kadm.OpRead))
+	create(kadm.NewACLs().Allow("User:guest").Topics("*").Groups("*").Operations(kadm.OpRead))
 	r.converge(as("admin"))
 	wantEqual(t, "members", fmt.Sprint(r.PubSub.Members(topicName("orders"), publisher), r.PubSub.Members(subscriptionName("billing"), subscriber)),
 		"[user:shop@example.com] ["+agent+" user:billing@example.com]")
@@ -83,7 +83,7 @@ func TestAMergedTopicThatTheLoginCannotSeeStillCounts(t *testing.T) {
 	check(t, r.Kafka.CreateTopic("log.open", 1, nil))
 	create(kadm.NewACLs().Allow("User:shop").Topics("*").Operations(kadm.OpWrite))
 	create(kadm.NewACLs().Deny("User:shop").Topics("log.secret").Operations(kadm.OpAll))
-	create(kadm.NewACLs().Allow("User:guest").Clusters().Topics("log.open", "_topicferry").Operations(kadm.OpDescribe))
+	create(kadm.NewACLs().Allow("User:guest").Clusters().Topics("log.open", "_topicferry").Groups("*").Operations(kadm.OpDescribe))
 	wantEqual(t, "known not to exist", summary(r.plan(as("admin"))), "create kafka-topic _topicferry, create topic logs, grant topic logs")
 
 	check(t, r.Kafka.CreateTopic("log.secret", 1, nil))

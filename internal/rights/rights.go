@@ -51,6 +51,9 @@ func Of(cfg *config.Config, links []config.Link) Rights {
 		if link.Refused != nil {
 			continue
 		}
+		remember := optional("notice an edited route, a re-created topic or expired offsets after a restart, and obey skip")
+		r.allow(acl.Read, acl.Topic, cfg.Kafka.StateTopic, remember)
+		r.allow(acl.Write, acl.Topic, cfg.Kafka.StateTopic, remember)
 		if link.Route.Publishes() {
 			r.addToPubSub(cfg, link)
 		}
@@ -77,9 +80,6 @@ func Of(cfg *config.Config, links []config.Link) Rights {
 func (r *Rights) addToPubSub(cfg *config.Config, link config.Link) {
 	r.allow(acl.Read, acl.Topic, link.KafkaTopic, required("read records"))
 	r.allow(acl.Read, acl.Group, link.Group, required("share partitions and commit offsets"))
-	remember := optional("notice a re-created topic or expired offsets after a restart, and obey skip")
-	r.allow(acl.Read, acl.Topic, cfg.Kafka.StateTopic, remember)
-	r.allow(acl.Write, acl.Topic, cfg.Kafka.StateTopic, remember)
 
 	r.grant(link.PubSubTopic, acl.RolePublisher, "topics.publish", required("publish records"))
 	r.grantInspection(link.PubSubTopic)

@@ -108,7 +108,7 @@ func Apply(ctx context.Context, admin *kadm.Client, store *state.Store, m Move) 
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.note.Metadata()})
 	err := admin.CommitAllOffsets(ctx, m.Group, offsets)
-	if !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.RebalanceInProgress) {
+	if !group.HasMembers(err) {
 		return err
 	}
 

@@ -37,6 +37,8 @@ type Store struct {
 
 	syncing sync.Mutex
 	next    int64
+	// synced is when the last Sync began, if it succeeded.
+	synced time.Time
 
 	mu      sync.Mutex
 	entries map[string][]byte
@@ -65,11 +67,20 @@ func (s *Store) Create(ctx context.Context) error {
 	return nil
 }
 
-// Sync reads everything written so far.
+// Sync reads everything written so far. Callers that wait together share one reading.
 func (s *Store) Sync(ctx context.Context) error {
+	called := time.Now()
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
-	return s.describe("read", s.readToEnd(ctx))
+	if s.synced.After(called) {
+		return nil
+	}
+	began := time.Now()
+	if err := s.readToEnd(ctx); err != nil {
+		return s.describe("read", err)
+	}
+	s.synced = began
+	return nil
 }
 
 func (s *Store) readToEnd(ctx context.Context) error {
@@ -168,7 +179,8 @@ func (t Table[Entry]) Get(s *Store, name string) (entry Entry, found bool, err e
 	return stored.Entry, true, nil
 }
 
-// Put writes entries by name. This store remembers them even if the topic cannot be written.
+// Put writes entries by name. This store also remembers them after ErrUnusable, so that a process can do without
+// the topic. After any other failure it does not, or the caller's next attempt would find nothing to write.
 func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entry) error {
 	if len(entries) == 0 {
 		return nil
@@ -179,13 +191,21 @@ func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entr
 		if err != nil {
 			return err
 		}
-		key := string(t.Kind) + "/" + name
-		s.remember(key, value)
-		records = append(records, &kgo.Record{Topic: s.topic, Key: []byte(key), Value: value})
+		records = append(records, &kgo.Record{Topic: s.topic, Key: []byte(string(t.Kind) + "/" + name), Value: value})
 	}
+	err := s.describe("write", s.write(ctx, records))
+	if err == nil || errors.Is(err, ErrUnusable) {
+		for _, r := range records {
+			s.remember(string(r.Key), r.Value)
+		}
+	}
+	return err
+}
+
+func (s *Store) write(ctx context.Context, records []*kgo.Record) error {
 	// Asking first spares the producer's slow retries on a missing topic.
 	if _, err := s.firstPartition(kadm.NewClient(s.client).ListEndOffsets(ctx, s.topic)); err != nil {
-		return s.describe("write", err)
+		return err
 	}
-	return s.describe("write", s.client.ProduceSync(ctx, records...).FirstErr())
+	return s.client.ProduceSync(ctx, records...).FirstErr()
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"reflect"
 	"testing"
 	"time"
 
@@ -48,7 +49,7 @@ func TestVersion1OfTheEntriesIsWrittenAndReadAsReleased(t *testing.T) {
 	if err := errors.Join(err, reader.client.ProduceSync(t.Context(), newer).FirstErr(), reader.Sync(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	if got, _, err := Sources.Get(reader, name); got != source || err != nil {
+	if got, _, err := Sources.Get(reader, name); !reflect.DeepEqual(got, source) || err != nil {
 		t.Errorf("read %+v, %v", got, err)
 	}
 	if got, _, err := Skips.Get(reader, name); got != skip || err != nil {
@@ -69,5 +70,25 @@ func TestWithoutItsTopicTheStoreSaysSoAndStillRemembers(t *testing.T) {
 	}
 	if _, found, _ := Sources.Get(store, "a"); !found {
 		t.Error("the entry was forgotten")
+	}
+}
+
+func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
+	store, epoch := open(t, kfake.SeedTopics(1, "state")), int32(2)
+	store.kinds = append(store.kinds, Links.Kind)
+	err := errors.Join(
+		Sources.Put(t.Context(), store, map[string]Source{"a": {TopicID: "AQ", Offset: 4, Epoch: &epoch, Note: []byte(`{"topicferry":1}`), Carried: true}}),
+		Links.Put(t.Context(), store, map[string]Link{"a": {Group: "ferry"}, "b": {Subscription: "projects/p/subscriptions/s", Placement: "murmur2 by key"}}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key, want := range map[string]string{
+		"source/a": `{"v":1,"entry":{"topic_id":"AQ","offset":4,"epoch":2,"note":{"topicferry":1},"carried":true}}`,
+		"link/a":   `{"v":1,"entry":{"group":"ferry"}}`,
+		"link/b":   `{"v":1,"entry":{"subscription":"projects/p/subscriptions/s","placement":"murmur2 by key"}}`,
+	} {
+		if got := string(store.entries[key]); got != want {
+			t.Errorf("wrote %s as %s", key, got)
+		}
 	}
 }

@@ -41,8 +41,10 @@ export class Row {
     setText(this.#part(".source"), source);
     setText(this.#part(".destination"), destination);
     this.#figure(".throughput span", route.records_per_second, count);
-    this.#figure(".backlog span", route.lag_records, count);
-    this.#figure(".age", route.lag_seconds, duration);
+    // A route that does not run may not see what it is missing.
+    const unknown = route.state !== "running" && route.lag_records === 0 ? () => "–" : null;
+    this.#figure(".backlog span", route.lag_records, unknown ?? count);
+    this.#figure(".age", route.lag_seconds, unknown ?? duration);
     this.#figure(".delivered", route.delivered.records, count);
     this.#figure(".dead", route.dead_lettered.records, count);
     this.#figure(".retries", route.retries, count);

@@ -88,7 +88,7 @@ groups:
           severity: warning
         annotations:
           summary: Route {{ $labels.route }} ({{ $labels.direction }}) is {{ $value | humanizeDuration }} behind.
-          description: That is normal during a backfill. If the lag grows while the route runs, add replicas or change its ordering.
+          description: That is normal during a backfill. The status page names an open transaction or a Kafka quota. Otherwise, if the lag grows while the route runs, add replicas or change its ordering.
 
       # An increase misses what a new replica counts before its first scrape.
       - alert: TopicferryDeadLetters

@@ -1,0 +1,102 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"go.uber.org/zap"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/continuity"
+	"github.com/topicferry/topicferry/internal/group"
+	"github.com/topicferry/topicferry/internal/state"
+)
+
+// reviewInterval is the longest that a held worker takes to notice topicferry accept.
+const reviewInterval = 5 * time.Second
+
+// awaitContinuity keeps a worker out of its group or subscription until all its links may go on from what they were.
+// It reports false if ctx ends first.
+func (b *Bridge) awaitContinuity(ctx context.Context, name string, j *job) bool {
+	r, owner := j.route, "continuity of "+name+" "
+	defer r.problems.forget(owner)
+	for attempt := 1; ; attempt++ {
+		problems, err := b.review(ctx, j)
+		if ctx.Err() != nil {
+			return false
+		}
+		if err == nil && len(problems) == 0 {
+			r.problems.replace(owner, nil)
+			return true
+		}
+		if err != nil {
+			problems = map[string]Problem{}
+			r.count(func(c *counts) { c.retries++ })
+			if p := b.reviewProblem(err, j); p.State == Held || attempt > 2 {
+				problems[""] = p
+			}
+		}
+		r.problems.replace(owner, problems)
+		backoff.Sleep(ctx, min(r.retry.Delay(attempt), reviewInterval))
+	}
+}
+
+// review returns what keeps the links from running. If nothing does, it records them as they now are.
+func (b *Bridge) review(ctx context.Context, j *job) (map[string]Problem, error) {
+	ctx, cancel := context.WithTimeout(ctx, positionTimeout)
+	defer cancel()
+	admin := kadm.NewClient(b.metadata)
+	if err := b.syncState(ctx); err != nil {
+		if j.route.direction == config.ToPubSub && established(ctx, admin, j.links) {
+			return nil, nil
+		}
+		return nil, err
+	}
+	links := make([]continuity.Link, len(j.links))
+	for i, l := range j.links {
+		links[i] = continuity.Link{Link: l.Link, Direction: j.route.direction, Partitions: int32(l.partitions)}
+	}
+	memory := continuity.Memory{Config: b.config, Admin: admin, State: b.state, Subscriptions: pubsubpb.NewSubscriberClient(b.pubsub)}
+	review, err := memory.Review(ctx, links)
+	if err != nil {
+		return nil, err
+	}
+	problems := map[string]Problem{}
+	for _, c := range review.With(continuity.Waits, continuity.Held) {
+		problems[c.KafkaTopic+" "+c.Setting] = Problem{State: Held, Where: c.KafkaTopic, Cause: c.Cause, Cure: c.Cure}
+	}
+	if len(problems) > 0 {
+		return problems, nil
+	}
+	if err := review.Record(ctx); err != nil && !errors.Is(err, state.ErrUnusable) {
+		return nil, err
+	}
+	for _, c := range review.Changes {
+		j.route.log.Info("the config has changed", zap.String("where", c.KafkaTopic), zap.String("cause", c.Cause))
+	}
+	return nil, nil
+}
+
+// established reports whether the group itself knows where each link stood. It can then skip nothing,
+// so it need not wait out an outage of the state topic.
+func established(ctx context.Context, admin *kadm.Client, links []link) bool {
+	commits, err := admin.FetchOffsets(ctx, links[0].Group)
+	return err == nil && !slices.ContainsFunc(links, func(l link) bool {
+		return group.Find(commits, l.KafkaTopic, 0).Note.Version == 0 || continuity.Contradicted(l.Link, commits)
+	})
+}
+
+func (b *Bridge) reviewProblem(err error, j *job) Problem {
+	if lookup, ok := errors.AsType[*continuity.LookupError](err); ok {
+		if cannotSee(lookup.Err) {
+			return unknownTopicProblem(lookup.Subscription)
+		}
+		return pubsubProblem(lookup.Err, lookup.Subscription, "look at the subscription", "roles/pubsub.viewer")
+	}
+	return kafkaProblem(err, j.links[0].KafkaTopic, "learn where the link stood")
+}

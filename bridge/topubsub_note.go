@@ -1,0 +1,107 @@
+package bridge
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topicferry/topicferry/internal/fetch"
+	"github.com/topicferry/topicferry/internal/group"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+// concurrentPeeks is how many partitions of a group are looked into at once.
+const concurrentPeeks = 4
+
+// revisions count the changes of a partition's note. A new checkpoint is none.
+type revisions struct {
+	latest int
+	// awaited must be committed before anything more is read.
+	awaited int
+	// committed is in the group, and remembered in the state topic.
+	committed, remembered int
+}
+
+// revise changes the note. With wait, nothing is read until it is committed: a successor
+// that did not know it would send the same records under other identities, or elsewhere.
+func (p *partition) revise(note group.Note, wait bool) {
+	if len(note.Generations) > 0 {
+		encoding := p.destination.EncoderConfig(p.destination.clusterID, p.id.TopicID)
+		encoding.Generations = map[int32]mapping.Generations{p.id.Number: mapping.Generations(note.Generations)}
+		p.encoder.Store(mapping.NewEncoder(encoding))
+	}
+	p.note = note
+	p.revisions.latest++
+	if wait {
+		p.revisions.awaited = p.revisions.latest
+	}
+}
+
+func (p *partition) awaitsCommit() bool { return p.revisions.committed < p.revisions.awaited }
+
+// standing is what a commit would now say.
+func (p *partition) standing() group.Committed {
+	position := p.ledger.settledUpTo()
+	return group.Committed{Offset: position.Offset, Epoch: position.Epoch, Note: p.note}
+}
+
+// ungrounded reports a position that nothing ties to the log's content, so that the fetcher could not tell if that were
+// replaced. It takes the leader epoch of a record there and, in a topic without an ID, an anchor. Reading gives both,
+// but a partition can also start at the end, or be moved by a skip.
+func (p *partition) ungrounded() bool {
+	return !p.grounded && p.note.CutBackTo == nil && p.ledger.position.Offset > 0 && (p.ledger.position.Epoch < 0 || p.lacksAnchor())
+}
+
+func (p *partition) lacksAnchor() bool {
+	return p.id.TopicID == [16]byte{} && p.note.Anchor == group.Anchor{}
+}
+
+func (p *partition) setAnchor(anchor fetch.Anchor) {
+	note := p.note
+	note.Anchor = group.Anchor(anchor)
+	p.revise(note, false)
+}
+
+// ground reads what ungrounded partitions lack. After a failure they stay so, and are tried again.
+func (m *membership) ground(ctx context.Context, partitions []*partition) {
+	var peeking errgroup.Group
+	peeking.SetLimit(concurrentPeeks)
+	for _, p := range partitions {
+		peeking.Go(func() error { return p.ground(ctx) })
+	}
+	_ = peeking.Wait() // fetching reports a partition that cannot be read
+}
+
+func (p *partition) ground(ctx context.Context) (err error) {
+	p.publisher.mu.Lock()
+	needed, position, lacksAnchor, rewinds := p.ungrounded(), p.ledger.position, p.lacksAnchor(), p.rewinds
+	p.publisher.mu.Unlock()
+	if !needed {
+		return nil
+	}
+	var first, last fetch.Peeked
+	if lacksAnchor {
+		first, err = p.publisher.bridge.fetcher.Peek(ctx, p.id, 0)
+	}
+	if position.Epoch < 0 && err == nil {
+		last, err = p.publisher.bridge.fetcher.Peek(ctx, p.id, position.Offset-1)
+	}
+	p.publisher.mu.Lock()
+	defer p.publisher.mu.Unlock()
+	if err != nil || p.rewinds != rewinds {
+		return err
+	}
+	p.grounded = true
+	switch {
+	case first.Found:
+		p.setAnchor(first.Anchor)
+	case first.Start > 0:
+		// The log is empty. Any record at an offset that it has already given up is another topic's.
+		p.setAnchor(fetch.Anchor{Offset: first.Start - 1, Sum: 1})
+	}
+	if last.Found && last.Anchor.Offset <= position.Offset && p.ledger.position == position {
+		p.ledger.position.Epoch = last.Epoch
+		p.revise(p.note, false)
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/continuity"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/units"
+)
+
+func newAcceptCommand(app *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "accept --route NAME",
+		Short: "Let a route go on after an edit that could lose or reorder records",
+		Long: `The bridge holds a route whose subscription, ordering, lanes or placement has
+changed since it last ran, or whose group has copied to another topic. Its status,
+plan and doctor say what the edit risks, and how to avoid that.
+
+accept takes the route as the config now has it. First stop every bridge that runs
+the old config. One that is held with the new config goes on by itself.`,
+		Example: `  topicferry accept --route orders`,
+		Args:    cobra.NoArgs,
+	}
+	routes := app.addRouteFlag(cmd)
+	cmd.Flag("route").Usage = "the route's `NAME`; can be repeated"
+	app.addYesFlag(cmd)
+	timeout := cmd.Flags().Duration("timeout", 30*time.Second, "how long to wait for Kafka")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := app.loadConfig()
+		if err != nil {
+			return err
+		}
+		if _, err := routes.pick(cfg); err != nil {
+			return err
+		}
+		if len(routes.names) == 0 {
+			return usageErrorf("name the route with --route; topicferry plan shows which are held")
+		}
+		return runAccept(cmd.Context(), app, cfg, routes.names, *timeout)
+	}
+	return cmd
+}
+
+func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []string, timeout time.Duration) error {
+	pool, err := dial.PubSub(ctx, cfg.PubSub)
+	if err != nil {
+		return usageErrorf("%w", dial.WithCure(err))
+	}
+	defer pool.Close()
+	admin, err := newPlanAdmin(app, cfg, pool, timeout)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	edits, err := admin.ReviewEdits(ctx, routes)
+	if err != nil {
+		return unreachable(dial.WithCure(err))
+	}
+	defer edits.Close()
+	// Without the state topic the bridge goes by its commits alone, and so does this.
+	held := edits.With(continuity.Held)
+	if edits.Gap != nil && (len(held) == 0 || !errors.Is(edits.Gap, state.ErrUnusable)) {
+		return unreachable(dial.WithCure(edits.Gap))
+	}
+	if len(held) > 0 {
+		if err := app.confirm(ctx, describeEdits(held)); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		if err := edits.Accept(ctx); errors.Is(err, continuity.ErrRunning) {
+			return fmt.Errorf("%w; stop it, and accept again", err)
+		} else if err != nil {
+			return unreachable(dial.WithCure(err))
+		}
+	}
+	switch {
+	case app.wantsJSON():
+		return app.printJSON(struct {
+			Accepted []continuity.Change `json:"accepted"`
+		}{held})
+	case len(held) == 0:
+		app.printf("No edit holds %s; nothing was changed\n", units.Few(routes, mostNamed))
+	default:
+		app.printf("Accepted %s\n", units.Count(len(held), "edit"))
+	}
+	return nil
+}
+
+func describeEdits(edits []continuity.Change) string {
+	var page prose
+	page.line("Accept these edits:")
+	for _, edit := range edits {
+		page.line("  route %s, topic %s: %s", edit.Route, edit.KafkaTopic, edit.Cause)
+	}
+	return page.String()
+}
