@@ -37,8 +37,8 @@ type lane struct {
 	// aside holds, by key, a refused message and those behind it, while the other keys go on.
 	aside    map[string][]*inbound
 	accepted int
-	failures int // in a row; while the lane runs, only write uses it
-	// hopeful counts the messages set aside that may yet be settled without the operator, and tripped says that the breaker holds the lane.
+	failures int // in a row; while the lane runs, only its goroutine uses it
+	// hopeful counts the messages set aside that may yet be settled without the operator, and tripped says that only the operator can move the lane on.
 	hopeful int
 	tripped bool
 }
@@ -125,7 +125,7 @@ func (l *lane) gather(allowed quota) (size quota) {
 	return size
 }
 
-// write returns nil once Kafka has the wave, a refusal, errLapsed, or an error if the session ended. It waits out all else.
+// write returns nil once Kafka has the wave, a refusal, errLapsed, a *produce.ExpiredError, or an error if the session ended. It waits out all else.
 func (l *lane) write(wave []*inbound) error {
 	pushed := l.Route.Pushed()
 	lapsed := func() bool { return pushed && slices.ContainsFunc(wave, (*inbound).lapsed) }
@@ -147,8 +147,15 @@ func (l *lane) write(wave []*inbound) error {
 			return err
 		}
 		l.route.count(func(c *counts) { c.retries++ })
+		l.failures++
+		if expired, ok := errors.AsType[*produce.ExpiredError](err); ok {
+			l.route.problems.set(l.owner+l.where, Problem{State: Held, Where: l.KafkaTopic, Cause: expired.Cause(), Cure: expired.Cure()})
+			return err
+		}
 		// A moving leader costs an attempt or two.
-		if l.failures++; !loaded {
+		if errors.Is(err, produce.ErrLost) {
+			l.reportLoss(err)
+		} else if !loaded {
 			l.route.problems.set(l.owner+l.where, registryProblem(err, l.KafkaTopic))
 		} else if l.failures > 2 {
 			l.route.problems.set(l.owner+l.where, kafkaProblem(err, l.KafkaTopic, "write to the topic"))
@@ -159,6 +166,16 @@ func (l *lane) write(wave []*inbound) error {
 			return errLapsed
 		}
 	}
+}
+
+// reportLoss leaves a warning that outlasts the session. Holding the lane would bring nothing back.
+func (l *lane) reportLoss(err error) {
+	l.route.log.Error("Kafka may have lost records", zap.String("where", l.where), zap.Error(err))
+	l.route.problems.set(l.subscription.owner+"loss "+l.where, Problem{
+		State: Running, Where: l.where, Cause: err.Error(),
+		Cure: "Run topicferry verify to find them, and seek the subscription back to send them again. " +
+			"To prevent it, keep unclean.leader.election.enable off and min.insync.replicas at 2 or more.",
+	})
 }
 
 // load makes the wave the next batch. On a route with a schema it first frames the values, which may need the registry.
@@ -181,9 +198,14 @@ func (l *lane) load(wave []*inbound) error {
 func (l *lane) conclude(err error, size quota) time.Duration {
 	why, refused := asRefusal(err)
 	wave := l.wave
-	if errors.Is(err, errLapsed) {
+	_, expired := errors.AsType[*produce.ExpiredError](err)
+	if expired || errors.Is(err, errLapsed) {
 		l.wave = nil
 		l.queue.unshift(wave)
+	}
+	if expired { // the next wave may gain a later record, which would keep these
+		l.tripped = true
+		return l.route.retry.Delay(l.failures)
 	}
 	if err != nil && !refused {
 		return 0 // a session that has ended counts the wave as perhaps written

@@ -181,15 +181,15 @@ func (e *Encoder) writeKeyAndHeaders(w *messageWriter, r *kgo.Record, headers []
 	var number [20]byte
 	switch {
 	case bare:
-		extra = rawproto.AppendVarint(extra, extraTimestamp, uint64(r.Timestamp.UnixMilli()))
+		extra = rawproto.AppendVarint(extra, extraTimestamp, uint64(millisOf(r)))
 	case e.config.OmitMetadata:
-		w.attribute(nameOwnTime, strconv.AppendInt(number[:0], r.Timestamp.UnixMilli(), 10))
+		w.attribute(nameOwnTime, strconv.AppendInt(number[:0], millisOf(r), 10))
 		slots--
 	default:
 		w.attribute(nameTopic, e.topic)
 		w.attribute(namePartition, strconv.AppendInt(number[:0], int64(r.Partition), 10))
 		w.attribute(nameOffset, strconv.AppendInt(number[:0], r.Offset, 10))
-		w.attribute(nameTimestamp, strconv.AppendInt(number[:0], r.Timestamp.UnixMilli(), 10))
+		w.attribute(nameTimestamp, strconv.AppendInt(number[:0], millisOf(r), 10))
 		slots -= 4
 	}
 	if extra != nil || len(headers) > slots || !allPlain(headers) {

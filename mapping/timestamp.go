@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
@@ -15,6 +16,14 @@ const (
 	liteTimeInGoAndJava = "x-goog-pubsublite-event-time-timestamp-proto"
 	liteTimeInPython    = "x-goog-pubsublite-event-time"
 )
+
+// millisOf is a record's timestamp. One of message format v0 has none, which is -1 to Kafka and the zero time to franz-go.
+func millisOf(r *kgo.Record) int64 {
+	if r.Timestamp.IsZero() {
+		return -1
+	}
+	return r.Timestamp.UnixMilli()
+}
 
 // timestamp is the first of the configured times that a message has and Kafka can hold, or else its publish time.
 func (d *Decoder) timestamp(m *message) time.Time {

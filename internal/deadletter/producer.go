@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/produce"
 	"github.com/topicferry/topicferry/internal/topology"
 )
 
@@ -21,10 +23,14 @@ const (
 	requestTimeout  = time.Minute
 )
 
-// A Producer writes each record in a request of its own, and remembers nothing about topics.
+// A Producer writes each record in a request of its own, and looks its topic up each time.
 // franz-go's producer would batch records and fail all of a partition's with the one that is
 // refused, so a refusal would not tell whose fault it is. It is safe for concurrent use.
-type Producer struct{ client *kgo.Client }
+type Producer struct {
+	client *kgo.Client
+	// expiries holds a *produce.Expiry by topic.
+	expiries sync.Map
+}
 
 // NewProducer returns a producer, which connects on first use.
 func NewProducer(kafka *dial.Kafka) (*Producer, error) {
@@ -32,7 +38,7 @@ func NewProducer(kafka *dial.Kafka) (*Producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Producer{client}, nil
+	return &Producer{client: client}, nil
 }
 
 // Close ends every request.
@@ -40,6 +46,7 @@ func (p *Producer) Close() { p.client.Close() }
 
 // Produce writes a record to the partition that place picks from the topic's count, and waits for
 // every in-sync replica. It rides out a change of leader; a lost reply can store the record twice.
+// For a record that Kafka would delete at once, it returns a *produce.ExpiredError.
 func (p *Producer) Produce(ctx context.Context, r *kgo.Record, place func(partitions int) int32) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -48,7 +55,7 @@ func (p *Producer) Produce(ctx context.Context, r *kgo.Record, place func(partit
 	for attempt := 1; ; attempt++ {
 		// Cancelling a request closes its connection, under other callers' requests too, so it is left to finish.
 		done := make(chan error, 1)
-		go func() { done <- p.send(ctx, r.Topic, batch, place) }()
+		go func() { done <- p.send(ctx, r.Topic, r.Timestamp, batch, place) }()
 		var err error
 		select {
 		case err = <-done:
@@ -73,7 +80,7 @@ func mayPass(err error) bool {
 	return kgo.IsRetryableBrokerErr(err)
 }
 
-func (p *Producer) send(caller context.Context, topic string, batch []byte, place func(int) int32) error {
+func (p *Producer) send(caller context.Context, topic string, timestamp time.Time, batch []byte, place func(int) int32) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(caller), requestTimeout)
 	defer cancel()
 	described, err := p.describe(ctx, topic)
@@ -88,6 +95,10 @@ func (p *Producer) send(caller context.Context, topic string, batch []byte, plac
 	}
 	if leader < 0 {
 		return kerr.LeaderNotAvailable
+	}
+	expiry, _ := p.expiries.LoadOrStore(topic, produce.NewExpiry(p.client, topic))
+	if err := expiry.(*produce.Expiry).Check(ctx, partition, timestamp); err != nil {
+		return err
 	}
 	if err := caller.Err(); err != nil {
 		return err

@@ -97,6 +97,7 @@ var definitions = []definition{
 	{"size-limits", "each destination takes what its source can hold", checkSizeLimits},
 	{"partitioner", "the bridge places keys as the producers do", checkPartitioner},
 	{"retention", "retention is not about to overtake the bridge", checkRetention},
+	{"old-timestamps", "Kafka keeps what the bridge writes, though its timestamp is old", checkOldTimestamps},
 	{"endpoint", "ordered routes publish in one region", checkEndpoint},
 	{"drift", "all other settings are as the config says", checkDrift},
 }

@@ -42,8 +42,9 @@ type kafkaFacts struct {
 	sources    map[string]state.Source
 	sourcesErr error
 	// fresh is where, in each partition, the records begin that have more than a quarter of their life left.
-	fresh   kadm.ListedOffsets
-	samples map[string]sampled
+	fresh     kadm.ListedOffsets
+	samples   map[string]sampled
+	lifetimes map[string]lifetime
 }
 
 // access is Kafka's answer on one resource: its authorized operations, as bits, or an error.
@@ -107,6 +108,7 @@ func (f *facts) readKafka(ctx context.Context, kafka *dial.Kafka, cluster *sampl
 	work.Go(func() {
 		step(func(ctx context.Context) { f.topicAccess = readTopicAccess(ctx, cluster.Client, topicNames) })
 		step(func(ctx context.Context) { f.groupAccess = readGroupAccess(ctx, kafka, groupNames) })
+		step(func(ctx context.Context) { f.readLifetimes(ctx, cluster.Client) })
 	})
 	// Commits are read after the offsets, or records copied and deleted in between would look like a gap.
 	step(func(ctx context.Context) {

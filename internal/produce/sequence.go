@@ -3,8 +3,10 @@ package produce
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -14,7 +16,13 @@ import (
 // buffers holds batches that a broker has confirmed, so that nothing points into them any more.
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-const maxPooled = 2 << 20
+const (
+	maxPooled   = 2 << 20
+	noTimestamp = -1
+)
+
+// ErrLost says that the partition's leader lacks batches that Kafka has confirmed. The present batch may be sent again.
+var ErrLost = errors.New("the partition's leader lacks records that Kafka had confirmed, so they may be lost")
 
 type producerID struct {
 	id    int64
@@ -25,13 +33,16 @@ type producerID struct {
 type Producer struct {
 	writer *Writer
 	topic  string
+	expiry *Expiry
 
 	mu      sync.Mutex
 	current *producerID
 }
 
 // Producer returns a new producer of topic.
-func (w *Writer) Producer(topic string) *Producer { return &Producer{writer: w, topic: topic} }
+func (w *Writer) Producer(topic string) *Producer {
+	return &Producer{writer: w, topic: topic, expiry: NewExpiry(w.client, topic)}
+}
 
 // idAfter returns an ID other than spent, which may be nil.
 func (p *Producer) idAfter(ctx context.Context, spent *producerID) (*producerID, error) {
@@ -60,6 +71,8 @@ type Sequence struct {
 
 	batch *[]byte // from buffers
 	count int
+	// earliest and latest are of its timestamps.
+	earliest, latest time.Time
 	// doubtful says that the broker may hold the batch although it has not said so.
 	doubtful bool
 }
@@ -75,11 +88,25 @@ func (s *Sequence) Load(records []*kgo.Record) {
 	s.spent = s.spent || s.doubtful
 	s.batch, s.count, s.doubtful = buffers.Get().(*[]byte), len(records), false
 	*s.batch = encode(*s.batch, records, s.producer.writer.compressor)
+	s.earliest, s.latest = records[0].Timestamp, records[0].Timestamp
+	for _, r := range records[1:] {
+		if r.Timestamp.Before(s.earliest) {
+			s.earliest = r.Timestamp
+		} else if r.Timestamp.After(s.latest) {
+			s.latest = r.Timestamp
+		}
+	}
 }
 
 // Send makes one attempt, unless wanted says no at the last moment. Repeating it makes no duplicate.
-// Once ctx has ended, the sequence must not be used again.
+// It sends nothing that Kafka would delete at once, but returns an *ExpiredError. Once ctx has ended, the sequence must not be used again.
 func (s *Sequence) Send(ctx context.Context, wanted func() bool) error {
+	if err := s.producer.expiry.Check(ctx, s.partition, s.latest); err != nil {
+		if _, expired := errors.AsType[*ExpiredError](err); !expired {
+			s.producer.writer.relocate()
+		}
+		return err
+	}
 	if s.spent {
 		id, err := s.producer.idAfter(ctx, s.id)
 		if err != nil {
@@ -96,6 +123,12 @@ func (s *Sequence) Send(ctx context.Context, wanted func() bool) error {
 			buffers.Put(s.batch)
 		}
 		s.batch, s.doubtful = nil, false
+	case errors.Is(err, kerr.OutOfOrderSequenceNumber) && s.next > 0:
+		// Every earlier batch was confirmed before the next set out, so the broker should have them all.
+		s.spent, err = true, fmt.Errorf("%w (%s)", ErrLost, kerr.OutOfOrderSequenceNumber.Message)
+	case errors.Is(err, kerr.UnknownServerError) && s.earliest.UnixMilli() < noTimestamp:
+		// A broker that rebuilds a batch, as for a topic with a codec of its own, fails on such a time and does not say why.
+		s.doubtful, err = true, fmt.Errorf("%w The broker fails on a timestamp before 1970", kerr.InvalidTimestamp)
 	case errors.Is(err, kerr.OutOfOrderSequenceNumber), errors.Is(err, kerr.UnknownProducerID), errors.Is(err, kerr.InvalidProducerEpoch):
 		s.spent = true // the broker has forgotten us, as it does after a quiet day
 	case !IsRefusal(err):

@@ -82,7 +82,7 @@ func newRig(t *testing.T, target deadletter.Target) *rig {
 	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
 	r := &rig{Sandbox: box, t: t, target: target}
 	for _, name := range []string{"orders", "clicks", "dead"} {
-		check(t, box.CreateKafkaTopic(name, 3))
+		check(t, box.Kafka.CreateTopic(name, 3, map[string]string{"retention.ms": "-1"})) // the letters are of the epoch
 		check(t, box.CreatePubSubTopic(name))
 	}
 	check(t, box.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: deadSub, Topic: inPubSub.PubSubTopic}))

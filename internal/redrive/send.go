@@ -58,7 +58,7 @@ func (d *Desk) send(ctx context.Context, link *config.Link, l *deadletter.Letter
 	})
 	if produce.IsTooLarge(err) {
 		return refusal{fmt.Errorf("it is too large for the Kafka topic %s; raise its max.message.bytes, and redrive again", link.KafkaTopic)}
-	} else if slices.ContainsFunc(kafkaRefusals, func(refused error) bool { return errors.Is(err, refused) }) {
+	} else if _, expired := errors.AsType[*produce.ExpiredError](err); expired || slices.ContainsFunc(kafkaRefusals, func(refused error) bool { return errors.Is(err, refused) }) {
 		return refusal{err}
 	}
 	return err

@@ -1,0 +1,16 @@
+package redrive
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestALetterThatKafkaWouldDeleteAtOnceStays(t *testing.T) {
+	r := newRig(t, inKafka)
+	check(t, r.Kafka.DeleteTopic("orders"))
+	check(t, r.Kafka.CreateTopic("orders", 3, map[string]string{"retention.ms": "60000"}))
+	r.write(r.fromPubSub(1, "a", "v"))
+	if stayed := r.wantRedriven(Query{}, 0).Stayed; len(stayed) != 1 || !strings.Contains(stayed[0].Refusal, "retention.ms") {
+		t.Errorf("stayed: %+v", stayed)
+	}
+}
