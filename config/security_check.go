@@ -28,6 +28,9 @@ func (k *Kafka) check(at section) {
 	if k.IsEventHubs() && bareWord(k.Compression) != "none" {
 		at.warn("compression", "Event Hubs takes only gzip, and only on its Premium and Dedicated tiers", "use none on any other tier")
 	}
+	if k.IsEventHubs() && strings.HasPrefix(k.StateTopic, "_") {
+		at.warn("state_topic", "Event Hubs wants a name that starts with a letter or digit", "set it to a name such as topicferry-state")
+	}
 }
 
 func (p *PubSub) check(at section) {

@@ -24,6 +24,9 @@ schema_registry: # for routes with a schema
 pubsub:
   project: my-project
   endpoint: us-east1-pubsub.googleapis.com:443
+defaults:
+  kafka:
+    max_message_bytes: 8MiB # for the topics that apply creates; Basic and Standard clusters allow no more
 routes:
   - name: orders
     direction: to-pubsub

@@ -10,6 +10,9 @@ kafka:
 pubsub:
   project: my-project
   endpoint: us-east1-pubsub.googleapis.com:443
+defaults:
+  kafka:
+    max_message_bytes: 8MiB # for the topics that apply creates; Basic and Standard clusters allow no more
 routes:
   - name: orders
     direction: to-pubsub

@@ -1,6 +1,7 @@
 # Azure Event Hubs, whose event hubs are the topics.
 kafka:
   brokers: [my-namespace.servicebus.windows.net:9093]
+  state_topic: topicferry-state # an event hub's name must start with a letter or digit
   compression: none # gzip works only on the Premium and Dedicated tiers, and no other codec does
   tls:
     enabled: true

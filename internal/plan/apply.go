@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -103,6 +104,10 @@ func cureFor(action Action, err error) string {
 		return "run this as a Kafka user that may CREATE the topic"
 	case errors.Is(err, kerr.InvalidReplicationFactor):
 		return "set kafka.replication_factor to what the cluster allows"
+	case action.Kind == KindKafkaTopic && isRefusal(err) && strings.Contains(err.Error(), maxMessageBytes):
+		return "set the route's kafka.max_message_bytes to what the cluster allows, such as 8MiB; a larger message then becomes a dead letter or halts its key"
+	case errors.Is(err, kerr.InvalidTopicException) && action.Purpose == ForState:
+		return "set kafka.state_topic to a name that the cluster allows, such as topicferry-state"
 	case errors.Is(err, kerr.PolicyViolation), errors.Is(err, kerr.InvalidConfig), errors.Is(err, kerr.InvalidPartitions):
 		return "set kafka.replication_factor, or the route's kafka.partitions or kafka.max_message_bytes, to what the cluster allows; or create the topic yourself"
 	case denied && action.Verb == Grant:

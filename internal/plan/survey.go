@@ -10,10 +10,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/acl"
 	"github.com/topicferry/topicferry/internal/acl/source"
+	"github.com/topicferry/topicferry/internal/kafkatopic"
 	"github.com/topicferry/topicferry/internal/state"
 )
 
@@ -58,6 +60,10 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 	if errors.Is(err, source.ErrForbidden) {
 		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
 			"their bindings are left out, as " + err.Error(), "run this as a Kafka user that has it"})
+		return nil
+	} else if err != nil && a.lacks(ctx, kmsg.DescribeACLs) {
+		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
+			"their bindings are left out, as this Kafka service does not list ACLs", "remove principals, and make the bindings yourself"})
 		return nil
 	} else if err != nil {
 		return err
@@ -104,42 +110,34 @@ func (a *Admin) metadata(ctx context.Context, names []string) (map[string]kmsg.M
 	return topics, nil
 }
 
-// readTopicSettings goes without the settings that it may not read.
+// readTopicSettings goes without the settings that it may not read, or that the service does not offer.
 func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []config.Link) error {
 	names := []string{a.cfg.Kafka.StateTopic}
 	for _, link := range links {
 		names = append(names, link.KafkaTopic, link.DeadLetterKafkaTopic)
 	}
 	slices.Sort(names)
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	for _, name := range slices.Compact(names) {
-		if _, exists := cluster.Topics[name]; exists {
-			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
-				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{cleanupPolicy, maxMessageBytes},
-			})
-		}
-	}
-	if len(request.Resources) == 0 {
-		return nil
-	}
-	response, err := request.RequestWith(ctx, a.kafka)
-	if err != nil {
+	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		_, exists := cluster.Topics[name]
+		return !exists
+	})
+	read, err := kafkatopic.ReadSettings(ctx, a.kafka, names, cleanupPolicy, maxMessageBytes)
+	if err != nil && !a.lacks(ctx, kmsg.DescribeConfigs) {
 		return err
 	}
-	for _, resource := range response.Resources {
-		topic := cluster.Topics[resource.ResourceName]
-		for _, entry := range resource.Configs {
-			switch {
-			case entry.Value == nil:
-			case entry.Name == cleanupPolicy:
-				topic.CleanupPolicy = *entry.Value
-			case entry.Name == maxMessageBytes:
-				topic.MaxMessageBytes, _ = strconv.ParseInt(*entry.Value, 10, 64) // zero means unknown
-			}
-		}
-		cluster.Topics[resource.ResourceName] = topic
+	for name, settings := range read {
+		topic := cluster.Topics[name]
+		topic.CleanupPolicy = settings.Values[cleanupPolicy]
+		topic.MaxMessageBytes, _ = strconv.ParseInt(settings.Values[maxMessageBytes], 10, 64) // zero means unknown
+		cluster.Topics[name] = topic
 	}
 	return nil
+}
+
+// lacks reports whether the service says that it has no such request. franz-go's error for that has no type.
+func (a *Admin) lacks(ctx context.Context, key kmsg.Key) bool {
+	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, a.kafka)
+	return err == nil && response.ErrorCode == 0 && !kversion.FromApiVersionsResponse(response).HasKey(key.Int16())
 }
 
 // readPhases fails if the state topic is hidden. Taking that for "nobody is cut over" would switch live deliveries off.
