@@ -3,6 +3,7 @@ package bridge
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +14,7 @@ import (
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/produce"
 	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/internal/topology"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -22,15 +24,18 @@ const hotKeyCure = "Pub/Sub takes 1 MB/s for each ordering key. Use ordering: ke
 func kafkaProblem(err error, where, action string) Problem {
 	p := Problem{State: Held, Where: where, Cause: fmt.Sprintf("cannot %s: %v", action, err)}
 	cause, cure, explained := dial.Explain(err)
+	old, tooOld := errors.AsType[*topology.TooOldError](err)
 	switch {
 	case explained:
 		p.Cause, p.Cure = cause, cure
+	case tooOld:
+		p.Cause, p.Cure = old.Cause(), "Upgrade the broker."
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		p.Cure = "Grant the bridge's principal READ on a topic that it reads, and WRITE on one that it writes."
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		p.Cure = "Grant the bridge's principal READ on the group, or name one that it may use in kafka.group."
 	case errors.Is(err, kerr.ClusterAuthorizationFailed):
-		p.Cure = "Grant the bridge's principal WRITE on the topic and, before Kafka 2.8, IDEMPOTENT_WRITE on the cluster."
+		p.Cure = "Grant the bridge's principal WRITE on the topic and, before Kafka 2.8, IDEMPOTENT_WRITE on the cluster. With MSK's IAM, allow kafka-cluster:WriteDataIdempotently on the cluster."
 	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.UnknownTopicID):
 		p.Cure = "Create the Kafka topic."
 	case errors.Is(err, kerr.FencedInstanceID):
@@ -41,10 +46,28 @@ func kafkaProblem(err error, where, action string) Problem {
 		p.Cure = "Another program is in this group. Stop it, or name another group in kafka.group."
 	case errors.Is(err, kerr.UnsupportedCompressionType):
 		p.Cure = "Choose a kafka.compression that the broker supports."
+	case errors.Is(err, kerr.UnsupportedForMessageFormat):
+		p.Cure = "Raise the topic's message.format.version to 0.11.0 or later. On Event Hubs, set kafka.compression to none."
+	case errors.Is(err, kerr.InvalidCommitOffsetSize):
+		p.Cure = "Raise max.message.bytes on __consumer_offsets, or give the group fewer partitions: add replicas, or split the route."
+	case errors.Is(err, kerr.OffsetMetadataTooLarge):
+		p.Cure = "Raise the brokers' offset.metadata.max.bytes to its default, 4096."
+	case errors.Is(err, kerr.PolicyViolation):
+		p.State, p.Cure = Retrying, "The service refuses by a limit of its own, as Event Hubs does under overload. Raise its capacity, or set rate_limit on the route."
+	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
+		p.State, p.Cure = Retrying, "Bring the topic's replicas back in sync, and check that it has at least min.insync.replicas of them. The route goes on by itself."
 	default:
 		p.State, p.Cure = Retrying, "Check that the brokers are up and reachable at the addresses that they advertise. The route goes on by itself."
 	}
 	return p
+}
+
+// writeThrottleProblem reports a quota that slows the writes to a topic. The cause stays the same, so that it is logged once.
+func writeThrottleProblem(kafka *dial.Kafka, name string, topic topology.Topic) (Problem, bool) {
+	return Problem{
+		State: Running, Where: name, Cause: "Kafka throttles the bridge's writes, because of a quota",
+		Cure: "Raise producer_byte_rate or request_percentage for the bridge's user or kafka.client_id, or the service's capacity.",
+	}, slices.ContainsFunc(topic.Leaders, func(leader topology.Leader) bool { return kafka.WritesThrottled(leader.Broker) > 0 })
 }
 
 // pubsubProblem tells an outage from a misconfiguration. Role is the one that action needs.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/plugin/kzap"
@@ -22,6 +23,8 @@ type Kafka struct {
 	// eventHubs is true for Azure's service, which goes by its host name.
 	eventHubs bool
 	noBrokers bool
+	// throttles holds each broker's last throttle of a writer, by its ID.
+	throttles sync.Map
 }
 
 // NewKafka reads the credentials. It does not connect.
@@ -99,8 +102,8 @@ func (k *Kafka) Client(extra ...kgo.Opt) (*kgo.Client, error) {
 		return nil, errors.New("this command needs routes and kafka.brokers, and the config has only Pub/Sub's topics")
 	}
 	// NewClient writes to this option's list of codecs, so clients cannot share it.
-	compression := []kgo.Opt{kgo.ProducerBatchCompression(k.codec)}
-	return kgo.NewClient(slices.Concat(k.options, compression, k.logging(), extra)...)
+	own := []kgo.Opt{kgo.ProducerBatchCompression(k.codec), kgo.WithHooks(&throttleWatch{byBroker: &k.throttles})}
+	return kgo.NewClient(slices.Concat(k.options, own, k.logging(), extra)...)
 }
 
 // logging shows franz-go's log only at debug level. Its warnings repeat per client and guess at causes,
