@@ -27,6 +27,10 @@ func checkKafkaConnection(f *facts, c *Check) {
 	if !usesKafka(f.cfg) {
 		return
 	}
+	if tooOld(f.kafkaErr) != nil { // it has answered
+		c.Checked = 1
+		return
+	}
 	c.connection(strings.Join(f.cfg.Kafka.Brokers, ","), f.kafkaErr,
 		"Check kafka.brokers and the files named under kafka, and that this machine reaches every broker.")
 }
@@ -64,10 +68,21 @@ func isForbidden(err error) bool {
 	return errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) || status.Code(err) == codes.PermissionDenied
 }
 
-// fixUnless returns fix for a refusal, and otherwise says to try again.
+// fixUnless returns fix for a refusal, and otherwise what fixFor does.
 func fixUnless(err error, fix string) string {
 	if isForbidden(err) {
 		return fix
+	}
+	return fixFor(err)
+}
+
+// fixFor says to try again, unless that is known not to help.
+func fixFor(err error) string {
+	switch {
+	case lacksCoordinator(err):
+		return "Check that __consumer_offsets has its leaders, or if it is missing, that offsets.topic.replication.factor brokers are up."
+	case errors.Is(err, kerr.UnsupportedForMessageFormat):
+		return fixFormat
 	}
 	return fixAgain
 }
@@ -96,7 +111,7 @@ func checkKafkaRights(f *facts, c *Check) {
 		case !answered || errors.Is(answer.err, errNotTold):
 			c.add(Unknown, resource, "Compare the ACLs with what topicferry acl --bridge prints.", "%v", errNotTold)
 		case answer.err != nil && !isForbidden(answer.err):
-			c.add(Unknown, resource, fixAgain, "could not ask: %s", why(answer.err))
+			c.add(Unknown, resource, fixFor(answer.err), "could not ask: %s", why(answer.err))
 		case answer.err != nil || !answer.allows(right.Operation):
 			c.lacks(resource, string(right.Operation), right.Need)
 		}

@@ -161,7 +161,7 @@ func (c *Check) judgeLag(f *facts, link config.Link, log *sample.Log, p sample.P
 	fresh, listed := f.fresh.Lookup(log.Topic, p.Number)
 	switch settings := log.Settings; {
 	case p.Err != nil:
-		c.add(Unknown, place, fixAgain, "could not tell its offsets: %s", why(p.Err))
+		c.add(Unknown, place, fixFor(p.Err), "could not tell its offsets: %s", why(p.Err))
 	case next < p.Start:
 		c.add(Fail, place, fixSkip(link, p), "offsets %d to %d were deleted before the bridge had read them", next, p.Start-1)
 	case next >= p.End:
@@ -171,7 +171,7 @@ func (c *Check) judgeLag(f *facts, link config.Link, log *sample.Log, p sample.P
 		c.add(Warn, place, fixCatchUp, "%s unread, which is most of the %s that retention.bytes keeps", unread, units.Bytes(float64(settings.RetentionBytes)))
 	case settings.Retention == sample.Forever:
 	case !listed || fresh.Err != nil:
-		c.add(Unknown, place, fixAgain, "could not tell the age of its unread records")
+		c.add(Unknown, place, fixFor(fresh.Err), "could not tell the age of its unread records")
 	case next < fresh.Offset:
 		c.add(Warn, place, fixCatchUp, "%s unread, and retention can delete the oldest within %s", unread,
 			units.Span(time.Duration((1-retentionUsed)*float64(settings.Retention))))

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/topology"
 )
 
 // Options tune an examination.
@@ -56,7 +57,7 @@ type Check struct {
 	Summary string `json:"summary"`
 	// Checked counts the resources looked at. With none, the check passes.
 	Checked int `json:"checked"`
-	// WaitsFor names the connection check whose failure left all or part of this one undone.
+	// WaitsFor names the connection or version check whose failure left all or part of this one undone.
 	WaitsFor string    `json:"waits_for,omitempty"`
 	Findings []Finding `json:"findings"`
 }
@@ -70,6 +71,8 @@ type Report struct {
 
 const kafkaConnection, pubSubConnection, registryConnection = "kafka-connection", "pubsub-connection", "registry-connection"
 
+const kafkaVersion = "kafka-version"
+
 type definition struct {
 	name, summary string
 	run           func(*facts, *Check)
@@ -81,11 +84,14 @@ var definitions = []definition{
 	{kafkaConnection, "Kafka answers, and accepts the login", checkKafkaConnection},
 	{pubSubConnection, "Pub/Sub answers, and accepts the credentials", checkPubSubConnection},
 	{registryConnection, "the schema registry answers", checkRegistryConnection},
+	{kafkaVersion, "every broker that answers is Kafka " + topology.OldestKafka + " or later", checkKafkaVersion},
 	{"kafka-rights", "this identity has what run needs in Kafka", checkKafkaRights},
 	{"pubsub-rights", "this identity has what run needs in Pub/Sub", checkPubSubRights},
 	{"resources", "every topic and subscription exists", checkResources},
 	{"state-topic", "the state topic exists, and is compacted", checkStateTopic},
 	{"config-edits", "each route can go on from what it was when it last ran", checkEdits},
+	{"replication", "the Kafka topics that the bridge writes to have the replicas that the cluster allows", checkReplication},
+	{"message-format", "no Kafka topic has a message format that is too old", checkMessageFormat},
 	{"topic-keeps-messages", "each Pub/Sub topic has retention or a subscription", checkTopicsKeep},
 	{"subscription-expiry", "no subscription is deleted for being idle", checkExpiry},
 	{"subscription-ordering", "ordered routes have ordered subscriptions", checkOrdering},
@@ -98,6 +104,7 @@ var definitions = []definition{
 	{"partitioner", "the bridge places keys as the producers do", checkPartitioner},
 	{"retention", "retention is not about to overtake the bridge", checkRetention},
 	{"old-timestamps", "Kafka keeps what the bridge writes, though its timestamp is old", checkOldTimestamps},
+	{"open-transactions", "no old transaction holds a source back", checkTransactions},
 	{"endpoint", "ordered routes publish in one region", checkEndpoint},
 	{"drift", "all other settings are as the config says", checkDrift},
 }
@@ -143,6 +150,11 @@ func (c *Check) needs(connection string, err error) bool {
 	return err == nil
 }
 
-func (c *Check) needsKafka(f *facts) bool { return c.needs(kafkaConnection, f.kafkaErr) }
+func (c *Check) needsKafka(f *facts) bool {
+	if tooOld(f.kafkaErr) != nil {
+		return c.needs(kafkaVersion, f.kafkaErr)
+	}
+	return c.needs(kafkaConnection, f.kafkaErr)
+}
 
 func (c *Check) needsPubSub(f *facts) bool { return c.needs(pubSubConnection, f.pubSubErr) }

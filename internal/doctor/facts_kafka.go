@@ -17,9 +17,12 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/acl"
+	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/fetch"
 	"github.com/topicferry/topicferry/internal/sample"
 	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/topology"
 	"github.com/topicferry/topicferry/internal/units"
 )
 
@@ -27,7 +30,8 @@ const (
 	// sampledRecords is enough to tell partitioners apart.
 	sampledRecords = 300
 	// retentionUsed is the share of a record's life after which the bridge should have read it.
-	retentionUsed = 0.75
+	retentionUsed   = 0.75
+	coordinatorPoll = 250 * time.Millisecond
 )
 
 var errNotTold = errors.New("the broker does not say which operations are allowed")
@@ -42,9 +46,12 @@ type kafkaFacts struct {
 	sources    map[string]state.Source
 	sourcesErr error
 	// fresh is where, in each partition, the records begin that have more than a quarter of their life left.
-	fresh     kadm.ListedOffsets
-	samples   map[string]sampled
-	lifetimes map[string]lifetime
+	fresh        kadm.ListedOffsets
+	samples      map[string]sampled
+	transactions map[fetch.Partition]transaction
+	lifetimes    map[string]lifetime
+	storageFacts
+	versionErr error
 }
 
 // access is Kafka's answer on one resource: its authorized operations, as bits, or an error.
@@ -106,8 +113,13 @@ func (f *facts) readKafka(ctx context.Context, kafka *dial.Kafka, cluster *sampl
 	var work sync.WaitGroup
 	defer work.Wait()
 	work.Go(func() {
-		step(func(ctx context.Context) { f.topicAccess = readTopicAccess(ctx, cluster.Client, topicNames) })
-		step(func(ctx context.Context) { f.groupAccess = readGroupAccess(ctx, kafka, groupNames) })
+		step(func(ctx context.Context) { f.versionErr = topology.CheckVersions(ctx, cluster.Client) })
+		step(func(ctx context.Context) { f.readTopics(ctx, cluster.Client, topicNames) })
+		step(func(ctx context.Context) {
+			f.groupAccess = onceCoordinated(ctx, func(a access) error { return a.err }, func() map[string]access {
+				return readGroupAccess(ctx, kafka, groupNames)
+			})
+		})
 		step(func(ctx context.Context) { f.readLifetimes(ctx, cluster.Client) })
 	})
 	// Commits are read after the offsets, or records copied and deleted in between would look like a gap.
@@ -118,9 +130,34 @@ func (f *facts) readKafka(ctx context.Context, kafka *dial.Kafka, cluster *sampl
 		}
 		f.readFresh(ctx, cluster.Admin)
 	})
-	step(func(ctx context.Context) { f.commits = cluster.Admin.FetchManyOffsets(ctx, groupNames...) })
+	work.Go(func() {
+		step(func(ctx context.Context) { f.readSettings(ctx, cluster.Client) })
+		step(func(ctx context.Context) { f.readTransactions(ctx, kafka, cluster.Admin) })
+	})
+	step(func(ctx context.Context) {
+		f.commits = onceCoordinated(ctx, func(r kadm.FetchOffsetsResponse) error { return r.Err }, func() map[string]kadm.FetchOffsetsResponse {
+			return cluster.Admin.FetchManyOffsets(ctx, groupNames...)
+		})
+	})
 	step(func(ctx context.Context) { f.sourcesErr = f.readSources(ctx, kafka) })
 	step(func(ctx context.Context) { f.readSamples(ctx, cluster) })
+}
+
+// onceCoordinated asks about groups until each has a coordinator. The first question that a cluster ever gets makes it
+// create its offsets topic, which takes a moment. If the time runs out, the last whole answer stands.
+func onceCoordinated[T any](ctx context.Context, errOf func(T) error, ask func() map[string]T) map[string]T {
+	answers := ask()
+	waiting := func(answer T) bool { return lacksCoordinator(errOf(answer)) }
+	for slices.ContainsFunc(slices.Collect(maps.Values(answers)), waiting) && backoff.Sleep(ctx, coordinatorPoll) {
+		if again := ask(); ctx.Err() == nil {
+			answers = again
+		}
+	}
+	return answers
+}
+
+func lacksCoordinator(err error) bool {
+	return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
 }
 
 func (f *facts) readSources(ctx context.Context, kafka *dial.Kafka) error {
@@ -154,10 +191,10 @@ func (f *facts) readSources(ctx context.Context, kafka *dial.Kafka) error {
 	return nil
 }
 
-func readTopicAccess(ctx context.Context, client *kgo.Client, topics []string) map[string]access {
-	answers := map[string]access{}
+// readTopics learns the rights on topics, and their replicas.
+func (f *facts) readTopics(ctx context.Context, client *kgo.Client, topics []string) {
 	if len(topics) == 0 {
-		return answers
+		return
 	}
 	request := kmsg.NewPtrMetadataRequest()
 	request.IncludeTopicAuthorizedOperations, request.AllowAutoTopicCreation = true, false
@@ -166,14 +203,21 @@ func readTopicAccess(ctx context.Context, client *kgo.Client, topics []string) m
 	}
 	response, err := request.RequestWith(ctx, client)
 	if err != nil {
-		return allFailed(topics, err)
+		f.topicAccess = allFailed(topics, err)
+		return
 	}
+	f.topicAccess, f.replicas, f.brokers = map[string]access{}, map[string]int{}, len(response.Brokers)
 	for _, topic := range response.Topics {
-		if topic.Topic != nil {
-			answers[*topic.Topic] = accessOf(topic.ErrorCode, topic.AuthorizedOperations)
+		if topic.Topic == nil {
+			continue
+		}
+		f.topicAccess[*topic.Topic] = accessOf(topic.ErrorCode, topic.AuthorizedOperations)
+		for _, p := range topic.Partitions {
+			if fewest, counted := f.replicas[*topic.Topic]; !counted || len(p.Replicas) < fewest {
+				f.replicas[*topic.Topic] = len(p.Replicas)
+			}
 		}
 	}
-	return answers
 }
 
 func readGroupAccess(ctx context.Context, kafka *dial.Kafka, groups []string) map[string]access {
