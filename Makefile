@@ -15,7 +15,14 @@ RECORDS ?= 5000000
 CHAOS := go test -tags chaos -count=1 -v ./e2e/chaos
 RACE_BINARY := bin/topicferry-race
 
-.PHONY: help build release generate test lint e2e chaos chaos-short $(RACE_BINARY)
+# E2E runs the end-to-end suite on the cluster that the KAFKA_ variables describe. E2E_FLAGS go to go test.
+E2E = python=$$(e2e/confluent.sh); \
+	export KAFKA_DIR=$$(mktemp -d); \
+	trap 'e2e/kafka.sh kill; rm -rf "$$KAFKA_DIR"' EXIT; \
+	brokers=$$(e2e/kafka.sh start); \
+	TOPICFERRY_E2E_PYTHON=$$python TOPICFERRY_E2E_BROKERS=$$brokers go test -count=1 -timeout 20m ./e2e $(E2E_FLAGS)
+
+.PHONY: help build release generate test lint e2e e2e-kafka4 e2e-kafka3 e2e-kafka2 chaos chaos-short $(RACE_BINARY)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -36,15 +43,19 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint, with all build tags
 	go vet -tags '$(TAGS)' ./...
 	$(GOLANGCI_LINT) run --build-tags '$(TAGS)' ./...
 
-e2e: $(RACE_BINARY) ## Run the end-to-end suite on Apache Kafka, under the race detector (needs Java, Maven and Python)
-	python=$$(e2e/confluent.sh); \
-	dir=$$(mktemp -d); \
-	trap 'KAFKA_DIR=$$dir e2e/kafka.sh kill; rm -rf "$$dir"' EXIT; \
-	brokers=$$(KAFKA_DIR=$$dir e2e/kafka.sh start); \
-	TOPICFERRY_E2E_PYTHON=$$python TOPICFERRY_E2E_BROKERS=$$brokers TOPICFERRY_E2E_BINARY=$(RACE_BINARY) go test -count=1 ./e2e
+e2e: e2e-kafka4 e2e-kafka3 e2e-kafka2 ## Run the end-to-end suite on the next three clusters (needs Java, Maven and Python)
 
-chaos-short: $(RACE_BINARY) ## Run 32 faults under the race detector, and the planted errors (needs Java and Maven)
-	TOPICFERRY_E2E_BINARY=$(RACE_BINARY) $(CHAOS) -seed $(SEED)
+e2e-kafka4: $(RACE_BINARY) ## On three brokers of Kafka 4.4, under the race detector
+	export KAFKA_VERSION=4.4.0 KAFKA_BROKERS=3 TOPICFERRY_E2E_BINARY=$(RACE_BINARY); $(E2E)
+
+e2e-kafka3: ## On Kafka 3.7 with ZooKeeper and the protocol of 2.7, where topics have no IDs
+	export KAFKA_VERSION=3.7.2 KAFKA_PROTOCOL=2.7; $(E2E)
+
+e2e-kafka2: ## On Kafka 2.6 with ZooKeeper
+	export KAFKA_VERSION=2.6.3; $(E2E)
+
+chaos-short: $(RACE_BINARY) ## Run 32 faults of every kind under the race detector, and the planted errors (needs Java and Maven)
+	TOPICFERRY_E2E_BINARY=$(RACE_BINARY) $(CHAOS) -timeout 20m -seed $(SEED)
 
 chaos: ## Run 200 faults and 6.25 million records; set SEED, FAULTS or RECORDS to vary it (needs Java and Maven)
 	$(CHAOS) -timeout 0 -run '^TestChaos$$' -seed $(SEED) -faults $(FAULTS) -records $(RECORDS)

@@ -33,7 +33,8 @@ type printedRight struct {
 // A rightsTrial has work for a bridge in each direction, and a bad record for each kind of dead-letter topic.
 type rightsTrial struct {
 	*rig.Rig
-	t *testing.T
+	t      *testing.T
+	apache bool
 	// name starts each of its Kafka topics.
 	name, config string
 	rights       []printedRight
@@ -42,7 +43,7 @@ type rightsTrial struct {
 
 func (c guardedCluster) newRightsTrial(t *testing.T, name string) *rightsTrial {
 	t.Helper()
-	r := &rightsTrial{Rig: c.rig(t), t: t, name: name}
+	r := &rightsTrial{Rig: c.rig(t), t: t, apache: c.apache, name: name}
 	r.CreateKafkaTopic(name+"pair", 1)
 	r.CreateKafkaTopic(name+"dead", 1)
 	r.CreateKafkaTopic(name+"back", 1, "max.message.bytes=2000")
@@ -110,6 +111,13 @@ func (r *rightsTrial) grantByScript() {
 
 func (r *rightsTrial) start() *rig.Process {
 	r.t.Helper()
+	if r.apache && rig.KafkaBefore(2, 8) { // as the printed script's comment advises
+		createACLs(r.t, r.Rig, []kafkaACL{{
+			"User:bridge", "*", "kafka-cluster", kmsg.ACLResourceTypeCluster, kmsg.ACLResourcePatternTypeLiteral,
+			kmsg.ACLOperationIdempotentWrite, kmsg.ACLPermissionTypeAllow,
+		}})
+		awaitACLs(r.t, r.Rig, "kafka-cluster", 1)
+	}
 	address, err := r.Server.ListenAs(bridgeMember)
 	if err != nil {
 		r.t.Fatal(err)

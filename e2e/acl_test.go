@@ -49,16 +49,13 @@ func TestAccessOnKfake(t *testing.T) {
 
 func TestAccessOnApacheKafka(t *testing.T) {
 	t.Parallel()
-	if os.Getenv(rig.BrokersVariable) == "" {
-		t.Skip("needs Java and Maven; make e2e runs it")
-	}
+	rig.NeedApacheKafka(t)
 	var logins strings.Builder
 	for _, user := range append([]string{"admin"}, guardedUsers...) {
 		fmt.Fprintf(&logins, " user_%s=%q", user, guardedPassword)
 	}
 	// The broker is anonymous on its own two listeners.
-	broker := rig.StartBroker(t, `
-authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+	broker := rig.StartBroker(t, rig.Authorizer()+`
 super.users=User:admin;User:ANONYMOUS
 listener.security.protocol.map=CLIENT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT
 listener.name.client.sasl.enabled.mechanisms=PLAIN
@@ -202,7 +199,7 @@ func adminShell(t *testing.T, script string, env ...string) (stdout string) {
 	var stderr strings.Builder
 	shell := exec.CommandContext(t.Context(), "bash", "script", "--command-config", "admin.properties")
 	shell.Dir, shell.Stderr = dir, &stderr
-	shell.Env = append(append(os.Environ(), env...), "PATH="+dir+":"+os.Getenv("PATH"), "KAFKA_SCRIPT="+filepath.Join(rig.Root(), "e2e", "kafka.sh"))
+	shell.Env = append(append(os.Environ(), env...), "PATH="+dir+":"+os.Getenv("PATH"), rig.NewestKafka, "KAFKA_SCRIPT="+filepath.Join(rig.Root(), "e2e", "kafka.sh"))
 	output, err := shell.Output()
 	if err != nil {
 		t.Fatalf("%v\n%s%s", err, output, &stderr)

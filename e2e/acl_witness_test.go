@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/e2e/internal/rig"
 )
@@ -40,6 +41,11 @@ func newACLWitness(t *testing.T, r *rig.Rig) *aclWitness {
 		return err
 	})
 	w := &aclWitness{t: t, topics: topics, brokers: map[string][]*kgo.Broker{}}
+	// Later versions need a topic's ID, which not every cluster gives.
+	byName := kversion.Stable()
+	for key, version := range map[kmsg.Key]int16{kmsg.Produce: 12, kmsg.Fetch: 12, kmsg.OffsetCommit: 9} {
+		byName.SetMaxKeyVersion(key.Int16(), version)
+	}
 	for _, host := range witnessHosts {
 		dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(host)}}
 		conn, err := dialer.DialContext(t.Context(), "tcp", r.Brokers[0])
@@ -50,7 +56,8 @@ func newACLWitness(t *testing.T, r *rig.Rig) *aclWitness {
 		}
 		conn.Close()
 		for _, user := range guardedUsers {
-			client, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers...), loginAs(user), kgo.Dialer(dialer.DialContext), kgo.DisableClientMetrics())
+			client, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers...), loginAs(user), kgo.Dialer(dialer.DialContext),
+				kgo.DisableClientMetrics(), kgo.MaxVersions(byName))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -119,7 +126,7 @@ func (w *aclWitness) produces(broker *kgo.Broker, topic kadm.TopicDetail) bool {
 	request := kmsg.NewPtrProduceRequest()
 	request.Acks = -1
 	request.Topics = []kmsg.ProduceRequestTopic{{
-		Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: oneRecordBatch()}},
+		Topic: topic.Topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: oneRecordBatch()}},
 	}}
 	return w.allowed(w.send(broker, request).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
 }
@@ -143,21 +150,25 @@ func (w *aclWitness) fetches(broker *kgo.Broker, topic kadm.TopicDetail) bool {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.PartitionMaxBytes = 100
 	request := kmsg.NewPtrFetchRequest()
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	return w.allowed(w.send(broker, request).(*kmsg.FetchResponse).Topics[0].Partitions[0].ErrorCode)
 }
 
 func (w *aclWitness) findsCoordinator(broker *kgo.Broker, group string) bool {
 	request := kmsg.NewPtrFindCoordinatorRequest()
-	request.CoordinatorKeys = []string{group}
-	return w.allowed(w.send(broker, request).(*kmsg.FindCoordinatorResponse).Coordinators[0].ErrorCode)
+	request.CoordinatorKey, request.CoordinatorKeys = group, []string{group}
+	response := w.send(broker, request).(*kmsg.FindCoordinatorResponse)
+	if len(response.Coordinators) == 0 { // before Kafka 3.0, a request names one group
+		return w.allowed(response.ErrorCode)
+	}
+	return w.allowed(response.Coordinators[0].ErrorCode)
 }
 
 func (w *aclWitness) commits(broker *kgo.Broker, topic kadm.TopicDetail, group string) bool {
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group = group
 	request.Topics = []kmsg.OffsetCommitRequestTopic{{
-		Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.OffsetCommitRequestTopicPartition{kmsg.NewOffsetCommitRequestTopicPartition()},
+		Topic: topic.Topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{kmsg.NewOffsetCommitRequestTopicPartition()},
 	}}
 	return w.allowed(w.send(broker, request).(*kmsg.OffsetCommitResponse).Topics[0].Partitions[0].ErrorCode)
 }

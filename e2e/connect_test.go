@@ -55,7 +55,7 @@ func consumeAsConnectDoes(t *testing.T, r *rig.Rig, group string, topics []strin
 	}
 	consumer := exec.Command(filepath.Join(rig.Root(), "e2e", "kafka.sh"), "tool", "org.apache.kafka.tools.consumer.ConsoleConsumer",
 		"--bootstrap-server", r.Brokers[0], "--group", group, "--include", strings.Join(topics, "|"), "--from-beginning", "--consumer.config", settings)
-	consumer.Stderr = t.Output()
+	consumer.Env, consumer.Stderr = append(os.Environ(), rig.NewestKafka), t.Output()
 	if err := consumer.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -69,11 +68,8 @@ func TestDoctorSeesRetentionOvertakeAStoppedBridge(t *testing.T) {
 // Apache Kafka, unlike kfake, answers newer requests about a group that does not exist yet without its operations.
 func TestDoctorTestsRightsOnApacheKafka(t *testing.T) {
 	t.Parallel()
-	if os.Getenv(rig.BrokersVariable) == "" {
-		t.Skip("needs Java and Maven; make e2e runs it")
-	}
-	broker := rig.StartBroker(t, `
-authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+	rig.NeedApacheKafka(t)
+	broker := rig.StartBroker(t, rig.Authorizer()+`
 super.users=User:ANONYMOUS
 listener.security.protocol.map=CLIENT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT
 listener.name.client.sasl.enabled.mechanisms=PLAIN

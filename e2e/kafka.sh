@@ -109,7 +109,6 @@ kafka_properties() {
 broker.id=$node
 zookeeper.connect=$controller
 zookeeper.connection.timeout.ms=120000
-zookeeper.session.timeout.ms=6000
 ${KAFKA_PROTOCOL:+inter.broker.protocol.version=$KAFKA_PROTOCOL}
 PROPERTIES
   else
@@ -120,9 +119,7 @@ node.id=$node
 process.roles=$roles
 controller.quorum.voters=$((brokers > 1 ? 0 : 1))@$controller
 controller.listener.names=CONTROLLER
-# A killed broker loses its partitions, and may register again, only once its session has run out.
 broker.heartbeat.interval.ms=500
-broker.session.timeout.ms=4000
 PROPERTIES
   fi
   cat <<PROPERTIES

@@ -44,13 +44,12 @@ trust pkcs12-named.jks PKCS12
 openssl pkcs12 -in keytool.p12 -passin pass:store-pass -nocerts -passout pass:key-pass -out encrypted.key
 openssl pkey -in encrypted.key -passin pass:key-pass -out client.key
 openssl pkcs12 -export -in client.crt -inkey client.key -certfile ca.crt -passout pass:store-pass -out openssl.p12
+openssl pkcs12 -export -in broker.pem -passout pass:store-pass -out broker.p12
 `
 
 func startSecureBroker(t *testing.T) *secureBroker {
 	t.Helper()
-	if os.Getenv(rig.BrokersVariable) == "" {
-		t.Skip("needs Java, Maven and openssl; make e2e runs it")
-	}
+	rig.NeedApacheKafka(t)
 	b := &secureBroker{dir: t.TempDir(), tokenURL: startUnsecuredIssuer(t)}
 	ca, otherCA := certtest.NewCA(t, "ca"), certtest.NewCA(t, "other")
 	broker, stranger, expired := ca.Issue("127.0.0.1"), otherCA.Issue("stranger"), ca.IssueUntil("late", time.Now().Add(-time.Hour))
@@ -70,15 +69,17 @@ func startSecureBroker(t *testing.T) *secureBroker {
 
 	var controller string
 	reserveAddresses(t, &controller, &b.plain, &b.tls, &b.mtls, &b.mtls12, &b.sasl, &b.saslOnly)
-	b.Cluster = rig.StartBroker(t, b.expand(`
-controller.quorum.voters=1@`+controller+`
-listeners=CONTROLLER://`+controller+`,$LISTENERS
-advertised.listeners=CONTROLLER://`+controller+`,$LISTENERS
+	listeners := "listeners=$LISTENERS\nadvertised.listeners=$LISTENERS"
+	if !rig.OnZooKeeper() {
+		listeners = strings.ReplaceAll(listeners, "=", "=CONTROLLER://"+controller+",") + "\ncontroller.quorum.voters=1@" + controller
+	}
+	b.Cluster = rig.StartBroker(t, b.expand(listeners+`
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT,TLS:SSL,MTLS:SSL,MTLS12:SSL,SASL:SASL_SSL,SASLONLY:SASL_PLAINTEXT
-ssl.keystore.type=PEM
-ssl.keystore.location=$DIR/broker.pem
-ssl.truststore.type=PEM
-ssl.truststore.location=$DIR/ca.crt
+ssl.keystore.type=PKCS12
+ssl.keystore.location=$DIR/broker.p12
+ssl.keystore.password=store-pass
+ssl.truststore.location=$DIR/trust.jks
+ssl.truststore.password=store-pass
 listener.name.mtls.ssl.client.auth=required
 listener.name.mtls12.ssl.client.auth=required
 listener.name.mtls12.ssl.enabled.protocols=TLSv1.2
@@ -92,6 +93,13 @@ listener.name.sasl.oauthbearer.sasl.jaas.config=$JAVA.oauthbearer.OAuthBearerLog
 listener.name.saslonly.sasl.enabled.mechanisms=SCRAM-SHA-512
 listener.name.saslonly.scram-sha-512.sasl.jaas.config=$JAVA.scram.ScramLoginModule required;
 `), "--add-scram", "SCRAM-SHA-256=[name=ferry,password=pass-256]", "--add-scram", "SCRAM-SHA-512=[name=ferry,password=pass-512]")
+	if rig.OnZooKeeper() {
+		if err := b.ConfigureUser("ferry", "SCRAM-SHA-256=[password=pass-256],SCRAM-SHA-512=[password=pass-512]"); err != nil {
+			t.Fatal(err)
+		}
+		// The broker learns of the passwords a moment later.
+		rig.Eventually(t, func() error { return askMetadata(t.Context(), b.dial(t, b.saslOnly, scramLogin)) })
+	}
 	return b
 }
 

@@ -127,6 +127,9 @@ func (b *secureBroker) testExplains(t *testing.T) {
 		"token of the wrong scope": {b.sasl, trustCA + ", " + fmt.Sprintf(oauthLogin, "other"), "refused the access token"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if (test.address == b.mtls || test.address == b.mtls12) && rig.KafkaBefore(3, 0) {
+				t.Skip("this Kafka sends no readable TLS alert when it refuses a client")
+			}
 			err := askMetadata(t.Context(), b.dial(t, test.address, test.keys))
 			cause, cure, _ := dial.Explain(err)
 			if t.Log(cause, cure); !strings.Contains(cause, test.cause) || strings.Contains(fmt.Sprint(err), "hunter2") {

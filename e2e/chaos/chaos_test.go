@@ -14,22 +14,24 @@ import (
 )
 
 type settings struct {
-	seed      uint64
-	faults    int
-	records   int
-	interval  time.Duration
-	ownBroker bool
-	plant     string
+	seed       uint64
+	faults     int
+	records    int
+	interval   time.Duration
+	ownCluster bool
+	plant      string
 }
+
+const defaultFaults = 32
 
 var flags settings
 
 func TestMain(m *testing.M) {
 	flag.Uint64Var(&flags.seed, "seed", 1, "seed of the fault schedule")
-	flag.IntVar(&flags.faults, "faults", 32, "number of faults")
+	flag.IntVar(&flags.faults, "faults", defaultFaults, "number of faults")
 	flag.IntVar(&flags.records, "records", 100_000, "number of records, half in each direction; pull, exactly-once and push add a quarter")
 	flag.DurationVar(&flags.interval, "interval", time.Second, "least time between the starts of two faults")
-	flag.BoolVar(&flags.ownBroker, "own-broker", true, "run Apache Kafka and restart it; false uses kfake or "+rig.BrokersVariable)
+	flag.BoolVar(&flags.ownCluster, "own-cluster", true, "run three brokers of Apache Kafka, with their faults; false uses kfake or "+rig.BrokersVariable)
 	flag.StringVar(&flags.plant, "plant", "", "make the run fail with a planted loss or swap")
 	os.Exit(rig.Main(m))
 }
@@ -63,6 +65,8 @@ const (
 	burstsBeforeFault = 5
 	// The first fault of a volley meets a working bridge, and the second one that is recovering.
 	faultsPerVolley = 2
+	// trickle is the size of the further bursts, sent while the run waits for the cluster.
+	trickle = 2
 )
 
 // run sends records both ways under the schedule's faults, and returns the verdict on each route.
@@ -71,7 +75,7 @@ func run(t *testing.T, s settings) map[string]ledger.Report {
 	if least := 4 * ledger.KeysAtOnce * pushDivisor; s.faults < 1 || s.records < least {
 		t.Fatalf("a run needs at least 1 fault and %d records", least)
 	}
-	w := newWorld(t, s.ownBroker)
+	w := newWorld(t, s.ownCluster)
 	defer w.faults.Wait()
 	for _, c := range w.routes {
 		plant(t, c.Stream, s.plant, perDirection/c.divisor/3)
@@ -80,7 +84,19 @@ func run(t *testing.T, s settings) map[string]ledger.Report {
 	began, sent := time.Now(), make([]int, len(w.routes))
 	pace := time.NewTicker(s.interval / burstsPerFault)
 	defer pace.Stop()
+	// A fault of the cluster outlasts its share of the records, and must not find the routes idle.
+	outlastClusterFault := func() {
+		for w.clusterBusy.Load() {
+			for _, c := range w.routes {
+				c.write(trickle)
+			}
+			<-pace.C
+		}
+	}
 	for i, f := range schedule(s) {
+		if f.target == theCluster {
+			outlastClusterFault()
+		}
 		if i%faultsPerVolley == 0 {
 			awaitProgress(t, w.routes, min(perDirection/3, 400_000))
 		}
@@ -91,9 +107,7 @@ func run(t *testing.T, s settings) map[string]ledger.Report {
 			}
 			for r, c := range w.routes {
 				due := perDirection / c.divisor * (i*burstsPerFault + burst + 1) / bursts
-				for n := c.Issue(due - sent[r]); n < due; n++ {
-					c.Write(n)
-				}
+				c.write(due - sent[r])
 				sent[r] = due
 			}
 			<-pace.C
@@ -102,6 +116,7 @@ func run(t *testing.T, s settings) map[string]ledger.Report {
 			t.FailNow()
 		}
 	}
+	outlastClusterFault()
 	w.faults.Wait()
 
 	for _, c := range w.routes {

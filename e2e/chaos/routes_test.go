@@ -27,6 +27,14 @@ type route struct {
 	divisor int
 }
 
+// write hands the source the next count records, and does not wait for it.
+func (r route) write(count int) {
+	first := r.Issue(count)
+	for n := range count {
+		r.Write(first + n)
+	}
+}
+
 // newRoutes makes one route to Pub/Sub, and one to Kafka for each way of receiving.
 func newRoutes(r *rig.Rig) []route {
 	deadline := int32(ackDeadline.Seconds())

@@ -24,13 +24,13 @@ type kind struct {
 	inflict           func(*world, fault)
 }
 
-// A target is what a fault occupies. Faults on the same process queue up; all others overlap.
+// A target is what a fault occupies. Faults on the same process or cluster queue up; all others overlap.
 type target int
 
 const (
 	theNetwork target = iota
 	aReplica
-	theBroker
+	theCluster
 	theKeyServer
 )
 
@@ -52,8 +52,11 @@ var kinds = []kind{
 	{"push replies lost", 300 * time.Millisecond, time.Second, theNetwork, func(w *world, f fault) { w.during(f, w.losingPushReplies.raise()) }},
 	{"ack IDs fail", time.Second, 3 * time.Second, theNetwork, func(w *world, f fault) { w.during(f, w.failingAckIDs.raise()) }},
 	{"key rotated while its server is down", time.Second, 3 * time.Second, theKeyServer, (*world).rotateKeyUnseen},
-	{"broker restarted", 0, 0, theBroker, func(w *world, _ fault) { w.restartBroker(w.broker.Stop) }},
-	{"broker killed", 0, 0, theBroker, func(w *world, _ fault) { w.restartBroker(w.broker.Kill) }},
+	{"leader restarted", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.restartLeader() }},
+	{"leader killed", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.killLeader() }},
+	{"coordinator killed", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.killCoordinator() }},
+	{"leaders elected", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.electLeaders() }},
+	{"partitions reassigned", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.reassign() }},
 }
 
 type fault struct {
@@ -82,7 +85,7 @@ func schedule(s settings) []fault {
 	for len(faults) < s.faults {
 		for _, k := range random.Perm(len(kinds)) {
 			f := fault{kind: &kinds[k]}
-			if f.target == theBroker && !s.ownBroker {
+			if f.target == theCluster && !s.ownCluster {
 				continue
 			}
 			f.lasts = f.shortest + time.Duration(random.Int64N(int64(f.longest-f.shortest)+1))
@@ -100,7 +103,7 @@ func schedule(s settings) []fault {
 }
 
 func TestSeedDecidesTheSchedule(t *testing.T) {
-	s := settings{seed: 7, faults: len(kinds), interval: time.Second, ownBroker: true}
+	s := settings{seed: 7, faults: len(kinds), interval: time.Second, ownCluster: true}
 	first := schedule(s)
 	if again := schedule(s); !slices.Equal(first, again) {
 		t.Errorf("one seed gave two schedules:\n%v\n%v", first, again)
@@ -109,6 +112,9 @@ func TestSeedDecidesTheSchedule(t *testing.T) {
 		if !slices.ContainsFunc(first, func(f fault) bool { return f.kind == &kinds[i] }) {
 			t.Errorf("the first %d faults lack %s", len(first), kinds[i].name)
 		}
+	}
+	if defaultFaults < len(kinds) {
+		t.Errorf("a run of %d faults cannot meet all %d kinds", defaultFaults, len(kinds))
 	}
 	s.seed++
 	if slices.Equal(first, schedule(s)) {

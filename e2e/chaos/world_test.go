@@ -5,11 +5,10 @@ package chaos
 import (
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/e2e/internal/rig"
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
@@ -27,11 +26,11 @@ type world struct {
 	serviceFaults
 
 	replicas [replicas]replica
-	// broker is nil unless the run has one of its own.
-	broker     *rig.Cluster
-	brokerBusy sync.Mutex
-	keys       *issuer.Issuer
-	keysBusy   sync.Mutex
+	// cluster is nil unless the run has one of its own.
+	cluster     *cluster
+	clusterBusy atomic.Bool
+	keys        *issuer.Issuer
+	keysBusy    sync.Mutex
 	// faults are those under way.
 	faults sync.WaitGroup
 }
@@ -42,12 +41,11 @@ type replica struct {
 	env     []string
 }
 
-func newWorld(t *testing.T, ownBroker bool) *world {
+func newWorld(t *testing.T, ownCluster bool) *world {
 	w := &world{t: t}
-	if ownBroker {
-		w.broker = rig.StartBroker(t, "")
-		// Otherwise a broker that stops just as the test connects looks like a wrong login, and fails the test's own writes.
-		w.rig = rig.NewOn(t, []string{w.broker.Addr}, kgo.AlwaysRetryEOF())
+	if ownCluster {
+		w.cluster = startCluster(t)
+		w.rig = w.cluster.rig
 	} else {
 		w.rig = rig.New(t)
 	}
@@ -69,14 +67,14 @@ func newWorld(t *testing.T, ownBroker bool) *world {
 	}
 	// With a round trip like a real network's, a fault is likely to find records in flight.
 	r.Server.SetLatency(40 * time.Millisecond)
-	w.kafka, w.pubsub = rig.NewKafkaProxy(t, r.Brokers[0]), rig.NewProxy(t, r.PubSubAddr)
+	w.kafka, w.pubsub = rig.NewKafkaProxy(t, r.Brokers...), rig.NewProxy(t, r.PubSubAddr)
 	w.config = r.Config(`
-kafka: {brokers: [%q], session_timeout: %v}
+kafka: {brokers: ["%s"], session_timeout: %v}
 pubsub: {ack_deadline: %v}
 defaults: {retry: {max_backoff: 1s}}
 push: {listen: "127.0.0.1:0", url: "https://%s", service_account: %s, keys_url: %q}
 routes: [%s]
-`, w.kafka.Addr, sessionTimeout, ackDeadline, pushHost, pushAccount, w.keys.KeysURL(), strings.Join(entries, ", "))
+`, strings.Join(w.kafka.Addrs, `", "`), sessionTimeout, ackDeadline, pushHost, pushAccount, w.keys.KeysURL(), strings.Join(entries, ", "))
 
 	w.replicas[0].env = []string{"TOPICFERRY_KAFKA_INSTANCE_ID=static"}
 	for i := range w.replicas {
@@ -87,14 +85,16 @@ routes: [%s]
 
 // begin inflicts a fault in the background.
 func (w *world) begin(f fault) {
+	if f.target == theCluster {
+		w.clusterBusy.Store(true)
+	}
 	w.faults.Go(func() {
 		switch f.target {
 		case aReplica:
 			w.replicas[f.replica].busy.Lock()
 			defer w.replicas[f.replica].busy.Unlock()
-		case theBroker:
-			w.brokerBusy.Lock()
-			defer w.brokerBusy.Unlock()
+		case theCluster:
+			defer w.clusterBusy.Store(false)
 		case theKeyServer:
 			w.keysBusy.Lock()
 			defer w.keysBusy.Unlock()
@@ -164,14 +164,6 @@ func (w *world) rotateKeyUnseen(f fault) {
 	}
 	w.keys.Retire()
 	w.during(f, func() { w.keys.SetDown(false) })
-}
-
-func (w *world) restartBroker(end func(int32) error) {
-	for _, step := range []func(int32) error{end, w.broker.Start} {
-		if err := step(1); err != nil {
-			w.t.Error(err)
-		}
-	}
 }
 
 // during lets a fault last its time, and then ends it.

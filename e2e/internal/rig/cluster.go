@@ -7,52 +7,73 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 )
 
-// The versions of Apache Kafka that the suites run. Those before 4 run with ZooKeeper.
-const (
-	Kafka4 = "4.4.0"
-	Kafka3 = "3.7.2"
-	Kafka2 = "2.6.3"
-)
+// QuickFailover holds the properties for a cluster whose brokers are killed. Such a broker loses its
+// partitions, and may register again, only once its session has run out.
+const QuickFailover = `
+broker.session.timeout.ms=4000
+zookeeper.session.timeout.ms=6000
+`
 
-// ClusterOptions describe a cluster for StartCluster.
-type ClusterOptions struct {
-	Version string
-	Brokers int
-	// Properties override the script's own, and FormatArgs go to KRaft's storage formatter.
-	Properties string
-	FormatArgs []string
-}
+// NewestKafka, in the environment of e2e/kafka.sh, selects its default version. That one's tools work with every broker.
+const NewestKafka = "KAFKA_VERSION="
 
-// A Cluster is an Apache Kafka of the test's own, run by e2e/kafka.sh. It needs Java and Maven.
-// Its brokers' IDs count from 1.
+// A Cluster is an Apache Kafka of the test's own, run by e2e/kafka.sh. It needs Java and Maven, and
+// takes its version from the script's variables, as the shared cluster does. Its brokers' IDs count from 1.
 type Cluster struct {
 	// Addrs are the brokers' CLIENT listeners, which properties can secure.
 	Addrs []string
 	// Addr is the first of them. InternalAddr is that broker's other listener, which is always plaintext.
 	Addr, InternalAddr string
 
-	env []string
+	zooKeeper string
+	env       []string
 }
 
-// StartCluster starts a cluster that ends with the test.
-func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
+// NeedApacheKafka skips a test in a run on kfake, which needs only Go.
+func NeedApacheKafka(t testing.TB) {
+	t.Helper()
+	if os.Getenv(BrokersVariable) == "" {
+		t.Skip("needs Apache Kafka; make e2e runs it")
+	}
+}
+
+// KafkaBefore tells whether the run is on a version of Apache Kafka before this one.
+func KafkaBefore(major, minor int) bool {
+	var version [2]int
+	_, err := fmt.Sscanf(os.Getenv("KAFKA_VERSION"), "%d.%d", &version[0], &version[1])
+	return err == nil && slices.Compare(version[:], []int{major, minor}) < 0
+}
+
+// OnZooKeeper tells whether the clusters that tests start run with ZooKeeper.
+func OnZooKeeper() bool { return KafkaBefore(4, 0) }
+
+// Authorizer is the property that makes a cluster enforce ACLs.
+func Authorizer() string {
+	if OnZooKeeper() {
+		return "authorizer.class.name=kafka.security.authorizer.AclAuthorizer"
+	}
+	return "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+}
+
+// StartCluster starts a cluster that ends with the test. The properties override the script's own,
+// and formatArgs go to KRaft's storage formatter.
+func StartCluster(t testing.TB, brokers int, properties string, formatArgs ...string) *Cluster {
 	t.Helper()
 	dir := t.TempDir()
 	overrides := filepath.Join(dir, "overrides.properties")
-	must(t, os.WriteFile(overrides, []byte(options.Properties), 0o600), "write the brokers' properties")
-	port := freePorts(t, portsPerBroker*options.Brokers)
-	c := &Cluster{Addr: loopback(port), InternalAddr: loopback(port + 2), env: append(os.Environ(),
-		"KAFKA_VERSION="+options.Version,
-		"KAFKA_PROTOCOL=",
-		"KAFKA_BROKERS="+strconv.Itoa(options.Brokers),
+	must(t, os.WriteFile(overrides, []byte(properties), 0o600), "write the brokers' properties")
+	port := freePorts(t, portsPerBroker*brokers)
+	c := &Cluster{Addr: loopback(port), zooKeeper: loopback(port + 1), InternalAddr: loopback(port + 2), env: append(os.Environ(),
+		"KAFKA_BROKERS="+strconv.Itoa(brokers),
 		"KAFKA_DIR="+dir,
 		"KAFKA_PROPERTIES="+overrides,
 		"KAFKA_PORT="+strconv.Itoa(port))}
-	for i := range options.Brokers {
+	for i := range brokers {
 		c.Addrs = append(c.Addrs, loopback(port+portsPerBroker*i))
 	}
 	t.Cleanup(func() {
@@ -60,14 +81,20 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 			t.Error(err)
 		}
 	})
-	must(t, c.script(append([]string{"start"}, options.FormatArgs...)...), "start Kafka")
+	must(t, c.script(append([]string{"start"}, formatArgs...)...), "start Kafka")
 	return c
 }
 
-// StartBroker starts a single broker of the newest version.
+// StartBroker starts a cluster of one broker.
 func StartBroker(t testing.TB, properties string, formatArgs ...string) *Cluster {
 	t.Helper()
-	return StartCluster(t, ClusterOptions{Version: Kafka4, Brokers: 1, Properties: properties, FormatArgs: formatArgs})
+	return StartCluster(t, 1, properties, formatArgs...)
+}
+
+// ConfigureUser writes a user's settings, such as SCRAM passwords, to ZooKeeper.
+func (c *Cluster) ConfigureUser(user, settings string) error {
+	return c.script("tool", "kafka.admin.ConfigCommand", "--zookeeper", c.zooKeeper,
+		"--alter", "--entity-type", "users", "--entity-name", user, "--add-config", settings)
 }
 
 // Start brings a stopped or killed broker back with its data, and waits until it serves.

@@ -62,10 +62,21 @@ func (r *Rig) CreateKafkaTopic(topic string, partitions int32, settings ...strin
 	r.AwaitPartitions(topic, int(partitions))
 }
 
-// AwaitPartitions waits until a topic has that many partitions and each one's leader answers.
+// AwaitPartitions waits until every broker knows that a topic has that many partitions, and each one's leader answers.
 func (r *Rig) AwaitPartitions(topic string, partitions int) {
 	r.t.Helper()
 	Eventually(r.t, func() error {
+		for _, broker := range r.Kafka.SeedBrokers() {
+			request := kmsg.NewPtrMetadataRequest()
+			request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+			response, err := request.RequestWith(r.t.Context(), broker)
+			if err != nil {
+				return err
+			}
+			if known := len(response.Topics[0].Partitions); known != partitions {
+				return fmt.Errorf("a broker knows %d partitions of %s, want %d", known, topic, partitions)
+			}
+		}
 		ends, err := r.endOffsets(topic)
 		if err == nil && len(ends) != partitions {
 			err = fmt.Errorf("%s has %d partitions, want %d", topic, len(ends), partitions)

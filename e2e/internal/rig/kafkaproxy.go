@@ -15,11 +15,11 @@ import (
 
 // NewKafkaProxy is a Proxy for a plaintext Kafka cluster. Brokers tell clients where to connect,
 // so it replaces each address in their answers with one of its own.
-func NewKafkaProxy(t testing.TB, broker string) *Proxy {
+func NewKafkaProxy(t testing.TB, brokers ...string) *Proxy {
 	t.Helper()
 	p := newProxy(t)
 	p.relay = p.relayKafka
-	p.open(t, broker)
+	p.open(t, brokers...)
 	return p
 }
 
@@ -27,7 +27,7 @@ func NewKafkaProxy(t testing.TB, broker string) *Proxy {
 func (p *Proxy) RefusedBatches() int64 { return p.refused.Load() }
 
 // inspected lists the requests whose replies the proxy decodes.
-var inspected = []kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.Produce}
+var inspected = []kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.Produce, kmsg.Fetch}
 
 // Offsets in a frame, which starts with its length.
 const (
@@ -107,6 +107,17 @@ func (p *Proxy) inspect(frame []byte, reply kmsg.Response) ([]byte, error) {
 					p.refused.Add(1)
 				}
 			}
+		}
+		// A broker that has lost a partition names the new leader.
+		for i := range reply.Brokers {
+			replace(&reply.Brokers[i].Host, &reply.Brokers[i].Port)
+		}
+	case *kmsg.FetchResponse:
+		if len(reply.Brokers) == 0 {
+			return frame, err
+		}
+		for i := range reply.Brokers {
+			replace(&reply.Brokers[i].Host, &reply.Brokers[i].Port)
 		}
 	case *kmsg.MetadataResponse:
 		for i := range reply.Brokers {

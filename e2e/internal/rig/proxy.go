@@ -11,8 +11,9 @@ import (
 // A Proxy stands between the binary and a server, and breaks the network on request.
 // The test's own clients do not pass through it. Its methods may be called concurrently.
 type Proxy struct {
-	// Addr is where clients connect.
-	Addr string
+	// Addrs are where clients connect, one for each server that the proxy was given. Addr is the first.
+	Addrs []string
+	Addr  string
 
 	// relay carries one connection until either end fails.
 	relay    func(client io.ReadWriter, server net.Conn)
@@ -57,11 +58,14 @@ func newProxy(t testing.TB) *Proxy {
 	return p
 }
 
-func (p *Proxy) open(t testing.TB, target string) {
+func (p *Proxy) open(t testing.TB, targets ...string) {
 	t.Helper()
-	front, err := p.front(target)
-	must(t, err, "start a proxy")
-	p.Addr = front.String()
+	for _, target := range targets {
+		front, err := p.front(target)
+		must(t, err, "start a proxy")
+		p.Addrs = append(p.Addrs, front.String())
+	}
+	p.Addr = p.Addrs[0]
 }
 
 // Drop cuts every open connection. New ones succeed.

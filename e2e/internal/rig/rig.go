@@ -72,6 +72,8 @@ func newRig(t testing.TB, brokers []string, prefix string, options []kgo.Opt) *R
 	r.StateTopic = r.Name("_topicferry")
 	r.Kafka = r.KafkaClient()
 	r.Admin = kadm.NewClient(r.Kafka)
+	// A slow creation that timed out would be tried again, and find its topics there.
+	r.Admin.SetTimeoutMillis(int32(Patience.Milliseconds()))
 
 	var err error
 	r.Server, err = pubsubd.Start(pubsubd.Options{})
