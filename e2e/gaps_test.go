@@ -24,13 +24,17 @@ type gapTest struct {
 func newGapTest(t *testing.T, partitions int32) *gapTest {
 	t.Parallel()
 	r := rig.New(t)
-	g := &gapTest{Rig: r, t: t, topic: r.KafkaTopic("orders", partitions)}
+	return newGapTestOn(t, r, r.KafkaTopic("orders", partitions), r.Brokers[0])
+}
+
+func newGapTestOn(t *testing.T, r *rig.Rig, topic, broker string) *gapTest {
+	g := &gapTest{Rig: r, t: t, topic: topic}
 	r.PubSubTopic("orders", "orders-check")
 	g.inbox = r.Inbox("orders-check")
 	g.config = r.Config(`
-kafka: {refresh_interval: 1s}
+kafka: {brokers: [%q], refresh_interval: 1s}
 routes: [{name: orders, direction: to-pubsub, kafka: {topic: %s}, pubsub: {topic: orders}}]
-`, g.topic)
+`, broker, g.topic)
 	return g
 }
 
@@ -165,7 +169,7 @@ func TestRecreatedTopicHaltsUntilSkipped(t *testing.T) {
 				bridge = g.Start(g.config)
 			}
 			bridge.AwaitState("orders", "halted")
-			bridge.AwaitLog("re-created", "skip")
+			bridge.AwaitLog("re-created", "skip --route orders --partition 0 --to 0")
 
 			g.skip(0)
 			g.expect(reborn)
