@@ -50,7 +50,14 @@ var subscriptionInPath = regexp.MustCompile(`projects/[^/]+/subscriptions/[^/]+$
 
 // ServeHTTP answers 204 only for a message that is safe. Pub/Sub repeats it after any other answer.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.WriteHeader(s.handle(w, r))
+	conn := connectionOf(r.Context())
+	conn.begin()
+	status := s.handle(w, r)
+	// A load balancer's connection stays, since it carries Pub/Sub's requests too.
+	if !conn.end() {
+		w.Header().Set("Connection", "close")
+	}
+	w.WriteHeader(status)
 }
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) (status int) {
@@ -66,6 +73,9 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) (status int) {
 	audience, err := s.gate.check(r.Header.Get("Authorization"))
 	if err == nil && !audience.Contains(s.config.AudienceOf(subscription)) {
 		err = errAudience
+	}
+	if err == nil {
+		connectionOf(r.Context()).sawGoodToken()
 	}
 	switch {
 	case subscription == "" && s.reportPath(audience):

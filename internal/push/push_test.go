@@ -332,7 +332,7 @@ func TestServesHTTP2WithoutTLS(t *testing.T) {
 
 func TestABodyThatBreaksOffIsNotDelivered(t *testing.T) {
 	e := newEndpoint(t, false, config.PushListener{})
-	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, e.url, io.MultiReader(strings.NewReader(wrapped), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	request := httptest.NewRequestWithContext(withConnection(t.Context(), &connection{listener: e.listener}), http.MethodPost, e.url, io.MultiReader(strings.NewReader(wrapped), iotest.ErrReader(io.ErrUnexpectedEOF)))
 	request.Header.Set("Authorization", "Bearer "+e.token(nil))
 	if got := e.handle(httptest.NewRecorder(), request); got != http.StatusRequestTimeout {
 		t.Errorf("got status %d", got)

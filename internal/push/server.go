@@ -31,7 +31,7 @@ const (
 type Server struct {
 	config   config.PushListener
 	gate     *gate
-	listener net.Listener
+	listener *boundedListener
 	http     *http.Server
 	running  sync.WaitGroup
 	closed   chan struct{}
@@ -42,7 +42,7 @@ type Server struct {
 }
 
 // Listen serves until Close. A request may take bodyTimeout to arrive.
-func Listen(ctx context.Context, cfg config.PushListener, bodyTimeout time.Duration, log *zap.Logger) (_ *Server, err error) {
+func Listen(ctx context.Context, cfg config.PushListener, bodyTimeout time.Duration, log *zap.Logger) (*Server, error) {
 	s := &Server{
 		config: cfg, closed: make(chan struct{}), receivers: map[string]Receiver{},
 		gate: &gate{account: cfg.ServiceAccount, keysURL: cfg.KeysURL, client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}}},
@@ -54,7 +54,7 @@ func Listen(ctx context.Context, cfg config.PushListener, bodyTimeout time.Durat
 	protocols.SetUnencryptedHTTP2(true) // from a proxy that ends TLS
 	s.http = &http.Server{
 		Handler: s, Protocols: &protocols, ErrorLog: quiet, MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout,
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout, ConnContext: withConnection,
 	}
 	if cfg.CertFile != "" {
 		current := &certificate{certFile: cfg.CertFile, keyFile: cfg.KeyFile}
@@ -63,9 +63,11 @@ func Listen(ctx context.Context, cfg config.PushListener, bodyTimeout time.Durat
 		}
 		s.http.TLSConfig = &tls.Config{GetCertificate: current.get, MinVersion: tls.VersionTLS12}
 	}
-	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen); err != nil {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
+	if err != nil {
 		return nil, fmt.Errorf("cannot open push.listen: %w; choose another address, or set TOPICFERRY_PUSH_LISTEN", err)
 	}
+	s.listener = bound(listener.(*net.TCPListener), limitsFor(descriptorLimit()))
 	s.pauses.start(time.Now())
 	s.running.Go(func() { s.pauses.run(s.closed) })
 	s.running.Go(func() {
