@@ -84,14 +84,19 @@ func (c *Check) judgeInSync(topic, holds string, replicas int, settings kafkatop
 
 // checkMessageFormat passes over settings that may not be read: size-limits reports those, and few brokers have this one.
 func checkMessageFormat(f *facts, c *Check) {
+	// Kafka 3 shows the setting even where it ignores it, and its protocol version takes a right on the cluster to read.
+	severity, unless := Warn, ", unless inter.broker.protocol.version is 3.0 or later"
+	if f.beforeKafka3 {
+		severity, unless = Fail, ""
+	}
 	c.eachWritten(f, func(topic, _ string) {
 		if format := f.settings[topic].Values[kafkatopic.MessageFormat]; kafkatopic.RefusesIdempotence(format) {
-			c.add(Fail, topic, fixFormat, "has %s=%s, so Kafka refuses the bridge's idempotent writes", kafkatopic.MessageFormat, format)
+			c.add(severity, topic, fixFormat, "has %s=%s, so Kafka refuses the bridge's idempotent writes%s", kafkatopic.MessageFormat, format, unless)
 		}
 	})
 	c.eachLog(f, publishes, func(_ config.Link, log *sample.Log) {
 		if format := f.settings[log.Topic].Values[kafkatopic.MessageFormat]; kafkatopic.LacksTimestamps(format) {
-			c.add(Warn, log.Topic, fixFormat, "has %s=%s, so its records have no time, which cutover and replay need", kafkatopic.MessageFormat, format)
+			c.add(Warn, log.Topic, fixFormat, "has %s=%s, so its records have no time, which cutover and replay need%s", kafkatopic.MessageFormat, format, unless)
 		}
 	})
 }

@@ -37,7 +37,11 @@ func init() {
 		}},
 		{"replication", doctor.Unknown, "DESCRIBE_CONFIGS", func(w *world) { w.replicate("", 0, "2"); w.becomeKafkaUser("") }},
 
-		{"message-format", doctor.Fail, "orders has message.format.version=0.10.2-IV0", func(w *world) { w.useFormat("orders", "0.10.2-IV0") }},
+		{"message-format", doctor.Fail, "orders has message.format.version=0.10.2-IV0", func(w *world) {
+			w.useFormat("orders", "0.10.2-IV0")
+			w.becomeKafka(kversion.V2_6_0())
+		}},
+		{"message-format", doctor.Warn, "unless inter.broker.protocol.version", func(w *world) { w.useFormat("orders", "0.10.2-IV0") }},
 		{"message-format", doctor.Warn, "refunds has message.format.version=0.9.0", func(w *world) { w.useFormat("refunds", "0.9.0") }},
 		{"message-format", doctor.Pass, "a source of 0.10", func(w *world) { w.useFormat("refunds", "0.10.2-IV0") }},
 		{"message-format", doctor.Pass, "a destination of 0.11", func(w *world) { w.useFormat("orders", "0.11.0-IV2") }},

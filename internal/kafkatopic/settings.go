@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// MessageFormat is the topic setting that brokers before Kafka 3.0 store records by.
+// MessageFormat is the topic setting that brokers store records by, while their inter.broker.protocol.version is before 3.0.
 const MessageFormat = "message.format.version"
 
 // Settings are some of one topic's configs. A service may hide any of them.

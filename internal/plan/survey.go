@@ -10,13 +10,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/acl"
 	"github.com/topicferry/topicferry/internal/acl/source"
 	"github.com/topicferry/topicferry/internal/kafkatopic"
 	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/topology"
 )
 
 // Survey reads what Desire needs from Kafka. A configuration without routes needs nothing.
@@ -61,7 +61,7 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
 			"their bindings are left out, as " + err.Error(), "run this as a Kafka user that has it"})
 		return nil
-	} else if err != nil && a.lacks(ctx, kmsg.DescribeACLs) {
+	} else if err != nil && topology.Lacks(ctx, a.kafka, kmsg.DescribeACLs) {
 		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
 			"their bindings are left out, as this Kafka service does not list ACLs", "remove principals, and make the bindings yourself"})
 		return nil
@@ -122,7 +122,7 @@ func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []
 		return !exists
 	})
 	read, err := kafkatopic.ReadSettings(ctx, a.kafka, names, cleanupPolicy, maxMessageBytes)
-	if err != nil && !a.lacks(ctx, kmsg.DescribeConfigs) {
+	if err != nil && !topology.Lacks(ctx, a.kafka, kmsg.DescribeConfigs) {
 		return err
 	}
 	for name, settings := range read {
@@ -132,12 +132,6 @@ func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []
 		cluster.Topics[name] = topic
 	}
 	return nil
-}
-
-// lacks reports whether the service says that it has no such request. franz-go's error for that has no type.
-func (a *Admin) lacks(ctx context.Context, key kmsg.Key) bool {
-	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, a.kafka)
-	return err == nil && response.ErrorCode == 0 && !kversion.FromApiVersionsResponse(response).HasKey(key.Int16())
 }
 
 // readPhases fails if the state topic is hidden. Taking that for "nobody is cut over" would switch live deliveries off.
