@@ -38,8 +38,12 @@ func (e *evidence) judge(link config.Link) Topic {
 func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 	var lag int64
 	var begun, backlog bool
-	for _, p := range e.tails[idOf(link)] {
-		lag += max(p.end-p.uncommitted(), 0)
+	var heldBack string
+	for number, p := range e.tails[idOf(link)] {
+		if p.openTransaction() && p.fresh > p.end && heldBack == "" { // a young one is no news
+			heldBack = fmt.Sprintf("A transaction that is open at offset %d of partition %d holds back every record after it: have its producer commit or abort it.", p.end, number)
+		}
+		lag += max(p.written-p.uncommitted(), 0)
 		begun = begun || p.begun()
 		farBehind := p.uncommitted() < min(p.fresh, p.end) || p.uncommitted() <= p.start && p.start < p.end
 		backlog = backlog || farBehind && (p.uncopied() || p.err != nil)
@@ -79,6 +83,8 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 		t.Next = t.Groups[i].Next
 	} else if stopped && t.Phase != NotStarted && t.Phase != Retirable && t.Phase != Unknown {
 		t.Next = "No replica reads the topic: start `topicferry run`."
+	} else if heldBack != "" && interrupted == nil && unknown == nil {
+		t.Next = heldBack
 	}
 }
 

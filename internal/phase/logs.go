@@ -20,12 +20,13 @@ type topicLog struct {
 }
 
 type extent struct {
-	// end is as far as a read-committed consumer gets.
-	start, end int64
+	// end is as far as a read-committed consumer gets. written is further while a transaction is open.
+	start, end, written int64
 	// fresh is the first offset with a timestamp younger than backfillAge.
-	fresh           int64
-	openTransaction bool
+	fresh int64
 }
+
+func (e extent) openTransaction() bool { return e.written > e.end }
 
 func listLogs(ctx context.Context, cluster *fetch.Cluster, topics []string, now time.Time) map[string]topicLog {
 	extents := cluster.Extents(ctx, topics, now.Add(-backfillAge))
@@ -44,7 +45,7 @@ func logOf(extents []fetch.Extent) (log topicLog) {
 		if e.Err != nil {
 			return topicLog{err: e.Err}
 		}
-		log.partitions = append(log.partitions, extent{start: e.Start, end: e.End, fresh: e.Firsts[0].Offset, openTransaction: e.Written > e.End})
+		log.partitions = append(log.partitions, extent{start: e.Start, end: e.End, written: e.Written, fresh: e.Firsts[0].Offset})
 	}
 	return log
 }

@@ -127,6 +127,22 @@ func TestOnlyAnOldLagIsABackfill(t *testing.T) {
 	r.expect(Backfilling, Yes, No, "No replica reads the topic")
 }
 
+func TestRecordsBehindAnOpenTransactionAreLag(t *testing.T) {
+	r := newRig(t)
+	r.produce(3, time.Now())
+	r.runBridge()
+	r.eventually("the bridge has caught up", func() bool { lag := r.look().Lag; return lag != nil && *lag == 0 })
+	producer := r.newClient(kgo.TransactionalID("app"))
+	must(t, producer.BeginTransaction())
+	must(t, producer.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
+	r.produce(4, time.Now())
+	if topic := r.look(); *topic.Lag != 5 || strings.Contains(topic.Next, "transaction") {
+		t.Errorf("the lag is %d, and the next step is %q", *topic.Lag, topic.Next)
+	}
+	r.ahead = time.Hour
+	r.expect(Mirrored, Yes, No, "open at offset 3 of partition 0")
+}
+
 func TestOldTimestampsAloneProveNoSilence(t *testing.T) {
 	r := newRig(t)
 	r.produce(3, time.Now().Add(-100*tomorrow))

@@ -23,7 +23,7 @@ func (e *evidence) producers(link config.Link) Producers {
 	var open bool
 	var doubt string
 	for _, t := range e.tails[idOf(link)] {
-		open = open || t.openTransaction
+		open = open || t.openTransaction()
 		last = later(last, t.lastWrite())
 		doubt = cmp.Or(doubt, e.doubtAboutSilence(link, t))
 	}

@@ -53,7 +53,7 @@ type Topic struct {
 	Phase Phase  `json:"phase"`
 	// Next sets commands between backquotes.
 	Next string `json:"next_step"`
-	// Lag is how many offsets the bridge has not committed, if that is known.
+	// Lag is how many offsets the bridge has not committed, with those behind an open transaction, if that is known.
 	Lag       *int64     `json:"lag_records,omitempty"`
 	Groups    []Group    `json:"groups"`
 	Producers Producers  `json:"producers"`
