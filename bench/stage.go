@@ -20,6 +20,8 @@ type scenario struct {
 	direction config.Direction
 	ordering  string
 	routes    int
+	// brokers is how many kfake has.
+	brokers int
 	// backlog is what each route has to move, in each of its directions.
 	backlog workload.Backlog
 	pubsub  pubsubrig.Options
@@ -32,7 +34,7 @@ type scenario struct {
 // newScenario is one route with default settings and the common workload.
 func newScenario(direction config.Direction, records int) scenario {
 	return scenario{
-		direction: direction, ordering: "key", routes: 1,
+		direction: direction, ordering: "key", routes: 1, brokers: 3,
 		backlog: workload.Backlog{Records: records, Partitions: partitions, ValueSize: valueSize, Keys: commonKeys},
 		pubsub:  pubsubrig.Options{Delay: callDelay},
 	}
@@ -68,7 +70,7 @@ type stage struct {
 func (s *suite) onStage(ctx context.Context, sc scenario, use func(*stage) error) (err error) {
 	st := &stage{scenario: sc, suite: s}
 	debug.FreeOSMemory() // the last stage's garbage is not to be collected during a run
-	if st.kafka, err = kafkarig.Open(s.brokers, sc.backlog, sc.storage()); err != nil {
+	if st.kafka, err = kafkarig.Open(s.brokers, sc.brokers, sc.backlog, sc.storage()); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, st.kafka.Close()) }()

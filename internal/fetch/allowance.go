@@ -23,8 +23,6 @@ type allowance struct {
 	// line has the loops that wait, the one that has waited longest first.
 	line      []*claim
 	lastGrant time.Time
-	// batch is the memory that a large batch has lately come to, or 0. It stands in for a partition that has had none.
-	batch int64
 }
 
 // A claim is a loop's place in the line. It keeps that while its readers are full, and counts only while one is not.
@@ -52,7 +50,7 @@ func (a *allowance) reserve(slots []*slot, c *claim, now time.Time) (g grant) {
 	room := a.room()
 	ahead, aheadByGroup := a.ahead(c, room, now)
 	for i, s := range slots {
-		wire, cost, group := s.expected(), a.cost(s, room), s.demand.Group
+		wire, cost, group := s.expected(), s.cost(room), s.demand.Group
 		taken, groupTaken := a.reserved+ahead, a.byGroup[group]+aheadByGroup[group]
 		// A read cannot be cut to fit, so the first goes whatever its size.
 		fits := (taken == 0 || taken+cost <= room) && (group == nil || groupTaken == 0 || groupTaken+cost <= s.demand.GroupRoom)
@@ -72,21 +70,19 @@ func (a *allowance) reserve(slots []*slot, c *claim, now time.Time) (g grant) {
 	if c != nil && g.slots > 0 {
 		a.leave(c)
 	} else if c != nil && len(slots) > 0 {
-		c.cost = a.cost(slots[0], room)
+		c.cost = slots[0].cost(room)
 	}
 	return g
 }
 
-// cost allows for a first batch of any size, which a broker sends whatever the limits.
-func (a *allowance) cost(s *slot, room int64) int64 {
-	cost := int64(float64(s.expected()) * s.inflation)
-	switch {
-	case s.batch > 0:
-		return cost
-	case a.batch > 0:
-		return max(cost, a.batch)
+// cost is the memory that a slot's records are likely to come to. Until a batch has been seen,
+// few requests may be in flight, since a broker sends the first batch whatever its size.
+func (s *slot) cost(room int64) int64 {
+	cost := int64(float64(s.expected()) * s.shape.inflation)
+	if s.shape.batch == 0 {
+		return max(cost, room/8)
 	}
-	return max(cost, room/8)
+	return cost
 }
 
 // ahead adds up the claims before c that could be met.
@@ -130,8 +126,7 @@ func (a *allowance) leave(c *claim) {
 	}
 }
 
-// release ends a grant. The largest batch that came under it is given in bytes of memory.
-func (a *allowance) release(g grant, batch int64) {
+func (a *allowance) release(g grant) {
 	if g.slots == 0 {
 		return
 	}
@@ -142,9 +137,6 @@ func (a *allowance) release(g grant, batch int64) {
 		if a.byGroup[group] -= cost; a.byGroup[group] == 0 {
 			delete(a.byGroup, group)
 		}
-	}
-	if batch > 0 {
-		a.batch = max(batch, a.batch/2)
 	}
 	a.wake()
 }

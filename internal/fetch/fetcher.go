@@ -74,6 +74,8 @@ type Fetcher struct {
 	allowance allowance
 	// parsers are few, since each may hold an inflated batch.
 	parsers chan *parser
+	// shape is the latest of any partition.
+	shape atomic.Pointer[shape]
 	// byName says that the brokers are too old to check a topic's ID in a fetch.
 	byName   atomic.Bool
 	ctx      context.Context
@@ -110,6 +112,7 @@ func New(kafka *dial.Kafka, watcher *topology.Watcher, limits Limits) *Fetcher {
 		f.parsers <- new(parser)
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
+	f.shape.Store(&unseen)
 	f.sleepers.Store(new([]*loop))
 	return f
 }

@@ -108,12 +108,11 @@ func (l *loop) run(ctx context.Context) {
 			l.sleep(ctx, o)
 			continue
 		}
-		var batch int64
 		var err error
 		if o.slots, err = l.vet(ctx, o.slots); err == nil && len(o.slots) > 0 {
-			batch, err = l.fetch(ctx, o)
+			err = l.fetch(ctx, o)
 		}
-		l.fetcher.allowance.release(o.grant, batch)
+		l.fetcher.allowance.release(o.grant)
 		if err == nil {
 			l.failures = 0
 			continue
@@ -172,22 +171,21 @@ func (l *loop) request(o order) *kmsg.FetchRequest {
 	return request
 }
 
-// fetch returns the memory that the largest batch came to.
-func (l *loop) fetch(ctx context.Context, o order) (batch int64, err error) {
+func (l *loop) fetch(ctx context.Context, o order) error {
 	request, sent := l.request(o), time.Now()
 	raw, err := l.client.Broker(int(l.broker.id)).Request(ctx, topology.Addressed(request, l.ids...))
 	if err != nil {
-		return 0, err
+		return err
 	}
 	response, now := raw.(*kmsg.FetchResponse), time.Now()
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-		return 0, err
+		return err
 	}
 	l.fetcher.noteThrottle(l.broker.id, response.ThrottleMillis)
 	l.fetcher.byName.Store(response.Version < firstByID)
 	l.session.advance(response)
 	if response.ThrottleMillis > 0 && len(response.Topics) == 0 {
-		return 0, nil // the broker has not looked
+		return nil // the broker has not looked
 	}
 	// An answer can be older than it looks, if the process was paused.
 	heard := sent.Add(min(now.Sub(sent), o.wait))
@@ -209,13 +207,13 @@ func (l *loop) fetch(ctx context.Context, o order) (batch int64, err error) {
 			}
 		} else if page := l.page(ctx, s, answer, i == 0 && o.wait == remoteWait); page != nil {
 			l.deliver(s, page)
-			wire, inflated, batch = wire+page.wire, inflated+page.inflated, max(batch, int64(float64(page.largestBatch)*s.inflation))
+			wire, inflated = wire+page.wire, inflated+page.inflated
 		}
 	}
 	if wire > 0 {
 		l.inflation = float64(inflated) / float64(wire)
 	}
-	return batch, nil
+	return nil
 }
 
 // page returns nil if there is nothing more to tell the reader. A favoured slot had the whole wait to itself.
@@ -257,7 +255,9 @@ func (l *loop) deliver(s *slot, page *Page) {
 	s.reader.Receive(page)
 	page.parser.forget()
 	l.fetcher.parsers <- page.parser
-	s.learn(page)
+	if s.learn(page); s.measured {
+		l.fetcher.shape.Store(new(s.shape))
+	}
 }
 
 // fail rests a slot for a while, and tells its reader why unless that may pass.

@@ -31,7 +31,9 @@ func (l *loop) order(now time.Time) order {
 		if lane(s.lane.Load()) != l.lane {
 			continue
 		}
-		s.demand = s.reader.Demand()
+		if s.demand = s.reader.Demand(); !s.measured {
+			s.shape = *l.fetcher.shape.Load()
+		}
 		ready, caughtUp := s.demand.Room > 0 && !now.Before(s.notBefore), s.tailing(now)
 		if caughtUp || !ready && !s.behind() {
 			s.behindSince = time.Time{}

@@ -38,7 +38,8 @@ type Page struct {
 	parser    *parser
 	history   *history
 
-	wire, inflated, largestBatch int
+	// cutOff is the size of the piece of a batch at the end.
+	wire, inflated, largestBatch, cutOff int
 }
 
 func newPage(s *slot, answer *kmsg.FetchResponseTopicPartition) *Page {
@@ -60,7 +61,7 @@ func (p *Page) Next() (records []*kgo.Record, ok bool) {
 	}
 	size := epochAt + int(binary.BigEndian.Uint32(p.batches[lengthAt:]))
 	if size > len(p.batches) { // brokers cut the last batch off at the size limit
-		p.largestBatch = max(p.largestBatch, min(size, maxPartitionBytes))
+		p.largestBatch, p.cutOff = max(p.largestBatch, min(size, maxPartitionBytes)), len(p.batches)
 		return nil, false
 	}
 	p.largestBatch = max(p.largestBatch, size)

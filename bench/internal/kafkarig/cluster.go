@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -18,13 +19,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/bench/internal/workload"
+	"github.com/topicferry/topicferry/internal/sandbox"
 )
 
-const (
-	fakeBrokers = 3
-	// defaultBatchLimit is a broker's max.message.bytes.
-	defaultBatchLimit = 1_048_588
-)
+// defaultBatchLimit is a broker's max.message.bytes.
+const defaultBatchLimit = 1_048_588
 
 // Storage says what kfake keeps of the records. A real cluster keeps everything.
 type Storage int
@@ -52,13 +51,14 @@ type Cluster struct {
 	created []string
 	// discarded has the name and the ID of each topic whose records are dropped.
 	discarded sync.Map
+	sent      atomic.Int64
 }
 
-// Open connects to the brokers, or starts kfake if there are none.
-func Open(brokers []string, backlog workload.Backlog, storage Storage) (*Cluster, error) {
+// Open connects to the brokers, or starts so many of kfake's if there are none.
+func Open(brokers []string, fakeBrokers int, backlog workload.Backlog, storage Storage) (*Cluster, error) {
 	c := &Cluster{Brokers: brokers, Prefix: "bench-" + strings.ToLower(rand.Text()[:6]), maker: newBatchMaker(backlog)}
 	if len(brokers) == 0 {
-		if err := c.startFake(storage); err != nil {
+		if err := c.startFake(fakeBrokers, storage); err != nil {
 			return nil, fmt.Errorf("start kfake: %w", err)
 		}
 	}
@@ -75,9 +75,9 @@ func (c *Cluster) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(options, kgo.SeedBrokers(c.Brokers...), kgo.MetadataMinAge(10*time.Millisecond))...)
 }
 
-func (c *Cluster) startFake(storage Storage) (err error) {
+func (c *Cluster) startFake(brokers int, storage Storage) (err error) {
 	c.storage = storage
-	c.fake, err = kfake.NewCluster(kfake.NumBrokers(fakeBrokers), kfake.ListenFn(c.listen))
+	c.fake, err = kfake.NewCluster(kfake.NumBrokers(brokers), kfake.ListenFn(c.listen))
 	if err != nil {
 		return err
 	}
@@ -94,11 +94,17 @@ func (c *Cluster) startFake(storage Storage) (err error) {
 
 func (c *Cluster) listen(network, address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), network, address)
-	if err != nil || c.storage != Generated {
-		return listener, err
+	if err != nil {
+		return nil, err
+	}
+	if listener = sandbox.Metered(listener, &c.sent); c.storage != Generated {
+		return listener, nil
 	}
 	return inflatingListener{Listener: listener, maker: c.maker}, nil
 }
+
+// Sent is how many bytes kfake has sent to all its clients. A real cluster's are not known.
+func (c *Cluster) Sent() (bytes int64, known bool) { return c.sent.Load(), c.fake != nil }
 
 // rewrite edits requests before kfake handles them.
 func (c *Cluster) rewrite(key kmsg.Key, edit func(kmsg.Request)) {
@@ -149,7 +155,7 @@ func (c *Cluster) CreateTopics(ctx context.Context, role string, count int) ([]s
 		}
 		// kfake picks leaders at random, which would make one job's brokers differ from the next one's.
 		for partition := range c.maker.backlog.Partitions {
-			if err := c.fake.MoveTopicPartition(name, int32(partition), int32((i+partition)%fakeBrokers)); err != nil {
+			if err := c.fake.MoveTopicPartition(name, int32(partition), int32((i+partition)%len(c.Brokers))); err != nil {
 				return nil, err
 			}
 		}

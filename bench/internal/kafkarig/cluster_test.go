@@ -21,7 +21,7 @@ func check(t *testing.T, err error) {
 // openTopic returns a cluster with one empty topic, and a client that reads and writes it.
 func openTopic(t *testing.T, backlog workload.Backlog, storage Storage, options ...kgo.Opt) (*Cluster, string, *kgo.Client) {
 	t.Helper()
-	cluster, err := Open(nil, backlog, storage)
+	cluster, err := Open(nil, 3, backlog, storage)
 	check(t, err)
 	t.Cleanup(func() { check(t, cluster.Close()) })
 	topics, err := cluster.CreateTopics(t.Context(), "t", 1)
