@@ -120,6 +120,9 @@ func (s *supervisor) plan(view *topology.View) map[string]*job {
 			if r.direction == config.ToKafka {
 				name = "subscription " + l.Subscription
 				subscriptions++
+				if problem, ok := writeThrottleProblem(s.bridge.kafka, l.KafkaTopic, topic); ok {
+					problems[l.KafkaTopic] = problem
+				}
 			}
 			if jobs[name] == nil {
 				jobs[name] = &job{route: r}

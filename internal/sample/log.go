@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/fetch"
+	"github.com/topicferry/topicferry/internal/kafkatopic"
 	"github.com/topicferry/topicferry/internal/units"
 )
 
@@ -43,6 +44,8 @@ type Settings struct {
 	// RetentionBytes bounds a partition, unless it is 0.
 	RetentionBytes  int64
 	MaxMessageBytes int64
+	// Format is message.format.version, which recent brokers lack.
+	Format string
 }
 
 // Partition is one partition's extent.
@@ -79,7 +82,7 @@ func (c *Cluster) loadSettings(ctx context.Context, logs []*Log) {
 	for _, log := range logs {
 		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
 			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: log.Topic,
-			ConfigNames: []string{"cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes"},
+			ConfigNames: []string{"cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes", kafkatopic.MessageFormat},
 		})
 	}
 	answers := map[string]kmsg.DescribeConfigsResponseResource{}
@@ -112,7 +115,7 @@ func parseSettings(configs []kmsg.DescribeConfigsResponseResourceConfig) Setting
 	policy := cmp.Or(values["cleanup.policy"], "delete")
 	settings := Settings{
 		Compacted: strings.Contains(policy, "compact"), Deletes: strings.Contains(policy, "delete"),
-		Retention: Forever, MaxMessageBytes: number("max.message.bytes"),
+		Retention: Forever, MaxMessageBytes: number("max.message.bytes"), Format: values[kafkatopic.MessageFormat],
 	}
 	if settings.Deletes {
 		settings.RetentionBytes = max(number("retention.bytes"), 0)

@@ -362,3 +362,11 @@ func TestEveryFindingIsInTheManual(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldMessageFormatIsNamed(t *testing.T) {
+	r := newRig(t)
+	r.topic("old", 1, map[string]string{"message.format.version": "0.10.2"}, 10, keyed(10))
+	if topic := r.scan(t.Context()).named(t, "old"); !topic.has(OldFormat) || topic.Verdict != Review {
+		t.Errorf("got %s", topic.digest())
+	}
+}

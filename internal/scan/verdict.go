@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/internal/cost"
+	"github.com/topicferry/topicferry/internal/kafkatopic"
 	"github.com/topicferry/topicferry/internal/sample"
 	"github.com/topicferry/topicferry/internal/units"
 	"github.com/topicferry/topicferry/mapping"
@@ -86,6 +87,7 @@ const (
 	Transactions    Kind = "transactions"
 	Framed          Kind = "schema-framing"
 	Partitioner     Kind = "partitioner"
+	OldFormat       Kind = "old-format"
 	NotSampled      Kind = "not-sampled"
 	Expired         Kind = "expired"
 	SettingsUnknown Kind = "settings-unknown"
@@ -108,6 +110,7 @@ var kinds = map[Kind]struct {
 	Transactions:    {Review, "Only committed records are copied, but one by one: subscribers can see part of a transaction, and a record twice."},
 	Framed:          {Review, "Values pass untouched, so subscribers would need the registry, and a Pub/Sub schema refuses them. To take the framing off, set schema_registry.url and the route's schema.encoding: binary or json."},
 	Partitioner:     {Review, "With direction: both, a key published in Pub/Sub may land in another partition than its producer picks. Move such a topic's producers all at once."},
+	OldFormat:       {Review, "Before 0.11 a topic refuses the bridge's writes, and before 0.10 it cannot be sampled or cut over. Raise the setting once its consumers allow. Kafka ignores it from inter.broker.protocol.version 3.0 on."},
 	NotSampled:      {Unknown, "Sizes, keys and transactions are not fully known. Allow READ on the topic, or raise --timeout, and scan again."},
 	Expired:         {Unknown, "Sizes, keys and traffic are not known. Scan again soon after the topic's producers have run."},
 	SettingsUnknown: {Unknown, "Compaction and retention are not known. Allow DESCRIBE_CONFIGS on the topic, and scan again."},
@@ -148,6 +151,9 @@ func assess(s *sample.Sample) (Topic, traffic) {
 	t.judgeTraffic(flow)
 	t.judgeSettings(s)
 	t.judgePlacement()
+	if kafkatopic.RefusesIdempotence(s.Settings.Format) {
+		t.find(OldFormat, nil, "has %s=%s", kafkatopic.MessageFormat, s.Settings.Format)
+	}
 	if t.PubSubTopic != t.Name {
 		t.find(IllegalName, nil, "becomes %s", t.PubSubTopic)
 	}

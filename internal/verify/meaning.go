@@ -51,7 +51,9 @@ func (i *interpreter) avroMeaning(s *schema.Schema, data []byte, written form) (
 	var value any
 	var rest []byte
 	var err error
-	if bare := known.(*avro.Schema); written == formBinary {
+	if bare := known.(*avro.Schema); written == formBinary && s.IsRaw() {
+		value = data
+	} else if written == formBinary {
 		rest, err = bare.Decode(data, &value, avro.TaggedUnions())
 	} else if err = bare.DecodeJSON(data, &value, avro.TaggedUnions(), avro.RejectUnknownKeys()); err == nil {
 		if text, ok := parseJSON(data); !ok || !spellsOut(text, value) {

@@ -272,3 +272,13 @@ func TestAPayloadIsNotTakenForANegativeIDOrAGUID(t *testing.T) {
 		}
 	}
 }
+
+func TestTopLevelAvroBytesHaveNoLength(t *testing.T) {
+	r := newSchemaRig(t, toPubSub, "encoding: json", language{schema: sr.Schema{Type: sr.TypeAvro, Schema: `"bytes"`}})
+	u := r.open(Options{}).unframerOf(t.Context(), r.cfg.Links(nil)[0])
+	record := u.record(content{value: registrytest.Framed(r.version, []byte("ab"))})
+	meaning, fits := u.meaning(schema.Writer{Schema: u.lookup(schema.Ref{ID: uint32(r.version.ID)})}, []byte(`"ab"`), formJSON)
+	if record.opaque || !fits || string(record.value) != string(meaning) {
+		t.Errorf("the record reads as %+v, and its JSON as %q", record, meaning)
+	}
+}
