@@ -32,14 +32,17 @@ type Spec struct {
 func Create(ctx context.Context, client *kgo.Client, spec Spec) error {
 	admin := kadm.NewClient(client)
 	partitions, replicas := cmp.Or(spec.Partitions, brokersChoice), spec.Replicas
+	configs := map[string]*string{}
 	if replicas == 0 {
 		var err error
 		replicas, err = chooseReplicas(ctx, admin, spec.Name)
 		if err != nil {
 			return err
 		}
+		if replicas == SafeReplicas { // A broker whose default is lower also lets one replica confirm a write.
+			configs["min.insync.replicas"] = new("2")
+		}
 	}
-	configs := map[string]*string{}
 	for key, value := range spec.Configs {
 		configs[key] = &value
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -21,6 +22,17 @@ func (r *rig) defaultReplicas(replicas int16) {
 		}
 		return nil, nil, false
 	})
+}
+
+func (r *rig) minInSync(admin *Admin, topic string) string {
+	described, err := kadm.NewClient(admin.kafka).DescribeTopicConfigs(r.t.Context(), topic)
+	check(r.t, err)
+	for _, setting := range described[0].Configs {
+		if setting.Key == "min.insync.replicas" {
+			return setting.MaybeValue()
+		}
+	}
+	return ""
 }
 
 func TestEveryKafkaTopicThatWeMakeIsReplicated(t *testing.T) {
@@ -50,6 +62,7 @@ func TestEveryKafkaTopicThatWeMakeIsReplicated(t *testing.T) {
 			wantEqual(t, "topics", len(topics), 4)
 			for name, topic := range topics {
 				wantEqual(t, "replicas of "+name, len(topic.Partitions[0].Replicas), c.want)
+				wantEqual(t, "two must confirm a write to "+name, r.minInSync(admin, name) == "2", c.want == 3)
 			}
 		})
 	}
