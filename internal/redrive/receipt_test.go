@@ -1,0 +1,19 @@
+package redrive
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+)
+
+// A receipt that went unrecognised would have its letter sent twice. Package state pins what surrounds the entry.
+func TestVersion1OfAReceiptIsWrittenAndReadAsReleased(t *testing.T) {
+	const released = `{"time":"2026-03-01T12:00:00Z"}`
+	wantEqual(t, "kind", receipts.Kind, "redriven")
+	var read receipt
+	check(t, json.Unmarshal([]byte(released), &read))
+	wantEqual(t, "read", read, receipt{Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)})
+	written, err := json.Marshal(read)
+	check(t, err)
+	wantEqual(t, "written", string(written), released)
+}
