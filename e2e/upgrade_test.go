@@ -9,7 +9,9 @@ import (
 
 	"cloud.google.com/go/pubsub/v2"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/e2e/internal/ledger"
 	"github.com/topicferry/topicferry/e2e/internal/rig"
@@ -33,6 +35,9 @@ type upgrade struct {
 }
 
 func TestAMigrationThatTheFirstReleaseBeganIsFinished(t *testing.T) {
+	if fetchesByIDWithoutIDs(t) {
+		t.Skip("the first release cannot read from brokers that fetch by topic ID but give topics none, so no migration began there")
+	}
 	release := rig.BuildRelease(t, firstRelease) // before the parallel tests, which a compiler would starve
 	t.Parallel()
 	for name, rolling := range map[string]bool{"after a stop": false, "after a rollout": true} {
@@ -73,6 +78,19 @@ func TestAMigrationThatTheFirstReleaseBeganIsFinished(t *testing.T) {
 			}
 		})
 	}
+}
+
+func fetchesByIDWithoutIDs(t *testing.T) bool {
+	r := rig.New(t)
+	topic := r.KafkaTopic("probe", 1)
+	topics, topicsErr := r.Admin.ListTopics(t.Context(), topic)
+	brokers, brokersErr := r.Admin.ApiVersions(t.Context())
+	if err := errors.Join(topicsErr, topics.Error(), brokersErr); err != nil {
+		t.Fatal(err)
+	}
+	const firstByID = 13
+	version, _ := brokers.Sorted()[0].KeyMaxVersion(kmsg.Fetch.Int16())
+	return version >= firstByID && topics[topic].ID == kadm.TopicID{}
 }
 
 func newUpgrade(t *testing.T, release rig.Release) *upgrade {

@@ -74,18 +74,17 @@ func (leg *leg) sourceIdentity(mark marker, partition int32, offset int64) ident
 }
 
 // weighGenerations says what it means that Kafka has given offsets to a second record.
-func (leg *leg) weighGenerations(c *Comparison, a *account) {
+func (leg *leg) weighGenerations(c *Comparison, a *account, l *kafkaLog) {
 	if leg.renamed {
 		c.doubtf("a partition lost the end of its log, or was skipped, during the comparison: run verify again")
 	}
-	if a.lost == 0 {
-		return
-	}
-	if a.Altered+a.Unexpected > 0 && !slices.ContainsFunc(leg.commits, func(c group.Committed) bool { return c.Offset >= 0 }) {
-		c.doubtf("Kafka has used offsets twice, and only the offsets of group %s say which copy is whose: run the bridge, and verify with the right to describe that group", leg.link.Group)
+	// Kafka deletes the bridge's offsets with their topic, and without an ID nothing else shows that.
+	reused := a.lost > 0 || l.id == [16]byte{}
+	if reused && a.Altered+a.Unexpected > 0 && slices.ContainsFunc(leg.commits, func(c group.Committed) bool { return c.Offset < 0 }) {
+		c.doubtf("Kafka may have used offsets twice, and group %s, whose offsets say which copy is whose, lacks them or may not be described: see topicferry status", leg.link.Group)
 		a.absorb(&a.tally, altered, unsure)
 		a.absorb(&a.tally, unexpected, unsure)
-		return
+	} else if a.lost > 0 {
+		c.notef("not compared: %s that Pub/Sub has and Kafka lost, with the end of a log or a re-created topic", units.Count(a.lost, "record"))
 	}
-	c.notef("not compared: %s that Pub/Sub has and Kafka lost, with the end of a log or a re-created topic", units.Count(a.lost, "record"))
 }

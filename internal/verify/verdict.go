@@ -134,7 +134,7 @@ func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
 			c.doubtf("partition %d lost the end of its log from offset %d on, and waits for a skip", number, *commit.Note.CutBackTo)
 		}
 	}
-	leg.weighGenerations(c, a)
+	leg.weighGenerations(c, a, p.logs[leg.log])
 	p.weighForeign(c, a)
 }
 
