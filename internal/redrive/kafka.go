@@ -6,91 +6,65 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/deadletter"
+	"github.com/topicferry/topicferry/internal/logrange"
 )
-
-const (
-	fetchBytes = 4 << 20
-	// fetchPatience is how long a partition may yield nothing although it has records left.
-	fetchPatience = 30 * time.Second
-)
-
-type partition struct {
-	topic  string
-	number int32
-}
 
 // readKafka reads the topics up to where they end now. It joins no group and commits nothing.
 func (d *Desk) readKafka(ctx context.Context, boxes map[string]*box, s *sorter) error {
-	starts, ends := map[string]map[int32]kgo.Offset{}, map[partition]int64{}
+	client, err := d.kafka.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
 	for _, topic := range slices.Sorted(maps.Keys(boxes)) {
-		unread, err := d.extent(ctx, topic)
+		err := d.readTopic(ctx, &logrange.Reader{Client: client, Topic: topic, Uncommitted: true}, func(r *kgo.Record) error {
+			takeRecord(r, boxes[topic], s)
+			return ctx.Err()
+		})
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
 			s.missing(topic)
 		case err != nil:
-			s.unread(fmt.Errorf("read the Kafka topic %s: %w", topic, err))
-		case len(unread) > 0:
-			starts[topic] = map[int32]kgo.Offset{}
-			for number, end := range unread {
-				starts[topic][number], ends[partition{topic, number}] = kgo.NewOffset().AtStart(), end
-			}
-		}
-	}
-	if len(ends) == 0 {
-		return nil
-	}
-	client, err := d.kafka.Client(kgo.ConsumePartitions(starts), kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(fetchBytes), kgo.MaxConcurrentFetches(2), kgo.FetchMaxWait(200*time.Millisecond))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	finish := func(p partition) {
-		delete(ends, p)
-		client.PauseFetchPartitions(map[string][]int32{p.topic: {p.number}})
-	}
-	for len(ends) > 0 {
-		polling, cancel := context.WithTimeout(ctx, fetchPatience)
-		fetches := client.PollFetches(polling)
-		cancel()
-		for _, failed := range fetches.Errors() {
-			p := partition{failed.Topic, failed.Partition}
-			if failed.Topic == "" {
-				return fmt.Errorf("%d partitions were not read to their end: %w", len(ends), failed.Err)
-			}
-			if _, open := ends[p]; open {
-				s.unread(fmt.Errorf("read partition %d of the Kafka topic %s: %w", p.number, p.topic, failed.Err))
-				finish(p)
-			}
-		}
-		for r := range fetches.RecordsAll() {
-			p := partition{r.Topic, r.Partition}
-			end, open := ends[p]
-			if open && r.Offset < end && !r.Attrs.IsControl() {
-				takeRecord(r, boxes[r.Topic], s)
-			}
-			if open && r.Offset+1 >= end {
-				finish(p)
-			}
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
+			s.unread(err)
 		}
 	}
 	return nil
 }
 
-// extent returns the end offset of each partition that holds records.
-func (d *Desk) extent(ctx context.Context, topic string) (map[int32]int64, error) {
+// readTopic goes on from a partition's new start if retention overtakes it.
+func (d *Desk) readTopic(ctx context.Context, reader *logrange.Reader, visit func(*kgo.Record) error) error {
+	ranges, err := d.extent(ctx, reader.Topic)
+	if err != nil {
+		return fmt.Errorf("read the Kafka topic %s: %w", reader.Topic, err)
+	}
+	for {
+		err := reader.Read(ctx, ranges, visit)
+		if !errors.Is(err, kerr.OffsetOutOfRange) {
+			return err
+		}
+		now, _ := d.extent(ctx, reader.Topic) // without it, the first error stands
+		overtaken := false
+		for number, span := range ranges {
+			if start := now[number].From; start > span.From {
+				ranges[number], overtaken = logrange.Range{From: start, To: span.To}, true
+			}
+		}
+		if !overtaken {
+			return err
+		}
+	}
+}
+
+// extent returns each partition's offsets.
+func (d *Desk) extent(ctx context.Context, topic string) (map[int32]logrange.Range, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	listed := func(offsets kadm.ListedOffsets, err error) (map[int32]kadm.ListedOffset, error) {
@@ -107,13 +81,11 @@ func (d *Desk) extent(ctx context.Context, topic string) (map[int32]int64, error
 	if err != nil {
 		return nil, err
 	}
-	unread := map[int32]int64{}
+	ranges := map[int32]logrange.Range{}
 	for number, end := range ends {
-		if end.Offset > starts[number].Offset {
-			unread[number] = end.Offset
-		}
+		ranges[number] = logrange.Range{From: starts[number].Offset, To: end.Offset}
 	}
-	return unread, nil
+	return ranges, nil
 }
 
 func takeRecord(r *kgo.Record, from *box, s *sorter) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,18 +16,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/topology"
+	"github.com/topicferry/topicferry/internal/logrange"
 )
 
 const (
 	callTimeout = 30 * time.Second
-	fetchBytes  = 2 << 20
-	// fetchPatience is how long a topic may yield nothing although it has records left.
-	fetchPatience = 30 * time.Second
-	forever       = time.Duration(math.MaxInt64)
+	forever     = time.Duration(math.MaxInt64)
 )
-
-var errRecreated = errors.New("the topic was re-created meanwhile")
 
 // A kafkaLog reads one topic's committed records. It joins no group and commits nothing.
 type kafkaLog struct {
@@ -43,7 +37,6 @@ type kafkaLog struct {
 }
 
 type logPartition struct {
-	leader int32
 	// start and end bound the records that were there, and decided, when the comparison began.
 	start, end int64
 	// stable is where a reader can get to now. written is further while a transaction is open.
@@ -88,7 +81,7 @@ func (l *kafkaLog) hung() bool {
 	return slices.ContainsFunc(l.partitions, func(p *logPartition) bool { return p.stable < p.writtenAtStart })
 }
 
-// refresh looks up the leaders and how far each partition goes now.
+// refresh looks up how far each partition goes now.
 func (l *kafkaLog) refresh(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -120,7 +113,7 @@ func (l *kafkaLog) describe(ctx context.Context) error {
 	if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
 		return err
 	} else if l.partitions != nil && topic.TopicID != l.id {
-		return errRecreated
+		return logrange.ErrRecreated
 	}
 	l.id = topic.TopicID
 	// In this order, records that arrive in between do not look like an open transaction.
@@ -142,7 +135,7 @@ func (l *kafkaLog) describe(ctx context.Context) error {
 			return kerr.LeaderNotAvailable
 		}
 		p := l.partitions[number]
-		p.leader, p.stable, p.written = described.Leader, max(end.Offset, start.Offset), high.Offset
+		p.stable, p.written = max(end.Offset, start.Offset), high.Offset
 		if p.next < start.Offset { // at first, or because retention has overtaken us
 			p.start, p.from, p.next, p.records = start.Offset, start.Offset, start.Offset, 0
 		}
@@ -223,91 +216,40 @@ func (l *kafkaLog) hasHoles() bool {
 }
 
 // read hands over, in order, the unread records that were there at the last refresh.
-// It fetches by itself, since a consumer does not say when it has passed offsets that hold no record.
 func (l *kafkaLog) read(ctx context.Context, take func(*kgo.Record)) error {
-	goals := make([]int64, len(l.partitions))
+	ranges := make(map[int32]logrange.Range, len(l.partitions))
 	for number, p := range l.partitions {
-		goals[number] = p.stable
+		ranges[int32(number)] = logrange.Range{From: p.next, To: p.stable}
 	}
-	for failures, progressed := 0, time.Now(); ; {
-		requests := l.requests(goals)
-		if len(requests) == 0 {
+	reader := logrange.Reader{Client: l.client, Topic: l.topic, ID: l.id}
+	for {
+		err := reader.Read(ctx, ranges, func(r *kgo.Record) error {
+			if r.Timestamp.IsZero() { // message format v0 has none, which the bridge sends as -1
+				r.Timestamp = time.UnixMilli(-1)
+			}
+			p := l.partitions[r.Partition]
+			if p.records++; p.records == 1 {
+				p.oldest = r.Timestamp.UnixMilli()
+			}
+			take(r)
 			return nil
+		})
+		for number, span := range ranges {
+			l.partitions[number].next = span.From
 		}
-		before, err := l.unread(), error(nil)
-		for leader, request := range requests {
-			err = errors.Join(err, l.fetch(ctx, leader, request, goals, take))
+		if !errors.Is(err, kerr.OffsetOutOfRange) {
+			return err
+		} else if err := l.refresh(ctx); err != nil {
+			return err
 		}
-		if l.unread() < before {
-			failures, progressed = 0, time.Now()
-			continue
-		} else if err == nil {
-			err = errors.New("the broker returns nothing before the end")
+		overtaken := false
+		for number, span := range ranges {
+			if start := l.partitions[number].next; start > span.From {
+				ranges[number], overtaken = logrange.Range{From: start, To: span.To}, true
+			}
 		}
-		failures++
-		refused := errors.Is(err, kerr.TopicAuthorizationFailed)
-		if refused || time.Since(progressed) > fetchPatience || !backoff.Sleep(ctx, retryPolicy.Delay(failures)) {
-			return fmt.Errorf("read the Kafka topic %s: %w", l.topic, err)
-		}
-		if err := l.refresh(ctx); err != nil {
+		if !overtaken {
 			return err
 		}
 	}
-}
-
-func (l *kafkaLog) requests(goals []int64) map[int32]*kmsg.FetchRequest {
-	requests := map[int32]*kmsg.FetchRequest{}
-	// Only the first partition of a request may exceed the limit, so they take turns.
-	for _, number := range rand.Perm(len(goals)) {
-		p := l.partitions[number]
-		if p.next >= goals[number] {
-			continue
-		}
-		request := requests[p.leader]
-		if request == nil {
-			request = kmsg.NewPtrFetchRequest()
-			request.ReplicaID, request.IsolationLevel, request.MinBytes, request.MaxBytes, request.MaxWaitMillis = -1, 1, 1, fetchBytes, 500
-			request.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic, TopicID: l.id}}
-			requests[p.leader] = request
-		}
-		wanted := kmsg.NewFetchRequestTopicPartition()
-		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = int32(number), p.next, fetchBytes
-		request.Topics[0].Partitions = append(request.Topics[0].Partitions, wanted)
-	}
-	return requests
-}
-
-var decompressor = kgo.DefaultDecompressor()
-
-func (l *kafkaLog) fetch(ctx context.Context, leader int32, request *kmsg.FetchRequest, goals []int64, take func(*kgo.Record)) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	raw, err := l.client.Broker(int(leader)).Request(ctx, topology.Addressed(request, l.id))
-	if err != nil {
-		return err
-	}
-	response := raw.(*kmsg.FetchResponse)
-	err = kerr.ErrorForCode(response.ErrorCode)
-	for _, topic := range response.Topics {
-		for i := range topic.Partitions {
-			number := topic.Partitions[i].Partition
-			if number < 0 || int(number) >= len(goals) {
-				continue
-			}
-			p := l.partitions[number]
-			options := kgo.ProcessFetchPartitionOpts{Offset: p.next, IsolationLevel: kgo.ReadCommitted(), Topic: l.topic, Partition: number}
-			fetched, next := kgo.ProcessFetchPartition(options, &topic.Partitions[i], decompressor, nil)
-			for _, r := range fetched.Records {
-				if r.Offset >= goals[number] {
-					break
-				}
-				if p.records++; p.records == 1 {
-					p.oldest = r.Timestamp.UnixMilli()
-				}
-				take(r)
-			}
-			p.next, err = max(p.next, min(next, goals[number])), errors.Join(err, fetched.Err)
-		}
-	}
-	return err
 }
