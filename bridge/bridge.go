@@ -60,11 +60,12 @@ type Bridge struct {
 	allowance *allowance
 	push      *push.Server // nil if no route is pushed
 
-	closers     []func()
-	createState sync.Once
-	warnOfState sync.Once
-	started     atomic.Bool
-	draining    atomic.Bool
+	closers []func()
+	// stateRefused is set once Kafka has refused to create the state topic.
+	stateRefused  atomic.Bool
+	creatingState sync.Mutex
+	started       atomic.Bool
+	draining      atomic.Bool
 }
 
 // New prepares a bridge for a config that config.Load returned. It reads credentials,

@@ -8,6 +8,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
@@ -51,11 +52,12 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]Problem, error)
 	ctx, cancel := context.WithTimeout(ctx, positionTimeout)
 	defer cancel()
 	admin := kadm.NewClient(b.metadata)
-	if err := b.syncState(ctx); err != nil {
+	unusable := b.readState(ctx)
+	if unusable != nil && !errors.Is(unusable, state.ErrUnusable) {
 		if j.route.direction == config.ToPubSub && established(ctx, admin, j.links) {
 			return nil, nil
 		}
-		return nil, err
+		return nil, unusable
 	}
 	links := make([]continuity.Link, len(j.links))
 	for i, l := range j.links {
@@ -75,11 +77,42 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]Problem, error)
 	}
 	if err := review.Record(ctx); err != nil && !errors.Is(err, state.ErrUnusable) {
 		return nil, err
+	} else if err != nil || unusable != nil {
+		return b.withoutState(ctx, admin, j)
 	}
+	j.route.problems.clear("state topic")
 	for _, c := range review.Changes {
 		j.route.log.Info("the config has changed", zap.String("where", c.KafkaTopic), zap.String("cause", c.Cause))
 	}
 	return nil, nil
+}
+
+// withoutState lets links run with a warning, except for a start at the end, which might jump over what a former group left.
+func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (map[string]Problem, error) {
+	const cure = "Run topicferry apply, which creates it, and grant the bridge READ and WRITE on it."
+	r, problems := j.route, map[string]Problem{}
+	if r.direction == config.ToPubSub && r.config.Kafka.Start == config.Latest {
+		commits, err := admin.FetchOffsets(ctx, j.links[0].Group)
+		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+			return nil, err
+		}
+		for _, l := range j.links {
+			if from, _ := group.Recall(commits, b.state, l.Group, l.KafkaTopic, 0); from.Offset < 0 && slices.Contains(r.topicsAtStart, l.KafkaTopic) {
+				problems[""] = Problem{
+					State: Held, Where: b.config.Kafka.StateTopic, Cure: cure + " Or use start: earliest.",
+					Cause: "no state topic that the bridge may read and write, so start: latest cannot tell a first start from a renamed or expired group",
+				}
+			}
+		}
+	}
+	if len(problems) == 0 {
+		r.problems.set("state topic", Problem{
+			State: Running, Where: b.config.Kafka.StateTopic, Cure: cure + " Then restart it.",
+			Cause: "no state topic that the bridge may read and write, so a renamed group or subscription goes unnoticed, " +
+				"as do a topic that is re-created and offsets that expire while the bridge is stopped",
+		})
+	}
+	return problems, nil
 }
 
 // established reports whether the group itself knows where each link stood. It can then skip nothing,

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -127,6 +128,95 @@ func TestARenamedGroupWaitsForTheOldOneToStop(t *testing.T) {
 	r.requireOnceInOrder(r.inPubSub("orders"), 300)
 }
 
+func TestARenamedGroupDoesNotTakeAnApplicationsOffsetsForItsOwn(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	r.produce(records("orders", 0, 100, 5, 10))
+	application := r.client(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())
+	for read := 0; read < 100; {
+		read += application.PollFetches(t.Context()).NumRecords()
+	}
+	must(t, application.CommitUncommittedOffsets(t.Context()))
+	b := r.start("", inGroup("group: billing", "orders"))
+	b.awaitProblem(0, bridge.Held, "INCONSISTENT_GROUP_PROTOCOL")
+	b.stop()
+	r.copyAndStop(inGroup("group: ferry", "orders"), 100)
+	r.requireOnceInOrder(r.inPubSub("orders"), 100)
+}
+
+func TestAReplicaThatComesBackToTheOldGroupYieldsToTheRenamedOne(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	r.produce(records("orders", 0, 10, 1, 10))
+	old := r.start("", inGroup("group: a", "orders"))
+	old.await("the first are committed", func() bool { return old.committed(0) == 10 })
+	renamed := r.start("", inGroup("group: b", "orders"))
+	renamed.awaitProblem(0, bridge.Held, "still copies")
+
+	// The old replica's session ends, as after a pause.
+	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Group: "a", Err: kerr.CoordinatorNotAvailable, Count: -1})
+	leave := kmsg.NewPtrLeaveGroupRequest()
+	described, err := r.admin.DescribeGroups(t.Context(), "a")
+	must(t, err)
+	leave.Group, leave.Members = "a", []kmsg.LeaveGroupRequestMember{{MemberID: described["a"].Members[0].MemberID}}
+	_, err = leave.RequestWith(t.Context(), r.kafka)
+	must(t, err)
+	old.await("the partition has changed hands", func() bool { return renamed.route(0).Partitions == 1 && old.route(0).Partitions == 0 })
+	fault.Remove()
+	old.awaitProblem(0, bridge.Held, "kafka.group was b and is now a")
+	r.produce(records("orders", 10, 110, 1, 10))
+	renamed.awaitSettled(0, 100)
+	r.requireOnceInOrder(r.inPubSub("orders"), 110)
+}
+
+func TestAGroupRenamedTogetherWithTheUpgradeIsHeld(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	r.produce(records("orders", 0, 10, 1, 10))
+	must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r.produce([]*kgo.Record{{Topic: "_topicferry", Key: []byte("source/orders/0/a"), Value: []byte(`{"v":1,"entry":{"topic_id":"AQ","offset":0}}`)}})
+	b := r.start("", inGroup("start: latest, group: b", "orders"))
+	b.awaitHeldForAccept("group was a and is now b")
+	must(t, b.accept())
+	b.await("it has started", func() bool { return b.committed(0) == 10 })
+}
+
+func TestAProjectThatIsRespelledAsItsNumberIsHeld(t *testing.T) {
+	for _, group := range []string{"", "group: ferry"} {
+		t.Run(group, func(t *testing.T) {
+			r := newRig(t, pubsubd.Options{})
+			r.pair("orders", 1)
+			r.produce(records("orders", 0, 10, 1, 10))
+			r.copyAndStop(inGroup(group, "orders"), 10)
+			r.start("", inGroup(group, "projects/123456789012/topics/orders")).awaitHeldForAccept("and is now")
+		})
+	}
+}
+
+func TestAStateTopicThatCannotBeWrittenIsReported(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	r.pair("refunds", 1)
+	must(t, r.CreateKafkaTopic("_topicferry", 1))
+	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "_topicferry", Err: kerr.TopicAuthorizationFailed, Count: -1})
+	b := r.start("", inGroup("start: latest", "orders"), toPubSub("refunds", ""))
+	b.awaitProblem(0, bridge.Held, "start: latest cannot tell a first start")
+	b.awaitProblem(1, bridge.Running, "no state topic")
+	b.awaitHealthy(1)
+	fault.Remove()
+	b.awaitHealthy(0)
+}
+
+func TestCreatingTheStateTopicIsTriedAgain(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.UnknownServerError, Count: 2})
+	r.start("", toPubSub("orders", "")).awaitHealthy(0)
+	if r.Kafka.TopicInfo("_topicferry") == nil {
+		t.Error("it runs without one")
+	}
+}
+
 func TestASecondDestinationInOneGroupIsHeld(t *testing.T) {
 	r := newRig(t, pubsubd.Options{})
 	r.pair("orders", 4)
@@ -153,6 +243,9 @@ func TestASecondDestinationInOneGroupIsHeld(t *testing.T) {
 	r.produce(records("orders", 400, 500, 40, 10))
 	staging.awaitSettled(0, 100)
 	r.start("", inGroup("group: ferry", "orders")).awaitHeldForAccept("is now projects/sandbox/topics/orders")
+
+	// In a group of its own, the former destination neither waits for the other nor takes its offsets.
+	r.copyAndStop(inGroup("group: own", "orders"), 500)
 }
 
 func TestTwoDestinationsThatStartAtOnceSplitNothing(t *testing.T) {
@@ -253,6 +346,25 @@ func TestARenamedSubscriptionIsHeldSoThatItsBacklogIsNotStranded(t *testing.T) {
 	r.publish(records("orders", 20, 30, 1, 10))
 	b.awaitSettled(0, 10)
 	r.requireOnceInOrder(r.inKafka("orders"), 30)
+}
+
+func TestOneOfTwoSubscriptionsBetweenTheSameTopicsIsRenamed(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	must(t, errors.Join(r.CreateSubscription("second", "orders"), r.CreateSubscription("renamed", "orders")))
+	const first = "{name: first, direction: to-kafka, kafka: {topic: orders}, pubsub: {subscription: orders}}"
+	const second = "{name: orders, direction: to-kafka, kafka: {topic: orders}, pubsub: {subscription: %s}}"
+	b := r.start("", fmt.Sprintf(second, "second"), first)
+	b.awaitHealthy(0)
+	b.awaitHealthy(1)
+	b.stop()
+	b = r.start("", fmt.Sprintf(second, "renamed"), first)
+	b.awaitHeldForAccept("subscriptions/second and is now")
+	b.awaitHealthy(1)
+	must(t, b.accept())
+	b.awaitHealthy(0)
+	b.stop()
+	r.start("", fmt.Sprintf(second, "second"), first).awaitHeldForAccept("subscriptions/renamed and is now")
 }
 
 func TestCorrectingAMistypedSubscriptionHoldsNothing(t *testing.T) {

@@ -14,36 +14,50 @@ import (
 	"github.com/topicferry/topicferry/internal/state"
 )
 
-// syncState reads the state topic. If that is missing and cannot be made, or is not ours to use, it only warns.
-func (b *Bridge) syncState(ctx context.Context) error {
+// readState reads the state topic, after creating it if need be. Its error is state.ErrUnusable if that is refused.
+func (b *Bridge) readState(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, positionTimeout/2)
 	defer cancel()
 	err := b.state.Sync(ctx)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		b.createState.Do(func() { b.createStateTopic(ctx) })
-		err = b.state.Sync(ctx)
-	}
-	if !errors.Is(err, state.ErrUnusable) {
+	if !errors.Is(err, kerr.UnknownTopicOrPartition) || b.stateRefused.Load() {
 		return err
 	}
-	b.warnOfState.Do(func() {
-		b.log.Warn("no state topic", zap.String("where", b.config.Kafka.StateTopic),
-			zap.String("cause", "the bridge can neither read nor create it, so a renamed group or subscription goes unnoticed, "+
-				"as do a topic that is re-created and offsets that expire while the bridge is stopped"),
-			zap.String("cure", "Run topicferry apply, which creates it, and grant the bridge READ and WRITE on it."))
-	})
+	if err := b.createState(ctx); err != nil {
+		return err
+	}
+	return b.state.Sync(ctx)
+}
+
+// syncState is readState for those who can do without the topic.
+func (b *Bridge) syncState(ctx context.Context) error {
+	if err := b.readState(ctx); !errors.Is(err, state.ErrUnusable) {
+		return err
+	}
 	return nil
 }
 
-// createStateTopic returns once the brokers know the topic, or have refused it.
-func (b *Bridge) createStateTopic(ctx context.Context) {
-	if b.state.Create(ctx) != nil {
-		return
+// createState returns nil once the brokers know the state topic, or have refused it.
+func (b *Bridge) createState(ctx context.Context) error {
+	b.creatingState.Lock()
+	defer b.creatingState.Unlock()
+	missing := func() bool { return errors.Is(b.state.Sync(ctx), kerr.UnknownTopicOrPartition) }
+	if b.stateRefused.Load() || !missing() { // another worker came first
+		return nil
+	}
+	err := b.state.Create(ctx)
+	// Too few brokers, or one that fails, may be well at the next attempt.
+	refusal, answered := errors.AsType[*kerr.Error](err)
+	if answered && !refusal.Retriable && refusal != kerr.UnknownServerError && refusal != kerr.InvalidReplicationFactor {
+		b.stateRefused.Store(true)
+		return nil
+	} else if err != nil {
+		return err
 	}
 	b.log.Info("created the state topic", zap.String("where", b.config.Kafka.StateTopic))
-	for errors.Is(b.state.Sync(ctx), kerr.UnknownTopicOrPartition) && ctx.Err() == nil {
+	for missing() && ctx.Err() == nil {
 		backoff.Sleep(ctx, 100*time.Millisecond)
 	}
+	return ctx.Err()
 }
 
 // firstTopics reads the state topic, and returns the topics that a route had when it first ran.

@@ -142,6 +142,11 @@ func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err erro
 	firstTopics, err := m.bridge.firstTopics(ctx, m.outlet.route)
 	known.stateErr, known.firstCounts = err, map[string]int{}
 	for topic, d := range m.destinations {
+		// A replica that was out of its group for a while may have been taken for stopped.
+		if err == nil && continuity.Superseded(d.Link, m.bridge.state) {
+			m.leave(errReplaced)
+			return known, errContradicted
+		}
 		if slices.Contains(firstTopics, topic) {
 			known.firstCounts[topic] = m.firstCount(d, known.committed)
 		}
@@ -149,7 +154,7 @@ func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err erro
 	return known, nil
 }
 
-var errContradicted = errors.New("a bridge with another destination or ordering has committed in the group")
+var errContradicted = errors.New("a bridge with another config has taken the link over")
 
 // fetchCommits ends the membership if another config has begun to use the group. The next review then says why.
 func (m *membership) fetchCommits(ctx context.Context) (kadm.OffsetResponses, error) {

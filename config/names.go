@@ -59,7 +59,14 @@ func expand(template, kafkaTopic string) string {
 // defaultGroup must never change: a new group name would send every topic again from its start.
 func defaultGroup(kafkaTopic, pubSubTopic string) string {
 	sum := sha256.Sum256([]byte(kafkaTopic + "\n" + pubSubTopic))
-	return "topicferry." + kafkaTopic + "." + hex.EncodeToString(sum[:6])
+	return defaultGroupPrefix(kafkaTopic) + hex.EncodeToString(sum[:6])
+}
+
+func defaultGroupPrefix(kafkaTopic string) string { return "topicferry." + kafkaTopic + "." }
+
+// IsDefaultGroup reports whether a group is one that a link of a Kafka topic gets without kafka.group.
+func IsDefaultGroup(group, kafkaTopic string) bool {
+	return strings.HasPrefix(group, defaultGroupPrefix(kafkaTopic))
 }
 
 var kafkaNameCharacters = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)

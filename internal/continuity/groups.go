@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/topicferry/topicferry/internal/group"
 )
 
 // groups asks Kafka about each consumer group once, however many links share it.
@@ -45,13 +47,14 @@ func (g *groups) offsets(ctx context.Context, name string) (kadm.OffsetResponses
 	})
 }
 
-// reads reports whether a member of the group may be reading the topic.
+// reads reports whether a bridge in the group may be reading the topic.
 func (g *groups) reads(ctx context.Context, name, topic string) (bool, error) {
 	described, err := once(g, g.describes, name, func() (kadm.DescribedGroup, error) {
 		all, err := g.admin.DescribeGroups(ctx, name)
 		return all[name], errors.Join(err, all[name].Err)
 	})
-	return slices.ContainsFunc(described.Members, func(m kadm.DescribedGroupMember) bool {
+	ours := described.Protocol == group.Protocol || described.Protocol == "" // none is shown during a rebalance
+	return ours && slices.ContainsFunc(described.Members, func(m kadm.DescribedGroupMember) bool {
 		joined, ok := m.Join.AsConsumer()
 		// Kafka does not show members' topics during a rebalance.
 		return !ok || len(joined.Topics) == 0 || slices.Contains(joined.Topics, topic)

@@ -3,6 +3,7 @@ package continuity
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,30 +26,42 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 		}
 		l.PubSubTopic = found.GetTopic()
 	}
-	now := state.Link{Subscription: l.Subscription, Placement: placement(l.Route.Kafka)}
-	name := l.entryName()
-	then, found, err := state.Links.Get(r.memory.State, name)
-	if err == nil && found && then.Subscription != now.Subscription && r.memory.reads(then.Subscription, l.KafkaTopic) {
-		// Two routes share the topics on purpose, as with filters, so this one has an entry of its own.
-		name += "/" + l.Subscription
-		then, found, err = state.Links.Get(r.memory.State, name)
-	}
+	prefix, now := l.entryName()+"/", state.Link{Placement: placement(l.Route.Kafka)}
+	then, _, err := state.Links.Get(r.memory.State, prefix+l.Subscription)
 	if err != nil || then == now {
 		return err
 	}
-	r.links[name] = now
-	if found && !dial.MayBeOneResource(then.Subscription, now.Subscription) && r.memory.mayHaveBacklog(ctx, then.Subscription, l.PubSubTopic) {
-		r.Changes = append(r.Changes, l.change("pubsub.subscription", then.Subscription, now.Subscription, Held,
-			"what the old one still holds would never reach Kafka",
-			"Put the old name back. Or create the new subscription, let the bridge empty the old one with the old config, and then, "+
-				"accepting that messages in both come twice,"))
+	r.links[prefix+l.Subscription] = now
+	if then == (state.Link{}) {
+		if then, err = r.succeed(ctx, l, prefix); err != nil {
+			return err
+		}
 	}
-	if found && then.Placement != now.Placement {
+	if then.Placement != "" && then != now {
 		r.Changes = append(r.Changes, l.change("the placement of records", then.Placement, now.Placement, Held,
 			"keys would move to other partitions, where their new records can overtake their old ones",
 			"Put the old settings back. Or stop the bridge, let the topic's consumers catch up, and then"))
 	}
 	return nil
+}
+
+// succeed takes a new subscription for the successor of any between the same topics that the config has lost.
+// It returns what the last of those was.
+func (r *Review) succeed(ctx context.Context, l Link, prefix string) (last state.Link, err error) {
+	siblings, err := state.Links.Below(r.memory.State, prefix)
+	for _, old := range slices.Sorted(maps.Keys(siblings)) {
+		if siblings[old] == (state.Link{}) || r.memory.reads(old, l.KafkaTopic) {
+			continue
+		}
+		last, r.links[prefix+old] = siblings[old], state.Link{}
+		if r.memory.mayHaveBacklog(ctx, old, l.PubSubTopic) {
+			r.Changes = append(r.Changes, l.change("pubsub.subscription", old, l.Subscription, Held,
+				"what the old one still holds would never reach Kafka",
+				"Put the old name back. Or create the new subscription, let the bridge empty the old one with the old config, and then, "+
+					"accepting that messages in both come twice,"))
+		}
+	}
+	return last, err
 }
 
 func (m Memory) look(ctx context.Context, subscription string) (*pubsubpb.Subscription, error) {

@@ -2,15 +2,12 @@ package continuity
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/state"
 	"github.com/topicferry/topicferry/mapping"
@@ -26,7 +23,7 @@ func Terms(l config.Link) group.Terms {
 }
 
 func otherDestination(then, now group.Terms) bool {
-	return then.Destination != "" && !dial.MayBeOneResource(then.Destination, now.Destination)
+	return then.Destination != "" && then.Destination != now.Destination
 }
 
 func otherOrdering(then, now group.Terms) bool {
@@ -44,6 +41,12 @@ func Contradicted(l config.Link, commits kadm.OffsetResponses) bool {
 	return false
 }
 
+// Superseded reports whether the link has since run in another group. The store must have been synced.
+func Superseded(l config.Link, store *state.Store) bool {
+	then, found, _ := state.Links.Get(store, Link{Link: l, Direction: config.ToPubSub}.entryName()) // a review reports a damaged entry
+	return found && then.Group != l.Group
+}
+
 func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
 	commits, err := groups.offsets(ctx, l.Group)
 	if err != nil {
@@ -59,59 +62,13 @@ func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
 	switch {
 	case found && then.Group != l.Group:
 		err = r.carry(ctx, l, then.Group, groups)
-	case !found && l.Group != l.DefaultGroup() && len(commits[l.KafkaTopic]) == 0:
-		err = r.carryIfUsed(ctx, l, l.DefaultGroup(), groups)
+	case !found && len(commits[l.KafkaTopic]) == 0:
+		err = r.findPredecessor(ctx, l, groups)
 	}
 	if err != nil {
 		return err
 	}
 	return r.compareTerms(l, commits)
-}
-
-// carryIfUsed covers a link that the state topic does not know, and that may have run without kafka.group.
-func (r *Review) carryIfUsed(ctx context.Context, l Link, from string, groups *groups) error {
-	commits, err := groups.offsets(ctx, from)
-	if errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return nil // then it was not ours to use either
-	} else if err != nil || len(commits[l.KafkaTopic]) == 0 {
-		return err
-	}
-	return r.carry(ctx, l, from, groups)
-}
-
-// carry hands the positions of a link's old group to its new one. They go through the state topic,
-// since Kafka takes no commit from outside for a group that already has members.
-func (r *Review) carry(ctx context.Context, l Link, from string, groups *groups) error {
-	change := l.change("kafka.group", from, l.Group, GoesOn, "the new group goes on where the old one stood", "")
-	// Members first: once there are none, the offsets are final.
-	running, err := groups.reads(ctx, from, l.KafkaTopic)
-	var commits kadm.OffsetResponses
-	if err == nil {
-		commits, err = groups.offsets(ctx, from)
-	}
-	switch {
-	case errors.Is(err, kerr.GroupAuthorizationFailed):
-		change = l.change("kafka.group", from, l.Group, Held, "the old group may not be described, so it is not known where it stood",
-			"Grant DESCRIBE on the old group. Or, to go on from where the state topic last saw it, which can repeat records,")
-	case err != nil:
-		return err
-	case running:
-		change = l.change("kafka.group", from, l.Group, Waits, "a bridge still copies the topic in the old group",
-			"Stop that bridge. This one then goes on by itself, where that one stood.")
-	}
-	r.Changes = append(r.Changes, change)
-	for number := range l.Partitions {
-		old, err := group.Recall(commits, r.memory.State, from, l.KafkaTopic, number)
-		if err != nil {
-			return err
-		}
-		if old.Offset >= 0 {
-			source := old.Source()
-			source.Carried = !old.Expired
-			r.sources[state.PartitionName(l.Group, l.KafkaTopic, number)] = source
-		}
-	}
-	return nil
 }
 
 // compareTerms looks wherever a position of the link is kept, and prepares each as accept would leave it.

@@ -6,4 +6,7 @@ import "github.com/twmb/franz-go/pkg/kgo"
 // in one group. Otherwise the bridge would quietly split the partitions with, say, a connector that still runs.
 type ownBalancer struct{ kgo.GroupBalancer }
 
-func (ownBalancer) ProtocolName() string { return "topicferry-sticky" }
+// Protocol is the name that Kafka shows for a group of bridges.
+const Protocol = "topicferry-sticky"
+
+func (ownBalancer) ProtocolName() string { return Protocol }

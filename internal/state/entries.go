@@ -20,16 +20,16 @@ type Source struct {
 	Carried bool `json:"carried,omitempty"`
 }
 
-// Link is what a link was when it last ran. Towards Pub/Sub it has a group, and towards Kafka the rest.
+// Link is what a link was when it last ran. The zero value retires a subscription that has been replaced.
 type Link struct {
-	Group        string `json:"group,omitempty"`
-	Subscription string `json:"subscription,omitempty"`
-	// Placement is the settings that choose a record's partition.
+	// Group is set towards Pub/Sub.
+	Group string `json:"group,omitempty"`
+	// Placement is set towards Kafka. It is the settings that choose a record's partition.
 	Placement string `json:"placement,omitempty"`
 }
 
-// Links is named by the topics that a link reads and writes.
-var Links = Table[Link]{Kind: "link"}
+// Links is named by a link's direction and topics and, towards Kafka, its subscription.
+var Links = Table[Link]{Kind: "link", onlyIfWritten: true}
 
 // Skip is an operator's order to move a stuck partition. It applies only while the partition stands at From.
 type Skip struct {

@@ -154,7 +154,11 @@ func (s *Store) remember(key string, value []byte) {
 }
 
 // A Table is the entries of one kind, stored as JSON beside the version of their format.
-type Table[Entry any] struct{ Kind Kind }
+type Table[Entry any] struct {
+	Kind Kind
+	// onlyIfWritten is for entries that serve only a later process, so that a refused write is tried again.
+	onlyIfWritten bool
+}
 
 const version = 1
 
@@ -179,6 +183,27 @@ func (t Table[Entry]) Get(s *Store, name string) (entry Entry, found bool, err e
 	return stored.Entry, true, nil
 }
 
+// Below returns the entries whose names start with a prefix, by the rest of their names.
+func (t Table[Entry]) Below(s *Store, prefix string) (map[string]Entry, error) {
+	entries, keyPrefix := map[string]Entry{}, string(t.Kind)+"/"+prefix
+	var names []string
+	s.mu.Lock()
+	for key := range s.entries {
+		if name, ok := strings.CutPrefix(key, keyPrefix); ok {
+			names = append(names, name)
+		}
+	}
+	s.mu.Unlock()
+	for _, name := range names {
+		entry, _, err := t.Get(s, prefix+name)
+		if err != nil {
+			return nil, err
+		}
+		entries[name] = entry
+	}
+	return entries, nil
+}
+
 // Put writes entries by name. This store also remembers them after ErrUnusable, so that a process can do without
 // the topic. After any other failure it does not, or the caller's next attempt would find nothing to write.
 func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entry) error {
@@ -194,7 +219,7 @@ func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entr
 		records = append(records, &kgo.Record{Topic: s.topic, Key: []byte(string(t.Kind) + "/" + name), Value: value})
 	}
 	err := s.describe("write", s.write(ctx, records))
-	if err == nil || errors.Is(err, ErrUnusable) {
+	if err == nil || errors.Is(err, ErrUnusable) && !t.onlyIfWritten {
 		for _, r := range records {
 			s.remember(string(r.Key), r.Value)
 		}

@@ -78,14 +78,14 @@ func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
 	store.kinds = append(store.kinds, Links.Kind)
 	err := errors.Join(
 		Sources.Put(t.Context(), store, map[string]Source{"a": {TopicID: "AQ", Offset: 4, Epoch: &epoch, Note: []byte(`{"topicferry":1}`), Carried: true}}),
-		Links.Put(t.Context(), store, map[string]Link{"a": {Group: "ferry"}, "b": {Subscription: "projects/p/subscriptions/s", Placement: "murmur2 by key"}}))
+		Links.Put(t.Context(), store, map[string]Link{"a": {Group: "ferry"}, "b": {Placement: "murmur2 by key"}}))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for key, want := range map[string]string{
 		"source/a": `{"v":1,"entry":{"topic_id":"AQ","offset":4,"epoch":2,"note":{"topicferry":1},"carried":true}}`,
 		"link/a":   `{"v":1,"entry":{"group":"ferry"}}`,
-		"link/b":   `{"v":1,"entry":{"subscription":"projects/p/subscriptions/s","placement":"murmur2 by key"}}`,
+		"link/b":   `{"v":1,"entry":{"placement":"murmur2 by key"}}`,
 	} {
 		if got := string(store.entries[key]); got != want {
 			t.Errorf("wrote %s as %s", key, got)
