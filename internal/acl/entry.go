@@ -38,6 +38,8 @@ const (
 	Read     Operation = "READ"
 	Write    Operation = "WRITE"
 	Describe Operation = "DESCRIBE"
+	// DescribeConfigs is among the bridge's own rights.
+	DescribeConfigs Operation = "DESCRIBE_CONFIGS"
 )
 
 // ResourceType is the kind of thing that an Entry names.

@@ -68,10 +68,7 @@ func accessOf(errorCode int16, operations int32) access {
 }
 
 func (a access) allows(operation acl.Operation) bool {
-	bit := kmsg.ACLOperationRead
-	if operation == acl.Write {
-		bit = kmsg.ACLOperationWrite
-	}
+	bit, _ := kmsg.ParseACLOperation(string(operation)) // the bridge's rights are all known
 	return a.operations&(1<<bit|1<<kmsg.ACLOperationAll) != 0
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 	"google.golang.org/protobuf/proto"
 
@@ -222,16 +223,15 @@ func (w *world) becomeKafkaUser(without string) {
 		if string(right.Operation)+" "+right.Name == without {
 			continue
 		}
-		builder := kadm.NewACLs().Allow("User:ferry").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpRead)
-		if right.Operation == acl.Write {
-			builder.Operations(kadm.OpWrite)
-		}
+		operation, err := kmsg.ParseACLOperation(string(right.Operation))
+		must(w.t, err)
+		builder := kadm.NewACLs().Allow("User:ferry").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operation)
 		if right.ResourceType == acl.Group {
 			builder.Groups(right.Name)
 		} else {
 			builder.Topics(right.Name)
 		}
-		_, err := w.admin.CreateACLs(w.t.Context(), builder)
+		_, err = w.admin.CreateACLs(w.t.Context(), builder)
 		must(w.t, err)
 	}
 	w.edit("username: admin", "username: ferry")

@@ -72,9 +72,13 @@ func (r Rights) kafkaBatches() (batches [][]Kafka) {
 
 // kafkaCommand passes on a script's arguments, such as --command-config.
 func kafkaCommand(brokers []string, alike []Kafka) string {
+	operation := string(alike[0].Operation)
+	if alike[0].Operation == acl.DescribeConfigs { // the tool takes no underscore
+		operation = "DescribeConfigs"
+	}
 	var command strings.Builder
 	fmt.Fprintf(&command, `kafka-acls.sh --bootstrap-server %s "$@" --add --allow-principal "${%s:?}" --operation %s`,
-		terminal.ShellWord(strings.Join(brokers, ",")), PrincipalVariable, alike[0].Operation)
+		terminal.ShellWord(strings.Join(brokers, ",")), PrincipalVariable, operation)
 	for _, right := range alike {
 		flag := " --topic="
 		if right.ResourceType == acl.Group {

@@ -98,6 +98,7 @@ func (r *Rights) addToPubSub(cfg *config.Config, link config.Link) {
 
 func (r *Rights) addToKafka(link config.Link) {
 	r.allow(acl.Write, acl.Topic, link.KafkaTopic, required("write records"))
+	r.allow(acl.DescribeConfigs, acl.Topic, link.KafkaTopic, optional("hold records that the topic's retention would delete at once"))
 	if !link.Route.Pushed() {
 		r.grant(link.Subscription, acl.RoleSubscriber, "subscriptions.consume", required("receive and ack messages"))
 	}
