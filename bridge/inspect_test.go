@@ -6,12 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/scratch"
 )
 
 // startWatchful starts a bridge that looks at Pub/Sub's settings all the time. The outage keeps its first look from passing before that is set.
@@ -146,5 +148,22 @@ func TestAHangingDeadLetterTopicDelaysNoOther(t *testing.T) {
 	b.awaitSettled(1, 1)
 	if status := b.route(0); status.State == bridge.Halted || looks.Load() > 1 {
 		t.Errorf("the letter waited until the other topic's look had timed out: %+v", status.Problems)
+	}
+}
+
+func TestScratchSubscriptionsGetNoWarning(t *testing.T) {
+	r := newRig(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	for _, id := range []string{scratch.Prefix + "cutover-20260101-000000-abcdefgh", "unordered"} { // in the order of a listing
+		must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName(id), Topic: sandbox.TopicName("orders")}))
+	}
+	b := r.start("", toPubSub("orders", ""))
+	r.produce(records("orders", 0, 1, 1, 10))
+	b.awaitSettled(0, 1)
+	b.awaitProblem(0, bridge.Running, "ordering off")
+	for _, p := range b.route(0).Problems {
+		if strings.Contains(p.Where, scratch.Prefix) {
+			t.Errorf("%+v", p)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -15,6 +16,7 @@ import (
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/rawproto"
 	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/internal/scratch"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -128,6 +130,7 @@ func (d *destination) wentMissing(why Problem) {
 }
 
 // checkOrdering warns of subscriptions that throw away the order we keep. The setting never changes, so each is asked once.
+// Those that our other commands make for a while feed no application.
 func (d *destination) checkOrdering(ctx context.Context, owner string, subscriptions []string) {
 	if d.Route.Ordering == mapping.OrderNone {
 		return
@@ -142,7 +145,7 @@ func (d *destination) checkOrdering(ctx context.Context, owner string, subscript
 	defer cancel()
 	client := pubsubpb.NewSubscriberClient(d.outlet.publisher.bridge.pubsub)
 	for _, name := range subscriptions {
-		if d.orderChecked[name] {
+		if d.orderChecked[name] || strings.HasPrefix(dial.ShortName(name), scratch.Prefix) {
 			continue
 		}
 		subscription, err := client.GetSubscription(dial.Routed(ctx, "subscription", name), &pubsubpb.GetSubscriptionRequest{Subscription: name})
