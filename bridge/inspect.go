@@ -15,6 +15,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pullstream"
 )
 
 const (
@@ -31,10 +32,11 @@ var (
 
 const keepsNothingCure = "Create a subscription, or set message retention on the topic."
 
-// inspections is what the looks at Pub/Sub's settings share.
+// inspections is what the routes share to tell whether Pub/Sub does as it seems to.
 type inspections struct {
 	interval         atomic.Int64 // tests put one in place of inspectInterval
 	deadLetterTopics sync.Map     // *deadLetterLook by deadLetterUse
+	streams          pullstream.Monitor
 }
 
 func (i *inspections) untilNext() time.Duration {

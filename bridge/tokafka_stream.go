@@ -8,23 +8,19 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/pullstream"
 	"github.com/topicferry/topicferry/internal/rawproto"
 )
 
 const (
-	streamingPullMethod = "/google.pubsub.v1.Subscriber/StreamingPull"
-
 	// Pub/Sub sends at most 10 MB/s on a stream, so one that carries busyRate gets company.
-	busyRate     = 6_000_000
-	ratePeriod   = 100 * time.Millisecond
-	idleAfter    = 30 * time.Second
-	pingInterval = 30 * time.Second
+	busyRate   = 6_000_000
+	ratePeriod = 100 * time.Millisecond
+	idleAfter  = 30 * time.Second
 	// provenAfter is how long a silent stream must last to count as working.
 	provenAfter = 2 * time.Second
 	// goodbyeWait is how long a stream that we have closed may go on delivering.
@@ -81,8 +77,13 @@ func (st *stream) run() {
 		if st.stopping.Err() != nil {
 			break
 		}
-		// Pub/Sub ends healthy streams too, every so often.
-		if problem := pubsubProblem(err, p.Subscription, "receive", "roles/pubsub.subscriber"); problem.State == Held || failures > 1 {
+		problem := pubsubProblem(err, p.Subscription, "receive", "roles/pubsub.subscriber")
+		switch {
+		case errors.Is(err, pullstream.ErrSilent): // only a response ends this, since a dead stream lasts too
+			problem.Cure = "The route opens another by itself. If a proxy or a firewall keeps breaking streams, set pubsub.delivery: pull."
+			p.route.problems.set(p.owner+"silent", problem)
+			p.route.count(func(c *counts) { c.retries++ })
+		case problem.State == Held || failures > 1: // Pub/Sub ends healthy streams too, every so often
 			p.route.problems.set(p.owner+"stream", problem)
 			p.route.count(func(c *counts) { c.retries++ })
 		}
@@ -114,21 +115,30 @@ func (st *stream) pullStream() (worked bool, err error) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
 	defer context.AfterFunc(st.stopping, func() { time.AfterFunc(goodbyeWait, cancel) })()
-	call, err := p.bridge.pubsub.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, streamingPullMethod, rawproto.Passthrough)
+	call, err := p.bridge.inspections.streams.Open(ctx, pubsubpb.NewSubscriberClient(p.bridge.pubsub), &pubsubpb.StreamingPullRequest{
+		Subscription: p.Subscription, StreamAckDeadlineSeconds: int32(p.bridge.config.PubSub.AckDeadline.Seconds()),
+		MaxOutstandingMessages: int64(st.limit.records), MaxOutstandingBytes: int64(st.limit.bytes),
+		// A new ID every time: under an old one, a key could go on past messages that the old call lost.
+		ClientId: rand.Text(),
+	})
 	if err != nil {
 		return false, err
 	}
-	p.working.Go(func() { st.talk(ctx, call) })
+	defer context.AfterFunc(st.stopping, call.CloseSend)()
 	proven := time.AfterFunc(provenAfter, func() { p.route.problems.clear(p.owner + "stream") })
 	defer func() { worked = !proven.Stop() || worked }()
 
 	for {
 		var frame rawproto.Frame
-		if err := call.RecvMsg(&frame); err != nil {
+		if err := call.RecvFrame(&frame); err != nil {
 			return worked, err
 		}
-		if _, err := st.take(&frame); err != nil {
+		messages, err := st.take(&frame)
+		if err != nil {
 			return worked, err
+		}
+		if !worked || messages == 0 { // the stream that went silent may have been retired since
+			p.route.problems.clear(p.owner + "silent")
 		}
 		if !worked {
 			worked = true
@@ -159,31 +169,4 @@ func (st *stream) waitIfOverrun(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, st.puller.leaseInterval())
 	defer cancel()
 	return st.waitForRoom(ctx, 2)
-}
-
-// talk opens the call, keeps it alive, and half-closes it when the stream is to stop.
-// Its failures are the call's, and reach the receiving side.
-func (st *stream) talk(ctx context.Context, call grpc.ClientStream) {
-	deadline := int32(st.puller.bridge.config.PubSub.AckDeadline.Seconds())
-	request := &pubsubpb.StreamingPullRequest{
-		Subscription: st.puller.Subscription, StreamAckDeadlineSeconds: deadline,
-		MaxOutstandingMessages: int64(st.limit.records), MaxOutstandingBytes: int64(st.limit.bytes),
-		// A new ID every time: under an old one, a key could go on past messages that the old call lost.
-		ClientId: rand.Text(),
-	}
-	for {
-		encoded, err := proto.Marshal(request)
-		if errors.Join(err, call.SendMsg(rawproto.NewFrame(encoded))) != nil {
-			return
-		}
-		request = &pubsubpb.StreamingPullRequest{StreamAckDeadlineSeconds: deadline}
-		select {
-		case <-ctx.Done():
-			return
-		case <-st.stopping.Done():
-			_ = call.CloseSend() // it never fails
-			return
-		case <-time.After(pingInterval):
-		}
-	}
 }

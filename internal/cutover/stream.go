@@ -12,6 +12,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/handover"
+	"github.com/topicferry/topicferry/internal/pullstream"
 )
 
 // A stream delivers messages, through short outages, until it has drained.
@@ -20,6 +21,7 @@ type stream struct {
 	deliveries chan []*pubsubpb.ReceivedMessage
 	err        error
 	listening  atomic.Bool
+	monitor    pullstream.Monitor
 	// drain asks for the end. close also waits for it, and holds what still comes.
 	drain, close func()
 }
@@ -63,22 +65,20 @@ func (l *leases) receive(wanted context.Context, s *stream, room int64) error {
 	call, hangUp := context.WithCancel(context.WithoutCancel(wanted))
 	defer hangUp()
 	defer context.AfterFunc(wanted, func() { time.AfterFunc(drainTimeout, hangUp) })()
-	rpc, err := l.client.StreamingPull(call)
+	rpc, err := s.monitor.Open(call, l.client, &pubsubpb.StreamingPullRequest{
+		Subscription: l.subscription, StreamAckDeadlineSeconds: int32(lease / time.Second), MaxOutstandingMessages: room,
+	})
 	if err != nil {
 		return err
 	}
-	// A failed Send only says EOF. The next Recv has the reason.
-	_ = rpc.Send(&pubsubpb.StreamingPullRequest{
-		Subscription: l.subscription, StreamAckDeadlineSeconds: int32(lease / time.Second), MaxOutstandingMessages: room,
-	})
-	defer context.AfterFunc(wanted, func() { _ = rpc.CloseSend() })()
+	defer context.AfterFunc(wanted, rpc.CloseSend)()
 	s.listening.Store(true)
 	defer s.listening.Store(false)
 	for {
-		response, err := rpc.Recv()
+		received, err := rpc.Recv()
 		if err != nil {
 			return err
 		}
-		s.deliveries <- response.GetReceivedMessages()
+		s.deliveries <- received
 	}
 }

@@ -316,7 +316,8 @@ func TestDefaultSilenceOutlastsLeasesAndRetryDelays(t *testing.T) {
 		live     *pubsubpb.Subscription
 		want     time.Duration
 	}{
-		{config.Streaming, nil, 40 * time.Second},
+		{config.Streaming, nil, 55 * time.Second},
+		{config.Pull, nil, 40 * time.Second},
 		{config.Streaming, patient, 5*time.Minute + 40*time.Second},
 		{config.Streaming, &pubsubpb.Subscription{AckDeadlineSeconds: 60, EnableExactlyOnceDelivery: true}, 70 * time.Second},
 		{config.Pull, patient, 6*time.Minute + 10*time.Second},

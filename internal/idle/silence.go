@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/pullstream"
 )
 
 const (
@@ -56,7 +57,11 @@ func defaultSilence(cfg *config.Config, route *config.Route, live *pubsubpb.Subs
 		}
 		lease += longestPushBackoff
 	}
-	return lease + live.GetRetryPolicy().GetMaximumBackoff().AsDuration() + silenceMargin
+	keptBack := lease + live.GetRetryPolicy().GetMaximumBackoff().AsDuration()
+	if route.PubSub.Delivery == config.Streaming {
+		keptBack = max(keptBack, pullstream.LongestSilence) // a dead stream is quiet too, until it is noticed
+	}
+	return keptBack + silenceMargin
 }
 
 // askForSilence returns how long a route's subscriptions must be quiet. A dead connection is quiet too,

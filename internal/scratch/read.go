@@ -84,22 +84,16 @@ func (s *Subscription) keepStreaming(ctx context.Context, take func([]*pubsubpb.
 func (s *Subscription) stream(ctx context.Context, take func([]*pubsubpb.PubsubMessage) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := s.client.StreamingPull(ctx)
+	stream, err := s.monitor.Open(ctx, s.client, &pubsubpb.StreamingPullRequest{
+		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: outstandingBytes,
+	})
 	if err != nil {
 		return err
 	}
-	// A failed Send only says EOF. The next Recv has the reason.
-	_ = stream.Send(&pubsubpb.StreamingPullRequest{
-		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: outstandingBytes,
-	})
 	for {
-		response, err := stream.Recv()
+		received, err := stream.Recv()
 		if err != nil {
 			return err
-		}
-		received := response.GetReceivedMessages()
-		if len(received) == 0 {
-			continue
 		}
 		batch, ackIDs := make([]*pubsubpb.PubsubMessage, len(received)), make([]string, len(received))
 		for i, r := range received {
@@ -109,7 +103,7 @@ func (s *Subscription) stream(ctx context.Context, take func([]*pubsubpb.PubsubM
 			return takeError{err}
 		}
 		for chunk := range slices.Chunk(ackIDs, ackIDsPerRequest) {
-			_ = stream.Send(&pubsubpb.StreamingPullRequest{AckIds: chunk})
+			stream.Send(&pubsubpb.StreamingPullRequest{AckIds: chunk})
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pullstream"
 )
 
 const (
@@ -48,8 +49,9 @@ type Subscription struct {
 	// Name is the full name.
 	Name string
 
-	client pubsubpb.SubscriberClient
-	labels map[string]string
+	client  pubsubpb.SubscriberClient
+	monitor pullstream.Monitor
+	labels  map[string]string
 	// stopBeating returns once no heartbeat is on its way.
 	stopBeating func()
 

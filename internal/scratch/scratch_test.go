@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
@@ -77,6 +78,30 @@ func TestReadsThePastInOrderThoughLeasesLapse(t *testing.T) {
 	})
 	if !errors.Is(err, errDone) {
 		t.Fatalf("after %d messages: %v", next, err)
+	}
+}
+
+func TestReadReplacesStreamsThatHaveGoneSilent(t *testing.T) {
+	server, conn := start(t)
+	s := create(t, conn)
+	s.monitor.Hurry(time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	go func() {
+		for ctx.Err() == nil && server.OpenStreams(s.Name) < streams {
+			time.Sleep(time.Millisecond)
+		}
+		server.SilenceStreams(s.Name)
+		if err := server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}); err != nil {
+			t.Error(err)
+		}
+		for backoff.Sleep(ctx, 100*time.Millisecond) {
+			server.ExpireLeases(s.Name)
+		}
+	}()
+	errDone := errors.New("done")
+	if err := s.Read(ctx, func([]*pubsubpb.PubsubMessage) error { return errDone }); !errors.Is(err, errDone) {
+		t.Fatalf("nothing was read: %v", err)
 	}
 }
 

@@ -126,6 +126,17 @@ func (s *Server) Allow(resource, method string) {
 // DropConnections cuts every open connection. Leases stay, and clients may reconnect at once.
 func (s *Server) DropConnections() { s.listener.dropAll() }
 
+// SilenceStreams leaves a subscription's open streams open, and loses all that they send from now on. New ones work.
+func (s *Server) SilenceStreams(subscription string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sub := s.subscriptions[subscription]; sub != nil {
+		for consumer := range sub.consumers {
+			consumer.silent.Store(true)
+		}
+	}
+}
+
 // ExpireLeases makes every lease of a subscription lapse now. An empty name stands for all.
 func (s *Server) ExpireLeases(subscription string) {
 	defer s.notifyObservers()

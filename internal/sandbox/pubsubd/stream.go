@@ -211,7 +211,14 @@ func (st *stream) awaitWork(ctx context.Context) (pinged bool) {
 	return false
 }
 
-func (st *stream) send(ctx context.Context) error { return onArrival(ctx, st.responses, st.rpc.Send) }
+func (st *stream) send(ctx context.Context) error {
+	return onArrival(ctx, st.responses, func(response *pubsubpb.StreamingPullResponse) error {
+		if st.consumer.silent.Load() {
+			return nil
+		}
+		return st.rpc.Send(response)
+	})
+}
 
 // dispatch puts a payload on its way, and reports false if ctx ended first.
 func dispatch[Payload any](ctx context.Context, way chan<- timed[Payload], payload Payload, latency time.Duration) bool {

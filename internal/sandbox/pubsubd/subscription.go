@@ -3,6 +3,7 @@ package pubsubd
 import (
 	"container/heap"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -47,6 +48,7 @@ type consumer struct {
 	turn    int
 	wake    chan struct{}
 	end     context.CancelCauseFunc
+	silent  atomic.Bool // its responses get lost
 }
 
 func newSubscription(server *Server, t *topic, config *pubsubpb.Subscription) *subscription {
