@@ -67,7 +67,7 @@ func TestACLOutcomes(t *testing.T) {
 		{args: "--bridge --from -", code: exitUsage, stderr: "bridge"},
 		{args: "", code: exitUnreachable, stderr: "list Kafka's"},
 		{args: "--list-topics --from " + aclListing, code: exitUnreachable, stderr: "list Kafka's topics"},
-		{args: "--bridge", stdout: "# Optional: to see whether the topic keeps messages"},
+		{args: "--bridge", stdout: "# Optional: to see whether the topic would discard"},
 		{args: "--bridge -o json", stdout: `"permission": "pubsub.topics.publish"`},
 		{args: "--bridge", routes: aclPatternRoute, code: exitUnreachable, stderr: "list Kafka's topics"},
 	} {

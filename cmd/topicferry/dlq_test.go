@@ -41,6 +41,7 @@ func newDLQRig(t *testing.T) *dlqRig {
 	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
 	must(box.CreateKafkaTopic("dead", 1))
 	must(box.CreatePubSubTopic("orders"))
+	must(box.CreateSubscription("orders-app", "orders"))
 	r := &dlqRig{Sandbox: box, t: t, file: filepath.Join(t.TempDir(), "f.yaml"), letter: deadletter.Letter{
 		Direction: config.ToPubSub, Source: deadletter.Source{Topic: "orders", Partition: 2, Offset: 7},
 		Destination: sandbox.TopicName("orders"), Reason: "odd\x1b[2J", Detail: "secret\x1b[2J", Attempts: 5, Time: time.Now().Add(-time.Hour),

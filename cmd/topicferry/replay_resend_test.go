@@ -215,13 +215,15 @@ func TestReplayNamesWhatItCannotSend(t *testing.T) {
 	r.run("replay --offset 5- --yes --patience 20ms --rate 5000", exitUnreachable, "gets them.", "--range orders/0@5-29,orders/1@5-29 --rate 5000")
 }
 
-func TestReplayRefusesATopicThatKeepsNothing(t *testing.T) {
+func TestReplayRefusesATopicThatCouldDropItsRecords(t *testing.T) {
 	r := newReplayRig(t, nil, "", "")
 	r.fill(1)
 	r.commit(1, 1)
 	r.run("replay --offset 0- --yes", exitFailed, "does not exist")
 	r.must(r.CreatePubSubTopic("orders"))
 	r.run("replay --offset 0- --yes", exitFailed, "would discard")
+	r.must(r.PubSub.SetTransforms("projects/sandbox/topics/orders", pubsubd.Transform(true)))
+	r.run("replay --offset 0- --yes", exitFailed, "message transform")
 }
 
 func TestReplayAppliesTheRoutesSchema(t *testing.T) {

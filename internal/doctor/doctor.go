@@ -92,7 +92,7 @@ var definitions = []definition{
 	{"config-edits", "each route can go on from what it was when it last ran", checkEdits},
 	{"replication", "the Kafka topics that the bridge writes to have the replicas that the cluster allows", checkReplication},
 	{"message-format", "no Kafka topic has a message format that is too old", checkMessageFormat},
-	{"topic-keeps-messages", "each Pub/Sub topic has retention or a subscription", checkTopicsKeep},
+	{"topic-keeps-messages", "each Pub/Sub topic has retention or a subscription, and no route meets a message transform", checkTopicsKeep},
 	{"subscription-expiry", "no subscription is deleted for being idle", checkExpiry},
 	{"subscription-ordering", "ordered routes have ordered subscriptions", checkOrdering},
 	{"bridge-dead-letter-policy", "the bridge's subscriptions have no dead-letter policy", checkBridgePolicy},

@@ -46,9 +46,9 @@ type Desk struct {
 	subscriber pubsubpb.SubscriberClient
 	pool       *dial.Pool
 	registry   *schema.Registry
-	// gates has each link's.
-	gates   sync.Map
-	closers []func()
+	// gates and inspections have each link's.
+	gates, inspections sync.Map
+	closers            []func()
 }
 
 // Open reads the credentials. It does not connect.

@@ -154,6 +154,18 @@ func TestMissingRightStopsTheRedriveAndKeepsTheLetter(t *testing.T) {
 	r.wantRedriven(Query{}, 1)
 }
 
+func TestALetterStaysWhileItsTopicHasATransform(t *testing.T) {
+	r := newRig(t, inPubSub)
+	r.write(fromKafka("orders", 1, "k", "v"))
+	check(t, r.PubSub.SetTransforms(ordersName, pubsubd.Transform(true)))
+	report, err := r.redrive(Query{})
+	if err != nil || len(report.Stayed) != 1 || len(r.messages()) > 0 {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	check(t, r.PubSub.SetTransforms(ordersName))
+	r.wantRedriven(Query{}, 1)
+}
+
 // forward has Pub/Sub's own dead-letter policy give up on the messages.
 func (r *rig) forward(subscription string, messages ...*pubsubpb.PubsubMessage) {
 	t := r.t

@@ -1,6 +1,7 @@
 package redrive
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -85,6 +86,7 @@ func newRig(t *testing.T, target deadletter.Target) *rig {
 		check(t, box.Kafka.CreateTopic(name, 3, map[string]string{"retention.ms": "-1"})) // the letters are of the epoch
 		check(t, box.CreatePubSubTopic(name))
 	}
+	check(t, errors.Join(box.CreateSubscription("orders-app", "orders"), box.CreateSubscription("clicks-app", "clicks")))
 	check(t, box.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: deadSub, Topic: inPubSub.PubSubTopic}))
 	box.PubSub.Observe(func(topic string, m *pubsubpb.PubsubMessage) {
 		if topic != inPubSub.PubSubTopic {

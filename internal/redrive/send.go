@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/cespare/xxhash/v2"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/deadletter"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/produce"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/mapping"
@@ -65,6 +68,9 @@ func (d *Desk) send(ctx context.Context, link *config.Link, l *deadletter.Letter
 }
 
 func (d *Desk) publish(ctx context.Context, link *config.Link, source deadletter.Source, record *kgo.Record) error {
+	if err := d.inspect(ctx, link); err != nil {
+		return err
+	}
 	encoding := link.EncoderConfig(d.clusterID, source.TopicID)
 	encoding.Resend, encoding.BrokerTime = true, source.BrokerTime
 	value, err := d.unframe(ctx, link, record)
@@ -89,6 +95,23 @@ func (d *Desk) publish(ctx context.Context, link *config.Link, source deadletter
 		return refusal{errors.New(refused.Message())}
 	}
 	return err
+}
+
+// inspect refuses every letter of a link whose topic could confirm it and yet drop it. It looks once.
+func (d *Desk) inspect(ctx context.Context, link *config.Link) error {
+	look, _ := d.inspections.LoadOrStore(link, sync.OnceValue(func() error {
+		err := retry(ctx, mayPassInPubSub, func() error {
+			ctx, cancel := context.WithTimeout(ctx, callTimeout)
+			defer cancel()
+			_, err := dial.Audience(ctx, d.publisher, *link)
+			return err
+		})
+		if _, refused := errors.AsType[errkind.Refusal](err); refused {
+			return refusal{err}
+		}
+		return err
+	}))
+	return look.(func() error)()
 }
 
 // Denied reports whether a system answered a redrive with a no, such as for a missing topic or right, rather than not at all.

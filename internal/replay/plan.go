@@ -3,14 +3,15 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
-	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/group"
@@ -77,7 +78,7 @@ func (d *Desk) Plan(ctx context.Context, choice Choice) (*Plan, error) {
 	for _, source := range sources {
 		part, err := d.planPart(ctx, source, choice)
 		if err == nil && len(part.Ranges) > 0 {
-			part.Subscriptions, err = d.audience(ctx, source.PubSubTopic)
+			part.Subscriptions, err = d.audience(ctx, source.Link)
 		}
 		if err != nil {
 			return nil, err
@@ -174,34 +175,12 @@ func (d *Desk) offsetsAt(ctx context.Context, source handover.Source, at time.Ti
 	return offsets, nil
 }
 
-// audience lists a topic's subscriptions, and refuses a topic that would confirm the records and discard them.
-func (d *Desk) audience(ctx context.Context, topic string) ([]string, error) {
-	ctx = dial.Routed(ctx, "topic", topic)
-	subscriptions := []string{}
-	var err error
-	for request := (&pubsubpb.ListTopicSubscriptionsRequest{Topic: topic, PageSize: 1000}); err == nil; {
-		var page *pubsubpb.ListTopicSubscriptionsResponse
-		page, err = d.client.Topics.ListTopicSubscriptions(ctx, request)
-		subscriptions = append(subscriptions, page.GetSubscriptions()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			break
-		}
+func (d *Desk) audience(ctx context.Context, link config.Link) ([]string, error) {
+	subscriptions, err := dial.Audience(ctx, d.client.Topics, link)
+	if _, refused := errors.AsType[errkind.Refusal](err); refused || err == nil {
+		return subscriptions, err
+	} else if status.Code(err) == codes.NotFound {
+		return nil, errkind.Refuse("%s does not exist; topicferry apply makes it", link.PubSubTopic)
 	}
-	if err == nil && len(subscriptions) == 0 {
-		var found *pubsubpb.Topic
-		found, err = d.client.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topic})
-		if err == nil && found.GetMessageRetentionDuration().AsDuration() == 0 {
-			return nil, errkind.Refuse("%s has no subscription and no retention, so Pub/Sub would discard the records; give it one or the other", topic)
-		}
-	}
-	switch status.Code(err) {
-	case codes.OK:
-		return subscriptions, nil
-	case codes.PermissionDenied: // publishing needs no right to look
-		return nil, nil
-	case codes.NotFound:
-		return nil, errkind.Refuse("%s does not exist; topicferry apply makes it", topic)
-	default:
-		return nil, fmt.Errorf("look at %s: %w", topic, err)
-	}
+	return nil, fmt.Errorf("look at %s: %w", link.PubSubTopic, err)
 }

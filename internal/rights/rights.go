@@ -102,15 +102,18 @@ func (r *Rights) addToKafka(link config.Link) {
 	if !link.Route.Pushed() {
 		r.grant(link.Subscription, acl.RoleSubscriber, "subscriptions.consume", required("receive and ack messages"))
 	}
-	look := optional("check that the subscription belongs to the route's topic")
+	look := optional("check that the subscription belongs to the route's topic, and has no transform")
 	if link.PubSubTopic == "" {
 		look = required("look up the subscription's topic, which the route does not name")
 	}
 	r.grant(link.Subscription, roleViewer, "subscriptions.get", look)
+	if link.PubSubTopic != "" {
+		r.grantInspection(link.PubSubTopic)
+	}
 }
 
 func (r *Rights) grantInspection(topic string) {
-	r.grant(topic, roleViewer, "topics.get", optional("see whether the topic keeps messages, and wait if it would discard them"))
+	r.grant(topic, roleViewer, "topics.get", optional("see whether the topic would discard or transform messages, and wait if so"))
 }
 
 func required(purpose string) Need { return Need{Purpose: purpose} }

@@ -30,7 +30,7 @@ func TestEachDirectionNeedsOnlyItsOwn(t *testing.T) {
 		"direction: to-pubsub, ordering: none, kafka: {topic: a, group: g}, pubsub: {topic: all}, consumers: [{group: c, subscription: app}]": "" +
 			"READ _topicferry?, WRITE _topicferry?, READ a, READ g, publisher all, viewer all?",
 		"direction: to-kafka, kafka: {topic: a}, pubsub: {topic: all, subscription: own}, dead_letter: {pubsub_topic: dead}": "" +
-			"READ _topicferry?, WRITE _topicferry?, DESCRIBE_CONFIGS a?, WRITE a, subscriber own, viewer own?, publisher dead, viewer dead?",
+			"READ _topicferry?, WRITE _topicferry?, DESCRIBE_CONFIGS a?, WRITE a, subscriber own, viewer own?, viewer all?, publisher dead, viewer dead?",
 		"direction: to-kafka, kafka: {topic: a}, pubsub: {subscription: own}": "READ _topicferry?, WRITE _topicferry?, DESCRIBE_CONFIGS a?, WRITE a, subscriber own, viewer own",
 		"direction: both, kafka: {topic: a, group: g}, pubsub: {topic: all, subscription: own, delivery: push}, schema: {encoding: json}": "" +
 			"READ _topicferry?, WRITE _topicferry?, DESCRIBE_CONFIGS a?, READ a, WRITE a, READ g, viewer all?, viewer own?, publisher all, viewer all?",
