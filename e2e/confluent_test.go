@@ -136,7 +136,7 @@ func TestConfluentsRecordsArriveValidAndComeBackReadable(t *testing.T) {
 			t.Errorf("%s: %s", voyages[i].name, problem)
 		}
 	}
-	if got := runVerify(t, r, config, 0); got.Matched == 0 || got.Duplicates > 0 {
+	if got := runVerify(t, r, config, 0, "--allow-foreign"); got.Matched == 0 || got.Duplicates > 0 {
 		t.Errorf("verify: %+v", got)
 	}
 	bridge.Stop()

@@ -31,7 +31,12 @@ type Result struct {
 // variable, and env is added. Most tests want Rig.Start or Rig.Run.
 func Spawn(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(binaryUnderTest(), args...), exited: make(chan struct{})}
+	return spawn(t, binaryUnderTest(), env, args)
+}
+
+func spawn(t testing.TB, binary string, env, args []string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: exec.Command(binary, args...), exited: make(chan struct{})}
 	p.cmd.Dir = t.TempDir()
 	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "TOPICFERRY_")

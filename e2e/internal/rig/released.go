@@ -4,8 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 )
 
@@ -41,17 +39,5 @@ func BuildRelease(t testing.TB, commit string) Release {
 // Spawn is the package's Spawn, for this binary.
 func (release Release) Spawn(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(release.path, args...), exited: make(chan struct{})}
-	p.cmd.Dir = t.TempDir()
-	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "TOPICFERRY_")
-	}), env...)
-	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
-	must(t, p.cmd.Start(), "start the binary")
-	go func() {
-		defer close(p.exited)
-		_ = p.cmd.Wait() // the outcome is in ProcessState
-	}()
-	t.Cleanup(p.inspect)
-	return p
+	return spawn(t, release.path, env, args)
 }
