@@ -14,8 +14,9 @@ import (
 	"github.com/topicferry/topicferry/e2e/internal/rig"
 )
 
-// The brokers of an unclean election. Broker 1 stays up, and keeps the groups and the state topic.
+// The brokers of an unclean election. The bystander stays up, and keeps the groups and the state topic.
 const (
+	bystander       int32 = 1
 	doomedLeader    int32 = 2
 	laggingFollower int32 = 3
 )
@@ -26,7 +27,7 @@ const (
 func TestUncleanElectionHaltsUntilSkipped(t *testing.T) {
 	t.Parallel()
 	rig.NeedApacheKafka(t)
-	cluster := rig.StartCluster(t, 3, rig.QuickFailover+"min.insync.replicas=1\n")
+	cluster := rig.StartCluster(t, 3, rig.QuickFailover+"min.insync.replicas=1\noffsets.topic.num.partitions=1\n")
 	proxy := rig.NewKafkaProxy(t, cluster.Addr)
 	stopped := newUncleanTest(t, cluster, "stopped", cluster.Addr)
 	cutOff := newUncleanTest(t, cluster, "cut-off", proxy.Addr)
@@ -38,7 +39,9 @@ func TestUncleanElectionHaltsUntilSkipped(t *testing.T) {
 		}
 	}
 
-	stopped.CreateStateTopic()
+	for _, topic := range []string{"__consumer_offsets", stopped.StateTopic} {
+		createTopicOn(t, stopped.Rig, topic, "cleanup.policy", "compact", bystander)
+	}
 	for _, u := range both {
 		u.awaitLeader(doomedLeader, 2)
 		u.bridge = u.startCaughtUp()
@@ -78,26 +81,31 @@ type uncleanTest struct {
 	bridge *rig.Process
 }
 
-// newUncleanTest creates a topic of one partition, on the two brokers, that allows an unclean election.
 func newUncleanTest(t *testing.T, cluster *rig.Cluster, name, bridgesBroker string) *uncleanTest {
 	t.Helper()
 	// Otherwise a broker that stops just as the test connects looks like a wrong login.
 	r := rig.NewOn(t, cluster.Addrs, kgo.AlwaysRetryEOF())
+	createTopicOn(t, r, name, "unclean.leader.election.enable", "true", doomedLeader, laggingFollower)
+	return &uncleanTest{gapTest: newGapTestOn(t, r, name, bridgesBroker)}
+}
+
+// createTopicOn creates a topic of one partition, with one setting, on the given brokers.
+func createTopicOn(t *testing.T, r *rig.Rig, topic, setting, value string, brokers ...int32) {
+	t.Helper()
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{
-		Topic: name, NumPartitions: -1, ReplicationFactor: -1,
-		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{doomedLeader, laggingFollower}}},
-		Configs:           []kmsg.CreateTopicsRequestTopicConfig{{Name: "unclean.leader.election.enable", Value: kmsg.StringPtr("true")}},
+		Topic: topic, NumPartitions: -1, ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: brokers}},
+		Configs:           []kmsg.CreateTopicsRequestTopicConfig{{Name: setting, Value: &value}},
 	}}
 	response, err := request.RequestWith(t.Context(), r.Kafka)
 	if err == nil {
 		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
 	}
 	if err != nil {
-		t.Fatalf("create %s: %v", name, err)
+		t.Fatalf("create %s: %v", topic, err)
 	}
-	r.AwaitPartitions(name, 1)
-	return &uncleanTest{gapTest: newGapTestOn(t, r, name, bridgesBroker)}
+	r.AwaitPartitions(topic, 1)
 }
 
 // awaitLeader waits until a broker leads the partition, with so many replicas in sync.
