@@ -227,7 +227,11 @@ func (p *partition) stillOurs(now time.Time) bool {
 // applySkip carries out the operator's order if the partition is parked where the order says.
 func (p *partition) applySkip() bool {
 	order := p.skip
-	if order == nil || !p.parked || !p.stall.skippable || order.From != p.ledger.position.Offset {
+	if order == nil || !p.parked || !p.stall.skippable {
+		return false
+	}
+	// Kafka deletes a group's offset with the topic, so the command may have seen none.
+	if order.From != p.ledger.position.Offset && (order.From >= 0 || !p.note.Recreated) {
 		return false
 	}
 	p.outlet.log.Warn("skipping as ordered", zap.String("where", p.where), zap.Int64("from", order.From), zap.Int64("to", order.To))
