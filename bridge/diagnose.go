@@ -12,6 +12,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/deadletter"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/fetch"
 	"github.com/topicferry/topicferry/internal/produce"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/topology"
@@ -56,6 +57,10 @@ func kafkaProblem(err error, where, action string) Problem {
 		p.State, p.Cure = Retrying, "The service refuses by a limit of its own, as Event Hubs does under overload. Raise its capacity, or set rate_limit on the route."
 	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
 		p.State, p.Cure = Retrying, "Bring the topic's replicas back in sync, and check that it has at least min.insync.replicas of them. The route goes on by itself."
+	case errors.Is(err, fetch.ErrWithheld):
+		p.State, p.Cure = Retrying, "Check the brokers' remote storage, and from Kafka 3.8 raise remote.fetch.max.wait.ms. The route goes on by itself."
+	case errors.Is(err, fetch.ErrStale):
+		p.State, p.Cure = Retrying, "Check that every broker reaches the controller. The route goes on by itself."
 	default:
 		p.State, p.Cure = Retrying, "Check that the brokers are up and reachable at the addresses that they advertise. The route goes on by itself."
 	}

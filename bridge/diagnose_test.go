@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/topicferry/topicferry/internal/fetch"
 	"github.com/topicferry/topicferry/internal/topology"
 )
 
@@ -23,6 +24,8 @@ func TestAKafkaRefusalNamesItsSetting(t *testing.T) {
 		{&topology.TooOldError{Address: "b:1", Version: "v2.3"}, Held, "Upgrade"},
 		{kerr.PolicyViolation, Retrying, "rate_limit"},
 		{kerr.NotEnoughReplicas, Retrying, "min.insync.replicas"},
+		{fetch.ErrWithheld, Retrying, "remote storage"},
+		{fetch.ErrStale, Retrying, "controller"},
 		{kerr.LeaderNotAvailable, Retrying, "brokers are up"},
 	} {
 		if p := kafkaProblem(fmt.Errorf("wrapped: %w", c.err), "orders", "write"); p.State != c.state || !strings.Contains(p.Cure, c.cure) {

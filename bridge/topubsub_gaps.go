@@ -20,6 +20,7 @@ func (p *partition) readFailed(err error) {
 		p.sawEnds(gap.End, gap.End, time.Now())
 		halt(gap.Start, fmt.Sprintf("offsets %d to %d were deleted, by retention or by hand, before the bridge had read them", at, gap.Start-1))
 	} else if cut, ok := errors.AsType[*fetch.TruncatedError](err); ok {
+		p.note.Estimated = cut.Estimated
 		p.noteCut(cut.End, false)
 	} else if replaced, ok := errors.AsType[*fetch.ReplacedError](err); ok {
 		p.noteCut(replaced.Start, true)
@@ -48,7 +49,7 @@ func (p *partition) passCut() bool {
 	if end < p.ledger.position.Offset || p.note.Recreated {
 		return false
 	}
-	p.note.CutBackTo = nil
+	p.note.CutBackTo, p.note.Estimated = nil, false
 	p.ledger.position.Epoch, p.grounded = -1, false // it may be that of a lost record
 	p.forgetFrom(end)
 	return true
@@ -72,6 +73,8 @@ func (p *partition) haltCutBack() {
 	}
 	if p.note.Recreated {
 		problem = p.recreatedProblem(at, end)
+	} else if p.note.Estimated {
+		problem.Cause += ". After several unclean elections the logs can differ earlier still, which verify would show"
 	}
 	p.stallAt(at, problem, true)
 }

@@ -80,6 +80,6 @@ func (n Note) Skipped(from, to int64) Note {
 		return n
 	}
 	// The anchor may be among the records that are gone, and the checkpoints were theirs.
-	n.CutBackTo, n.Recreated, n.Anchor, n.Checkpoints = nil, false, Anchor{}, nil
+	n.CutBackTo, n.Recreated, n.Estimated, n.Anchor, n.Checkpoints = nil, false, false, Anchor{}, nil
 	return n
 }

@@ -21,6 +21,8 @@ type Note struct {
 	CutBackTo *int64 `json:"cut_back_to,omitempty"`
 	// Recreated says that it was lost with the whole topic, which has no ID to show that.
 	Recreated bool `json:"recreated,omitempty"`
+	// Estimated says that the log may differ before CutBackTo too.
+	Estimated bool `json:"estimated,omitempty"`
 	// Anchor is an old record of a topic without an ID. A topic made anew has another in its place.
 	Anchor      Anchor      `json:"anchor,omitzero"`
 	Generations generations `json:"generations,omitempty"`
