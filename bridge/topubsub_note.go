@@ -99,7 +99,7 @@ func (p *partition) ground(ctx context.Context) (err error) {
 		// The log is empty. Any record at an offset that it has already given up is another topic's.
 		p.setAnchor(fetch.Anchor{Offset: first.Start - 1, Sum: 1})
 	}
-	if last.Found && last.Anchor.Offset <= position.Offset && p.ledger.position == position {
+	if last.Found && last.Offset <= position.Offset && p.ledger.position == position {
 		p.ledger.position.Epoch = last.Epoch
 		p.revise(p.note, false)
 	}

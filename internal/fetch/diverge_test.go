@@ -24,13 +24,12 @@ func at(offset int64, epoch int32) fetch.Position {
 
 func of(epoch int32, records int) run { return run{epoch: epoch, records: records} }
 
-func requireCut(r *reader, records int, end int64) *fetch.TruncatedError {
+func requireCut(r *reader, records int, end int64) {
 	r.rig.t.Helper()
 	cut := awaitStop[*fetch.TruncatedError](r, records)
 	if cut.End != end {
 		r.rig.t.Fatalf("the cut is said to be at %d, not %d", cut.End, end)
 	}
-	return cut
 }
 
 func TestACutIsFoundOnTakingAPartitionUp(t *testing.T) {

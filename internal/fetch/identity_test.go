@@ -76,7 +76,9 @@ func TestATopicThatIsRecreatedDuringAnOutageIsNoticed(t *testing.T) {
 	reader.awaitProblem(kerr.UnknownTopicOrPartition)
 	r.recreate(1, "w", "x", "y")
 	outage.Remove()
-	awaitStop[*fetch.ReplacedError](reader, 2)
+	if replaced := awaitStop[*fetch.ReplacedError](reader, 2); replaced.Start != 0 {
+		t.Errorf("the new log is said to start at %d", replaced.Start)
+	}
 }
 
 func TestRetentionAndCompactionAreNoRecreation(t *testing.T) {

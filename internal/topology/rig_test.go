@@ -81,11 +81,11 @@ func (r *rig) next() attempt {
 }
 
 // always checks enough views for every broker to have been asked first.
-func (r *rig) always(what string, holds func(*topology.View) bool) {
+func (r *rig) always(holds func(*topology.View) bool) {
 	r.t.Helper()
 	for range 12 {
 		if a := r.next(); !holds(a.View) {
-			r.t.Fatalf("it is not always so that %s: %+v, %v", what, a.View, a.err)
+			r.t.Fatalf("a view differs: %+v, %v", a.View, a.err)
 		}
 	}
 }

@@ -101,7 +101,7 @@ func TestATopicInTroubleStaysAsItWas(t *testing.T) {
 	r := newRig(t)
 	r.watch(often)
 	r.Set(eachTopic(func(t *kmsg.MetadataResponseTopic) { t.ErrorCode, t.Partitions = kerr.LeaderNotAvailable.Code, nil }))
-	r.always("the topic is as at first", asAtFirst)
+	r.always(asAtFirst)
 }
 
 func TestAnEmptyAnswerIsNoView(t *testing.T) {
@@ -114,7 +114,7 @@ func TestAnEmptyAnswerIsNoView(t *testing.T) {
 	r.Set()
 	r.await("the topic is seen", asAtFirst)
 	r.Set(starting)
-	r.always("the topic is as at first", asAtFirst)
+	r.always(asAtFirst)
 }
 
 func TestALaggingBrokerIsNotBelieved(t *testing.T) {
@@ -126,7 +126,7 @@ func TestALaggingBrokerIsNotBelieved(t *testing.T) {
 				if first := r.watch(often, "orders"); !asAtFirst(first.View) {
 					t.Fatalf("the seed was believed: %+v, %v", first.View, first.err)
 				}
-				r.always("the topic is as at first", asAtFirst)
+				r.always(asAtFirst)
 			})
 		}
 	})
@@ -137,7 +137,7 @@ func TestLaggingBrokersDoNotOutvoteALaterLeader(t *testing.T) {
 		r := newRig(t)
 		r.Set(ids, topologytest.On(lags["an earlier leader"], 0, 2), topologytest.On(lags["fewer partitions"], 0, 2))
 		r.watch(often)
-		r.always("the topic is as at first", asAtFirst)
+		r.always(asAtFirst)
 	})
 }
 
@@ -145,7 +145,7 @@ func TestATopicWithAnIDNeverGoesBack(t *testing.T) {
 	r := newRig(t)
 	r.watch(often)
 	r.Set(lags["an earlier leader"], lags["fewer partitions"])
-	r.always("the topic is as at first", asAtFirst)
+	r.always(asAtFirst)
 }
 
 func TestBrokersThatCannotBeReachedConfirmNothing(t *testing.T) {

@@ -19,7 +19,7 @@ broker.session.timeout.ms=4000
 zookeeper.session.timeout.ms=6000
 `
 
-// NewestKafka, in the environment of e2e/kafka.sh, selects its default version. That one's tools work with every broker.
+// NewestKafka selects the default version in the environment of e2e/kafka.sh. That one's tools work with every broker.
 const NewestKafka = "KAFKA_VERSION="
 
 // A Cluster is an Apache Kafka of the test's own, run by e2e/kafka.sh. It needs Java and Maven, and
