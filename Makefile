@@ -20,7 +20,7 @@ E2E = python=$$(e2e/confluent.sh); \
 	export KAFKA_DIR=$$(mktemp -d); \
 	trap 'e2e/kafka.sh kill; rm -rf "$$KAFKA_DIR"' EXIT; \
 	brokers=$$(e2e/kafka.sh start); \
-	TOPICFERRY_E2E_PYTHON=$$python TOPICFERRY_E2E_BROKERS=$$brokers go test -count=1 -timeout 20m ./e2e $(E2E_FLAGS)
+	TOPICFERRY_E2E_PYTHON=$$python TOPICFERRY_E2E_BROKERS=$$brokers go test -count=1 -timeout 20m -skip OnKfake ./e2e $(E2E_FLAGS)
 
 .PHONY: help build release generate test lint e2e e2e-kafka4 e2e-kafka3 e2e-kafka2 chaos chaos-short $(RACE_BINARY)
 

@@ -38,6 +38,8 @@ routes:
     consumers: [{group: %s, subscription: billing}]`, m.topic, m.group)
 	toKafka, toPubSub := r.KafkaStream("order", m.topic), r.PubSubStream("order", "orders")
 	m.seen, toPubSub.Ledger = toKafka.Ledger, toKafka.Ledger
+	// Each command reads the history so far. At full speed, a slow one would leave the next ever more to do.
+	toKafka.Pause, toPubSub.Pause = 150*time.Millisecond, 150*time.Millisecond
 
 	t.Log("before: history, a producer and a consumer in Kafka")
 	toKafka.Send(2000)

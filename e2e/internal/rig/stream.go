@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -18,6 +19,8 @@ type Stream struct {
 	// Write hands record n to the source, and Flush waits until the source has all that was handed to it.
 	Write func(n int)
 	Flush func()
+	// Pause is how long Flow waits between its rounds of the keys, or 0 for 25 ms.
+	Pause time.Duration
 
 	rig *Rig
 }
@@ -92,7 +95,7 @@ func (s *Stream) Flow() (stop func()) {
 				return
 			case <-stopping:
 				return
-			case <-time.After(25 * time.Millisecond):
+			case <-time.After(cmp.Or(s.Pause, 25*time.Millisecond)):
 			}
 		}
 	})
