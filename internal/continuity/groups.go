@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/group"
 )
+
+const coordinatorPatience, coordinatorPoll = 10 * time.Second, 200 * time.Millisecond
 
 // groups asks Kafka about each consumer group once, however many links share it.
 type groups struct {
@@ -26,10 +30,16 @@ func newGroups(admin *kadm.Client) *groups {
 	return &groups{admin: admin, fetches: map[string]func() (kadm.OffsetResponses, error){}, describes: map[string]func() (kadm.DescribedGroup, error){}}
 }
 
-func once[T any](g *groups, calls map[string]func() (T, error), name string, call func() (T, error)) (T, error) {
+func once[T any](ctx context.Context, g *groups, calls map[string]func() (T, error), name string, call func() (T, error)) (T, error) {
 	g.mu.Lock()
 	if calls[name] == nil {
-		calls[name] = sync.OnceValues(call)
+		calls[name] = sync.OnceValues(func() (T, error) {
+			answer, err := call()
+			for until := time.Now().Add(coordinatorPatience); group.LacksCoordinator(err) && time.Now().Before(until) && backoff.Sleep(ctx, coordinatorPoll); {
+				answer, err = call()
+			}
+			return answer, err
+		})
 	}
 	shared := calls[name]
 	g.mu.Unlock()
@@ -41,7 +51,7 @@ func once[T any](g *groups, calls map[string]func() (T, error), name string, cal
 }
 
 func (g *groups) offsets(ctx context.Context, name string) (kadm.OffsetResponses, error) {
-	return once(g, g.fetches, name, func() (kadm.OffsetResponses, error) {
+	return once(ctx, g, g.fetches, name, func() (kadm.OffsetResponses, error) {
 		offsets, err := g.admin.FetchOffsets(ctx, name)
 		return offsets, errors.Join(err, offsets.Error())
 	})
@@ -49,7 +59,7 @@ func (g *groups) offsets(ctx context.Context, name string) (kadm.OffsetResponses
 
 // reads reports whether a bridge in the group may be reading the topic.
 func (g *groups) reads(ctx context.Context, name, topic string) (bool, error) {
-	described, err := once(g, g.describes, name, func() (kadm.DescribedGroup, error) {
+	described, err := once(ctx, g, g.describes, name, func() (kadm.DescribedGroup, error) {
 		all, err := g.admin.DescribeGroups(ctx, name)
 		return all[name], errors.Join(err, all[name].Err)
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/acl"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/rights"
 	"github.com/topicferry/topicferry/internal/sample"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -79,7 +80,7 @@ func fixUnless(err error, fix string) string {
 // fixFor says to try again, unless that is known not to help.
 func fixFor(err error) string {
 	switch {
-	case lacksCoordinator(err):
+	case group.LacksCoordinator(err):
 		return "Check that __consumer_offsets has its leaders, or if it is missing, that offsets.topic.replication.factor brokers are up."
 	case errors.Is(err, kerr.UnsupportedForMessageFormat):
 		return fixFormat

@@ -20,6 +20,7 @@ import (
 	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/fetch"
+	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/sample"
 	"github.com/topicferry/topicferry/internal/state"
 	"github.com/topicferry/topicferry/internal/topology"
@@ -144,17 +145,13 @@ func (f *facts) readKafka(ctx context.Context, kafka *dial.Kafka, cluster *sampl
 // create its offsets topic, which takes a moment. If the time runs out, the last whole answer stands.
 func onceCoordinated[T any](ctx context.Context, errOf func(T) error, ask func() map[string]T) map[string]T {
 	answers := ask()
-	waiting := func(answer T) bool { return lacksCoordinator(errOf(answer)) }
+	waiting := func(answer T) bool { return group.LacksCoordinator(errOf(answer)) }
 	for slices.ContainsFunc(slices.Collect(maps.Values(answers)), waiting) && backoff.Sleep(ctx, coordinatorPoll) {
 		if again := ask(); ctx.Err() == nil {
 			answers = again
 		}
 	}
 	return answers
-}
-
-func lacksCoordinator(err error) bool {
-	return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
 }
 
 func (f *facts) readSources(ctx context.Context, kafka *dial.Kafka) error {

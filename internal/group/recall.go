@@ -36,3 +36,8 @@ func (c Committed) YieldsTo(source state.Source) bool {
 func HasMembers(err error) bool {
 	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
 }
+
+// LacksCoordinator reports an answer that a group gets while its coordinator moves, or while a new cluster makes its offsets topic.
+func LacksCoordinator(err error) bool {
+	return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
+}

@@ -65,16 +65,18 @@ func (a *Admin) addEdits(ctx context.Context, p *Plan) error {
 	}
 	defer edits.Close()
 	for _, c := range edits.Changes {
-		problem := Problem{Warning, "route " + c.Route + " on " + c.KafkaTopic, c.Cause, c.Cure}
+		problem := Problem{Warning, "route " + c.Route + ", topic " + c.KafkaTopic, c.Cause, c.Cure}
 		if c.Effect == continuity.Held {
 			problem.Severity, problem.Message = Conflict, "the bridge will hold it, as "+c.Cause
 		}
 		p.Problems = append(p.Problems, problem)
 	}
 	if edits.Gap != nil && status.Code(edits.Gap) != codes.NotFound { // a missing subscription is in the plan already
-		p.Problems = append(p.Problems, Problem{Warning, "edits to the config",
-			"could not tell whether the bridge will hold a route for them: " + edits.Gap.Error(),
-			"run this with READ on the state topic and DESCRIBE on the bridge's groups"})
+		problem := Problem{Warning, "edits to the config", "could not tell whether the bridge will hold a route for them: " + edits.Gap.Error(), "plan again"}
+		if errors.Is(edits.Gap, state.ErrUnusable) || errors.Is(edits.Gap, kerr.GroupAuthorizationFailed) {
+			problem.Cure = "run this with READ on the state topic and DESCRIBE on the bridge's groups"
+		}
+		p.Problems = append(p.Problems, problem)
 	}
 	return nil
 }
