@@ -383,6 +383,8 @@ func TestAnotherPlacementIsHeldUntilAccepted(t *testing.T) {
 	r.publish(records("orders", 0, 10, 5, 10))
 	r.copyAndStop(fromSubscription("orders", ""), 10)
 	r.publish(records("orders", 10, 20, 5, 10))
+	r.copyAndStop(fromSubscription("orders", "partition_limit: 4"), 10) // which moves no key
+	r.publish(records("orders", 20, 30, 5, 10))
 	b := r.start("", fromSubscription("orders", "partitioner: crc32"))
 	b.awaitHeldForAccept("keys would move to other partitions")
 	must(t, b.accept())

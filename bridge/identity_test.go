@@ -1,14 +1,20 @@
 package bridge_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
+	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/skip"
+	"github.com/topicferry/topicferry/internal/state"
 )
 
 // withoutTopicIDs is a rig whose Kafka is too old to give topics IDs.
@@ -74,35 +80,54 @@ func TestATopicWithoutAnIDThatWasRecreatedHalts(t *testing.T) {
 	}
 }
 
-func TestExpiredOffsetsOfATopicWithoutAnIDHaltNothing(t *testing.T) {
+func TestATopicThatIsFilledAgainFromTheSameFirstRecordHalts(t *testing.T) {
 	r := withoutTopicIDs(t)
-	r.produce(records("orders", 0, 10, 1, 10))
+	first := *r.produce(records("orders", 0, 10, 1, 10))[0]
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 10)
 	b.stop()
+	r.recreate(0, 0)
+	again := []*kgo.Record{{Topic: "orders", Key: first.Key, Value: first.Value, Timestamp: first.Timestamp}}
+	must(t, r.client().ProduceSync(t.Context(), append(again, records("orders", 10, 30, 1, 10)...)...).FirstErr())
 	b.loseOffsets()
-	r.produce(records("orders", 10, 20, 1, 10))
-	r.copyAndStop(toPubSub("orders", ""), 10)
-	r.requireOnceInOrder(r.inPubSub("orders"), 20)
+	r.start("", toPubSub("orders", "")).awaitProblem(0, bridge.Halted, "deleted and re-created")
 }
 
+func TestExpiredOffsetsOfATopicWithoutAnIDHaltNothing(t *testing.T) {
+	for name, c := range map[string]struct{ read, deleted int }{
+		"the log is whole": {10, 0}, "retention took its first records": {10, 5}, "and all that were read": {10, 10}, "it had none": {0, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := withoutTopicIDs(t)
+			r.produce(records("orders", 0, c.read, 1, 10))
+			b := r.start("", toPubSub("orders", ""))
+			b.await("all is committed", func() bool { return b.committed(0) == int64(c.read) && b.route(0).State == bridge.Running })
+			b.stop()
+			b.loseOffsets()
+			r.produce(records("orders", c.read, 20, 1, 10))
+			must(t, r.Kafka.DeleteRecords("orders", 0, int64(c.deleted)))
+			r.copyAndStop(toPubSub("orders", ""), 20-c.read)
+			r.requireOnceInOrder(r.inPubSub("orders"), 20)
+		})
+	}
+}
+
+// The first release noted no anchor.
 func TestWhereNothingTellsExpiryFromRecreationTheOperatorDecides(t *testing.T) {
 	r := withoutTopicIDs(t)
-	r.produce(records("orders", 0, 10, 1, 10))
-	b := r.start("", toPubSub("orders", ""))
-	b.awaitSettled(0, 10)
-	b.stop()
-	b.loseOffsets()
-	r.produce(records("orders", 10, 20, 1, 10))
+	r.produce(records("orders", 0, 20, 1, 10))
 	must(t, r.Kafka.DeleteRecords("orders", 0, 5))
+	must(t, r.CreateKafkaTopic("_topicferry", 1))
+	key := "source/orders/0/" + r.parse("", toPubSub("orders", "")).Links(nil)[0].Group
+	r.produce([]*kgo.Record{{Topic: "_topicferry", Key: []byte(key), Value: []byte(`{"v":1,"entry":{"topic_id":"AAAAAAAAAAAAAAAAAAAAAA","offset":10}}`)}})
 
-	b = r.start("", toPubSub("orders", ""))
+	b := r.start("", toPubSub("orders", ""))
 	if p := b.awaitProblem(0, bridge.Halted, "either the offset expired or"); !strings.Contains(p.Cure, "--to 5\n") || !strings.HasSuffix(p.Cure, "--to 10") {
 		t.Errorf("the cure is %q", p.Cure)
 	}
 	must(t, b.skip(0, 10, patience))
 	b.awaitSettled(0, 10)
-	r.requireOnceInOrder(r.inPubSub("orders"), 20)
+	r.requireOnceInOrder(r.inPubSub("orders"), 20, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
 }
 
 func TestRecordsAtTheOffsetsOfLostOnesGetOtherIDs(t *testing.T) {
@@ -117,5 +142,31 @@ func TestRecordsAtTheOffsetsOfLostOnesGetOtherIDs(t *testing.T) {
 	b.stop()
 	must(t, b.skip(0, 5, patience))
 	r.start("", toPubSub("orders", "")).awaitNumbers(105, 106, 107, 108, 109, 110, 111)
+	r.requireOneRecordForEachID()
+}
+
+// Kafka deletes a group's offset with the topic, so skip can find none while the running bridge still has its own.
+func TestASkipThatSawNoOffsetMovesARecreatedTopic(t *testing.T) {
+	r := withoutTopicIDs(t)
+	r.produce(records("orders", 0, 10, 1, 10))
+	b := r.start("", toPubSub("orders", ""))
+	b.awaitSettled(0, 10)
+	r.recreate(10, 30)
+	b.awaitProblem(0, bridge.Halted, "deleted and re-created")
+
+	kafka, err := dial.NewKafka(b.config.Kafka, zap.NewNop())
+	must(t, err)
+	store, err := state.Open(kafka, b.config.Kafka)
+	must(t, err)
+	defer store.Close()
+	move, err := skip.Plan(t.Context(), r.admin, skip.Move{Group: b.config.Links(nil)[0].Group, Topic: "orders"})
+	must(t, err)
+	move.From = -1
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	must(t, skip.Apply(ctx, r.admin, store, move))
+
+	b.awaitSettled(0, 30)
+	r.requireOnceInOrder(r.inPubSub("orders"), 30)
 	r.requireOneRecordForEachID()
 }

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/internal/fetch"
+	"github.com/topicferry/topicferry/internal/group"
 )
 
 // readFailed halts the partition at a hole in its log, and reports any other failure until a fetch succeeds.
@@ -61,6 +62,7 @@ func (p *partition) forgetFrom(end int64) {
 		p.outlet.log.Error("Kafka lost records that were already sent", zap.String("where", p.where), zap.Int64("from", end), zap.Int64("to", p.highestSent))
 	}
 	p.ledger.ahead, p.highestSent, p.highestRead = p.ledger.ahead.before(end), min(p.highestSent, end-1), min(p.highestRead, end-1)
+	p.note.Last = group.Anchor{}
 	p.revise(p.note.WithGeneration(end), true)
 }
 

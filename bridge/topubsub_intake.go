@@ -12,6 +12,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/deadletter"
 	"github.com/topicferry/topicferry/internal/fetch"
+	"github.com/topicferry/topicferry/internal/group"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -40,14 +41,14 @@ type intake struct {
 	// counted and countedEpoch are the partition's highestRead and readEpoch before this page.
 	counted      int64
 	countedEpoch int32
-	// anchor is the first record, if the partition wants one. lastBorn is the last one's timestamp.
-	wantsAnchor bool
-	anchor      fetch.Anchor
-	lastBorn    time.Time
-	onlyOne     bool
-	building    *chunk
-	slab        []byte
-	echoes      Count
+	// anchor is the first record, if the partition wants one, and last the latest of a topic without an ID. lastBorn is that one's timestamp.
+	wantsAnchor  bool
+	anchor, last fetch.Anchor
+	lastBorn     time.Time
+	onlyOne      bool
+	building     *chunk
+	slab         []byte
+	echoes       Count
 	// unfit are the records of the chunk that cannot be messages.
 	unfit []unfitRecord
 	// decoded says that a record has passed its schema since the last undecodable one.
@@ -164,7 +165,10 @@ func (in *intake) glance(batch []*kgo.Record) {
 	if in.wantsAnchor {
 		in.anchor, in.wantsAnchor = fetch.AnchorOf(batch[0]), false
 	}
-	in.lastBorn = batch[len(batch)-1].Timestamp
+	last := batch[len(batch)-1]
+	if in.lastBorn = last.Timestamp; in.id.TopicID == [16]byte{} {
+		in.last = fetch.AnchorOf(last)
+	}
 }
 
 // take encodes the first of records, and reports whether to go on.
@@ -269,6 +273,9 @@ func (in *intake) admit(position fetch.Position) bool {
 	p.ledger.position, p.highestRead, p.readEpoch = position, max(p.highestRead, position.Offset-1), max(p.readEpoch, position.Epoch)
 	if !in.lastBorn.IsZero() {
 		p.readUpTo(in.lastBorn, in.readAt)
+	}
+	if in.last != (fetch.Anchor{}) {
+		p.note.Last = group.Anchor(in.last)
 	}
 	if in.anchor != (fetch.Anchor{}) && p.lacksAnchor() {
 		p.setAnchor(in.anchor)

@@ -85,7 +85,7 @@ type partition struct {
 	overtaken bool // retention is close behind
 
 	committed int64
-	// note goes into each commit. Only its checkpoints change without revise.
+	// note goes into each commit. Only its checkpoints and its last record change without revise.
 	note      group.Note
 	revisions revisions
 	grounded  bool

@@ -190,10 +190,20 @@ func (m *membership) recall(ctx context.Context, id fetch.Partition, known offse
 	if !from.Kept && from.In(state.TopicID(id.TopicID)) {
 		return from, nil
 	}
-	if err = errors.Join(err, known.stateErr); err == nil && from.doubtful() && from.Note.Anchor != (group.Anchor{}) {
-		from.verdict, err = m.bridge.fetcher.Check(ctx, id, fetch.Anchor(from.Note.Anchor))
+	if err = errors.Join(err, known.stateErr); err != nil || !from.doubtful() {
+		return from, err
 	}
-	return from, err
+	// The last record says most: a topic that is filled again can well begin as it did before.
+	for _, anchor := range []group.Anchor{from.Note.Last, from.Note.Anchor} {
+		if from.verdict, err = m.bridge.fetcher.Check(ctx, id, fetch.Anchor(anchor)); err != nil || from.verdict != fetch.Unknown {
+			return from, err
+		}
+	}
+	// A log that holds nothing before the offset has nothing to jump over, whichever topic's it is.
+	if start, err := listed(known.starts, id); err == nil && from.Offset <= start && from.Note.Version > 0 {
+		from.verdict = fetch.Same
+	}
+	return from, nil
 }
 
 // doubtful reports a lost offset of a topic without an ID. Kafka deletes offsets with their topic, but also after an idle week.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -37,7 +39,7 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 			return err
 		}
 	}
-	if then.Placement != "" && then != now {
+	if then.Placement != "" && l.inEffect(then.Placement) != l.inEffect(now.Placement) {
 		r.Changes = append(r.Changes, l.change("the placement of records", then.Placement, now.Placement, Held,
 			"keys would move to other partitions, where their new records can overtake their old ones",
 			"Put the old settings back. Or stop the bridge, let the topic's consumers catch up, and then"))
@@ -96,6 +98,15 @@ func (m Memory) reads(subscription, kafkaTopic string) bool {
 	return slices.ContainsFunc(m.Config.Links([]string{kafkaTopic}), func(l config.Link) bool {
 		return l.Refused == nil && l.Subscription == subscription && l.KafkaTopic == kafkaTopic
 	})
+}
+
+// inEffect drops a limit that the topic's partitions do not exceed.
+func (l Link) inEffect(placement string) string {
+	unlimited, limit, _ := strings.Cut(placement, " within ")
+	if n, err := strconv.Atoi(limit); err == nil && n >= int(l.Partitions) {
+		return unlimited
+	}
+	return placement
 }
 
 // placement is stored, so its spelling must not change.

@@ -75,6 +75,13 @@ func (r replica) divergence(ctx context.Context, read *history, from, theirs Pos
 			if cut.End = min(cut.End, ours.Offset); ours.Epoch < 0 {
 				return r.startOfEpochAt(ctx, cut.End, theirs.Epoch, other.Start)
 			}
+		} else if ours.Epoch < 0 && theirs.Offset == from.Offset && ours.Offset == from.Offset && from.Offset > 0 {
+			// Our epoch may have begun right at the position, or before it. Only the latter is safe to assume.
+			if other, err := r.peek(ctx, from.Offset-1); err != nil {
+				return nil, err
+			} else if other.Found && other.Offset < from.Offset {
+				return r.startOfEpochAt(ctx, from.Offset, theirs.Epoch, other.Start)
+			}
 		}
 		if cut.Estimated = ours.Epoch < 0; cut.Estimated || ours.Epoch == theirs.Epoch {
 			break

@@ -39,13 +39,13 @@ func TestACutIsFoundOnTakingAPartitionUp(t *testing.T) {
 		log  []run
 		end  int64
 	}{
-		"the log has regrown past the position":  {at(10, 1), []run{of(1, 5), of(4, 9)}, 5},
-		"it has regrown in part":                 {at(10, 1), []run{of(1, 5), of(4, 2)}, 5},
-		"it lacks the position's epoch":          {at(10, 2), []run{of(1, 5), of(4, 9)}, 5},
-		"the position has no epoch":              {at(10, -1), []run{of(1, 5), of(4, 2)}, 5},
-		"an earlier epoch is over the position":  {at(10, 3), []run{of(0, 2), of(1, 12), of(4, 1)}, 2},
-		"the first epoch is over the position":   {at(10, 3), []run{of(0, 11), of(1, 2), of(4, 1)}, 0},
-		"only the record at the position is cut": {at(5, 2), []run{of(1, 5), of(4, 9)}, 5},
+		"the log has regrown past the position": {at(10, 1), []run{of(1, 5), of(4, 9)}, 5},
+		"it has regrown in part":                {at(10, 1), []run{of(1, 5), of(4, 2)}, 5},
+		"it lacks the position's epoch":         {at(10, 2), []run{of(1, 5), of(4, 9)}, 5},
+		"the position has no epoch":             {at(10, -1), []run{of(1, 5), of(4, 2)}, 5},
+		"an earlier epoch is over the position": {at(10, 3), []run{of(0, 2), of(1, 12), of(4, 1)}, 2},
+		"the first epoch is over the position":  {at(10, 3), []run{of(0, 11), of(1, 2), of(4, 1)}, 0},
+		"an earlier epoch ends at the position": {at(10, 2), []run{of(0, 2), of(1, 8), of(4, 3)}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onOldAndNew(t, 1, func(r *rig) {

@@ -79,7 +79,8 @@ func (n Note) Skipped(from, to int64) Note {
 	default:
 		return n
 	}
-	// The anchor may be among the records that are gone, and the checkpoints were theirs.
-	n.CutBackTo, n.Recreated, n.Estimated, n.Anchor, n.Checkpoints = nil, false, false, Anchor{}, nil
+	n.CutBackTo, n.Recreated, n.Estimated = nil, false, false
+	// The anchors may be among the records that are gone, and the checkpoints were theirs.
+	n.Anchor, n.Last, n.Checkpoints = Anchor{}, Anchor{}, nil
 	return n
 }

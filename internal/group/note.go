@@ -23,8 +23,9 @@ type Note struct {
 	Recreated bool `json:"recreated,omitempty"`
 	// Estimated says that the log may differ before CutBackTo too.
 	Estimated bool `json:"estimated,omitempty"`
-	// Anchor is an old record of a topic without an ID. A topic made anew has another in its place.
+	// Anchor is an old record of a topic without an ID, and Last the latest that was read. A topic made anew has others in their places.
 	Anchor      Anchor      `json:"anchor,omitzero"`
+	Last        Anchor      `json:"last,omitzero"`
 	Generations generations `json:"generations,omitempty"`
 	Checkpoints Checkpoints `json:"checkpoints,omitempty"`
 }

@@ -37,7 +37,7 @@ func TestAnotherProgramsCommitIsTakenOver(t *testing.T) {
 
 func TestEveryFieldOfTheNoteKeepsItsSpelling(t *testing.T) {
 	const stored = `{"topicferry":1,"topic_id":"AQ","partitions":8,"to":"projects/p/topics/orders","ordering":"lanes/16",` +
-		`"cut_back_to":0,"recreated":true,"estimated":true,"anchor":{"offset":3,"sum":"18446744073709551615"},` +
+		`"cut_back_to":0,"recreated":true,"estimated":true,"anchor":{"offset":3,"sum":"18446744073709551615"},"last":{"offset":6,"sum":"1"},` +
 		`"generations":[{"from":5,"id":"01000000-0000-0000-0000-000000000000"}],"checkpoints":[100,2]}`
 	c := commit(stored)
 	if c.Note.Metadata() != stored || c.Note.Generations[0].ID != [16]byte{1} {

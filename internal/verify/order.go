@@ -102,7 +102,9 @@ type keyHistory struct {
 	// foreign has the first two ordering keys that applications used. Any line differs from one of two.
 	foreign  [2]uint32
 	foreigns int
-	isSplit  bool
+	// line is the ordering key of the first copy that was seen, from whichever partition, or 0.
+	line    uint32
+	isSplit bool
 }
 
 func (j *judgement) walkKeys(ctx context.Context) error {
@@ -156,6 +158,9 @@ func (j *judgement) checkLine(f *fate, walk *keyWalk, history *keyHistory) {
 		a.scattered += count(strays && leg.link.Route.Kafka.Partitioner != mapping.SourcePartition)
 		return
 	}
+	// A key changes partitions when its topic gains some, and with them its lanes.
+	history.line = cmp.Or(history.line, f.first.line)
+	strays = strays || f.key != 0 && f.first.line != history.line
 	for _, moved := range history.foreign[:history.foreigns] {
 		strays = strays || moved != f.first.line
 	}
