@@ -83,13 +83,9 @@ func (g *gapTest) startCaughtUp() *rig.Process {
 func (g *gapTest) skip(to int) {
 	g.t.Helper()
 	args := []string{"skip", "--config", g.config, "--route", "orders", "--partition", "0", "--to", strconv.Itoa(to)}
-	// A halt shows a moment before the commit that tells skip of it.
-	rig.Eventually(g.t, func() error {
-		if result := g.Run(args...); result.Code == 0 {
-			return fmt.Errorf("skip does not ask for --yes: %+v", result)
-		}
-		return nil
-	})
+	if result := g.Run(args...); result.Code == 0 {
+		g.t.Fatalf("skip does not ask for --yes: %+v", result)
+	}
 	g.expect(nil)
 	if result := g.Run(append(args, "--yes")...); result.Code != 0 {
 		g.t.Fatalf("skip failed: %+v", result)

@@ -115,6 +115,8 @@ func checkKafkaRights(f *facts, c *Check) {
 			c.add(Unknown, resource, fixFor(answer.err), "could not ask: %s", why(answer.err))
 		case answer.err != nil || !answer.allows(right.Operation):
 			c.lacks(resource, string(right.Operation), right.Need)
+		case right.Operation == acl.Write && f.producerRefused: // before Kafka 2.8, WRITE does not imply it
+			c.lacks("the cluster", "IDEMPOTENT_WRITE", right.Need)
 		}
 		c.Checked++
 	}

@@ -316,6 +316,9 @@ func TestManyRoutesTakeFewCallsAndChangeNothing(t *testing.T) {
 		kmsg.DescribeConfigs, kmsg.DescribeGroups, kmsg.ListOffsets, kmsg.OffsetFetch, kmsg.Fetch,
 	}
 	w.Kafka.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if asked, ok := request.(*kmsg.InitProducerIDRequest); ok && asked.TransactionalID == nil {
+			return nil, nil, false // it only draws a number, and fences nobody
+		}
 		if !slices.Contains(reading, kmsg.Key(request.Key())) {
 			t.Errorf("doctor sent %s", kmsg.NameForKey(request.Key()))
 		}

@@ -42,6 +42,7 @@ type kafkaFacts struct {
 	logs map[string]*sample.Log
 	// topicAccess and groupAccess are by name.
 	topicAccess, groupAccess map[string]access
+	producerRefused          bool
 	commits                  kadm.FetchOffsetsResponses
 	// sources are the state topic's, by state.PartitionName. They outlive the commits.
 	sources    map[string]state.Source
@@ -119,6 +120,7 @@ func (f *facts) readKafka(ctx context.Context, kafka *dial.Kafka, cluster *sampl
 			})
 		})
 		step(func(ctx context.Context) { f.readLifetimes(ctx, cluster.Client) })
+		step(func(ctx context.Context) { f.producerRefused = refusesProducer(ctx, cluster.Client) })
 	})
 	// Commits are read after the offsets, or records copied and deleted in between would look like a gap.
 	step(func(ctx context.Context) {
@@ -152,6 +154,12 @@ func onceCoordinated[T any](ctx context.Context, errOf func(T) error, ask func()
 		}
 	}
 	return answers
+}
+
+// refusesProducer asks for a producer ID, which changes nothing. Listing the cluster's operations would take a right of its own.
+func refusesProducer(ctx context.Context, client *kgo.Client) bool {
+	response, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, client)
+	return err == nil && response.ErrorCode == kerr.ClusterAuthorizationFailed.Code
 }
 
 func (f *facts) readSources(ctx context.Context, kafka *dial.Kafka) error {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -18,6 +19,10 @@ func init() {
 	cases = append(cases, []spoiling{
 		{"kafka-version", doctor.Fail, "seems to be Kafka v2.3", func(w *world) { w.becomeKafka(kversion.V2_3_0()) }},
 		{"kafka-version", doctor.Pass, "the oldest", func(w *world) { w.becomeKafka(kversion.V2_4_0()) }},
+
+		{"kafka-rights", doctor.Fail, "the cluster no IDEMPOTENT_WRITE", func(w *world) {
+			w.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ClusterAuthorizationFailed, Count: -1})
+		}},
 
 		{"replication", doctor.Pass, "three replicas", func(w *world) { w.replicate("", 0, "2") }},
 		{"replication", doctor.Fail, "_topicferry has one replica", func(w *world) { w.replicate("_topicferry", 1, "1") }},

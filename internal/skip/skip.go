@@ -16,6 +16,9 @@ import (
 	"github.com/topicferry/topicferry/internal/state"
 )
 
+// nextCommit is twice the time between two commits of a running bridge.
+const nextCommit = 2 * time.Second
+
 // A Move is a change of one partition's position.
 type Move struct {
 	Group     string `json:"group"`
@@ -63,6 +66,10 @@ func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
 		return m, err
 	}
 	committed, err := m.committed(ctx, admin)
+	// A bridge that has just halted at a cut says so in its next commit.
+	if err == nil && m.To < committed.Offset && committed.Offset <= end && committed.Note.CutBackTo == nil && backoff.Sleep(ctx, nextCommit) {
+		committed, err = m.committed(ctx, admin)
+	}
 	if err != nil {
 		return m, err
 	}

@@ -132,7 +132,7 @@ func (s *Store) describe(action string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed):
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
 		return fmt.Errorf("%s %s: %w (%w)", action, s.topic, ErrUnusable, err)
 	default:
 		return fmt.Errorf("%s the state topic %s: %w", action, s.topic, err)

@@ -6,8 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
@@ -15,7 +17,10 @@ import (
 )
 
 func open(t *testing.T, options ...kfake.Opt) *Store {
-	cluster := kfake.MustCluster(append(options, kfake.NumBrokers(1))...)
+	return openOn(t, kfake.MustCluster(append(options, kfake.NumBrokers(1))...))
+}
+
+func openOn(t *testing.T, cluster *kfake.Cluster) *Store {
 	t.Cleanup(cluster.Close)
 	kafka, err := dial.NewKafka(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
 	if err != nil {
@@ -90,5 +95,14 @@ func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
 		if got := string(store.entries[key]); got != want {
 			t.Errorf("wrote %s as %s", key, got)
 		}
+	}
+}
+
+// Before Kafka 2.8, WRITE on the topic does not give IDEMPOTENT_WRITE.
+func TestAStoreThatGetsNoProducerIDIsUnusable(t *testing.T) {
+	cluster := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "state"))
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ClusterAuthorizationFailed, Count: -1})
+	if err := Links.Put(t.Context(), openOn(t, cluster), map[string]Link{"a": {Group: "ferry"}}); !errors.Is(err, ErrUnusable) {
+		t.Errorf("put: %v", err)
 	}
 }
