@@ -19,7 +19,7 @@ func TestAKeyThatChangedPartitionsAndSoOrderingKeysIsSplit(t *testing.T) {
 	copies := r.encode(false, made...)
 	copies[0].OrderingKey, copies[1].OrderingKey = "orders/0", "orders/1"
 	r.publish(copies[1], copies[0])
-	if report := r.verify(Options{Timeout: patient}); report.Result == Same || report.Comparisons[0].Counts.SplitKeys != 1 {
+	if report := r.verify(Options{Timeout: patient}); report.Result == Same || report.Comparisons[0].SplitKeys != 1 {
 		t.Errorf("%v: %+v", report.Result, report.Comparisons[0].Counts)
 	}
 }
