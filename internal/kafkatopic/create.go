@@ -16,6 +16,7 @@ const (
 	// SafeReplicas lets a topic lose one broker while another is being restarted.
 	SafeReplicas  = 3
 	brokersChoice = -1
+	minInSync     = "min.insync.replicas"
 )
 
 // Spec describes a topic to create.
@@ -34,13 +35,12 @@ func Create(ctx context.Context, client *kgo.Client, spec Spec) error {
 	partitions, replicas := cmp.Or(spec.Partitions, brokersChoice), spec.Replicas
 	configs := map[string]*string{}
 	if replicas == 0 {
-		var err error
-		replicas, err = chooseReplicas(ctx, admin, spec.Name)
+		chosen, needsQuorum, err := chooseReplicas(ctx, admin, spec.Name)
 		if err != nil {
 			return err
 		}
-		if replicas == SafeReplicas { // A broker whose default is lower also lets one replica confirm a write.
-			configs["min.insync.replicas"] = new("2")
+		if replicas = chosen; needsQuorum {
+			configs[minInSync] = new("2")
 		}
 	}
 	for key, value := range spec.Configs {
@@ -59,23 +59,25 @@ func Create(ctx context.Context, client *kgo.Client, spec Spec) error {
 
 // chooseReplicas does not rely on default.replication.factor, which is 1 unless an operator has raised it.
 // It learns that default from a dry run, because reading the broker's settings takes a right on the whole cluster.
-func chooseReplicas(ctx context.Context, admin *kadm.Client, topic string) (int16, error) {
+// With needsQuorum, the topic gets enough replicas for two to confirm each write, but the broker would ask only one.
+func chooseReplicas(ctx context.Context, admin *kadm.Client, topic string) (replicas int16, needsQuorum bool, err error) {
 	cluster, err := admin.BrokerMetadata(ctx)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	least := int16(min(SafeReplicas, len(cluster.Brokers)))
 	if least <= 1 {
-		return brokersChoice, nil
+		return brokersChoice, false, nil
 	}
 	trials, err := admin.ValidateCreateTopics(ctx, 1, brokersChoice, nil, topic)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	trial := trials[topic]
 	// A default that cannot be met means that brokers are down. Failing now is better than too few replicas for good.
 	if trial.ReplicationFactor >= least || errors.Is(trial.Err, kerr.InvalidReplicationFactor) && least < SafeReplicas {
-		return brokersChoice, nil
+		quorum := trial.Configs[minInSync]
+		return brokersChoice, trial.ReplicationFactor >= SafeReplicas && cmp.Or(quorum.MaybeValue(), "1") == "1", nil
 	}
-	return least, nil
+	return least, least == SafeReplicas, nil
 }

@@ -183,7 +183,7 @@ func testPageHoldsStill(t *testing.T, browser context.Context) {
 
 	page.value(`[getSelection().removeAllRanges(), all(".toggle")[2].focus()]`)
 	page.await(`text("td.state") === "Held|Running|Running"`)
-	page.equal(`text("td.backlog span")`, "0|5|0")
+	page.equal(`text("td.backlog span")`, "–|5|0") // the held route cannot tell
 	page.require(`document.activeElement === all(".toggle")[0]`)
 
 	page.do(chromedp.Click(chromedp.ID("pause")))

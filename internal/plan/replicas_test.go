@@ -62,7 +62,7 @@ func TestEveryKafkaTopicThatWeMakeIsReplicated(t *testing.T) {
 			wantEqual(t, "topics", len(topics), 4)
 			for name, topic := range topics {
 				wantEqual(t, "replicas of "+name, len(topic.Partitions[0].Replicas), c.want)
-				wantEqual(t, "two must confirm a write to "+name, r.minInSync(admin, name) == "2", c.want == 3)
+				wantEqual(t, "two must confirm a write to "+name, r.minInSync(admin, name) == "2", c.want >= 3)
 			}
 		})
 	}
