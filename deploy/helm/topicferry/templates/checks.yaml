@@ -11,7 +11,7 @@
   {{- fail "config has no routes: write a file with `topicferry init`, and pass it with --set-file config=topicferry.yaml" -}}
 {{- end -}}
 
-{{- range list "kafka.tls.key" "kafka.tls.key_password" "kafka.tls.keystore_password" "kafka.tls.ca_password" "kafka.sasl.password" "kafka.sasl.oauth.client_secret" "kafka.sasl.oauth.ca_password" "schema_registry.password" "schema_registry.token" "schema_registry.ca_password" -}}
+{{- range list "kafka.tls.key" "kafka.tls.key_password" "kafka.tls.keystore_password" "kafka.tls.ca_password" "kafka.sasl.password" "kafka.sasl.oauth.client_secret" "kafka.sasl.oauth.ca_password" "schema_registry.password" "schema_registry.token" "schema_registry.ca_password" "schema_registry.key_password" "schema_registry.keystore_password" "schema_registry.oauth.client_secret" "schema_registry.oauth.ca_password" -}}
   {{- if include "topicferry.setting" (list $ .) -}}
     {{- fail (printf "config.%s would be readable in a ConfigMap: put it in a Secret, and use secretFiles with %s_file, or secretEnv" . .) -}}
   {{- end -}}
