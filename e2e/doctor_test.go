@@ -108,5 +108,9 @@ routes: [{name: orders, direction: to-pubsub, kafka: {topic: orders, group: ferr
 	expect("warn", "{_topicferry no WRITE")
 	r.CreateStateTopic()
 	allow(kadm.NewACLs().Topics(r.StateTopic), kadm.OpRead, kadm.OpWrite)
+	if rig.KafkaBefore(2, 8) {
+		expect("warn", "the cluster no IDEMPOTENT_WRITE")
+		allow(kadm.NewACLs().Clusters(), kadm.OpIdempotentWrite)
+	}
 	expect("pass", "")
 }
