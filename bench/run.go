@@ -22,6 +22,8 @@ type run struct {
 	*stage
 	number     int
 	filePrefix string
+	// stateTopic is the run's own, or its group would go on where the last run's stood.
+	stateTopic string
 
 	server        *pubsubrig.Server
 	published     *workload.Tally
@@ -44,6 +46,10 @@ func (st *stage) run(ctx context.Context, bridge contender, drive func(context.C
 		return sample{}, err
 	}
 	defer r.server.Close()
+	var err error
+	if r.stateTopic, err = r.kafka.CreateStateTopic(ctx, r.number); err != nil {
+		return sample{}, err
+	}
 	command, err := bridge.command(r)
 	if err != nil {
 		return sample{}, err

@@ -58,10 +58,9 @@ func (sc scenario) storage() kafkarig.Storage {
 // stage is a scenario's Kafka side. It is filled once, and every run reads it with a new group.
 type stage struct {
 	scenario
-	suite      *suite
-	kafka      *kafkarig.Cluster
-	topics     []string
-	stateTopic string
+	suite  *suite
+	kafka  *kafkarig.Cluster
+	topics []string
 	// backlogBytes is the size of the backlog in Kafka.
 	backlogBytes int
 }
@@ -74,9 +73,6 @@ func (s *suite) onStage(ctx context.Context, sc scenario, use func(*stage) error
 		return err
 	}
 	defer func() { err = errors.Join(err, st.kafka.Close()) }()
-	if st.stateTopic, err = st.kafka.CreateStateTopic(ctx); err != nil {
-		return err
-	}
 	if st.topics, err = st.kafka.CreateTopics(ctx, "t", sc.routes); err != nil {
 		return err
 	}

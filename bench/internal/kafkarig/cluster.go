@@ -163,9 +163,9 @@ func (c *Cluster) CreateTopics(ctx context.Context, role string, count int) ([]s
 	return names, nil
 }
 
-// CreateStateTopic makes the topic that the bridge keeps its own notes in.
-func (c *Cluster) CreateStateTopic(ctx context.Context) (string, error) {
-	name := c.Prefix + "-state"
+// CreateStateTopic makes the topic that the bridge of one run keeps its own notes in.
+func (c *Cluster) CreateStateTopic(ctx context.Context, run int) (string, error) {
+	name := fmt.Sprintf("%s-state%d", c.Prefix, run)
 	return name, c.create(ctx, 1, map[string]*string{"cleanup.policy": new("compact")}, name)
 }
 
