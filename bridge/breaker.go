@@ -3,7 +3,7 @@ package bridge
 import (
 	"fmt"
 
-	"github.com/topicferry/topicferry/internal/deadletter"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 // A breaker keeps a destination that refuses everything, as after a change of schema,

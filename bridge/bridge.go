@@ -14,16 +14,16 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/internal/tokafka/push"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/deadletter"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/fetch"
-	"github.com/topicferry/topicferry/internal/memory"
-	"github.com/topicferry/topicferry/internal/produce"
-	"github.com/topicferry/topicferry/internal/push"
+	"github.com/topicferry/topicferry/internal/env/memory"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/schema"
-	"github.com/topicferry/topicferry/internal/state"
-	"github.com/topicferry/topicferry/internal/topology"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // Options are a bridge's ties to its program. Each may be nil.

@@ -12,10 +12,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/continuity"
-	"github.com/topicferry/topicferry/internal/group"
-	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/continuity"
+	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // reviewInterval is the longest that a held worker takes to notice topicferry accept.
@@ -43,7 +43,7 @@ func (b *Bridge) awaitContinuity(ctx context.Context, name string, j *job) bool 
 			}
 		}
 		r.problems.replace(owner, problems)
-		backoff.Sleep(ctx, min(r.retry.Delay(attempt), reviewInterval))
+		retry.Sleep(ctx, min(r.retry.Delay(attempt), reviewInterval))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/deadletter"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 const deadLetterTimeout = 30 * time.Second

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/topicferry/topicferry/internal/fetch"
-	"github.com/topicferry/topicferry/internal/topology"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
 func TestAKafkaRefusalNamesItsSetting(t *testing.T) {

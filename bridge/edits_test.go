@@ -16,10 +16,10 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/topicferry/topicferry/bridge"
-	"github.com/topicferry/topicferry/internal/continuity"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/plan"
+	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/store/continuity"
 )
 
 // accept does what the command does.
@@ -30,7 +30,7 @@ func (b *replica) accept() error {
 	pubsub, err := grpc.NewClient(b.rig.PubSubAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)
 	defer func() { must(t, pubsub.Close()) }()
-	admin, err := plan.NewAdmin(b.config, kafka, pubsub, plan.Options{})
+	admin, err := provision.NewAdmin(b.config, kafka, pubsub, provision.Options{})
 	must(t, err)
 	defer admin.Close()
 	edits, err := admin.ReviewEdits(t.Context(), nil)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
-	"github.com/topicferry/topicferry/internal/skip"
-	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // withoutTopicIDs is a rig whose Kafka is too old to give topics IDs.

@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/pullstream"
+	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -41,7 +41,7 @@ type inspections struct {
 
 func (i *inspections) untilNext() time.Duration {
 	interval := cmp.Or(time.Duration(i.interval.Load()), inspectInterval)
-	return backoff.Policy{Initial: interval, Max: interval}.Delay(1)
+	return retry.Policy{Initial: interval, Max: interval}.Delay(1)
 }
 
 // inspect returns a topic's first subscriptions, or errKeepsNothing or errTransformed: Pub/Sub confirms

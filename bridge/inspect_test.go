@@ -11,9 +11,9 @@ import (
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
-	"github.com/topicferry/topicferry/internal/scratch"
 )
 
 // startWatchful starts a bridge that looks at Pub/Sub's settings all the time. The outage keeps its first look from passing before that is set.

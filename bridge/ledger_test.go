@@ -6,8 +6,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/topicferry/topicferry/internal/fetch"
-	"github.com/topicferry/topicferry/internal/seeded"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/seeded"
 )
 
 func init() { seeded.Rapid(500) }

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
-	"github.com/topicferry/topicferry/internal/topology"
 )
 
 func TestRunRefusesAnOldBroker(t *testing.T) {

@@ -18,10 +18,10 @@ import (
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/errkind"
-	"github.com/topicferry/topicferry/internal/group"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
-	"github.com/topicferry/topicferry/internal/skip"
-	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // skip does what the command does, for the first route.

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 // latencyBounds are the upper ends of the latency buckets, in seconds.
@@ -20,7 +20,7 @@ type route struct {
 	config    *config.Route
 	direction config.Direction
 	log       *zap.Logger
-	retry     backoff.Policy
+	retry     retry.Policy
 	rate      *rateLimit
 	problems  *problems
 	began     time.Time
@@ -54,7 +54,7 @@ func newRoute(cfg *config.Route, direction config.Direction, log *zap.Logger) *r
 	log = log.With(zap.String("route", cfg.Name), zap.String("direction", string(direction)))
 	return &route{
 		config: cfg, direction: direction, log: log, began: time.Now(),
-		retry:    backoff.Policy{Initial: cfg.Retry.InitialBackoff, Max: cfg.Retry.MaxBackoff},
+		retry:    retry.Policy{Initial: cfg.Retry.InitialBackoff, Max: cfg.Retry.MaxBackoff},
 		rate:     newRateLimit(cfg.RateLimit),
 		problems: &problems{log: log, open: map[string]Problem{}},
 		workers:  map[progressReporter]struct{}{},

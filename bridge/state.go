@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // readState reads the state topic, after creating it if need be. Its error is state.ErrUnusable if that is refused.
@@ -55,7 +55,7 @@ func (b *Bridge) createState(ctx context.Context) error {
 	}
 	b.log.Info("created the state topic", zap.String("where", b.config.Kafka.StateTopic))
 	for missing() && ctx.Err() == nil {
-		backoff.Sleep(ctx, 100*time.Millisecond)
+		retry.Sleep(ctx, 100*time.Millisecond)
 	}
 	return ctx.Err()
 }

@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/deadletter"
-	"github.com/topicferry/topicferry/internal/topology"
+	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 // errReplaced ends a worker whose topics have changed, as opposed to a stop of the bridge.
@@ -145,7 +145,7 @@ func (s *supervisor) startEmpty(r *route) {
 		ctx, cancel := context.WithTimeout(s.ctx, positionTimeout)
 		_, err := s.bridge.firstTopics(ctx, r)
 		cancel()
-		if err == nil || !backoff.Sleep(s.ctx, r.retry.Delay(failures)) {
+		if err == nil || !retry.Sleep(s.ctx, r.retry.Delay(failures)) {
 			break
 		}
 	}

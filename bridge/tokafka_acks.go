@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 	ackCalls      = 8
 )
 
-var ackRetry = backoff.Policy{Initial: 50 * time.Millisecond, Max: time.Second}
+var ackRetry = retry.Policy{Initial: 50 * time.Millisecond, Max: time.Second}
 
 // An acker sends acks as they come, in as few calls as that allows. The calls are unary,
 // since an ack on the stream is never confirmed and a drain has to know.
@@ -97,7 +97,7 @@ func (a *acker) deliver(request *ackRequest) bool {
 		if hopeless {
 			return true
 		}
-		backoff.Sleep(p.ctx, ackRetry.Delay(failures))
+		retry.Sleep(p.ctx, ackRetry.Delay(failures))
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	exactPatience = 10 * time.Minute
 )
 
-var exactRetry = backoff.Policy{Initial: 10 * time.Millisecond, Max: 500 * time.Millisecond}
+var exactRetry = retry.Policy{Initial: 10 * time.Millisecond, Max: 500 * time.Millisecond}
 
 // Verdicts are the ack IDs that an exactly-once subscription refused, each with its reason. The request's other IDs took effect.
 type verdicts map[string]string
@@ -100,7 +100,7 @@ func (a *exactAcker) run() {
 		if fruitless++; a.try(ctx) {
 			fruitless = 0
 		} else {
-			backoff.Sleep(ctx, exactRetry.Delay(fruitless))
+			retry.Sleep(ctx, exactRetry.Delay(fruitless))
 		}
 		a.mu.Lock()
 		running := len(a.waiting) > 0 && ctx.Err() == nil

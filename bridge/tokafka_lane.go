@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/deadletter"
-	"github.com/topicferry/topicferry/internal/produce"
+	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 // fullWave stays within a broker's default message.max.bytes.
@@ -81,7 +81,7 @@ func (l *lane) run() {
 		}
 		if wait > 0 {
 			l.mu.Unlock()
-			backoff.Sleep(l.ctx, wait)
+			retry.Sleep(l.ctx, wait)
 			l.mu.Lock()
 		}
 	}
@@ -160,7 +160,7 @@ func (l *lane) write(wave []*inbound) error {
 		} else if l.failures > 2 {
 			l.route.problems.set(l.owner+l.where, kafkaProblem(err, l.KafkaTopic, "write to the topic"))
 		}
-		if !backoff.Sleep(l.ctx, l.route.retry.Delay(l.failures)) {
+		if !retry.Sleep(l.ctx, l.route.retry.Delay(l.failures)) {
 			return l.ctx.Err()
 		} else if lapsed() {
 			return errLapsed
@@ -241,7 +241,7 @@ func (l *lane) refused(m *inbound, why refusal) (rest time.Duration) {
 	}
 	delay := l.route.retry.Delay(m.refusals)
 	pause := func() bool {
-		backoff.Sleep(l.ctx, delay)
+		retry.Sleep(l.ctx, delay)
 		return false
 	}
 	target, name := l.deadLetterTarget(), "message "+string(m.MessageID)
@@ -272,7 +272,7 @@ func (l *lane) refused(m *inbound, why refusal) (rest time.Duration) {
 			err := l.deadLetter(m, why)
 			if err != nil && l.ctx.Err() == nil {
 				l.route.problems.set(l.owner+name, deadLetterProblem(err, target, l.where, name, why))
-				backoff.Sleep(l.ctx, delay)
+				retry.Sleep(l.ctx, delay)
 			}
 			return err == nil
 		})

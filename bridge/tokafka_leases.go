@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const modifyDeadlineMethod = "/google.pubsub.v1.Subscriber/ModifyAckDeadline"
@@ -68,7 +68,7 @@ func (p *puller) leased() bool {
 // before, since after a pause of the process the socket can hold messages that are that old.
 func (p *puller) keepLeases() {
 	previous, wait := time.Now(), p.leaseInterval()
-	for backoff.Sleep(p.ctx, wait) && p.leased() {
+	for retry.Sleep(p.ctx, wait) && p.leased() {
 		now := time.Now()
 		if p.extendLeases(now) != nil {
 			p.route.count(func(c *counts) { c.ackFailures++ })
@@ -104,7 +104,7 @@ func (p *puller) extendLeases(now time.Time) error {
 		case slices.ContainsFunc(ackIDs, refused.lost):
 			p.drop() // another replica may have that message by now
 			return errNotExtended
-		case attempt == patience || !backoff.Sleep(p.ctx, exactRetry.Delay(attempt)):
+		case attempt == patience || !retry.Sleep(p.ctx, exactRetry.Delay(attempt)):
 			return errNotExtended
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -46,7 +46,7 @@ func (st *stream) pullOnce() (worked bool, err error) {
 	}
 	p.route.problems.clear(p.owner + "stream")
 	if count == 0 {
-		backoff.Sleep(st.stopping, emptyPullPause-time.Since(began))
+		retry.Sleep(st.stopping, emptyPullPause-time.Since(began))
 	}
 	return true, nil
 }

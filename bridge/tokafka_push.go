@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/push"
+	"github.com/topicferry/topicferry/bridge/internal/tokafka/push"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 // pushMemory is how long something that went wrong is remembered, in the hope that Pub/Sub tries again.
@@ -44,7 +44,7 @@ func newPushSource(s *session) *pushSource {
 func (p *pushSource) open() {
 	p.unregister = p.bridge.push.Register(p.Subscription, p)
 	p.working.Go(func() {
-		for backoff.Sleep(p.ctx, pushMemory/8) {
+		for retry.Sleep(p.ctx, pushMemory/8) {
 			p.forgetOldTrouble(time.Now())
 		}
 	})

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/push"
+	"github.com/topicferry/topicferry/bridge/internal/tokafka/push"
 )
 
 // A pushRequest is one request, from its admission until its message is settled or dropped.

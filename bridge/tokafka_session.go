@@ -9,9 +9,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/produce"
+	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -149,7 +149,7 @@ func (s *session) busyLocked() bool {
 
 func pollWhile(ctx context.Context, unfinished func() bool) {
 	for ctx.Err() == nil && unfinished() {
-		backoff.Sleep(ctx, 5*time.Millisecond)
+		retry.Sleep(ctx, 5*time.Millisecond)
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/pullstream"
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -87,7 +87,7 @@ func (st *stream) run() {
 			p.route.problems.set(p.owner+"stream", problem)
 			p.route.count(func(c *counts) { c.retries++ })
 		}
-		backoff.Sleep(st.stopping, p.route.retry.Delay(failures))
+		retry.Sleep(st.stopping, p.route.retry.Delay(failures))
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -104,7 +104,7 @@ func (st *stream) waitForRoom(ctx context.Context, fraction float64) bool {
 		if room {
 			return true
 		}
-		backoff.Sleep(ctx, wait)
+		retry.Sleep(ctx, wait)
 	}
 	return false
 }

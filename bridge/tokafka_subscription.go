@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -65,7 +65,7 @@ func runSubscription(ctx context.Context, b *Bridge, r *route, l link) {
 		} else {
 			faults = 0
 		}
-		if !backoff.Sleep(ctx, wait) {
+		if !retry.Sleep(ctx, wait) {
 			return
 		}
 	}

@@ -1,6 +1,6 @@
 package bridge
 
-import "github.com/topicferry/topicferry/internal/fetch"
+import "github.com/topicferry/topicferry/internal/kafka/fetch"
 
 // Demand implements fetch.Reader.
 func (p *partition) Demand() fetch.Demand {

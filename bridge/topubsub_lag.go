@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -80,7 +80,7 @@ func (p *partition) addProgress(total *progress) {
 
 // keepMeasuring keeps the lag true for the partitions that fetch nothing, and says why they are behind.
 func (m *membership) keepMeasuring() {
-	for wait := tendInterval; backoff.Sleep(m.ctx, wait); wait = lagInterval {
+	for wait := tendInterval; retry.Sleep(m.ctx, wait); wait = lagInterval {
 		ctx, cancel := context.WithTimeout(m.ctx, positionTimeout)
 		m.refreshEnds(ctx)
 		m.explainLag()

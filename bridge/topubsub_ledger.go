@@ -7,7 +7,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/topicferry/topicferry/internal/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
 
 // An entry is a record that has been read and encoded.

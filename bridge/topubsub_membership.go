@@ -12,9 +12,9 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/fetch"
-	"github.com/topicferry/topicferry/internal/group"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -173,7 +173,7 @@ func (m *membership) giveBack(chosen func(fetch.Partition) bool) {
 	defer cancel()
 	err := m.commit(ctx)
 	// A rebalance that is under way refuses commits for a moment.
-	for worthRetrying(err) && backoff.Sleep(ctx, 50*time.Millisecond) {
+	for worthRetrying(err) && retry.Sleep(ctx, 50*time.Millisecond) {
 		err = m.commit(ctx)
 	}
 	m.release(partitions)
@@ -221,7 +221,7 @@ func (m *membership) release(partitions []*partition) {
 }
 
 func (m *membership) keepCommitting() {
-	for failures := 0; backoff.Sleep(m.ctx, commitInterval); {
+	for failures := 0; retry.Sleep(m.ctx, commitInterval); {
 		// A stop must not cut this commit off: it could still land, after the last one.
 		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 		err := m.commit(ctx)

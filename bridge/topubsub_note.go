@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topicferry/topicferry/internal/fetch"
-	"github.com/topicferry/topicferry/internal/group"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/mapping"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/state"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // tendInterval is how often a partition that waits for the operator looks for an order.
@@ -16,7 +16,7 @@ const tendInterval = time.Second
 
 // keepTending looks after the partitions that have started, whatever keeps the others from starting.
 func (m *membership) keepTending() {
-	for backoff.Sleep(m.ctx, tendInterval) {
+	for retry.Sleep(m.ctx, tendInterval) {
 		ctx, cancel := context.WithTimeout(m.ctx, positionTimeout)
 		m.followOrders(ctx)
 		m.remember(ctx, m.filter((*partition).unremembered))

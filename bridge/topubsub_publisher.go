@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/group"
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/deadletter"
 	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 // An original is a record as it was read, kept where its message would not give it back for a dead letter.

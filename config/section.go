@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/suggest"
+	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
 // A section reports problems at keys below one path, and finds their file and line, or their variable:

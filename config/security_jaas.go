@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/clientprops"
+	"github.com/topicferry/topicferry/config/clientprops"
 )
 
 const (

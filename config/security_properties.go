@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/clientprops"
+	"github.com/topicferry/topicferry/config/clientprops"
 )
 
 // WithProperties returns k with what its properties file says in Brokers, ClientID, TLS and SASL.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/filter"
+	"github.com/topicferry/topicferry/internal/pubsub/filter"
 )
 
 // Pub/Sub's limits.

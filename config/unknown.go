@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/topicferry/topicferry/internal/suggest"
+	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
 var leadingWord = regexp.MustCompile(`^[\pL\pN_.-]{0,60}`)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/suggest"
+	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
 // foreignVariable matches what is not meant as a setting: the variables that Kubernetes makes of a

@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/reference/editor"
+	"github.com/topicferry/topicferry/tools/reference/editor"
 )
 
 func openEditor(t *testing.T, schema string) *editor.Editor {

@@ -4,7 +4,7 @@ import (
 	"flag"
 	"testing"
 
-	"github.com/topicferry/topicferry/internal/reference"
+	"github.com/topicferry/topicferry/tools/reference"
 )
 
 //go:generate go test -run ^TestTheConfigReferenceIsCurrent$ . -update

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/e2e/internal/rig"
-	"github.com/topicferry/topicferry/internal/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 )
 
 // A secureBroker is Apache Kafka with a listener for each kind of security, and the files that its clients need.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/e2e/internal/rig"
-	"github.com/topicferry/topicferry/internal/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/dial"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/rawproto"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // ErrTooLarge reports a record that no publish request can hold.

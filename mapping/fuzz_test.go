@@ -9,7 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
 
 var fuzzDecoder = NewDecoder(DecoderConfig{PubSubTopic: "projects/p/topics/one", ClusterID: "c", KafkaTopic: "b"})

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/topicferry/topicferry/internal/rawproto"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
 
 // Pub/Sub's limits.

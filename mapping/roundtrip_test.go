@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
-	"github.com/topicferry/topicferry/internal/seeded"
+	"github.com/topicferry/topicferry/internal/sandbox/seeded"
 	"github.com/topicferry/topicferry/mapping"
 )
 

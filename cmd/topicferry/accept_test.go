@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/topicferry/topicferry/internal/group"
+	"github.com/topicferry/topicferry/internal/kafka/group"
 )
 
 func TestPlanShowsAnEditThatOnlyAcceptEnds(t *testing.T) {

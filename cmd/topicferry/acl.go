@@ -12,11 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/acl"
-	"github.com/topicferry/topicferry/internal/acl/source"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/provision/aclreader"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/mapping/acl"
 )
 
 type aclOptions struct {
@@ -37,7 +37,7 @@ no failure. This changes nothing; "topicferry apply" makes the bindings.
 
 ACLs come from the cluster, or with --from from a saved "kafka-acls.sh --list" or Strimzi KafkaUser
 files of up to %d MiB each. Then nothing is contacted, and routes with a topic_pattern get no
-bindings unless you add --list-topics.`, source.MaxFileBytes>>20),
+bindings unless you add --list-topics.`, aclreader.MaxFileBytes>>20),
 		Example: `  topicferry acl
   topicferry acl --from acls.txt --output json
   kubectl get kafkausers -o yaml | topicferry acl --from -
@@ -76,11 +76,11 @@ func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOption
 	live, topics := len(options.files) == 0, acl.Topics{Unknown: true}
 	if live || options.listTopics {
 		err := askForACLs(ctx, app, cfg, options.timeout, func(ctx context.Context, client *kgo.Client) (err error) {
-			if topics, err = source.Topics(ctx, client); err == nil && live {
-				acls, err = source.Cluster(ctx, client)
+			if topics, err = aclreader.Topics(ctx, client); err == nil && live {
+				acls, err = aclreader.Cluster(ctx, client)
 			}
 			if err == nil {
-				topics.Hidden, err = source.Hidden(ctx, client, acl.Unlisted(cfg, topics.Names, acls))
+				topics.Hidden, err = aclreader.Hidden(ctx, client, acl.Unlisted(cfg, topics.Names, acls))
 			}
 			return err
 		})
@@ -104,7 +104,7 @@ func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOption
 }
 
 func readACLFiles(app *app, paths []string) (acl.Set, error) {
-	var files source.Files
+	var files aclreader.Files
 	read := func(path string) error {
 		if path == "-" {
 			return files.Read("stdin", app.stdin)
@@ -140,7 +140,7 @@ func askForACLs(ctx context.Context, app *app, cfg *config.Config, timeout time.
 	err = ask(ctx, client)
 	if cause, cure, known := dial.Explain(err); known {
 		err = fmt.Errorf("%s\n%s", cause, cure)
-	} else if errors.Is(err, source.ErrForbidden) {
+	} else if errors.Is(err, aclreader.ErrForbidden) {
 		err = fmt.Errorf("%w; log in as a principal that has it, or give --from a saved kafka-acls.sh --list", err)
 	}
 	return unreachable(err)

@@ -8,11 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/acl"
-	"github.com/topicferry/topicferry/internal/acl/source"
-	"github.com/topicferry/topicferry/internal/rights"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/provision/aclreader"
+	"github.com/topicferry/topicferry/internal/provision/rights"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/mapping/acl"
 )
 
 // runBridgeRights contacts Kafka only to learn what patterns match.
@@ -25,7 +25,7 @@ func runBridgeRights(ctx context.Context, app *app, cfg *config.Config, timeout 
 	patterned := aclPatternRoutes(cfg)
 	if len(patterned) > 0 {
 		err := askForACLs(ctx, app, cfg, timeout, func(ctx context.Context, client *kgo.Client) (err error) {
-			topics, err = source.Topics(ctx, client)
+			topics, err = aclreader.Topics(ctx, client)
 			return err
 		})
 		if err != nil {

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	aclListing      = "../../internal/acl/source/testdata/listing.txt"
-	aclUsers        = "../../internal/acl/source/testdata/users.yaml"
+	aclListing      = "../../internal/provision/aclreader/testdata/listing.txt"
+	aclUsers        = "../../internal/provision/aclreader/testdata/users.yaml"
 	aclPatternRoute = "  - {name: logs, direction: to-pubsub, kafka: {topic_pattern: 'log.*'}}\n"
 )
 

@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/logging"
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/observe/logging"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // app is what commands share. Results go to stdout; logs, progress and questions go to stderr.

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/plan"
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 func newApplyCommand(app *app) *cobra.Command {
@@ -34,7 +34,7 @@ not be reached or something could not be checked.`,
 		if err != nil {
 			return err
 		}
-		return withPlan(cmd.Context(), app, cfg, *timeout, func(admin *plan.Admin, planned *plan.Plan) error {
+		return withPlan(cmd.Context(), app, cfg, *timeout, func(admin *provision.Admin, planned *provision.Plan) error {
 			return runApply(cmd.Context(), app, admin, planned)
 		})
 	}
@@ -43,15 +43,15 @@ not be reached or something could not be checked.`,
 
 // applyResult is the JSON output of apply.
 type applyResult struct {
-	Done     int            `json:"done"`
-	Failed   int            `json:"failed"`
-	Skipped  int            `json:"skipped"`
-	Actions  []plan.Outcome `json:"actions"`
-	Problems []plan.Problem `json:"problems"`
-	Outside  []plan.Binding `json:"outside_grants"`
+	Done     int                 `json:"done"`
+	Failed   int                 `json:"failed"`
+	Skipped  int                 `json:"skipped"`
+	Actions  []provision.Outcome `json:"actions"`
+	Problems []provision.Problem `json:"problems"`
+	Outside  []provision.Binding `json:"outside_grants"`
 }
 
-func runApply(ctx context.Context, app *app, admin *plan.Admin, planned *plan.Plan) error {
+func runApply(ctx context.Context, app *app, admin *provision.Admin, planned *provision.Plan) error {
 	if len(planned.Actions) > 0 {
 		if err := app.confirm(ctx, planText(planned)); err != nil {
 			return err
@@ -64,11 +64,11 @@ func runApply(ctx context.Context, app *app, admin *plan.Admin, planned *plan.Pl
 	outcomes, err := admin.Apply(ctx, planned, progress)
 	endProgress()
 
-	counts := map[plan.Status]int{}
+	counts := map[provision.Status]int{}
 	for _, outcome := range outcomes {
 		counts[outcome.Status]++
 	}
-	result := applyResult{counts[plan.Done], counts[plan.Failed], counts[plan.Skipped], outcomes, planned.Problems, planned.Outside}
+	result := applyResult{counts[provision.Done], counts[provision.Failed], counts[provision.Skipped], outcomes, planned.Problems, planned.Outside}
 	if !app.wantsJSON() {
 		app.printf("%s", result.text(planned))
 	} else if err := app.printJSON(result); err != nil {
@@ -79,16 +79,16 @@ func runApply(ctx context.Context, app *app, admin *plan.Admin, planned *plan.Pl
 		return errors.New("interrupted; run apply again to go on")
 	case err != nil:
 		return unreachable(fmt.Errorf("%w\nRun apply again to go on", dial.WithCure(err)))
-	case result.Failed > 0 || planned.Count(plan.Conflict) > 0:
+	case result.Failed > 0 || planned.Count(provision.Conflict) > 0:
 		return silentExit(exitFailed)
-	case planned.Count(plan.Unknown) > 0:
+	case planned.Count(provision.Unknown) > 0:
 		return silentExit(exitUnreachable)
 	default:
 		return nil
 	}
 }
 
-func warnOfRisks(app *app, planned *plan.Plan) {
+func warnOfRisks(app *app, planned *provision.Plan) {
 	var page prose
 	for _, action := range planned.Actions {
 		for _, change := range action.Changes {
@@ -101,34 +101,34 @@ func warnOfRisks(app *app, planned *plan.Plan) {
 }
 
 // applyProgress draws a bar on a terminal, and elsewhere writes a line every few seconds.
-func applyProgress(app *app, total int) (step func(plan.Outcome), end func()) {
+func applyProgress(app *app, total int) (step func(provision.Outcome), end func()) {
 	if total == 0 || !terminal.IsOutput(app.stderr) {
 		tried, sometimes := 0, rate.Sometimes{Interval: 2 * time.Second}
-		return func(plan.Outcome) {
+		return func(provision.Outcome) {
 			tried++
 			sometimes.Do(func() { app.notef("Applying: %d of %d\n", tried, total) })
 		}, func() {}
 	}
 	advance, end := app.countingBar("Applying", total)
-	return func(plan.Outcome) { advance() }, end
+	return func(provision.Outcome) { advance() }, end
 }
 
-func (r applyResult) text(planned *plan.Plan) string {
+func (r applyResult) text(planned *provision.Plan) string {
 	if len(r.Actions) == 0 {
 		return planText(planned)
 	}
 	var page prose
-	var failures []plan.Problem
+	var failures []provision.Problem
 	for _, outcome := range r.Actions {
 		switch {
-		case outcome.Status == plan.Failed:
-			failures = append(failures, plan.Problem{
-				Severity: plan.Severity("failed to " + outcome.Verb), Resource: outcome.Resource, Message: outcome.Error, Cure: outcome.Cure,
+		case outcome.Status == provision.Failed:
+			failures = append(failures, provision.Problem{
+				Severity: provision.Severity("failed to " + outcome.Verb), Resource: outcome.Resource, Message: outcome.Error, Cure: outcome.Cure,
 			})
-		case outcome.Status == plan.Done:
+		case outcome.Status == provision.Done:
 			page.line("done: %s", actionTitle(outcome.Action))
 		case outcome.Error != "":
-			failures = append(failures, plan.Problem{Severity: plan.Warning, Resource: outcome.Resource, Message: outcome.Error})
+			failures = append(failures, provision.Problem{Severity: provision.Warning, Resource: outcome.Resource, Message: outcome.Error})
 		}
 	}
 	return page.section() + outsideGrantsText(r.Outside) + problemsText(r.Problems) + problemsText(failures) +

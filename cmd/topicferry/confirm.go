@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 var errDeclined = errors.New("cancelled; nothing was changed")

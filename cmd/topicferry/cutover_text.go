@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/cutover"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/migrate/cutover"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // A cutoverPage is a heading per subscription, with labelled rows.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/demo"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/sandbox/demo"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func newDemoCommand(app *app) *cobra.Command {

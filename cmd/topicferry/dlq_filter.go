@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/deadletter"
-	"github.com/topicferry/topicferry/internal/redrive"
+	"github.com/topicferry/topicferry/internal/repair/redrive"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 var letterReasons = []string{

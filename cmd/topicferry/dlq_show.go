@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/deadletter"
-	"github.com/topicferry/topicferry/internal/redrive"
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/repair/redrive"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // maxShownBytes is how much of a key, value or header the text output shows.

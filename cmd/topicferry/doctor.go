@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/doctor"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/assess/doctor"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func newDoctorCommand(app *app) *cobra.Command {

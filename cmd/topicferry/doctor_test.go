@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topicferry/topicferry/internal/doctor"
+	"github.com/topicferry/topicferry/internal/assess/doctor"
 )
 
 func TestDoctorExitCodes(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/importer/connect"
+	"github.com/topicferry/topicferry/internal/assess/importer/connect"
 )
 
 const connectExamples = "../../examples/kafka-connect/"

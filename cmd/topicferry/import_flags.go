@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/importer"
+	"github.com/topicferry/topicferry/internal/assess/importer"
 )
 
 // connectionFlags adds the flags for what an importer's files do not say.

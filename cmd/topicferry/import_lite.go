@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/importer"
-	"github.com/topicferry/topicferry/internal/importer/lite"
-	"github.com/topicferry/topicferry/internal/importer/lite/inventory"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/assess/importer"
+	"github.com/topicferry/topicferry/internal/assess/importer/lite"
+	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 type importLiteCommand struct {

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/cost"
+	"github.com/topicferry/topicferry/internal/assess"
+	"github.com/topicferry/topicferry/internal/assess/cost"
+	"github.com/topicferry/topicferry/internal/assess/draft"
+	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/draft"
-	"github.com/topicferry/topicferry/internal/sample"
-	"github.com/topicferry/topicferry/internal/scan"
 )
 
 const maxSampledRecords = 100_000
@@ -75,8 +75,8 @@ config that --config names, if there is one. TOPICFERRY_* variables apply as usu
 	return cmd
 }
 
-func (c *initCommand) scanOptions() (scan.Options, error) {
-	options := scan.Options{Direction: config.Direction(strings.ToLower(c.direction)), Records: c.records, Prices: c.prices}
+func (c *initCommand) scanOptions() (assess.Options, error) {
+	options := assess.Options{Direction: config.Direction(strings.ToLower(c.direction)), Records: c.records, Prices: c.prices}
 	switch {
 	case options.Direction != config.ToPubSub && options.Direction != config.Both:
 		return options, usageErrorf("--direction must be to-pubsub or both")
@@ -97,7 +97,7 @@ func (c *initCommand) scanOptions() (scan.Options, error) {
 	for _, flag := range []struct {
 		name     string
 		written  []string
-		patterns *scan.Patterns
+		patterns *assess.Patterns
 	}{{"include", c.include, &options.Include}, {"exclude", c.exclude, &options.Exclude}, {"export", c.exports, &options.Exports}} {
 		for _, expression := range flag.written {
 			if err := flag.patterns.Add(expression); err != nil {
@@ -128,7 +128,7 @@ func (c *initCommand) run(ctx context.Context) error {
 		return err
 	}
 	if len(report.Topics) == 0 {
-		why := append(scan.Summarize(report.LeftOut, 3), report.Caveats...)
+		why := append(assess.Summarize(report.LeftOut, 3), report.Caveats...)
 		return errors.New(strings.Join(append([]string{"found no topic to move among those that this identity may describe"}, why...), "\n  "))
 	}
 	written, err := draft.Write(report, draft.Options{
@@ -154,7 +154,7 @@ func (c *initCommand) run(ctx context.Context) error {
 	return nil
 }
 
-func (c *initCommand) scan(ctx context.Context, options scan.Options) (*scan.Report, error) {
+func (c *initCommand) scan(ctx context.Context, options assess.Options) (*assess.Report, error) {
 	kafka, err := dial.NewKafka(options.Config.Kafka, c.logger(options.Config.Log))
 	if err != nil {
 		return nil, usageErrorf("%w", err)
@@ -174,7 +174,7 @@ func (c *initCommand) scan(ctx context.Context, options scan.Options) (*scan.Rep
 
 	progress, endProgress := c.topicProgress("Sampling topics")
 	options.Progress = progress
-	report := scan.Run(scanning, cluster, options)
+	report := assess.Run(scanning, cluster, options)
 	endProgress()
 	if ctx.Err() != nil {
 		return nil, errDeclined

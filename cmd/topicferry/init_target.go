@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/topicferry/topicferry/internal/draft"
+	"github.com/topicferry/topicferry/internal/assess/draft"
 )
 
 // initTarget is the file that init may write.

@@ -7,17 +7,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/sample"
-	"github.com/topicferry/topicferry/internal/scan"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/assess"
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // initResult is the JSON output of init.
 type initResult struct {
 	// File is empty if none was written.
 	File string `json:"file,omitempty"`
-	*scan.Report
+	*assess.Report
 	hasSecret bool
 }
 
@@ -35,7 +35,7 @@ func initText(result initResult) string {
 	if len(result.LeftOut) > 0 {
 		p.line("")
 		p.line("Left out")
-		for _, line := range scan.Summarize(result.LeftOut, 4) {
+		for _, line := range assess.Summarize(result.LeftOut, 4) {
 			p.paragraph("  ", line)
 		}
 	}
@@ -48,7 +48,7 @@ func initText(result initResult) string {
 	return p.String()
 }
 
-func writeTopicTable(p *prose, topics []scan.Topic) {
+func writeTopicTable(p *prose, topics []assess.Topic) {
 	rows := [][]string{{"TOPIC", "VERDICT", "PARTITIONS", "RECORDS", "GROUPS", "ORDERING", "PARTITIONER", "A MONTH", "FINDINGS"}}
 	for _, topic := range topics {
 		var kinds []string
@@ -80,9 +80,9 @@ func partitionerCell(placement sample.Placement) string {
 }
 
 // writeFindings gives each kind's advice once, under the topics that it concerns.
-func writeFindings(p *prose, topics []scan.Topic) {
-	var kinds []scan.Finding
-	rows := map[scan.Kind][][]string{}
+func writeFindings(p *prose, topics []assess.Topic) {
+	var kinds []assess.Finding
+	rows := map[assess.Kind][][]string{}
 	for _, topic := range topics {
 		for _, finding := range topic.Findings {
 			if rows[finding.Kind] == nil {
@@ -91,13 +91,13 @@ func writeFindings(p *prose, topics []scan.Topic) {
 			rows[finding.Kind] = append(rows[finding.Kind], []string{clipText(topic.Name, longestName), finding.String()})
 		}
 	}
-	weights := []scan.Verdict{scan.Review, scan.Unknown, scan.Ready}
-	slices.SortFunc(kinds, func(a, b scan.Finding) int {
+	weights := []assess.Verdict{assess.Review, assess.Unknown, assess.Ready}
+	slices.SortFunc(kinds, func(a, b assess.Finding) int {
 		return cmp.Or(slices.Index(weights, a.Verdict)-slices.Index(weights, b.Verdict), cmp.Compare(a.Kind, b.Kind))
 	})
 	for _, kind := range kinds {
 		found, weight := rows[kind.Kind], kind.Verdict.Words()
-		if kind.Verdict == scan.Ready {
+		if kind.Verdict == assess.Ready {
 			weight = "note"
 		}
 		p.line("")
@@ -110,7 +110,7 @@ func writeFindings(p *prose, topics []scan.Topic) {
 	}
 }
 
-func writeBill(p *prose, bill scan.Estimate, topics []scan.Topic) {
+func writeBill(p *prose, bill assess.Estimate, topics []assess.Topic) {
 	p.line("")
 	incomplete := ""
 	if bill.Unpriced > 0 {
@@ -152,7 +152,7 @@ func dollars(amount float64) string {
 }
 
 func writeInitSummary(p *prose, result initResult) {
-	verdicts, groups, subscriptions := map[scan.Verdict]int{}, map[string]bool{}, 0
+	verdicts, groups, subscriptions := map[assess.Verdict]int{}, map[string]bool{}, 0
 	for _, topic := range result.Topics {
 		verdicts[topic.Verdict]++
 		subscriptions += len(topic.Consumers)
@@ -171,7 +171,7 @@ func writeInitSummary(p *prose, result initResult) {
 		p.paragraph("Note: ", "The earlier config's inline secret was carried over, so only you can read the file.")
 	}
 	p.line("%s: %d ready, %d to review, %d could not tell. %s for %s.", units.Count(len(result.Topics), "topic"),
-		verdicts[scan.Ready], verdicts[scan.Review], verdicts[scan.Unknown], units.Count(subscriptions, "subscription"), units.Count(len(groups), "group"))
+		verdicts[assess.Ready], verdicts[assess.Review], verdicts[assess.Unknown], units.Count(subscriptions, "subscription"), units.Count(len(groups), "group"))
 	if result.File != "" {
 		p.line("Wrote %s. Read it, then run: topicferry plan --config %s", result.File, terminal.ShellWord(result.File))
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/topicferry/topicferry/internal/reference"
-	"github.com/topicferry/topicferry/internal/reference/editor"
+	"github.com/topicferry/topicferry/tools/reference"
+	"github.com/topicferry/topicferry/tools/reference/editor"
 )
 
 //go:generate go test -run ^TestTheCommandReferenceIsCurrent$ . -update

@@ -11,9 +11,9 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/plan"
-	"github.com/topicferry/topicferry/internal/plan/terraform"
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/provision/terraform"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 const outputTerraform outputFormat = "terraform"
@@ -64,7 +64,7 @@ whether it exists or not.`,
 		if app.output == outputTerraform {
 			return runPlanTerraform(cmd.Context(), app, cfg, *timeout)
 		}
-		return withPlan(cmd.Context(), app, cfg, *timeout, func(_ *plan.Admin, planned *plan.Plan) error {
+		return withPlan(cmd.Context(), app, cfg, *timeout, func(_ *provision.Admin, planned *provision.Plan) error {
 			return showPlan(app, planned, check)
 		})
 	}
@@ -76,7 +76,7 @@ func addPlanTimeoutFlag(cmd *cobra.Command) *time.Duration {
 }
 
 // withPlan makes a plan, and keeps the connections open while use runs.
-func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, use func(*plan.Admin, *plan.Plan) error) error {
+func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, use func(*provision.Admin, *provision.Plan) error) error {
 	pool, err := dial.PubSub(ctx, cfg.PubSub)
 	if err != nil {
 		return usageErrorf("%w", dial.WithCure(err))
@@ -94,7 +94,7 @@ func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Du
 	return use(admin, planned)
 }
 
-func newPlanAdmin(app *app, cfg *config.Config, pool *dial.Pool, timeout time.Duration) (*plan.Admin, error) {
+func newPlanAdmin(app *app, cfg *config.Config, pool *dial.Pool, timeout time.Duration) (*provision.Admin, error) {
 	if err := checkTimeout(timeout); err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func newPlanAdmin(app *app, cfg *config.Config, pool *dial.Pool, timeout time.Du
 	if err != nil {
 		return nil, usageErrorf("%w", err)
 	}
-	return plan.NewAdmin(cfg, kafka, pool, plan.Options{Timeout: timeout, Log: log})
+	return provision.NewAdmin(cfg, kafka, pool, provision.Options{Timeout: timeout, Log: log})
 }
 
 func planFailure(ctx context.Context, err error) error {
@@ -118,11 +118,11 @@ type planResult struct {
 	Drift bool `json:"drift"`
 	// Complete is false if something could not be compared.
 	Complete bool `json:"complete"`
-	*plan.Plan
+	*provision.Plan
 }
 
-func showPlan(app *app, planned *plan.Plan, check bool) error {
-	result := planResult{Drift: planned.Drifted(), Complete: planned.Count(plan.Unknown) == 0, Plan: planned}
+func showPlan(app *app, planned *provision.Plan, check bool) error {
+	result := planResult{Drift: planned.Drifted(), Complete: planned.Count(provision.Unknown) == 0, Plan: planned}
 	if !app.wantsJSON() {
 		app.printf("%s", planText(planned))
 	} else if err := app.printJSON(result); err != nil {
@@ -141,8 +141,8 @@ func showPlan(app *app, planned *plan.Plan, check bool) error {
 // runPlanTerraform never calls Pub/Sub, and asks Kafka only if the result depends on it.
 // It writes no file with parts missing, since Terraform would take those for deletions.
 func runPlanTerraform(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration) error {
-	var cluster plan.Cluster
-	if plan.NeedsCluster(cfg) {
+	var cluster provision.Cluster
+	if provision.NeedsCluster(cfg) {
 		admin, err := newPlanAdmin(app, cfg, nil, timeout)
 		if err != nil {
 			return err
@@ -152,18 +152,18 @@ func runPlanTerraform(ctx context.Context, app *app, cfg *config.Config, timeout
 			return planFailure(ctx, err)
 		}
 	}
-	if err := plan.AddSubjects(ctx, cfg, &cluster, plan.Options{Timeout: timeout, Log: app.logger(cfg.Log)}); err != nil {
+	if err := provision.AddSubjects(ctx, cfg, &cluster, provision.Options{Timeout: timeout, Log: app.logger(cfg.Log)}); err != nil {
 		return planFailure(ctx, err)
 	}
-	desired := plan.Desire(cfg, cluster)
+	desired := provision.Desire(cfg, cluster)
 	app.notef("%s", terminal.SafeLines(problemsText(desired.Problems)))
-	has := func(severity plan.Severity) bool {
-		return slices.ContainsFunc(desired.Problems, func(p plan.Problem) bool { return p.Severity == severity })
+	has := func(severity provision.Severity) bool {
+		return slices.ContainsFunc(desired.Problems, func(p provision.Problem) bool { return p.Severity == severity })
 	}
 	switch {
-	case has(plan.Conflict):
+	case has(provision.Conflict):
 		return usageErrorf("nothing was written, as the config contradicts itself")
-	case has(plan.Unknown):
+	case has(provision.Unknown):
 		return unreachable(errors.New("nothing was written, as the file would be incomplete"))
 	}
 	file, err := terraform.Write(desired, cfg.PubSub.Project)

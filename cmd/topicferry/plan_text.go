@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/plan"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // mostNamed is how many resources are named for a problem that many share. JSON names them all.
 const mostNamed = 5
 
-func planText(planned *plan.Plan) string {
+func planText(planned *provision.Plan) string {
 	var page prose
 	for _, action := range planned.Actions {
 		page.action(action)
@@ -20,24 +20,24 @@ func planText(planned *plan.Plan) string {
 	return page.section() + outsideGrantsText(planned.Outside) + problemsText(planned.Problems) + planSummary(planned) + "\n"
 }
 
-func actionTitle(action plan.Action) string {
+func actionTitle(action provision.Action) string {
 	kind := string(action.Kind)
 	switch {
-	case action.Kind == plan.KindKafkaTopic:
+	case action.Kind == provision.KindKafkaTopic:
 		kind = "Kafka topic"
-	case action.Verb == plan.Grant:
+	case action.Verb == provision.Grant:
 		kind = "on " + kind
 	}
-	purpose := map[plan.Purpose]string{
-		plan.ForState: " (the bridge's state)", plan.ForDeadLetters: " (dead letters)", plan.ForConsumer: " (group " + action.Group + ")",
+	purpose := map[provision.Purpose]string{
+		provision.ForState: " (the bridge's state)", provision.ForDeadLetters: " (dead letters)", provision.ForConsumer: " (group " + action.Group + ")",
 	}[action.Purpose]
-	if action.Purpose == plan.ForRoute && action.Kind == plan.KindSubscription {
+	if action.Purpose == provision.ForRoute && action.Kind == provision.KindSubscription {
 		purpose = " (the bridge's own)"
 	}
 	return fmt.Sprintf("%s %s %s%s", action.Verb, kind, action.Resource, purpose)
 }
 
-func (p *prose) action(action plan.Action) {
+func (p *prose) action(action provision.Action) {
 	p.line("%s", actionTitle(action))
 	for _, change := range action.Changes {
 		if change.From == "" {
@@ -54,7 +54,7 @@ func (p *prose) action(action plan.Action) {
 	}
 }
 
-func outsideGrantsText(grants []plan.Binding) string {
+func outsideGrantsText(grants []provision.Binding) string {
 	var page prose
 	if len(grants) > 0 {
 		page.line("Grants outside Pub/Sub, which topicferry neither makes nor checks:")
@@ -65,13 +65,13 @@ func outsideGrantsText(grants []plan.Binding) string {
 	return page.section()
 }
 
-func outsideGrantCommand(grant plan.Binding) string {
+func outsideGrantCommand(grant provision.Binding) string {
 	flags := fmt.Sprintf("--member=%s --role=%s", terminal.ShellWord(grant.Member), grant.Role)
 	switch grant.Kind {
-	case plan.KindTable:
+	case provision.KindTable:
 		beforeDataset := strings.LastIndexByte(grant.Resource[:strings.LastIndexByte(grant.Resource, '.')], '.')
 		return "bq add-iam-policy-binding " + flags + " " + terminal.ShellWord(grant.Resource[:beforeDataset]+":"+grant.Resource[beforeDataset+1:])
-	case plan.KindBucket:
+	case provision.KindBucket:
 		return "gcloud storage buckets add-iam-policy-binding " + terminal.ShellWord("gs://"+grant.Resource) + " " + flags
 	default:
 		return "gcloud iam service-accounts add-iam-policy-binding " + terminal.ShellWord(grant.Resource) + " " + flags
@@ -79,9 +79,9 @@ func outsideGrantCommand(grant plan.Binding) string {
 }
 
 // problemsText tells each problem once, with the resources that have it.
-func problemsText(problems []plan.Problem) string {
-	var distinct []plan.Problem
-	resources := map[plan.Problem][]string{}
+func problemsText(problems []provision.Problem) string {
+	var distinct []provision.Problem
+	resources := map[provision.Problem][]string{}
 	for _, problem := range problems {
 		resource := problem.Resource
 		if problem.Resource = ""; resources[problem] == nil {
@@ -100,29 +100,29 @@ func problemsText(problems []plan.Problem) string {
 	return page.section()
 }
 
-func planSummary(planned *plan.Plan) string {
-	counts := map[plan.Verb]int{}
+func planSummary(planned *provision.Plan) string {
+	counts := map[provision.Verb]int{}
 	for _, action := range planned.Actions {
-		if action.Verb == plan.Grant {
+		if action.Verb == provision.Grant {
 			counts[action.Verb] += len(action.Changes)
 		} else {
 			counts[action.Verb]++
 		}
 	}
 	summary := fmt.Sprintf("%d to create, %d to update, %s to make, %d unchanged.",
-		counts[plan.Create], counts[plan.Update], units.Count(counts[plan.Grant], "grant"), planned.Unchanged)
+		counts[provision.Create], counts[provision.Update], units.Count(counts[provision.Grant], "grant"), planned.Unchanged)
 	if len(planned.Actions) == 0 {
 		summary = fmt.Sprintf("Nothing to change: %s as configured.", units.Count(planned.Unchanged, "resource"))
 	}
 	return summary + openProblemsText(planned)
 }
 
-func openProblemsText(planned *plan.Plan) string {
+func openProblemsText(planned *provision.Plan) string {
 	text := ""
-	if count := planned.Count(plan.Conflict); count > 0 {
+	if count := planned.Count(provision.Conflict); count > 0 {
 		text += fmt.Sprintf(" %s that apply cannot mend.", units.Count(count, "conflict"))
 	}
-	if count := planned.Count(plan.Unknown); count > 0 {
+	if count := planned.Count(provision.Unknown); count > 0 {
 		text += fmt.Sprintf(" %s that could not be checked.", units.Count(count, "thing"))
 	}
 	return text

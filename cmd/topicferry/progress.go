@@ -8,8 +8,8 @@ import (
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/logging"
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/observe/logging"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // A progressLine is a bar on a terminal's last line. What is written through it appears above the bar.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 const proseWidth = 110

@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/replay"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/repair/replay"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 const resendRights = "READ on the Kafka topic, DESCRIBE on the route's group, and roles/pubsub.publisher on the Pub/Sub topic"
@@ -171,10 +171,10 @@ func showResendProgress(app *app, line *progressLine, settled *atomic.Int64, tot
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		defer line.hide()
-		for line.visible && backoff.Sleep(ctx, 100*time.Millisecond) {
+		for line.visible && retry.Sleep(ctx, 100*time.Millisecond) {
 			line.show("Replaying "+units.Count(total, "offset"), settled.Load(), total)
 		}
-		for backoff.Sleep(ctx, 30*time.Second) {
+		for retry.Sleep(ctx, 30*time.Second) {
 			app.notef("Replaying: %s of %s\n", units.Number(settled.Load()), units.Count(total, "offset"))
 		}
 	})

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/replay"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/repair/replay"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func rangeTexts(ranges []replay.Range) (texts []string) {

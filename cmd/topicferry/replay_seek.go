@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/scratch"
-	"github.com/topicferry/topicferry/internal/snapshot"
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/repair/snapshot"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 const snapshotRights = "roles/pubsub.editor on the project, and for a consumer's subscription READ on the state topic"

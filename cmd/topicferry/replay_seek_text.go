@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/snapshot"
-	"github.com/topicferry/topicferry/internal/state"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/repair/snapshot"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func seekPlanText(s *snapshot.Seek, now time.Time) string {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/errkind"
-	"github.com/topicferry/topicferry/internal/handover"
-	"github.com/topicferry/topicferry/internal/rollback"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/migrate/rollback"
 )
 
 func newRollbackCommand(app *app) *cobra.Command {

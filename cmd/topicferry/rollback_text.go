@@ -6,10 +6,10 @@ import (
 	"text/tabwriter"
 
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/rollback"
-	"github.com/topicferry/topicferry/internal/state"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/migrate/rollback"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // rollbackOutcome is the JSON output's "outcome".

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/suggest"
+	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
 // routeSelector is the value of a command's --route flag.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/memory"
-	"github.com/topicferry/topicferry/internal/tracing"
+	"github.com/topicferry/topicferry/internal/env/memory"
+	"github.com/topicferry/topicferry/internal/observe/tracing"
 )
 
 func newRunCommand(app *app) *cobra.Command {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/handover"
-	"github.com/topicferry/topicferry/internal/idle"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/migrate/idle"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // idleFlags are the flags that make run a job.

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/topicferry/topicferry/internal/idle"
+	"github.com/topicferry/topicferry/internal/migrate/idle"
 )
 
 func TestRunUntilIdleSumsUpBesideAnotherBridge(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/terminal"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // cancelOnSignal returns a context that the first SIGINT or SIGTERM cancels. The second ends the process at once.

@@ -13,9 +13,9 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/errkind"
-	"github.com/topicferry/topicferry/internal/skip"
-	"github.com/topicferry/topicferry/internal/state"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/repair/skip"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func newSkipCommand(app *app) *cobra.Command {

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/topicferry/topicferry/bridge"
-	"github.com/topicferry/topicferry/internal/backoff"
-	"github.com/topicferry/topicferry/internal/monitor/report"
-	"github.com/topicferry/topicferry/internal/phase"
+	"github.com/topicferry/topicferry/internal/migrate/progress"
+	"github.com/topicferry/topicferry/internal/observe/monitor/report"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -32,15 +32,15 @@ type statusCommand struct {
 	resolve   bool
 	watch     bool
 	wait      time.Duration
-	look      phase.Options
+	look      progress.Options
 	// migration is nil without a config.
-	migration *phase.Cache
+	migration *progress.Cache
 }
 
 // statusResult is the JSON output of status.
 type statusResult struct {
 	report.Summary
-	Migration *phase.Report `json:"migration,omitempty"`
+	Migration *progress.Report `json:"migration,omitempty"`
 }
 
 func newStatusCommand(app *app) *cobra.Command {
@@ -73,8 +73,8 @@ With --wait it also exits 3 if a route is still starting or retrying.`,
 	cmd.Flags().BoolVarP(&status.watch, "watch", "w", false, "refresh every 2 seconds until interrupted")
 	cmd.Flags().DurationVar(&status.wait, "wait", 0, "wait up to this `DURATION` for every route to run, and fail if one does not")
 	cmd.Flags().BoolVar(&status.resolve, "resolve", false, "ask every IP address of a host name, as of a headless Service")
-	cmd.Flags().DurationVar(&status.look.QuietPeriod, "quiet-period", phase.DefaultQuietPeriod, "count producers as gone after this `DURATION` without a record")
-	cmd.Flags().DurationVar(&status.look.Timeout, "kafka-timeout", phase.DefaultTimeout, "give Kafka this `DURATION` to answer; 0 leaves the migration out")
+	cmd.Flags().DurationVar(&status.look.QuietPeriod, "quiet-period", progress.DefaultQuietPeriod, "count producers as gone after this `DURATION` without a record")
+	cmd.Flags().DurationVar(&status.look.Timeout, "kafka-timeout", progress.DefaultTimeout, "give Kafka this `DURATION` to answer; 0 leaves the migration out")
 	return cmd
 }
 
@@ -95,7 +95,7 @@ func (c *statusCommand) run(ctx context.Context, configNamed bool) error {
 			addresses, source = []string{cfg.HTTP.Listen}, "http.listen"
 		}
 		if c.look.Routes = c.routes.names; c.look.Timeout > 0 {
-			c.migration = phase.NewCache(cfg, c.look, migrationRest)
+			c.migration = progress.NewCache(cfg, c.look, migrationRest)
 			defer c.migration.Close()
 		}
 	}
@@ -149,7 +149,7 @@ func (c *statusCommand) await(ctx context.Context, addresses []report.Address) (
 		if err != nil || allRunning(summary) || !time.Now().Before(deadline) {
 			return summary, err
 		}
-		if !backoff.Sleep(ctx, min(waitInterval, time.Until(deadline))) {
+		if !retry.Sleep(ctx, min(waitInterval, time.Until(deadline))) {
 			return summary, unreachable(errors.New("interrupted before every route ran"))
 		}
 	}
@@ -231,7 +231,7 @@ func (c *statusCommand) keepShowing(ctx context.Context, addresses []report.Addr
 		if err := c.showFrame(result); err != nil {
 			return err
 		}
-		if !backoff.Sleep(ctx, watchInterval) {
+		if !retry.Sleep(ctx, watchInterval) {
 			return nil
 		}
 	}

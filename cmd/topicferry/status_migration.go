@@ -5,16 +5,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/phase"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/migrate/progress"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // mostTopicsInFull is up to how many topics get a paragraph each. More get a line each.
 const mostTopicsInFull = 5
 
 // migrationLines starts with an empty line, unless there is nothing to say.
-func migrationLines(migration *phase.Report, whole bool) (lines []string) {
+func migrationLines(migration *progress.Report, whole bool) (lines []string) {
 	switch {
 	case migration == nil:
 	case migration.Error != "":
@@ -29,7 +29,7 @@ func migrationLines(migration *phase.Report, whole bool) (lines []string) {
 	return lines
 }
 
-func topicParagraph(topic phase.Topic, now time.Time) []string {
+func topicParagraph(topic progress.Topic, now time.Time) []string {
 	heading := "Topic " + topic.Name
 	if topic.Route != topic.Name {
 		heading += " of route " + topic.Route
@@ -49,9 +49,9 @@ func topicParagraph(topic phase.Topic, now time.Time) []string {
 		}
 		lines = append(lines, line)
 	}
-	if topic.Phase != phase.FeedingKafka {
+	if topic.Phase != progress.FeedingKafka {
 		producers := topic.Producers.Detail
-		if topic.Producers.Writing == phase.CannotTell {
+		if topic.Producers.Writing == progress.CannotTell {
 			producers = "cannot tell: " + producers
 		}
 		retire := answerText(topic.Retire.Answer)
@@ -67,16 +67,16 @@ func topicParagraph(topic phase.Topic, now time.Time) []string {
 	return lines
 }
 
-func migrationTable(migration *phase.Report) []string {
+func migrationTable(migration *progress.Report) []string {
 	rows, steps := [][]string{{"ROUTE", "TOPIC", "PHASE", "CUT OVER", "LAST PRODUCER", "RETIRE"}}, []string{"NEXT STEP"}
 	for _, topic := range migration.Topics {
 		producer := "none"
 		switch found := topic.Producers; {
-		case found.Writing == phase.CannotTell:
+		case found.Writing == progress.CannotTell:
 			producer = answerText(found.Writing)
 		case !found.LastWrite.IsZero():
 			producer = statusAge(max(1, migration.Time.Sub(found.LastWrite).Seconds())) + " ago"
-		case found.Writing == phase.Yes:
+		case found.Writing == progress.Yes:
 			producer = "now"
 		}
 		moved := units.Number(topic.GroupsOnPubSub()) + " of " + units.Number(len(topic.Groups))
@@ -90,4 +90,4 @@ func migrationTable(migration *phase.Report) []string {
 	return lines
 }
 
-func answerText(answer phase.Answer) string { return strings.ReplaceAll(string(answer), "-", " ") }
+func answerText(answer progress.Answer) string { return strings.ReplaceAll(string(answer), "-", " ") }

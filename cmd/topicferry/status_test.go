@@ -17,8 +17,8 @@ import (
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/monitor"
-	"github.com/topicferry/topicferry/internal/monitor/report"
+	"github.com/topicferry/topicferry/internal/observe/monitor"
+	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 )
 
 func serveStatus(t *testing.T, routes ...bridge.RouteStatus) *monitor.Server {

@@ -10,9 +10,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/topicferry/topicferry/bridge"
-	"github.com/topicferry/topicferry/internal/monitor/report"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
+	"github.com/topicferry/topicferry/internal/observe/monitor/report"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // statusText is a summary as lines that are safe for a terminal.

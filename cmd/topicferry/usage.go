@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/topicferry/topicferry/internal/suggest"
+	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
 // explainArgs rewords cobra's complaints about arguments, which call a stray file name an unknown command.

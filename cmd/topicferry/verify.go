@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/terminal"
-	"github.com/topicferry/topicferry/internal/units"
-	"github.com/topicferry/topicferry/internal/verify"
+	"github.com/topicferry/topicferry/internal/migrate/verify"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // verifyMemory is the collector's soft limit, which matters when many large routes are read at once.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/units"
-	"github.com/topicferry/topicferry/internal/verify"
+	"github.com/topicferry/topicferry/internal/migrate/verify"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 const verifyExamplesShown = 3

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/token"
+	"github.com/topicferry/topicferry/internal/auth/token"
 )
 
 // Explain recognises a failure to connect or log in that waiting will not mend, such as a wrong

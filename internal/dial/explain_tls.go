@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/token"
+	"github.com/topicferry/topicferry/internal/auth/token"
 )
 
 // explainTLS recognises a failed handshake that either side decided on.

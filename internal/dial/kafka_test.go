@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 )
 
 func TestAClientWithoutBrokersNamesTheKey(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/token"
+	"github.com/topicferry/topicferry/internal/auth/token"
 )
 
 const globalEndpoint = "pubsub.googleapis.com:443"

@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/certstore/certtest"
-	"github.com/topicferry/topicferry/internal/token"
-	"github.com/topicferry/topicferry/internal/token/tokentest"
+	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/auth/token"
+	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 )
 
 // whoAmI answers GetTopic with the caller's authorization header, or with the error that the topic names.

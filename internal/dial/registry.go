@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/token"
+	"github.com/topicferry/topicferry/internal/auth/token"
 )
 
 // maxRegistryAnswer bounds the body of one answer.

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/certstore/certtest"
-	"github.com/topicferry/topicferry/internal/token/tokentest"
+	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 )
 
 func TestGooglesSchemaRegistry(t *testing.T) {

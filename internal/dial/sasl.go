@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/token"
+	"github.com/topicferry/topicferry/internal/auth/token"
 )
 
 // A login is a mechanism with one version of its secrets.

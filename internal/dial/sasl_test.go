@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/topicferry/topicferry/internal/certstore/certtest"
-	"github.com/topicferry/topicferry/internal/token/tokentest"
+	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 )
 
 func TestPasswords(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/certstore"
+	"github.com/topicferry/topicferry/internal/auth/certstore"
 )
 
 // tlsMaterial is what a config.TLS names, parsed.

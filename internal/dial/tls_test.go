@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/topicferry/topicferry/internal/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 )
 
 func mutual(server, clientCA *certtest.Pair) *tls.Config {

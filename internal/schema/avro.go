@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/avro"
 
-	"github.com/topicferry/topicferry/internal/revision"
+	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
 // An avroType is a schema's wire shape, without logical types. Values are walked by it rather than decoded by the library

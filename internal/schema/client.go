@@ -16,8 +16,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/topicferry/topicferry/internal/auth/token"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/token"
 )
 
 const (

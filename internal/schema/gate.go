@@ -16,7 +16,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/revision"
+	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
 const (

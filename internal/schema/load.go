@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/topicferry/topicferry/internal/token"
+	"github.com/topicferry/topicferry/internal/auth/token"
 )
 
 // Limits of one schema with all that it refers to.

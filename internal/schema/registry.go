@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/backoff"
 	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -129,7 +129,7 @@ func (r *Registry) ask(ctx context.Context, wanted key) (*Schema, error) {
 func (r *Registry) fetch(wanted key) (*Schema, error) {
 	found, err := r.client.load(r.ctx, wanted)
 	if isNotFound(err) {
-		backoff.Sleep(r.ctx, secondAsk)
+		retry.Sleep(r.ctx, secondAsk)
 		found, err = r.client.load(r.ctx, wanted)
 	}
 	r.mu.Lock()

@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/seeded"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
-	"github.com/topicferry/topicferry/internal/seeded"
 	"github.com/topicferry/topicferry/mapping"
 )
 

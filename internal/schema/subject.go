@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/topicferry/topicferry/internal/backoff"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -82,7 +82,7 @@ func (r *Registry) refresh(h history) *flight[[]Version] {
 func (r *Registry) renew(h history, s *subject, previous *flight[[]Version]) ([]Version, error) {
 	if previous != nil {
 		<-previous.done
-		backoff.Sleep(r.ctx, refreshSpacing-time.Since(s.asked))
+		retry.Sleep(r.ctx, refreshSpacing-time.Since(s.asked))
 	}
 	r.mu.Lock()
 	s.next, s.asked = nil, time.Now()

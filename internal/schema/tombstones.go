@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/revision"
+	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
 // RefusesTombstones reports whether a topic's schema refuses empty data. Binary Protobuf without required fields takes it.

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/topicferry/topicferry/internal/filter"
+	"github.com/topicferry/topicferry/internal/pubsub/filter"
 )
 
 // CreateSubscription creates a subscription under the usual rules, but past all faults.

@@ -8,7 +8,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/topicferry/topicferry/internal/filter"
+	"github.com/topicferry/topicferry/internal/pubsub/filter"
 )
 
 type subscription struct {

@@ -1,0 +1,116 @@
+package assess
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/topicferry/topicferry/config"
+)
+
+const reasonState = "the bridge's state"
+
+// bookkeeping recognises topics by the names that their makers give them by default.
+var bookkeeping = []struct {
+	reason string
+	name   *regexp.Regexp
+}{
+	{reasonState, regexp.MustCompile(`^_topicferry$`)},
+	{"schema registry", regexp.MustCompile(`^(_schemas|_schema_encoders|_dek_registry_keys|kafkasql-(journal|snapshots))$`)},
+	{"internal", regexp.MustCompile(`^(__|_confluent|_redpanda|strimzi\.cruisecontrol\.)|ksql_processing_log$`)},
+	{"Kafka Connect", regexp.MustCompile(`(^|[-_.])connect([-_.].*)?[-_.](configs?|offsets?|status(es)?)$|^mm2-.*\.internal$|\.checkpoints\.internal$`)},
+	{"dead letters", regexp.MustCompile(`(?i)(^|[-_.])(dlq|dlt|dead[-_.]?letters?([-_.]?(queue|topic))?)([-_.]|$)|(\.|\.ferry-)dead$`)},
+}
+
+var streamsTopic = regexp.MustCompile(`-(changelog|repartition)$`)
+
+func (r *Report) chooseTopics(topics []string, groups []consumerGroup, options Options) (chosen []string) {
+	own := map[string]string{}
+	for _, link := range options.Config.Links(topics) {
+		own[link.DeadLetterKafkaTopic] = "dead letters"
+	}
+	own[options.Config.Kafka.StateTopic] = reasonState
+
+	for _, topic := range topics {
+		reason := own[topic]
+		if reason == "" {
+			reason = bookkeeperOf(topic, groups)
+		}
+		switch {
+		case len(options.Include.written) > 0 && !options.Include.match(topic):
+			reason = "not included"
+		case options.Exclude.match(topic):
+			reason = "excluded"
+		case options.Include.spellOut(topic) && reason != reasonState:
+			reason = ""
+		}
+		if reason == "" {
+			chosen = append(chosen, topic)
+		} else {
+			r.LeftOut = append(r.LeftOut, Omission{"topic", topic, reason})
+		}
+	}
+	r.noteIdle("--include", options.Include, "topic", topics)
+	r.noteIdle("--exclude", options.Exclude, "topic", topics)
+	return chosen
+}
+
+// noteIdle catches an expression that was meant as a glob or a list.
+func (r *Report) noteIdle(flag string, patterns Patterns, kind string, names []string) {
+	for i, pattern := range patterns.compiled {
+		if !slices.ContainsFunc(names, func(name string) bool { return matchesWhole(pattern, name) }) {
+			r.caveat("%s %s matches no %s that this identity may describe. It is a regular expression for the whole name.", flag, patterns.written[i], kind)
+		}
+	}
+}
+
+func bookkeeperOf(topic string, groups []consumerGroup) string {
+	for _, kind := range bookkeeping {
+		if kind.name.MatchString(topic) {
+			return kind.reason
+		}
+	}
+	// Kafka Streams starts these names with its application ID, which is also its group.
+	if streamsTopic.MatchString(topic) && slices.ContainsFunc(groups, func(g consumerGroup) bool { return strings.HasPrefix(topic, g.name+"-") }) {
+		return "Kafka Streams state"
+	}
+	return ""
+}
+
+var consoleGroup = regexp.MustCompile(`^(console|perf)-consumer-\d+$`)
+
+// chooseGroups returns the groups that read each topic, sorted.
+func (r *Report) chooseGroups(groups []consumerGroup, topics []string, cfg *config.Config) map[string][]string {
+	readers := make(map[string][]string, len(topics))
+	for _, topic := range topics {
+		readers[topic] = nil
+	}
+	own := map[string]bool{}
+	for _, link := range cfg.Links(topics) {
+		own[link.Group] = true
+	}
+	for _, group := range groups {
+		var reason string
+		switch {
+		case group.bridge || own[group.name] || strings.HasPrefix(group.name, "topicferry."):
+			reason = "the bridge's own"
+		case consoleGroup.MatchString(group.name):
+			reason = "a console consumer"
+		case group.name == "" || !utf8.ValidString(group.name):
+			reason = "its name cannot be written in a config"
+		}
+		concerned := false
+		for topic := range group.topics {
+			if _, chosen := readers[topic]; chosen {
+				if concerned = true; reason == "" {
+					readers[topic] = append(readers[topic], group.name)
+				}
+			}
+		}
+		if concerned && reason != "" {
+			r.LeftOut = append(r.LeftOut, Omission{"group", group.name, reason})
+		}
+	}
+	return readers
+}

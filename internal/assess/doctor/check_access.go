@@ -1,0 +1,142 @@
+package doctor
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/provision/rights"
+	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/mapping/acl"
+)
+
+const (
+	fixGrant = "Grant it: topicferry acl --bridge prints the commands. Run doctor as the bridge's identity."
+	fixAgain = "Run doctor again, or raise --timeout."
+)
+
+func checkKafkaConnection(f *facts, c *Check) {
+	if !usesKafka(f.cfg) {
+		return
+	}
+	if tooOld(f.kafkaErr) != nil { // it has answered
+		c.Checked = 1
+		return
+	}
+	c.connection(strings.Join(f.cfg.Kafka.Brokers, ","), f.kafkaErr,
+		"Check kafka.brokers and the files named under kafka, and that this machine reaches every broker.")
+}
+
+func checkPubSubConnection(f *facts, c *Check) {
+	if emulator := os.Getenv("PUBSUB_EMULATOR_HOST"); emulator != "" {
+		c.connection(emulator, f.pubSubErr, "Start the emulator that PUBSUB_EMULATOR_HOST names, or unset the variable.")
+		return
+	}
+	c.connection(f.cfg.PubSub.Endpoint, f.pubSubErr, "Check pubsub.endpoint and the Google credentials, and that this machine reaches the endpoint.")
+}
+
+func (c *Check) connection(address string, err error, fix string) {
+	c.Checked = 1
+	if failure, ok := errors.AsType[*schema.RegistryError](err); ok {
+		c.add(Fail, address, failure.Cure, "%s", failure.Cause)
+	} else if cause, cure, ok := dial.Explain(err); ok {
+		c.add(Fail, address, cure, "%s", cause)
+	} else if _, ok := errors.AsType[*fs.PathError](err); ok {
+		c.add(Fail, address, "Correct the file's path, or let this user read it.", "was not tried, as a file cannot be read: %s", why(err))
+	} else if err != nil {
+		c.add(Fail, address, fix, "cannot be reached: %s", why(err))
+	}
+}
+
+// why drops gRPC's framing from an error's text.
+func why(err error) string {
+	if reply, ok := status.FromError(err); ok {
+		return reply.Message()
+	}
+	return sample.Why(err)
+}
+
+func isForbidden(err error) bool {
+	return errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) || status.Code(err) == codes.PermissionDenied
+}
+
+// fixUnless returns fix for a refusal, and otherwise what fixFor does.
+func fixUnless(err error, fix string) string {
+	if isForbidden(err) {
+		return fix
+	}
+	return fixFor(err)
+}
+
+// fixFor says to try again, unless that is known not to help.
+func fixFor(err error) string {
+	switch {
+	case group.LacksCoordinator(err):
+		return "Check that __consumer_offsets has its leaders, or if it is missing, that offsets.topic.replication.factor brokers are up."
+	case errors.Is(err, kerr.UnsupportedForMessageFormat):
+		return fixFormat
+	}
+	return fixAgain
+}
+
+func (c *Check) lacks(resource, right string, need rights.Need) {
+	severity := Fail
+	if need.Optional {
+		severity = Warn
+	}
+	c.add(severity, resource, fixGrant, "no %s, which run needs to %s", right, need.Purpose)
+}
+
+func checkKafkaRights(f *facts, c *Check) {
+	if len(f.rights.Kafka) == 0 || !c.needsKafka(f) {
+		return
+	}
+	for _, right := range f.rights.Kafka {
+		answers, resource := f.topicAccess, right.Name
+		if right.ResourceType == acl.Group {
+			answers, resource = f.groupAccess, "group "+right.Name
+		}
+		answer, answered := answers[right.Name]
+		switch {
+		case errors.Is(answer.err, kerr.UnknownTopicOrPartition):
+			continue // another check reports it
+		case !answered || errors.Is(answer.err, errNotTold):
+			c.add(Unknown, resource, "Compare the ACLs with what topicferry acl --bridge prints.", "%v", errNotTold)
+		case answer.err != nil && !isForbidden(answer.err):
+			c.add(Unknown, resource, fixFor(answer.err), "could not ask: %s", why(answer.err))
+		case answer.err != nil || !answer.allows(right.Operation):
+			c.lacks(resource, string(right.Operation), right.Need)
+		case right.Operation == acl.Write && f.producerRefused: // before Kafka 2.8, WRITE does not imply it
+			c.lacks("the cluster", "IDEMPOTENT_WRITE", right.Need)
+		}
+		c.Checked++
+	}
+}
+
+func checkPubSubRights(f *facts, c *Check) {
+	if len(f.rights.PubSub) == 0 || !c.needsPubSub(f) {
+		return
+	}
+	for _, right := range f.rights.PubSub {
+		switch answer := f.permissions[right.Resource]; {
+		case status.Code(answer.err) == codes.NotFound:
+			continue // another check reports it
+		case status.Code(answer.err) == codes.Unimplemented:
+			c.add(Warn, "IAM", "Expect that of Google's emulator, and run doctor against the real project.", "this server has none, so no right was tested")
+		case answer.err != nil && !isForbidden(answer.err):
+			c.add(Unknown, right.Resource, fixAgain, "could not ask: %s", why(answer.err))
+		case !slices.Contains(answer.value, right.Permission):
+			c.lacks(right.Resource, right.Permission+" ("+right.Role+")", right.Need)
+		}
+		c.Checked++
+	}
+}

@@ -1,0 +1,179 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+// usualRetention is Pub/Sub's default for a subscription.
+const usualRetention = 7 * units.Day
+
+// eachLog visits the links whose Kafka topic exists.
+func (c *Check) eachLog(f *facts, move func(config.Link) bool, visit func(config.Link, *sample.Log)) {
+	for i := range f.cfg.Routes {
+		if route := &f.cfg.Routes[i]; f.concerns(route) && move(config.Link{Route: route}) && !c.needsKafka(f) {
+			return
+		}
+	}
+	for _, link := range f.linksThat(move) {
+		if log := f.logs[link.KafkaTopic]; log != nil {
+			c.Checked++
+			visit(link, log)
+		} else if err := f.topicAccess[link.KafkaTopic].err; isForbidden(err) {
+			c.add(Unknown, link.KafkaTopic, "Run doctor with DESCRIBE on the topic.", "cannot be described: %s", why(err))
+		}
+	}
+}
+
+func checkSizeLimits(f *facts, c *Check) {
+	c.eachLog(f, func(config.Link) bool { return true }, func(link config.Link, log *sample.Log) {
+		if log.SettingsErr != nil {
+			c.add(Unknown, log.Topic, fixUnless(log.SettingsErr, fixDescribeConfigs), "could not tell its max.message.bytes: %s", why(log.SettingsErr))
+			return
+		}
+		halts := link.DeadLetterKafkaTopic == "" && link.DeadLetterPubSubTopic == ""
+		fate := "becomes a dead letter"
+		if halts {
+			fate = "halts the route's partition or key"
+		}
+		limit := log.Settings.MaxMessageBytes
+		// What apply gives a two-way topic is only a little over Pub/Sub's limit, for the bridge's headers.
+		roomy := limit > units.MaxPublishBytes && (!receives(link) || limit > 10<<20)
+		switch unfit := f.samples[log.Topic].unfit; {
+		case publishes(link) && len(unfit) > 0 && halts:
+			c.add(Fail, log.Topic, "Give the route a dead_letter topic.", "the record at %s is too large for Pub/Sub, and %s", unfit[0], fate)
+		case publishes(link) && len(unfit) > 0:
+			c.add(Warn, log.Topic, "Have the producer split such records, or send a reference.", "the record at %s is too large for Pub/Sub, and %s", unfit[0], fate)
+		case publishes(link) && roomy:
+			c.add(Warn, log.Topic, "Keep records under 10 MB, and lower max.message.bytes so that their producers are told.",
+				"takes %s and Pub/Sub 10 MB, so a larger record %s", units.Bytes(float64(limit)), fate)
+		case receives(link) && limit > 0 && limit <= units.MaxPublishBytes:
+			c.add(Warn, log.Topic, "If publishers send more, set max.message.bytes=10485760 on the topic with kafka-configs.sh.",
+				"takes %s and Pub/Sub 10 MB, so a larger message %s", units.Bytes(float64(limit)), fate)
+		}
+	})
+}
+
+func checkPartitioner(f *facts, c *Check) {
+	c.eachLog(f, receives, func(link config.Link, log *sample.Log) {
+		s, configured := f.samples[log.Topic], link.Route.Kafka.Partitioner
+		placement, at := s.placement, ""
+		c.judgePartitionLimit(link, log)
+		if misplaced := s.misplaced[link.Route]; len(misplaced) > 0 {
+			at = fmt.Sprintf(" (at %s)", misplaced[0])
+		}
+		const fixTogether = "Move the topic's producers to Pub/Sub all at once, so that a key is never written both ways."
+		// Under source, only a message born in Pub/Sub is placed by its key.
+		effective, severity := configured, Fail
+		if configured == mapping.SourcePartition {
+			effective, severity = mapping.Murmur2, Warn
+		}
+		switch {
+		case placement.Outcome == sample.OnePartition:
+		case placement.Outcome == sample.NoKeys && s.err != nil:
+			c.add(Unknown, log.Topic, fixUnless(s.err, "Run doctor with READ on the topic."), "could not sample its keys: %s", why(s.err))
+		case placement.Outcome == sample.NoneFits || placement.Outcome == sample.Mixed:
+			c.add(Warn, log.Topic, fixTogether, "%s, so route %s may split a key over two partitions%s", placement, link.Route.Name, at)
+		case placement.Outcome == sample.NoKeys:
+			c.Checked-- // there is no evidence either way
+		case slices.Contains(placement.Partitioners, effective):
+		default:
+			if placement.Confidence == sample.Low {
+				severity = Warn
+			}
+			c.add(severity, log.Topic, fmt.Sprintf("Set kafka.partitioner: %s on the route.", placement.Partitioners[0]),
+				"route %s uses %s, but %s, so a key would be split over two partitions%s", link.Route.Name, configured, placement, at)
+		}
+	})
+}
+
+func (c *Check) judgePartitionLimit(link config.Link, log *sample.Log) {
+	switch limit, count := int(link.Route.Kafka.PartitionLimit), len(log.Partitions); {
+	case limit > count:
+		c.add(Warn, log.Topic, fmt.Sprintf("Set kafka.partition_limit: %d on the route, which changes nothing now.", count),
+			"has %s and route %s has kafka.partition_limit: %d, so adding partitions would move keys", units.Count(count, "partition"), link.Route.Name, limit)
+	case limit > 0 && limit < count:
+		c.add(Warn, log.Topic, "Keep the limit if a connector wrote that way. Removing it moves keys, so first stop the bridge and let the consumers catch up.",
+			"has %s and route %s has kafka.partition_limit: %d, so the others get none of its records", units.Count(count, "partition"), link.Route.Name, limit)
+	}
+}
+
+func checkRetention(f *facts, c *Check) {
+	c.eachLog(f, publishes, func(link config.Link, log *sample.Log) {
+		commits := f.commits[link.Group]
+		if commits.Err != nil && !errors.Is(commits.Err, kerr.GroupIDNotFound) {
+			c.add(Unknown, log.Topic, fixUnless(commits.Err, "Run doctor with DESCRIBE on the bridge's group."),
+				"could not tell how far the bridge has come: %s", why(commits.Err))
+			return
+		}
+		for _, p := range log.Partitions {
+			committed, topicID := group.Find(commits.Fetched, log.Topic, p.Number), state.TopicID(log.ID)
+			// With neither an offset nor an entry, the bridge has not started, and has missed nothing.
+			switch source, seen := f.sources[state.PartitionName(link.Group, log.Topic, p.Number)]; {
+			case committed.In(topicID):
+				c.judgeLag(f, link, log, p, committed.Offset)
+			case committed.Offset >= 0, seen && state.Recreated(source.TopicID, topicID):
+				c.add(Fail, placeOf(log, p), fixSkip(link, p), "the topic was deleted and re-created, and the bridge may not have read all of the old one")
+			case seen:
+				c.judgeLag(f, link, log, p, source.Offset)
+			case f.sourcesErr != nil:
+				c.add(Unknown, f.cfg.Kafka.StateTopic, fixUnless(f.sourcesErr, "Run doctor with READ on the state topic."),
+					"could not tell whether the bridge's offsets have expired: %s", why(f.sourcesErr))
+			}
+		}
+	})
+	// Pub/Sub's API does not show a backlog's age, so only the setting can be judged.
+	c.eachSubscription(f, isBridges, func(want provision.Subscription, have *pubsubpb.Subscription) {
+		if kept := cmp.Or(have.GetMessageRetentionDuration().AsDuration(), usualRetention); kept < usualRetention {
+			c.add(Warn, have.GetName(), fixByApply(want, "raises it to 31 days."),
+				"keeps a message for %s, so a longer outage of the bridge or of Kafka loses messages", units.Span(kept))
+		}
+	})
+}
+
+func placeOf(log *sample.Log, p sample.Partition) string {
+	return fmt.Sprintf("%s/%d", log.Topic, p.Number)
+}
+
+func fixSkip(link config.Link, p sample.Partition) string {
+	return fmt.Sprintf("Accept the gap: topicferry skip --route %s --topic %s --partition %d --to %d",
+		link.Route.Name, terminal.ShellWord(link.KafkaTopic), p.Number, p.Start)
+}
+
+func (c *Check) judgeLag(f *facts, link config.Link, log *sample.Log, p sample.Partition, next int64) {
+	const fixCatchUp = "Raise the topic's retention now. Then start the bridge, or see topicferry status for what holds it."
+	place, unread := placeOf(log, p), units.Count(p.End-next, "offset")
+	fresh, listed := f.fresh.Lookup(log.Topic, p.Number)
+	switch settings := log.Settings; {
+	case p.Err != nil:
+		c.add(Unknown, place, fixFor(p.Err), "could not tell its offsets: %s", why(p.Err))
+	case next < p.Start:
+		c.add(Fail, place, fixSkip(link, p), "offsets %d to %d were deleted before the bridge had read them", next, p.Start-1)
+	case next >= p.End:
+	case log.SettingsErr != nil:
+		c.add(Unknown, log.Topic, fixUnless(log.SettingsErr, fixDescribeConfigs), "the bridge is behind, and its retention is not known: %s", why(log.SettingsErr))
+	case settings.RetentionBytes > 0 && p.Start > 0 && float64(p.End-next) > retentionUsed*float64(p.End-p.Start):
+		c.add(Warn, place, fixCatchUp, "%s unread, which is most of the %s that retention.bytes keeps", unread, units.Bytes(float64(settings.RetentionBytes)))
+	case settings.Retention == sample.Forever:
+	case !listed || fresh.Err != nil:
+		c.add(Unknown, place, fixFor(fresh.Err), "could not tell the age of its unread records")
+	case next < fresh.Offset:
+		c.add(Warn, place, fixCatchUp, "%s unread, and retention can delete the oldest within %s", unread,
+			units.Span(time.Duration((1-retentionUsed)*float64(settings.Retention))))
+	}
+}

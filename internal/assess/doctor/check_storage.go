@@ -1,0 +1,102 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
+	"github.com/topicferry/topicferry/internal/ui/units"
+)
+
+const fixFormat = "Once its consumers are of Kafka 0.11 or later, set " + kafkatopic.MessageFormat + "=0.11.0 or later on it with kafka-configs.sh."
+
+// eachWritten visits the Kafka topics that the bridge writes to, with what only they hold.
+func (c *Check) eachWritten(f *facts, visit func(topic, holds string)) {
+	if len(f.cfg.Routes) == 0 || !c.needsKafka(f) {
+		return
+	}
+	written := map[string]string{}
+	for _, link := range f.links {
+		written[f.cfg.Kafka.StateTopic] = "what the bridge must remember"
+		written[link.DeadLetterKafkaTopic] = "dead letters whose originals are settled"
+		if receives(link) {
+			written[link.KafkaTopic] = "messages that Pub/Sub has been told to forget"
+		}
+	}
+	for _, topic := range slices.Sorted(maps.Keys(written)) {
+		if f.logs[topic] != nil {
+			c.Checked++
+			visit(topic, written[topic])
+		} else if err := f.topicAccess[topic].err; isForbidden(err) {
+			c.add(Unknown, topic, "Run doctor with DESCRIBE on the topic.", "cannot be described: %s", why(err))
+		}
+	}
+}
+
+func checkReplication(f *facts, c *Check) {
+	c.eachWritten(f, func(topic, holds string) {
+		replicas, counted := f.replicas[topic]
+		if !counted {
+			c.add(Unknown, topic, fixAgain, "could not count its replicas")
+			return
+		}
+		possible := min(kafkatopic.SafeReplicas, f.brokers)
+		fix := fmt.Sprintf("Give it %d with kafka-reassign-partitions.sh.", possible)
+		switch chosen := f.cfg.Kafka.ReplicationFactor; {
+		case replicas >= possible:
+		case replicas > 1:
+			c.add(Warn, topic, fix, "has %d replicas, so while one broker restarts, writes stop or have one copy", replicas)
+		case chosen == 1:
+			c.add(Warn, topic, fix, "has one replica, so one lost disk takes %s", holds)
+		default:
+			c.add(Fail, topic, fix+" If the service keeps copies in another way, set kafka.replication_factor: 1.",
+				"has one replica, so one lost disk takes %s", holds)
+		}
+		c.judgeInSync(topic, holds, replicas, f.settings[topic])
+	})
+}
+
+func (c *Check) judgeInSync(topic, holds string, replicas int, settings kafkatopic.Settings) {
+	if settings.Err != nil {
+		if replicas > 1 {
+			c.add(Unknown, topic, fixUnless(settings.Err, fixDescribeConfigs), "could not tell its %s: %s", minInSync, why(settings.Err))
+		}
+		return
+	}
+	fix := fmt.Sprintf("Set %s=%d on it with kafka-configs.sh.", minInSync, max(replicas-1, 1))
+	switch inSync, _ := strconv.Atoi(settings.Values[minInSync]); { // zero if the service hides it
+	case inSync > replicas:
+		c.add(Warn, topic, fix, "has %s and %s=%d, so Kafka may refuse every write", units.Count(replicas, "replica"), minInSync, inSync)
+	case inSync == replicas && replicas >= kafkatopic.SafeReplicas:
+		c.add(Warn, topic, fix, "has %d replicas and %s=%d, so writes stop whenever one broker restarts", replicas, minInSync, inSync)
+	case inSync == 1 && replicas >= kafkatopic.SafeReplicas:
+		c.add(Warn, topic, fix, "has %s=1, so Kafka may confirm a write that one broker has, and lose %s", minInSync, holds)
+	}
+	if settings.Values[uncleanElections] == "true" && replicas > 1 {
+		c.add(Warn, topic, "Set "+uncleanElections+"=false on it with kafka-configs.sh.",
+			"allows unclean elections, so a replica that lags can become leader and drop %s", holds)
+	}
+}
+
+// checkMessageFormat passes over settings that may not be read: size-limits reports those, and few brokers have this one.
+func checkMessageFormat(f *facts, c *Check) {
+	// Kafka 3 shows the setting even where it ignores it, and its protocol version takes a right on the cluster to read.
+	severity, unless := Warn, ", unless inter.broker.protocol.version is 3.0 or later"
+	if f.beforeKafka3 {
+		severity, unless = Fail, ""
+	}
+	c.eachWritten(f, func(topic, _ string) {
+		if format := f.settings[topic].Values[kafkatopic.MessageFormat]; kafkatopic.RefusesIdempotence(format) {
+			c.add(severity, topic, fixFormat, "has %s=%s, so Kafka refuses the bridge's idempotent writes%s", kafkatopic.MessageFormat, format, unless)
+		}
+	})
+	c.eachLog(f, publishes, func(_ config.Link, log *sample.Log) {
+		if format := f.settings[log.Topic].Values[kafkatopic.MessageFormat]; kafkatopic.LacksTimestamps(format) {
+			c.add(Warn, log.Topic, fixFormat, "has %s=%s, so its records have no time, which cutover and replay need%s", kafkatopic.MessageFormat, format, unless)
+		}
+	})
+}

@@ -1,0 +1,173 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/provision/rights"
+)
+
+// facts are all that the checks go by.
+type facts struct {
+	cfg     *config.Config
+	options Options
+	// These say why a system's facts are absent.
+	kafkaErr, pubSubErr, registryErr error
+
+	links, refused []config.Link
+	rights         rights.Rights
+	subjects       map[provision.SubjectRange]provision.Subject
+	desired        *provision.Desired
+	actual         *provision.Actual
+	// surveyErr says why it is not known which groups are cut over.
+	surveyErr error
+
+	kafkaFacts
+	pubSubFacts
+	editFacts
+	// reported holds the check and the resource of each finding.
+	reported map[[2]string]bool
+}
+
+func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
+	f := &facts{cfg: cfg, options: options, actual: &provision.Actual{}, reported: map[[2]string]bool{}}
+	var (
+		kafka   *dial.Kafka
+		cluster *sample.Cluster
+		pubsub  *pubSubClient
+		work    sync.WaitGroup
+	)
+	if usesKafka(cfg) {
+		work.Go(func() { kafka, cluster, f.kafkaErr = connectKafka(ctx, cfg, options) })
+	}
+	pubsub, f.pubSubErr = connectPubSub(ctx, cfg, options)
+	work.Wait()
+	if pubsub != nil {
+		defer pubsub.pool.Close()
+	}
+	var topics []string
+	if cluster != nil {
+		defer cluster.Close()
+		topics = cluster.Topics()
+	}
+	for _, link := range cfg.Links(topics) {
+		switch {
+		case !f.concerns(link.Route):
+		case link.Refused != nil:
+			f.refused = append(f.refused, link)
+		default:
+			f.links = append(f.links, link)
+		}
+	}
+	f.rights = rights.Of(cfg, f.links)
+
+	if cluster != nil {
+		work.Go(func() { f.readKafka(ctx, kafka, cluster) })
+	}
+	if f.pubSubErr == nil {
+		work.Go(func() { f.testPermissions(ctx, pubsub) })
+	}
+	f.subjects, f.registryErr = provision.ReadSubjects(ctx, cfg, f.links, provision.Options{Timeout: options.Timeout, Log: options.Log})
+	err := f.readResources(ctx, kafka, pubsub, topics)
+	work.Wait()
+	if f.pubSubErr == nil {
+		f.pubSubErr = err
+	}
+	return f
+}
+
+// usesKafka is false for a config that only declares Pub/Sub resources.
+func usesKafka(cfg *config.Config) bool {
+	return len(cfg.Kafka.Brokers) > 0 || cfg.Kafka.PropertiesFile != ""
+}
+
+func (f *facts) concerns(route *config.Route) bool {
+	return len(f.options.Routes) == 0 || slices.Contains(f.options.Routes, route.Name)
+}
+
+func (f *facts) hasPattern() bool {
+	return slices.ContainsFunc(f.cfg.Routes, func(route config.Route) bool { return route.Kafka.TopicPattern != "" && f.concerns(&route) })
+}
+
+// readResources asks package plan what should exist, and what does in Pub/Sub. It returns Pub/Sub's failure.
+func (f *facts) readResources(ctx context.Context, kafka *dial.Kafka, pubsub *pubSubClient, topics []string) error {
+	cluster := provision.Cluster{Topics: map[string]provision.ClusterTopic{}, Subjects: f.subjects}
+	for _, topic := range topics {
+		cluster.Topics[topic] = provision.ClusterTopic{}
+	}
+	f.desired = f.chosen(provision.Desire(f.cfg, cluster))
+	if f.pubSubErr != nil {
+		return nil
+	}
+	if kafka == nil && usesKafka(f.cfg) { // An Admin wants one, though it is asked nothing.
+		var err error
+		if kafka, err = dial.NewKafka(config.Kafka{Brokers: f.cfg.Kafka.Brokers}, nil); err != nil {
+			return err
+		}
+	}
+	// Applications' bindings are plan's to check, and would need the right to list ACLs.
+	withoutPrincipals := *f.cfg
+	withoutPrincipals.Principals = nil
+	admin, err := provision.NewAdmin(&withoutPrincipals, kafka, pubsub, provision.Options{Timeout: f.options.Timeout, Log: f.options.Log})
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	if f.surveyErr = f.kafkaErr; f.kafkaErr == nil {
+		f.readEdits(ctx, admin)
+		var surveyed provision.Cluster
+		if surveyed, f.surveyErr = admin.Survey(ctx); f.surveyErr == nil {
+			cluster.Phases = surveyed.Phases
+			f.desired = f.chosen(provision.Desire(f.cfg, cluster))
+		}
+	}
+	actual, err := admin.Observe(ctx, cluster, &provision.Desired{Schemas: f.desired.Schemas, Topics: f.desired.Topics, Subscriptions: f.desired.Subscriptions})
+	if err != nil {
+		return err
+	}
+	f.actual = actual
+	f.findSubscribers(ctx, pubsub)
+	return f.readForwarding(ctx, admin)
+}
+
+// chosen cuts the desired resources down to those of the chosen routes.
+func (f *facts) chosen(desired *provision.Desired) *provision.Desired {
+	if len(f.options.Routes) == 0 {
+		return desired
+	}
+	named := map[string]bool{}
+	for _, link := range f.links {
+		for _, name := range []string{link.PubSubTopic, link.Subscription, link.DeadLetterPubSubTopic, provision.SchemaName(link.PubSubTopic)} {
+			named[name] = true
+		}
+		for _, consumer := range link.Route.Consumers {
+			named[f.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)] = true
+		}
+	}
+	for _, sub := range desired.Subscriptions {
+		if named[sub.Name()] {
+			named[sub.Configured.GetDeadLetterPolicy().GetDeadLetterTopic()] = true
+		}
+	}
+	desired.Schemas = slices.DeleteFunc(desired.Schemas, func(schema provision.Schema) bool { return !named[schema.Topic] })
+	desired.Topics = slices.DeleteFunc(desired.Topics, func(topic provision.Topic) bool { return !named[topic.Name] })
+	desired.Subscriptions = slices.DeleteFunc(desired.Subscriptions, func(sub provision.Subscription) bool {
+		return !named[sub.Name()] && (sub.Purpose != provision.ForDeadLetters || !named[sub.Configured.GetTopic()])
+	})
+	desired.Problems = slices.DeleteFunc(desired.Problems, func(problem provision.Problem) bool { return !named[problem.Resource] })
+	return desired
+}
+
+func publishes(link config.Link) bool { return link.Route.Publishes() }
+
+func receives(link config.Link) bool { return link.Route.Receives() }
+
+// linksThat returns the links that pass a test.
+func (f *facts) linksThat(wanted func(config.Link) bool) []config.Link {
+	return slices.DeleteFunc(slices.Clone(f.links), func(link config.Link) bool { return !wanted(link) })
+}

@@ -1,0 +1,103 @@
+package connect
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/importer"
+)
+
+// client is the kind of Kafka client that the connector uses.
+func (c *connector) client() string {
+	if c.direction == config.ToPubSub {
+		return "consumer"
+	}
+	return "producer"
+}
+
+// clientProperty returns a setting of that client: the connector's override, or else the worker's.
+func (c *connector) clientProperty(key string) *property {
+	return cmp.Or(c.get(c.client()+".override."+key), c.worker.get(c.client()+"."+key))
+}
+
+var (
+	securityKey  = regexp.MustCompile(`^(security\.protocol$|ssl\.|sasl\.)`)
+	listenerName = regexp.MustCompile(`[\w-]+://`)
+	monitoring   = regexp.MustCompile(`^io\.confluent\.monitoring\.clients\.interceptor\.\w+$`)
+)
+
+// takeWorkersLogin points the config at the worker's file, whose secrets then need no copying.
+func (im *importation) takeWorkersLogin() {
+	protocol := im.worker.get("security.protocol")
+	if protocol != nil && !strings.EqualFold(protocol.value, "PLAINTEXT") && im.worker.isFile && !im.loginIsGiven() {
+		im.shared.PropertiesFile, im.shared.workersLogin = im.worker.File, true
+	}
+	for _, p := range im.worker.under("") {
+		if securityKey.MatchString(p.Property) && protocol != nil {
+			im.judgeLogin(p, p.Property)
+		}
+	}
+}
+
+func (im *importation) loginIsGiven() bool {
+	return im.options.Secured || im.options.Connection.PropertiesFile != ""
+}
+
+// judgeLogin settles a TLS or SASL property, which is key once its prefix is gone.
+func (im *importation) judgeLogin(p *property, key string) {
+	switch workers := im.worker.get(key); {
+	case im.loginIsGiven():
+		p.drop("a flag or variables say how to log in to Kafka")
+	case im.shared.workersLogin && (p == im.worker.properties[key] || workers != nil && workers.value == p.value):
+		p.translate("kafka.properties_file, which reads it from the worker's file")
+	case p.value == "" || strings.EqualFold(p.value, "PLAINTEXT") && !im.shared.workersLogin:
+		p.drop("is the default")
+	default:
+		p.warn("is not in the config, which holds no credentials", "write it as "+key+" in a client.properties, and name that with --properties-file")
+	}
+}
+
+func (c *connector) translateBrokers() {
+	const key = "bootstrap.servers"
+	brokers := cmp.Or(c.clientProperty(key), c.worker.get(key))
+	switch given := c.options.Connection.Brokers; {
+	case brokers == nil:
+		c.unsaid = append(c.unsaid, brokersKey)
+	case len(given) == 0:
+		c.shared.claim(&c.shared.brokerList, brokersKey, brokers, strings.Join(splitBrokers(brokers.text()), ","))
+		c.shared.Brokers = importer.SplitList(c.shared.brokerList)
+	case brokers != c.worker.get(key) && !slices.Equal(splitBrokers(brokers.value), given):
+		brokers.warn("gives way to the brokers from a flag or a variable", "if it names another cluster, import this connector apart with --connector")
+	default:
+		brokers.drop("a flag or a variable gives " + brokersKey)
+	}
+}
+
+func splitBrokers(list string) []string {
+	return importer.SplitList(listenerName.ReplaceAllString(list, ""))
+}
+
+func (c *connector) translateKafkaClient() {
+	for prefix, d := range map[string]*document{c.client() + ".override.": c.document, c.client() + ".": c.worker} {
+		for _, p := range d.under(prefix) {
+			if key := strings.TrimPrefix(p.Property, prefix); securityKey.MatchString(key) {
+				c.judgeLogin(p, key)
+			}
+		}
+	}
+	if interceptors := c.clientProperty("interceptor.classes"); interceptors != nil && !monitoring.MatchString(interceptors.value) {
+		interceptors.refuseUnless("the bridge runs no interceptors", "they leave records as they are")
+	}
+	for _, key := range []string{"key.serializer", "value.serializer", "key.deserializer", "value.deserializer"} {
+		if p := c.clientProperty(key); p != nil && !p.isClass("ByteArray", "Serializer") && !p.isClass("ByteArray", "Deserializer") {
+			p.refuseUnless("the bridge runs no Java serializer", "it leaves the bytes as they are")
+		}
+	}
+	if codec := c.clientProperty("compression.type"); codec != nil && c.shared.KafkaCompression == "" {
+		c.shared.KafkaCompression = codec.word("none", "gzip", "snappy", "lz4", "zstd")
+		codec.translate("kafka.compression, for every route")
+	}
+}

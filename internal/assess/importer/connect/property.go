@@ -1,0 +1,108 @@
+package connect
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/topicferry/topicferry/config/clientprops"
+)
+
+// A property is a key of a document, with its fate so far. Its methods take nil for one that is not set.
+// Any value may be a secret, so only what text returns may be shown.
+type property struct {
+	Finding
+	value string
+	// replaces is the line of an earlier, different value.
+	replaces           int
+	continued, ignored bool
+	// latin1 says that it has bytes beyond ASCII, which were read as ISO-8859-1.
+	latin1 bool
+	// quoted says that it comes from JSON, where no part of a value can pass for a name.
+	quoted bool
+}
+
+func (p *property) settle(outcome Outcome, message, cure string) {
+	if p != nil && outcome.weight() > p.Outcome.weight() {
+		p.Outcome, p.Message, p.Cure = outcome, message, cure
+	}
+}
+
+func (p *property) translate(into string)       { p.settle(Translated, "becomes "+into, "") }
+func (p *property) drop(why string)             { p.settle(NotNeeded, why, "") }
+func (p *property) warn(message, cure string)   { p.settle(Warned, message, cure) }
+func (p *property) refuse(message, cure string) { p.settle(Refused, message, cure) }
+
+// refuseUnless refuses a property that the user may choose to do without.
+func (p *property) refuseUnless(message, condition string) {
+	switch {
+	case p == nil:
+	case p.ignored:
+		p.warn(message, "it is left out, as --ignore asks")
+	default:
+		p.refuse(message, fmt.Sprintf("if %s, add --ignore %s", condition, p.Property))
+	}
+}
+
+// separator finds what parts a key from its value: an equals sign, a space, or a colon that is not that of an address.
+var separator = regexp.MustCompile(`=|\w\s+[^\s,]|\w\w:([^/\d]|\d+[^\d\s,])`)
+
+// text returns the value, or refuses it and returns nothing.
+func (p *property) text() string {
+	switch {
+	case p == nil:
+	case clientprops.HasPlaceholder(p.value):
+		p.refuse("comes from a config provider, which only the worker can ask", "write the value out in a copy of the file")
+	case p.continued && separator.MatchString(p.value):
+		p.refuse("runs on into the next property", "remove the backslash at the end of the line")
+	case p.latin1:
+		p.warn("is read as ISO-8859-1, as Connect reads a .properties file", "if Connect got it as UTF-8, import the JSON from its REST API instead")
+		return p.value
+	default:
+		return p.value
+	}
+	return ""
+}
+
+// word returns the value, which must be one of choices, or else the first of them.
+func (p *property) word(choices ...string) string {
+	text := p.text()
+	for _, choice := range choices {
+		if strings.EqualFold(text, choice) {
+			return choice
+		}
+	}
+	p.refuse("is not a known value", "write one of "+strings.Join(choices, ", ")+", with no quotes and no comment on the line")
+	return choices[0]
+}
+
+func (p *property) isTrue() bool { return p.word("false", "true") == "true" }
+
+// count returns the value, a number from 1, or else 0.
+func (p *property) count() int64 {
+	number, err := strconv.ParseInt(p.text(), 10, 64)
+	if err != nil || number < 1 {
+		p.refuse("is not a whole number from 1", "write one, with no quotes and no comment on the line")
+		return 0
+	}
+	return number
+}
+
+var className = regexp.MustCompile(`^[\w.$]*$`)
+
+// checkClass refuses a value that cannot be a plugin's name.
+func (p *property) checkClass() {
+	if !className.MatchString(p.text()) {
+		p.refuse("is not a class name", "write one, with no quotes and no comment on the line")
+	}
+}
+
+// knownPackage matches those of Kafka and Google. Others have classes of the same names, which do other things.
+var knownPackage = regexp.MustCompile(`^(org\.apache\.kafka|com\.google\.pubsub(lite)?\.kafka)\.(\w+\.)*`)
+
+// isClass reports whether the value is a plugin, in full or by an alias: its simple name, with or without its kind.
+func (p *property) isClass(name, kind string) bool {
+	simple := knownPackage.ReplaceAllString(p.value, "")
+	return strings.EqualFold(simple, name) || strings.EqualFold(simple, name+kind)
+}

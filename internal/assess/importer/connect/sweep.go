@@ -1,0 +1,161 @@
+package connect
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/ui/suggest"
+)
+
+// A catalogue lists properties by the reason that they are not needed, unless something has read them.
+// A key that ends in a dot stands for all under it.
+type catalogue []struct {
+	reason string
+	keys   string
+}
+
+var (
+	everyConnectors = catalogue{
+		{"the bridge shares the work among its replicas", "tasks.max tasks.max.enforce"},
+		{"configures Connect itself", "name connector.class task.class config.action.reload connector.plugin.version _comment transforms predicates"},
+		{"has no effect with the converters in use", "key.converter value.converter header.converter key.converter. value.converter. header.converter."},
+		{"the bridge retries an outage for ever, and logs every problem", "errors.retry.timeout errors.retry.delay.max.ms errors.log.enable errors.log.include.messages"},
+		{"apply creates the dead-letter topic, and every letter tells its story",
+			"errors.tolerance errors.deadletterqueue.topic.name errors.deadletterqueue.topic.replication.factor errors.deadletterqueue.context.headers.enable"},
+		{"tunes Connect's Kafka client", "consumer.override. producer.override. admin.override."},
+		{"is the default", "cps.project cps.endpoint cps.useEmulator " +
+			"gcp.sa.credentials.file.path gcp.sa.credentials.json gcp.credentials.file.path gcp.credentials.json"},
+	}
+	sinks = catalogue{
+		{"the bridge sends as soon as it can, and sizes batches itself", "maxBufferSize maxBufferBytes delayThresholdMs"},
+		{"had no effect, as the connector reads only delayThresholdMs; the bridge sizes batches itself", "maxDelayThresholdMs"},
+		{"the bridge retries an outage for ever", "maxRequestTimeoutMs maxTotalTimeoutMs"},
+		{"drain_timeout bounds a stop", "maxShutdownTimeoutMs"},
+		{"concerns only structs and maps, which these converters do not make", "messageBodyName"},
+		{"pubsub.compression covers every request", "compressionBytesThreshold"},
+		{"is the default", "topics topics.regex cps.topic orderingKeySource metadata.publish headers.publish enableCompression " +
+			"maxOutstandingMessages maxOutstandingRequestBytes"},
+	}
+	sources = catalogue{
+		{"the bridge sizes its streams by memory_budget",
+			"cps.maxBatchSize cps.streamingPull.parallelStreams cps.streamingPull.flowControlMessages cps.streamingPull.flowControlBytes"},
+		{"the bridge keeps a lease until Kafka has the record", "cps.streamingPull.maxAckExtensionMs cps.streamingPull.maxMsPerAckExtension"},
+		{"apply creates a missing topic, by kafka.partitions and kafka.replication_factor", "topic.creation."},
+		{"the subscription keeps the position", "exactly.once.support offsets.storage.topic transaction.boundary transaction.boundary.interval.ms"},
+		{"is the default", "cps.subscription kafka.topic cps.streamingPull.enabled kafka.key.attribute kafka.timestamp.attribute " +
+			"kafka.partition.count kafka.partition.scheme kafka.record.headers cps.makeOrderingKeyAttribute"},
+	}
+	// A worker has hundreds of properties, more with each vendor, so only those that shape the result are known.
+	workers = catalogue{
+		{"the connectors have their own, or no use for it", "bootstrap.servers security.protocol key.converter value.converter header.converter " +
+			"key.converter.schemas.enable value.converter.schemas.enable key.converter. value.converter. header.converter."},
+		{"tunes Connect's Kafka clients", "consumer. producer. admin."},
+	}
+	// clientKeys shape the result, so a slip in one must not pass as tuning.
+	clientKeys   = []string{"group.id", "auto.offset.reset", "isolation.level", "bootstrap.servers"}
+	clientPrefix = regexp.MustCompile(`^(consumer|producer)\.(override\.)?`)
+)
+
+func (c catalogue) reason(key string) (reason string, known bool) {
+	for _, entry := range c {
+		for listed := range strings.FieldsSeq(entry.keys) {
+			if key == listed || strings.HasSuffix(listed, ".") && strings.HasPrefix(key, listed) {
+				return entry.reason, true
+			}
+		}
+	}
+	return "", false
+}
+
+func (c catalogue) closest(key string) (string, bool) {
+	var keys []string
+	for _, entry := range c {
+		keys = append(keys, strings.Fields(entry.keys)...)
+	}
+	return suggest.Closest(key, slices.DeleteFunc(keys, func(key string) bool { return strings.HasSuffix(key, ".") }))
+}
+
+// maxUnknown is how many unknown properties are refused, each after a search for what was meant, before the sweep gives up.
+const maxUnknown = 100
+
+// sweep settles every property that nothing has read. Of a connector that is not Google's, only the class is reported.
+func (im *importation) sweep() {
+	unknown := 0
+	sweepEach := func(d *document, settle func(*property)) {
+		for _, p := range d.under("") {
+			switch {
+			case p.Outcome != "":
+			case unknown == maxUnknown:
+				im.unexamined++
+			default:
+				if settle(p); p.Outcome == Refused {
+					unknown++
+				}
+			}
+		}
+	}
+	sweepEach(im.worker, func(p *property) {
+		if !workers.settle(p) {
+			p.drop("configures the worker itself")
+		}
+	})
+	for _, c := range im.routed {
+		own, other, otherKind := sinks, sources, "source"
+		if c.direction == config.ToKafka {
+			own, other, otherKind = sources, sinks, "sink"
+		}
+		known := slices.Concat(everyConnectors, own)
+		sweepEach(c.document, func(p *property) {
+			if _, misplaced := other.reason(p.Property); misplaced {
+				p.drop("had no effect, as only the " + otherKind + " connector reads it")
+			} else if !known.settle(p) {
+				p.refuseUnknown()
+			}
+		})
+	}
+}
+
+// settle drops a known property and refuses a slip for one. It reports false for any other.
+func (c catalogue) settle(p *property) bool {
+	reason, known := c.reason(p.Property)
+	meant, slip := "", false
+	if prefix := clientPrefix.FindString(p.Property); known && prefix != "" {
+		meant, slip = suggest.Closest(p.Property[len(prefix):], clientKeys)
+		meant = prefix + meant
+	} else if !known {
+		meant, slip = c.closest(p.Property)
+	}
+	if slip && meant != p.Property && p.hasShowableName() {
+		p.refuseUnless("is not a property and had no effect (did you mean "+meant+"?)", "it should have none")
+	} else if known {
+		p.drop(reason)
+	}
+	return p.Outcome != ""
+}
+
+func (p *property) refuseUnknown() {
+	switch prefix := clientPrefix.FindString(p.Property); {
+	case p.hasShowableName() && prefix != "":
+		p.refuseUnless("had no effect (did you mean "+prefix+"override."+p.Property[len(prefix):]+"?)", "it should have none")
+	case p.hasShowableName():
+		p.refuseUnless("is not a property of this connector", "it has no effect")
+	default:
+		p.refuse("is not a property, and may be part of a secret", "remove it, or end each line but the last of a long value with a backslash")
+	}
+}
+
+var (
+	dottedName = regexp.MustCompile(`^[\w-]{1,60}(\.[\w-]{1,60})+$`)
+	plainName  = regexp.MustCompile(`^[A-Za-z_]{1,32}$`)
+)
+
+// hasShowableName tells a name from a line of a key or a token that lost its backslash, which has no value.
+func (p *property) hasShowableName() bool {
+	if p.quoted || strings.Trim(p.value, "=") != "" {
+		return dottedName.MatchString(p.Property) || plainName.MatchString(p.Property)
+	}
+	_, known := slices.Concat(everyConnectors, sinks, sources, workers).reason(p.Property)
+	return known || p.Property == strings.ToLower(p.Property) && dottedName.MatchString(p.Property)
+}

@@ -1,0 +1,138 @@
+package connect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/ui/yamlpage"
+)
+
+const configName = "the new config"
+
+// checkedConfig writes the config, and lays what package config finds in it at the door of the properties.
+func (im *importation) checkedConfig() (string, error) {
+	var problems []config.Problem
+	cfg, err := config.Parse(configName, []byte(im.write()))
+	if invalid, ok := errors.AsType[*config.InvalidError](err); ok {
+		problems = invalid.Problems
+	} else if err != nil {
+		return "", err
+	} else {
+		problems = cfg.Warnings()
+	}
+	var errs []error
+	for _, problem := range problems {
+		outcome := Warned
+		if problem.Severity == config.SeverityError {
+			outcome = Refused
+		}
+		if problem.File != configName && im.shared.workersLogin {
+			problem.Cure += ", or give the bridge a login of its own with --properties-file"
+		}
+		if p := im.origin(problem); p != nil {
+			p.settle(outcome, problem.Message, problem.Cure)
+		} else if outcome == Refused {
+			errs = append(errs, errors.New(problem.String()))
+		} else {
+			im.routed[0].unwritten(problem.Key).warn(problem.Message, problem.Cure)
+		}
+	}
+	return im.write(), errors.Join(errs...) // again, with those warnings
+}
+
+// origin returns the property behind a problem, or nil if a flag or a variable is.
+func (im *importation) origin(problem config.Problem) *property {
+	s := &im.shared
+	switch {
+	case problem.File != configName && s.workersLogin:
+		return im.worker.properties[problem.Key]
+	case strings.HasPrefix(problem.Key, brokersKey):
+		return s.origins[brokersKey]
+	case problem.Key == endpointKey:
+		return s.origins[endpointKey]
+	case problem.Key == "pubsub.project" && im.options.Connection.Project == "":
+		return im.routed[0].get("cps.project")
+	}
+	var index int
+	var key string
+	if _, err := fmt.Sscanf(problem.Key, "routes[%d].%s", &index, &key); err != nil {
+		return nil
+	}
+	c := im.routed[index]
+	key, _, _ = strings.Cut(key, "[")
+	if i := slices.IndexFunc(c.settings, func(s setting) bool { return s.key == key && s.from != nil }); i >= 0 {
+		return c.settings[i].from
+	}
+	return c.get(classKey)
+}
+
+func (im *importation) write() string {
+	var p yamlpage.Page
+	p.Comment(0, "Written by topicferry import connect. Next: topicferry plan and apply; then stop the connectors, and run.")
+	for _, c := range im.connectors {
+		if c.direction == "" {
+			p.Comment(0, "Warning: %s in %s is not one of Google's Pub/Sub connectors, and stays on Connect.", cmp.Or(c.name, "a connector"), c.File)
+		}
+	}
+	writeWarnings(&p, 0, im.worker.findings(""))
+	im.shared.Write(&p)
+	if im.shared.gzip {
+		p.Line(1, "compression: gzip")
+	}
+	p.Line(0, "\nroutes:")
+	for i, c := range im.routed {
+		if i > 0 {
+			p.Line(0, "")
+		}
+		c.write(&p)
+	}
+	return p.String()
+}
+
+func (c *connector) write(p *yamlpage.Page) {
+	p.Comment(1, "From the connector %s in %s.", cmp.Or(c.name, "with no name"), c.File)
+	if c.direction == config.ToPubSub {
+		p.Comment(1, "Stop it, rather than pause it: while it is in its group, this route is held.")
+	} else {
+		p.Comment(1, "Stop it first: nothing can tell that it still reads, and the two would split the subscription's messages.")
+	}
+	writeWarnings(p, 1, c.findings(c.name))
+	p.Line(1, "- name: %s", yamlpage.Text(c.route))
+	for _, section := range []string{"", "kafka", "pubsub", "flow", "dead_letter"} {
+		c.writeSection(p, section)
+	}
+}
+
+func (c *connector) writeSection(p *yamlpage.Page, section string) {
+	depth := 2
+	for _, s := range c.settings {
+		in, key := "", s.key
+		if before, after, nested := strings.Cut(s.key, "."); nested {
+			in, key = before, after
+		}
+		if in != section {
+			continue
+		}
+		if section != "" && depth == 2 {
+			p.Line(depth, "%s:", section)
+			depth++
+		}
+		remark := ""
+		if s.remark != "" {
+			remark = yamlpage.Remark(s.remark)
+		}
+		p.Line(depth, "%s: %s%s", key, s.value, remark)
+	}
+}
+
+func writeWarnings(p *yamlpage.Page, depth int, findings []Finding) {
+	for _, finding := range findings {
+		if finding.Outcome == Warned {
+			p.Comment(depth, "Warning: %s.", finding.sentence())
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package importer
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/topicferry/topicferry/internal/ui/yamlpage"
+)
+
+// A Connection is the kafka and pubsub sections of an imported config. It holds no secret.
+// Any other TOPICFERRY_* variable is left to apply when the config is loaded.
+type Connection struct {
+	Brokers        []string
+	PropertiesFile string
+	// KafkaCompression is the codec of what is written to Kafka.
+	KafkaCompression string
+	Project          string
+	Endpoint         string
+	CredentialsFile  string
+}
+
+// FromEnvironment fills in what is still empty from TOPICFERRY_* variables.
+func (c *Connection) FromEnvironment() {
+	if len(c.Brokers) == 0 {
+		c.Brokers = SplitList(os.Getenv("TOPICFERRY_KAFKA_BROKERS"))
+	}
+	c.PropertiesFile = cmp.Or(c.PropertiesFile, os.Getenv("TOPICFERRY_KAFKA_PROPERTIES_FILE"))
+	c.Project = cmp.Or(c.Project, os.Getenv("TOPICFERRY_PUBSUB_PROJECT"))
+	c.Endpoint = cmp.Or(c.Endpoint, os.Getenv("TOPICFERRY_PUBSUB_ENDPOINT"))
+	c.CredentialsFile = cmp.Or(c.CredentialsFile, os.Getenv("TOPICFERRY_PUBSUB_CREDENTIALS_FILE"))
+}
+
+// HasKafka reports whether it says how to reach Kafka.
+func (c *Connection) HasKafka() bool { return len(c.Brokers) > 0 || c.PropertiesFile != "" }
+
+// Write writes the kafka section, if there is one, and then the pubsub section, to which the caller may add.
+func (c *Connection) Write(p *yamlpage.Page) {
+	if c.HasKafka() {
+		p.Line(0, "kafka:")
+	}
+	if len(c.Brokers) > 0 {
+		p.Line(1, "brokers: %s", yamlpage.List(c.Brokers))
+	}
+	writePath(p, "properties_file", c.PropertiesFile)
+	if c.KafkaCompression != "" {
+		p.Line(1, "compression: %s", yamlpage.Text(c.KafkaCompression))
+	}
+	p.Line(0, "pubsub:")
+	p.Line(1, "project: %s", yamlpage.Text(c.Project))
+	if c.Endpoint != "" {
+		p.Line(1, "endpoint: %s", yamlpage.Text(c.Endpoint))
+	}
+	writePath(p, "credentials_file", c.CredentialsFile)
+}
+
+// writePath writes an absolute path, as a config's relative ones start from its folder, which is not known yet.
+func writePath(p *yamlpage.Page, key, path string) {
+	if path == "" {
+		return
+	}
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	p.Line(1, "%s: %s", key, yamlpage.Text(path))
+}
+
+// SplitList returns the items between commas, without blanks.
+func SplitList(list string) []string {
+	var items []string
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

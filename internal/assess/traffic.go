@@ -1,0 +1,133 @@
+package assess
+
+import (
+	"time"
+
+	"github.com/topicferry/topicferry/internal/assess/sample"
+)
+
+const (
+	// keyLimit is the bytes a second that Pub/Sub takes for one ordering key, and keyBudget what we plan to use of them.
+	keyLimit  = 1_000_000
+	keyBudget = keyLimit / 2
+	// shortestPeak keeps a burst that the bridge would soon work off from counting as a rate.
+	shortestPeak = 10 * time.Second
+	// A key seen fewer times than this says nothing about its share.
+	minSightings = 3
+)
+
+// traffic is what a sample says about a topic's flow. Peaks are bytes a second, as Pub/Sub counts them.
+type traffic struct {
+	records, keyed, distinctKeys int
+	// allKeys also counts those that the sample has missed.
+	allKeys float64
+	// The means are over the records that can be published.
+	meanRecord, meanMessage, meanOrderingKey float64
+	perSecond, held                          float64
+	partitionPeak, unkeyedPeak               float64
+	hottest                                  hotKey
+}
+
+type hotKey struct {
+	peak, share float64
+	examples    []sample.Position
+}
+
+func measureTraffic(s *sample.Sample) traffic {
+	t := traffic{records: len(s.Records)}
+	byPartition := map[int32][]sample.Record{}
+	keys, published := map[uint64]int{}, 0.0
+	for _, r := range s.Records {
+		byPartition[r.Partition] = append(byPartition[r.Partition], r)
+		if r.Keyed {
+			t.keyed++
+			keys[r.KeyHash]++
+		}
+		if r.MessageBytes > 0 {
+			published++
+			t.meanRecord += (float64(r.Bytes) - t.meanRecord) / published
+			t.meanMessage += (float64(r.MessageBytes) - t.meanMessage) / published
+			t.meanOrderingKey += (float64(r.OrderingKeyBytes) - t.meanOrderingKey) / published
+		}
+	}
+	t.distinctKeys, t.allKeys = len(keys), estimateKeys(keys)
+
+	// Offsets also count markers and aborted records. Those that compaction has removed were records in their time.
+	heldPerOffset, writtenPerOffset := 1.0, 1.0
+	if s.Offsets > 0 {
+		heldPerOffset = float64(t.records) / float64(s.Offsets)
+	}
+	if !s.Settings.Compacted {
+		writtenPerOffset = heldPerOffset
+	}
+	for _, p := range s.Partitions {
+		t.perSecond += p.PerSecond * writtenPerOffset
+		t.held += float64(p.End-p.Start) * heldPerOffset
+		if records := byPartition[p.Number]; len(records) > 0 {
+			t.addPartition(records, max(p.PerSecond, peakOffsets(records))*writtenPerOffset)
+		}
+	}
+	return t
+}
+
+// peakOffsets is the fastest that offsets grew between the edges of the sample's windows.
+func peakOffsets(records []sample.Record) (peak float64) {
+	var edges []sample.Record
+	for i, r := range records {
+		if i == 0 || i == len(records)-1 || r.Window != records[i-1].Window || r.Window != records[i+1].Window {
+			edges = append(edges, r)
+		}
+	}
+	for i, from := range edges {
+		for _, to := range edges[i+1:] {
+			if span := to.Time.Sub(from.Time); span >= 0 {
+				peak = max(peak, float64(to.Offset-from.Offset)/max(span, shortestPeak).Seconds())
+			}
+		}
+	}
+	return peak
+}
+
+func (t *traffic) addPartition(records []sample.Record, perSecond float64) {
+	type tally struct {
+		bytes float64
+		seen  []sample.Position
+	}
+	byKey := map[uint64]*tally{}
+	var all, unkeyed float64
+	top := new(tally)
+	for _, r := range records {
+		size := float64(r.MessageBytes)
+		if all += size; !r.Keyed {
+			unkeyed += size
+			continue
+		}
+		if byKey[r.KeyHash] == nil {
+			byKey[r.KeyHash] = new(tally)
+		}
+		key := byKey[r.KeyHash]
+		key.bytes, key.seen = key.bytes+size, append(key.seen, r.Position)
+		if key.bytes > top.bytes && len(key.seen) >= minSightings {
+			top = key
+		}
+	}
+	rate := func(bytes float64) float64 { return perSecond * bytes / float64(len(records)) }
+	t.partitionPeak, t.unkeyedPeak = max(t.partitionPeak, rate(all)), max(t.unkeyedPeak, rate(unkeyed))
+	if rate(top.bytes) > t.hottest.peak {
+		t.hottest = hotKey{peak: rate(top.bytes), share: top.bytes / all, examples: top.seen[:maxExamples]}
+	}
+}
+
+// estimateKeys is the Chao1 estimate of how many keys a topic has. The more that were seen only once, the more went unseen.
+func estimateKeys(sightings map[uint64]int) float64 {
+	var once, twice float64
+	for _, count := range sightings {
+		switch count {
+		case 1:
+			once++
+		case 2:
+			twice++
+		}
+	}
+	return float64(len(sightings)) + once*(once-1)/(2*(twice+1))
+}

@@ -1,5 +1,0 @@
-package deadletter
-
-import "github.com/topicferry/topicferry/internal/seeded"
-
-func init() { seeded.Rapid(100) }

@@ -1,0 +1,132 @@
+package fetch
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/internal/kafka/topology"
+)
+
+const (
+	// witnesses is how many other brokers are asked who leads a partition.
+	witnesses      = 4
+	witnessTimeout = 3 * time.Second
+)
+
+// A replica is a partition on the broker that we take for its leader. It answers single questions.
+type replica struct {
+	Partition
+	leader   topology.Leader
+	client   *kgo.Client
+	topology *topology.Watcher
+}
+
+// replicaOf uses connections that no loop polls on.
+func (f *Fetcher) replicaOf(p Partition) (replica, error) {
+	leader, ok := f.topology.View().Leader(p.Topic, p.Number)
+	if !ok {
+		f.topology.Refresh()
+		return replica{}, ErrNoLeader
+	}
+	client, err := f.aside()
+	return replica{Partition: p, leader: leader, client: client, topology: f.topology}, err
+}
+
+func (r replica) broker() *kgo.Broker { return r.client.Broker(int(r.leader.Broker)) }
+
+// relocate has the leader and its address looked up again.
+func (r replica) relocate() {
+	r.topology.Refresh()
+	r.client.ForceMetadataRefresh()
+}
+
+// bounds returns the log's start and high watermark.
+func (r replica) bounds(ctx context.Context) (start, end int64, err error) {
+	const earliest, latest = -2, -1
+	if start, err = r.listOffset(ctx, earliest); err != nil {
+		return 0, 0, err
+	}
+	end, err = r.listOffset(ctx, latest)
+	return start, end, err
+}
+
+func (r replica) listOffset(ctx context.Context, timestamp int64) (int64, error) {
+	stamps, err := listOffsets(ctx, []replica{r}, timestamp)
+	if err != nil {
+		return 0, err
+	}
+	return stamps[0].value.offset, stamps[0].err
+}
+
+// endOfEpoch returns the last epoch of the log that is not after the given one, and the offset at which that ends.
+// Both are -1 if the broker cannot tell.
+func (r replica) endOfEpoch(ctx context.Context, epoch int32) (Position, error) {
+	ends, err := endsOfEpochs(ctx, []replica{r}, []int32{epoch})
+	if err != nil {
+		return Position{}, err
+	}
+	return ends[0].value, ends[0].err
+}
+
+// confirm asks other brokers whether this one still leads. One that is cut off from the controller
+// goes on answering for its old log, and only they can tell. Most must answer, and none may know a later leader.
+func (r replica) confirm(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
+	defer cancel()
+	own, err := r.describe(ctx, r.leader.Broker)
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(own.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == r.leader.Broker })
+	rand.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+	others = others[:min(len(others), witnesses)]
+	answers := make(chan *kmsg.MetadataResponse, len(others))
+	for _, other := range others {
+		go func() {
+			answer, _ := r.describe(ctx, other.NodeID) // one that fails is not counted
+			answers <- answer
+		}()
+	}
+	agreed := 1
+	for range others {
+		answer := <-answers
+		if answer == nil {
+			continue
+		}
+		if epoch := r.epochIn(answer); r.leader.Epoch >= 0 && epoch > r.leader.Epoch {
+			return r.stale(epoch)
+		}
+		agreed++
+	}
+	if 2*agreed <= len(others)+1 {
+		return fmt.Errorf("too few brokers answer to confirm that broker %d leads partition %d", r.leader.Broker, r.Number)
+	}
+	return nil
+}
+
+func (r replica) describe(ctx context.Context, broker int32) (*kmsg.MetadataResponse, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &r.Topic}}
+	return request.RequestWith(ctx, r.client.Broker(int(broker)))
+}
+
+func (r replica) epochIn(metadata *kmsg.MetadataResponse) int32 {
+	for _, topic := range metadata.Topics {
+		for _, p := range topic.Partitions {
+			if p.Partition == r.Number {
+				return p.LeaderEpoch
+			}
+		}
+	}
+	return -1
+}
+
+func (r replica) stale(known int32) error {
+	return fmt.Errorf("%w: broker %d leads partition %d in epoch %d, but epoch %d has begun", ErrStale, r.leader.Broker, r.Number, r.leader.Epoch, known)
+}

@@ -1,0 +1,43 @@
+package group
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+// Recalled is where a group stands in a partition, by its commit or else by the state topic.
+type Recalled struct {
+	Committed
+	// Kept says that it comes from the state topic, and Expired that Kafka has lost the commit.
+	Kept, Expired bool
+}
+
+// Recall returns a position with the offset -1 if the group has never read the partition.
+func Recall(offsets kadm.OffsetResponses, store *state.Store, name, topic string, partition int32) (Recalled, error) {
+	committed := Find(offsets, topic, partition)
+	source, kept, err := state.Sources.Get(store, state.PartitionName(name, topic, partition))
+	if !kept || !committed.YieldsTo(source) {
+		return Recalled{Committed: committed}, err
+	}
+	return Recalled{Committed: FromSource(source), Kept: true, Expired: !source.Carried}, nil
+}
+
+// YieldsTo reports whether the state topic's position counts instead of the commit. One that was carried over from
+// another group does until the bridge has committed as much: what the group had before was not this link's progress.
+func (c Committed) YieldsTo(source state.Source) bool {
+	return c.Offset < 0 || source.Carried && (c.Note.Version == 0 || c.Offset < source.Offset || state.Recreated(c.Note.TopicID, source.TopicID))
+}
+
+// HasMembers reports whether Kafka refused a commit from outside because the group is in use.
+func HasMembers(err error) bool {
+	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
+}
+
+// LacksCoordinator reports an answer that a group gets while its coordinator moves, or while a new cluster makes its offsets topic.
+func LacksCoordinator(err error) bool {
+	return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
+}

@@ -1,0 +1,129 @@
+// Package cutover positions a consumer group's subscriptions so that they deliver what the group has not consumed.
+//
+// It first rehearses on a scratch subscription, until it has seen every record that the group still needs, and only
+// then touches the real one. Clocks other than Pub/Sub's only say where to look first.
+// docs/cutover.md describes the steps.
+package cutover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+)
+
+// concurrency is how many subscriptions are read at once.
+const concurrency = 4
+
+// Options describes one cutover.
+type Options struct {
+	Group string
+	// Routes limits it to the subscriptions of those routes.
+	Routes []string
+	Timing
+	// AcceptMissing is how many needed records may be absent from Pub/Sub. The subscriber does not get them.
+	AcceptMissing int64
+	// DryRun stops after the rehearsal.
+	DryRun bool
+	// Confirm sees what is about to be done, and stops it by returning an error. It may be nil.
+	Confirm func(*Report) error
+	// Progress is told of each step, from several goroutines. It may be nil.
+	Progress func(string)
+
+	// holdLimit replaces maxHeld in tests.
+	holdLimit int
+}
+
+// Timing is how long a cutover waits for what it cannot be told. The zero value stands for ServiceTiming.
+type Timing struct {
+	// BridgeTimeout is how long the bridge gets to catch up.
+	BridgeTimeout time.Duration
+	// Settle is how long a seek may take. One that takes longer undoes acks, and those records repeat.
+	Settle time.Duration
+	// Quiet is the silence that ends a read once all that was expected has come, and Patience when it has not.
+	Quiet, Patience time.Duration
+	// Margin is how far before the first needed message a seek aims.
+	Margin time.Duration
+}
+
+// ServiceTiming suits Google's service. Its patience outlasts a lease that a killed run has left.
+func ServiceTiming() Timing {
+	return Timing{BridgeTimeout: 2 * time.Minute, Settle: scratch.SeekDelay, Quiet: 10 * time.Second, Patience: lease + 15*time.Second, Margin: time.Minute}
+}
+
+// EmulatorTiming suits a local server, whose seeks take effect at once.
+func EmulatorTiming() Timing {
+	return Timing{BridgeTimeout: 2 * time.Minute, Settle: 500 * time.Millisecond, Quiet: 300 * time.Millisecond, Patience: 3 * time.Second, Margin: time.Minute}
+}
+
+// A Refusal says why the group cannot be cut over as things stand, and what to do.
+type Refusal struct{ Cause, Cure string }
+
+func (r *Refusal) Error() string { return r.Cause + "; " + r.Cure }
+
+func refuse(cure, cause string, args ...any) error {
+	return &Refusal{Cause: fmt.Sprintf(cause, args...), Cure: cure}
+}
+
+// A run is one attempt. It keeps nothing that the next would need.
+type run struct {
+	Options
+	client  *handover.Client
+	pubsub  grpc.ClientConnInterface
+	project string
+	// began is a moment before Kafka was first looked at, by Pub/Sub's clock.
+	began time.Time
+}
+
+// Run cuts a group over, and can be repeated after any failure. Its error is a *Refusal, an errkind.Usage,
+// handover.ErrTakenOver, Confirm's own, or else a failure to reach or to tell. The report is nil only if the
+// error came before there was a plan.
+func Run(ctx context.Context, cfg *config.Config, kafka *dial.Kafka, pubsub grpc.ClientConnInterface, options Options) (*Report, error) {
+	client, err := handover.Open(cfg, kafka, pubsub)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	options.Timing = cmp.Or(options.Timing, ServiceTiming())
+	r := &run{Options: options, client: client, pubsub: pubsub, project: cfg.PubSub.Project}
+	all, err := r.plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	report, open := r.report(all), unfinished(all)
+	if r.DryRun || len(open) == 0 {
+		return report, nil
+	}
+	if r.Confirm != nil {
+		if err := r.Confirm(report); err != nil {
+			return report, err
+		}
+	}
+	changed, err := r.apply(ctx, open)
+	report = r.report(all)
+	report.Changed = changed
+	return report, err
+}
+
+func (r *run) progressf(format string, args ...any) {
+	if r.Progress != nil {
+		r.Progress(fmt.Sprintf(format, args...))
+	}
+}
+
+func each(ctx context.Context, moves []*move, do func(context.Context, *move) error) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(concurrency)
+	for _, m := range moves {
+		workers.Go(func() error { return do(ctx, m) })
+	}
+	return workers.Wait()
+}

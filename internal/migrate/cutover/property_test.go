@@ -1,0 +1,67 @@
+package cutover
+
+import (
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/seeded"
+)
+
+func init() { seeded.Rapid(12) }
+
+func TestNoHistoryMakesItSkip(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		minutes := func(label string, least, most int) time.Duration {
+			return time.Duration(rapid.IntRange(least, most).Draw(t, label)) * time.Minute
+		}
+		serverSkew := minutes("server skew", -90, 90)
+		w := newWorld(t, setup{
+			both: rapid.Bool().Draw(t, "both"), unordered: rapid.Bool().Draw(t, "unordered"),
+			noRetention: rapid.IntRange(0, 4).Draw(t, "retention") == 4, replicaSkew: minutes("replica skew", -90, 90),
+		})
+		w.PubSub.SetClockSkew(serverSkew)
+		keys, mayBlock := rapid.IntRange(0, 5).Draw(t, "keys"), false
+		for range rapid.IntRange(5, 30).Draw(t, "events") {
+			p := rapid.IntRange(0, partitions-1).Draw(t, "partition")
+			switch event := rapid.IntRange(0, 7).Draw(t, "event"); {
+			case event == 7: // a crash just after a commit that came too early
+				w.send(p, rapid.IntRange(0, w.published[p]).Draw(t, "again from"), w.published[p])
+				mayBlock = true
+			case event == 6 && w.both:
+				w.receive(p)
+			case event >= 4 && w.both:
+				w.publish()
+				mayBlock = true // the key spans partitions, so it too can have a consumed record behind an unconsumed one
+			default:
+				w.produce(p, rapid.IntRange(1, 12).Draw(t, "records"), keys)
+				w.bridgeTo(p, rapid.IntRange(w.published[p], len(w.log[p])).Draw(t, "bridged to"))
+				w.wait(minutes("pause", 0, 60))
+			}
+		}
+		var offsets []int
+		for p := range partitions {
+			offsets = append(offsets, w.published[p]-rapid.IntRange(0, w.published[p]+1).Draw(t, "lag"))
+		}
+		w.consume(offsets...)
+
+		timing, delay := quickTiming(), time.Duration(rapid.IntRange(0, 50).Draw(t, "seek delay"))*time.Millisecond
+		timing.Settle += delay
+		w.PubSub.SetSeekDelay(delay)
+		w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+			if call.Method == pubsubd.MethodStreamingPull {
+				w.PubSub.AdvanceClock(0) // a busy machine must not make a seek later than its delay
+			}
+			return pubsubd.Fault{}
+		})
+		w.PubSub.SetSeekImprecision(time.Duration(rapid.IntRange(-20, 20).Draw(t, "imprecision")) * time.Second)
+		done := w.cutOver(Options{Timing: timing})
+		w.bridge()
+		if w.expectDelivery(done.Repeats); done.Repeats > 0 && (w.unordered || !mayBlock) {
+			t.Fatalf("it could have been exact: %+v", done)
+		}
+	})
+}

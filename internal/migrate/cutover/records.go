@@ -1,0 +1,158 @@
+package cutover
+
+import (
+	"context"
+	"crypto/sha256"
+	"maps"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+)
+
+const (
+	// maxListed bounds each list that has an entry per message, to some 50 MB.
+	maxListed = 1_000_000
+	// lookBack is how many consumed offsets of a partition are read whatever the clocks say.
+	lookBack    = 10_000
+	maxExamples = 3
+)
+
+// A digest stands for an ID. It is long enough that no message is ever acked for another.
+type digest [16]byte
+
+func digestOf(id string) digest {
+	sum := sha256.Sum256([]byte(id))
+	return digest(sum[:])
+}
+
+// A place is an offset in one partition of a move's sources.
+type place struct {
+	source    int32
+	partition int32
+	offset    int64
+}
+
+// needs are the unconsumed records that must be in Pub/Sub by now.
+type needs struct {
+	// native are those born in their topic, whose IDs say where they lie: a bit each, in words of 64 offsets.
+	native map[place]uint64
+	others map[digest]place
+	// absent ones cannot be in Pub/Sub.
+	absent         int64
+	absentExamples []place
+	// count is of all three kinds.
+	count int64
+	// hint is a guess at the earliest publish time.
+	hint time.Time
+}
+
+func (p place) word() (place, uint64) {
+	return place{p.source, p.partition, p.offset &^ 63}, 1 << (p.offset & 63)
+}
+
+func (n *needs) clone() *needs {
+	clone := *n
+	clone.native, clone.others = maps.Clone(n.native), maps.Clone(n.others)
+	return &clone
+}
+
+// strike removes the record that a message carries, and reports whether it was listed.
+func (n *needs) strike(v verdict) bool {
+	if _, listed := n.others[v.id]; listed {
+		delete(n.others, v.id)
+		n.count--
+		return true
+	}
+	if word, bit := v.place.word(); v.native && n.native[word]&bit != 0 {
+		n.native[word] &^= bit
+		n.count--
+		return true
+	}
+	return false
+}
+
+// first returns the lowest few places.
+func (n *needs) first() []place {
+	places := slices.AppendSeq(slices.Clone(n.absentExamples), maps.Values(n.others))
+	for word, set := range n.native {
+		if set != 0 {
+			places = append(places, place{word.source, word.partition, word.offset + int64(bits.TrailingZeros64(set))})
+		}
+	}
+	slices.SortFunc(places, func(a, b place) int {
+		return slices.Compare([]int64{int64(a.source), int64(a.partition), a.offset}, []int64{int64(b.source), int64(b.partition), b.offset})
+	})
+	return places[:min(len(places), maxExamples)]
+}
+
+// listNeeds reads what the group has not consumed.
+func (r *run) listNeeds(ctx context.Context, m *move) error {
+	m.needs = &needs{native: map[place]uint64{}, others: map[digest]place{}, hint: m.horizon}
+	for i, s := range m.sources {
+		ranges := map[int32]handover.Range{}
+		for number, p := range s.partitions {
+			ranges[int32(number)] = handover.Range{From: max(p.next, p.Start), To: p.End}
+		}
+		if err := r.client.Scan(ctx, s.Source, ranges, func(record handover.Record) error { return r.need(m, i, record) }); err != nil {
+			return err
+		}
+	}
+	if m.Awaited > 0 {
+		m.notef("the bridge has yet to commit %d of the records, and the subscriber gets them once it has", m.Awaited)
+	}
+	return nil
+}
+
+func (r *run) need(m *move, sourceIndex int, record handover.Record) error {
+	n, s := m.needs, m.sources[sourceIndex]
+	p, at := s.partitions[record.Partition], place{int32(sourceIndex), record.Partition, record.Offset}
+	m.Unconsumed++
+	guess := record.Timestamp
+	switch {
+	case record.Origin == handover.FromPubSub:
+	case record.ID == "" || !s.Publishes():
+		n.absent, n.count = n.absent+1, n.count+1
+		if len(n.absentExamples) < maxExamples {
+			n.absentExamples = append(n.absentExamples, at)
+		}
+		return nil
+	case record.Droppable && m.refusesTombstones:
+		m.Dropped++
+		if record.Offset < p.published { // the topic may have had no schema then
+			n.hint = earlier(n.hint, r.notBeforeBeginning(p.publishedAfter(record.Offset)))
+		}
+		return nil
+	case record.Offset >= p.published:
+		m.Awaited++
+		return nil
+	default:
+		guess = p.publishedAfter(record.Offset)
+	}
+	n.hint = earlier(n.hint, r.notBeforeBeginning(guess))
+	if record.Origin == handover.BornHere {
+		word, bit := at.word()
+		n.native[word] |= bit
+		n.count++
+	} else if id := digestOf(record.ID); !has(n.others, id) {
+		n.others[id] = at
+		n.count++
+	}
+	if len(n.others)+len(n.native) > maxListed {
+		return refuse("let it catch up in Kafka first", "group %s is too far behind in %s to look for each record", r.Group, s.KafkaTopic)
+	}
+	return nil
+}
+
+func (r *run) notBeforeBeginning(t time.Time) time.Time {
+	if t.Before(r.beginning()) {
+		return r.beginning()
+	}
+	return t
+}
+
+func has[Value any](set map[digest]Value, id digest) bool {
+	_, found := set[id]
+	return found
+}

@@ -1,0 +1,186 @@
+package cutover
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+const twoRoutes = `[{name: a, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}, consumers: [{group: billing, subscription: billing}]},
+	{name: b, direction: to-pubsub, kafka: {topic: refunds}, pubsub: {topic: dead}, consumers: [{group: billing, subscription: second}]}]`
+
+// join gives a group a member that commits nothing.
+func (w *world) join(name string, options ...kgo.Opt) (leave func()) {
+	assigned := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(assigned) })
+	member, err := w.dialer.Client(append(options, kgo.ConsumerGroup(name), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit(),
+		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { signal() }))...)
+	w.must(err)
+	w.t.Cleanup(member.Close)
+	<-assigned
+	return member.Close
+}
+
+func (w *world) deleteRecords(partition int32, before int64) {
+	var offsets kadm.Offsets
+	offsets.AddOffset("orders", partition, before, -1)
+	deleted, err := w.client.Admin.DeleteRecords(w.t.Context(), offsets)
+	w.must(errors.Join(err, deleted.Error()))
+}
+
+func (w *world) expectRefusal(options Options, says string) {
+	w.t.Helper()
+	_, err := w.run(w.t.Context(), options)
+	if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), says) {
+		w.t.Fatalf("got %v, want a refusal that says %q", err, says)
+	}
+}
+
+func (w *world) expectUntouched(backlog int) {
+	w.t.Helper()
+	snapshots, err := w.client.Subscriptions.ListSnapshots(w.t.Context(), &pubsubpb.ListSnapshotsRequest{Project: "projects/sandbox"})
+	w.must(err)
+	subscriptions, err := w.client.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: "projects/sandbox"})
+	w.must(err)
+	if entry := w.entry(); entry.Run != "" || w.PubSub.Backlog(billing) != backlog || len(snapshots.GetSnapshots()) > 0 || strings.Contains(subscriptions.String(), "scratch") {
+		w.t.Fatalf("left %+v, a backlog of %d, %v and %v", entry, w.PubSub.Backlog(billing), snapshots, subscriptions)
+	}
+}
+
+func TestRefusesBeforeItChangesAnything(t *testing.T) {
+	t.Parallel()
+	cases := map[string]func(*testing.T){}
+	for says, arrange := range map[string]func(*world){
+		"has live members":               func(w *world) { w.join("billing") },
+		"live members (1)":               func(w *world) { w.join("billing", kgo.ServerSideBalancer()) },
+		"which ends at 40":               func(w *world) { w.consume(41) },
+		"is stopped at offset 40":        func(w *world) { w.produce(0, 2, 1); w.consume(41) },
+		"stands at offset 40":            func(w *world) { w.produce(0, 2, 1); w.join(w.target.Sources[0].Group) },
+		"re-created":                     func(w *world) { w.commit(w.target.Sources[0].Group, 0, 40, group.Note{TopicID: "another"}.Metadata()) },
+		"such as offset 40 of orders/1":  func(w *world) { w.produce(1, 3, 1); w.published[1]++; w.bridge() }, // skipped, or a dead letter
+		"a rollback of billing has not ": func(w *world) { w.store(state.Handover{Group: "billing", Phase: state.RollingBack}) },
+		"is on-pubsub for group audit":   func(w *world) { w.store(state.Handover{Group: "audit", Phase: state.OnPubSub}) },
+		"such as offset 40 of orders/2": func(w *world) { // too large, and the bridge has yet to find out
+			w.write(&kgo.Record{Topic: "orders", Partition: 2, Headers: []kgo.RecordHeader{{Key: "large", Value: make([]byte, 100_000)}}})
+		},
+		"second does not exist": func(w *world) {
+			w.must(w.CreateKafkaTopic("refunds", 1))
+			w.configure(twoRoutes)
+		},
+	} {
+		cases[says] = func(t *testing.T) {
+			w := standard(t, setup{})
+			arrange(w)
+			backlog := w.PubSub.Backlog(billing)
+			w.expectRefusal(Options{}, says)
+			w.expectUntouched(backlog)
+		}
+	}
+	cases["retention has passed, unless that is accepted"] = func(t *testing.T) {
+		w := newWorld(t, setup{})
+		w.history(1)
+		w.wait(snapshotLife)
+		w.history(1)
+		w.consume(8, 15, 20)
+		w.expectRefusal(Options{AcceptMissing: 1}, "--accept-missing 2")
+		w.expectUntouched(30)
+		if done := w.cutOver(Options{AcceptMissing: 2}); done.Missing != 2 {
+			t.Errorf("%+v", done)
+		}
+		w.offsets[0] = 10
+		w.expectDelivery(0)
+	}
+	cases["a message is in neither Kafka nor the subscription"] = func(t *testing.T) {
+		w := newWorld(t, setup{both: true, noRetention: true, lateSubscription: true})
+		w.publish()
+		w.wait(time.Hour)
+		w.subscribe()
+		w.expectRefusal(Options{}, "have not reached Kafka")
+		w.expectUntouched(0)
+	}
+	together(t, cases)
+}
+
+func (w *world) store(entry state.Handover) {
+	w.must(w.client.Write(w.t.Context(), map[string]state.Handover{billing: entry}))
+}
+
+// onSeek runs do once, while the real subscription's seek is on its way.
+func (w *world) onSeek(do func()) {
+	do = sync.OnceFunc(do)
+	w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+		if call.Method == "Seek" && call.Resource == billing {
+			do()
+		}
+		return pubsubd.Fault{}
+	})
+}
+
+func TestStopsWhenOthersInterfere(t *testing.T) {
+	t.Parallel()
+	together(t, map[string]func(*testing.T){
+		"a member joins midway": func(t *testing.T) {
+			w := standard(t, setup{})
+			leave := make(chan func(), 1)
+			w.onSeek(func() { leave <- w.join("billing") })
+			w.expectRefusal(Options{}, "has live members")
+			(<-leave)()
+			w.expectExact(SeekToTime)
+		},
+		"the group is rewound midway": func(t *testing.T) {
+			w := standard(t, setup{})
+			w.onSeek(func() { w.commit("billing", 1, 5, "") })
+			w.expectRefusal(Options{}, "from offset 40 to 5")
+			w.offsets[1] = 5
+			w.expectExact(SeekToTime)
+		},
+		"a subscriber is already pulling": func(t *testing.T) {
+			w := newWorld(t, setup{})
+			w.history(1)
+			w.consume(3, 10, 7)
+			w.expectRefusal(Options{Confirm: func(*Report) error { w.drain(billing); return nil }}, "whatever else pulls")
+			w.expectExact(SeekToTime)
+		},
+		"another operator finishes first": func(t *testing.T) {
+			w := standard(t, setup{})
+			report, err := w.run(t.Context(), Options{Confirm: func(*Report) error { w.expectExact(SeekToTime); return nil }})
+			if !errors.Is(err, handover.ErrTakenOver) || report.Changed || w.PubSub.Backlog(billing) > 0 {
+				t.Errorf("%v, with a backlog of %d", err, w.PubSub.Backlog(billing))
+			}
+		},
+		"another operator starts midway": func(t *testing.T) {
+			w := standard(t, setup{})
+			w.onSeek(func() { w.store(state.Handover{Group: "billing", Phase: state.CuttingOver, Run: "another"}) })
+			if _, err := w.run(t.Context(), Options{}); !errors.Is(err, handover.ErrTakenOver) || w.entry().Run != "another" {
+				t.Errorf("%v, and stored %+v", err, w.entry())
+			}
+		},
+		"the stream breaks, and the acks' replies are lost": func(t *testing.T) {
+			w := standard(t, setup{})
+			var failed sync.Map
+			w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+				_, again := failed.LoadOrStore(call.Method+call.Resource, true)
+				return pubsubd.Fault{LoseReply: !again && call.Resource == billing && call.Method != pubsubd.MethodPull}
+			})
+			w.expectExact(SeekToTime)
+		},
+		"a subscription of another topic": func(t *testing.T) {
+			w := newWorld(t, setup{lateSubscription: true})
+			w.must(w.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: billing, Topic: sandbox.TopicName("dead")}))
+			w.expectRefusal(Options{}, "is not attached")
+		},
+	})
+}

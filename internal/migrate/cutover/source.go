@@ -1,0 +1,226 @@
+package cutover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+const bridgePoll = 200 * time.Millisecond
+
+// A source is a Kafka topic, with where the group and the bridge stand in it.
+type source struct {
+	handover.Source
+	identifier *handover.Identifier
+	partitions []partition
+}
+
+type partition struct {
+	handover.Extent
+	// committed is the group's offset, or -1. next is the first that it has not consumed.
+	committed, next int64
+	// published is the bridge's offset.
+	published   int64
+	checkpoints group.Checkpoints
+}
+
+// publishedAfter returns a time, by a replica's clock, before every copy of a record; or zero. It goes one checkpoint
+// further back than it must, since a seek into the copies from before a crash would put a key's records out of order.
+func (p partition) publishedAfter(offset int64) time.Time {
+	checkpoint, found := p.checkpoints.Before(offset)
+	if !found {
+		return time.Time{}
+	}
+	return p.checkpoints[max(slices.Index(p.checkpoints, checkpoint)-1, 0)].Time
+}
+
+func (s *source) where(number int) string { return fmt.Sprintf("%s/%d", s.KafkaTopic, number) }
+
+func (s *source) stored() state.HandoverTopic {
+	topic := state.HandoverTopic{Name: s.KafkaTopic, ID: state.TopicID(s.TopicID)}
+	for _, p := range s.partitions {
+		topic.Offsets = append(topic.Offsets, p.next)
+	}
+	return topic
+}
+
+// idleOffsets returns the group's offsets, unless it has members that could still move them.
+func (r *run) idleOffsets(ctx context.Context) (kadm.OffsetResponses, error) {
+	members, err := r.client.Members(ctx, r.Group)
+	if err != nil {
+		return nil, err
+	}
+	if len(members) > 0 {
+		return nil, refuse("stop its consumers; one that did not leave cleanly counts until its session times out",
+			"group %s has live members (%d), such as %s", r.Group, len(members), members[0])
+	}
+	return r.client.Offsets(ctx, r.Group)
+}
+
+func (r *run) locateIn(ctx context.Context, m *move, linked handover.Source, offsets kadm.OffsetResponses) (*source, error) {
+	extents, err := r.client.Extents(ctx, linked)
+	if err != nil {
+		return nil, err
+	}
+	s, uncommitted := &source{Source: linked, identifier: handover.NewIdentifier(linked)}, 0
+	for number, extent := range extents {
+		p := partition{Extent: extent, committed: group.Find(offsets, s.KafkaTopic, int32(number)).Offset}
+		switch p.next = p.committed; {
+		case p.committed > p.HighWater:
+			return nil, refuse("the topic was re-created or cut back, so reset the group's offsets",
+				"group %s stands at offset %d of %s, which ends at %d", r.Group, p.committed, s.where(number), p.HighWater)
+		case p.committed < 0:
+			if p.next = p.Start; p.Start < p.HighWater {
+				uncommitted++
+			}
+		}
+		s.partitions = append(s.partitions, p)
+	}
+	if uncommitted > 0 {
+		m.notef("the group has no offset in %d of the %d partitions of %s, so all their records count as unconsumed", uncommitted, len(extents), s.KafkaTopic)
+	}
+	return s, nil
+}
+
+// checkGroup fails if the group has members again, or has moved.
+func (r *run) checkGroup(ctx context.Context, moves []*move) error {
+	offsets, err := r.idleOffsets(ctx)
+	if err != nil {
+		return err
+	}
+	for _, m := range moves {
+		for _, s := range m.sources {
+			for number, p := range s.partitions {
+				if now := group.Find(offsets, s.KafkaTopic, int32(number)).Offset; now != p.committed {
+					return refuse("keep its consumers stopped", "group %s has moved from offset %d to %d of %s meanwhile", r.Group, p.committed, now, s.where(number))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// awaitBridge notes where each partition ends now, and waits for the bridge.
+func (r *run) awaitBridge(ctx context.Context, m *move) error {
+	deadline := time.Now().Add(r.BridgeTimeout)
+	for _, s := range m.sources {
+		extents, err := r.stableExtents(ctx, s, deadline)
+		if err != nil {
+			return err
+		}
+		for number, extent := range extents {
+			p := &s.partitions[number]
+			if p.Extent = extent; p.next < p.Start {
+				// Nothing in Kafka says what to look for, so nothing is sought past.
+				m.horizon = r.beginning()
+				m.notef("Kafka has deleted offsets %d to %d of %s unconsumed; the subscriber gets those that Pub/Sub still has", p.next, p.Start-1, s.where(number))
+			}
+		}
+		var before []partition
+		for polls := 0; s.Publishes(); polls++ {
+			behind, err := r.bridgeBehind(ctx, s)
+			if err != nil {
+				return err
+			} else if behind == nil {
+				break
+			}
+			if polls == 0 {
+				before = slices.Clone(s.partitions)
+			}
+			if time.Now().After(deadline) {
+				if r.goOnBehind(m, s, before) {
+					break
+				}
+				return behind
+			}
+			if polls%50 == 0 {
+				r.progressf("waiting: %s", behind.Cause)
+			}
+			if !retry.Sleep(ctx, bridgePoll) {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+// stableExtents waits for the transactions that are open now. What the bridge has written behind one has left
+// its subscription and cannot yet be read in Kafka, so neither would show that the group needs it.
+func (r *run) stableExtents(ctx context.Context, s *source, deadline time.Time) ([]handover.Extent, error) {
+	first, err := r.client.Extents(ctx, s.Source)
+	extents := first
+	for number := 0; err == nil && len(s.Inbound) > 0 && number < len(first); {
+		switch end := extents[number].End; {
+		case end >= first[number].HighWater:
+			number++
+		case time.Now().After(deadline):
+			return nil, refuse("let it end, or raise --timeout", "an open transaction at offset %d of %s hides the records after it", end, s.where(number))
+		case !retry.Sleep(ctx, bridgePoll):
+			return nil, ctx.Err()
+		default:
+			extents, err = r.client.Extents(ctx, s.Source)
+		}
+	}
+	return extents, err
+}
+
+// goOnBehind reports whether a running bridge that has not reached the end is only slow. Nothing says which of its
+// uncommitted records it has published, so the topic must still have them all, and nothing is sought past.
+func (r *run) goOnBehind(m *move, s *source, before []partition) bool {
+	for number, p := range s.partitions {
+		stuck := p.published <= before[number].published
+		retained := m.topicRetention > 0 && p.publishedAfter(p.published).After(r.began.Add(r.Margin-m.topicRetention))
+		if p.published < p.next || p.published < p.End && (stuck || !retained) {
+			return false
+		}
+	}
+	m.horizon, m.bridgeLags = r.beginning(), true
+	m.notef("the bridge is behind in %s, so all that Pub/Sub holds is read", s.KafkaTopic)
+	return true
+}
+
+// bridgeBehind says what there is still to wait for. A bridge must pass the group, or it would publish consumed
+// records later. A running one is also awaited at the end, as it may have published what it has not yet committed;
+// a stopped one publishes all that again. It notes where the bridge stands in every partition.
+func (r *run) bridgeBehind(ctx context.Context, s *source) (*Refusal, error) {
+	members, err := r.client.Members(ctx, s.Group)
+	if err != nil {
+		return nil, err
+	}
+	offsets, err := r.client.Offsets(ctx, s.Group)
+	if err != nil {
+		return nil, err
+	}
+	const seeStatus = "topicferry status says what holds it up; if it is only slow, raise --timeout"
+	var behind *Refusal
+	for number := range s.partitions {
+		p, commit := &s.partitions[number], group.Find(offsets, s.KafkaTopic, int32(number))
+		goal, doing, cure := p.next, "is stopped", "start it with topicferry run"
+		if len(members) > 0 {
+			goal, doing, cure = max(p.next, p.End), "stands", seeStatus
+		}
+		p.published, p.checkpoints = commit.Offset, commit.Note.Checkpoints
+		switch {
+		case commit.Offset >= 0 && !commit.In(state.TopicID(s.TopicID)), commit.Note.CutBackTo != nil:
+			return nil, refuse("topicferry status gives the skip command", "the bridge has halted %s, which was re-created or cut back", s.where(number))
+		case commit.Offset < 0 && s.Route.Kafka.Start == config.Latest:
+			behind = cmp.Or(behind, &Refusal{fmt.Sprintf("the bridge has not begun %s, and start: latest leaves out what comes before it does", s.where(number)), cure})
+		case commit.Offset < 0:
+			p.published = p.Start
+		}
+		if p.published < goal {
+			behind = cmp.Or(behind, &Refusal{fmt.Sprintf("the bridge %s at offset %d of %s, and must reach %d", doing, p.published, s.where(number), goal), cure})
+		}
+	}
+	return behind, nil
+}

@@ -1,0 +1,348 @@
+package cutover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+const (
+	partitions   = 3
+	snapshotLife = 7 * 24 * time.Hour
+)
+
+var (
+	topicName = sandbox.TopicName("orders")
+	billing   = sandbox.SubscriptionName("billing")
+	ferry     = sandbox.SubscriptionName("ferry")
+)
+
+// tester is a testing.T or a rapid.T.
+type tester interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+	Context() context.Context
+}
+
+// setup is how a world differs from one with a to-pubsub route, a week's retention and an ordered subscription.
+type setup struct {
+	both, unordered, noRetention, exactlyOnce bool
+	// lateSubscription leaves it to the test to call subscribe.
+	lateSubscription bool
+	filter           string
+	// route, consumer, kafkaSide, pubsubSide and top are further YAML fields.
+	route, consumer, kafkaSide, pubsubSide, top string
+	// schema is the definition of the topic's Avro schema, if it has one.
+	schema string
+	// replicaSkew is how far the bridge's clock is ahead of Pub/Sub's.
+	replicaSkew time.Duration
+}
+
+// A world is a sandbox in which the test plays the bridge, so that it decides what is published when.
+type world struct {
+	*sandbox.Sandbox
+	setup
+	t      tester
+	cfg    *config.Config
+	dialer *dial.Kafka
+	conn   *grpc.ClientConn
+	kafka  *kgo.Client
+	client *handover.Client
+	target handover.Target
+
+	elapsed     time.Duration
+	made        int
+	log         [partitions][]*kgo.Record
+	published   [partitions]int
+	checkpoints [partitions]group.Checkpoints
+	offsets     [partitions]int
+	// inTransit are the values of messages that have not reached Kafka.
+	inTransit []string
+}
+
+func newWorld(t tester, s setup) *world {
+	box, err := sandbox.Start(sandbox.Options{})
+	w := &world{Sandbox: box, setup: s, t: t}
+	w.must(err)
+	t.Cleanup(box.Close)
+	route := "direction: to-pubsub, pubsub: {topic: orders, " + s.pubsubSide + "}"
+	if s.both {
+		route = "direction: both, pubsub: {topic: orders, subscription: ferry, " + s.pubsubSide + "}"
+	}
+	w.configure(fmt.Sprintf("[{name: orders, kafka: {topic: orders, %s}, %s, consumers: [{group: billing, subscription: billing, %s}], %s}]",
+		s.kafkaSide, route, s.consumer, s.route))
+	w.must(errors.Join(box.CreateKafkaTopic("orders", partitions), box.CreateKafkaTopic(w.cfg.Kafka.StateTopic, 1), box.CreatePubSubTopic("dead")))
+	topic := &pubsubpb.Topic{Name: topicName, MessageRetentionDuration: durationpb.New(snapshotLife)}
+	if s.noRetention {
+		topic.MessageRetentionDuration = nil
+	}
+	if s.schema != "" {
+		topic.SchemaSettings = &pubsubpb.SchemaSettings{Schema: "projects/sandbox/schemas/orders", Encoding: pubsubpb.Encoding_JSON}
+		_, err = box.PubSub.CreateSchema(&pubsubpb.Schema{Name: topic.GetSchemaSettings().GetSchema(), Type: pubsubpb.Schema_AVRO, Definition: s.schema})
+		w.must(err)
+	}
+	w.must(errors.Join(box.PubSub.CreateTopic(topic), box.CreateSubscription("ferry", "orders")))
+	if !s.lateSubscription {
+		w.subscribe()
+	}
+
+	w.dialer, err = dial.NewKafka(w.cfg.Kafka, zap.NewNop())
+	w.must(err)
+	w.conn, err = grpc.NewClient(box.PubSubAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	w.must(err)
+	w.kafka, err = w.dialer.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(16<<20))
+	w.must(err)
+	w.client, err = handover.Open(w.cfg, w.dialer, w.conn)
+	w.must(err)
+	t.Cleanup(func() { w.client.Close(); w.kafka.Close(); _ = w.conn.Close() })
+	targets, err := w.client.Resolve(t.Context(), "billing", nil)
+	w.must(err)
+	w.target = targets[0]
+	return w
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatalf("%v", err)
+	}
+}
+
+func (w *world) configure(routes string) {
+	var err error
+	w.cfg, err = config.Parse("test.yaml", fmt.Appendf(nil, "kafka: {brokers: [%q]}\npubsub: {project: sandbox}\nroutes: %s\n%s", w.KafkaBrokers()[0], routes, w.top))
+	w.must(err)
+}
+
+func (w *world) subscribe() {
+	w.must(w.PubSub.CreateSubscription(&pubsubpb.Subscription{
+		Name: billing, Topic: topicName, EnableMessageOrdering: !w.unordered, Filter: w.filter, EnableExactlyOnceDelivery: w.exactlyOnce,
+	}))
+}
+
+func (w *world) wait(d time.Duration) {
+	w.elapsed += d
+	w.PubSub.AdvanceClock(d)
+}
+
+func (w *world) nextValue() []byte {
+	w.made++
+	return fmt.Append(nil, w.made)
+}
+
+func (w *world) write(records ...*kgo.Record) {
+	w.must(w.kafka.ProduceSync(w.t.Context(), records...).FirstErr())
+	for _, r := range records {
+		w.log[r.Partition] = append(w.log[r.Partition], r)
+	}
+}
+
+// produce writes records to a partition, over as many keys of its own. With none, the keys are null.
+func (w *world) produce(partition, count, keys int) {
+	var records []*kgo.Record
+	for range count {
+		r := &kgo.Record{Topic: "orders", Partition: int32(partition), Value: w.nextValue()}
+		if keys > 0 {
+			r.Key = fmt.Appendf(nil, "k%d-%d", partition, w.made%keys)
+		}
+		records = append(records, r)
+	}
+	w.write(records...)
+}
+
+// send publishes a range of a partition, and commits nothing.
+func (w *world) send(partition, from, to int) {
+	source := w.target.Sources[0]
+	encoder := mapping.NewEncoder(source.EncoderConfig(source.ClusterID, source.TopicID))
+	for _, r := range w.log[partition][from:to] {
+		encoded, _, err := encoder.Append(nil, r)
+		if errors.Is(err, mapping.ErrEcho) || w.drops(r) {
+			continue
+		}
+		message := new(pubsubpb.PubsubMessage)
+		w.must(errors.Join(err, proto.Unmarshal(encoded, message)))
+		w.must(w.PubSub.Publish(topicName, message))
+	}
+}
+
+func (w *world) drops(r *kgo.Record) bool { return r.Value == nil && w.schema != "" }
+
+// bridge publishes and commits what is new in every partition.
+func (w *world) bridge() {
+	for p := range partitions {
+		w.bridgeTo(p, len(w.log[p]))
+	}
+}
+
+func (w *world) bridgeTo(p, end int) {
+	if now := time.Now().Add(w.elapsed + w.replicaSkew); w.published[p] < end && w.checkpoints[p].Due(now) {
+		w.checkpoints[p] = w.checkpoints[p].Add(now, int64(w.published[p]))
+	}
+	w.send(p, w.published[p], end)
+	w.published[p] = end
+	source := w.target.Sources[0]
+	w.commit(source.Group, p, end, group.Note{TopicID: state.TopicID(source.TopicID), Checkpoints: w.checkpoints[p]}.Metadata())
+}
+
+func (w *world) commit(name string, partition, offset int, metadata string) {
+	var offsets kadm.Offsets
+	offsets.Add(kadm.Offset{Topic: "orders", Partition: int32(partition), At: int64(offset), LeaderEpoch: -1, Metadata: metadata})
+	w.must(w.client.Admin.CommitAllOffsets(w.t.Context(), name, offsets))
+}
+
+// consume commits the group's offsets, by partition. It leaves out a negative one.
+func (w *world) consume(offsets ...int) {
+	for p, offset := range offsets {
+		if offset >= 0 {
+			w.offsets[p] = offset
+			w.commit("billing", p, offset, "")
+		}
+	}
+}
+
+// history has each partition get ten records an hour, for so many hours.
+func (w *world) history(hours int) {
+	for range hours {
+		for p := range partitions {
+			w.produce(p, 10, 4)
+		}
+		w.bridge()
+		w.wait(time.Hour)
+	}
+}
+
+// publish plays a producer that has moved to Pub/Sub.
+func (w *world) publish() {
+	value := w.nextValue()
+	w.must(w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: value, OrderingKey: "moved"}))
+	w.inTransit = append(w.inTransit, string(value))
+}
+
+// receive copies the bridge's subscription to a partition.
+func (w *world) receive(partition int) {
+	decoder := mapping.NewDecoder(w.target.Sources[0].DecoderConfig(w.target.Sources[0].ClusterID))
+	for _, message := range w.drain(ferry) {
+		encoded, err := proto.Marshal(message)
+		w.must(err)
+		if decoded, err := decoder.Decode(encoded); err == nil {
+			decoded.Record.Partition = int32(partition)
+			w.write(&decoded.Record)
+			w.inTransit = slices.DeleteFunc(w.inTransit, func(value string) bool { return value == string(message.GetData()) })
+		}
+	}
+}
+
+// drain plays a subscriber.
+func (w *world) drain(subscription string) (messages []*pubsubpb.PubsubMessage) {
+	w.PubSub.ExpireLeases(subscription)
+	for w.PubSub.Backlog(subscription) > 0 {
+		pulled, err := w.client.Subscriptions.Pull(w.t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1000})
+		w.must(err)
+		var ackIDs []string
+		for _, received := range pulled.GetReceivedMessages() {
+			messages, ackIDs = append(messages, received.GetMessage()), append(ackIDs, received.GetAckId())
+		}
+		_, err = w.client.Subscriptions.Acknowledge(w.t.Context(), &pubsubpb.AcknowledgeRequest{Subscription: subscription, AckIds: ackIDs})
+		w.must(err)
+	}
+	return messages
+}
+
+func quickTiming() Timing {
+	return Timing{BridgeTimeout: time.Millisecond, Settle: 10 * time.Millisecond, Quiet: 20 * time.Millisecond, Patience: 2 * time.Second, Margin: time.Minute}
+}
+
+func (w *world) run(ctx context.Context, options Options) (*Report, error) {
+	options.Group, options.Timing = "billing", cmp.Or(options.Timing, quickTiming())
+	return Run(ctx, w.cfg, w.dialer, w.conn, options)
+}
+
+func (w *world) cutOver(options Options) Subscription {
+	w.t.Helper()
+	report, err := w.run(w.t.Context(), options)
+	w.must(err)
+	if violations := w.PubSub.Violations(); len(violations) > 0 || w.entry().Phase != state.OnPubSub {
+		w.t.Fatalf("the phase is %s, and the violations are %v", w.entry().Phase, violations)
+	}
+	return report.Subscriptions[0]
+}
+
+func (w *world) entry() state.Handover {
+	entries, err := w.client.Read(w.t.Context(), []handover.Target{w.target})
+	w.must(err)
+	return entries[billing]
+}
+
+// expectDelivery drains the subscription. It must give every unconsumed record, first in its key's order,
+// and at most so many consumed ones. It returns how many of those it gave.
+func (w *world) expectDelivery(mayRepeat int64) (repeats int64) {
+	w.t.Helper()
+	messages, arrival := w.drain(billing), map[string]int{}
+	for i, message := range slices.Backward(messages) {
+		arrival[string(message.GetData())] = i
+	}
+	needed := map[string]bool{}
+	need := func(value string) {
+		if _, arrived := arrival[value]; !arrived {
+			w.t.Fatalf("record %s was skipped", value)
+		}
+		needed[value] = true
+	}
+	for _, value := range w.inTransit {
+		need(value)
+	}
+	for p, records := range w.log {
+		last := map[string]int{}
+		for _, r := range records[w.offsets[p]:] {
+			if w.drops(r) {
+				continue
+			}
+			need(string(r.Value))
+			if at := arrival[string(r.Value)]; r.Key != nil && !w.unordered && at < last[string(r.Key)] {
+				w.t.Fatalf("record %s came before an earlier one of its key", r.Value)
+			}
+			last[string(r.Key)] = arrival[string(r.Value)]
+		}
+	}
+	for _, message := range messages {
+		if !needed[string(message.GetData())] {
+			repeats++
+		}
+	}
+	if repeats > mayRepeat {
+		w.t.Fatalf("%d consumed records came again, and %d were stated", repeats, mayRepeat)
+	}
+	return repeats
+}
+
+// expectExact cuts over by a method, and wants no repeat stated or made.
+func (w *world) expectExact(method Method) Subscription {
+	w.t.Helper()
+	done := w.cutOver(Options{})
+	if done.Method != method || done.Repeats != 0 {
+		w.t.Fatalf("want %s and no repeats, got %+v", method, done)
+	}
+	w.expectDelivery(0)
+	return done
+}

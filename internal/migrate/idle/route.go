@@ -1,0 +1,136 @@
+package idle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/ui/units"
+)
+
+// stuckAfter gives a held route time to probe again, and the sound parts of a halted one time to start.
+const stuckAfter = 10 * time.Second
+
+const transactionHint = "a Kafka transaction that was open at the start hides the rest, until its producer ends it or it times out"
+
+// A route is one direction of a configured route, as the watch last saw it.
+type route struct {
+	config   *config.Route
+	status   bridge.RouteStatus
+	distance distance
+	// lastProgress is when a record was last settled, or the route was last seen listening.
+	lastProgress time.Time
+	outcome      Outcome
+	reason       string
+
+	// Towards Kafka.
+	quietSince time.Time
+	silence    time.Duration // how long to be quiet; 0 until Pub/Sub has been asked
+	wasIdle    bool
+	askErr     error
+}
+
+func settled(s bridge.RouteStatus) int64 {
+	return s.Delivered.Records + s.DeadLettered.Records + s.Echoes.Records + s.Dropped.Records
+}
+
+// activity grows with whatever breaks a subscription's silence. An echo from a backlog does, as a record may lie behind it.
+func activity(s bridge.RouteStatus) int64 {
+	return settled(s) - s.PromptEchoes + s.Retries + s.AckFailures
+}
+
+// observe judges a route afresh, so one that was stuck may still finish while others work.
+func (w *watch) observe(ctx context.Context, r *route, status bridge.RouteStatus, now time.Time) {
+	before, leftBefore := r.status, r.distance.left
+	var listed bool
+	r.status = status
+	r.distance, listed = w.ends.distance(status.Name)
+	moved := settled(status) != settled(before)
+
+	var finished bool
+	if status.Direction == config.ToPubSub {
+		// What was written after the start is no progress, or a live partition would hide a stuck one for ever.
+		moved = r.distance.left != leftBefore
+		finished = r.distance.reached && (status.State == bridge.Running || status.State == bridge.Retrying)
+	} else {
+		listening := listed && status.State == bridge.Running && status.Streams >= len(r.distance.subscriptions) && status.LagRecords == 0
+		if !listening || activity(status) != activity(before) || w.isFed(r) {
+			r.quietSince = now
+		} else if !r.wasIdle {
+			w.listen(ctx, r, now)
+		}
+		// What arrives after the silence is the next run's, or many routes would never be quiet at once.
+		moved, finished = moved || listening && r.askErr == nil, r.wasIdle && status.State == bridge.Running
+	}
+	if moved || finished {
+		r.lastProgress = now
+	}
+
+	switch still := now.Sub(r.lastProgress); {
+	case finished && status.Direction == config.ToKafka && r.config.Pushed() && settled(status) == 0:
+		r.outcome, r.reason = Unknown, "nothing was pushed, which is also how an endpoint looks that Pub/Sub cannot reach; give a job pubsub.delivery: pull"
+	case finished:
+		r.outcome, r.reason = Done, ""
+	case r.isStuck() && still >= min(cmp.Or(w.options.stuckAfter, stuckAfter), w.options.Patience):
+		r.outcome, r.reason = Stuck, "it is "+string(status.State)
+	case still >= w.options.Patience:
+		r.outcome, r.reason = Unknown, fmt.Sprintf("it got no further for %s%s", units.Span(w.options.Patience), r.hint())
+	default:
+		r.outcome, r.reason = working, ""
+	}
+}
+
+// isFed reports whether a route of this run is still publishing what r has to copy.
+func (w *watch) isFed(r *route) bool {
+	return slices.ContainsFunc(w.routes, func(feeder *route) bool {
+		return feeder.outcome == working && feeder.status.Direction == config.ToPubSub && slices.Contains(r.distance.feeders, feeder.status.Name)
+	})
+}
+
+func (r *route) waitsForTransaction() bool {
+	return r.distance.left > 0 && r.distance.left == r.distance.behindTransactions
+}
+
+func (r *route) isStuck() bool {
+	return r.status.State == bridge.Held || r.status.State == bridge.Halted
+}
+
+// hint adds what the bridge's own problems do not say.
+func (r *route) hint() string {
+	switch err := cmp.Or(r.askErr, r.distance.err); {
+	case err != nil:
+		return ": " + err.Error()
+	case r.status.Direction == config.ToKafka || r.status.State != bridge.Running:
+		return ""
+	case r.waitsForTransaction():
+		return ": " + transactionHint
+	case r.status.LagRecords == 0:
+		return ": another member of its group has the partitions that are left; see topicferry status there"
+	default:
+		return ""
+	}
+}
+
+// cutShort judges a route that was still working when the run had to stop.
+func (r *route) cutShort(why string) {
+	left := r.distance.left
+	if r.status.Direction == config.ToKafka {
+		left = r.status.LagRecords
+	}
+	switch {
+	case r.isStuck():
+		r.outcome, r.reason = Stuck, "it is "+string(r.status.State)
+	case r.status.State == bridge.Retrying:
+		r.outcome, r.reason = Unknown, why+" during an outage"
+	case r.status.Direction == config.ToPubSub && r.waitsForTransaction():
+		r.outcome, r.reason = Unfinished, why+": "+transactionHint
+	case left > 0:
+		r.outcome, r.reason = Unfinished, why
+	default:
+		r.outcome, r.reason = Unknown, why+" before it was clear that nothing is left"
+	}
+}

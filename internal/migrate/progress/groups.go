@@ -1,0 +1,148 @@
+package progress
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+)
+
+// groupsPerRequest bounds the offsets held at once.
+const groupsPerRequest = 100
+
+// groupCensus is who reads the topics.
+type groupCensus struct {
+	byName map[string]*kafkaGroup
+	// gap says why there may be further groups, and is empty if there are none.
+	gap string
+}
+
+// kafkaGroup holds only what concerns the topics of the look.
+type kafkaGroup struct {
+	offsets    kadm.OffsetResponses
+	offsetsErr error
+	members    map[string]int // by topic
+	membersErr error
+}
+
+// takeCensus covers the groups that Kafka lists, and those that the links name.
+func takeCensus(ctx context.Context, c *fetch.Cluster, links map[string][]config.Link) groupCensus {
+	census := groupCensus{byName: map[string]*kafkaGroup{}}
+	listed, listErr := c.Admin.ListGroups(ctx)
+	if listErr != nil {
+		census.gap = "not all groups could be listed: " + sample.Why(listErr)
+	} else if !seesEveryGroup(ctx, c) {
+		census.gap = "without DESCRIBE on the cluster, Kafka may hide groups that read it"
+	}
+	for name, found := range listed {
+		switch found.ProtocolType {
+		case "connect", "sr": // Connect's workers and schema registries only elect through theirs
+		case "share":
+			census.gap = cmp.Or(census.gap, "the cluster has share groups, whose topics are not looked up")
+		default:
+			census.byName[name] = &kafkaGroup{}
+		}
+	}
+	for _, link := range slices.Concat(slices.Collect(maps.Values(links))...) {
+		if link.Route.Publishes() {
+			census.byName[link.Group] = &kafkaGroup{}
+		}
+		for _, consumer := range link.Route.Consumers {
+			census.byName[consumer.Group] = &kafkaGroup{}
+		}
+	}
+
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(census.byName)), groupsPerRequest) {
+		fetched := c.Admin.FetchManyOffsets(ctx, names...)
+		var busy []string
+		for _, name := range names {
+			g := census.byName[name]
+			g.keepOffsets(fetched, name, links)
+			switch found, exists := listed[name]; {
+			case g.offsetsErr != nil: // describing needs the same right, and one refusal would fail the whole request
+				g.membersErr = g.offsetsErr
+			case !exists:
+				g.membersErr = listErr
+			case found.State != "Empty":
+				busy = append(busy, name)
+			}
+		}
+		census.countMembers(ctx, c.Admin, busy)
+	}
+	return census
+}
+
+// seesEveryGroup matters because Kafka leaves out of its list, without an error, what the caller may not describe.
+func seesEveryGroup(ctx context.Context, c *fetch.Cluster) bool {
+	request := kmsg.NewPtrDescribeClusterRequest()
+	request.IncludeClusterAuthorizedOperations = true
+	response, err := request.RequestWith(ctx, c.Client)
+	return err == nil && response.ErrorCode == 0 &&
+		slices.Contains(kadm.DecodeACLOperations(response.ClusterAuthorizedOperations), kadm.OpDescribe)
+}
+
+func (g *kafkaGroup) keepOffsets(all kadm.FetchOffsetsResponses, name string, links map[string][]config.Link) {
+	fetched, answered := all[name]
+	switch {
+	case !answered:
+		g.offsetsErr = fetch.ErrUnanswered
+	case errors.Is(fetched.Err, kerr.GroupIDNotFound):
+	case fetched.Err != nil:
+		g.offsetsErr = fetched.Err
+	default:
+		g.offsets = fetched.Fetched
+		maps.DeleteFunc(g.offsets, func(topic string, _ map[int32]kadm.OffsetResponse) bool { return links[topic] == nil })
+		g.offsetsErr = g.offsets.Error()
+		g.offsets.KeepFunc(func(o kadm.OffsetResponse) bool { return o.At >= 0 })
+	}
+}
+
+// countMembers asks under both protocols, since each kind of group is unknown to the other's request.
+func (c groupCensus) countMembers(ctx context.Context, admin *kadm.Client, names []string) {
+	if len(names) == 0 { // which kadm would take for all
+		return
+	}
+	classic, classicErr := admin.DescribeGroups(ctx, names...)
+	modern, _ := admin.DescribeConsumerGroups(ctx, names...) // older brokers lack it
+	for _, name := range names {
+		g := c.byName[name]
+		g.members = map[string]int{}
+		if described, ok := modern[name]; ok && described.Err == nil {
+			for _, member := range described.Members {
+				g.addMember(slices.Concat(member.SubscribedTopics, member.Assignment.Topics(), member.TargetAssignment.Topics()))
+			}
+			continue
+		}
+		described, ok := classic[name]
+		if !ok || described.Err != nil || described.State == "Dead" {
+			g.membersErr = cmp.Or(described.Err, classicErr, fetch.ErrUnanswered)
+			continue
+		}
+		for _, member := range described.Members {
+			var topics []string
+			if joined, ok := member.Join.AsConsumer(); ok {
+				topics = joined.Topics
+			}
+			g.addMember(topics)
+		}
+	}
+}
+
+// addMember takes a member that names no topic, as during a rebalance, to read all that its group has offsets in.
+func (g *kafkaGroup) addMember(topics []string) {
+	if len(topics) == 0 {
+		topics = slices.Collect(maps.Keys(g.offsets))
+	}
+	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
+		g.members[topic]++
+	}
+}

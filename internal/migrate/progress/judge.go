@@ -1,0 +1,139 @@
+package progress
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
+)
+
+func (e *evidence) judge(link config.Link) Topic {
+	t := Topic{Route: link.Route.Name, Name: link.KafkaTopic, Groups: []Group{}, Retire: e.retirement(link.KafkaTopic)}
+	if !link.Route.Publishes() {
+		t.Phase, t.Next = FeedingKafka, "Keep this route for as long as anything reads the topic in Kafka."
+		t.Producers = Producers{Writing: CannotTell, Detail: "not looked for on a to-kafka route"}
+		return t
+	}
+	t.Producers = e.producers(link)
+	for _, consumer := range link.Route.Consumers {
+		t.Groups = append(t.Groups, e.judgeGroup(link, consumer))
+	}
+	switch logErr, bridgeErr := e.logs[t.Name].err, e.groups.byName[link.Group].offsetsErr; {
+	case link.Refused != nil:
+		t.Phase, t.Next = NotStarted, "Mend the config: "+link.Refused.Error()
+	case logErr != nil:
+		t.Phase, t.Next = Unknown, "Run `topicferry doctor`. The topic cannot be read: "+sample.Why(logErr)+"."
+	case bridgeErr != nil:
+		t.Phase, t.Next = Unknown, "Run `topicferry doctor`. The bridge's offsets cannot be read: "+sample.Why(bridgeErr)+"."
+	default:
+		e.judgeProgress(&t, link)
+	}
+	return t
+}
+
+func (e *evidence) judgeProgress(t *Topic, link config.Link) {
+	var lag int64
+	var begun, backlog bool
+	var heldBack string
+	for number, p := range e.tails[idOf(link)] {
+		if p.openTransaction() && p.fresh > p.end && heldBack == "" { // a young one is no news
+			heldBack = fmt.Sprintf("A transaction that is open at offset %d of partition %d holds back every record after it: have its producer commit or abort it.", p.end, number)
+		}
+		lag += max(p.written-p.uncommitted(), 0)
+		begun = begun || p.begun()
+		farBehind := p.uncommitted() < min(p.fresh, p.end) || p.uncommitted() <= p.start && p.start < p.end
+		backlog = backlog || farBehind && (p.uncopied() || p.err != nil)
+	}
+	t.Lag = &lag
+	bridge := e.groups.byName[link.Group]
+	stopped := bridge.membersErr == nil && bridge.members[t.Name] == 0
+	interrupted, waiting, unknown := t.firstGroupIn(state.CuttingOver, state.RollingBack), t.firstGroupIn(state.OnKafka), t.firstGroupIn(groupUnknown)
+	someMoved := interrupted != nil || t.GroupsOnPubSub() > 0
+	verify := "`topicferry verify --route " + terminal.ShellWord(t.Route) + "`"
+
+	switch {
+	case unknown != nil:
+		t.Phase, t.Next = Unknown, unknown.Next
+	case interrupted != nil:
+		t.Phase, t.Next = MovingGroups, interrupted.Next
+	case !someMoved && stopped && !begun:
+		t.Phase, t.Next = NotStarted, "Run `topicferry apply`, then `topicferry run`."
+	case !someMoved && backlog:
+		t.Phase, t.Next = Backfilling, "Wait for the bridge to catch up, then run "+verify+"."
+	case !someMoved && waiting != nil:
+		t.Phase, t.Next = Mirrored, "Check the copy with "+verify+". "+waiting.Next
+	case waiting != nil:
+		t.Phase, t.Next = MovingGroups, waiting.Next
+	case t.Retire.Answer == Yes:
+		t.Phase, t.Next = Retirable, "Run "+verify+" a last time, settle any dead letters, take the topic out of the config, then delete it."
+	case t.Producers.Writing == No:
+		t.Phase, t.Next = WindingDown, "Before you retire the topic: "+t.Retire.Reasons[0]+"."
+	case !someMoved:
+		t.Phase, t.Next = Mirrored, "Check the copy with "+verify+". List the topic's groups under `consumers`; if it has none, move its producers."
+	default:
+		t.Phase, t.Next = MovingProducers, e.producersStep(link, t.Producers)
+	}
+
+	// What is unsafe now comes before the phase's own step.
+	if i := slices.IndexFunc(t.Groups, func(g Group) bool { return g.Phase == state.OnPubSub && g.Next != "" }); i >= 0 {
+		t.Next = t.Groups[i].Next
+	} else if stopped && t.Phase != NotStarted && t.Phase != Retirable && t.Phase != Unknown {
+		t.Next = "No replica reads the topic: start `topicferry run`."
+	} else if heldBack != "" && interrupted == nil && unknown == nil {
+		t.Next = heldBack
+	}
+}
+
+func (t *Topic) firstGroupIn(phases ...state.Phase) *Group {
+	if i := slices.IndexFunc(t.Groups, func(g Group) bool { return slices.Contains(phases, g.Phase) }); i >= 0 {
+		return &t.Groups[i]
+	}
+	return nil
+}
+
+func (e *evidence) producersStep(link config.Link, producers Producers) string {
+	wait := "Kafka must then see no producer for " + units.Span(e.now.Sub(e.quietSince)) + "."
+	switch {
+	case producers.Writing == CannotTell:
+		return "Move any remaining producers to Pub/Sub. " + wait
+	case link.Route.Direction != config.Both:
+		return "Set `direction: both` to keep a way back, then move the producers to Pub/Sub. " + wait
+	default:
+		return "Move the producers to Pub/Sub, each once the bridge has copied what it wrote. " + wait
+	}
+}
+
+func (e *evidence) judgeGroup(link config.Link, consumer config.Consumer) Group {
+	name := consumer.Group
+	g := Group{Name: name, Subscription: e.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)}
+	if found := e.groups.byName[name]; found.membersErr == nil {
+		g.Members = new(found.members[link.KafkaTopic])
+	}
+	handover, err := e.handover(link, consumer)
+	if err != nil {
+		g.Phase, g.Next = groupUnknown, fmt.Sprintf("Run `topicferry doctor`. The phase of group %s cannot be read: %s.", name, sample.Why(err))
+		return g
+	}
+	g.Phase, g.Since = handover.Phase, handover.Time.UTC()
+	cutover, rollback := "`topicferry cutover --group "+terminal.ShellWord(name)+"`", "`topicferry rollback --group "+terminal.ShellWord(name)+"`"
+	switch {
+	case g.Phase == state.CuttingOver:
+		g.Next = fmt.Sprintf("Keep the consumers of %s stopped. Unless it is still running, repeat %s.", name, cutover)
+	case g.Phase == state.RollingBack && handover.Rollback != nil && handover.Rollback.OffsetsSet:
+		g.Next = fmt.Sprintf("The Kafka consumers of %s may start. Repeat %s to switch its subscription's delivery off.", name, rollback)
+	case g.Phase == state.RollingBack:
+		g.Next = fmt.Sprintf("Keep the consumers of %s stopped. Unless it is still running, repeat %s.", name, rollback)
+	case g.Phase == state.OnKafka && g.Members != nil && *g.Members == 0:
+		g.Next = fmt.Sprintf("To move group %s, run %s.", name, cutover)
+	case g.Phase == state.OnKafka:
+		g.Next = fmt.Sprintf("To move group %s, stop its consumers and run %s.", name, cutover)
+	case e.backOnKafka(link.KafkaTopic, handover):
+		g.Next = fmt.Sprintf("Group %s has read Kafka since its cutover, so records may be handled twice. "+
+			"Stop its Kafka consumers; then delete its offsets to stay on Pub/Sub, or run %s.", name, rollback)
+	}
+	return g
+}

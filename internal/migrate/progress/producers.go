@@ -1,0 +1,90 @@
+package progress
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/ui/units"
+)
+
+// checkpointSlack is how long after its latest checkpoint the bridge may still have published.
+const checkpointSlack = group.CheckpointInterval + time.Second
+
+// producers has two witnesses. A record's timestamp is whatever its producer chose, so a
+// silence counts only if the bridge, too, has had nothing to publish.
+func (e *evidence) producers(link config.Link) Producers {
+	if err := e.logs[link.KafkaTopic].err; err != nil {
+		return Producers{Writing: CannotTell, Detail: "the topic cannot be read: " + sample.Why(err)}
+	}
+	var last time.Time
+	var open bool
+	var doubt string
+	for _, t := range e.tails[idOf(link)] {
+		open = open || t.openTransaction()
+		last = later(last, t.lastWrite())
+		doubt = cmp.Or(doubt, e.doubtAboutSilence(link, t))
+	}
+	found := Producers{LastWrite: last.UTC()}
+	switch {
+	case open:
+		found.Writing, found.Detail = Yes, "a producer has a transaction open"
+	case last.After(e.quietSince):
+		found.Writing, found.Detail = Yes, "a producer wrote "+e.ago(last)
+	case doubt != "":
+		found.Writing, found.Detail = CannotTell, doubt
+	case last.IsZero():
+		found.Writing, found.Detail = No, "no producer's record was found"
+	default:
+		found.Writing, found.Detail = No, "the last producer wrote "+e.ago(last)
+	}
+	return found
+}
+
+func (e *evidence) doubtAboutSilence(link config.Link, t *tail) string {
+	copied := t.lastCopied()
+	// A bridge that began at offset 0 and has no checkpoint has never met a producer's record.
+	vouched := !copied.IsZero() || t.committed.Note.Version > 0 && t.start == 0 && link.Route.Kafka.Start != config.Latest
+	readEnough := t.from == 0 || !t.oldestEcho.IsZero() && t.oldestEcho.Before(e.quietSince)
+	switch bridge := e.groups.byName[link.Group]; {
+	case t.err != nil:
+		return "its last records cannot be read: " + sample.Why(t.err)
+	case bridge.offsetsErr != nil:
+		return "the bridge's offsets cannot be read: " + sample.Why(bridge.offsetsErr)
+	case t.uncopied():
+		return "producers' records that the bridge has not copied may be newer than their timestamps"
+	case copied.Add(checkpointSlack).After(e.quietSince):
+		return "the bridge copied a producer's record " + e.ago(copied) + ", and it may be newer than its timestamp"
+	case t.produced < 0 && !vouched && !readEnough:
+		return "the bridge's offsets do not say who wrote its earlier records"
+	}
+	return ""
+}
+
+// lastWrite falls back on the time of copying, once echoes or retention hide the record itself.
+func (t *tail) lastWrite() time.Time {
+	if t.produced >= 0 {
+		return t.producedAt
+	}
+	return t.lastCopied()
+}
+
+// lastCopied relies on the bridge noting a checkpoint only when it publishes, and never dropping the latest.
+func (t *tail) lastCopied() time.Time {
+	if checkpoints := t.committed.Note.Checkpoints; len(checkpoints) > 0 {
+		return checkpoints[len(checkpoints)-1].Time
+	}
+	return time.Time{}
+}
+
+// uncopied reports a gap, or a producer's record that the bridge has not settled. A lag of echoes is neither.
+func (t *tail) uncopied() bool {
+	from := t.uncommitted()
+	return t.produced >= from || from < t.start || t.committed.Note.CutBackTo != nil
+}
+
+func (e *evidence) ago(then time.Time) string {
+	return units.Span(max(e.now.Sub(then).Round(time.Second), time.Second)) + " ago"
+}

@@ -1,0 +1,100 @@
+package rollback
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+func (w *world) offsets(topic string) []int64 {
+	commits, err := w.client.Offsets(w.t.Context(), billing)
+	w.check(err)
+	offsets := make([]int64, partitions)
+	for partition := range offsets {
+		offsets[partition] = group.Find(commits, topic, int32(partition)).Offset
+	}
+	return offsets
+}
+
+// ahead is what the Kafka group would read now.
+func (w *world) ahead() (records []*kgo.Record) {
+	offsets := map[string][]int64{"orders": w.offsets("orders"), "clicks": w.offsets("clicks")}
+	for _, r := range w.records {
+		if r.Offset >= offsets[r.Topic][r.Partition] {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+func (w *world) wantNothingSkipped() {
+	w.t.Helper()
+	coming := map[string]bool{}
+	for _, r := range w.ahead() {
+		coming[string(r.Value)] = true
+	}
+	for number := 1; number <= w.values; number++ {
+		if value := fmt.Sprint("v", number); !w.consumed[value] && !w.acked[value] && !coming[value] {
+			w.t.Fatalf("%s is skipped: the offsets are %v", value, w.offsets("orders"))
+		}
+	}
+}
+
+func (w *world) wantOffsets(topic string, want ...int64) {
+	w.t.Helper()
+	if got := w.offsets(topic); fmt.Sprint(got) != fmt.Sprint(want) {
+		w.t.Errorf("the offsets of %s are %v, want %v", topic, got, want)
+	}
+}
+
+func (w *world) wantPhase(want state.Phase) {
+	w.t.Helper()
+	entries, err := w.client.Read(w.t.Context(), w.targets)
+	w.check(err)
+	for name, entry := range entries {
+		if entry.Phase != want {
+			w.t.Errorf("%s is %s, want %s", name, entry.Phase, want)
+		}
+	}
+}
+
+func (w *world) wantNothingLeftBehind() {
+	w.t.Helper()
+	const project = "projects/" + sandbox.Project
+	snapshots, err := w.client.Subscriptions.ListSnapshots(w.t.Context(), &pubsubpb.ListSnapshotsRequest{Project: project})
+	w.check(err)
+	if left := snapshots.GetSnapshots(); len(left) > 0 {
+		w.t.Errorf("left behind: %v", left)
+	}
+	subscriptions, err := w.client.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: project})
+	w.check(err)
+	for _, sub := range subscriptions.GetSubscriptions() {
+		if scratch.Is(sub.GetName()) {
+			w.t.Errorf("left behind: %s", sub.GetName())
+		}
+	}
+}
+
+func wantText(t *testing.T, got string, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if !strings.Contains(got, word) {
+			t.Errorf("%q lacks %q", got, word)
+		}
+	}
+}
+
+func wantOverlap(t *testing.T, done *Plan, least, most int64) {
+	t.Helper()
+	if got, want := done.Overlap(), (Overlap{Least: least, Most: most}); got != want {
+		t.Errorf("the overlap is %+v, want %+v", got, want)
+	}
+}

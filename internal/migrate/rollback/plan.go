@@ -1,0 +1,224 @@
+package rollback
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
+)
+
+// subscriptionsAtOnce keeps a rollback far below Pub/Sub's quota of administrative calls.
+const subscriptionsAtOnce = 8
+
+// A Plan is what a rollback will do, or has done.
+type Plan struct {
+	Group         string          `json:"group"`
+	Subscriptions []*Subscription `json:"subscriptions"`
+	// Refusals are about the group as a whole.
+	Refusals []Refusal `json:"refusals,omitempty"`
+
+	options Options
+}
+
+// Basis says where a subscription's offsets come from.
+type Basis string
+
+// The bases of a Subscription.
+const (
+	// FromProgress is the lowest offset that the subscriber has not consumed.
+	FromProgress Basis = "progress"
+	// FromCutover is the fallback: where the group stood at its cutover.
+	FromCutover Basis = "cutover"
+	// Unchanged is for a group whose offsets are in place already.
+	Unchanged Basis = "unchanged"
+)
+
+// A Subscription is one of the group's subscriptions, with the partitions that it stands for.
+type Subscription struct {
+	Name string `json:"subscription"`
+	// Phase is the one that the rollback found.
+	Phase state.Phase `json:"phase"`
+	Basis Basis       `json:"basis"`
+	// Reason says why the basis is the cutover.
+	Reason     string       `json:"reason,omitempty"`
+	Partitions []*Partition `json:"partitions"`
+	Warnings   []string     `json:"warnings,omitempty"`
+	Refusals   []Refusal    `json:"refusals,omitempty"`
+
+	target   handover.Target
+	entry    state.Handover
+	progress state.RollbackProgress
+	// pushing is set if Pub/Sub was pushing or exporting, and moving if anything was still acking.
+	pushing, moving bool
+}
+
+// A Partition is one offset to set.
+type Partition struct {
+	Topic  string `json:"topic"`
+	Number int32  `json:"partition"`
+	// Committed is the group's offset before the rollback, or -1.
+	Committed int64 `json:"committed"`
+	// Cutover is the first offset that the group had not consumed from Kafka.
+	Cutover int64 `json:"cutover_offset"`
+	Offset  int64 `json:"offset"`
+	End     int64 `json:"end_offset"`
+	Overlap
+
+	start int64
+	// published is the offset below which Pub/Sub has had every record that is no dead letter.
+	published int64
+	// unconsumed are offsets that the subscriber is known not to have acked.
+	unconsumed []int64
+}
+
+// Overlap bounds the records that the subscriber has acked and the Kafka group will get as well.
+type Overlap struct {
+	Most  int64 `json:"overlap"`
+	Least int64 `json:"overlap_at_least"`
+}
+
+// A Refusal is a reason to change nothing.
+type Refusal struct {
+	Cause string `json:"cause"`
+	Cure  string `json:"cure"`
+}
+
+// Overlap is that of all partitions together.
+func (p *Plan) Overlap() Overlap {
+	var sum Overlap
+	for _, s := range p.Subscriptions {
+		for _, partition := range s.Partitions {
+			sum.Most += partition.Most
+			sum.Least += partition.Least
+		}
+	}
+	return sum
+}
+
+// Needed reports false if the group is on Kafka already.
+func (p *Plan) Needed() bool { return len(p.pending()) > 0 }
+
+// ErrRefused starts the error of a plan that must not be applied.
+var ErrRefused = errors.New("the rollback is refused")
+
+// Refused returns an ErrRefused with every cause and cure, or nil.
+func (p *Plan) Refused() error {
+	refusals := slices.Clone(p.Refusals)
+	for _, s := range p.Subscriptions {
+		refusals = append(refusals, s.Refusals...)
+	}
+	return refused(refusals...)
+}
+
+func refused(refusals ...Refusal) error {
+	if len(refusals) == 0 {
+		return nil
+	}
+	var reasons string
+	for _, refusal := range refusals {
+		reasons += "\n- " + refusal.Cause + "\n  " + refusal.Cure
+	}
+	return fmt.Errorf("%w:%s", ErrRefused, reasons)
+}
+
+func (p *Plan) pending() []*Subscription {
+	return slices.DeleteFunc(slices.Clone(p.Subscriptions), func(s *Subscription) bool { return s.Phase == state.OnKafka })
+}
+
+func (p *Plan) setsOffsets() bool {
+	return slices.ContainsFunc(p.Subscriptions, func(s *Subscription) bool { return s.Basis != Unchanged })
+}
+
+// Plan works out the offsets. It changes neither the group nor its subscriptions: it makes
+// snapshots and scratch subscriptions, and deletes them along with those that a dead run has left.
+func (d *Desk) Plan(ctx context.Context, options Options) (*Plan, error) {
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	if options.ClockMargin == 0 {
+		options.ClockMargin, options.seekDelay = defaultClockMargin, scratch.SeekDelay
+	}
+	targets, err := d.client.Resolve(ctx, options.Group, options.Routes)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := d.client.Read(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Group: options.Group, options: options}
+	for _, target := range targets {
+		entry := entries[target.Name()]
+		if entry.Phase != state.OnKafka && entry.Group != options.Group {
+			return nil, errkind.Usage(fmt.Sprintf("%s was cut over for group %q, not %q", target.Name(), entry.Group, options.Group))
+		}
+		plan.Subscriptions = append(plan.Subscriptions, newSubscription(target, entry))
+	}
+	d.sweep(ctx, targets)
+	if !plan.setsOffsets() {
+		return plan, ctx.Err()
+	}
+	if plan.Refusals, err = d.refuseMembers(ctx, plan.Group); err != nil || len(plan.Refusals) > 0 {
+		return plan, err
+	}
+	measuring, ctx := errgroup.WithContext(ctx)
+	measuring.SetLimit(subscriptionsAtOnce)
+	for _, s := range plan.Subscriptions {
+		if s.Basis != Unchanged {
+			measuring.Go(func() error { return d.measure(ctx, s, options) })
+		}
+	}
+	return plan, measuring.Wait()
+}
+
+func newSubscription(target handover.Target, entry state.Handover) *Subscription {
+	s := &Subscription{Name: target.Name(), Phase: entry.Phase, Basis: FromProgress, Partitions: []*Partition{}, target: target, entry: entry}
+	if entry.Phase == state.RollingBack && entry.Rollback != nil {
+		s.progress = *entry.Rollback
+	}
+	if entry.Phase == state.CuttingOver {
+		s.progress.FromCuttingOver = true
+	}
+	if entry.Phase == state.OnKafka || s.progress.OffsetsSet {
+		s.Basis = Unchanged
+	}
+	return s
+}
+
+func (d *Desk) refuseMembers(ctx context.Context, group string) ([]Refusal, error) {
+	members, err := d.client.Members(ctx, group)
+	if len(members) == 0 {
+		return nil, err
+	}
+	return []Refusal{{
+		Cause: fmt.Sprintf("group %s has %s: %s", group, units.Count(len(members), "live member"), units.Few(members, 3)),
+		Cure:  "Stop its Kafka consumers. One that was killed stays a member until its session times out.",
+	}}, nil
+}
+
+// doubt falls back to the cutover offsets. The first reason stands.
+func (s *Subscription) doubt(format string, args ...any) {
+	if s.Basis != FromCutover {
+		s.Basis, s.Reason = FromCutover, fmt.Sprintf(format, args...)
+	}
+}
+
+func (s *Subscription) warn(format string, args ...any) {
+	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
+}
+
+// lacks refuses for something that Kafka does not have, unless the operator accepts that.
+func (s *Subscription) lacks(options Options, cause, cure string) {
+	if options.AcceptLoss {
+		s.warn("loss accepted: %s", cause)
+	} else {
+		s.Refusals = append(s.Refusals, Refusal{Cause: cause, Cure: cure + " To go on without them, add --accept-loss."})
+	}
+}

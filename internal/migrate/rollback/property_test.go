@@ -1,0 +1,81 @@
+package rollback
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"pgregory.net/rapid"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/seeded"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+func init() { seeded.Rapid(25) }
+
+func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t, route(config.Both, "", fmt.Sprintf("ordered: %t", rapid.Bool().Draw(t, "ordered"))))
+		w.PubSub.SetClockSkew(time.Duration(rapid.IntRange(-120, 120).Draw(t, "skew")) * time.Minute)
+		w.PubSub.SetSeekDelay(rapid.SampledFrom([]time.Duration{0, 60 * time.Millisecond, 200 * time.Millisecond}).Draw(t, "seek delay"))
+		w.fill("orders", rapid.IntRange(0, 5).Draw(t, "before the cutover"))
+		w.cutOver(state.OnPubSub)
+		cutover := w.ends("orders")
+
+		for range rapid.IntRange(0, 40).Draw(t, "records") {
+			partition, key := rapid.Int32Range(0, partitions-1).Draw(t, "partition"), fmt.Sprint(rapid.IntRange(0, 5).Draw(t, "key"))
+			copies := 1 + rapid.IntRange(0, 9).Draw(t, "duplicate")/9
+			if rapid.IntRange(0, 2).Draw(t, "side") == 0 {
+				message := w.bear(key)
+				for range copies {
+					w.carry(message, partition)
+				}
+			} else {
+				record := w.produce("orders", partition, key)
+				for range copies {
+					w.publish(record)
+				}
+			}
+		}
+		// The bridge may have died before its last commit, and then records pile up that it has not published.
+		committed, stopped := w.ends("orders"), rapid.IntRange(0, 3).Draw(t, "bridge") == 3
+		if stopped {
+			for partition, end := range committed {
+				committed[partition] = rapid.Int64Range(0, end).Draw(t, "commit")
+				w.produce("orders", int32(partition), "late")
+			}
+		}
+		w.commitBridge("orders", committed...)
+		// A key can stop between two copies of a value, which leaves one acked and one not.
+		share, wanted := rapid.IntRange(0, 10).Draw(t, "share left"), map[string]bool{}
+		for _, r := range w.records {
+			wanted[string(r.Value)] = rapid.IntRange(0, 9).Draw(t, "ack") >= share
+		}
+		w.subscribe(func(value string) bool { return wanted[value] })
+
+		done := w.rollBack(Options{}).Subscriptions[0]
+		if done.Basis != FromProgress {
+			t.Fatalf("fell back: %s", done.Reason)
+		}
+		for _, p := range done.Partitions {
+			want, overlap := max(cutover[p.Number], committed[p.Number]), int64(0)
+			inPartition := func(r *kgo.Record, from int64) bool { return r.Partition == p.Number && r.Offset >= from }
+			for _, r := range w.records {
+				if inPartition(r, cutover[p.Number]) && !w.acked[string(r.Value)] {
+					want = min(want, r.Offset)
+				}
+			}
+			for _, r := range w.records {
+				if inPartition(r, want) && w.acked[string(r.Value)] {
+					overlap++
+				}
+			}
+			if set := w.offsets("orders")[p.Number]; set != want || p.Offset != want || overlap < p.Least || overlap > p.Most || !stopped && p.Least != p.Most {
+				t.Fatalf("set offset %d and said %+v; want offset %d and overlap %d", set, *p, want, overlap)
+			}
+		}
+	})
+}

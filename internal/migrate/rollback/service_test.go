@@ -1,0 +1,49 @@
+package rollback
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+func TestASubscriptionThatWasMadeAgainIsNotTakenForAcked(t *testing.T) {
+	t.Parallel()
+	w := halfway(t, oneWay)
+	entries, err := w.client.Read(t.Context(), w.targets)
+	w.check(err)
+	entry := entries[subscription]
+	entry.Label = "first"
+	w.check(w.client.Write(t.Context(), map[string]state.Handover{subscription: entry}))
+	w.check(w.client.Label(t.Context(), w.targets[0], entry.Label))
+	planned, err := w.open().Plan(t.Context(), quick(Options{}))
+	w.check(err)
+	wantOverlap(t, planned, 3, 3)
+
+	_, err = w.client.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
+	w.check(err)
+	w.check(w.PubSub.CreateSubscription(w.targets[0].Configured))
+	wantText(t, w.rollBack(Options{}).Subscriptions[0].Reason, "made again")
+	w.wantOffsets("orders", 2, 2)
+}
+
+// The sandbox's seek lands all at once, which Google does not promise.
+func TestTheOldestMessageDoesNotProveThatASeekHasSettled(t *testing.T) {
+	t.Parallel()
+	w := halfway(t, oneWay)
+	wantText(t, w.rollBack(Options{Timeout: 500 * time.Millisecond, seekDelay: time.Hour}).Subscriptions[0].Reason, "not read to the end")
+}
+
+func TestItWarnsOfAckedMessagesThatAreNotYetInKafka(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, route(config.Both, "", ""))
+	w.cutOver(state.OnPubSub)
+	w.bear("key")
+	w.ackAllBut()
+	w.PubSub.AdvanceClock(time.Minute)
+	wantText(t, fmt.Sprint(w.rollBack(Options{}).Subscriptions[0].Warnings), "on top of the overlap")
+}

@@ -1,0 +1,153 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/cespare/xxhash/v2"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+// seeForeign notes a message that an application published. It may continue any leg's key, but only one leg counts it.
+func (p *pairing) seeForeign(s sighting, m *pubsubpb.PubsubMessage, mark marker) {
+	s.id, s.role = identity{high: xxhash.Sum64String(m.GetMessageId()), low: s.message}, asForeign
+	// Among merged topics, an ordering key such as TOPIC/PARTITION says whose producer it was.
+	owner, _, named := strings.Cut(m.GetOrderingKey(), "/")
+	named = named && p.merged[owner]
+	toCount := true
+	for number, leg := range p.legs {
+		if leg.direction != config.ToPubSub || named && owner != leg.link.KafkaTopic {
+			continue
+		}
+		if !leg.twoWay && mark.cameFrom(p.logs[leg.log].hop) {
+			toCount = false // it is a damaged copy
+			continue
+		}
+		s.leg, s.log, s.key = uint16(number), int32(leg.log), foreignKey(m, leg.link.Route)
+		s.flags = flagIf(toCount && !leg.twoWay, inScope)
+		toCount = toCount && leg.twoWay
+		p.sightings.add(s)
+	}
+}
+
+// foreignKey is the hash of the Kafka key that a moved producer's message stands for.
+func foreignKey(m *pubsubpb.PubsubMessage, route *config.Route) uint64 {
+	name := "key"
+	if route.Kafka.Key == mapping.KeyFromAttribute {
+		name = route.Kafka.KeyAttribute
+	}
+	if key, has := m.GetAttributes()[name]; has {
+		return keyHash(append([]byte{}, key...))
+	} else if m.GetOrderingKey() != "" {
+		return keyHash([]byte(m.GetOrderingKey()))
+	}
+	return 0
+}
+
+func (j *judgement) concludeForeign(s *sighting, a *account, leg *leg) {
+	f := fate{leg: s.leg, key: s.key, role: asForeign, ordering: s.ordering}
+	if leg.ordered && f.key != 0 {
+		j.fates.add(f)
+	}
+	// Records without a key have an order to continue only where one ordering key holds them all.
+	if f.key = 0; leg.link.Route.Ordering.ByPartition() && len(leg.ends) == 1 {
+		j.fates.add(f)
+	}
+	if s.flags&inScope != 0 {
+		a.add(j.whyForeign(s), 1, s.place)
+	}
+}
+
+// whyForeign judges a message that no route takes to Kafka. It is harmless once no group reads there.
+func (j *judgement) whyForeign(s *sighting) finding {
+	if j.AllowForeign {
+		return foreignOK
+	}
+	switch d := j.departure(); {
+	case d.err != nil, d.last.IsZero(), len(d.staying) > 0, s.published < d.last.Add(j.skew).UnixMicro():
+		return foreign
+	default:
+		return foreignOK
+	}
+}
+
+// A departure says whether the groups of a pairing's one-way routes have left Kafka.
+type departure struct {
+	staying []string
+	// last is when the latest cutover ended. It is zero if no group has had one.
+	last time.Time
+	err  error
+}
+
+// readDeparture is called only once a foreign message is found, so most runs need no right to the state topic.
+func (p *pairing) readDeparture(ctx context.Context) (d departure) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	groups := map[string]string{}
+	for _, leg := range p.legs {
+		for _, consumer := range leg.link.Route.Consumers {
+			if leg.direction == config.ToPubSub && !leg.twoWay {
+				groups[p.cfg.PubSub.SubscriptionName(consumer.Subscription, leg.link.KafkaTopic)] = consumer.Group
+			}
+		}
+	}
+	if len(groups) == 0 {
+		return d
+	}
+	store, err := state.Open(p.dialer, p.cfg.Kafka, state.Handovers.Kind)
+	if err != nil {
+		return departure{err: err}
+	}
+	defer store.Close()
+	if err := store.Sync(ctx); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return departure{err: err}
+	}
+	for subscription, group := range groups {
+		switch handover, _, err := state.Handovers.Get(store, subscription); {
+		case err != nil:
+			return departure{err: err}
+		case handover.Phase == state.OnPubSub && handover.Group == group:
+			d.last = latest(d.last, handover.Time)
+		default:
+			d.staying = append(d.staying, group)
+		}
+	}
+	slices.Sort(d.staying)
+	d.staying = slices.Compact(d.staying)
+	return d
+}
+
+// weighForeign gives the cause and the cure of the foreign messages and split keys.
+func (p *pairing) weighForeign(c *Comparison, a *account) {
+	if a.SplitKeys > 0 {
+		c.doubtf("%s arrived under two ordering keys, so a subscriber that was behind may have ended on a stale value. "+
+			"Write those keys again, and choose a --since after the change", units.Count(a.SplitKeys, "key"))
+	}
+	if a.Foreign == 0 {
+		return
+	}
+	what := fmt.Sprintf("applications published %s straight to Pub/Sub, and no route takes them to Kafka", units.Count(a.Foreign, "message"))
+	switch d := p.departure(); {
+	case d.err != nil:
+		c.doubtf("%s. Whether every group had left it by then is unknown: %s", what, explain(d.err))
+		a.absorb(&a.tally, foreign, unsure)
+	case len(d.staying) > 0:
+		c.notef("%s, where group %s still reads. Take the producer back, or set direction: both; if they are meant for Pub/Sub alone, use --allow-foreign",
+			what, units.Few(d.staying, 3))
+	case !d.last.IsZero():
+		c.notef("%s, where a group read until %s and may have missed them. Publish them again, and choose a later --since",
+			what, d.last.UTC().Format(time.RFC3339))
+	default:
+		c.notef("%s. If a producer has moved, set direction: both; if they are meant for Pub/Sub alone, use --allow-foreign", what)
+	}
+}

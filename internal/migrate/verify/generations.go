@@ -1,0 +1,90 @@
+package verify
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
+)
+
+// A generation names a partition's records from an offset on.
+type generation struct {
+	from int64
+	// id stands for the topic in dead letters, and prefix in a ferry_id.
+	id     [16]byte
+	prefix string
+}
+
+// unnamed is the prefix of records that wait for a skip to give them a generation. No copy has it.
+const unnamed = "unnamed."
+
+// generationsOf returns a partition's generations by rising offset. The first starts at 0.
+func (l *kafkaLog) generationsOf(commit group.Committed) []generation {
+	all, note := []generation{{id: l.id, prefix: l.idPrefix}}, commit.Note.Under(state.TopicID(l.id))
+	for _, g := range note.Generations {
+		name := l.hop
+		if g.ID != [16]byte{} {
+			name = hop(string(g.ID[:]))
+		}
+		all = append(all, generation{from: g.From, id: g.ID, prefix: "k." + name + "."})
+	}
+	if note.CutBackTo != nil {
+		all = slices.DeleteFunc(all, func(g generation) bool { return g.from > *note.CutBackTo })
+		all = append(all, generation{from: *note.CutBackTo, prefix: unnamed})
+	}
+	return all
+}
+
+func newest(generations []generation) generation { return generations[len(generations)-1] }
+
+// generationAt returns no prefix for a partition that did not exist at the start.
+func (leg *leg) generationAt(partition int32, offset int64) generation {
+	if partition >= 0 && int(partition) < len(leg.generations) {
+		for _, g := range slices.Backward(leg.generations[partition]) {
+			if g.from <= offset {
+				return g
+			}
+		}
+	}
+	return generation{}
+}
+
+// birthplace returns where a record lies, if its ferry_id is that of the record which has the offset today.
+func (leg *leg) birthplace(id string) (partition int32, offset int64, current bool) {
+	prefix, partition, offset := splitBirthID(id)
+	return partition, offset, prefix != "" && prefix == leg.generationAt(partition, offset).prefix
+}
+
+// hasLost reports a copy of a record that was born in the log, at an offset that Kafka has since taken back.
+// Generations before the log's start are forgotten, so nothing is said of those offsets.
+func (leg *leg) hasLost(mark marker) bool {
+	partition, offset, current := leg.birthplace(mark.id)
+	bornHere := mark.intact && len(mark.path) == 2*hopLength && strings.HasPrefix(mark.id, "k.")
+	return bornHere && !current && int(partition) < len(leg.ends) && offset >= leg.starts[partition]
+}
+
+func (leg *leg) sourceIdentity(mark marker, partition int32, offset int64) identity {
+	if mark.intact {
+		return identify([]byte(mark.id))
+	}
+	var buffer [64]byte
+	return identify(birthID(buffer[:0], leg.generationAt(partition, offset).prefix, partition, offset))
+}
+
+// weighGenerations says what it means that Kafka has given offsets to a second record.
+func (leg *leg) weighGenerations(c *Comparison, a *account, l *kafkaLog) {
+	if leg.renamed {
+		c.doubtf("a partition lost the end of its log, or was skipped, during the comparison: run verify again")
+	}
+	// Kafka deletes the bridge's offsets with their topic, and without an ID nothing else shows that.
+	reused := a.lost > 0 || l.id == [16]byte{}
+	if reused && a.Altered+a.Unexpected > 0 && slices.ContainsFunc(leg.commits, func(c group.Committed) bool { return c.Offset < 0 }) {
+		c.doubtf("Kafka may have used offsets twice, and group %s, whose offsets say which copy is whose, lacks them or may not be described: see topicferry status", leg.link.Group)
+		a.absorb(&a.tally, altered, unsure)
+		a.absorb(&a.tally, unexpected, unsure)
+	} else if a.lost > 0 {
+		c.notef("not compared: %s that Pub/Sub has and Kafka lost, with the end of a log or a re-created topic", units.Count(a.lost, "record"))
+	}
+}

@@ -1,0 +1,117 @@
+package verify
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+// note commits an offset with a note, and has the rig name records as a bridge with that note does.
+func (r *rig) note(offset int64, note group.Note) {
+	r.t.Helper()
+	var offsets kadm.Offsets
+	offsets.Add(kadm.Offset{Topic: "orders", At: offset, LeaderEpoch: -1, Metadata: note.Metadata()})
+	name := r.cfg.Links(nil)[0].Group
+	must(r.t, r.admin.CommitAllOffsets(r.t.Context(), name, offsets))
+	commits, err := r.admin.FetchOffsets(r.t.Context(), name)
+	must(r.t, err)
+	r.generations = group.Generations(commits, "orders", r.topicID("orders"))
+}
+
+// cutBack leaves the copies of five records, of which Kafka kept two and then took two new ones.
+func (r *rig) cutBack() (note group.Note, fresh []*kgo.Record) {
+	r.t.Helper()
+	old := records("a b a b c")
+	r.produce(old[:2]...)
+	for offset, record := range old {
+		record.Offset, record.Timestamp = int64(offset), old[min(offset, 1)].Timestamp
+	}
+	r.publish(r.encode(false, old...)...)
+	return group.Note{TopicID: state.TopicID(r.topicID("orders")), Partitions: 1, CutBackTo: new(int64(2))}, r.produce(records("b a")...)
+}
+
+func TestRecordsOfANewGenerationFindTheirOwnCopies(t *testing.T) {
+	r := newRig(t, toPubSub)
+	note, fresh := r.cutBack()
+	r.note(5, note)
+	wantText(t, doubtsOf(r.expect(Options{Timeout: brief}, Unknown, Counts{Records: 4, Matched: 2, Pending: 2})), "waits for a skip")
+
+	r.note(4, note.Skipped(5, 2))
+	r.publish(r.encode(false, fresh[0])...)
+	// The lost record's copy is no stand-in for the new one at its offset.
+	r.expect(Options{Timeout: brief}, Different, Counts{Records: 4, Matched: 3, Missing: 1})
+	r.publish(r.encode(false, fresh[1])...)
+	wantText(t, notesOf(r.expect(Options{Timeout: patient}, Same, Counts{Records: 4, Matched: 4})), "3 records that Pub/Sub has and Kafka lost")
+
+	fresh[1].Value = []byte("other")
+	r.publish(r.encode(false, fresh[1])...)
+	r.expect(Options{Timeout: patient}, Different, Counts{Records: 4, Matched: 3, Altered: 1})
+}
+
+func TestADeadLetterBelongsToItsGeneration(t *testing.T) {
+	r := newRig(t, with(toPubSub, "dead_letter: {kafka_topic: dead}"))
+	r.kafkaTopic("dead")
+	note, _ := r.cutBack()
+	r.note(4, note.Skipped(5, 2))
+	for offset, birthplace := range map[int64][16]byte{2: r.topicID("orders"), 3: r.generations[0][0].ID} {
+		r.writeLetters(deadletter.Target{KafkaTopic: "dead"}, deadletter.Letter{
+			Direction: config.ToPubSub, Destination: ordersTopic, Source: deadletter.Source{Topic: "orders", TopicID: birthplace, Offset: offset},
+		})
+	}
+	report := r.expect(Options{Timeout: brief}, Different, Counts{Records: 4, Matched: 2, Missing: 1, DeadLettered: 1})
+	if at := report.Comparisons[0].Examples["dead_lettered"][0]; at.Offset != 3 {
+		t.Errorf("the letter is taken for that of offset %d", at.Offset)
+	}
+}
+
+func TestWithoutTheNotesALostGenerationIsADoubt(t *testing.T) {
+	r := newRig(t, toPubSub)
+	note, fresh := r.cutBack()
+	r.note(4, note.Skipped(5, 2))
+	r.publish(r.encode(false, fresh...)...)
+	_, err := r.admin.DeleteGroup(t.Context(), r.cfg.Links(nil)[0].Group)
+	must(t, err)
+	wantText(t, doubtsOf(r.expect(Options{Timeout: patient}, Unknown, Counts{Records: 4, Matched: 2, Unsure: 2})), "used offsets twice")
+}
+
+func TestATopicThatGainedAnIDKeepsItsCopies(t *testing.T) {
+	r := newRig(t, toPubSub)
+	note := group.Note{TopicID: state.NoTopicID, Partitions: 1}
+	r.note(2, note)
+	r.publish(r.encode(false, r.produce(records("a b")...)...)...)
+	r.expect(Options{Timeout: patient}, Same, Counts{Records: 2, Matched: 2})
+
+	r.note(3, note.Under(state.TopicID(r.topicID("orders"))).WithGeneration(2))
+	r.publish(r.encode(false, r.produce(records("a")...)...)...)
+	r.expect(Options{Timeout: patient}, Same, Counts{Records: 3, Matched: 3})
+}
+
+func TestASkipDuringTheComparisonIsADoubt(t *testing.T) {
+	r := newRig(t, toPubSub)
+	note, fresh := r.cutBack()
+	r.note(5, note)
+	s := r.open(Options{Timeout: brief})
+	links, err := s.resolve(t.Context(), r.cfg)
+	must(t, err)
+	p := s.pairingsOf(s.legsOf(t.Context(), links), links)[0]
+	p.hop, p.sightings.compare = hop(p.topic), compareSightings
+	must(t, p.open(t.Context()))
+	defer func() { must(t, p.feed.close(t.Context())) }()
+
+	r.note(4, note.Skipped(5, 2))
+	r.publish(r.encode(false, fresh...)...)
+	p.readCommits(t.Context(), p.legs[0])
+	accounts, e, err := p.settle(t.Context())
+	must(t, err)
+	report := &Report{Comparisons: p.verdicts(accounts, e)}
+	if report.sum(); report.Result != Unknown {
+		t.Errorf("got %s %+v", report.Result, report.Counts)
+	}
+	wantText(t, doubtsOf(report), "run verify again")
+}

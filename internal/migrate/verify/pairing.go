@@ -1,0 +1,374 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/pubsub/filter"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+// roundPolicy spaces out the looks at what is still absent. Each costs administrative calls.
+var roundPolicy = retry.Policy{Initial: 250 * time.Millisecond, Max: 5 * time.Second}
+
+// A pairing is one Pub/Sub topic with the Kafka topics that it is joined to. Each is read once, for all legs.
+type pairing struct {
+	*session
+	topic, hop string
+	legs       []*leg
+	// kafkaTopics are the names of the logs.
+	kafkaTopics []string
+	logs        []*kafkaLog
+	boxes       []*letterbox
+	// links and unframers serve a comparison by content, whose one leg stands for all the logs.
+	links     []config.Link
+	unframers []*unframer
+	// merged holds every Kafka topic that the config copies to this one, chosen or not.
+	merged    map[string]bool
+	departure func() departure
+
+	feed *feed
+	// from and end are publish times. wholeTopic is whether from leaves nothing out.
+	from, end  time.Time
+	wholeTopic bool
+	sightings  spill[sighting]
+	// refusesTombstones is asked only if a route drops them.
+	refusesTombstones bool
+	// pending is this pairing's share of Progress.Pending.
+	pending int64
+}
+
+// A leg is one direction of one link. By content, one leg stands for the whole pairing.
+type leg struct {
+	link      config.Link
+	direction config.Direction
+	log       int
+	// twoWay is whether applications are meant to write to the destination too.
+	twoWay, ordered bool
+	box             *letterbox
+	unframer        *unframer
+	// starts and ends are the log's at the start. Unlike the log's own, they never change.
+	starts, ends []int64
+
+	// commits and generations are by partition, towards Pub/Sub. The generations never change either:
+	// renamed says that the bridge's have.
+	commits     []group.Committed
+	generations [][]generation
+	renamed     bool
+
+	// The rest describe the bridge's subscription, towards Kafka.
+	passes          filter.Filter
+	receivesInOrder bool
+	ackedBefore     time.Time
+	unwrapped       bool
+	// shaper is nil on most routes.
+	shaper *mapping.Decoder
+
+	// progressErr says why the bridge's commits or acks are unknown.
+	progressErr error
+	// doubt is a fault of the leg that keeps it from being compared.
+	doubt error
+	notes []string
+}
+
+// compare never fails: what goes wrong is a doubt.
+func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleaning error) {
+	p.hop, p.sightings.compare = hop(p.topic), compareSightings
+	p.departure = sync.OnceValue(func() departure { return p.readDeparture(ctx) })
+	defer func() {
+		if p.feed != nil {
+			cleaning = p.feed.close(ctx)
+		}
+		for _, box := range p.boxes {
+			cleaning = errors.Join(cleaning, box.close(ctx))
+		}
+		p.sightings.close()
+	}()
+	if err := p.open(ctx); err != nil {
+		return p.failed(err), nil
+	}
+	accounts, e, err := p.settle(ctx)
+	if err != nil {
+		return p.failed(err), nil
+	}
+	return p.verdicts(accounts, e), nil
+}
+
+// open fixes both end points and starts to read Pub/Sub.
+func (p *pairing) open(ctx context.Context) (err error) {
+	for number, topic := range p.kafkaTopics {
+		l, err := openLog(ctx, p.kafka, p.clusterID, topic)
+		if err != nil {
+			return err
+		}
+		p.logs, p.unframers = append(p.logs, l), append(p.unframers, p.unframerOf(ctx, p.links[number]))
+	}
+	for _, leg := range p.legs {
+		for _, partition := range p.logs[leg.log].partitions {
+			leg.starts, leg.ends = append(leg.starts, partition.start), append(leg.ends, partition.end)
+		}
+		leg.shaper, leg.unframer = shaperOf(leg.link), p.unframerOf(ctx, leg.link)
+		if p.By != ByContent {
+			leg.box = p.letterboxOf(leg.link)
+		}
+		if leg.direction == config.ToPubSub {
+			p.readCommits(ctx, leg)
+		}
+	}
+	if p.feed, err = p.openFeed(ctx, p.topic, true); err != nil {
+		return err
+	}
+	p.end = p.feed.end
+	if slices.ContainsFunc(p.links, dropsTombstones) || slices.ContainsFunc(p.legs, func(leg *leg) bool { return dropsTombstones(leg.link) }) {
+		if p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.pubsub, p.feed.topic); err != nil {
+			return err
+		}
+	}
+	if err := p.narrow(ctx); err != nil {
+		return err
+	}
+	for _, l := range p.logs {
+		p.Progress.expected.Add(2 * l.unread())
+	}
+	var d digester
+	return p.feed.start(ctx, p.from, func(m *pubsubpb.PubsubMessage, delivery int64) bool {
+		p.Progress.read.Add(1)
+		return p.seeMessage(m, delivery, &d)
+	})
+}
+
+// narrow leaves unread what cannot bear on the window.
+func (p *pairing) narrow(ctx context.Context) error {
+	if p.wholeTopic = p.Since.IsZero(); p.wholeTopic {
+		return nil
+	}
+	from := p.Since
+	for number, l := range p.logs {
+		// A copy in Kafka keeps the timestamp of its birth, which may be long before the window.
+		if !slices.ContainsFunc(p.legs, func(leg *leg) bool { return leg.log == number && leg.direction == config.ToKafka }) {
+			if err := l.skipTo(ctx, p.Since.Add(-margin)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, leg := range p.legs {
+		for number, commit := range leg.commits {
+			// A producer chooses its timestamps, so only the bridge's notes say when a record was published.
+			partition := p.logs[leg.log].partitions[number]
+			checkpoint, _ := commit.Note.Checkpoints.Before(partition.from)
+			if partition.from < partition.end && checkpoint.Time.Before(from) {
+				from = checkpoint.Time
+			}
+		}
+	}
+	if p.wholeTopic = from.IsZero(); !p.wholeTopic {
+		p.from = from.Add(min(p.feed.skew, 0) - margin)
+	}
+	return nil
+}
+
+func (p *pairing) readCommits(ctx context.Context, leg *leg) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	l := p.logs[leg.log]
+	offsets, err := l.admin.FetchOffsets(ctx, leg.link.Group)
+	if err = errors.Join(err, offsets.Error()); errors.Is(err, kerr.GroupIDNotFound) {
+		err = nil
+	}
+	if leg.progressErr = nil; err != nil {
+		leg.progressErr = fmt.Errorf("fetch the offsets of group %s: %w", leg.link.Group, err)
+		if leg.commits != nil {
+			return
+		}
+	}
+	first := leg.commits == nil
+	for number := range leg.ends {
+		commit := group.Find(offsets, l.topic, int32(number))
+		if !commit.In(state.TopicID(l.id)) {
+			commit = group.Committed{Offset: -1}
+		}
+		switch generations := l.generationsOf(commit); {
+		case first:
+			leg.commits, leg.generations = append(leg.commits, commit), append(leg.generations, generations)
+		case newest(generations).prefix != newest(leg.generations[number]).prefix:
+			leg.renamed = true // so this commit is about other records than were read
+		default:
+			leg.commits[number] = commit
+		}
+	}
+}
+
+func (p *pairing) readKafka(ctx context.Context) error {
+	defer p.takeTurn()()
+	var d digester
+	for number, l := range p.logs {
+		if err := l.read(ctx, func(r *kgo.Record) {
+			p.Progress.read.Add(1)
+			p.seeRecord(number, r, &d)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle judges the sightings, again and again, until nothing is open or the time is up.
+func (p *pairing) settle(ctx context.Context) ([]account, evidence, error) {
+	if err := p.readKafka(ctx); err != nil {
+		return nil, evidence{}, err
+	}
+	kafkaRead := time.Now()
+	defer p.showPending(nil)
+	var accounts []account
+	var e evidence
+	for round, notBefore := 1, kafkaRead; ; round++ {
+		left, err := p.awaitSilence(ctx, kafkaRead, notBefore)
+		if err != nil {
+			return nil, e, err
+		}
+		began := time.Now()
+		if e, err = p.gather(ctx, accounts, left); err != nil {
+			return nil, e, err
+		}
+		if !e.quiet && left > 0 {
+			notBefore = time.Now().Add(roundPolicy.Delay(round))
+			continue
+		}
+		firstJudgement := accounts == nil
+		accounts, err = p.judge(ctx, e)
+		if err = errors.Join(err, p.unframingErr()); err != nil {
+			return nil, e, err
+		}
+		// Even with no time left, a first look at the bridge's progress and its letters is due.
+		if p.isSettled(accounts, e) || left <= 0 && !firstJudgement {
+			return accounts, e, nil
+		}
+		if notBefore = time.Now(); !firstJudgement {
+			p.showPending(accounts)
+			notBefore = notBefore.Add(max(roundPolicy.Delay(round), time.Since(began)))
+		}
+	}
+}
+
+func (p *pairing) showPending(accounts []account) {
+	var pending int64
+	for i := range accounts {
+		pending += accounts[i].Pending
+	}
+	p.Progress.pending.Add(pending - p.pending)
+	p.pending = pending
+}
+
+func (p *pairing) unframingErr() (first error) {
+	for _, u := range p.unframers {
+		first = cmp.Or(first, u.err())
+	}
+	for _, leg := range p.legs {
+		first = cmp.Or(first, leg.unframer.err())
+	}
+	return first
+}
+
+// awaitSilence waits until copies have stopped coming, and returns what is left of the timeout.
+// That runs from when both sides' past was read, so a large topic does not use it up.
+func (p *pairing) awaitSilence(ctx context.Context, kafkaRead, notBefore time.Time) (time.Duration, error) {
+	for {
+		old, awaited, err := p.feed.silence()
+		left := p.Timeout - min(old, time.Since(kafkaRead))
+		if err != nil || left <= 0 || awaited >= p.Settle && time.Now().After(notBefore) {
+			return left, err
+		}
+		if !retry.Sleep(ctx, 20*time.Millisecond) {
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// gather reads how far the bridge has got, and only then where its copies and letters would be.
+// It looks further only for legs of which the last judgement left something open.
+func (p *pairing) gather(ctx context.Context, last []account, left time.Duration) (evidence, error) {
+	var boxes []*letterbox
+	for i, leg := range p.legs {
+		if last == nil || !last[i].hasAbsent() {
+			continue
+		}
+		// A commit counts only if its records still have half the timeout to show up.
+		if leg.direction == config.ToPubSub && left > p.Timeout/2 {
+			p.readCommits(ctx, leg)
+		} else if leg.direction == config.ToKafka && !leg.ackedBefore.After(p.end) {
+			acked, err := p.ackedBefore(ctx, leg.link.Subscription)
+			leg.ackedBefore, leg.progressErr = latest(leg.ackedBefore, acked), err
+		}
+		if leg.box != nil && !slices.Contains(boxes, leg.box) {
+			boxes = append(boxes, leg.box)
+		}
+	}
+	e, err := p.feed.look(ctx)
+	if err != nil {
+		return e, err
+	}
+	for _, l := range p.logs {
+		if p.readsPubSubAsSource() || l.hung() {
+			if err := l.refresh(ctx); err != nil {
+				return e, err
+			}
+		}
+	}
+	if p.readsPubSubAsSource() {
+		err = p.readKafka(ctx)
+	}
+	for _, box := range boxes {
+		p.readLetters(ctx, box)
+	}
+	return e, err
+}
+
+func (p *pairing) readsPubSubAsSource() bool {
+	return slices.ContainsFunc(p.legs, func(leg *leg) bool { return leg.direction != config.ToPubSub })
+}
+
+func (a *account) hasAbsent() bool {
+	return a.Missing+a.Pending+a.Unsure-a.opaque+a.Expired+a.Compacted > 0
+}
+
+// isSettled reports whether waiting could change nothing.
+func (p *pairing) isSettled(accounts []account, e evidence) bool {
+	if !e.drained {
+		return false
+	}
+	for i, leg := range p.legs {
+		if leg.direction == config.ToPubSub && p.logs[leg.log].hung() {
+			return false
+		}
+		a := &accounts[i]
+		if !a.hasAbsent() && a.orphans == 0 {
+			continue
+		}
+		lettersDue := leg.box != nil && !leg.box.complete && leg.box.err == nil
+		// Kafka has an end, so what it lacks after the ack will not come. Pub/Sub may still deliver.
+		mayCome := leg.direction != config.ToKafka || p.isBlocked()
+		if a.Pending+a.orphans > 0 || a.Missing+a.Unsure > a.opaque && (mayCome || lettersDue) {
+			return false
+		}
+		if lettersDue && leg.box.log == nil && leg.box.feed == nil {
+			return false // what looks expired or compacted may be a letter
+		}
+	}
+	return true
+}
+
+func (p *pairing) isBlocked() bool { return slices.ContainsFunc(p.logs, (*kafkaLog).blocked) }

@@ -1,0 +1,129 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub/filter"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+func (s *session) takes(route *config.Route) bool {
+	return len(s.Routes) == 0 || slices.Contains(s.Routes, route.Name)
+}
+
+// legsOf returns the directions of the chosen links, in their order.
+func (s *session) legsOf(ctx context.Context, links []config.Link) (legs []*leg) {
+	var describing errgroup.Group
+	describing.SetLimit(pairingsAtOnce)
+	for _, link := range links {
+		for _, direction := range []config.Direction{config.ToPubSub, config.ToKafka} {
+			if !s.takes(link.Route) || link.Route.Direction != direction && link.Route.Direction != config.Both {
+				continue
+			}
+			leg := &leg{link: link, direction: direction, ordered: link.Route.Ordering != mapping.OrderNone, doubt: link.Refused}
+			leg.passes = func(map[string]string) bool { return true }
+			legs = append(legs, leg)
+			if direction == config.ToKafka && leg.doubt == nil && (s.By != ByContent || link.PubSubTopic == "") {
+				describing.Go(func() error {
+					leg.doubt = s.describeSubscription(ctx, leg)
+					return nil
+				})
+			}
+		}
+	}
+	_ = describing.Wait() // failures are the legs' doubts
+	for _, leg := range legs {
+		leg.twoWay = slices.ContainsFunc(links, func(other config.Link) bool {
+			return other.KafkaTopic == leg.link.KafkaTopic && other.Route.Direction != leg.direction &&
+				(other.PubSubTopic == "" || other.PubSubTopic == leg.link.PubSubTopic)
+		})
+	}
+	return legs
+}
+
+// describeSubscription finds out which messages the bridge is meant to get.
+func (s *session) describeSubscription(ctx context.Context, leg *leg) error {
+	name := leg.link.Subscription
+	var found *pubsubpb.Subscription
+	err := retryPubSub(ctx, func(ctx context.Context) (err error) {
+		found, err = pubsubpb.NewSubscriberClient(s.pubsub).GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
+		return err
+	})
+	if err != nil {
+		return describeFailure(name, err)
+	}
+	// The bridge's markers name the topic as the config does, which may give its project by number.
+	leg.link.PubSubTopic = cmp.Or(leg.link.PubSubTopic, found.GetTopic())
+	if found.GetTopic() == dial.DeletedTopic || found.GetDetached() {
+		return fmt.Errorf("%s has lost its topic", name)
+	} else if dial.ShortName(found.GetTopic()) != dial.ShortName(leg.link.PubSubTopic) {
+		return fmt.Errorf("%s belongs to %s, not to %s", name, found.GetTopic(), leg.link.PubSubTopic)
+	}
+	passes, err := filter.Parse(found.GetFilter())
+	if err != nil {
+		return fmt.Errorf("read the filter of %s: %w", name, err)
+	}
+	leg.passes, leg.receivesInOrder = passes, found.GetEnableMessageOrdering()
+	if found.GetFilter() != "" {
+		leg.notes = append(leg.notes, "messages that the filter of "+name+" leaves out are not compared")
+	}
+	if leg.unwrapped = leg.link.Route.Pushed() && leg.link.Route.PubSub.Unwrapped; leg.unwrapped {
+		if leg.link.Route.Kafka.Attributes == mapping.AsFields {
+			return fmt.Errorf("%s is pushed unwrapped, so nothing says which attributes should have become fields of the value", name)
+		}
+		leg.notes = append(leg.notes, "the messages come unwrapped, so the headers of those born in Pub/Sub are not compared, "+
+			"and a record born in Kafka is altered if HTTP has changed its attributes")
+	}
+	if found.GetDeadLetterPolicy() != nil {
+		leg.notes = append(leg.notes, "messages that the dead-letter policy of "+name+" has forwarded count as missing")
+	}
+	return nil
+}
+
+// pairingsOf groups legs by Pub/Sub topic, so that merged topics and both directions share one reading.
+func (s *session) pairingsOf(legs []*leg, links []config.Link) (pairings []*pairing) {
+	byTopic := map[string]*pairing{}
+	for _, leg := range legs {
+		p := byTopic[leg.link.PubSubTopic]
+		if p == nil || leg.doubt != nil {
+			p = &pairing{session: s, topic: leg.link.PubSubTopic, merged: map[string]bool{}}
+			pairings = append(pairings, p)
+		}
+		if leg.doubt == nil {
+			byTopic[p.topic] = p
+		}
+		leg.log = p.join(leg.link)
+		if s.By != ByContent {
+			p.legs = append(p.legs, leg)
+		} else if len(p.legs) == 0 {
+			leg.direction, p.legs = config.Both, append(p.legs, leg)
+		}
+	}
+	for _, link := range links {
+		p := byTopic[link.PubSubTopic]
+		if p == nil || !link.Route.Publishes() {
+			continue
+		}
+		// Nothing says which Kafka topic an application's message belongs to, so all are needed.
+		if p.merged[link.KafkaTopic] = true; s.By == ByContent {
+			p.join(link)
+		}
+	}
+	return pairings
+}
+
+// join returns the number of a Kafka topic's log.
+func (p *pairing) join(link config.Link) int {
+	if !slices.Contains(p.kafkaTopics, link.KafkaTopic) {
+		p.kafkaTopics, p.links = append(p.kafkaTopics, link.KafkaTopic), append(p.links, link)
+	}
+	return slices.Index(p.kafkaTopics, link.KafkaTopic)
+}

@@ -1,0 +1,87 @@
+package monitor
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/internal/migrate/progress"
+	"github.com/topicferry/topicferry/internal/observe/monitor/report"
+)
+
+func (s *Server) report(status bridge.Status) report.Report {
+	routes := make([]report.Route, len(status.Routes))
+	for i, route := range status.Routes {
+		// Readers are promised lists, never null.
+		if route.Problems == nil {
+			route.Problems = []bridge.Problem{}
+		}
+		if route.Latency.Buckets == nil {
+			route.Latency.Buckets = []bridge.Bucket{}
+		}
+		latest := s.history.latest(route)
+		routes[i] = report.Route{
+			RouteStatus:      route,
+			RecordsPerSecond: round(latest.recordsPerSecond, 1),
+			BytesPerSecond:   round(latest.bytesPerSecond, 0),
+		}
+	}
+	return report.Report{
+		Process: report.Process{
+			Version:      s.version,
+			Host:         s.host,
+			StartedAt:    s.started.UTC(),
+			Time:         time.Now().UTC(),
+			Draining:     status.Draining,
+			MemoryBudget: status.MemoryBudget,
+			MemoryUsed:   status.MemoryUsed,
+		},
+		Routes: routes,
+	}
+}
+
+func (s *Server) serveReport(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, s.report(s.status()))
+}
+
+// pageUpdate is what the page polls for. It changes with the page, and is no contract.
+type pageUpdate struct {
+	report.Report
+	History excerpt `json:"history"`
+}
+
+// servePageUpdate sends only the samples that the page lacks. A page that knew another process,
+// before a restart or behind a load balancer, gets them all.
+func (s *Server) servePageUpdate(w http.ResponseWriter, r *http.Request) {
+	first := 0
+	if known, err := time.Parse(time.RFC3339Nano, r.FormValue("started_at")); err == nil && known.Equal(s.started) {
+		first, _ = strconv.Atoi(r.FormValue("next"))
+	}
+	status := s.status()
+	update := pageUpdate{Report: s.report(status), History: s.history.since(first, status.Routes)}
+	update.History.IntervalMillis = s.interval.Milliseconds()
+	for i := range update.Routes {
+		update.Routes[i].Latency.Buckets = nil // half of the bytes, and the page does not show them
+	}
+	writeJSON(w, update)
+}
+
+func (s *Server) serveMigration(w http.ResponseWriter, r *http.Request) {
+	if s.migration == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	writeJSON(w, s.migration(r.Context()))
+}
+
+func writeJSON[Body report.Report | pageUpdate | progress.Report](w http.ResponseWriter, body Body) {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(encoded, '\n')) // fails only if the reader has left
+}

@@ -1,0 +1,168 @@
+// Package monitor serves what a running bridge shows of itself: metrics, probes, its status and the status page.
+package monitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"os"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/migrate/progress"
+	"github.com/topicferry/topicferry/internal/observe/monitor/report"
+)
+
+// Server is the HTTP listener of one replica. It changes nothing in the bridge.
+type Server struct {
+	version      string
+	host         string
+	started      time.Time
+	status       func() bridge.Status
+	migration    func(context.Context) progress.Report
+	history      *history
+	interval     time.Duration // between samples
+	listener     net.Listener
+	http         *http.Server
+	stopSampling context.CancelFunc
+	workers      sync.WaitGroup
+}
+
+// Sources are called from several goroutines at once, possibly before Start returns.
+type Sources struct {
+	// Status must not wait for Kafka or Pub/Sub.
+	Status func() bridge.Status
+	// Migration may wait, and is called only for an open status page. Without it, the page has no such section.
+	Migration func(context.Context) progress.Report
+}
+
+// Start listens on cfg.Listen and serves until Close.
+func Start(cfg config.HTTP, version string, sources Sources, log *zap.Logger) (*Server, error) {
+	return start(cfg, version, sources, sampleInterval, log)
+}
+
+func start(cfg config.HTTP, version string, sources Sources, interval time.Duration, log *zap.Logger) (*Server, error) {
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve metrics and probes: %w; choose another address in http.listen", err)
+	}
+	host, _ := os.Hostname() // only a caption
+	sampling, stopSampling := context.WithCancel(context.Background())
+	now := time.Now()
+	s := &Server{
+		version: version, host: host, started: now, status: sources.Status, migration: sources.Migration,
+		history: newHistory(now), interval: interval, listener: listener, stopSampling: stopSampling,
+	}
+	s.http = &http.Server{
+		Handler:           guard(s.routes(cfg, log)),
+		ErrorLog:          warningLog(log),
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       10 * time.Second,
+		WriteTimeout:      30 * time.Second, // pprof adds the length of a profile by itself
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+	}
+	s.workers.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("stopped serving metrics and probes", zap.Error(err))
+		}
+	})
+	s.workers.Go(func() { s.sample(sampling) })
+	log.Info("listening", zap.String("address", s.Addr()))
+	return s, nil
+}
+
+// Addr is the host:port that the server listens on.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Close stops the server, giving requests under way a second to finish.
+func (s *Server) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		s.http.Close()
+	}
+	s.stopSampling()
+	s.workers.Wait()
+}
+
+func (s *Server) sample(ctx context.Context) {
+	ticker := time.NewTicker(s.interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			s.history.record(time.Now(), s.status().Routes)
+		}
+	}
+}
+
+func (s *Server) routes(cfg config.HTTP, log *zap.Logger) *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", metricsHandler(s.version, s.status, log))
+	mux.HandleFunc("/healthz", serveHealth)
+	mux.HandleFunc("/readyz", s.serveReadiness)
+	mux.HandleFunc(report.Path, s.serveReport)
+	mux.HandleFunc("/page/update", s.servePageUpdate)
+	mux.HandleFunc("/page/migration", s.serveMigration)
+	mux.HandleFunc("/page/{file}", servePage)
+	mux.HandleFunc("/{$}", servePage)
+	if cfg.Pprof {
+		mux.HandleFunc("/debug/pprof/", pprof.Index)
+		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	}
+	return mux
+}
+
+// serveHealth ignores the routes: a restart mends neither an outage nor a misconfiguration, and makes duplicates.
+func serveHealth(w http.ResponseWriter, _ *http.Request) {
+	fmt.Fprintln(w, "ok")
+}
+
+// serveReadiness ignores the routes too. An unready pod would block the rollout that brings the cure.
+func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if s.status().Draining {
+		http.Error(w, "draining", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+// contentPolicy allows the page its own files and nothing inline, and bars scripts from parsing text as HTML.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// guard refuses whatever is not a read, and tells browsers to trust nothing in a response.
+func guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Referrer-Policy", "no-referrer")
+		header.Set("Cache-Control", "no-store")
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			header.Set("Allow", "GET, HEAD")
+			http.Error(w, "this server is read-only", http.StatusMethodNotAllowed)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// warningLog suits libraries that report trouble through the standard logger.
+func warningLog(to *zap.Logger) *log.Logger {
+	logger, _ := zap.NewStdLogAt(to, zap.WarnLevel) // fails only for an unknown level
+	return logger
+}

@@ -1,0 +1,126 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Status is how an action ended.
+type Status string
+
+// The ends of an action.
+const (
+	Done   Status = "done"
+	Failed Status = "failed"
+	// Skipped was not tried, or was cut short and may have taken effect.
+	Skipped Status = "skipped"
+)
+
+// An Outcome is an action with its end.
+type Outcome struct {
+	Action
+	Status Status `json:"status"`
+	Error  string `json:"error,omitempty"`
+	Cure   string `json:"cure,omitempty"`
+}
+
+// Apply carries out a plan's actions and returns an outcome for each. A refused action fails alone, with those that
+// need it skipped. The error is an outage, or ctx's: both stop the rest. A new plan then lists what is left.
+// progress, which may be nil, hears of each action that was tried, one call at a time.
+func (a *Admin) Apply(ctx context.Context, p *Plan, progress func(Outcome)) ([]Outcome, error) {
+	outcomes := make([]Outcome, len(p.Actions))
+	for i, action := range p.Actions {
+		outcomes[i] = Outcome{Action: action, Status: Skipped}
+	}
+	var mu sync.Mutex
+	for current := kafkaStage; current <= grantStage; current++ {
+		var absent []string
+		for _, outcome := range outcomes {
+			// A schema that lacks some of its revisions is as good as absent: bound to it, a topic would hold the route.
+			if outcome.stage < current && (outcome.Verb == Create || outcome.Kind == KindSchema) && outcome.Status != Done {
+				absent = append(absent, outcome.Resource)
+			}
+		}
+		group, running := errgroup.WithContext(ctx)
+		group.SetLimit(concurrency)
+		for i, action := range p.Actions {
+			if action.stage != current || slices.ContainsFunc(action.needs, func(name string) bool { return slices.Contains(absent, name) }) {
+				continue
+			}
+			group.Go(func() error {
+				err := a.perform(running, &outcomes[i])
+				mu.Lock()
+				defer mu.Unlock()
+				if progress != nil && outcomes[i].Status != Skipped {
+					progress(outcomes[i])
+				}
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return outcomes, cmp.Or(ctx.Err(), err)
+		}
+	}
+	return outcomes, nil
+}
+
+// perform returns only an error that should stop the other actions.
+func (a *Admin) perform(ctx context.Context, outcome *Outcome) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	err := outcome.run(ctx, a)
+	switch {
+	case err == nil:
+		outcome.Status = Done
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case outcome.Verb == Grant && status.Code(err) == codes.Unimplemented:
+		outcome.Error = "its bindings are left out, as this server has no IAM"
+		return nil
+	}
+	outcome.Status, outcome.Error, outcome.Cure = Failed, brief(err), cureFor(outcome.Action, err)
+	if isRefusal(err) {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", outcome.Verb, outcome.Resource, err)
+}
+
+func cureFor(action Action, err error) string {
+	denied := status.Code(err) == codes.PermissionDenied
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+		return "run this as a Kafka user that may CREATE the topic"
+	case errors.Is(err, kerr.InvalidReplicationFactor):
+		return "set kafka.replication_factor to what the cluster allows"
+	case action.Kind == KindKafkaTopic && isRefusal(err) && strings.Contains(err.Error(), maxMessageBytes):
+		return "set the route's kafka.max_message_bytes to what the cluster allows, such as 8MiB; a larger message then becomes a dead letter or halts its key"
+	case errors.Is(err, kerr.InvalidTopicException) && action.Purpose == ForState:
+		return "set kafka.state_topic to a name that the cluster allows, such as topicferry-state"
+	case errors.Is(err, kerr.PolicyViolation), errors.Is(err, kerr.InvalidConfig), errors.Is(err, kerr.InvalidPartitions):
+		return "set kafka.replication_factor, or the route's kafka.partitions or kafka.max_message_bytes, to what the cluster allows; or create the topic yourself"
+	case denied && action.Verb == Grant:
+		return "run this with roles/pubsub.admin; editor cannot change policies"
+	case slices.ContainsFunc(action.Changes, func(c Change) bool { return c.Setting == "delivery" && c.To != pull }) && isRefusal(err):
+		return "make the grants outside Pub/Sub first, and run this with roles/pubsub.editor and the right to act as the subscription's service account"
+	case action.Kind == KindSchema && !denied && isRefusal(err):
+		return "raise schema.first_version past the version that Pub/Sub refuses, or set schema.bind: false"
+	case denied:
+		return "run this with roles/pubsub.editor on the project"
+	case action.Verb == Grant && status.Code(err) == codes.InvalidArgument:
+		return "check that each member exists, and that pubsub.project_number is right"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,185 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+// halfMade has a topic and a subscription to update, besides all that ordersRoute creates and grants.
+func halfMade(t *testing.T) (*rig, *Admin, *Plan) {
+	t.Helper()
+	r := newRig(t)
+	check(t, r.CreatePubSubTopic("orders"))
+	check(t, r.CreateSubscription("ferry", "orders"))
+	admin := r.admin(ordersRoute)
+	return r, admin, r.plan(admin)
+}
+
+func statuses(outcomes []Outcome) string {
+	var notDone []string
+	for _, outcome := range outcomes {
+		if outcome.Status != Done {
+			notDone = append(notDone, fmt.Sprint(outcome.Status, " ", summary(&Plan{Actions: []Action{outcome.Action}})))
+		}
+	}
+	return strings.Join(notDone, ", ")
+}
+
+func TestAFaultAtAnyCallIsMendedByRepeating(t *testing.T) {
+	const calls = 11
+	r, admin, planned := halfMade(t)
+	r.onCall(noFault)
+	_, err := admin.Apply(t.Context(), planned, nil)
+	check(t, err)
+	wantEqual(t, "calls", r.callCounts(),
+		"map[CreateSubscription:2 CreateTopic:1 GetIamPolicy:2 GetSubscription:1 GetTopic:1 SetIamPolicy:2 UpdateSubscription:1 UpdateTopic:1]")
+
+	for name, kind := range map[string]struct {
+		fault            pubsubd.Fault
+		cancels, healsUp bool
+	}{
+		"refused":          {fault: pubsubd.Fault{Err: status.Error(codes.PermissionDenied, "no")}},
+		"cancelled before": {fault: pubsubd.Fault{Hang: true}, cancels: true},
+		"cancelled after":  {fault: pubsubd.Fault{Hang: true, LoseReply: true}, cancels: true},
+		"reply lost":       {fault: pubsubd.Fault{LoseReply: true}, healsUp: true},
+	} {
+		for step := 1; step <= calls; step++ {
+			t.Run(fmt.Sprint(name, " ", step), func(t *testing.T) {
+				r, admin, planned := halfMade(t)
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				r.onCall(func(call pubsubd.Call, number int) pubsubd.Fault {
+					if strings.HasPrefix(call.Method, "Delete") {
+						t.Errorf("called %s", call.Method)
+					}
+					if number != step {
+						return pubsubd.Fault{}
+					}
+					if kind.cancels {
+						cancel()
+					}
+					return kind.fault
+				})
+				outcomes, err := admin.Apply(ctx, planned, nil)
+				wantEqual(t, "cancelled", errors.Is(err, context.Canceled), kind.cancels)
+				wantEqual(t, "all done, with "+statuses(outcomes), statuses(outcomes) == "", kind.healsUp)
+				r.converge(admin)
+				wantEqual(t, "members", fmt.Sprint(r.PubSub.Members(topicName("dead"), publisher)), "["+agent+"]")
+			})
+		}
+	}
+}
+
+func TestCancellingAtAnyKafkaTopicIsMendedByRepeating(t *testing.T) {
+	for step := 1; step <= 3; step++ {
+		r, admin, planned := halfMade(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		seen := 0
+		r.Kafka.ControlKey(int16(kmsg.CreateTopics), func(kmsg.Request) (kmsg.Response, error, bool) {
+			if seen++; seen == step {
+				cancel()
+			}
+			return nil, nil, false
+		})
+		_, err := admin.Apply(ctx, planned, nil)
+		cancel()
+		wantEqual(t, "error", err, context.Canceled)
+		r.converge(r.admin(ordersRoute))
+	}
+}
+
+func TestARefusalSkipsOnlyWhatDependsOnIt(t *testing.T) {
+	r := newRig(t)
+	admin := r.admin(ordersRoute)
+	r.PubSub.Deny(topicName("dead"), "CreateTopic")
+	reported := 0
+	outcomes, err := admin.Apply(t.Context(), r.plan(admin), func(Outcome) { reported++ })
+	check(t, err)
+	wantEqual(t, "not done", statuses(outcomes), "failed create topic dead, skipped create subscription dead, skipped grant topic dead")
+	wantEqual(t, "progress", reported, len(outcomes)-2)
+	wantEqual(t, "cure", outcomes[3].Cure, "run this with roles/pubsub.editor on the project")
+}
+
+func TestKafkasRefusalNamesTheKeyToChange(t *testing.T) {
+	r := newRig(t, kfake.NumBrokers(1))
+	admin := r.admin(ordersRoute + fmt.Sprintf("kafka: {brokers: [%q], replication_factor: 3}", r.KafkaBrokers()[0]))
+	outcomes, err := admin.Apply(t.Context(), r.plan(admin), nil)
+	check(t, err)
+	wantEqual(t, "cure", outcomes[0].Cure, "set kafka.replication_factor to what the cluster allows")
+	wantEqual(t, "Pub/Sub's last", outcomes[len(outcomes)-1].Status, Done)
+}
+
+func TestLostCredentialsStopTheRest(t *testing.T) {
+	r := newRig(t)
+	admin := r.admin(ordersRoute)
+	planned := r.plan(admin)
+	r.onCall(func(pubsubd.Call, int) pubsubd.Fault {
+		return pubsubd.Fault{Err: status.Error(codes.Unauthenticated, "expired")}
+	})
+	outcomes, err := admin.Apply(t.Context(), planned, nil)
+	wantEqual(t, "code", status.Code(err), codes.Unauthenticated)
+	wantEqual(t, "last action", outcomes[len(outcomes)-1].Status, Skipped)
+}
+
+func TestAnExhaustedQuotaIsWaitedOut(t *testing.T) {
+	r := newRig(t)
+	r.onCall(func(_ pubsubd.Call, number int) pubsubd.Fault {
+		if number == 2 || number == 3 {
+			return pubsubd.Fault{Err: status.Error(codes.ResourceExhausted, "quota")}
+		}
+		return pubsubd.Fault{}
+	})
+	r.converge(r.admin("topics: [{name: abc}]"))
+	wantEqual(t, "calls", r.callCounts(), "map[CreateTopic:3 GetTopic:2]")
+}
+
+func TestAStalePlanChangesNothingThatItDidNotShow(t *testing.T) {
+	r := newRig(t)
+	const text = "topics: [{name: abc, retention: %[1]s, subscriptions: [{name: sub, retention: %[1]s}]}]"
+	r.converge(r.admin(fmt.Sprintf(text, "1d")))
+	admin := r.admin(fmt.Sprintf(text, "2d"))
+	planned := r.plan(admin)
+	r.converge(r.admin(fmt.Sprintf(text, "9d")))
+
+	outcomes, err := admin.Apply(t.Context(), planned, nil)
+	check(t, err)
+	wantEqual(t, "not done", statuses(outcomes), "failed update topic abc, failed update subscription sub")
+	wantEqual(t, "retention", retentionOf(r.subscription(admin, "sub")), 9*day)
+}
+
+func TestANamesakeMadeMeanwhileIsNotTakenForOurs(t *testing.T) {
+	r := newRig(t)
+	admin := r.admin(ordersRoute)
+	planned := r.plan(admin)
+	check(t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topicName("other"), MessageRetentionDuration: durationpb.New(day)}))
+	check(t, r.CreateSubscription("billing", "other"))
+	outcomes, err := admin.Apply(t.Context(), planned, nil)
+	check(t, err)
+	wantEqual(t, "not done", statuses(outcomes), "failed create subscription billing, skipped grant subscription billing")
+}
+
+func TestAStalePlanDoesNotUndoARollback(t *testing.T) {
+	r := newRig(t)
+	admin := r.admin(ordersRoute)
+	r.converge(admin)
+	r.setBillingPhase(admin, state.OnPubSub)
+	planned := r.plan(admin)
+	r.setBillingPhase(admin, state.OnKafka)
+	outcomes, err := admin.Apply(t.Context(), planned, nil)
+	check(t, err)
+	wantEqual(t, "not done", statuses(outcomes), "failed update subscription billing")
+	wantEqual(t, "delivery", deliveryText(r.subscription(admin, "billing")), pull)
+}

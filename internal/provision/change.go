@@ -1,0 +1,141 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
+	"github.com/topicferry/topicferry/internal/retry"
+)
+
+// errStale keeps Apply from making a change that nobody was shown, such as cutting a retention that has just been raised.
+var errStale = errors.New("it has changed since the plan was made; run apply again to see how")
+
+var creationPoll = retry.Policy{Initial: 20 * time.Millisecond, Max: time.Second}
+
+// createKafkaTopic returns once a broker lists the topic, so that a plan made right afterwards finds it.
+func (a *Admin) createKafkaTopic(ctx context.Context, topic KafkaTopic) error {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	spec := kafkatopic.Spec{Name: topic.Name, Partitions: topic.Partitions, Replicas: topic.ReplicationFactor, Configs: topic.Configs}
+	if err := kafkatopic.Create(ctx, a.kafka, spec); err != nil {
+		return err
+	}
+	for attempt := 1; ; attempt++ {
+		described, err := a.metadata(ctx, []string{topic.Name})
+		if err != nil || described[topic.Name].ErrorCode != kerr.UnknownTopicOrPartition.Code {
+			return err
+		}
+		if !retry.Sleep(ctx, creationPoll.Delay(attempt)) {
+			return ctx.Err()
+		}
+	}
+}
+
+// createTopic accepts a topic that exists as desired: an earlier attempt's reply may have been lost.
+func (a *Admin) createTopic(ctx context.Context, want Topic, binding *pubsubpb.SchemaSettings) error {
+	_, err := a.topics.CreateTopic(ctx, &pubsubpb.Topic{Name: want.Name, MessageRetentionDuration: unlessZero(want.Retention), SchemaSettings: binding})
+	if status.Code(err) != codes.AlreadyExists {
+		return err
+	}
+	have, err := a.getTopic(ctx, want.Name)
+	if err == nil && (!want.accepts(have) || lacksBinding(have, binding)) {
+		return errStale
+	}
+	return err
+}
+
+func lacksBinding(topic *pubsubpb.Topic, binding *pubsubpb.SchemaSettings) bool {
+	return binding != nil && bindingText(topic.GetSchemaSettings()) != bindingText(binding)
+}
+
+// updateTopic leaves the topic's schema alone if binding is nil.
+func (a *Admin) updateTopic(ctx context.Context, want Topic, binding *pubsubpb.SchemaSettings, plannedFrom *pubsubpb.Topic) error {
+	have, err := a.getTopic(ctx, want.Name)
+	if err != nil {
+		return err
+	}
+	mask := new(fieldmaskpb.FieldMask)
+	if !want.accepts(have) {
+		if have.GetMessageRetentionDuration().AsDuration() != plannedFrom.GetMessageRetentionDuration().AsDuration() {
+			return errStale
+		}
+		mask.Paths = append(mask.Paths, "message_retention_duration")
+	}
+	if lacksBinding(have, binding) {
+		if bindingText(have.GetSchemaSettings()) != bindingText(plannedFrom.GetSchemaSettings()) {
+			return errStale
+		}
+		mask.Paths = append(mask.Paths, "schema_settings")
+	}
+	if len(mask.Paths) == 0 {
+		return nil
+	}
+	_, err = a.topics.UpdateTopic(ctx, &pubsubpb.UpdateTopicRequest{
+		Topic: &pubsubpb.Topic{Name: want.Name, MessageRetentionDuration: unlessZero(want.Retention), SchemaSettings: binding}, UpdateMask: mask,
+	})
+	return err
+}
+
+func (a *Admin) createSubscription(ctx context.Context, want Subscription) error {
+	_, err := a.subscriptions.CreateSubscription(ctx, want.Now())
+	if status.Code(err) != codes.AlreadyExists {
+		return err
+	}
+	have, err := a.getSubscription(ctx, want.Name())
+	if err != nil {
+		return err
+	}
+	if _, foreign := want.wrongTopic(have); foreign || len(want.fixedDifferences(have)) > 0 || len(want.differences(have)) > 0 {
+		return errStale
+	}
+	return nil
+}
+
+// updateSubscription sends only the settings that the plan showed, and only if they are still as it saw them.
+func (a *Admin) updateSubscription(ctx context.Context, want Subscription, plannedFrom *pubsubpb.Subscription, settings []setting) error {
+	if want.Purpose == ForConsumer && slices.ContainsFunc(settings, setting.followsPhase) {
+		if err := a.requirePhase(ctx, want); err != nil {
+			return err
+		}
+	}
+	to := want.Now()
+	have, err := a.getSubscription(ctx, to.GetName())
+	if err != nil {
+		return err
+	}
+	mask := new(fieldmaskpb.FieldMask)
+	for _, setting := range settings {
+		switch setting.text(have) {
+		case setting.text(to):
+		case setting.text(plannedFrom):
+			mask.Paths = append(mask.Paths, setting.paths...)
+		default:
+			return errStale
+		}
+	}
+	if len(mask.Paths) == 0 {
+		return nil
+	}
+	_, err = a.subscriptions.UpdateSubscription(ctx, &pubsubpb.UpdateSubscriptionRequest{Subscription: to, UpdateMask: mask})
+	return err
+}
+
+// requirePhase keeps an older plan from undoing a cutover or a rollback.
+func (a *Admin) requirePhase(ctx context.Context, want Subscription) error {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	phases, err := a.readPhases(ctx, []string{want.Name()})
+	if err == nil && phases[want.Name()] != want.Phase {
+		return errStale
+	}
+	return err
+}

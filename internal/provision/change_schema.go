@@ -1,0 +1,60 @@
+package provision
+
+import (
+	"context"
+	"slices"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/schema/revision"
+)
+
+// listRevisions returns the newest first.
+func (a *Admin) listRevisions(ctx context.Context, name string) (revisions []*pubsubpb.Schema, err error) {
+	for token, more := "", true; more; more = token != "" {
+		page, err := a.schemas.ListSchemaRevisions(ctx, &pubsubpb.ListSchemaRevisionsRequest{Name: name, View: pubsubpb.SchemaView_FULL, PageToken: token})
+		if err != nil {
+			return nil, err
+		}
+		revisions, token = append(revisions, page.GetSchemas()...), page.GetNextPageToken()
+	}
+	return revisions, nil
+}
+
+// commit looks before each attempt. A commit whose reply was lost would otherwise use up a second revision.
+func (a *Admin) commit(ctx context.Context, name string, steps []revision.Step) error {
+	for attempt := 1; ; attempt++ {
+		existing, err := a.listRevisions(ctx, name)
+		if err != nil && status.Code(err) != codes.NotFound {
+			return err
+		}
+		err = a.commitMissing(ctx, name, steps, existing)
+		again := status.Code(err) == codes.AlreadyExists || isOutage(err)
+		if !again || attempt == outageAttempts || !retry.Sleep(ctx, callRetry.Delay(attempt)) {
+			return err
+		}
+	}
+}
+
+func (a *Admin) commitMissing(ctx context.Context, name string, steps []revision.Step, existing []*pubsubpb.Schema) (err error) {
+	project, id := dial.ProjectOf(name), dial.ShortName(name)
+	for _, step := range steps {
+		next := &pubsubpb.Schema{Name: name, Type: step.Type(), Definition: step.Definition}
+		switch {
+		case slices.ContainsFunc(existing, func(have *pubsubpb.Schema) bool { return have.GetDefinition() == step.Definition }):
+		case len(existing) == 0:
+			_, err = a.schemas.CreateSchema(ctx, &pubsubpb.CreateSchemaRequest{Parent: "projects/" + project, SchemaId: id, Schema: next})
+		default:
+			_, err = a.schemas.CommitSchema(ctx, &pubsubpb.CommitSchemaRequest{Name: name, Schema: next})
+		}
+		if err != nil {
+			return err
+		}
+		existing = append(existing, next)
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package provision
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/internal/dial"
+)
+
+// ServiceAgent returns the IAM member as which Pub/Sub acts for a project's subscriptions.
+func ServiceAgent(projectNumber string) string {
+	return "serviceAccount:service-" + projectNumber + "@gcp-sa-pubsub.iam.gserviceaccount.com"
+}
+
+// addGrants adds what Pub/Sub needs to serve a subscription's settings. Those that wait for a cutover count,
+// so that the cutover needs no right to change IAM and does not wait for a grant to spread.
+func (d *Desired) addGrants(sub *pubsubpb.Subscription) {
+	project := dial.ProjectOf(sub.GetName())
+	toAgent := func(kind Kind, resource, role string) Binding {
+		binding := Binding{Kind: kind, Resource: resource, Role: role, Member: ServiceAgent("PROJECT_NUMBER"), AgentOf: project}
+		if _, err := strconv.ParseUint(project, 10, 64); err == nil { // a full name may hold the number instead of the ID
+			binding.Member, binding.AgentOf = ServiceAgent(project), ""
+		}
+		return binding
+	}
+	actAs := func(account string) {
+		if account != "" {
+			d.Outside = append(d.Outside, toAgent(KindServiceAccount, account, "roles/iam.serviceAccountTokenCreator"))
+		}
+	}
+	toWriter := func(account string, kind Kind, resource, role string) {
+		binding := toAgent(kind, resource, role)
+		if account != "" {
+			binding.Member, binding.AgentOf = "serviceAccount:"+account, ""
+		}
+		d.Outside = append(d.Outside, binding)
+		actAs(account)
+	}
+
+	if policy := sub.GetDeadLetterPolicy(); policy != nil {
+		d.Bindings = append(d.Bindings,
+			toAgent(KindTopic, policy.GetDeadLetterTopic(), "roles/pubsub.publisher"),
+			toAgent(KindSubscription, sub.GetName(), "roles/pubsub.subscriber"))
+	}
+	actAs(sub.GetPushConfig().GetOidcToken().GetServiceAccountEmail())
+	if table := sub.GetBigqueryConfig(); table != nil {
+		toWriter(table.GetServiceAccountEmail(), KindTable, table.GetTable(), "roles/bigquery.dataEditor")
+	}
+	if files := sub.GetCloudStorageConfig(); files != nil {
+		toWriter(files.GetServiceAccountEmail(), KindBucket, files.GetBucket(), "roles/storage.objectCreator")
+		toWriter(files.GetServiceAccountEmail(), KindBucket, files.GetBucket(), "roles/storage.legacyBucketReader")
+	}
+}
+
+// nameAgent fills in a project's number unless that is zero, and leaves the bindings sorted and distinct.
+func (d *Desired) nameAgent(project string, number int64) {
+	for _, bindings := range []*[]Binding{&d.Bindings, &d.Outside} {
+		for i := range *bindings {
+			if binding := &(*bindings)[i]; binding.AgentOf == project && number != 0 {
+				binding.Member, binding.AgentOf = ServiceAgent(strconv.FormatInt(number, 10)), ""
+			}
+		}
+		slices.SortFunc(*bindings, func(a, b Binding) int {
+			return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Role, b.Role), cmp.Compare(a.Member, b.Member), cmp.Compare(a.AgentOf, b.AgentOf))
+		})
+		*bindings = slices.Compact(*bindings)
+	}
+}
+
+// unnamedAgents lists the projects whose number a binding lacks.
+func unnamedAgents(bindings []Binding) []string {
+	var projects []string
+	for _, binding := range bindings {
+		if binding.AgentOf != "" && !slices.Contains(projects, binding.AgentOf) {
+			projects = append(projects, binding.AgentOf)
+		}
+	}
+	return projects
+}

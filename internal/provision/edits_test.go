@@ -1,0 +1,21 @@
+package provision
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestPlanWaitsForTheCoordinatorOfANewCluster(t *testing.T) {
+	r := newRig(t)
+	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Err: kerr.CoordinatorNotAvailable, Count: 3})
+	wantEqual(t, "problems", len(r.plan(r.admin(ordersRoute)).Problems), 0)
+}
+
+func TestPlanSaysWhenItCannotTellOfEdits(t *testing.T) {
+	r := newRig(t)
+	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.GroupAuthorizationFailed, Count: -1})
+	wantProblem(t, r.plan(r.admin(ordersRoute)).Problems, Warning, "could not tell whether the bridge will hold")
+}

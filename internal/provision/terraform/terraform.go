@@ -1,0 +1,305 @@
+// Package terraform writes a configuration's Pub/Sub resources and grants as HCL for the Google provider.
+package terraform
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/provision"
+)
+
+const (
+	schemaType       = "google_pubsub_schema"
+	topicType        = "google_pubsub_topic"
+	subscriptionType = "google_pubsub_subscription"
+	projectType      = "google_project"
+)
+
+// Write returns one formatted file. It has no provider block, so that it fits into an existing module.
+// Resources of homeProject get the plainest labels. A label depends only on its own resource.
+func Write(desired *provision.Desired, homeProject string) ([]byte, error) {
+	file := hclwrite.NewEmptyFile()
+	w := writer{desired: desired, home: homeProject, addresses: map[string]address{}}
+	w.root = block{Body: file.Body(), err: new(error)}
+	w.header()
+	w.projects()
+	for _, schema := range desired.Schemas {
+		if schema.Bind && len(schema.Versions) > 0 {
+			w.schema(schema)
+		}
+	}
+	for _, topic := range desired.Topics {
+		w.topic(topic)
+	}
+	for _, sub := range desired.Subscriptions {
+		if sub.Configured.GetTopic() != "" {
+			w.subscription(sub)
+		}
+	}
+	for _, binding := range slices.Concat(desired.Bindings, desired.Outside) {
+		w.member(binding)
+	}
+	return hclwrite.Format(file.Bytes()), *w.root.err
+}
+
+type writer struct {
+	desired *provision.Desired
+	home    string
+	root    block
+	// addresses holds the schemas, topics and subscriptions written so far, by full name.
+	addresses map[string]address
+}
+
+func (w *writer) header() {
+	w.root.comment("Written by topicferry plan, for the provider hashicorp/google.")
+	if len(w.desired.KafkaTopics) > 0 {
+		w.root.comment("Kafka's topics are not here. Once this is applied, topicferry apply creates them.")
+	}
+	for _, sub := range w.desired.Subscriptions {
+		if sub.Configured.GetTopic() == "" {
+			w.root.comment(sub.Name() + " is not here either, as its route names no topic.")
+		}
+	}
+}
+
+// projects lets Terraform look up the numbers that are not known.
+func (w *writer) projects() {
+	var projects []string
+	for _, binding := range slices.Concat(w.desired.Bindings, w.desired.Outside) {
+		if binding.AgentOf != "" {
+			projects = append(projects, binding.AgentOf)
+		}
+	}
+	slices.Sort(projects)
+	for _, project := range slices.Compact(projects) {
+		w.root.top("data", address{projectType, label(project, "")}).text("project_id", project)
+	}
+}
+
+func (w *writer) named(resourceType, name string) block {
+	project, id := dial.ProjectOf(name), dial.ShortName(name)
+	distinction := project
+	if project == w.home {
+		distinction = ""
+	}
+	w.addresses[name] = address{resourceType, label(id, distinction)}
+	resource := w.root.top("resource", w.addresses[name])
+	resource.text("project", project)
+	resource.text("name", id)
+	return resource
+}
+
+// protect keeps Terraform, like apply, from deleting messages, as it would to change a filter.
+func protect(resource block) block {
+	lifecycle := resource.nested("lifecycle")
+	lifecycle.flag("prevent_destroy", true)
+	return lifecycle
+}
+
+func (w *writer) topic(topic provision.Topic) {
+	resource := w.named(topicType, topic.Name)
+	if topic.Retention > 0 {
+		resource.duration("message_retention_duration", topic.Retention)
+	}
+	var schema provision.Schema
+	if i := slices.IndexFunc(w.desired.Schemas, func(s provision.Schema) bool { return s.Topic == topic.Name }); i >= 0 {
+		schema = w.desired.Schemas[i]
+	}
+	_, written := w.addresses[schema.Name]
+	if written {
+		settings := resource.nested("schema_settings")
+		w.refer(settings, "schema", schema.Name, "id")
+		settings.text("encoding", schema.Encoding.String())
+	}
+	lifecycle := protect(resource)
+	keepIf(topic.Keep, lifecycle)
+	if schema.Bind && !written && !topic.Keep {
+		lifecycle.comment("topicferry apply binds the schema once its subject is registered.")
+		lifecycle.references("ignore_changes", []string{"schema_settings"})
+	}
+}
+
+func keepIf(keep bool, lifecycle block) {
+	if keep {
+		lifecycle.SetAttributeTraversal("ignore_changes", traversal("all"))
+	}
+}
+
+// schema writes the oldest version, since the provider's resource holds one definition and revisions must come in order.
+func (w *writer) schema(schema provision.Schema) {
+	steps, obstacle := schema.Steps(nil)
+	if obstacle != nil {
+		*w.root.err = fmt.Errorf("%s: %s; %s", schema.Name, obstacle.Cause, obstacle.Cure)
+		return
+	}
+	resource := w.named(schemaType, schema.Name)
+	resource.text("type", steps[0].Type().String())
+	resource.text("definition", asASCII(steps[0].Definition))
+	lifecycle := protect(resource)
+	lifecycle.comment("This is the first revision. topicferry apply commits the later ones.")
+	lifecycle.references("ignore_changes", []string{"definition"})
+}
+
+// asASCII writes a definition's other characters as escapes, since Terraform would change some to Unicode's composed form.
+// They occur only in Avro, inside JSON's strings.
+func asASCII(definition string) string {
+	var text strings.Builder
+	for _, unit := range utf16.Encode([]rune(definition)) {
+		if unit < utf8.RuneSelf {
+			text.WriteByte(byte(unit))
+		} else {
+			fmt.Fprintf(&text, `\u%04x`, unit)
+		}
+	}
+	return text.String()
+}
+
+// refer sets an attribute to a resource's id or name, so that Terraform makes that first.
+func (w *writer) refer(from block, attribute, name, field string) {
+	if to, written := w.addresses[name]; written {
+		from.SetAttributeTraversal(attribute, traversal(to.resourceType, to.label, field))
+	} else {
+		from.text(attribute, name)
+	}
+}
+
+func (w *writer) subscription(sub provision.Subscription) {
+	now := sub.Now()
+	resource := w.named(subscriptionType, now.GetName())
+	w.refer(resource, "topic", now.GetTopic(), "id")
+	resource.text("filter", now.GetFilter())
+	resource.flag("enable_message_ordering", now.GetEnableMessageOrdering())
+	resource.flag("enable_exactly_once_delivery", now.GetEnableExactlyOnceDelivery())
+	resource.number("ack_deadline_seconds", int64(now.GetAckDeadlineSeconds()))
+	resource.duration("message_retention_duration", now.GetMessageRetentionDuration().AsDuration())
+	resource.flag("retain_acked_messages", now.GetRetainAckedMessages())
+
+	if expiry, ttl := resource.nested("expiration_policy"), now.GetExpirationPolicy().GetTtl(); ttl != nil {
+		expiry.duration("ttl", ttl.AsDuration())
+	} else {
+		expiry.emptyText("ttl") // never
+	}
+	if policy := now.GetRetryPolicy(); policy != nil {
+		retry := resource.nested("retry_policy")
+		retry.duration("minimum_backoff", policy.GetMinimumBackoff().AsDuration())
+		retry.duration("maximum_backoff", policy.GetMaximumBackoff().AsDuration())
+	}
+	if policy := now.GetDeadLetterPolicy(); policy != nil {
+		dead := resource.nested("dead_letter_policy")
+		w.refer(dead, "dead_letter_topic", policy.GetDeadLetterTopic(), "id")
+		dead.number("max_delivery_attempts", int64(policy.GetMaxDeliveryAttempts()))
+	}
+	writeDelivery(resource, now)
+	if grants := w.grantsBefore(now); len(grants) > 0 {
+		resource.AppendNewline()
+		resource.references("depends_on", grants)
+	}
+	lifecycle := protect(resource)
+	keepIf(sub.Keep, lifecycle)
+	if sub.Waits() {
+		lifecycle.comment("Cutover switches these on. Write this file again afterwards.")
+		lifecycle.references("ignore_changes", []string{"push_config", "bigquery_config", "cloud_storage_config", "dead_letter_policy"})
+	}
+}
+
+// grantsBefore lists the outside grants without which Pub/Sub refuses a subscription's delivery.
+func (w *writer) grantsBefore(sub *pubsubpb.Subscription) []string {
+	table, files := sub.GetBigqueryConfig(), sub.GetCloudStorageConfig()
+	account := cmp.Or(sub.GetPushConfig().GetOidcToken().GetServiceAccountEmail(), table.GetServiceAccountEmail(), files.GetServiceAccountEmail())
+	var grants []string
+	for _, binding := range w.desired.Outside {
+		if binding.Resource == account || binding.Resource == cmp.Or(table.GetTable(), files.GetBucket()) {
+			at := memberAddress(binding)
+			grants = append(grants, at.resourceType+"."+at.label)
+		}
+	}
+	return grants
+}
+
+func writeDelivery(resource block, sub *pubsubpb.Subscription) {
+	if config := sub.GetPushConfig(); config != nil {
+		push := resource.nested("push_config")
+		push.text("push_endpoint", config.GetPushEndpoint())
+		if token := config.GetOidcToken(); token != nil {
+			oidc := push.nested("oidc_token")
+			oidc.text("service_account_email", token.GetServiceAccountEmail())
+			oidc.text("audience", token.GetAudience())
+		}
+		if unwrapped := config.GetNoWrapper(); unwrapped != nil {
+			push.nested("no_wrapper").requiredFlag("write_metadata", unwrapped.GetWriteMetadata())
+		}
+	}
+	if config := sub.GetBigqueryConfig(); config != nil {
+		table := resource.nested("bigquery_config")
+		table.text("table", config.GetTable())
+		table.flag("use_topic_schema", config.GetUseTopicSchema())
+		table.flag("use_table_schema", config.GetUseTableSchema())
+		table.flag("write_metadata", config.GetWriteMetadata())
+		table.flag("drop_unknown_fields", config.GetDropUnknownFields())
+		table.text("service_account_email", config.GetServiceAccountEmail())
+	}
+	if config := sub.GetCloudStorageConfig(); config != nil {
+		files := resource.nested("cloud_storage_config")
+		files.text("bucket", config.GetBucket())
+		files.text("filename_prefix", config.GetFilenamePrefix())
+		files.text("filename_suffix", config.GetFilenameSuffix())
+		files.text("filename_datetime_format", config.GetFilenameDatetimeFormat())
+		files.duration("max_duration", config.GetMaxDuration().AsDuration())
+		files.number("max_bytes", config.GetMaxBytes())
+		files.number("max_messages", config.GetMaxMessages())
+		files.text("service_account_email", config.GetServiceAccountEmail())
+		if format := config.GetAvroConfig(); format != nil {
+			avro := files.nested("avro_config")
+			avro.requiredFlag("write_metadata", format.GetWriteMetadata())
+			avro.flag("use_topic_schema", format.GetUseTopicSchema())
+		}
+	}
+}
+
+// memberTypes are the additive resources. The provider's _binding and _policy ones would remove other people's members.
+var memberTypes = map[provision.Kind]string{
+	provision.KindTopic:          "google_pubsub_topic_iam_member",
+	provision.KindSubscription:   "google_pubsub_subscription_iam_member",
+	provision.KindTable:          "google_bigquery_table_iam_member",
+	provision.KindBucket:         "google_storage_bucket_iam_member",
+	provision.KindServiceAccount: "google_service_account_iam_member",
+}
+
+func memberAddress(binding provision.Binding) address {
+	id, _, _ := strings.Cut(dial.ShortName(binding.Resource), "@")
+	role := binding.Role[strings.LastIndexByte(binding.Role, '.')+1:]
+	return address{memberTypes[binding.Kind], label(id+"_"+role, fmt.Sprintf("%q %q %q %q", binding.Resource, binding.Role, binding.Member, binding.AgentOf))}
+}
+
+func (w *writer) member(binding provision.Binding) {
+	resource := w.root.top("resource", memberAddress(binding))
+	switch binding.Kind {
+	case provision.KindTopic, provision.KindSubscription:
+		project := dial.ProjectOf(binding.Resource)
+		resource.text("project", project)
+		w.refer(resource, string(binding.Kind), binding.Resource, "name")
+	case provision.KindTable:
+		parts := strings.Split(binding.Resource, ".") // a project's ID may hold dots too
+		resource.text("project", strings.Join(parts[:len(parts)-2], "."))
+		resource.text("dataset_id", parts[len(parts)-2])
+		resource.text("table_id", parts[len(parts)-1])
+	case provision.KindBucket:
+		resource.text("bucket", binding.Resource)
+	default:
+		resource.text("service_account_id", "projects/-/serviceAccounts/"+binding.Resource)
+	}
+	resource.text("role", binding.Role)
+	if binding.AgentOf == "" {
+		resource.text("member", binding.Member)
+	} else {
+		resource.template("member", provision.ServiceAgent("${data."+projectType+"."+label(binding.AgentOf, "")+".number}"))
+	}
+}

@@ -1,0 +1,158 @@
+// Package scratch reads a Pub/Sub topic's past through a subscription made for the purpose, so
+// that nobody else's messages are taken.
+package scratch
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
+)
+
+const (
+	// SeekDelay is how long Pub/Sub may take to carry out a seek that it has confirmed.
+	SeekDelay = time.Minute
+	// Prefix starts the ID of every scratch subscription and snapshot.
+	Prefix = "topicferry-scratch-"
+
+	// Pub/Sub's shortest expiration, which must exceed the subscription's own retention.
+	shortestLife = 24 * time.Hour
+	lifeMargin   = time.Hour
+)
+
+// Options describes a scratch subscription.
+type Options struct {
+	// Project is the ID of the project that holds the subscription, and Topic a full name.
+	Project, Topic string
+	// Owner is the command, in lower case. It goes into the name and a label.
+	Owner   string
+	Ordered bool
+	// Retention is for messages older than the topic keeps, such as a snapshot's. Above 23 hours
+	// it delays the expiration.
+	Retention time.Duration
+}
+
+// Subscription is a scratch subscription. Its maker must call Delete.
+type Subscription struct {
+	// Name is the full name.
+	Name string
+
+	client  pubsubpb.SubscriberClient
+	monitor pullstream.Monitor
+	labels  map[string]string
+	// stopBeating returns once no heartbeat is on its way.
+	stopBeating func()
+
+	mu     sync.Mutex
+	sought time.Time
+}
+
+// Create makes the subscription. It holds only new messages until it is sought back.
+func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options) (*Subscription, error) {
+	now := time.Now()
+	s := &Subscription{
+		Name:   "projects/" + options.Project + "/subscriptions/" + newID(options.Owner, now),
+		client: pubsubpb.NewSubscriberClient(conn),
+		labels: ownerLabels(options.Owner, now),
+	}
+	retention := max(options.Retention, shortestLife-lifeMargin)
+	request := &pubsubpb.Subscription{
+		Name: s.Name, Topic: options.Topic, Labels: s.labels,
+		EnableMessageOrdering:    options.Ordered,
+		AckDeadlineSeconds:       ackDeadlineSeconds,
+		MessageRetentionDuration: durationpb.New(retention),
+		ExpirationPolicy:         &pubsubpb.ExpirationPolicy{Ttl: durationpb.New(retention + lifeMargin)},
+	}
+	// An interrupt waits for the answer: a subscription made after we had left would stay behind.
+	err := call(context.WithoutCancel(ctx), func(ctx context.Context) error {
+		_, err := s.client.CreateSubscription(ctx, request)
+		return ignore(codes.AlreadyExists, err) // made by an attempt whose reply was lost
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create a scratch subscription on %s: %w", options.Topic, err)
+	}
+	s.startBeating(ctx)
+	return s, nil
+}
+
+func newID(owner string, now time.Time) string {
+	return Prefix + owner + "-" + now.UTC().Format("20060102-150405") + "-" + strings.ToLower(rand.Text()[:8])
+}
+
+// SeekToTime asks for every retained message published from then on.
+func (s *Subscription) SeekToTime(ctx context.Context, from time.Time) error {
+	return s.seek(ctx, &pubsubpb.SeekRequest{Target: &pubsubpb.SeekRequest_Time{Time: timestamppb.New(from)}})
+}
+
+// SeekToSnapshot asks for what the snapshot, given by its full name, holds as unacked.
+func (s *Subscription) SeekToSnapshot(ctx context.Context, snapshot string) error {
+	return s.seek(ctx, &pubsubpb.SeekRequest{Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: snapshot}})
+}
+
+func (s *Subscription) seek(ctx context.Context, request *pubsubpb.SeekRequest) error {
+	request.Subscription = s.Name
+	err := call(ctx, func(ctx context.Context) error {
+		_, err := s.client.Seek(ctx, request)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("seek %s: %w", s.Name, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sought = time.Now()
+	return nil
+}
+
+// SinceSeek is the time since the last seek was confirmed. Below SeekDelay, silence may only mean
+// that the seek has not happened yet, and what was read meanwhile may come again.
+func (s *Subscription) SinceSeek() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.sought)
+}
+
+// Check asks Pub/Sub whether the subscription is still attached to its topic. Silence on a dead
+// connection looks like the end of the messages, so call it before trusting a silence.
+func (s *Subscription) Check(ctx context.Context) error {
+	return call(ctx, func(ctx context.Context) error {
+		found, err := s.client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Name})
+		if err == nil && (found.GetDetached() || found.GetTopic() == dial.DeletedTopic) {
+			return fmt.Errorf("%s has lost its topic", s.Name)
+		}
+		return err
+	})
+}
+
+// Delete removes the subscription, even if ctx has ended.
+func (s *Subscription) Delete(ctx context.Context) error {
+	s.stopBeating()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	return remove(ctx, s.client, s.Name)
+}
+
+func remove(ctx context.Context, client pubsubpb.SubscriberClient, name string) error {
+	err := call(ctx, func(ctx context.Context) error {
+		_, err := client.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: name})
+		return ignore(codes.NotFound, err)
+	})
+	if err != nil {
+		return fmt.Errorf("delete %s: %w", name, err)
+	}
+	return nil
+}
+
+func unixLabel(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }

@@ -1,0 +1,155 @@
+package scratch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+)
+
+const topic = "projects/p/topics/orders"
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func start(t *testing.T) (*pubsubd.Server, *grpc.ClientConn) {
+	t.Parallel()
+	server, err := pubsubd.Start(pubsubd.Options{})
+	must(t, err)
+	t.Cleanup(server.Close)
+	must(t, server.CreateTopic(&pubsubpb.Topic{Name: topic, MessageRetentionDuration: durationpb.New(7 * 24 * time.Hour)}))
+	conn, err := grpc.NewClient(server.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return server, conn
+}
+
+func create(t *testing.T, conn *grpc.ClientConn) *Subscription {
+	s, err := Create(t.Context(), conn, Options{Project: "p", Topic: topic, Owner: "test", Ordered: true})
+	must(t, err)
+	t.Cleanup(func() { must(t, s.Delete(t.Context())) })
+	return s
+}
+
+func TestReadsThePastInOrderThoughLeasesLapse(t *testing.T) {
+	server, conn := start(t)
+	const total = 500
+	for i := range total {
+		must(t, server.Publish(topic, &pubsubpb.PubsubMessage{OrderingKey: "k", Data: []byte(strconv.Itoa(i))}))
+	}
+	// Far older than the scratch subscription's own retention.
+	server.AdvanceClock(3 * 24 * time.Hour)
+	s := create(t, conn)
+	must(t, s.SeekToTime(t.Context(), time.Unix(1, 0)))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	next, errDone := 0, errors.New("done")
+	err := s.Read(ctx, func(batch []*pubsubpb.PubsubMessage) error {
+		if next == 0 {
+			server.ExpireLeases(s.Name)
+		}
+		for _, m := range batch {
+			if number, _ := strconv.Atoi(string(m.GetData())); number > next {
+				return errors.New("a message was skipped")
+			} else if number == next {
+				next++
+			}
+		}
+		if next == total {
+			return errDone
+		}
+		return nil
+	})
+	if !errors.Is(err, errDone) {
+		t.Fatalf("after %d messages: %v", next, err)
+	}
+}
+
+func TestReadReplacesStreamsThatHaveGoneSilent(t *testing.T) {
+	server, conn := start(t)
+	s := create(t, conn)
+	s.monitor.Hurry(time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	go func() {
+		for ctx.Err() == nil && server.OpenStreams(s.Name) < streams {
+			time.Sleep(time.Millisecond)
+		}
+		server.SilenceStreams(s.Name)
+		if err := server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}); err != nil {
+			t.Error(err)
+		}
+		for retry.Sleep(ctx, 100*time.Millisecond) {
+			server.ExpireLeases(s.Name)
+		}
+	}()
+	errDone := errors.New("done")
+	if err := s.Read(ctx, func([]*pubsubpb.PubsubMessage) error { return errDone }); !errors.Is(err, errDone) {
+		t.Fatalf("nothing was read: %v", err)
+	}
+}
+
+func TestAckedBefore(t *testing.T) {
+	server, conn := start(t)
+	s := create(t, conn)
+	var published time.Time
+	defer server.Observe(func(_ string, m *pubsubpb.PubsubMessage) { published = m.GetPublishTime().AsTime() })()
+	must(t, server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}))
+	server.AdvanceClock(time.Hour)
+	behind, err := AckedBefore(t.Context(), conn, "p", "test", s.Name)
+	must(t, err)
+	level, err := AckedBefore(t.Context(), conn, "p", "test", create(t, conn).Name)
+	must(t, err)
+	if !behind.Equal(published.Truncate(time.Millisecond)) || !level.After(published) {
+		t.Errorf("published at %v; with it unacked %v, with no backlog %v", published, behind, level)
+	}
+}
+
+func TestSweepTakesOnlyWhatIsAbandoned(t *testing.T) {
+	server, conn := start(t)
+	ended := exec.Command(os.Args[0], "-test.run=^$")
+	must(t, ended.Run())
+	dead, long := strconv.Itoa(ended.Process.Pid), time.Now().Add(-time.Hour)
+	relabel := func(machine, process string, alive time.Time) string {
+		s := create(t, conn)
+		s.labels[labelMachine], s.labels[labelProcess] = machine, process
+		must(t, s.beat(t.Context(), alive))
+		return s.Name
+	}
+	running := create(t, conn).Name
+	relabel("elsewhere", dead, time.Now())
+	const snapshot = "projects/p/snapshots/" + Prefix + "left"
+	want := []string{relabel(machine(), dead, time.Now()), relabel("elsewhere", "1", long), snapshot}
+	must(t, server.CreateSubscription(&pubsubpb.Subscription{Name: "projects/p/subscriptions/a-users", Topic: topic, Labels: ownerLabels("test", long)}))
+	must(t, server.CreateSubscription(&pubsubpb.Subscription{Name: "projects/p/subscriptions/" + Prefix + "unlabelled", Topic: topic}))
+	_, err := pubsubpb.NewSubscriberClient(conn).CreateSnapshot(t.Context(),
+		&pubsubpb.CreateSnapshotRequest{Name: snapshot, Subscription: running, Labels: ownerLabels("test", long)})
+	must(t, err)
+
+	deleted, err := Sweep(t.Context(), conn, "p")
+	must(t, err)
+	if !slices.Equal(slices.Sorted(slices.Values(deleted)), slices.Sorted(slices.Values(want))) || server.Backlog(want[0]) != -1 {
+		t.Errorf("deleted %v, want %v", deleted, want)
+	}
+
+	server.AdvanceClock(shortestLife + time.Hour)
+	if server.Backlog(running) != -1 {
+		t.Error("a scratch subscription outlives a day of idleness")
+	}
+}

@@ -1,0 +1,104 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+// DefaultPatience is how long a replay waits out an outage.
+const DefaultPatience = 2 * time.Minute
+
+// Options shape the sending.
+type Options struct {
+	// Rate is records a second, in place of the route's rate_limit.records_per_second. Zero keeps that.
+	Rate float64
+	// Patience is how long one request is tried. Zero is DefaultPatience.
+	Patience time.Duration
+	// Settled, if set, counts the plan's offsets as they are dealt with.
+	Settled *atomic.Int64
+}
+
+// Report says what became of a plan's records.
+type Report struct {
+	Sent  int64 `json:"sent"`
+	Bytes int64 `json:"bytes"`
+	// Echoes came from the Pub/Sub topic, and are never sent back to it.
+	Echoes int64 `json:"echoes"`
+	// Tombstones were refused by the topic's schema, on a route whose policy is to drop them.
+	Tombstones int64     `json:"tombstones_dropped"`
+	Failed     []Failure `json:"failed"`
+	// Left is what a replay that stopped early has not finished, by route.
+	Left map[string][]Range `json:"left"`
+}
+
+// A Failure is a record that could not be sent.
+type Failure struct {
+	Route     string `json:"route"`
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    int64  `json:"offset"`
+	Reason    string `json:"reason"`
+}
+
+// Send carries out a plan, a topic at a time. The report is complete also after an error.
+func (d *Desk) Send(ctx context.Context, plan *Plan, options Options) (*Report, error) {
+	options.Patience, options.Settled = cmp.Or(options.Patience, DefaultPatience), cmp.Or(options.Settled, new(atomic.Int64))
+	report := &Report{Failed: []Failure{}, Left: map[string][]Range{}}
+	var err error
+	for _, part := range plan.Parts {
+		left := part.Ranges
+		if err == nil && len(left) > 0 {
+			left, err = d.sendPart(ctx, part, options, report)
+		}
+		if len(left) > 0 {
+			report.Left[part.Route] = append(report.Left[part.Route], left...)
+		}
+	}
+	slices.SortFunc(report.Failed, func(a, b Failure) int {
+		return cmp.Or(cmp.Compare(a.Route, b.Route), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
+	})
+	return report, err
+}
+
+func (d *Desk) sendPart(ctx context.Context, part *Part, options Options, report *Report) (left []Range, err error) {
+	source := part.source
+	encoding := source.Encoding()
+	encoding.Resend = true
+	limit := source.Route.RateLimit
+	in := &intake{
+		publisher: d.newPublisher(ctx, source, options, report), encoder: mapping.NewEncoder(encoding), codec: d.schemas.Codec(source.Link),
+		pace: pace{records: cmp.Or(options.Rate, float64(limit.RecordsPerSecond)), bytes: float64(limit.BytesPerSecond)},
+		next: map[int32]int64{},
+	}
+	in.gate = in.codec.Gate(d.client.Pool, source.PubSubTopic)
+	ranges := map[int32]handover.Range{}
+	for _, r := range part.Ranges {
+		ranges[r.Partition], in.next[r.Partition] = handover.Range{From: r.First, To: r.Last + 1}, r.First
+	}
+	readErr := d.client.ScanRecords(in.ctx, source.KafkaTopic, ranges, in.take)
+	for partition, span := range ranges {
+		if readErr == nil { // the rest was markers and holes
+			options.Settled.Add(span.To - in.next[partition])
+			in.next[partition] = span.To
+		}
+	}
+	unsent, sendErr := in.finish()
+	for _, m := range unsent {
+		in.next[m.partition] = min(in.next[m.partition], m.offset)
+	}
+	for _, r := range part.Ranges {
+		if r.First = in.next[r.Partition]; r.First <= r.Last {
+			left = append(left, r)
+		}
+	}
+	if len(left) == 0 {
+		return nil, nil
+	}
+	return left, cmp.Or(sendErr, readErr)
+}

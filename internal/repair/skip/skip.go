@@ -1,0 +1,156 @@
+// Package skip moves the bridge past a gap or a record that halts a partition.
+package skip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+// nextCommit is twice the time between two commits of a running bridge.
+const nextCommit = 2 * time.Second
+
+// A Move is a change of one partition's position.
+type Move struct {
+	Group     string `json:"group"`
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// From is the committed offset, or -1 if the group has none in this incarnation of the topic.
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+	// GivenUp counts the offsets that Kafka still has and that will not be copied.
+	GivenUp int64 `json:"given_up"`
+
+	note group.Note
+	// cutBack says that the log no longer is what the group read, so that going back resends nothing.
+	cutBack bool
+	// marked says that the bridge has noted this in its commit.
+	marked bool
+}
+
+// Needed reports false if the partition is already at or past the target, as after a skip that has been done.
+func (m Move) Needed() bool { return m.To > m.From || m.To < m.From && m.cutBack || m.marked }
+
+// ErrNotTaken reports an order that the running bridge did not act on. It has been withdrawn.
+var ErrNotTaken = errors.New("the running bridge did not take the order")
+
+// Plan completes a move that has its group, topic, partition and target. It changes nothing.
+// A move that makes no sense is an errkind.Usage.
+func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
+	topics, err := admin.ListTopics(ctx, m.Topic)
+	if err == nil {
+		err = topics.Error()
+	}
+	if err != nil {
+		return m, fmt.Errorf("describe topic %s: %w", m.Topic, err)
+	}
+	topic := topics[m.Topic]
+	if _, exists := topic.Partitions[m.Partition]; !exists {
+		return m, errkind.Usage(fmt.Sprintf("%s has partitions 0 to %d, not %d", m.Topic, len(topic.Partitions)-1, m.Partition))
+	}
+	start, err := m.offsetIn(admin.ListStartOffsets(ctx, m.Topic))
+	if err != nil {
+		return m, err
+	}
+	end, err := m.offsetIn(admin.ListEndOffsets(ctx, m.Topic))
+	if err != nil {
+		return m, err
+	}
+	committed, err := m.committed(ctx, admin)
+	// A bridge that has just halted at a cut says so in its next commit.
+	if err == nil && m.To < committed.Offset && committed.Offset <= end && committed.Note.CutBackTo == nil && retry.Sleep(ctx, nextCommit) {
+		committed, err = m.committed(ctx, admin)
+	}
+	if err != nil {
+		return m, err
+	}
+	topicID := state.TopicID(topic.ID)
+	m.From, m.note = -1, group.Note{TopicID: topicID, Partitions: committed.Note.Partitions, Terms: committed.Note.Terms}
+	if committed.In(topicID) {
+		m.From, m.note = committed.Offset, committed.Note.Under(topicID)
+	}
+	m.marked = m.note.CutBackTo != nil
+	m.cutBack = m.From > end || m.marked
+	m.note = m.note.Skipped(m.From, m.To)
+	if m.Needed() && (m.To < start || m.To > end) || m.To < 0 {
+		return m, errkind.Usage(fmt.Sprintf("--to must be from %d, where %s/%d starts, to %d, where it ends", start, m.Topic, m.Partition, end))
+	}
+	m.GivenUp = max(0, m.To-max(m.From, start))
+	return m, nil
+}
+
+func (m Move) offsetIn(listed kadm.ListedOffsets, err error) (int64, error) {
+	found, ok := listed.Lookup(m.Topic, m.Partition)
+	if ok {
+		err = found.Err
+	} else if err == nil {
+		err = kerr.LeaderNotAvailable
+	}
+	if err != nil {
+		return 0, fmt.Errorf("list the offsets of %s/%d: %w", m.Topic, m.Partition, err)
+	}
+	return found.Offset, nil
+}
+
+func (m Move) committed(ctx context.Context, admin *kadm.Client) (group.Committed, error) {
+	offsets, err := admin.FetchOffsets(ctx, m.Group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return group.Committed{}, fmt.Errorf("fetch the offsets of group %s: %w", m.Group, err)
+	}
+	return group.Find(offsets, m.Topic, m.Partition), nil
+}
+
+// Apply commits the new position if the bridge is stopped. Kafka refuses that while it runs,
+// so then Apply leaves an order in the state topic and waits, until ctx ends, for it to be obeyed.
+func Apply(ctx context.Context, admin *kadm.Client, store *state.Store, m Move) error {
+	var offsets kadm.Offsets
+	offsets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.note.Metadata()})
+	err := admin.CommitAllOffsets(ctx, m.Group, offsets)
+	if !group.HasMembers(err) {
+		return err
+	}
+
+	name := state.PartitionName(m.Group, m.Topic, m.Partition)
+	order := map[string]state.Skip{name: {TopicID: m.note.TopicID, From: m.From, To: m.To, Time: time.Now().UTC()}}
+	if err := place(ctx, store, order); err != nil {
+		return fmt.Errorf("%w; without the state topic, stop the bridge and skip again", err)
+	}
+	for retry.Sleep(ctx, 200*time.Millisecond) {
+		if now, err := m.committed(ctx, admin); err == nil && m.doneAt(now) {
+			return nil
+		}
+	}
+	withdrawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := state.Skips.Put(withdrawing, store, map[string]state.Skip{name: {}}); err != nil {
+		return fmt.Errorf("the bridge has not taken the order, and it could not be withdrawn: %w", err)
+	}
+	return ErrNotTaken
+}
+
+func (m Move) doneAt(now group.Committed) bool {
+	return now.In(m.note.TopicID) && now.Note.CutBackTo == nil && now.Offset >= m.To && (now.Offset != m.From || m.marked)
+}
+
+func place(ctx context.Context, store *state.Store, order map[string]state.Skip) error {
+	err := state.Skips.Put(ctx, store, order)
+	if !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return err
+	}
+	if err := store.Create(ctx); err != nil {
+		return err
+	}
+	for errors.Is(err, kerr.UnknownTopicOrPartition) && retry.Sleep(ctx, 200*time.Millisecond) {
+		err = state.Skips.Put(ctx, store, order)
+	}
+	return err
+}

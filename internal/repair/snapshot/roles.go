@@ -1,0 +1,131 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/suggest"
+	"github.com/topicferry/topicferry/internal/ui/units"
+)
+
+// Use is what a subscription is for.
+type Use string
+
+// The uses. A subscription that no route names has none.
+const (
+	ByBridge       Use = "bridge"
+	ByConsumer     Use = "consumer"
+	ForDeadLetters Use = "dead-letters"
+)
+
+// A Role is a subscription's place in the configuration.
+type Role struct {
+	Subscription string `json:"subscription"`
+	Use          Use    `json:"use,omitempty"`
+	Route        string `json:"route,omitempty"`
+	// Group and Phase are a consumer's. The phase is empty if the state topic is missing or not ours to read.
+	Group string      `json:"group,omitempty"`
+	Phase state.Phase `json:"phase,omitempty"`
+
+	// routes are all that name the subscription. Only roleOf sets them.
+	routes []string
+	// cutoverSnapshot is the one that the latest cutover took.
+	cutoverSnapshot string
+}
+
+func (r Role) isChangingHands() bool {
+	return r.Phase == state.CuttingOver || r.Phase == state.RollingBack
+}
+
+// links asks Kafka only if a route has a pattern.
+func (d *Desk) links(ctx context.Context) ([]config.Link, error) {
+	if !slices.ContainsFunc(d.cfg.Routes, func(r config.Route) bool { return r.Kafka.TopicPattern != "" }) {
+		return d.cfg.Links(nil), nil
+	}
+	sources, err := d.client.Sources(ctx)
+	var links []config.Link
+	for _, source := range sources {
+		links = append(links, source.Link)
+	}
+	return links, err
+}
+
+// roles lists the subscriptions of the routes, without their phases.
+func (d *Desk) roles(ctx context.Context) ([]Role, error) {
+	links, err := d.links(ctx)
+	return d.rolesIn(links), err
+}
+
+func (d *Desk) rolesIn(links []config.Link) (roles []Role) {
+	for _, link := range links {
+		route := link.Route.Name
+		if link.Subscription != "" {
+			roles = append(roles, Role{Subscription: link.Subscription, Use: ByBridge, Route: route})
+		}
+		for _, consumer := range link.Route.Consumers {
+			name := d.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)
+			roles = append(roles, Role{Subscription: name, Use: ByConsumer, Route: route, Group: consumer.Group})
+		}
+		if link.DeadLetterSubscription != "" {
+			roles = append(roles, Role{Subscription: link.DeadLetterSubscription, Use: ForDeadLetters, Route: route})
+		}
+	}
+	return roles
+}
+
+// roleOf returns a subscription's role with its phase.
+func (d *Desk) roleOf(ctx context.Context, subscription string) (Role, error) {
+	roles, err := d.roles(ctx)
+	roles = slices.DeleteFunc(roles, func(r Role) bool { return r.Subscription != subscription })
+	if len(roles) == 0 {
+		return Role{Subscription: subscription}, err
+	}
+	for _, role := range roles {
+		roles[0].routes = append(roles[0].routes, role.Route)
+	}
+	err = d.readPhases(ctx, roles[:1])
+	return roles[0], err
+}
+
+func (d *Desk) readPhases(ctx context.Context, roles []Role) error {
+	var targets []handover.Target
+	for _, role := range roles {
+		if role.Use == ByConsumer {
+			targets = append(targets, handover.Target{Group: role.Group, Configured: &pubsubpb.Subscription{Name: role.Subscription}})
+		}
+	}
+	if len(targets) == 0 {
+		return nil
+	}
+	entries, err := d.client.Read(ctx, targets)
+	if errors.Is(err, state.ErrUnusable) {
+		return nil
+	}
+	for i, role := range roles {
+		roles[i].Phase, roles[i].cutoverSnapshot = entries[role.Subscription].Phase, entries[role.Subscription].Snapshot
+	}
+	return err
+}
+
+func (d *Desk) suggestSubscription(name string) string {
+	var known []string
+	for _, role := range d.rolesIn(d.cfg.Links(nil)) {
+		known = append(known, dial.ShortName(role.Subscription))
+	}
+	if slices.Contains(known, dial.ShortName(name)) {
+		return "; topicferry apply makes it"
+	}
+	if closest, ok := suggest.Closest(dial.ShortName(name), known); ok {
+		return "; did you mean " + closest + "?"
+	} else if len(known) > 0 {
+		return "; the routes name " + units.Few(known, 10)
+	}
+	return ""
+}

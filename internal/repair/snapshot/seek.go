@@ -1,0 +1,227 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+)
+
+// DefaultCountTimeout leaves two minutes for reading, after the one that a seek may take.
+const DefaultCountTimeout = 3 * time.Minute
+
+// SeekOptions describe a seek.
+type SeekOptions struct {
+	Subscription string
+	// Time or Snapshot is where to.
+	Time     time.Time
+	Snapshot string
+	// Routes, if any, must include the subscription's.
+	Routes []string
+	// Purge allows a seek that may drop unacked messages.
+	Purge bool
+	// NoSnapshot does without the snapshot that can undo the seek.
+	NoSnapshot bool
+	// CountTimeout bounds the count. Zero counts nothing.
+	CountTimeout time.Duration
+	// SeekDelay is how long a seek may take to have its effect.
+	SeekDelay time.Duration
+}
+
+// Risk says whether a seek drops unacked messages.
+type Risk string
+
+// The risks.
+const (
+	PurgesNothing Risk = "no"
+	MayPurge      Risk = "maybe"
+	Purges        Risk = "yes"
+)
+
+// A Seek is a planned seek, and what it would do.
+type Seek struct {
+	Role
+	Topic string `json:"topic"`
+	// Time or Snapshot is where to.
+	Time     *time.Time `json:"time,omitempty"`
+	Snapshot *Snapshot  `json:"snapshot,omitempty"`
+	// Counts is nil if NotCounted says why.
+	Counts     *Counts `json:"counts"`
+	NotCounted string  `json:"not_counted,omitempty"`
+	Purges     Risk    `json:"purges"`
+	// OldestUnacked is set, without counts, if a message from before the target is unacked.
+	OldestUnacked *time.Time `json:"oldest_unacked,omitempty"`
+	// RetentionSeconds is how far back the topic or the subscription keeps acked messages.
+	RetentionSeconds float64 `json:"acked_retention_seconds"`
+	// Safety is the snapshot to take first, if any.
+	Safety string `json:"safety_snapshot,omitempty"`
+
+	options SeekOptions
+	live    *pubsubpb.Subscription
+}
+
+// reach is how far back acked messages are kept.
+func (s *Seek) reach() time.Duration {
+	reach := s.live.GetTopicMessageRetentionDuration().AsDuration()
+	if s.live.GetRetainAckedMessages() {
+		reach = max(reach, s.live.GetMessageRetentionDuration().AsDuration())
+	}
+	return reach
+}
+
+// PlanSeek finds out what a seek would do. It leaves the subscription as it is.
+func (d *Desk) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error) {
+	live, err := d.subscription(ctx, options.Subscription)
+	if err != nil {
+		return nil, err
+	}
+	s := &Seek{Topic: live.GetTopic(), options: options, live: live}
+	s.RetentionSeconds = s.reach().Seconds()
+	if s.Role, err = d.settledRole(ctx, live.GetName()); err != nil {
+		return nil, err
+	}
+	if len(options.Routes) > 0 && !slices.ContainsFunc(s.routes, func(route string) bool { return slices.Contains(options.Routes, route) }) {
+		return nil, errkind.Usage(fmt.Sprintf("%s is not a subscription of the chosen routes", dial.ShortName(s.Subscription)))
+	}
+	if err := d.aim(ctx, s); err != nil {
+		return nil, err
+	}
+	if !options.NoSnapshot {
+		s.Safety = datedName(safetyPrefix, s.Subscription)
+	}
+	if s.NotCounted = "no count was asked for"; options.CountTimeout > 0 {
+		if s.Counts, err = d.count(ctx, s, options); err != nil {
+			s.NotCounted = err.Error()
+		} else {
+			s.NotCounted = ""
+		}
+	}
+	d.judge(ctx, s)
+	return s, ctx.Err()
+}
+
+// settledRole refuses a subscription whose position another command is deciding.
+func (d *Desk) settledRole(ctx context.Context, subscription string) (Role, error) {
+	role, err := d.roleOf(ctx, subscription)
+	if err != nil {
+		return role, fmt.Errorf("find out what %s is used for: %w", dial.ShortName(subscription), err)
+	}
+	if role.isChangingHands() {
+		return role, errkind.Refuse("group %s is %s, and a seek of %s would make that lose or repeat records; finish it first, by repeating its command",
+			role.Group, role.Phase, dial.ShortName(subscription))
+	}
+	return role, nil
+}
+
+func (d *Desk) aim(ctx context.Context, s *Seek) error {
+	if s.options.Snapshot == "" {
+		s.Time = new(s.options.Time.UTC())
+		return nil
+	}
+	live, err := d.snapshot(ctx, s.options.Snapshot)
+	if err != nil {
+		return err
+	}
+	if live.GetTopic() != s.Topic || s.Topic == dial.DeletedTopic {
+		return errkind.Usage(fmt.Sprintf("%s is a snapshot of the topic %s, and the subscription's is %s", dial.ShortName(live.GetName()), live.GetTopic(), s.Topic))
+	}
+	s.Snapshot = new(describe(live))
+	return nil
+}
+
+// judge says that nothing is purged only on evidence.
+func (d *Desk) judge(ctx context.Context, s *Seek) {
+	s.Purges = MayPurge
+	oldest, err := scratch.AckedBefore(ctx, d.client.Pool, dial.ProjectOf(s.Subscription), scratchOwner, s.Subscription)
+	if c := s.Counts; c != nil && err == nil && oldest.Before(c.AsOf) && c.Purge == 0 && (c.Keep == 0 || s.isPast(oldest)) {
+		s.Counts, s.NotCounted = nil, "Pub/Sub did not hand out a message that it says is unacked"
+	}
+	if s.Counts != nil {
+		// This machine's clock may be ahead of Pub/Sub's, and then the seek also drops what came after the count.
+		if s.Counts.Purge > 0 {
+			s.Purges = Purges
+		} else if s.Time == nil || !s.Time.After(s.Counts.AsOf.Add(time.Millisecond)) {
+			s.Purges = PurgesNothing
+		}
+		return
+	}
+	switch {
+	case err != nil || oldest.IsZero():
+	case s.isPast(oldest):
+		s.Purges, s.OldestUnacked = Purges, &oldest
+	case s.Time != nil:
+		s.Purges = PurgesNothing
+	}
+}
+
+// isPast reports whether the target lies after a time that a snapshot's expiry has told, which may be rounded down.
+func (s *Seek) isPast(told time.Time) bool {
+	if s.Time != nil {
+		return told.Before(s.Time.Truncate(time.Millisecond))
+	}
+	return told.Before(s.Snapshot.Oldest)
+}
+
+// Check refuses a purge that was not asked for in so many words.
+func (s *Seek) Check() error {
+	if s.Purges == PurgesNothing {
+		return nil
+	}
+	does := "drops"
+	if s.Purges == MayPurge {
+		does = "may drop"
+	}
+	if s.Use == ByBridge && (!s.options.Purge || len(s.options.Routes) == 0) {
+		return errkind.Refuse("the seek %s messages that route %s has not copied to Kafka; if that is what you want, add --purge and name the route with --route", does, s.Route)
+	} else if !s.options.Purge {
+		return errkind.Refuse("the seek %s unacked messages; if that is what you want, add --purge", does)
+	}
+	return nil
+}
+
+// Sought is what a seek has done.
+type Sought struct {
+	// Safety is the snapshot that undoes it.
+	Safety *Snapshot
+	// Requested says that Pub/Sub was asked to seek, which it may have done despite an error.
+	Requested bool
+}
+
+// Seek carries out a plan.
+func (d *Desk) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
+	if err := s.Check(); err != nil {
+		return done, err
+	}
+	// A cutover may have begun while the question was open.
+	if _, err := d.settledRole(ctx, s.Subscription); err != nil {
+		return done, err
+	}
+	if s.Safety != "" {
+		safety, err := d.Create(ctx, Creation{Name: s.Safety, Subscription: s.Subscription})
+		if err != nil {
+			return done, fmt.Errorf("%w\nTo seek with no way back, add --no-snapshot", err)
+		}
+		done.Safety = &safety
+	}
+	if ctx.Err() != nil {
+		return done, ctx.Err()
+	}
+	request := &pubsubpb.SeekRequest{Subscription: s.Subscription}
+	if s.Time != nil {
+		request.Target = &pubsubpb.SeekRequest_Time{Time: timestamppb.New(*s.Time)}
+	} else {
+		request.Target = &pubsubpb.SeekRequest_Snapshot{Snapshot: s.Snapshot.Name}
+	}
+	done.Requested = true
+	if _, err := d.client.Subscriptions.Seek(context.WithoutCancel(ctx), request); err != nil {
+		return done, fmt.Errorf("seek %s: %w", s.Subscription, err)
+	}
+	return done, nil
+}

@@ -1,0 +1,231 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+)
+
+const (
+	cutoverPrefix = "topicferry-cutover-"
+	probePrefix   = "topicferry-probe-"
+	safetyPrefix  = "topicferry-before-seek-"
+	// makerLabel tells a snapshot that a lost reply has made from someone else's of the same name.
+	makerLabel = "topicferry-request"
+)
+
+// Purpose is why topicferry made a snapshot.
+type Purpose string
+
+// The purposes. A snapshot that someone asked for has none.
+const (
+	// BeforeCutover holds a subscription as it was before a cutover.
+	BeforeCutover Purpose = "cutover"
+	BeforeSeek    Purpose = "before-seek"
+	// Scratch belongs to a command that is running, or was killed.
+	Scratch Purpose = "scratch"
+)
+
+// A Snapshot is what Pub/Sub and the state topic know of one.
+type Snapshot struct {
+	Name    string    `json:"name"`
+	Topic   string    `json:"topic"`
+	Expires time.Time `json:"expires"`
+	// Oldest is the publish time of its oldest message, or its own if the subscription had no backlog.
+	Oldest  time.Time `json:"oldest"`
+	Purpose Purpose   `json:"purpose,omitempty"`
+	// KeptFor is the consumer whose latest cutover took it, if the configuration and the state topic know one.
+	KeptFor *Role `json:"kept_for,omitempty"`
+}
+
+func describe(live *pubsubpb.Snapshot) Snapshot {
+	s := Snapshot{Name: live.GetName(), Topic: live.GetTopic(), Expires: live.GetExpireTime().AsTime(), Oldest: handover.OldestIn(live)}
+	switch id := dial.ShortName(s.Name); {
+	case strings.HasPrefix(id, cutoverPrefix):
+		s.Purpose = BeforeCutover
+	case strings.HasPrefix(id, safetyPrefix):
+		s.Purpose = BeforeSeek
+	case strings.HasPrefix(id, scratch.Prefix), strings.HasPrefix(id, probePrefix):
+		s.Purpose = Scratch
+	}
+	return s
+}
+
+// findKeepers says of each cutover's snapshot whose it is.
+func (d *Desk) findKeepers(ctx context.Context, snapshots []Snapshot) error {
+	if !slices.ContainsFunc(snapshots, func(s Snapshot) bool { return s.Purpose == BeforeCutover }) {
+		return nil
+	}
+	roles, err := d.roles(ctx)
+	if err == nil {
+		err = d.readPhases(ctx, roles)
+	}
+	if err != nil {
+		return err
+	}
+	for i := range snapshots {
+		s := &snapshots[i]
+		if at := slices.IndexFunc(roles, func(r Role) bool { return r.cutoverSnapshot == s.Name }); at >= 0 {
+			s.KeptFor = &roles[at]
+		}
+	}
+	return nil
+}
+
+// List returns the snapshots in the configuration's project and in those of its subscriptions, the first to expire first.
+// With routes, it returns only those of their topics.
+func (d *Desk) List(ctx context.Context, routes []string) ([]Snapshot, error) {
+	projects := []string{d.cfg.PubSub.Project}
+	for _, role := range d.rolesIn(d.cfg.Links(nil)) {
+		projects = append(projects, dial.ProjectOf(role.Subscription))
+	}
+	topics, err := d.topicsOf(ctx, routes)
+	if err != nil {
+		return nil, err
+	}
+	snapshots := []Snapshot{}
+	for _, project := range slices.Compact(slices.Sorted(slices.Values(projects))) {
+		for request := (&pubsubpb.ListSnapshotsRequest{Project: "projects/" + project, PageSize: 1000}); ; {
+			page, err := d.client.Subscriptions.ListSnapshots(ctx, request)
+			if err != nil {
+				return nil, fmt.Errorf("list the snapshots of project %s: %w", project, err)
+			}
+			for _, live := range page.GetSnapshots() {
+				if len(routes) == 0 || topics[live.GetTopic()] {
+					snapshots = append(snapshots, describe(live))
+				}
+			}
+			if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+				break
+			}
+		}
+	}
+	slices.SortFunc(snapshots, func(a, b Snapshot) int { return cmp.Or(a.Expires.Compare(b.Expires), cmp.Compare(a.Name, b.Name)) })
+	if err := d.findKeepers(ctx, snapshots); err != nil {
+		d.log.Warn("cannot tell which group each cutover's snapshot belongs to", zap.Error(err))
+	}
+	return snapshots, nil
+}
+
+func (d *Desk) topicsOf(ctx context.Context, routes []string) (map[string]bool, error) {
+	if len(routes) == 0 {
+		return nil, nil
+	}
+	links, err := d.links(ctx)
+	topics := map[string]bool{}
+	for _, link := range links {
+		if !slices.Contains(routes, link.Route.Name) {
+			continue
+		}
+		if link.PubSubTopic == "" {
+			own, err := d.subscription(ctx, link.Subscription)
+			if err != nil {
+				return nil, err
+			}
+			link.PubSubTopic = own.GetTopic()
+		}
+		topics[link.PubSubTopic], topics[link.DeadLetterPubSubTopic] = true, true
+	}
+	return topics, err
+}
+
+// A Creation is a snapshot that is yet to be taken.
+type Creation struct {
+	Name, Subscription, Topic string
+}
+
+// PlanCreate checks the names. An empty one is made from the subscription's and the time.
+func (d *Desk) PlanCreate(ctx context.Context, name, subscription string) (Creation, error) {
+	live, err := d.subscription(ctx, subscription)
+	if err != nil {
+		return Creation{}, err
+	}
+	if name == "" {
+		name = datedName("", live.GetName())
+	} else if name, err = d.fullName("snapshot", name); err != nil {
+		return Creation{}, err
+	}
+	switch {
+	case describe(&pubsubpb.Snapshot{Name: name}).Purpose != "":
+		return Creation{}, errkind.Usage(dial.ShortName(name) + " starts like the snapshots that topicferry takes by itself; choose another name")
+	case live.GetTopic() == dial.DeletedTopic:
+		return Creation{}, errkind.Refuse("the topic of %s was deleted, so Pub/Sub takes no snapshot of it", live.GetName())
+	}
+	if _, err := d.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name}); err == nil {
+		return Creation{}, nameTaken(name)
+	}
+	return Creation{Name: name, Subscription: live.GetName(), Topic: live.GetTopic()}, nil
+}
+
+func nameTaken(name string) error {
+	return errkind.Refuse("%s exists already; choose another name, or delete it first", name)
+}
+
+func datedName(prefix, subscription string) string {
+	const longestPart = 200
+	return fmt.Sprintf("projects/%s/snapshots/%s%.*s-%s-%s", dial.ProjectOf(subscription), prefix, longestPart, dial.ShortName(subscription),
+		time.Now().UTC().Format("20060102-150405"), strings.ToLower(rand.Text()[:4]))
+}
+
+// Create takes the snapshot. An interrupt waits for the answer.
+func (d *Desk) Create(ctx context.Context, c Creation) (Snapshot, error) {
+	ctx, maker := context.WithoutCancel(ctx), strings.ToLower(rand.Text())
+	made, err := d.client.Subscriptions.CreateSnapshot(ctx,
+		&pubsubpb.CreateSnapshotRequest{Name: c.Name, Subscription: c.Subscription, Labels: map[string]string{makerLabel: maker}})
+	if status.Code(err) == codes.AlreadyExists {
+		made, err = d.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: c.Name})
+		if err == nil && made.GetLabels()[makerLabel] != maker {
+			return Snapshot{}, nameTaken(c.Name)
+		}
+	}
+	if status.Code(err) == codes.FailedPrecondition {
+		return Snapshot{}, errkind.Refuse("Pub/Sub takes no snapshot of %s, as happens when its oldest unacked message is nearly 7 days old: %s",
+			c.Subscription, status.Convert(err).Message())
+	} else if err != nil {
+		return Snapshot{}, fmt.Errorf("take a snapshot of %s: %w", c.Subscription, err)
+	}
+	return describe(made), nil
+}
+
+// PlanDelete looks the snapshots up, and refuses one that an unfinished cutover or rollback has.
+func (d *Desk) PlanDelete(ctx context.Context, names []string) ([]Snapshot, error) {
+	var snapshots []Snapshot
+	for _, name := range names {
+		live, err := d.snapshot(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(snapshots, func(s Snapshot) bool { return s.Name == live.GetName() }) {
+			snapshots = append(snapshots, describe(live))
+		}
+	}
+	if err := d.findKeepers(ctx, snapshots); err != nil {
+		return nil, fmt.Errorf("find out whether a cutover needs the snapshot: %w", err)
+	}
+	for _, s := range snapshots {
+		if s.KeptFor != nil && s.KeptFor.isChangingHands() {
+			return nil, errkind.Refuse("%s may be the only copy of what %s held, and group %s is %s; finish that first",
+				dial.ShortName(s.Name), dial.ShortName(s.KeptFor.Subscription), s.KeptFor.Group, s.KeptFor.Phase)
+		}
+	}
+	return snapshots, nil
+}
+
+// Delete removes a snapshot by its full name.
+func (d *Desk) Delete(ctx context.Context, name string) error {
+	return d.client.DeleteSnapshot(ctx, name)
+}

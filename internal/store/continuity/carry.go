@@ -1,0 +1,105 @@
+package continuity
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+// carry hands the positions of a link's old group to its new one. They go through the state topic,
+// since Kafka takes no commit from outside for a group that already has members.
+func (r *Review) carry(ctx context.Context, l Link, from string, groups *groups) error {
+	// Members first: once there are none, the offsets are final.
+	running, err := groups.reads(ctx, from, l.KafkaTopic)
+	var commits kadm.OffsetResponses
+	if err == nil {
+		commits, err = groups.offsets(ctx, from)
+	}
+	hidden := errors.Is(err, kerr.GroupAuthorizationFailed)
+	if err != nil && !hidden {
+		return err
+	}
+	carried, takenOver := false, false
+	for number := range l.Partitions {
+		old, err := r.memory.reached(commits, from, l.KafkaTopic, number)
+		switch {
+		case err != nil:
+			return err
+		case otherDestination(old.Note.Terms, Terms(l.Link)):
+			takenOver = true
+		case old.Offset >= 0:
+			source := old.Source()
+			source.Carried, carried = !old.Expired, true
+			r.sources[state.PartitionName(l.Group, l.KafkaTopic, number)] = source
+		}
+	}
+	effect, consequence, cure := GoesOn, "the new group goes on where the old one stood", ""
+	switch {
+	case running && (carried || !takenOver):
+		effect, consequence = Waits, "a bridge still copies the topic in the old group"
+		cure = "Stop that bridge. This one then goes on by itself, where that one stood."
+	case !carried:
+		consequence = "the old group holds no position for this destination, so the new one begins at kafka.start"
+	case hidden:
+		effect, consequence = Held, "the old group may not be described, so it is not known where it stood"
+		cure = "Grant DESCRIBE on the old group. Or, to go on from where the state topic last saw it, which can repeat records,"
+	}
+	r.Changes = append(r.Changes, l.change("kafka.group", from, l.Group, effect, consequence, cure))
+	return nil
+}
+
+// reached is how far a bridge has come in a group. Another program's commit counts only if it moved the bridge back.
+func (m Memory) reached(commits kadm.OffsetResponses, name, topic string, number int32) (group.Recalled, error) {
+	committed, err := group.Recall(commits, m.State, name, topic, number)
+	if err != nil || committed.Kept || committed.Note.Version > 0 {
+		return committed, err
+	}
+	kept, err := group.Recall(nil, m.State, name, topic, number)
+	if kept.Expired = false; committed.Offset < kept.Offset {
+		kept.Offset, kept.Epoch = committed.Offset, committed.Epoch
+	}
+	return kept, err
+}
+
+// findPredecessor covers a link that neither its group nor the state topic knows, and that may yet have run before.
+func (r *Review) findPredecessor(ctx context.Context, l Link, groups *groups) error {
+	if l.Group != l.DefaultGroup() {
+		commits, err := groups.offsets(ctx, l.DefaultGroup())
+		if len(commits[l.KafkaTopic]) > 0 && err == nil {
+			return r.carry(ctx, l, l.DefaultGroup(), groups)
+		} else if err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) { // a refused one was not ours to use either
+			return err
+		}
+	}
+	sources, err := state.Sources.Below(r.memory.State, state.PartitionName("", l.KafkaTopic, 0))
+	if _, own := sources[l.Group]; own || err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		// Its destination is this one with the project spelled the other way, or was never noted.
+		destination := group.FromSource(sources[name]).Note.Destination
+		alike := dial.MayBeOneResource(destination, l.PubSubTopic) || destination == "" && !config.IsDefaultGroup(name, l.KafkaTopic)
+		if alike && !r.memory.usesGroup(name, l.KafkaTopic) {
+			r.Changes = append(r.Changes, l.change("the topic's group", name, l.Group, Held,
+				"if that was this route's, the new one would send records again, or skip some",
+				"If it was, set kafka.group to it, and run the bridge before you rename it. If not, to begin at kafka.start,"))
+			break
+		}
+	}
+	return nil
+}
+
+func (m Memory) usesGroup(name, kafkaTopic string) bool {
+	return slices.ContainsFunc(m.Config.Links([]string{kafkaTopic}), func(l config.Link) bool {
+		return l.Route.Publishes() && l.Group == name && l.KafkaTopic == kafkaTopic
+	})
+}

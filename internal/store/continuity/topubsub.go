@@ -1,0 +1,112 @@
+package continuity
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/mapping"
+)
+
+// Terms returns what the bridge notes in a link's commits.
+func Terms(l config.Link) group.Terms {
+	terms := group.Terms{Destination: l.PubSubTopic, Ordering: string(l.Route.Ordering)}
+	if l.Route.Ordering == mapping.OrderByLanes {
+		terms.Ordering += fmt.Sprintf("/%d", l.Route.Lanes)
+	}
+	return terms
+}
+
+func otherDestination(then, now group.Terms) bool {
+	return then.Destination != "" && then.Destination != now.Destination
+}
+
+func otherOrdering(then, now group.Terms) bool {
+	return then.Ordering != "" && then.Ordering != now.Ordering
+}
+
+// Contradicted reports whether any of a link's commits was made under terms that the link may not take over.
+func Contradicted(l config.Link, commits kadm.OffsetResponses) bool {
+	now := Terms(l)
+	for number := range commits[l.KafkaTopic] {
+		if then := group.Find(commits, l.KafkaTopic, number).Note.Terms; otherDestination(then, now) || otherOrdering(then, now) {
+			return true
+		}
+	}
+	return false
+}
+
+// Superseded reports whether the link has since run in another group. The store must have been synced.
+func Superseded(l config.Link, store *state.Store) bool {
+	then, found, _ := state.Links.Get(store, Link{Link: l, Direction: config.ToPubSub}.entryName()) // a review reports a damaged entry
+	return found && then.Group != l.Group
+}
+
+func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
+	commits, err := groups.offsets(ctx, l.Group)
+	if err != nil {
+		return err
+	}
+	then, found, err := state.Links.Get(r.memory.State, l.entryName())
+	if err != nil {
+		return err
+	}
+	if then.Group != l.Group {
+		r.links[l.entryName()] = state.Link{Group: l.Group}
+	}
+	switch {
+	case found && then.Group != l.Group:
+		err = r.carry(ctx, l, then.Group, groups)
+	case !found && len(commits[l.KafkaTopic]) == 0:
+		err = r.findPredecessor(ctx, l, groups)
+	}
+	if err != nil {
+		return err
+	}
+	return r.compareTerms(l, commits)
+}
+
+// compareTerms looks wherever a position of the link is kept, and prepares each as accept would leave it.
+func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
+	now := Terms(l.Link)
+	var others []group.Terms
+	adopt := func(c *group.Committed) (differed bool) {
+		if differed = otherDestination(c.Note.Terms, now) || otherOrdering(c.Note.Terms, now); differed {
+			others, c.Note.Terms = append(others, c.Note.Terms), now
+		}
+		return differed
+	}
+	for number := range l.Partitions {
+		committed := group.Find(commits, l.KafkaTopic, number)
+		if adopt(&committed) {
+			r.accept(l.Group, kadm.Offset{Topic: l.KafkaTopic, Partition: number, At: committed.Offset, LeaderEpoch: committed.Epoch, Metadata: committed.Note.Metadata()})
+		}
+		name := state.PartitionName(l.Group, l.KafkaTopic, number)
+		source, kept := r.sources[name]
+		if !kept {
+			var err error
+			if source, kept, err = state.Sources.Get(r.memory.State, name); err != nil {
+				return err
+			}
+		}
+		if recalled := group.FromSource(source); kept && committed.YieldsTo(source) && adopt(&recalled) {
+			source.Note = recalled.Source().Note
+			r.sources[name] = source
+		}
+	}
+	if i := slices.IndexFunc(others, func(then group.Terms) bool { return otherDestination(then, now) }); i >= 0 {
+		r.Changes = append(r.Changes, l.change("the destination of group "+l.Group, others[i].Destination, now.Destination, Held,
+			"each would get only a part of the records",
+			"For a second destination, give this route another kafka.group, or none. To leave the old one for good, and send the new one only what the group has not yet copied, stop the old bridge and"))
+	} else if len(others) > 0 {
+		r.Changes = append(r.Changes, l.change("ordering", others[0].Ordering, now.Ordering, Held,
+			"a subscriber that is behind could get a key's new records before its old ones",
+			"Put the old setting back. Or stop the old bridge, let every subscription of "+l.PubSubTopic+" catch up, and then"))
+	}
+	return nil
+}

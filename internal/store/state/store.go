@@ -1,0 +1,236 @@
+// Package state keeps what must be remembered, besides offsets, in a compacted Kafka topic.
+// docs/design.md describes the entries.
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
+)
+
+// ErrUnusable reports a state topic that does not exist, or that we may not use.
+var ErrUnusable = errors.New("the state topic is missing or not ours to use")
+
+// A Kind is a family of entries. It starts their keys.
+type Kind string
+
+// Store reads and writes partition 0 of the state topic. It is safe for concurrent use.
+type Store struct {
+	kafka    *dial.Kafka
+	client   *kgo.Client
+	topic    string
+	kinds    []Kind
+	replicas int16 // 0 leaves it to kafkatopic.Create
+
+	syncing sync.Mutex
+	next    int64
+	// synced is when the last Sync began, if it succeeded.
+	synced time.Time
+
+	mu      sync.Mutex
+	entries map[string][]byte
+}
+
+// Open returns a store that holds the given kinds in memory. It is empty until Sync.
+func Open(kafka *dial.Kafka, cfg config.Kafka, kinds ...Kind) (*Store, error) {
+	client, err := kafka.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.MetadataMinAge(250*time.Millisecond), kgo.AllowIdempotentProduceCancellation())
+	if err != nil {
+		return nil, err
+	}
+	return &Store{kafka: kafka, client: client, topic: cfg.StateTopic, replicas: int16(cfg.ReplicationFactor), kinds: kinds, entries: map[string][]byte{}}, nil
+}
+
+// Close releases the connections.
+func (s *Store) Close() { s.client.Close() }
+
+// Create makes the state topic unless it exists.
+func (s *Store) Create(ctx context.Context) error {
+	spec := kafkatopic.Spec{Name: s.topic, Partitions: 1, Replicas: s.replicas, Configs: map[string]string{"cleanup.policy": "compact"}}
+	if err := kafkatopic.Create(ctx, s.client, spec); err != nil {
+		return fmt.Errorf("create the state topic %s: %w", s.topic, err)
+	}
+	s.client.PurgeTopicsFromClient(s.topic) // forget that it was missing
+	return nil
+}
+
+// Sync reads everything written so far. Callers that wait together share one reading.
+func (s *Store) Sync(ctx context.Context) error {
+	called := time.Now()
+	s.syncing.Lock()
+	defer s.syncing.Unlock()
+	if s.synced.After(called) {
+		return nil
+	}
+	began := time.Now()
+	if err := s.readToEnd(ctx); err != nil {
+		return s.describe("read", err)
+	}
+	s.synced = began
+	return nil
+}
+
+func (s *Store) readToEnd(ctx context.Context) error {
+	admin := kadm.NewClient(s.client)
+	end, err := s.firstPartition(admin.ListEndOffsets(ctx, s.topic))
+	if err != nil || end == s.next {
+		return err
+	}
+	start, err := s.firstPartition(admin.ListStartOffsets(ctx, s.topic))
+	if err != nil {
+		return err
+	}
+	if s.next < start || s.next > end { // trimmed or re-created
+		s.next = start
+	}
+	reader, err := s.kafka.Client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.topic: {0: kgo.NewOffset().At(s.next)}}))
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for s.next < end {
+		fetches := reader.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		for r := range fetches.RecordsAll() {
+			s.remember(string(r.Key), slices.Clone(r.Value))
+			s.next = r.Offset + 1
+		}
+	}
+	return nil
+}
+
+func (s *Store) firstPartition(listed kadm.ListedOffsets, err error) (int64, error) {
+	if err == nil {
+		err = listed.Error()
+	}
+	if err != nil {
+		return 0, err
+	}
+	offset, ok := listed.Lookup(s.topic, 0)
+	if !ok {
+		return 0, kerr.UnknownTopicOrPartition
+	}
+	return offset.Offset, nil
+}
+
+func (s *Store) describe(action string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+		return fmt.Errorf("%s %s: %w (%w)", action, s.topic, ErrUnusable, err)
+	default:
+		return fmt.Errorf("%s the state topic %s: %w", action, s.topic, err)
+	}
+}
+
+func (s *Store) remember(key string, value []byte) {
+	kind, _, _ := strings.Cut(key, "/")
+	if !slices.Contains(s.kinds, Kind(kind)) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if value == nil {
+		delete(s.entries, key)
+	} else {
+		s.entries[key] = value
+	}
+}
+
+// A Table is the entries of one kind, stored as JSON beside the version of their format.
+type Table[Entry any] struct {
+	Kind Kind
+	// onlyIfWritten is for entries that serve only a later process, so that a refused write is tried again.
+	onlyIfWritten bool
+}
+
+const version = 1
+
+type versioned[Entry any] struct {
+	Version int   `json:"v"`
+	Entry   Entry `json:"entry"`
+}
+
+// Get returns an entry as of the last Sync or Put.
+func (t Table[Entry]) Get(s *Store, name string) (entry Entry, found bool, err error) {
+	key := string(t.Kind) + "/" + name
+	s.mu.Lock()
+	value, found := s.entries[key]
+	s.mu.Unlock()
+	if !found {
+		return entry, false, nil
+	}
+	var stored versioned[Entry]
+	if err := json.Unmarshal(value, &stored); err != nil || stored.Version != version {
+		return entry, false, fmt.Errorf("entry %s of the state topic %s is damaged, or from a newer topicferry", key, s.topic)
+	}
+	return stored.Entry, true, nil
+}
+
+// Below returns the entries whose names start with a prefix, by the rest of their names.
+func (t Table[Entry]) Below(s *Store, prefix string) (map[string]Entry, error) {
+	entries, keyPrefix := map[string]Entry{}, string(t.Kind)+"/"+prefix
+	var names []string
+	s.mu.Lock()
+	for key := range s.entries {
+		if name, ok := strings.CutPrefix(key, keyPrefix); ok {
+			names = append(names, name)
+		}
+	}
+	s.mu.Unlock()
+	for _, name := range names {
+		entry, _, err := t.Get(s, prefix+name)
+		if err != nil {
+			return nil, err
+		}
+		entries[name] = entry
+	}
+	return entries, nil
+}
+
+// Put writes entries by name. This store also remembers them after ErrUnusable, so that a process can do without
+// the topic. After any other failure it does not, or the caller's next attempt would find nothing to write.
+func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	var records []*kgo.Record
+	for name, entry := range entries {
+		value, err := json.Marshal(versioned[Entry]{Version: version, Entry: entry})
+		if err != nil {
+			return err
+		}
+		records = append(records, &kgo.Record{Topic: s.topic, Key: []byte(string(t.Kind) + "/" + name), Value: value})
+	}
+	err := s.describe("write", s.write(ctx, records))
+	if err == nil || errors.Is(err, ErrUnusable) && !t.onlyIfWritten {
+		for _, r := range records {
+			s.remember(string(r.Key), r.Value)
+		}
+	}
+	return err
+}
+
+func (s *Store) write(ctx context.Context, records []*kgo.Record) error {
+	// Asking first spares the producer's slow retries on a missing topic.
+	if _, err := s.firstPartition(kadm.NewClient(s.client).ListEndOffsets(ctx, s.topic)); err != nil {
+		return err
+	}
+	return s.client.ProduceSync(ctx, records...).FirstErr()
+}
