@@ -16,11 +16,13 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/internal/tokafka/push"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/env/memory"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -43,8 +45,8 @@ type Bridge struct {
 	budget int64
 	routes []*route
 
-	kafka       *dial.Kafka
-	pubsub      *dial.Pool
+	kafka       *kafka.Dialer
+	pubsub      *pubsub.Pool
 	metadata    *kgo.Client
 	topology    *topology.Watcher
 	state       *state.Store
@@ -98,10 +100,10 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Bridge, err
 }
 
 func (b *Bridge) connect(ctx context.Context) (err error) {
-	if b.kafka, err = dial.NewKafka(b.config.Kafka, b.log); err != nil {
+	if b.kafka, err = kafka.NewDialer(b.config.Kafka, b.log); err != nil {
 		return err
 	}
-	if b.pubsub, err = dial.PubSub(ctx, b.config.PubSub); err != nil {
+	if b.pubsub, err = pubsub.Connect(b.config.PubSub); err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.pubsub.Close)
@@ -119,7 +121,7 @@ func (b *Bridge) connect(ctx context.Context) (err error) {
 		return err
 	}
 	b.closers = append(b.closers, b.deadLetters.Close)
-	if b.writer, err = produce.NewWriter(b.kafka, b.topology, dial.Codec(b.config.Kafka.Compression)); err != nil {
+	if b.writer, err = produce.NewWriter(b.kafka, b.topology, kafka.Codec(b.config.Kafka.Compression)); err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.writer.Close)
@@ -134,7 +136,7 @@ func (b *Bridge) listenForPush(ctx context.Context) (err error) {
 	if !slices.ContainsFunc(b.routes, func(r *route) bool { return r.config.Pushed() }) {
 		return nil
 	}
-	if dial.Emulated() && b.config.Push.TrustsGoogle() {
+	if auth.Emulated() && b.config.Push.TrustsGoogle() {
 		return errors.New("with PUBSUB_EMULATOR_HOST set the bridge does not fetch Google's keys; set push.keys_url to those that sign the emulator's tokens")
 	}
 	if b.push, err = push.Listen(ctx, b.config.Push, b.config.PubSub.AckDeadline, b.log); err == nil {

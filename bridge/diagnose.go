@@ -10,10 +10,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
@@ -24,11 +26,11 @@ const hotKeyCure = "Pub/Sub takes 1 MB/s for each ordering key. Use ordering: ke
 // kafkaProblem tells an outage from a misconfiguration. Action completes "cannot ...".
 func kafkaProblem(err error, where, action string) Problem {
 	p := Problem{State: Held, Where: where, Cause: fmt.Sprintf("cannot %s: %v", action, err)}
-	cause, cure, explained := dial.Explain(err)
+	known := env.Explain(err)
 	old, tooOld := errors.AsType[*topology.TooOldError](err)
 	switch {
-	case explained:
-		p.Cause, p.Cure = cause, cure
+	case known != nil:
+		p.Cause, p.Cure = known.Cause, known.Cure
 	case tooOld:
 		p.Cause, p.Cure = old.Cause(), "Upgrade the broker."
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
@@ -68,7 +70,7 @@ func kafkaProblem(err error, where, action string) Problem {
 }
 
 // writeThrottleProblem reports a quota that slows the writes to a topic. The cause stays the same, so that it is logged once.
-func writeThrottleProblem(kafka *dial.Kafka, name string, topic topology.Topic) (Problem, bool) {
+func writeThrottleProblem(kafka *kafka.Dialer, name string, topic topology.Topic) (Problem, bool) {
 	return Problem{
 		State: Running, Where: name, Cause: "Kafka throttles the bridge's writes, because of a quota",
 		Cure: "Raise producer_byte_rate or request_percentage for the bridge's user or kafka.client_id, or the service's capacity.",
@@ -79,8 +81,8 @@ func writeThrottleProblem(kafka *dial.Kafka, name string, topic topology.Topic) 
 func pubsubProblem(err error, resource, action, role string) Problem {
 	s := status.Convert(err)
 	p := Problem{State: Held, Where: resource, Cause: fmt.Sprintf("cannot %s: %s: %s", action, s.Code(), s.Message())}
-	if cause, cure, explained := dial.Explain(err); explained {
-		p.Cause, p.Cure = cause, cure
+	if known := env.Explain(err); known != nil {
+		p.Cause, p.Cure = known.Cause, known.Cure
 		return p
 	}
 	if errors.Is(err, errKeepsNothing) {
@@ -144,7 +146,7 @@ func asRefusal(err error) (refusal, bool) {
 		return refusal{}, false
 	}
 	s := status.Convert(err)
-	if why, ok := dial.SchemaMismatch(s); ok {
+	if why, ok := pubsub.SchemaMismatch(s); ok {
 		return refusal{reason: deadletter.Schema, detail: why}, true
 	}
 	return refusal{reason: deadletter.Refused, detail: s.Message()}, true

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/topicferry/topicferry/bridge"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/store/continuity"
@@ -25,7 +25,7 @@ import (
 // accept does what the command does.
 func (b *replica) accept() error {
 	t := b.rig.t
-	kafka, err := dial.NewKafka(b.config.Kafka, zap.NewNop())
+	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
 	must(t, err)
 	pubsub, err := grpc.NewClient(b.rig.PubSubAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)

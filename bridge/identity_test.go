@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -154,7 +154,7 @@ func TestASkipThatSawNoOffsetMovesARecreatedTopic(t *testing.T) {
 	r.recreate(10, 30)
 	b.awaitProblem(0, bridge.Halted, "deleted and re-created")
 
-	kafka, err := dial.NewKafka(b.config.Kafka, zap.NewNop())
+	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
 	must(t, err)
 	store, err := state.Open(kafka, b.config.Kafka)
 	must(t, err)

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -50,10 +50,10 @@ func (b *Bridge) inspect(ctx context.Context, name, ownSubscription string, acce
 	topic, err := b.lookAtTopic(ctx, name)
 	if err != nil && !cannotSee(err) {
 		return nil, err
-	} else if dial.HasTransform(topic) && !acceptTransforms {
+	} else if pubsub.HasTransform(topic) && !acceptTransforms {
 		return nil, errTransformed
 	}
-	ctx, cancel := context.WithTimeout(dial.Routed(ctx, "topic", name), inspectTimeout)
+	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "topic", name), inspectTimeout)
 	defer cancel()
 	listed, err := pubsubpb.NewPublisherClient(b.pubsub).ListTopicSubscriptions(ctx, &pubsubpb.ListTopicSubscriptionsRequest{Topic: name, PageSize: 100})
 	switch subscriptions = listed.GetSubscriptions(); {
@@ -70,7 +70,7 @@ func (b *Bridge) inspect(ctx context.Context, name, ownSubscription string, acce
 }
 
 func (b *Bridge) lookAtTopic(ctx context.Context, name string) (*pubsubpb.Topic, error) {
-	ctx, cancel := context.WithTimeout(dial.Routed(ctx, "topic", name), inspectTimeout)
+	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "topic", name), inspectTimeout)
 	defer cancel()
 	return pubsubpb.NewPublisherClient(b.pubsub).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: name})
 }

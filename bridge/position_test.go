@@ -16,9 +16,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge"
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -27,7 +27,7 @@ import (
 // skip does what the command does, for the first route.
 func (b *replica) skip(partition int32, to int64, wait time.Duration) error {
 	t, link := b.rig.t, b.config.Links(nil)[0]
-	kafka, err := dial.NewKafka(b.config.Kafka, zap.NewNop())
+	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
 	must(t, err)
 	store, err := state.Open(kafka, b.config.Kafka)
 	must(t, err)
@@ -108,7 +108,7 @@ func TestSkipMovesNoPartitionThatWaitsOutAnOutage(t *testing.T) {
 	r.PubSub.Deny("", pubsubd.MethodPublish)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitProblem(0, bridge.Held, "PermissionDenied")
-	if _, ok := errors.AsType[errkind.Usage](b.skip(0, 11, patience)); !ok {
+	if !problem.Is(b.skip(0, 11, patience), problem.Invalid) {
 		t.Error("a skip beyond the end was not refused")
 	}
 	if err := b.skip(0, 5, 3*time.Second); !errors.Is(err, skip.ErrNotTaken) {

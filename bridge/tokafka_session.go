@@ -9,8 +9,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/mapping"
@@ -97,7 +97,7 @@ func newSession(sub *subscription) *session {
 		decoder: mapping.NewDecoder(sub.DecoderConfig(sub.clusterID)), codec: b.schemas.Codec(sub.Link),
 		lanes: map[int32]*lane{}, deliveries: map[*delivery]struct{}{}, breaker: breaker{limit: sub.Route.DeadLetter.Breaker},
 	}
-	s.ctx, s.drop = context.WithCancel(dial.Routed(context.Background(), "subscription", sub.Subscription))
+	s.ctx, s.drop = context.WithCancel(pubsub.Routed(context.Background(), "subscription", sub.Subscription))
 	if sub.Route.Pushed() {
 		s.source = newPushSource(s)
 	} else {

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -122,14 +122,14 @@ func (s *subscription) findHold(ctx context.Context) (hold, failure *Problem) {
 	if hold := s.settleTopic(found.GetTopic()); hold != nil || s.Route.PubSub.AcceptTransforms {
 		return hold, nil
 	}
-	if dial.HasTransform(found) {
+	if pubsub.HasTransform(found) {
 		return new(transformProblem(s.Subscription)), nil
 	}
-	if found.GetTopic() == dial.DeletedTopic {
+	if found.GetTopic() == pubsub.DeletedTopic {
 		return nil, nil // only its backlog is left
 	}
 	topic, err := s.bridge.lookAtTopic(ctx, s.PubSubTopic)
-	if dial.HasTransform(topic) {
+	if pubsub.HasTransform(topic) {
 		return new(transformProblem(s.PubSubTopic)), nil
 	} else if err != nil && !cannotSee(err) && status.Code(err) != codes.NotFound {
 		return nil, new(pubsubProblem(err, s.PubSubTopic, "look at the topic", "roles/pubsub.viewer"))
@@ -144,7 +144,7 @@ func (s *subscription) ackDeadline() time.Duration {
 
 // look notes the subscription's settings and returns them. It reports a deleted topic, since such a subscription looks merely quiet.
 func (s *subscription) look(ctx context.Context) (*pubsubpb.Subscription, error) {
-	ctx, cancel := context.WithTimeout(dial.Routed(ctx, "subscription", s.Subscription), inspectTimeout)
+	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "subscription", s.Subscription), inspectTimeout)
 	defer cancel()
 	found, err := pubsubpb.NewSubscriberClient(s.bridge.pubsub).GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Subscription})
 	s.checkDelivery(found, err)
@@ -158,7 +158,7 @@ func (s *subscription) look(ctx context.Context) (*pubsubpb.Subscription, error)
 	} else {
 		s.route.problems.clear(s.owner + "ordering")
 	}
-	if found.GetTopic() == dial.DeletedTopic {
+	if found.GetTopic() == pubsub.DeletedTopic {
 		s.route.problems.set(s.owner+"orphan", Problem{
 			State: Held, Where: s.Subscription, Cause: "the subscription's topic was deleted, so it gets nothing new, even from a topic of the same name",
 			Cure: "Once its backlog has been copied, delete the subscription and create it again on the topic.",
@@ -216,13 +216,13 @@ func (s *subscription) pushProblem(got *pubsubpb.PushConfig) Problem {
 
 // settleTopic fixes the name of the topic, on which the markers that stop loops depend. No session runs before it has one.
 func (s *subscription) settleTopic(actual string) *Problem {
-	known := actual != "" && actual != dial.DeletedTopic
+	known := actual != "" && actual != pubsub.DeletedTopic
 	switch {
 	case s.PubSubTopic == "" && !known:
 		return new(unknownTopicProblem(s.Subscription))
 	case s.PubSubTopic == "":
 		s.PubSubTopic = actual
-	case known && !dial.MayBeOneResource(s.PubSubTopic, actual):
+	case known && !pubsub.MayBeOneResource(s.PubSubTopic, actual):
 		return &Problem{
 			State: Held, Where: s.Subscription, Cause: fmt.Sprintf("the subscription belongs to %s, not to %s", actual, s.PubSubTopic),
 			Cure: "Correct the route's pubsub.topic or pubsub.subscription, and restart.",

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -145,10 +145,10 @@ func (d *destination) checkOrdering(ctx context.Context, owner string, subscript
 	defer cancel()
 	client := pubsubpb.NewSubscriberClient(d.outlet.publisher.bridge.pubsub)
 	for _, name := range subscriptions {
-		if d.orderChecked[name] || strings.HasPrefix(dial.ShortName(name), scratch.Prefix) {
+		if d.orderChecked[name] || strings.HasPrefix(pubsub.ShortName(name), scratch.Prefix) {
 			continue
 		}
-		subscription, err := client.GetSubscription(dial.Routed(ctx, "subscription", name), &pubsubpb.GetSubscriptionRequest{Subscription: name})
+		subscription, err := client.GetSubscription(pubsub.Routed(ctx, "subscription", name), &pubsubpb.GetSubscriptionRequest{Subscription: name})
 		d.orderChecked[name] = err == nil || cannotSee(err)
 		if err == nil && !subscription.GetEnableMessageOrdering() {
 			d.outlet.problems.set(owner+name, unorderedProblem(name))

@@ -12,9 +12,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/continuity"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -218,7 +218,7 @@ func (m *membership) newPartition(id fetch.Partition) *partition {
 		leased: m.member.Leased(time.Now()),
 	}
 	p.encoder.Store(d.encoder)
-	p.ctx, p.cancel = context.WithCancel(dial.Routed(context.Background(), "topic", d.PubSubTopic))
+	p.ctx, p.cancel = context.WithCancel(pubsub.Routed(context.Background(), "topic", d.PubSubTopic))
 	return p
 }
 

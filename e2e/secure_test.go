@@ -17,7 +17,8 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/e2e/internal/rig"
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 const (
@@ -44,21 +45,21 @@ func (b *secureBroker) properties(t *testing.T, content string) string {
 }
 
 // dial goes around the binary, which would take a process for each of these many cases.
-func (b *secureBroker) dial(t *testing.T, address, keys string) *dial.Kafka {
+func (b *secureBroker) dial(t *testing.T, address, keys string) *kafka.Dialer {
 	t.Helper()
 	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "kafka: {brokers: [%q], %s}\npubsub: {project: p}\n"+
 		"routes: [{name: r, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}]", address, b.expand(keys)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	kafka, err := dial.NewKafka(cfg.Kafka, zap.NewNop())
+	kafka, err := kafka.NewDialer(cfg.Kafka, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
 	return kafka
 }
 
-func askMetadata(ctx context.Context, kafka *dial.Kafka, options ...kgo.Opt) error {
+func askMetadata(ctx context.Context, kafka *kafka.Dialer, options ...kgo.Opt) error {
 	client, err := kafka.Client(options...)
 	if err != nil {
 		return err
@@ -131,8 +132,9 @@ func (b *secureBroker) testExplains(t *testing.T) {
 				t.Skip("this Kafka sends no readable TLS alert when it refuses a client")
 			}
 			err := askMetadata(t.Context(), b.dial(t, test.address, test.keys))
-			cause, cure, _ := dial.Explain(err)
-			if t.Log(cause, cure); !strings.Contains(cause, test.cause) || strings.Contains(fmt.Sprint(err), "hunter2") {
+			known := env.Explain(err)
+			t.Log(known)
+			if known == nil || !strings.Contains(known.Cause, test.cause) || strings.Contains(fmt.Sprint(err), "hunter2") {
 				t.Errorf("got %v\nwant the cause %q", err, test.cause)
 			}
 		})
@@ -178,7 +180,7 @@ func (b *secureBroker) testBridge(t *testing.T) {
 }
 
 func (b *secureBroker) testRestartIsNoMistake(t *testing.T) {
-	clusters := []*dial.Kafka{
+	clusters := []*kafka.Dialer{
 		b.dial(t, b.plain, ""), b.dial(t, b.tls, trustCA), b.dial(t, b.mtls, b.properties(t, javaStores)), b.dial(t, b.sasl, trustCA+", "+scramLogin),
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -189,8 +191,8 @@ func (b *secureBroker) testRestartIsNoMistake(t *testing.T) {
 			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 				if err := askMetadata(ctx, kafka, kgo.RequestRetries(0)); err != nil && ctx.Err() == nil {
 					count++
-					if cause, _, ok := dial.Explain(err); ok {
-						t.Errorf("%v was taken for a mistake: %s", err, cause)
+					if known := env.Explain(err); known != nil {
+						t.Errorf("%v was taken for a mistake: %s", err, known.Cause)
 					}
 				}
 			}

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/continuity"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -49,9 +50,9 @@ the old config. One that is held with the new config goes on by itself.`,
 }
 
 func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []string, timeout time.Duration) error {
-	pool, err := dial.PubSub(ctx, cfg.PubSub)
+	pool, err := pubsub.Connect(cfg.PubSub)
 	if err != nil {
-		return usageErrorf("%w", dial.WithCure(err))
+		return usageErrorf("%w", env.WithCure(err))
 	}
 	defer pool.Close()
 	admin, err := newPlanAdmin(app, cfg, pool, timeout)
@@ -61,13 +62,13 @@ func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []strin
 	defer admin.Close()
 	edits, err := admin.ReviewEdits(ctx, routes)
 	if err != nil {
-		return unreachable(dial.WithCure(err))
+		return unreachable(env.WithCure(err))
 	}
 	defer edits.Close()
 	// Without the state topic the bridge goes by its commits alone, and so does this.
 	held := edits.With(continuity.Held)
 	if edits.Gap != nil && (len(held) == 0 || !errors.Is(edits.Gap, state.ErrUnusable)) {
-		return unreachable(dial.WithCure(edits.Gap))
+		return unreachable(env.WithCure(edits.Gap))
 	}
 	if len(held) > 0 {
 		if err := app.confirm(ctx, describeEdits(held)); err != nil {
@@ -78,7 +79,7 @@ func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []strin
 		if err := edits.Accept(ctx); errors.Is(err, continuity.ErrRunning) {
 			return fmt.Errorf("%w; stop it, and accept again", err)
 		} else if err != nil {
-			return unreachable(dial.WithCure(err))
+			return unreachable(env.WithCure(err))
 		}
 	}
 	switch {

@@ -12,7 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -126,7 +127,7 @@ func readACLFiles(app *app, paths []string) (acl.Set, error) {
 
 // askForACLs runs ask against the cluster, and gives its failure a cure and an exit code.
 func askForACLs(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, ask func(context.Context, *kgo.Client) error) error {
-	kafka, err := dial.NewKafka(cfg.Kafka, app.logger(cfg.Log))
+	kafka, err := kafka.NewDialer(cfg.Kafka, app.logger(cfg.Log))
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
@@ -138,8 +139,8 @@ func askForACLs(ctx context.Context, app *app, cfg *config.Config, timeout time.
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err = ask(ctx, client)
-	if cause, cure, known := dial.Explain(err); known {
-		err = fmt.Errorf("%s\n%s", cause, cure)
+	if known := env.Explain(err); known != nil {
+		err = fmt.Errorf("%s\n%s", known.Cause, known.Cure)
 	} else if errors.Is(err, aclreader.ErrForbidden) {
 		err = fmt.Errorf("%w; log in as a principal that has it, or give --from a saved kafka-acls.sh --list", err)
 	}

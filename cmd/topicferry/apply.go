@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -78,7 +78,7 @@ func runApply(ctx context.Context, app *app, admin *provision.Admin, planned *pr
 	case err != nil && ctx.Err() != nil:
 		return errors.New("interrupted; run apply again to go on")
 	case err != nil:
-		return unreachable(fmt.Errorf("%w\nRun apply again to go on", dial.WithCure(err)))
+		return unreachable(fmt.Errorf("%w\nRun apply again to go on", env.WithCure(err)))
 	case result.Failed > 0 || planned.Count(provision.Conflict) > 0:
 		return silentExit(exitFailed)
 	case planned.Count(provision.Unknown) > 0:

@@ -8,16 +8,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/cutover"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 func newCutoverCommand(app *app) *cobra.Command {
 	options := cutover.Options{Timing: cutover.ServiceTiming()}
-	if dial.Emulated() {
+	if auth.Emulated() {
 		options.Timing = cutover.EmulatorTiming()
 	}
 	cmd := &cobra.Command{
@@ -62,11 +65,11 @@ It can be interrupted and repeated. Repeating a finished cutover changes nothing
 }
 
 func runCutover(ctx context.Context, app *app, cfg *config.Config, options cutover.Options) error {
-	kafka, err := dial.NewKafka(cfg.Kafka, app.logger(cfg.Log))
+	kafka, err := kafka.NewDialer(cfg.Kafka, app.logger(cfg.Log))
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
-	pool, err := dial.PubSub(ctx, cfg.PubSub)
+	pool, err := pubsub.Connect(cfg.PubSub)
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
@@ -99,7 +102,7 @@ func runCutover(ctx context.Context, app *app, cfg *config.Config, options cutov
 
 // cutoverFailure gives an error its exit code, and says what state it leaves.
 func cutoverFailure(ctx context.Context, err error, changed bool) error {
-	if usage, ok := errors.AsType[errkind.Usage](err); ok {
+	if usage := problem.Find(err, problem.Invalid); usage != nil {
 		return usageErrorf("%w", usage)
 	}
 	left := "Nothing was changed."
@@ -113,6 +116,6 @@ func cutoverFailure(ctx context.Context, err error, changed bool) error {
 	case refused, errors.Is(err, handover.ErrTakenOver):
 		return fmt.Errorf("%w\n%s", err, left)
 	default:
-		return unreachable(fmt.Errorf("%w\n%s", dial.WithCure(err), left))
+		return unreachable(fmt.Errorf("%w\n%s", env.WithCure(err), left))
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/cutover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -85,7 +85,7 @@ func cutoverResultText(report *cutover.Report) string {
 		page.count("unmatched", sub.Unmatched, "message", "not found in Kafka, and left for the subscriber")
 		page.count("missing", sub.Missing, "record", "given up")
 		if sub.Snapshot != "" {
-			page.row("snapshot", "%s", dial.ShortName(sub.Snapshot))
+			page.row("snapshot", "%s", pubsub.ShortName(sub.Snapshot))
 		}
 		page.notes(sub)
 	}

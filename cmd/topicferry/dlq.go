@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -66,7 +66,7 @@ func (s *dlqScope) gather(ctx context.Context, app *app, query redrive.Query, us
 	case err != nil && ctx.Err() != nil:
 		return errors.New("interrupted; nothing was changed")
 	case err != nil:
-		return unreachable(dial.WithCure(err))
+		return unreachable(env.WithCure(err))
 	}
 	defer pile.Close()
 	for _, topic := range pile.MissingTopics {
@@ -77,7 +77,7 @@ func (s *dlqScope) gather(ctx context.Context, app *app, query redrive.Query, us
 
 // unreadError makes a command exit with exitUnreachable if part of what it was to read is unknown.
 func unreadError(pile *redrive.Pile) error {
-	return unreachable(dial.WithCure(errors.Join(pile.Unread...)))
+	return unreachable(env.WithCure(errors.Join(pile.Unread...)))
 }
 
 // noteUnseenLetters says why there may be more letters than a pile has.

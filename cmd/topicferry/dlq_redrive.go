@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -110,9 +110,9 @@ func redriveLetters(ctx context.Context, app *app, desk *redrive.Desk, pile *red
 	case errors.Is(err, context.Canceled):
 		return errors.New("interrupted; run the command again to go on")
 	case err != nil && redrive.Denied(err):
-		return dial.WithCure(err)
+		return env.WithCure(err)
 	case err != nil:
-		return unreachable(dial.WithCure(err))
+		return unreachable(env.WithCure(err))
 	case len(result.Stayed) > 0:
 		return silentExit(exitFailed)
 	}

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
@@ -55,7 +55,7 @@ routes:
   - {name: orders, kafka: {topic: orders}, pubsub: {topic: orders}, dead_letter: {kafka_topic: dead}}
   - {name: halts, kafka: {topic: clicks}, pubsub: {topic: clicks}}
 `, box.KafkaBrokers()[0]), 0o600))
-	kafka, err := dial.NewKafka(config.Kafka{Brokers: box.KafkaBrokers()}, zap.NewNop())
+	kafka, err := kafka.NewDialer(config.Kafka{Brokers: box.KafkaBrokers()}, zap.NewNop())
 	must(err)
 	writer, err := deadletter.NewWriter(kafka, nil)
 	must(err)

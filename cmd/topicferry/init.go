@@ -17,7 +17,8 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/draft"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 const maxSampledRecords = 100_000
@@ -155,14 +156,15 @@ func (c *initCommand) run(ctx context.Context) error {
 }
 
 func (c *initCommand) scan(ctx context.Context, options assess.Options) (*assess.Report, error) {
-	kafka, err := dial.NewKafka(options.Config.Kafka, c.logger(options.Config.Log))
+	kafka, err := kafka.NewDialer(options.Config.Kafka, c.logger(options.Config.Log))
 	if err != nil {
 		return nil, usageErrorf("%w", err)
 	}
 	scanning, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	cluster, err := sample.Open(scanning, kafka)
-	if cause, cure, ok := dial.Explain(err); ok {
+	if known := env.Explain(err); known != nil {
+		cause, cure := known.Cause, known.Cure
 		if len(c.connection.brokers) > 0 && c.connection.propertiesFile == "" && options.Config.Kafka.SASL.Mechanism == "" {
 			cure += "\n--brokers brings no TLS or login. Give init your client.properties with --properties-file, or use --config alone with a file that has a kafka section."
 		}

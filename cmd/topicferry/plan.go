@@ -10,9 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/terraform"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -77,9 +79,9 @@ func addPlanTimeoutFlag(cmd *cobra.Command) *time.Duration {
 
 // withPlan makes a plan, and keeps the connections open while use runs.
 func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, use func(*provision.Admin, *provision.Plan) error) error {
-	pool, err := dial.PubSub(ctx, cfg.PubSub)
+	pool, err := pubsub.Connect(cfg.PubSub)
 	if err != nil {
-		return usageErrorf("%w", dial.WithCure(err))
+		return usageErrorf("%w", env.WithCure(err))
 	}
 	defer pool.Close()
 	admin, err := newPlanAdmin(app, cfg, pool, timeout)
@@ -94,12 +96,12 @@ func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Du
 	return use(admin, planned)
 }
 
-func newPlanAdmin(app *app, cfg *config.Config, pool *dial.Pool, timeout time.Duration) (*provision.Admin, error) {
+func newPlanAdmin(app *app, cfg *config.Config, pool *pubsub.Pool, timeout time.Duration) (*provision.Admin, error) {
 	if err := checkTimeout(timeout); err != nil {
 		return nil, err
 	}
 	log := app.logger(cfg.Log)
-	kafka, err := dial.NewKafka(cfg.Kafka, log)
+	kafka, err := kafka.NewDialer(cfg.Kafka, log)
 	if err != nil {
 		return nil, usageErrorf("%w", err)
 	}
@@ -110,7 +112,7 @@ func planFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return unreachable(errors.New("interrupted; nothing was changed"))
 	}
-	return unreachable(dial.WithCure(err))
+	return unreachable(env.WithCure(err))
 }
 
 // planResult is the JSON output of plan.

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/schema"
 )
 
@@ -87,8 +87,8 @@ func parseReplayTime(flag, text string, now time.Time) (time.Time, error) {
 
 // replayFailure gives an error of replay or snapshot its exit code: 1 for a no, and 3 for no answer.
 func replayFailure(ctx context.Context, err error, rights string) error {
-	_, misused := errors.AsType[errkind.Usage](err)
-	_, refused := errors.AsType[errkind.Refusal](err)
+	misused := problem.Is(err, problem.Invalid)
+	refused := problem.Is(err, problem.Refused)
 	registry, byRegistry := errors.AsType[*schema.RegistryError](err)
 	kafka, byKafka := errors.AsType[*kerr.Error](err)
 	switch code := status.Code(err); {
@@ -103,6 +103,6 @@ func replayFailure(ctx context.Context, err error, rights string) error {
 	case code == codes.NotFound, code == codes.FailedPrecondition, code == codes.InvalidArgument, byKafka && errors.Is(kafka, kerr.OffsetOutOfRange):
 		return err
 	default:
-		return unreachable(dial.WithCure(err))
+		return unreachable(env.WithCure(err))
 	}
 }

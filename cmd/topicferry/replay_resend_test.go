@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
@@ -232,7 +232,7 @@ func TestReplayAppliesTheRoutesSchema(t *testing.T) {
 	known := registry.Avro("orders-value", definition)
 	unknown := registry.Avro("orders-value", strings.Replace(definition, `"id"`, `"amount"`, 1))
 	r := newReplayRig(t, nil, "schema: {encoding: json, tombstones: drop}", fmt.Sprintf("schema_registry: {url: %q}", registry.URL()))
-	pool, err := dial.PubSub(t.Context(), r.cfg.PubSub)
+	pool, err := pubsub.Connect(r.cfg.PubSub)
 	r.must(err)
 	defer pool.Close()
 	bound, err := pubsubpb.NewSchemaServiceClient(pool).CreateSchema(t.Context(), &pubsubpb.CreateSchemaRequest{

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/replay"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -27,7 +27,7 @@ func resendPlanText(plan *replay.Plan) string {
 				part.KafkaTopic, part.PubSubTopic, units.Few(rangeTexts(part.Ranges), mostListed))
 			var names []string
 			for _, name := range part.Subscriptions {
-				names = append(names, dial.ShortName(name))
+				names = append(names, pubsub.ShortName(name))
 			}
 			fmt.Fprintf(&text, "  Every subscription on the topic gets them%s.\n", strings.TrimSuffix(": "+units.Few(names, mostListed), ": "))
 			if part.BothWays {

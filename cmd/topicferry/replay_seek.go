@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
@@ -51,7 +52,7 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 	case f.CountTimeout < 0:
 		return usageErrorf("--count-timeout must not be negative")
 	}
-	if f.Routes = f.routes.names; !dial.Emulated() {
+	if f.Routes = f.routes.names; !auth.Emulated() {
 		f.SeekDelay = scratch.SeekDelay
 	}
 	return withSnapshotDesk(ctx, app, f.routes, func(desk *snapshot.Desk) error {
@@ -103,6 +104,6 @@ func finishSeek(app *app, planned *snapshot.Seek, done snapshot.Sought, err erro
 	if app.wantsJSON() {
 		return app.printJSON(result)
 	}
-	app.printf("Sought %s. Pub/Sub can take a minute to follow.\n%s", dial.ShortName(planned.Subscription), undo)
+	app.printf("Sought %s. Pub/Sub can take a minute to follow.\n%s", pubsub.ShortName(planned.Subscription), undo)
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -16,12 +16,12 @@ func seekPlanText(s *snapshot.Seek, now time.Time) string {
 	if s.Time != nil {
 		target = utcText(*s.Time) + ", by publish time"
 	} else {
-		target = "the snapshot " + dial.ShortName(s.Snapshot.Name)
+		target = "the snapshot " + pubsub.ShortName(s.Snapshot.Name)
 	}
 	lines := append(seekEffectLines(s), seekRetentionLines(s, now)...)
 	lines = append(lines, seekRoleLines(s)...)
 	if s.Safety != "" {
-		lines = append(lines, fmt.Sprintf("First take the snapshot %s, which undoes the seek for up to 7 days. Pub/Sub bills its storage.", dial.ShortName(s.Safety)))
+		lines = append(lines, fmt.Sprintf("First take the snapshot %s, which undoes the seek for up to 7 days. Pub/Sub bills its storage.", pubsub.ShortName(s.Safety)))
 	} else {
 		lines = append(lines, "No snapshot is taken, so the seek cannot be undone.")
 	}

@@ -7,15 +7,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/migrate/rollback"
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 func newRollbackCommand(app *app) *cobra.Command {
 	var options rollback.Options
-	if dial.Emulated() {
+	if auth.Emulated() {
 		options.ClockMargin = rollback.EmulatorClockMargin
 	}
 	var dryRun bool
@@ -96,10 +97,10 @@ func runRollback(ctx context.Context, app *app, desk *rollback.Desk, options rol
 }
 
 func rollbackFailure(ctx context.Context, err error, consequence string) error {
-	if usage, ok := errors.AsType[errkind.Usage](err); ok {
+	if usage := problem.Find(err, problem.Invalid); usage != nil {
 		return usageErrorf("%w", usage)
 	} else if ctx.Err() != nil {
 		return fmt.Errorf("interrupted\n%s", consequence)
 	}
-	return unreachable(fmt.Errorf("%w\n%s", dial.WithCure(err), consequence))
+	return unreachable(fmt.Errorf("%w\n%s", env.WithCure(err), consequence))
 }

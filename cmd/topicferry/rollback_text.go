@@ -5,8 +5,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/rollback"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -61,7 +61,7 @@ func describeRollback(plan *rollback.Plan, outcome rollbackOutcome) string {
 }
 
 func describeRolledBackSubscription(text *strings.Builder, s *rollback.Subscription) {
-	name := dial.ShortName(s.Name)
+	name := pubsub.ShortName(s.Name)
 	switch {
 	case s.Phase == state.OnKafka:
 		fmt.Fprintf(text, "%s: on Kafka already.\n\n", name)

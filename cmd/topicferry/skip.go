@@ -11,8 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -86,7 +87,7 @@ func linkToSkip(cfg *config.Config, selector *routeSelector, topic string) (conf
 }
 
 func runSkip(ctx context.Context, app *app, cfg *config.Config, move skip.Move, timeout time.Duration) error {
-	kafka, err := dial.NewKafka(cfg.Kafka, app.logger(cfg.Log))
+	kafka, err := kafka.NewDialer(cfg.Kafka, app.logger(cfg.Log))
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
@@ -105,10 +106,10 @@ func runSkip(ctx context.Context, app *app, cfg *config.Config, move skip.Move, 
 	planning, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	move, err = skip.Plan(planning, admin, move)
-	if invalid, ok := errors.AsType[errkind.Usage](err); ok {
+	if invalid := problem.Find(err, problem.Invalid); invalid != nil {
 		return usageErrorf("%w", invalid)
 	} else if err != nil {
-		return unreachable(dial.WithCure(err))
+		return unreachable(env.WithCure(err))
 	}
 	changed := move.Needed()
 	if changed {
@@ -120,7 +121,7 @@ func runSkip(ctx context.Context, app *app, cfg *config.Config, move skip.Move, 
 		if err := skip.Apply(applying, admin, store, move); errors.Is(err, skip.ErrNotTaken) {
 			return fmt.Errorf("%w, so it was withdrawn: it moves only a partition that is halted or held by a record; see topicferry status", err)
 		} else if err != nil {
-			return unreachable(dial.WithCure(err))
+			return unreachable(env.WithCure(err))
 		}
 	}
 	return printMove(app, move, changed)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -72,7 +72,7 @@ gets the subscription's and the time.`,
 			if err := app.ask(ctx, fmt.Sprintf("Take the snapshot %s of %s.\n"+
 				"  It keeps what is unacked now, and all that %s gets from now on. Pub/Sub bills that storage.\n"+
 				"  It expires 7 days after its oldest message was published.\n",
-				dial.ShortName(planned.Name), planned.Subscription, dial.ShortName(planned.Topic))); err != nil {
+				pubsub.ShortName(planned.Name), planned.Subscription, pubsub.ShortName(planned.Topic))); err != nil {
 				return err
 			}
 			made, err := desk.Create(ctx, planned)
@@ -82,7 +82,7 @@ gets the subscription's and the time.`,
 			if app.wantsJSON() {
 				return app.printJSON(made)
 			}
-			app.printf("Took %s. To go back to it, until %s:\n  %s\n", dial.ShortName(made.Name), utcText(made.Expires),
+			app.printf("Took %s. To go back to it, until %s:\n  %s\n", pubsub.ShortName(made.Name), utcText(made.Expires),
 				app.commandLine("replay", "--subscription", planned.Subscription, "--snapshot", made.Name))
 			return nil
 		})
@@ -121,9 +121,9 @@ func snapshotTable(snapshots []snapshot.Snapshot) string {
 		return ""
 	}
 	// Short names are enough, and can be typed back, only within one project.
-	name := dial.ShortName
+	name := pubsub.ShortName
 	for _, s := range snapshots {
-		if strings.TrimSuffix(s.Name, dial.ShortName(s.Name)) != strings.TrimSuffix(snapshots[0].Name, dial.ShortName(snapshots[0].Name)) {
+		if strings.TrimSuffix(s.Name, pubsub.ShortName(s.Name)) != strings.TrimSuffix(snapshots[0].Name, pubsub.ShortName(snapshots[0].Name)) {
 			name = func(full string) string { return full }
 		}
 	}
@@ -131,7 +131,7 @@ func snapshotTable(snapshots []snapshot.Snapshot) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "SNAPSHOT\tTOPIC\tEXPIRES\tKEPT FOR")
 	for _, s := range snapshots {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s (in %s)\t%s\n", terminal.Safe(name(s.Name)), terminal.Safe(dial.ShortName(s.Topic)),
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s (in %s)\t%s\n", terminal.Safe(name(s.Name)), terminal.Safe(pubsub.ShortName(s.Topic)),
 			utcText(s.Expires), units.Span(max(time.Until(s.Expires), 0)), terminal.Safe(snapshotPurposeText(s)))
 	}
 	_ = table.Flush()
@@ -176,7 +176,7 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 					break
 				}
 				if deleted = append(deleted, s.Name); !app.wantsJSON() {
-					app.printf("Deleted %s.\n", terminal.Safe(dial.ShortName(s.Name)))
+					app.printf("Deleted %s.\n", terminal.Safe(pubsub.ShortName(s.Name)))
 				}
 			}
 			if err = replayFailure(ctx, err, snapshotRights); app.wantsJSON() {
@@ -192,7 +192,7 @@ func snapshotLossText(snapshots []snapshot.Snapshot) string {
 	var text strings.Builder
 	for _, s := range snapshots {
 		fmt.Fprintf(&text, "Delete %s, which would expire at %s.\n  Messages of %s from %s on are lost, unless a subscription or the topic's retention has them.\n",
-			s.Name, utcText(s.Expires), dial.ShortName(s.Topic), utcText(s.Oldest))
+			s.Name, utcText(s.Expires), pubsub.ShortName(s.Topic), utcText(s.Oldest))
 		switch s.Purpose {
 		case snapshot.BeforeCutover:
 			fmt.Fprintf(&text, "  It is kept for %s. The subscription can then no longer be put back as it was before,\n"+

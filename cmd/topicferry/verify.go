@@ -13,7 +13,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/migrate/verify"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -87,7 +87,7 @@ cannot tell, as when a key arrives under two ordering keys.`,
 
 func (f *verifyFlags) options(cmd *cobra.Command, now time.Time) (options verify.Options, err error) {
 	options = verify.Options{By: verify.By(f.by), Timeout: f.timeout, Settle: f.settle, AllowForeign: f.allowForeign, Progress: new(verify.Progress)}
-	if dial.Emulated() {
+	if auth.Emulated() {
 		options.SeekDelay = 5 * time.Second
 	}
 	for _, name := range []string{"since", "until", "report"} {

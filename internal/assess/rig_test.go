@@ -14,7 +14,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 type rig struct {
@@ -87,7 +87,7 @@ func (r *rig) allow(principal string, operation kadm.ACLOperation, pattern kadm.
 
 func (r *rig) scan(ctx context.Context) *Report {
 	r.t.Helper()
-	kafka, err := dial.NewKafka(r.options.Config.Kafka, nil)
+	kafka, err := kafka.NewDialer(r.options.Config.Kafka, nil)
 	must(r.t, err)
 	cluster, err := sample.Open(r.t.Context(), kafka)
 	must(r.t, err)

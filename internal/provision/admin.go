@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 const (
@@ -39,7 +39,7 @@ type Admin struct {
 	timeout time.Duration
 	log     *zap.Logger
 
-	dialer *dial.Kafka
+	dialer *kafka.Dialer
 	kafka  *kgo.Client
 
 	topics        pubsubpb.PublisherClient
@@ -49,7 +49,7 @@ type Admin struct {
 }
 
 // NewAdmin connects on first use. pubsub stays the caller's to close; it may be nil for an Admin that only surveys.
-func NewAdmin(cfg *config.Config, kafka *dial.Kafka, pubsub grpc.ClientConnInterface, options Options) (*Admin, error) {
+func NewAdmin(cfg *config.Config, kafka *kafka.Dialer, pubsub grpc.ClientConnInterface, options Options) (*Admin, error) {
 	var client *kgo.Client
 	if len(cfg.Routes) > 0 { // Without routes, the configuration need not name a broker.
 		var err error

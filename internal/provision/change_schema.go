@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema/revision"
 )
@@ -41,7 +41,7 @@ func (a *Admin) commit(ctx context.Context, name string, steps []revision.Step) 
 }
 
 func (a *Admin) commitMissing(ctx context.Context, name string, steps []revision.Step, existing []*pubsubpb.Schema) (err error) {
-	project, id := dial.ProjectOf(name), dial.ShortName(name)
+	project, id := pubsub.ProjectOf(name), pubsub.ShortName(name)
 	for _, step := range steps {
 		next := &pubsubpb.Schema{Name: name, Type: step.Type(), Definition: step.Definition}
 		switch {

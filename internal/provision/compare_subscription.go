@@ -7,7 +7,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -102,7 +102,7 @@ func (s Subscription) wrongTopic(have *pubsubpb.Subscription) (Problem, bool) {
 	const cure = "name another subscription in the config, or drain and delete this one yourself"
 	problem := Problem{Severity: Conflict, Resource: s.Name(), Cure: cure}
 	switch topic := s.Configured.GetTopic(); {
-	case have.GetTopic() == dial.DeletedTopic:
+	case have.GetTopic() == pubsub.DeletedTopic:
 		problem.Message = "its topic was deleted, and Pub/Sub does not attach it to a new one of that name"
 	case have.GetDetached():
 		problem.Message = "is detached from its topic, which cannot be undone"

@@ -7,7 +7,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 // ServiceAgent returns the IAM member as which Pub/Sub acts for a project's subscriptions.
@@ -18,7 +18,7 @@ func ServiceAgent(projectNumber string) string {
 // addGrants adds what Pub/Sub needs to serve a subscription's settings. Those that wait for a cutover count,
 // so that the cutover needs no right to change IAM and does not wait for a grant to spread.
 func (d *Desired) addGrants(sub *pubsubpb.Subscription) {
-	project := dial.ProjectOf(sub.GetName())
+	project := pubsub.ProjectOf(sub.GetName())
 	toAgent := func(kind Kind, resource, role string) Binding {
 		binding := Binding{Kind: kind, Resource: resource, Role: role, Member: ServiceAgent("PROJECT_NUMBER"), AgentOf: project}
 		if _, err := strconv.ParseUint(project, 10, 64); err == nil { // a full name may hold the number instead of the ID

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 const (
@@ -101,7 +101,7 @@ func readCollection[Resource interface{ GetName() string }](
 ) (map[string]Resource, error) {
 	byProject := map[string][]string{}
 	for _, name := range names {
-		project := dial.ProjectOf(name)
+		project := pubsub.ProjectOf(name)
 		byProject[project] = append(byProject[project], name)
 	}
 	found := map[string]Resource{}

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/auth/token"
-	"github.com/topicferry/topicferry/internal/dial"
 )
 
 const resourceManager = "https://cloudresourcemanager.googleapis.com"
@@ -43,7 +43,7 @@ func (a *Admin) NameAgents(ctx context.Context, desired *Desired) {
 }
 
 func (a *Admin) projectNumber(ctx context.Context, project string) (int64, error) {
-	if dial.Emulated() {
+	if auth.Emulated() {
 		return 0, errors.New("nothing is looked up under PUBSUB_EMULATOR_HOST")
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)

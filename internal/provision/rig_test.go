@@ -14,7 +14,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -51,7 +52,7 @@ type rig struct {
 }
 
 type gaugedPool struct {
-	*dial.Pool
+	*pubsub.Pool
 	rig *rig
 }
 
@@ -105,9 +106,9 @@ func parse(t *testing.T, broker, text string) *config.Config {
 func (r *rig) admin(text string) *Admin {
 	r.t.Helper()
 	cfg := parse(r.t, r.KafkaBrokers()[0], text)
-	kafka, err := dial.NewKafka(cfg.Kafka, zap.NewNop())
+	kafka, err := kafka.NewDialer(cfg.Kafka, zap.NewNop())
 	check(r.t, err)
-	pool, err := dial.PubSub(r.t.Context(), cfg.PubSub)
+	pool, err := pubsub.Connect(cfg.PubSub)
 	check(r.t, err)
 	r.t.Cleanup(pool.Close)
 	admin, err := NewAdmin(cfg, kafka, gaugedPool{pool, r}, Options{Timeout: time.Minute})

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/topicferry/topicferry/internal/auth/token"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 const (
@@ -126,8 +126,8 @@ func explain(err error, what string) *RegistryError {
 	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
 		return explainAnswer(answer, what)
 	}
-	if cause, cure, ok := dial.Explain(err); ok {
-		return &RegistryError{Cause: cause, Cure: cure}
+	if known := problem.Find(err, problem.Misconfigured); known != nil {
+		return &RegistryError{Cause: known.Cause, Cure: known.Cure}
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &RegistryError{

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
@@ -199,7 +199,7 @@ func (g *Gate) Look(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	topic, err := pubsubpb.NewPublisherClient(g.pubsub).GetTopic(dial.Routed(ctx, "topic", g.topic), &pubsubpb.GetTopicRequest{Topic: g.topic})
+	topic, err := pubsubpb.NewPublisherClient(g.pubsub).GetTopic(pubsub.Routed(ctx, "topic", g.topic), &pubsubpb.GetTopicRequest{Topic: g.topic})
 	v := &topicView{settings: topic.GetSchemaSettings()}
 	if v.deleted = v.settings.GetSchema() == revision.DeletedSchema; v.settings != nil && !v.deleted {
 		if v.revisions, err = g.revisions(ctx, v.settings); status.Code(err) == codes.NotFound {
@@ -219,7 +219,7 @@ func (g *Gate) revisions(ctx context.Context, settings *pubsubpb.SchemaSettings)
 	var listed []*pubsubpb.Schema
 	request := &pubsubpb.ListSchemaRevisionsRequest{Name: settings.GetSchema(), View: pubsubpb.SchemaView_FULL, PageSize: revisionsPerPage}
 	for more := true; more; more = request.GetPageToken() != "" {
-		page, err := pubsubpb.NewSchemaServiceClient(g.pubsub).ListSchemaRevisions(dial.Routed(ctx, "name", request.GetName()), request)
+		page, err := pubsubpb.NewSchemaServiceClient(g.pubsub).ListSchemaRevisions(pubsub.Routed(ctx, "name", request.GetName()), request)
 		if err != nil {
 			return nil, err
 		}

@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -48,7 +47,7 @@ func Open(cfg *config.Config, log *zap.Logger) (*Registry, error) {
 	if log == nil {
 		log = zap.NewNop()
 	}
-	connection, err := dial.Registry(cfg.SchemaRegistry, log)
+	connection, err := newHTTPClient(cfg.SchemaRegistry, log)
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry: %w", err)
 	}

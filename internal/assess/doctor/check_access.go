@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/provision/rights"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -48,8 +48,8 @@ func (c *Check) connection(address string, err error, fix string) {
 	c.Checked = 1
 	if failure, ok := errors.AsType[*schema.RegistryError](err); ok {
 		c.add(Fail, address, failure.Cure, "%s", failure.Cause)
-	} else if cause, cure, ok := dial.Explain(err); ok {
-		c.add(Fail, address, cure, "%s", cause)
+	} else if known := env.Explain(err); known != nil {
+		c.add(Fail, address, known.Cure, "%s", known.Cause)
 	} else if _, ok := errors.AsType[*fs.PathError](err); ok {
 		c.add(Fail, address, "Correct the file's path, or let this user read it.", "was not tried, as a file cannot be read: %s", why(err))
 	} else if err != nil {

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -109,8 +109,8 @@ func checkTransforms(f *facts, c *Check) {
 		if link.Route.PubSub.AcceptTransforms || !c.needsPubSub(f) {
 			continue
 		}
-		check := func(name string, resource dial.Transformable, unreadable error) {
-			if dial.HasTransform(resource) {
+		check := func(name string, resource pubsub.Transformable, unreadable error) {
+			if pubsub.HasTransform(resource) {
 				c.add(Fail, name, "Remove or disable the transform, or set pubsub.accept_transforms on route "+link.Route.Name+".",
 					"has a message transform, which can drop messages unseen or void the markers that stop loops")
 			} else if unreadable != nil && !slices.ContainsFunc(c.Findings, func(found Finding) bool { return found.Resource == name }) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/rights"
 )
@@ -37,7 +37,7 @@ type facts struct {
 func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	f := &facts{cfg: cfg, options: options, actual: &provision.Actual{}, reported: map[[2]string]bool{}}
 	var (
-		kafka   *dial.Kafka
+		kafka   *kafka.Dialer
 		cluster *sample.Cluster
 		pubsub  *pubSubClient
 		work    sync.WaitGroup
@@ -95,7 +95,7 @@ func (f *facts) hasPattern() bool {
 }
 
 // readResources asks package plan what should exist, and what does in Pub/Sub. It returns Pub/Sub's failure.
-func (f *facts) readResources(ctx context.Context, kafka *dial.Kafka, pubsub *pubSubClient, topics []string) error {
+func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, pubsub *pubSubClient, topics []string) error {
 	cluster := provision.Cluster{Topics: map[string]provision.ClusterTopic{}, Subjects: f.subjects}
 	for _, topic := range topics {
 		cluster.Topics[topic] = provision.ClusterTopic{}
@@ -104,16 +104,16 @@ func (f *facts) readResources(ctx context.Context, kafka *dial.Kafka, pubsub *pu
 	if f.pubSubErr != nil {
 		return nil
 	}
-	if kafka == nil && usesKafka(f.cfg) { // An Admin wants one, though it is asked nothing.
+	if dialer == nil && usesKafka(f.cfg) { // An Admin wants one, though it is asked nothing.
 		var err error
-		if kafka, err = dial.NewKafka(config.Kafka{Brokers: f.cfg.Kafka.Brokers}, nil); err != nil {
+		if dialer, err = kafka.NewDialer(config.Kafka{Brokers: f.cfg.Kafka.Brokers}, nil); err != nil {
 			return err
 		}
 	}
 	// Applications' bindings are plan's to check, and would need the right to list ACLs.
 	withoutPrincipals := *f.cfg
 	withoutPrincipals.Principals = nil
-	admin, err := provision.NewAdmin(&withoutPrincipals, kafka, pubsub, provision.Options{Timeout: f.options.Timeout, Log: f.options.Log})
+	admin, err := provision.NewAdmin(&withoutPrincipals, dialer, pubsub, provision.Options{Timeout: f.options.Timeout, Log: f.options.Log})
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
@@ -83,8 +83,8 @@ type sampled struct {
 	err       error
 }
 
-func connectKafka(ctx context.Context, cfg *config.Config, options Options) (*dial.Kafka, *sample.Cluster, error) {
-	kafka, err := dial.NewKafka(cfg.Kafka, options.Log)
+func connectKafka(ctx context.Context, cfg *config.Config, options Options) (*kafka.Dialer, *sample.Cluster, error) {
+	kafka, err := kafka.NewDialer(cfg.Kafka, options.Log)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -94,7 +94,7 @@ func connectKafka(ctx context.Context, cfg *config.Config, options Options) (*di
 	return kafka, cluster, err
 }
 
-func (f *facts) readKafka(ctx context.Context, kafka *dial.Kafka, cluster *sample.Cluster) {
+func (f *facts) readKafka(ctx context.Context, kafka *kafka.Dialer, cluster *sample.Cluster) {
 	topics, groups := map[string]bool{}, map[string]bool{}
 	for _, link := range f.links {
 		topics[link.KafkaTopic], topics[link.DeadLetterKafkaTopic], topics[f.cfg.Kafka.StateTopic] = true, true, true
@@ -162,7 +162,7 @@ func refusesProducer(ctx context.Context, client *kgo.Client) bool {
 	return err == nil && response.ErrorCode == kerr.ClusterAuthorizationFailed.Code
 }
 
-func (f *facts) readSources(ctx context.Context, kafka *dial.Kafka) error {
+func (f *facts) readSources(ctx context.Context, kafka *kafka.Dialer) error {
 	links := f.linksThat(publishes)
 	if len(links) == 0 || f.logs[f.cfg.Kafka.StateTopic] == nil { // the state-topic check reports its absence
 		return nil
@@ -222,7 +222,7 @@ func (f *facts) readTopics(ctx context.Context, client *kgo.Client, topics []str
 	}
 }
 
-func readGroupAccess(ctx context.Context, kafka *dial.Kafka, groups []string) map[string]access {
+func readGroupAccess(ctx context.Context, kafka *kafka.Dialer, groups []string) map[string]access {
 	answers := map[string]access{}
 	if len(groups) == 0 {
 		return answers

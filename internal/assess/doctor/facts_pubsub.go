@@ -18,8 +18,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
 
@@ -57,7 +58,7 @@ type forwarding struct {
 // A pubSubClient keeps all calls within the admin quota.
 type pubSubClient struct {
 	grpc.ClientConnInterface
-	pool    *dial.Pool
+	pool    *pubsub.Pool
 	budget  *rate.Limiter
 	timeout time.Duration
 }
@@ -72,14 +73,14 @@ func (c *pubSubClient) Invoke(ctx context.Context, method string, request, reply
 }
 
 func connectPubSub(ctx context.Context, cfg *config.Config, options Options) (*pubSubClient, error) {
-	pool, err := dial.PubSub(ctx, cfg.PubSub)
+	pool, err := pubsub.Connect(cfg.PubSub)
 	if err != nil {
 		return nil, err
 	}
 	client := &pubSubClient{ClientConnInterface: pool, pool: pool, budget: rate.NewLimiter(callsPerSecond, callBurst), timeout: options.Timeout}
 	// Any answer about a topic will do, also that there is none or that it is not ours to see.
 	_, err = pubsubpb.NewPublisherClient(client).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: cfg.PubSub.TopicName("topicferry-doctor", "")})
-	if _, _, mistaken := dial.Explain(err); !mistaken && (status.Code(err) == codes.NotFound || status.Code(err) == codes.PermissionDenied) {
+	if env.Explain(err) == nil && (status.Code(err) == codes.NotFound || status.Code(err) == codes.PermissionDenied) {
 		err = nil
 	}
 	return client, err
@@ -143,7 +144,7 @@ func (f *facts) readSourceTopics(ctx context.Context, client *pubSubClient) {
 	unread := map[string]bool{}
 	for _, link := range f.linksThat(receives) {
 		topic := f.actual.Subscriptions[link.Subscription].GetTopic()
-		if topic != "" && topic != dial.DeletedTopic && (topic != link.PubSubTopic || f.actual.Topics[topic] == nil) {
+		if topic != "" && topic != pubsub.DeletedTopic && (topic != link.PubSubTopic || f.actual.Topics[topic] == nil) {
 			unread[topic] = true
 		}
 	}
@@ -181,9 +182,9 @@ func (f *facts) readForwarding(ctx context.Context, admin *provision.Admin) erro
 
 // agentOf names the service agent of a subscription's project. AgentOf stays set if its number cannot be found.
 func (f *facts) agentOf(ctx context.Context, admin *provision.Admin, subscription string) provision.Binding {
-	project := dial.ProjectOf(subscription)
+	project := pubsub.ProjectOf(subscription)
 	for _, earlier := range f.forwarding {
-		if dial.ProjectOf(earlier.subscription) == project {
+		if pubsub.ProjectOf(earlier.subscription) == project {
 			return earlier.Binding
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 // These cases spoil the Kafka cluster itself.
@@ -104,7 +104,7 @@ func (w *world) useFormat(topic, format string) {
 // openTransaction leaves one open in orders/0, with a record of some age.
 func (w *world) openTransaction(age time.Duration) {
 	w.t.Helper()
-	kafka, err := dial.NewKafka(w.config().Kafka, nil)
+	kafka, err := kafka.NewDialer(w.config().Kafka, nil)
 	must(w.t, err)
 	client, err := kafka.Client(kgo.TransactionalID("job"), kgo.TransactionTimeout(15*time.Minute), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	must(w.t, err)

@@ -16,9 +16,10 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/doctor"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/rights"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -54,7 +55,7 @@ type world struct {
 	options  doctor.Options
 	client   *kgo.Client
 	admin    *kadm.Client
-	pubsub   *dial.Pool
+	pubsub   *pubsub.Pool
 	registry *registrytest.Registry
 }
 
@@ -77,7 +78,7 @@ func newWorld(t *testing.T) *world {
 	must(t, err)
 	t.Cleanup(w.client.Close)
 	w.admin = kadm.NewClient(w.client)
-	w.pubsub, err = dial.PubSub(t.Context(), config.PubSub{})
+	w.pubsub, err = pubsub.Connect(config.PubSub{})
 	must(t, err)
 	t.Cleanup(w.pubsub.Close)
 
@@ -115,7 +116,7 @@ func (w *world) config() *config.Config {
 func (w *world) apply() {
 	w.t.Helper()
 	cfg := w.config()
-	kafka, err := dial.NewKafka(cfg.Kafka, nil)
+	kafka, err := kafka.NewDialer(cfg.Kafka, nil)
 	must(w.t, err)
 	admin, err := provision.NewAdmin(cfg, kafka, w.pubsub, provision.Options{})
 	must(w.t, err)
@@ -197,7 +198,7 @@ func (w *world) expireOffsets(topicID string, settled int64) {
 	_, err := w.admin.DeleteGroup(w.t.Context(), "ferry")
 	must(w.t, err)
 	cfg := w.config()
-	kafka, err := dial.NewKafka(cfg.Kafka, nil)
+	kafka, err := kafka.NewDialer(cfg.Kafka, nil)
 	must(w.t, err)
 	store, err := state.Open(kafka, cfg.Kafka)
 	must(w.t, err)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
@@ -34,7 +34,7 @@ type transaction struct {
 }
 
 // readTransactions keeps those that are old, or whose age it cannot tell, and that are still open at a second look.
-func (f *facts) readTransactions(ctx context.Context, kafka *dial.Kafka, admin *kadm.Client) {
+func (f *facts) readTransactions(ctx context.Context, kafka *kafka.Dialer, admin *kadm.Client) {
 	stable := map[string]map[int32]kgo.Offset{}
 	for _, link := range f.linksThat(publishes) {
 		if log := f.logs[link.KafkaTopic]; log != nil {
@@ -69,7 +69,7 @@ func (f *facts) readTransactions(ctx context.Context, kafka *dial.Kafka, admin *
 }
 
 // readFirstRecords reads uncommitted, which our own fetcher never does.
-func readFirstRecords(ctx context.Context, kafka *dial.Kafka, from map[string]map[int32]kgo.Offset) map[fetch.Partition]transaction {
+func readFirstRecords(ctx context.Context, kafka *kafka.Dialer, from map[string]map[int32]kgo.Offset) map[fetch.Partition]transaction {
 	found := map[fetch.Partition]transaction{}
 	if len(from) == 0 {
 		return found

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
 
@@ -30,7 +30,7 @@ type Cluster struct {
 }
 
 // Open connects, and lists the topics that the caller may describe.
-func Open(ctx context.Context, kafka *dial.Kafka) (*Cluster, error) {
+func Open(ctx context.Context, kafka *kafka.Dialer) (*Cluster, error) {
 	limits := fetch.Limits{Room: func() int64 { return maxResponseBytes }, MaxBatch: maxBatchBytes}
 	cluster, err := fetch.Open(ctx, kafka, limits, kgo.RetryTimeout(retryTimeout))
 	if err != nil {

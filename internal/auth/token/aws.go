@@ -16,6 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // AWSIdentity says who to be to AWS. Its zero value means the SDK's default chain.
@@ -25,7 +27,7 @@ type AWSIdentity struct {
 	RoleARN, SessionName, ExternalID string
 	STSRegion                        string
 	// InstanceRoleRefusal, if set, is the error given in place of asking the metadata service, which ends the chain.
-	InstanceRoleRefusal *Refusal
+	InstanceRoleRefusal *problem.Problem
 }
 
 // AWS returns a cache of the identity's keys. It calls nothing until they are first needed.
@@ -61,7 +63,8 @@ func (i AWSIdentity) provider(ctx context.Context) (aws.CredentialsProvider, err
 		config.WithLogger(logging.Nop{}),
 	)
 	if err != nil {
-		return nil, &Refusal{
+		return nil, &problem.Problem{
+			Kind:  problem.Misconfigured,
 			Cause: fmt.Sprintf("The AWS configuration cannot be used (%s).", OneLine(err.Error())),
 			Cure:  "Check the profile's name and the AWS config and credentials files.",
 		}
@@ -89,14 +92,16 @@ var awsRefusals = []string{
 
 func explainAWS(err error, everFound bool) error {
 	if reply, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(awsRefusals, reply.ErrorCode()) {
-		return &Refusal{
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
 			Cause: fmt.Sprintf("AWS refused to issue credentials (%s: %s).", reply.ErrorCode(), OneLine(reply.ErrorMessage())),
 			Cure:  "Check the access keys, the role's ARN and external ID, and that its trust policy admits this identity.",
 		}
 	}
 	// The instance's role ends the chain. If it has worked before, this is an outage.
 	if !everFound && strings.Contains(err.Error(), "no EC2 IMDS role found") {
-		return &Refusal{
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
 			Cause: "No AWS credentials were found.",
 			Cure:  "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, name a profile, or give the pod or machine a role.",
 		}

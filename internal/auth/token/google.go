@@ -18,6 +18,8 @@ import (
 	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/auth/credentials/impersonate"
 	"cloud.google.com/go/compute/metadata"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 var googleScopes = []string{"https://www.googleapis.com/auth/cloud-platform"}
@@ -105,7 +107,8 @@ func (a *googleAccount) load() error {
 	var err error
 	if path := cmp.Or(a.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")); path != "" {
 		if source, err = readGoogleFile(path, options); err != nil {
-			return &Refusal{
+			return &problem.Problem{
+				Kind:  problem.Misconfigured,
 				Cause: fmt.Sprintf("The Google credentials file %s cannot be used (%v).", path, err),
 				Cure:  "Point credentials_file or GOOGLE_APPLICATION_CREDENTIALS at a service account key or a workload identity configuration.",
 			}
@@ -129,8 +132,9 @@ func readGoogleFile(path string, options *credentials.DetectOptions) (*auth.Cred
 	return credentials.NewCredentialsFromJSON(file.Type, data, options)
 }
 
-func noGoogleCredentials(err error) *Refusal {
-	return &Refusal{
+func noGoogleCredentials(err error) *problem.Problem {
+	return &problem.Problem{
+		Kind:  problem.Misconfigured,
 		Cause: fmt.Sprintf("No Google credentials were found (%s).", OneLine(err.Error())),
 		Cure:  "Set credentials_file, run under Workload Identity, or run gcloud auth application-default login.",
 	}
@@ -184,7 +188,7 @@ func explainGoogle(err error, refused, cure string) error {
 		status, _ = strconv.Atoi(match[1]) // three digits
 	}
 	if refusesRequest(status) {
-		return &Refusal{Cause: fmt.Sprintf("%s (%s).", refused, OneLine(err.Error())), Cure: cure}
+		return &problem.Problem{Kind: problem.Misconfigured, Cause: fmt.Sprintf("%s (%s).", refused, OneLine(err.Error())), Cure: cure}
 	}
 	return fmt.Errorf("fetching a Google access token: %w", err)
 }
@@ -201,7 +205,8 @@ func (a *googleAccount) email(ctx context.Context, access *auth.Token) (string, 
 	if email := cmp.Or(impersonated, file.ClientEmail, file.Account, readClaims(access.MetadataString("id_token")).Email); email != "" {
 		return email, nil
 	}
-	return "", &Refusal{
+	return "", &problem.Problem{
+		Kind:  problem.Misconfigured,
 		Cause: "The Google credentials do not name their account, which Managed Service for Apache Kafka needs.",
 		Cure:  "Set kafka.sasl.google.principal or GOOGLE_MANAGED_KAFKA_AUTH_PRINCIPAL to the account's email address.",
 	}

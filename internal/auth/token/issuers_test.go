@@ -15,6 +15,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -27,7 +28,7 @@ func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 // requireRefusal with no words requires an outage instead.
 func requireRefusal(t *testing.T, err error, words string) {
 	t.Helper()
-	_, refused := errors.AsType[*Refusal](err)
+	_, refused := errors.AsType[*problem.Problem](err)
 	if err == nil || refused != (words != "") || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v (a refusal: %t), want %q and no secret", err, refused, words)
 	}

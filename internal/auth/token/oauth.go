@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // OAuthClient is a client of OAuth's client credentials grant.
@@ -64,19 +66,22 @@ func (c OAuthClient) explain(err error) error {
 			return fmt.Errorf("the OAuth token endpoint %s answers HTTP %d", c.TokenURL, status)
 		}
 		reason := OneLine(fmt.Sprintf("HTTP %d %s", status, strings.ReplaceAll(reply.ErrorCode, c.Secret, "")))
-		return &Refusal{
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
 			Cause: fmt.Sprintf("The OAuth token endpoint %s refused client %q (%s).", c.TokenURL, c.ID, reason),
 			Cure:  "Check the token URL, client ID, client secret and scope.",
 		}
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return &Refusal{
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
 			Cause: fmt.Sprintf("The certificate of the OAuth token endpoint %s is not trusted (%v).", c.TokenURL, untrusted.Err),
 			Cure:  fmt.Sprintf("Check the URL's host name, and set %s.ca_file to the CA that signed the certificate.", c.Section),
 		}
 	}
 	if _, unreachable := errors.AsType[*url.Error](err); !unreachable && !strings.Contains(err.Error(), "cannot fetch token") {
-		return &Refusal{
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
 			Cause: fmt.Sprintf("The reply of %s holds no access token.", c.TokenURL),
 			Cure:  "Set the token URL to the identity provider's token endpoint.",
 		}

@@ -5,16 +5,6 @@ import (
 	"strings"
 )
 
-// A Refusal is a failure to get a credential that waiting will not mend. Any other error is an outage.
-type Refusal struct {
-	// Cause and Cure are one sentence each.
-	Cause, Cure string
-}
-
-func (r *Refusal) Error() string {
-	return r.Cause + " " + r.Cure
-}
-
 // refusesRequest reports whether an HTTP status blames the request, not the server's health.
 func refusesRequest(status int) bool {
 	return status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests

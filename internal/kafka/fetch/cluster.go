@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
@@ -23,7 +23,7 @@ type Cluster struct {
 }
 
 // Open returns once it has seen the topics that the caller may describe. The options are those of Client.
-func Open(ctx context.Context, kafka *dial.Kafka, limits Limits, options ...kgo.Opt) (*Cluster, error) {
+func Open(ctx context.Context, kafka *kafka.Dialer, limits Limits, options ...kgo.Opt) (*Cluster, error) {
 	client, err := kafka.Client(options...)
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
@@ -68,7 +68,7 @@ type Limits struct {
 
 // Fetcher runs two loops for every broker that leads a partition that it reads.
 type Fetcher struct {
-	kafka     *dial.Kafka
+	kafka     *kafka.Dialer
 	topology  *topology.Watcher
 	limits    Limits
 	allowance allowance
@@ -105,7 +105,7 @@ type tier struct {
 }
 
 // New returns a fetcher with no readers.
-func New(kafka *dial.Kafka, watcher *topology.Watcher, limits Limits) *Fetcher {
+func New(kafka *kafka.Dialer, watcher *topology.Watcher, limits Limits) *Fetcher {
 	f := &Fetcher{kafka: kafka, topology: watcher, limits: limits, parsers: make(chan *parser, concurrentPages)}
 	f.allowance.room, f.allowance.byGroup = limits.Room, map[any]int64{}
 	for range concurrentPages {

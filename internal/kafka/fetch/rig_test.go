@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
 
@@ -76,7 +76,7 @@ func (r *rig) await(what string, done func() bool) {
 
 func (r *rig) fetcher() *fetch.Fetcher {
 	if r.cluster == nil {
-		kafka, err := dial.NewKafka(config.Kafka{Brokers: r.ListenAddrs()[:1]}, nil)
+		kafka, err := kafka.NewDialer(config.Kafka{Brokers: r.ListenAddrs()[:1]}, nil)
 		must(r.t, err)
 		r.cluster, err = fetch.Open(r.t.Context(), kafka, fetch.Limits{Room: func() int64 { return r.room }, MaxBatch: 4 << 20})
 		must(r.t, err)

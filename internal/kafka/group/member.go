@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
 
@@ -55,7 +55,7 @@ func New(config Config) *Member {
 }
 
 // Join joins in the background, and keeps rejoining until Leave.
-func (m *Member) Join(kafka *dial.Kafka, handler Handler) error {
+func (m *Member) Join(kafka *kafka.Dialer, handler Handler) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	options := []kgo.Opt{
 		kgo.WithContext(ctx),

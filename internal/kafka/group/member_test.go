@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
 
@@ -33,7 +33,7 @@ func TestThousandsOfNotesAreCommittedInBatchesThatKafkaTakes(t *testing.T) {
 		Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.InvalidCommitOffsetSize, Count: -1,
 		When: func(request kmsg.Request) bool { return len(request.AppendTo(nil)) > 1<<20 },
 	})
-	kafka, err := dial.NewKafka(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
+	kafka, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
 	member, assigned := New(Config{Group: "ferry", Topics: []string{"orders"}, SessionTimeout: time.Minute, RebalanceTimeout: time.Minute}), make(assignments, 8)
 	if err != nil || member.Join(kafka, assigned) != nil {
 		t.Fatal("cannot join: ", err)

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/kafka/topology/topologytest"
@@ -24,7 +24,7 @@ type rig struct {
 	*produce.Writer
 	t     *testing.T
 	ctx   context.Context
-	kafka *dial.Kafka
+	kafka *kafka.Dialer
 }
 
 func must(t *testing.T, err error) {
@@ -42,7 +42,7 @@ func newRig(t *testing.T, codec kgo.CompressionCodec, edits ...topologytest.Edit
 	t.Cleanup(cluster.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	kafka, err := dial.NewKafka(config.Kafka{Brokers: cluster.ListenAddrs()[:1]}, nil)
+	kafka, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()[:1]}, nil)
 	must(t, err)
 	client, err := kafka.Client()
 	must(t, err)

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 )
 
@@ -30,7 +30,7 @@ func TestRecordsArriveWholeUnderEveryCodec(t *testing.T) {
 	t.Parallel()
 	for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
 		t.Run(codec, func(t *testing.T) {
-			r := newRig(t, dial.Codec(codec))
+			r := newRig(t, kafka.Codec(codec))
 			now := time.UnixMilli(time.Now().UnixMilli())
 			sent := []*kgo.Record{
 				{Key: []byte("k"), Value: bytes.Repeat([]byte("v"), 5000), Timestamp: now, Headers: []kgo.RecordHeader{{Key: "null"}, {Key: "empty", Value: []byte{}}}},

@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
@@ -60,7 +60,7 @@ type parcel struct {
 }
 
 // NewWriter returns a writer that connects on first use.
-func NewWriter(kafka *dial.Kafka, watcher *topology.Watcher, codec kgo.CompressionCodec) (*Writer, error) {
+func NewWriter(kafka *kafka.Dialer, watcher *topology.Watcher, codec kgo.CompressionCodec) (*Writer, error) {
 	compressor, err := kgo.DefaultCompressor(codec)
 	if err != nil {
 		return nil, err

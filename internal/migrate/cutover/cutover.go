@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
@@ -83,10 +83,10 @@ type run struct {
 	began time.Time
 }
 
-// Run cuts a group over, and can be repeated after any failure. Its error is a *Refusal, an errkind.Usage,
+// Run cuts a group over, and can be repeated after any failure. Its error is a *Refusal, a problem of kind Invalid,
 // handover.ErrTakenOver, Confirm's own, or else a failure to reach or to tell. The report is nil only if the
 // error came before there was a plan.
-func Run(ctx context.Context, cfg *config.Config, kafka *dial.Kafka, pubsub grpc.ClientConnInterface, options Options) (*Report, error) {
+func Run(ctx context.Context, cfg *config.Config, kafka *kafka.Dialer, pubsub grpc.ClientConnInterface, options Options) (*Report, error) {
 	client, err := handover.Open(cfg, kafka, pubsub)
 	if err != nil {
 		return nil, err

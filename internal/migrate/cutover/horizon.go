@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
@@ -142,7 +142,7 @@ func (r *run) dropProbe(ctx context.Context, name string) {
 func (r *run) takeSnapshot(ctx context.Context, name, subscription string) (*pubsubpb.Snapshot, error) {
 	snapshot, err := r.client.TakeSnapshot(ctx, name, subscription)
 	if status.Code(err) == codes.FailedPrecondition {
-		return nil, fmt.Errorf("take a snapshot of %s: %w", dial.ShortName(subscription), errBacklogTooOld)
+		return nil, fmt.Errorf("take a snapshot of %s: %w", pubsub.ShortName(subscription), errBacklogTooOld)
 	}
 	return snapshot, err
 }

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -48,7 +48,7 @@ type move struct {
 	interrupted, snapshotDue bool
 }
 
-func (m *move) short() string { return dial.ShortName(m.Name) }
+func (m *move) short() string { return pubsub.ShortName(m.Name) }
 
 func (m *move) notef(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(m.Notes, note) {

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox"
@@ -65,7 +65,7 @@ type world struct {
 	setup
 	t      tester
 	cfg    *config.Config
-	dialer *dial.Kafka
+	dialer *kafka.Dialer
 	conn   *grpc.ClientConn
 	kafka  *kgo.Client
 	client *handover.Client
@@ -107,7 +107,7 @@ func newWorld(t tester, s setup) *world {
 		w.subscribe()
 	}
 
-	w.dialer, err = dial.NewKafka(w.cfg.Kafka, zap.NewNop())
+	w.dialer, err = kafka.NewDialer(w.cfg.Kafka, zap.NewNop())
 	w.must(err)
 	w.conn, err = grpc.NewClient(box.PubSubAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	w.must(err)

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -36,13 +36,13 @@ type Client struct {
 	Subscriptions pubsubpb.SubscriberClient
 
 	cfg    *config.Config
-	dialer *dial.Kafka
+	dialer *kafka.Dialer
 	kafka  *kgo.Client
 	store  *state.Store
 }
 
 // Open connects on first use. pubsub stays the caller's to close.
-func Open(cfg *config.Config, kafka *dial.Kafka, pubsub grpc.ClientConnInterface) (*Client, error) {
+func Open(cfg *config.Config, kafka *kafka.Dialer, pubsub grpc.ClientConnInterface) (*Client, error) {
 	client, err := kafka.Client(kgo.MetadataMinAge(100 * time.Millisecond))
 	if err != nil {
 		return nil, err

@@ -7,23 +7,24 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 // A Connection is a Client with a pool of its own.
 type Connection struct {
 	*Client
 	// Pool repeats no call.
-	Pool *dial.Pool
+	Pool *pubsub.Pool
 }
 
 // Connect reads the credentials of both systems, and connects to each on first use.
 func Connect(ctx context.Context, cfg *config.Config, log *zap.Logger) (*Connection, error) {
-	kafka, err := dial.NewKafka(cfg.Kafka, log)
+	kafka, err := kafka.NewDialer(cfg.Kafka, log)
 	if err != nil {
 		return nil, err
 	}
-	pool, err := dial.PubSub(ctx, cfg.PubSub)
+	pool, err := pubsub.Connect(cfg.PubSub)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +38,7 @@ func Connect(ctx context.Context, cfg *config.Config, log *zap.Logger) (*Connect
 
 // ConnectPubSub is Connect for a configuration without Kafka. Nothing that would ask Kafka may be called.
 func ConnectPubSub(ctx context.Context, cfg *config.Config) (*Connection, error) {
-	pool, err := dial.PubSub(ctx, cfg.PubSub)
+	pool, err := pubsub.Connect(cfg.PubSub)
 	if err != nil {
 		return nil, err
 	}

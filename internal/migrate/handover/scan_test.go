@@ -9,14 +9,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/logrange/lograngetest"
 )
 
 type scanRig struct {
 	*kfake.Cluster
 	t     *testing.T
-	kafka *dial.Kafka
+	kafka *kafka.Dialer
 }
 
 func (r scanRig) must(err error) {
@@ -31,7 +31,7 @@ func newScanRig(t *testing.T) scanRig {
 	r := scanRig{Cluster: kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")), t: t}
 	t.Cleanup(r.Close)
 	var err error
-	r.kafka, err = dial.NewKafka(config.Kafka{Brokers: r.ListenAddrs()}, nil)
+	r.kafka, err = kafka.NewDialer(config.Kafka{Brokers: r.ListenAddrs()}, nil)
 	r.must(err)
 	return r
 }

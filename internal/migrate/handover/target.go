@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 	"github.com/topicferry/topicferry/mapping"
@@ -80,9 +80,9 @@ func (c *Client) Resolve(ctx context.Context, group string, routes []string) ([]
 		cluster.Topics[name] = provision.ClusterTopic{}
 	}
 	desired := provision.Desire(c.cfg, cluster)
-	for _, problem := range desired.Problems {
-		if problem.Severity == provision.Conflict && chosen[problem.Resource] {
-			return nil, errkind.Usage(fmt.Sprintf("%s: %s; %s", problem.Resource, problem.Message, problem.Cure))
+	for _, found := range desired.Problems {
+		if found.Severity == provision.Conflict && chosen[found.Resource] {
+			return nil, problem.New(problem.Invalid, "%s: %s; %s", found.Resource, found.Message, found.Cure)
 		}
 	}
 	var targets []Target
@@ -102,7 +102,7 @@ func (c *Client) Resolve(ctx context.Context, group string, routes []string) ([]
 		targets = append(targets, target)
 	}
 	if len(targets) == 0 {
-		return nil, errkind.Usage(fmt.Sprintf("the routes of group %s match no Kafka topic", group))
+		return nil, problem.New(problem.Invalid, "the routes of group %s match no Kafka topic", group)
 	}
 	return targets, nil
 }
@@ -148,7 +148,7 @@ func checkNames(cfg *config.Config, group string, routes []string) error {
 			groups, listed = append(groups, consumer.Group), listed || consumer.Group == group
 		}
 		if !listed && slices.Contains(routes, route.Name) {
-			return errkind.Usage(fmt.Sprintf("route %s does not list group %q under consumers", route.Name, group))
+			return problem.New(problem.Invalid, "route %s does not list group %q under consumers", route.Name, group)
 		}
 	}
 	if slices.Contains(groups, group) {
@@ -158,7 +158,7 @@ func checkNames(cfg *config.Config, group string, routes []string) error {
 	if closest, ok := suggest.Closest(group, groups); ok {
 		hint = "did you mean " + closest + "?"
 	}
-	return errkind.Usage(fmt.Sprintf("no route lists group %q under consumers; %s", group, hint))
+	return problem.New(problem.Invalid, "no route lists group %q under consumers; %s", group, hint)
 }
 
 // listTopics never answers from a cache, as kadm would.

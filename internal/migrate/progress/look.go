@@ -13,7 +13,8 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -69,8 +70,8 @@ func lookAt(ctx context.Context, cfg *config.Config, options Options, now time.T
 	kafka, c, err := connect(ctx, cfg.Kafka)
 	if err != nil {
 		why := sample.Why(err)
-		if cause, cure, ok := dial.Explain(err); ok {
-			why = cause + " " + cure
+		if known := env.Explain(err); known != nil {
+			why = known.Cause + " " + known.Cure
 		}
 		report.Error = "cannot ask Kafka: " + why
 		return report
@@ -111,7 +112,7 @@ func (e *evidence) choose(routes []string) (chosen []config.Link) {
 }
 
 // readHandovers returns a closed store. Without a state topic, no group has moved.
-func readHandovers(ctx context.Context, kafka *dial.Kafka, cfg config.Kafka) (*state.Store, error) {
+func readHandovers(ctx context.Context, kafka *kafka.Dialer, cfg config.Kafka) (*state.Store, error) {
 	store, err := state.Open(kafka, cfg, state.Handovers.Kind)
 	if err != nil {
 		return nil, err
@@ -123,8 +124,8 @@ func readHandovers(ctx context.Context, kafka *dial.Kafka, cfg config.Kafka) (*s
 	return store, nil
 }
 
-func connect(ctx context.Context, cfg config.Kafka) (*dial.Kafka, *fetch.Cluster, error) {
-	kafka, err := dial.NewKafka(cfg, nil)
+func connect(ctx context.Context, cfg config.Kafka) (*kafka.Dialer, *fetch.Cluster, error) {
+	kafka, err := kafka.NewDialer(cfg, nil)
 	if err != nil {
 		return nil, nil, err
 	}

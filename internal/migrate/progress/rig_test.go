@@ -17,7 +17,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -145,7 +145,7 @@ func (r *rig) handOver(phase state.Phase, offset int64) {
 
 func (r *rig) store(handover state.Handover) {
 	r.t.Helper()
-	kafka, err := dial.NewKafka(r.cfg.Kafka, nil)
+	kafka, err := kafka.NewDialer(r.cfg.Kafka, nil)
 	must(r.t, err)
 	store, err := state.Open(kafka, r.cfg.Kafka)
 	must(r.t, err)

@@ -12,8 +12,8 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -56,10 +56,10 @@ type reading struct {
 func (d *Desk) readBacklog(ctx context.Context, sub *pubsubpb.Subscription, options Options, take func(*pubsubpb.PubsubMessage) bool) (backlog, error) {
 	limited, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	options.tell("Reading a snapshot of %s", dial.ShortName(sub.GetName()))
+	options.tell("Reading a snapshot of %s", pubsub.ShortName(sub.GetName()))
 	started := time.Now()
 	made, err := scratch.Create(limited, d.client.Pool, scratch.Options{
-		Project: dial.ProjectOf(sub.GetName()), Topic: sub.GetTopic(), Owner: scratchOwner, Retention: scratch.SnapshotLife,
+		Project: pubsub.ProjectOf(sub.GetName()), Topic: sub.GetTopic(), Owner: scratchOwner, Retention: scratch.SnapshotLife,
 	})
 	if err != nil {
 		return backlog{}, err

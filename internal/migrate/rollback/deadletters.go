@@ -11,8 +11,8 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -105,7 +105,7 @@ func (v *survey) readForwarded(ctx context.Context) error {
 	forwarded := map[string]bool{}
 	err := v.readLetters(ctx, v.desk.forwardsTo(v.target), configured, func(message *pubsubpb.PubsubMessage) {
 		forward, ok := deadletter.ReadForward(message)
-		if !ok || dial.ShortName(forward.Subscription) != dial.ShortName(v.Name) {
+		if !ok || pubsub.ShortName(forward.Subscription) != pubsub.ShortName(v.Name) {
 			return
 		}
 		id := v.identify(forward.Original)

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -174,7 +174,7 @@ func TestTheBridgesDeadLettersAreNotConsumed(t *testing.T) {
 			t.Parallel()
 			w := halfway(t, route(config.ToPubSub, "dead_letter: {"+setting+": dead}", ""))
 			refused, source := w.produce("orders", 1, "large"), w.source("orders")
-			kafka, err := dial.NewKafka(w.cfg.Kafka, zap.NewNop())
+			kafka, err := kafka.NewDialer(w.cfg.Kafka, zap.NewNop())
 			w.check(err)
 			writer, err := deadletter.NewWriter(kafka, w.open().client.Pool)
 			w.check(err)

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -67,7 +67,7 @@ func (v *survey) findCutover(ctx context.Context) error {
 	for _, stored := range v.entry.Topics {
 		if !slices.ContainsFunc(v.topics, func(t *topic) bool { return t.KafkaTopic == stored.Name }) {
 			v.lacks(v.options, fmt.Sprintf("%s was cut over with the Kafka topic %s, which is deleted or no longer in the config, so its unconsumed records would be left out",
-				dial.ShortName(v.Name), stored.Name), "Put the topic's route back.")
+				pubsub.ShortName(v.Name), stored.Name), "Put the topic's route back.")
 		}
 	}
 	return nil

@@ -8,8 +8,8 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
@@ -110,7 +110,7 @@ func (v *survey) findProgress(ctx context.Context, live *pubsubpb.Subscription) 
 func (v *survey) checkInbound(ctx context.Context, found backlog) {
 	for _, t := range v.topics {
 		for _, link := range t.Inbound {
-			oldest, err := scratch.AckedBefore(ctx, v.desk.client.Pool, dial.ProjectOf(v.Name), scratchOwner, link.Subscription)
+			oldest, err := scratch.AckedBefore(ctx, v.desk.client.Pool, pubsub.ProjectOf(v.Name), scratchOwner, link.Subscription)
 			if err != nil {
 				v.warn("the overlap leaves out any acked message that route %s has yet to write to Kafka: %v", link.Route.Name, err)
 			} else if oldest.Before(found.began.Add(-bridgePatience)) {

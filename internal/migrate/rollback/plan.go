@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -157,7 +157,7 @@ func (d *Desk) Plan(ctx context.Context, options Options) (*Plan, error) {
 	for _, target := range targets {
 		entry := entries[target.Name()]
 		if entry.Phase != state.OnKafka && entry.Group != options.Group {
-			return nil, errkind.Usage(fmt.Sprintf("%s was cut over for group %q, not %q", target.Name(), entry.Group, options.Group))
+			return nil, problem.New(problem.Invalid, "%s was cut over for group %q, not %q", target.Name(), entry.Group, options.Group)
 		}
 		plan.Subscriptions = append(plan.Subscriptions, newSubscription(target, entry))
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -126,7 +126,7 @@ func (v *survey) locateStrays(ctx context.Context) error {
 }
 
 func (v *survey) refuseStrays(count int, oldest time.Time, arriving bool) {
-	cause := fmt.Sprintf("Kafka lacks %s of %s, the oldest published at %s", units.Count(count, "unacked message"), dial.ShortName(v.Name), rfc3339(oldest))
+	cause := fmt.Sprintf("Kafka lacks %s of %s, the oldest published at %s", units.Count(count, "unacked message"), pubsub.ShortName(v.Name), rfc3339(oldest))
 	if arriving {
 		v.lacks(v.options, fmt.Sprintf("%s, after waiting %s", cause, v.options.Timeout),
 			"See with topicferry status and topicferry dlq list whether the bridge is stopped, behind or has refused them. "+

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
@@ -21,7 +21,7 @@ func (d *Desk) sweep(ctx context.Context, targets []handover.Target) {
 	projects := map[string]bool{}
 	for _, target := range targets {
 		for _, name := range append(d.deadLetterSubscriptions(target), target.Name()) {
-			projects[dial.ProjectOf(name)] = true
+			projects[pubsub.ProjectOf(name)] = true
 		}
 	}
 	for project := range projects {
@@ -44,7 +44,7 @@ func (d *Desk) sweepSnapshots(ctx context.Context, project string) error {
 			return fmt.Errorf("list snapshots: %w", err)
 		}
 		for _, snapshot := range page.GetSnapshots() {
-			owner, _, _ := strings.Cut(dial.ShortName(snapshot.GetName()), ".")
+			owner, _, _ := strings.Cut(pubsub.ShortName(snapshot.GetName()), ".")
 			if !strings.HasPrefix(owner, scratch.Prefix+scratchOwner+"-") {
 				continue
 			}

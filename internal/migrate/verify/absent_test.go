@@ -8,7 +8,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
@@ -191,7 +191,7 @@ func TestDeadLetters(t *testing.T) {
 
 func (r *rig) writeLetters(to deadletter.Target, letters ...deadletter.Letter) {
 	r.t.Helper()
-	kafka, err := dial.NewKafka(r.cfg.Kafka, nil)
+	kafka, err := kafka.NewDialer(r.cfg.Kafka, nil)
 	must(r.t, err)
 	writer, err := deadletter.NewWriter(kafka, r.open(Options{}).pubsub)
 	must(r.t, err)

@@ -9,7 +9,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
@@ -33,8 +33,8 @@ func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 }
 
 func TestACureIsGivenOnceAndOnOneLine(t *testing.T) {
-	_, cure, _ := dial.Explain(kerr.SaslAuthenticationFailed)
-	for _, err := range []error{kerr.SaslAuthenticationFailed, dial.WithCure(kerr.SaslAuthenticationFailed)} {
+	cure := env.Explain(kerr.SaslAuthenticationFailed).Cure
+	for _, err := range []error{kerr.SaslAuthenticationFailed, env.WithCure(kerr.SaslAuthenticationFailed)} {
 		if text := explain(err); strings.Count(text, cure) != 1 || strings.Contains(text, "\n") || strings.Contains(text, "..") {
 			t.Errorf("got %q", text)
 		}

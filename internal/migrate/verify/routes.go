@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -62,9 +62,9 @@ func (s *session) describeSubscription(ctx context.Context, leg *leg) error {
 	}
 	// The bridge's markers name the topic as the config does, which may give its project by number.
 	leg.link.PubSubTopic = cmp.Or(leg.link.PubSubTopic, found.GetTopic())
-	if found.GetTopic() == dial.DeletedTopic || found.GetDetached() {
+	if found.GetTopic() == pubsub.DeletedTopic || found.GetDetached() {
 		return fmt.Errorf("%s has lost its topic", name)
-	} else if dial.ShortName(found.GetTopic()) != dial.ShortName(leg.link.PubSubTopic) {
+	} else if pubsub.ShortName(found.GetTopic()) != pubsub.ShortName(leg.link.PubSubTopic) {
 		return fmt.Errorf("%s belongs to %s, not to %s", name, found.GetTopic(), leg.link.PubSubTopic)
 	}
 	passes, err := filter.Parse(found.GetFilter())

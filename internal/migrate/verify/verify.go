@@ -20,7 +20,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -82,9 +83,9 @@ type session struct {
 	Options
 	cfg                *config.Config
 	project, clusterID string
-	dialer             *dial.Kafka
+	dialer             *kafka.Dialer
 	kafka              *kgo.Client
-	pubsub             *dial.Pool
+	pubsub             *pubsub.Pool
 	registry           *schema.Registry
 	turns              chan struct{}
 }
@@ -111,7 +112,7 @@ func openSession(ctx context.Context, cfg *config.Config, options Options) (*ses
 	options.Timeout, options.Settle = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Settle, DefaultSettle)
 	options.SeekDelay = cmp.Or(options.SeekDelay, scratch.SeekDelay)
 	s := &session{Options: options, cfg: cfg, project: cfg.PubSub.Project, turns: make(chan struct{}, turnsAtOnce)}
-	kafka, err := dial.NewKafka(cfg.Kafka, options.Log)
+	kafka, err := kafka.NewDialer(cfg.Kafka, options.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +124,7 @@ func openSession(ctx context.Context, cfg *config.Config, options Options) (*ses
 		return nil, err
 	}
 	// Credentials must outlive an interrupt, after which scratch subscriptions are still to be deleted.
-	if s.pubsub, err = dial.PubSub(context.WithoutCancel(ctx), cfg.PubSub); err != nil {
+	if s.pubsub, err = pubsub.Connect(cfg.PubSub); err != nil {
 		s.kafka.Close()
 		return nil, err
 	}

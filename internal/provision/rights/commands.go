@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
@@ -92,7 +92,7 @@ func kafkaCommand(brokers []string, alike []Kafka) string {
 func (p PubSub) command() string {
 	if path.Base(path.Dir(p.Resource)) == "schemas" { // gcloud cannot change a schema's own policy
 		return fmt.Sprintf(`gcloud projects add-iam-policy-binding %s --member="${%s:?}" --role=%s --condition=None`,
-			terminal.ShellWord(dial.ProjectOf(p.Resource)), MemberVariable, p.Role)
+			terminal.ShellWord(pubsub.ProjectOf(p.Resource)), MemberVariable, p.Role)
 	}
 	return fmt.Sprintf(`gcloud pubsub %s add-iam-policy-binding %s --member="${%s:?}" --role=%s`,
 		path.Base(path.Dir(p.Resource)), terminal.ShellWord(p.Resource), MemberVariable, p.Role)

@@ -12,8 +12,8 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 const (
@@ -85,7 +85,7 @@ func (w *writer) projects() {
 }
 
 func (w *writer) named(resourceType, name string) block {
-	project, id := dial.ProjectOf(name), dial.ShortName(name)
+	project, id := pubsub.ProjectOf(name), pubsub.ShortName(name)
 	distinction := project
 	if project == w.home {
 		distinction = ""
@@ -274,7 +274,7 @@ var memberTypes = map[provision.Kind]string{
 }
 
 func memberAddress(binding provision.Binding) address {
-	id, _, _ := strings.Cut(dial.ShortName(binding.Resource), "@")
+	id, _, _ := strings.Cut(pubsub.ShortName(binding.Resource), "@")
 	role := binding.Role[strings.LastIndexByte(binding.Role, '.')+1:]
 	return address{memberTypes[binding.Kind], label(id+"_"+role, fmt.Sprintf("%q %q %q %q", binding.Resource, binding.Role, binding.Member, binding.AgentOf))}
 }
@@ -283,7 +283,7 @@ func (w *writer) member(binding provision.Binding) {
 	resource := w.root.top("resource", memberAddress(binding))
 	switch binding.Kind {
 	case provision.KindTopic, provision.KindSubscription:
-		project := dial.ProjectOf(binding.Resource)
+		project := pubsub.ProjectOf(binding.Resource)
 		resource.text("project", project)
 		w.refer(resource, string(binding.Kind), binding.Resource, "name")
 	case provision.KindTable:

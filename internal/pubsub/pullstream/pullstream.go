@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
 
@@ -111,7 +111,7 @@ func (c *Call) CloseSend() {
 func (c *Call) limitWait() (stop func() bool) {
 	return time.AfterFunc(c.silence, func() {
 		// Google's emulator before 0.8.32 answers no ping, so an emulator must have shown that it does.
-		if c.monitor.answered.Load() || !dial.Emulated() {
+		if c.monitor.answered.Load() || !auth.Emulated() {
 			c.silent.Store(true)
 			c.hangUp()
 		}

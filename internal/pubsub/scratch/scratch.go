@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 )
 
@@ -129,7 +129,7 @@ func (s *Subscription) SinceSeek() time.Duration {
 func (s *Subscription) Check(ctx context.Context) error {
 	return call(ctx, func(ctx context.Context) error {
 		found, err := s.client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Name})
-		if err == nil && (found.GetDetached() || found.GetTopic() == dial.DeletedTopic) {
+		if err == nil && (found.GetDetached() || found.GetTopic() == pubsub.DeletedTopic) {
 			return fmt.Errorf("%s has lost its topic", s.Name)
 		}
 		return err

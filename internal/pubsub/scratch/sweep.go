@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 const (
@@ -139,7 +139,7 @@ func leftovers[Resource labelled](ctx context.Context, list func(context.Context
 }
 
 // Is reports whether a subscription's full name or ID is that of a scratch subscription.
-func Is(name string) bool { return strings.HasPrefix(dial.ShortName(name), Prefix) }
+func Is(name string) bool { return strings.HasPrefix(pubsub.ShortName(name), Prefix) }
 
 func abandoned(resource labelled) bool {
 	labels := resource.GetLabels()

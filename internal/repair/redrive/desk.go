@@ -15,7 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
@@ -38,13 +39,13 @@ type Desk struct {
 	links     []config.Link
 	clusterID string
 
-	kafka      *dial.Kafka
+	kafka      *kafka.Dialer
 	admin      *kadm.Client
 	producer   *deadletter.Producer
 	store      *state.Store
 	publisher  pubsubpb.PublisherClient
 	subscriber pubsubpb.SubscriberClient
-	pool       *dial.Pool
+	pool       *pubsub.Pool
 	registry   *schema.Registry
 	// gates and inspections have each link's.
 	gates, inspections sync.Map
@@ -62,7 +63,7 @@ func Open(ctx context.Context, cfg *config.Config, log *zap.Logger) (*Desk, erro
 }
 
 func (d *Desk) open(ctx context.Context, log *zap.Logger) (err error) {
-	if d.kafka, err = dial.NewKafka(d.cfg.Kafka, log); err != nil {
+	if d.kafka, err = kafka.NewDialer(d.cfg.Kafka, log); err != nil {
 		return err
 	}
 	client, err := d.kafka.Client()
@@ -80,7 +81,7 @@ func (d *Desk) open(ctx context.Context, log *zap.Logger) (err error) {
 	}
 	d.closers = append(d.closers, d.store.Close)
 	// Credentials must outlive an interrupt, after which leases are still to be given back.
-	if d.pool, err = dial.PubSub(context.WithoutCancel(ctx), d.cfg.PubSub); err != nil {
+	if d.pool, err = pubsub.Connect(d.cfg.PubSub); err != nil {
 		return err
 	}
 	d.closers = append(d.closers, d.pool.Close)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
@@ -40,7 +40,7 @@ func (f *Filter) takes(l *deadletter.Letter) bool {
 		allows(f.Topics, from.Topic) &&
 		allows(f.Partitions, from.Partition) &&
 		(len(f.Offsets) == 0 || slices.ContainsFunc(f.Offsets, holdsOffset)) &&
-		(allows(f.Subscriptions, from.Subscription) || allows(f.Subscriptions, dial.ShortName(from.Subscription)))
+		(allows(f.Subscriptions, from.Subscription) || allows(f.Subscriptions, pubsub.ShortName(from.Subscription)))
 }
 
 func allows[T comparable](choices []T, value T) bool {

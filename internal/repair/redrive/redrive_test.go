@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/mapping"
@@ -176,7 +176,7 @@ func (r *rig) forward(subscription string, messages ...*pubsubpb.PubsubMessage) 
 	for _, m := range messages {
 		check(t, r.PubSub.Publish(ordersName, m))
 	}
-	pool, err := dial.PubSub(t.Context(), r.cfg.PubSub)
+	pool, err := pubsub.Connect(r.cfg.PubSub)
 	check(t, err)
 	defer pool.Close()
 	for r.PubSub.Backlog(subscription) > 0 {

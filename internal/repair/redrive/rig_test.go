@@ -16,7 +16,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
@@ -38,7 +39,7 @@ type rig struct {
 	*sandbox.Sandbox
 	t      *testing.T
 	cfg    *config.Config
-	kafka  *dial.Kafka
+	kafka  *kafka.Dialer
 	writer *deadletter.Writer
 	target deadletter.Target
 
@@ -109,9 +110,9 @@ routes:
   - {name: clicks, direction: to-pubsub, kafka: {topic: clicks}, pubsub: {topic: clicks}}
 `, box.KafkaBrokers()[0], setting))
 	check(t, err)
-	r.kafka, err = dial.NewKafka(r.cfg.Kafka, zap.NewNop())
+	r.kafka, err = kafka.NewDialer(r.cfg.Kafka, zap.NewNop())
 	check(t, err)
-	pool, err := dial.PubSub(t.Context(), r.cfg.PubSub)
+	pool, err := pubsub.Connect(r.cfg.PubSub)
 	check(t, err)
 	t.Cleanup(pool.Close)
 	r.writer, err = deadletter.NewWriter(r.kafka, pool)

@@ -16,9 +16,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
@@ -103,10 +103,10 @@ func (d *Desk) inspect(ctx context.Context, link *config.Link) error {
 		err := retryCall(ctx, mayPassInPubSub, func() error {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
-			_, err := dial.Audience(ctx, d.publisher, *link)
+			_, err := pubsub.Audience(ctx, d.publisher, *link)
 			return err
 		})
-		if _, refused := errors.AsType[errkind.Refusal](err); refused {
+		if problem.Is(err, problem.Refused) {
 			return refusal{err}
 		}
 		return err

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -75,14 +75,14 @@ func (c Choice) pick(all []handover.Source) ([]handover.Source, error) {
 		case len(wanted) > 0 && !slices.Contains(wanted, source.KafkaTopic):
 			continue
 		case source.Refused != nil:
-			return nil, errkind.Usage(source.Refused.Error())
+			return nil, problem.New(problem.Invalid, "%s", source.Refused.Error())
 		case source.Partitions == 0:
-			return nil, errkind.Refuse("the Kafka topic %s of route %s does not exist, or may not be described", source.KafkaTopic, source.Route.Name)
+			return nil, problem.New(problem.Refused, "the Kafka topic %s of route %s does not exist, or may not be described", source.KafkaTopic, source.Route.Name)
 		}
 		picked, partitions[source.KafkaTopic], most = append(picked, source), source.Partitions, max(most, source.Partitions)
 	}
 	if len(known) == 0 {
-		return nil, errkind.Usage("no chosen route copies a Kafka topic to Pub/Sub; to repeat messages towards Kafka, seek the route's subscription with --subscription")
+		return nil, problem.New(problem.Invalid, "no chosen route copies a Kafka topic to Pub/Sub; to repeat messages towards Kafka, seek the route's subscription with --subscription")
 	}
 	for _, topic := range wanted {
 		if slices.Contains(known, topic) {
@@ -92,7 +92,7 @@ func (c Choice) pick(all []handover.Source) ([]handover.Source, error) {
 		if closest, ok := suggest.Closest(topic, known); ok {
 			hint = "did you mean " + closest + "?"
 		}
-		return nil, errkind.Usage(fmt.Sprintf("no chosen route copies the Kafka topic %q to Pub/Sub; %s", topic, hint))
+		return nil, problem.New(problem.Invalid, "no chosen route copies the Kafka topic %q to Pub/Sub; %s", topic, hint)
 	}
 	return picked, c.checkPartitions(partitions, most)
 }
@@ -100,16 +100,16 @@ func (c Choice) pick(all []handover.Source) ([]handover.Source, error) {
 func (c Choice) checkPartitions(counts map[string]int32, most int32) error {
 	for _, partition := range c.Partitions {
 		if partition < 0 || partition >= most {
-			return errkind.Usage(fmt.Sprintf("there is no partition %d; the highest is %d", partition, most-1))
+			return problem.New(problem.Invalid, "there is no partition %d; the highest is %d", partition, most-1)
 		}
 	}
 	seen := map[string]bool{}
 	for _, r := range c.Ranges {
 		name, _, _ := strings.Cut(r.String(), "@")
 		if r.Partition >= counts[r.Topic] {
-			return errkind.Usage(fmt.Sprintf("there is no partition %s; the highest is %d", name, counts[r.Topic]-1))
+			return problem.New(problem.Invalid, "there is no partition %s; the highest is %d", name, counts[r.Topic]-1)
 		} else if seen[name] {
-			return errkind.Usage(fmt.Sprintf("partition %s has two ranges; give it one, or run replay twice", name))
+			return problem.New(problem.Invalid, "partition %s has two ranges; give it one, or run replay twice", name)
 		}
 		seen[name] = true
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -64,7 +64,7 @@ func (in *intake) encode(r *kgo.Record, m *message) (orderingKey string, err err
 		return in.gate.Check(in.ctx, unframed.Writer)
 	})
 	if hold, ok := errors.AsType[*schema.HoldError](err); ok {
-		return "", errkind.Refuse("cannot send %s/%d@%d. %s\n%s", r.Topic, r.Partition, r.Offset, hold.Cause, hold.Cure)
+		return "", problem.New(problem.Refused, "cannot send %s/%d@%d. %s\n%s", r.Topic, r.Partition, r.Offset, hold.Cause, hold.Cure)
 	} else if err != nil {
 		return "", err
 	}

@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 // mostFailures bounds the report.
@@ -15,7 +15,7 @@ const mostFailures = 10_000
 
 func (p *publisher) refused(m message, answer *status.Status) {
 	reason, bySchema := answer.Message(), strings.Contains(strings.ToLower(answer.Message()), "schema")
-	if why, ok := dial.SchemaMismatch(answer); ok {
+	if why, ok := pubsub.SchemaMismatch(answer); ok {
 		reason, bySchema = why, true
 	}
 	if settings := p.source.Route.Schema; m.tombstone && bySchema && settings.Enabled() {
@@ -30,7 +30,7 @@ func (p *publisher) refused(m message, answer *status.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.refusals++; p.refusals >= p.source.Route.DeadLetter.Breaker {
-		p.stop(errkind.Refuse("%s refused %d records in a row, so the fault may be the topic's, such as a changed schema; topicferry doctor checks it",
+		p.stop(problem.New(problem.Refused, "%s refused %d records in a row, so the fault may be the topic's, such as a changed schema; topicferry doctor checks it",
 			p.source.PubSubTopic, p.refusals))
 	}
 }
@@ -39,7 +39,7 @@ func (p *publisher) fail(m message, reason string) {
 	p.settle([]message{m}, func(report *Report) {
 		report.Failed = append(report.Failed, Failure{p.source.Route.Name, p.source.KafkaTopic, m.partition, m.offset, reason})
 		if len(report.Failed) >= mostFailures {
-			p.stop(errkind.Refuse("%d records could not be sent; mend the cause before going on", len(report.Failed)))
+			p.stop(problem.New(problem.Refused, "%d records could not be sent; mend the cause before going on", len(report.Failed)))
 		}
 	})
 }

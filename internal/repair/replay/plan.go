@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,10 +11,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -176,11 +175,11 @@ func (d *Desk) offsetsAt(ctx context.Context, source handover.Source, at time.Ti
 }
 
 func (d *Desk) audience(ctx context.Context, link config.Link) ([]string, error) {
-	subscriptions, err := dial.Audience(ctx, d.client.Topics, link)
-	if _, refused := errors.AsType[errkind.Refusal](err); refused || err == nil {
+	subscriptions, err := pubsub.Audience(ctx, d.client.Topics, link)
+	if problem.Is(err, problem.Refused) || err == nil {
 		return subscriptions, err
 	} else if status.Code(err) == codes.NotFound {
-		return nil, errkind.Refuse("%s does not exist; topicferry apply makes it", link.PubSubTopic)
+		return nil, problem.New(problem.Refused, "%s does not exist; topicferry apply makes it", link.PubSubTopic)
 	}
 	return nil, fmt.Errorf("look at %s: %w", link.PubSubTopic, err)
 }

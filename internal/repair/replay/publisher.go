@@ -15,8 +15,9 @@ import (
 	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -56,7 +57,7 @@ type lane struct {
 // A publisher sends messages to one topic: in order within an ordering key, and many keys at once.
 // Once it has stopped it starts no request, so no key goes on past a message that was not sent.
 type publisher struct {
-	pool        *dial.Pool
+	pool        *pubsub.Pool
 	source      handover.Source
 	options     Options
 	callOptions []grpc.CallOption
@@ -84,7 +85,7 @@ func (d *Desk) newPublisher(ctx context.Context, source handover.Source, options
 		p.callOptions = append(p.callOptions, grpc.UseCompressor(gzip.Name))
 	}
 	p.memory, p.slots = semaphore.NewWeighted(p.budget), semaphore.NewWeighted(mostLanes)
-	p.ctx, p.stop = context.WithCancelCause(dial.Routed(ctx, "topic", source.PubSubTopic))
+	p.ctx, p.stop = context.WithCancelCause(pubsub.Routed(ctx, "topic", source.PubSubTopic))
 	return p
 }
 
@@ -186,7 +187,7 @@ func isOutage(err error) bool {
 		return failure.Outage
 	}
 	answer, byPubSub := status.FromError(err)
-	_, _, misconfigured := dial.Explain(err)
+	misconfigured := env.Explain(err) != nil
 	return byPubSub && !misconfigured && (handover.IsOutage(err) || answer.Code() == codes.Unknown || answer.Code() == codes.Canceled)
 }
 

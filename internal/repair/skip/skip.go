@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -44,7 +44,7 @@ func (m Move) Needed() bool { return m.To > m.From || m.To < m.From && m.cutBack
 var ErrNotTaken = errors.New("the running bridge did not take the order")
 
 // Plan completes a move that has its group, topic, partition and target. It changes nothing.
-// A move that makes no sense is an errkind.Usage.
+// A move that makes no sense is a problem of kind Invalid.
 func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
 	topics, err := admin.ListTopics(ctx, m.Topic)
 	if err == nil {
@@ -55,7 +55,7 @@ func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
 	}
 	topic := topics[m.Topic]
 	if _, exists := topic.Partitions[m.Partition]; !exists {
-		return m, errkind.Usage(fmt.Sprintf("%s has partitions 0 to %d, not %d", m.Topic, len(topic.Partitions)-1, m.Partition))
+		return m, problem.New(problem.Invalid, "%s has partitions 0 to %d, not %d", m.Topic, len(topic.Partitions)-1, m.Partition)
 	}
 	start, err := m.offsetIn(admin.ListStartOffsets(ctx, m.Topic))
 	if err != nil {
@@ -82,7 +82,7 @@ func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
 	m.cutBack = m.From > end || m.marked
 	m.note = m.note.Skipped(m.From, m.To)
 	if m.Needed() && (m.To < start || m.To > end) || m.To < 0 {
-		return m, errkind.Usage(fmt.Sprintf("--to must be from %d, where %s/%d starts, to %d, where it ends", start, m.Topic, m.Partition, end))
+		return m, problem.New(problem.Invalid, "--to must be from %d, where %s/%d starts, to %d, where it ends", start, m.Topic, m.Partition, end)
 	}
 	m.GivenUp = max(0, m.To-max(m.From, start))
 	return m, nil

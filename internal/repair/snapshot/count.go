@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -55,7 +55,7 @@ func (d *Desk) count(ctx context.Context, s *Seek, options SeekOptions) (*Counts
 			return nil, fmt.Errorf("read the subscription's filter: %w", err)
 		}
 	}
-	project := dial.ProjectOf(s.Subscription)
+	project := pubsub.ProjectOf(s.Subscription)
 	_, _ = scratch.Sweep(ctx, d.client.Pool, project) // what a killed run has left also expires
 	var readers [2]*scratch.Subscription
 	for i := range readers {
@@ -143,7 +143,7 @@ func (d *Desk) tally(ctx context.Context, reader *scratch.Subscription, wanted f
 	// Until its seek has had its effect, the subscription looks like one that has been read to the end.
 	retry.Sleep(ctx, seekDelay-reader.SinceSeek())
 	for probes := 1; ctx.Err() == nil; probes++ {
-		acked, err := scratch.AckedBefore(ctx, d.client.Pool, dial.ProjectOf(reader.Name), scratchOwner, reader.Name)
+		acked, err := scratch.AckedBefore(ctx, d.client.Pool, pubsub.ProjectOf(reader.Name), scratchOwner, reader.Name)
 		if ctx.Err() == nil && (err != nil || acked.After(fence)) {
 			return seen, err
 		}

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -48,9 +48,9 @@ func (d *Desk) fullName(kind, name string) (string, error) {
 	parts := resourceName.FindStringSubmatch(name)
 	switch {
 	case parts == nil || parts[1] != "" && parts[2] != kind+"s":
-		return "", errkind.Usage(fmt.Sprintf("%q is not a %s's name; write NAME or projects/PROJECT/%ss/NAME", name, kind, kind))
+		return "", problem.New(problem.Invalid, "%q is not a %s's name; write NAME or projects/PROJECT/%ss/NAME", name, kind, kind)
 	case mapping.PubSubName(parts[3]) != parts[3]:
-		return "", errkind.Usage(fmt.Sprintf("%q is not a name that Pub/Sub allows; use 3 to 255 letters, digits and -_.~+%%, starting with a letter and not with goog", parts[3]))
+		return "", problem.New(problem.Invalid, "%q is not a name that Pub/Sub allows; use 3 to 255 letters, digits and -_.~+%%, starting with a letter and not with goog", parts[3])
 	case parts[1] == "":
 		return "projects/" + d.cfg.PubSub.Project + "/" + kind + "s/" + name, nil
 	default:
@@ -66,11 +66,11 @@ func (d *Desk) subscription(ctx context.Context, name string) (*pubsubpb.Subscri
 	live, err := d.client.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
 	switch {
 	case status.Code(err) == codes.NotFound:
-		return nil, errkind.Usage("there is no subscription " + name + d.suggestSubscription(name))
+		return nil, problem.New(problem.Invalid, "%s", "there is no subscription "+name+d.suggestSubscription(name))
 	case err != nil:
 		return nil, fmt.Errorf("look at %s: %w", name, err)
 	case live.GetDetached():
-		return nil, errkind.Refuse("%s is detached from its topic, and holds nothing", name)
+		return nil, problem.New(problem.Refused, "%s is detached from its topic, and holds nothing", name)
 	}
 	return live, nil
 }
@@ -82,7 +82,7 @@ func (d *Desk) snapshot(ctx context.Context, name string) (*pubsubpb.Snapshot, e
 	}
 	live, err := d.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name})
 	if status.Code(err) == codes.NotFound {
-		return nil, errkind.Usage("there is no snapshot " + name + ", or it has expired; topicferry snapshot list shows the others")
+		return nil, problem.New(problem.Invalid, "%s", "there is no snapshot "+name+", or it has expired; topicferry snapshot list shows the others")
 	} else if err != nil {
 		return nil, fmt.Errorf("look at %s: %w", name, err)
 	}

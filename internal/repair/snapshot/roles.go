@@ -8,8 +8,8 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -117,12 +117,12 @@ func (d *Desk) readPhases(ctx context.Context, roles []Role) error {
 func (d *Desk) suggestSubscription(name string) string {
 	var known []string
 	for _, role := range d.rolesIn(d.cfg.Links(nil)) {
-		known = append(known, dial.ShortName(role.Subscription))
+		known = append(known, pubsub.ShortName(role.Subscription))
 	}
-	if slices.Contains(known, dial.ShortName(name)) {
+	if slices.Contains(known, pubsub.ShortName(name)) {
 		return "; topicferry apply makes it"
 	}
-	if closest, ok := suggest.Closest(dial.ShortName(name), known); ok {
+	if closest, ok := suggest.Closest(pubsub.ShortName(name), known); ok {
 		return "; did you mean " + closest + "?"
 	} else if len(known) > 0 {
 		return "; the routes name " + units.Few(known, 10)

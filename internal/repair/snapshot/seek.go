@@ -9,8 +9,8 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
@@ -88,7 +88,7 @@ func (d *Desk) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error)
 		return nil, err
 	}
 	if len(options.Routes) > 0 && !slices.ContainsFunc(s.routes, func(route string) bool { return slices.Contains(options.Routes, route) }) {
-		return nil, errkind.Usage(fmt.Sprintf("%s is not a subscription of the chosen routes", dial.ShortName(s.Subscription)))
+		return nil, problem.New(problem.Invalid, "%s is not a subscription of the chosen routes", pubsub.ShortName(s.Subscription))
 	}
 	if err := d.aim(ctx, s); err != nil {
 		return nil, err
@@ -111,11 +111,11 @@ func (d *Desk) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error)
 func (d *Desk) settledRole(ctx context.Context, subscription string) (Role, error) {
 	role, err := d.roleOf(ctx, subscription)
 	if err != nil {
-		return role, fmt.Errorf("find out what %s is used for: %w", dial.ShortName(subscription), err)
+		return role, fmt.Errorf("find out what %s is used for: %w", pubsub.ShortName(subscription), err)
 	}
 	if role.isChangingHands() {
-		return role, errkind.Refuse("group %s is %s, and a seek of %s would make that lose or repeat records; finish it first, by repeating its command",
-			role.Group, role.Phase, dial.ShortName(subscription))
+		return role, problem.New(problem.Refused, "group %s is %s, and a seek of %s would make that lose or repeat records; finish it first, by repeating its command",
+			role.Group, role.Phase, pubsub.ShortName(subscription))
 	}
 	return role, nil
 }
@@ -129,8 +129,8 @@ func (d *Desk) aim(ctx context.Context, s *Seek) error {
 	if err != nil {
 		return err
 	}
-	if live.GetTopic() != s.Topic || s.Topic == dial.DeletedTopic {
-		return errkind.Usage(fmt.Sprintf("%s is a snapshot of the topic %s, and the subscription's is %s", dial.ShortName(live.GetName()), live.GetTopic(), s.Topic))
+	if live.GetTopic() != s.Topic || s.Topic == pubsub.DeletedTopic {
+		return problem.New(problem.Invalid, "%s is a snapshot of the topic %s, and the subscription's is %s", pubsub.ShortName(live.GetName()), live.GetTopic(), s.Topic)
 	}
 	s.Snapshot = new(describe(live))
 	return nil
@@ -139,7 +139,7 @@ func (d *Desk) aim(ctx context.Context, s *Seek) error {
 // judge says that nothing is purged only on evidence.
 func (d *Desk) judge(ctx context.Context, s *Seek) {
 	s.Purges = MayPurge
-	oldest, err := scratch.AckedBefore(ctx, d.client.Pool, dial.ProjectOf(s.Subscription), scratchOwner, s.Subscription)
+	oldest, err := scratch.AckedBefore(ctx, d.client.Pool, pubsub.ProjectOf(s.Subscription), scratchOwner, s.Subscription)
 	if c := s.Counts; c != nil && err == nil && oldest.Before(c.AsOf) && c.Purge == 0 && (c.Keep == 0 || s.isPast(oldest)) {
 		s.Counts, s.NotCounted = nil, "Pub/Sub did not hand out a message that it says is unacked"
 	}
@@ -179,9 +179,9 @@ func (s *Seek) Check() error {
 		does = "may drop"
 	}
 	if s.Use == ByBridge && (!s.options.Purge || len(s.options.Routes) == 0) {
-		return errkind.Refuse("the seek %s messages that route %s has not copied to Kafka; if that is what you want, add --purge and name the route with --route", does, s.Route)
+		return problem.New(problem.Refused, "the seek %s messages that route %s has not copied to Kafka; if that is what you want, add --purge and name the route with --route", does, s.Route)
 	} else if !s.options.Purge {
-		return errkind.Refuse("the seek %s unacked messages; if that is what you want, add --purge", does)
+		return problem.New(problem.Refused, "the seek %s unacked messages; if that is what you want, add --purge", does)
 	}
 	return nil
 }

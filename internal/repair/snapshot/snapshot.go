@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/dial"
-	"github.com/topicferry/topicferry/internal/errkind"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
@@ -54,7 +54,7 @@ type Snapshot struct {
 
 func describe(live *pubsubpb.Snapshot) Snapshot {
 	s := Snapshot{Name: live.GetName(), Topic: live.GetTopic(), Expires: live.GetExpireTime().AsTime(), Oldest: handover.OldestIn(live)}
-	switch id := dial.ShortName(s.Name); {
+	switch id := pubsub.ShortName(s.Name); {
 	case strings.HasPrefix(id, cutoverPrefix):
 		s.Purpose = BeforeCutover
 	case strings.HasPrefix(id, safetyPrefix):
@@ -91,7 +91,7 @@ func (d *Desk) findKeepers(ctx context.Context, snapshots []Snapshot) error {
 func (d *Desk) List(ctx context.Context, routes []string) ([]Snapshot, error) {
 	projects := []string{d.cfg.PubSub.Project}
 	for _, role := range d.rolesIn(d.cfg.Links(nil)) {
-		projects = append(projects, dial.ProjectOf(role.Subscription))
+		projects = append(projects, pubsub.ProjectOf(role.Subscription))
 	}
 	topics, err := d.topicsOf(ctx, routes)
 	if err != nil {
@@ -161,9 +161,9 @@ func (d *Desk) PlanCreate(ctx context.Context, name, subscription string) (Creat
 	}
 	switch {
 	case describe(&pubsubpb.Snapshot{Name: name}).Purpose != "":
-		return Creation{}, errkind.Usage(dial.ShortName(name) + " starts like the snapshots that topicferry takes by itself; choose another name")
-	case live.GetTopic() == dial.DeletedTopic:
-		return Creation{}, errkind.Refuse("the topic of %s was deleted, so Pub/Sub takes no snapshot of it", live.GetName())
+		return Creation{}, problem.New(problem.Invalid, "%s", pubsub.ShortName(name)+" starts like the snapshots that topicferry takes by itself; choose another name")
+	case live.GetTopic() == pubsub.DeletedTopic:
+		return Creation{}, problem.New(problem.Refused, "the topic of %s was deleted, so Pub/Sub takes no snapshot of it", live.GetName())
 	}
 	if _, err := d.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name}); err == nil {
 		return Creation{}, nameTaken(name)
@@ -172,12 +172,12 @@ func (d *Desk) PlanCreate(ctx context.Context, name, subscription string) (Creat
 }
 
 func nameTaken(name string) error {
-	return errkind.Refuse("%s exists already; choose another name, or delete it first", name)
+	return problem.New(problem.Refused, "%s exists already; choose another name, or delete it first", name)
 }
 
 func datedName(prefix, subscription string) string {
 	const longestPart = 200
-	return fmt.Sprintf("projects/%s/snapshots/%s%.*s-%s-%s", dial.ProjectOf(subscription), prefix, longestPart, dial.ShortName(subscription),
+	return fmt.Sprintf("projects/%s/snapshots/%s%.*s-%s-%s", pubsub.ProjectOf(subscription), prefix, longestPart, pubsub.ShortName(subscription),
 		time.Now().UTC().Format("20060102-150405"), strings.ToLower(rand.Text()[:4]))
 }
 
@@ -193,7 +193,7 @@ func (d *Desk) Create(ctx context.Context, c Creation) (Snapshot, error) {
 		}
 	}
 	if status.Code(err) == codes.FailedPrecondition {
-		return Snapshot{}, errkind.Refuse("Pub/Sub takes no snapshot of %s, as happens when its oldest unacked message is nearly 7 days old: %s",
+		return Snapshot{}, problem.New(problem.Refused, "Pub/Sub takes no snapshot of %s, as happens when its oldest unacked message is nearly 7 days old: %s",
 			c.Subscription, status.Convert(err).Message())
 	} else if err != nil {
 		return Snapshot{}, fmt.Errorf("take a snapshot of %s: %w", c.Subscription, err)
@@ -218,8 +218,8 @@ func (d *Desk) PlanDelete(ctx context.Context, names []string) ([]Snapshot, erro
 	}
 	for _, s := range snapshots {
 		if s.KeptFor != nil && s.KeptFor.isChangingHands() {
-			return nil, errkind.Refuse("%s may be the only copy of what %s held, and group %s is %s; finish that first",
-				dial.ShortName(s.Name), dial.ShortName(s.KeptFor.Subscription), s.KeptFor.Group, s.KeptFor.Phase)
+			return nil, problem.New(problem.Refused, "%s may be the only copy of what %s held, and group %s is %s; finish that first",
+				pubsub.ShortName(s.Name), pubsub.ShortName(s.KeptFor.Subscription), s.KeptFor.Group, s.KeptFor.Phase)
 		}
 	}
 	return snapshots, nil

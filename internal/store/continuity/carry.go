@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
 	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -87,7 +87,7 @@ func (r *Review) findPredecessor(ctx context.Context, l Link, groups *groups) er
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		// Its destination is this one with the project spelled the other way, or was never noted.
 		destination := group.FromSource(sources[name]).Note.Destination
-		alike := dial.MayBeOneResource(destination, l.PubSubTopic) || destination == "" && !config.IsDefaultGroup(name, l.KafkaTopic)
+		alike := pubsub.MayBeOneResource(destination, l.PubSubTopic) || destination == "" && !config.IsDefaultGroup(name, l.KafkaTopic)
 		if alike && !r.memory.usesGroup(name, l.KafkaTopic) {
 			r.Changes = append(r.Changes, l.change("the topic's group", name, l.Group, Held,
 				"if that was this route's, the new one would send records again, or skip some",

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -67,7 +67,7 @@ func (r *Review) succeed(ctx context.Context, l Link, prefix string) (last state
 }
 
 func (m Memory) look(ctx context.Context, subscription string) (*pubsubpb.Subscription, error) {
-	ctx, cancel := context.WithTimeout(dial.Routed(ctx, "subscription", subscription), lookTimeout)
+	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "subscription", subscription), lookTimeout)
 	defer cancel()
 	return m.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: subscription})
 }
@@ -78,7 +78,7 @@ func (m Memory) mayHaveBacklog(ctx context.Context, subscription, topic string) 
 	if err != nil {
 		return status.Code(err) != codes.NotFound
 	}
-	return found.GetTopic() == dial.DeletedTopic || dial.MayBeOneResource(found.GetTopic(), topic)
+	return found.GetTopic() == pubsub.DeletedTopic || pubsub.MayBeOneResource(found.GetTopic(), topic)
 }
 
 // A LookupError reports a link that names no Pub/Sub topic, and whose subscription could not tell it.

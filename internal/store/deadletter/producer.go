@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
@@ -33,7 +33,7 @@ type Producer struct {
 }
 
 // NewProducer returns a producer, which connects on first use.
-func NewProducer(kafka *dial.Kafka) (*Producer, error) {
+func NewProducer(kafka *kafka.Dialer) (*Producer, error) {
 	client, err := kafka.Client(kgo.RequiredAcks(kgo.AllISRAcks()))
 	if err != nil {
 		return nil, err

@@ -11,8 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 const (
@@ -38,7 +39,7 @@ type Writer struct {
 }
 
 // NewWriter returns a writer, which connects on first use.
-func NewWriter(kafka *dial.Kafka, pubsub *dial.Pool) (*Writer, error) {
+func NewWriter(kafka *kafka.Dialer, pubsub *pubsub.Pool) (*Writer, error) {
 	producer, err := NewProducer(kafka)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
@@ -53,9 +54,9 @@ func newRig(t *testing.T, options ...kfake.Opt) *rig {
 		box.Close()
 	})
 	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
-	kafka, err := dial.NewKafka(config.Kafka{Brokers: box.KafkaBrokers()}, zap.NewNop())
+	kafka, err := kafka.NewDialer(config.Kafka{Brokers: box.KafkaBrokers()}, zap.NewNop())
 	check(t, err)
-	pool, err := dial.PubSub(t.Context(), config.PubSub{})
+	pool, err := pubsub.Connect(config.PubSub{})
 	check(t, err)
 	t.Cleanup(pool.Close)
 	r := &rig{Sandbox: box}

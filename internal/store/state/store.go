@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
 )
 
@@ -29,7 +29,7 @@ type Kind string
 
 // Store reads and writes partition 0 of the state topic. It is safe for concurrent use.
 type Store struct {
-	kafka    *dial.Kafka
+	kafka    *kafka.Dialer
 	client   *kgo.Client
 	topic    string
 	kinds    []Kind
@@ -45,7 +45,7 @@ type Store struct {
 }
 
 // Open returns a store that holds the given kinds in memory. It is empty until Sync.
-func Open(kafka *dial.Kafka, cfg config.Kafka, kinds ...Kind) (*Store, error) {
+func Open(kafka *kafka.Dialer, cfg config.Kafka, kinds ...Kind) (*Store, error) {
 	client, err := kafka.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(250*time.Millisecond), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {

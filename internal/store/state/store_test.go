@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 func open(t *testing.T, options ...kfake.Opt) *Store {
@@ -22,7 +22,7 @@ func open(t *testing.T, options ...kfake.Opt) *Store {
 
 func openOn(t *testing.T, cluster *kfake.Cluster) *Store {
 	t.Cleanup(cluster.Close)
-	kafka, err := dial.NewKafka(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
+	kafka, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topicferry/topicferry/internal/dial"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 const (
@@ -86,7 +86,7 @@ func fromHeaders(header http.Header, body []byte) (e envelope, err error) {
 
 // encode returns the message as a google.pubsub.v1.PubsubMessage, the form in which it would have been pulled.
 func (e *envelope) encode(subscription string) ([]byte, error) {
-	if !dial.MayBeOneResource(e.Subscription, subscription) {
+	if !pubsub.MayBeOneResource(e.Subscription, subscription) {
 		return nil, fmt.Errorf("%w, %.300q", ErrStray, e.Subscription)
 	}
 	m := &e.Message

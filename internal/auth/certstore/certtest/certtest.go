@@ -115,3 +115,10 @@ func must(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+// Mutual returns a server's settings that require a client certificate from the CA.
+func Mutual(server, clientCA *Pair) *tls.Config {
+	settings := server.Server()
+	settings.ClientAuth, settings.ClientCAs = tls.RequireAndVerifyClientCert, clientCA.Pool()
+	return settings
+}

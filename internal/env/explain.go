@@ -1,0 +1,25 @@
+// Package env opens Kafka, Pub/Sub and the schema registry from a config, and resolves its routes to live links.
+package env
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
+)
+
+// Explain recognises a failure to connect or log in to either system that waiting will not mend, or returns nil.
+func Explain(err error) *problem.Problem {
+	return cmp.Or(kafka.Explain(err), pubsub.Explain(err))
+}
+
+// WithCure adds what Explain knows to an error that does not hold it already. Nil stays nil.
+func WithCure(err error) error {
+	known := Explain(err)
+	if known == nil || problem.Find(err, problem.Misconfigured) != nil {
+		return err
+	}
+	return fmt.Errorf("%w\n%w", err, known)
+}

@@ -1,0 +1,132 @@
+// Package kafka connects to a Kafka cluster as the config says, and asks it the questions that every command has.
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/plugin/kzap"
+	"go.uber.org/zap"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/auth"
+)
+
+// A Dialer makes clients of one cluster. They share their certificates and tokens.
+type Dialer struct {
+	options []kgo.Opt
+	codec   kgo.CompressionCodec
+	log     *zap.Logger
+	// eventHubs is true for Azure's service, which goes by its host name.
+	eventHubs bool
+	noBrokers bool
+	// throttles holds each broker's last throttle of a writer, by its ID.
+	throttles sync.Map
+}
+
+// NewDialer reads the credentials. It does not connect.
+func NewDialer(cfg config.Kafka, log *zap.Logger) (*Dialer, error) {
+	if log == nil {
+		log = zap.NewNop()
+	}
+	first, err := cfg.WithProperties(os.ReadFile)
+	if err != nil {
+		return nil, err
+	}
+	// A properties file that is cut short at a line's end still parses, and must not weaken the connection.
+	current := func(read auth.ReadFile) (config.Security, error) {
+		now, err := cfg.WithProperties(read)
+		if err == nil && auth.ShapeOf(now.Security) != auth.ShapeOf(first.Security) {
+			err = errors.New(cfg.PropertiesFile + " now asks for another kind of connection, which takes a restart")
+		}
+		return now.Security, err
+	}
+
+	brokers := &socketDialer{logsIn: first.SASL.Mechanism != ""}
+	if first.Encrypted() {
+		if brokers.tls, err = watchSecurity(log, current, loadTLS); err != nil {
+			return nil, err
+		}
+	}
+	options := []kgo.Opt{
+		kgo.SeedBrokers(first.Brokers...),
+		kgo.ClientID(cmp.Or(first.ClientID, "topicferry")),
+		kgo.DisableClientMetrics(),
+		kgo.Dialer(brokers.dial),
+		// franz-go takes an early hang-up for a mistake, though a restarting broker does the same. Our dialer finds out.
+		kgo.AlwaysRetryEOF(),
+	}
+	if brokers.logsIn {
+		logins, err := watchSecurity(log, current, loadLogin)
+		if err != nil {
+			return nil, err
+		}
+		login := &rotatingLogin{name: logins.Get().Name(), logins: logins}
+		options = append(options, kgo.SASL(login), kgo.WithHooks(login))
+	}
+	eventHubs := first.IsEventHubs()
+	return &Dialer{options: options, codec: Codec(cfg.Compression), log: log.Named("kafka"), eventHubs: eventHubs, noBrokers: len(first.Brokers) == 0}, nil
+}
+
+// RequestBytes lowers the bytes of batches wanted in one produce request to what the cluster takes.
+// Event Hubs hangs up on a request of more than 1,046,528 bytes, framing included.
+func (k *Dialer) RequestBytes(wanted int) int {
+	if k.eventHubs {
+		return min(wanted, 900_000)
+	}
+	return wanted
+}
+
+// Client returns a new client, which connects on first use.
+func (k *Dialer) Client(extra ...kgo.Opt) (*kgo.Client, error) {
+	if k.noBrokers {
+		return nil, errors.New("this command needs routes and kafka.brokers, and the config has only Pub/Sub's topics")
+	}
+	// NewClient writes to this option's list of codecs, so clients cannot share it.
+	own := []kgo.Opt{kgo.ProducerBatchCompression(k.codec), kgo.WithHooks(&throttleWatch{byBroker: &k.throttles})}
+	return kgo.NewClient(slices.Concat(k.options, own, k.logging(), extra)...)
+}
+
+// logging shows franz-go's log only at debug level. Its warnings repeat per client and guess at causes,
+// while the errors behind them reach our callers. Its own debug level is a line per request.
+func (k *Dialer) logging() []kgo.Opt {
+	if !k.log.Core().Enabled(zap.DebugLevel) {
+		return nil
+	}
+	return []kgo.Opt{kgo.WithLogger(kzap.New(k.log, kzap.Level(kgo.LogLevelInfo)))}
+}
+
+// Codec returns the codec that a kafka.compression value names.
+func Codec(name string) kgo.CompressionCodec {
+	switch name {
+	case "gzip":
+		return kgo.GzipCompression()
+	case "snappy":
+		return kgo.SnappyCompression()
+	case "lz4":
+		return kgo.Lz4Compression()
+	case "zstd":
+		return kgo.ZstdCompression()
+	default:
+		return kgo.NoCompression()
+	}
+}
+
+// watchSecurity builds a value from the security settings and the files that they name, and again when one changes.
+func watchSecurity[T any](log *zap.Logger, settings func(auth.ReadFile) (config.Security, error), build func(config.Security, auth.ReadFile) (T, error)) (*auth.Watched[T], error) {
+	return auth.Watch(log, func(read auth.ReadFile) (none T, err error) {
+		security, err := settings(read)
+		if err != nil {
+			return none, err
+		}
+		return build(security, read)
+	})
+}
+
+func loadTLS(security config.Security, read auth.ReadFile) (auth.TLS, error) {
+	return auth.LoadTLS("Kafka", security.TLS, read)
+}

@@ -1,0 +1,36 @@
+package kafka
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestOnlyAWritersThrottleIsNoted(t *testing.T) {
+	cluster := startKafka(t)
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		return &kmsg.FetchResponse{Version: request.GetVersion(), ThrottleMillis: 700}, nil, true
+	})
+	cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		return &kmsg.ProduceResponse{Version: request.GetVersion(), ThrottleMillis: 900}, nil, true
+	})
+	kafka := connect(t, cluster, "")
+	throttleAfter := func(request kmsg.Request) time.Duration {
+		client, err := kafka.Client()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+		if _, err := client.Broker(0).Request(t.Context(), request); err != nil {
+			t.Fatal(err)
+		}
+		return kafka.WritesThrottled(0)
+	}
+	if got := throttleAfter(kmsg.NewPtrFetchRequest()); got != 0 {
+		t.Errorf("a fetch's throttle of %v counts against writes", got)
+	}
+	if got := throttleAfter(&kmsg.ProduceRequest{Acks: -1}); got != 900*time.Millisecond || kafka.WritesThrottled(1) != 0 {
+		t.Errorf("the throttle is %v, and another broker's %v", got, kafka.WritesThrottled(1))
+	}
+}

@@ -1,0 +1,85 @@
+// Package pubsub connects to Pub/Sub as the config says, and knows its names and limits.
+package pubsub
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/url"
+	"os"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/auth/token"
+	"github.com/topicferry/topicferry/internal/problem"
+)
+
+const globalEndpoint = "pubsub.googleapis.com:443"
+
+// Connect returns a pool of connections to Pub/Sub. It reads the credentials and does not connect.
+// With PUBSUB_EMULATOR_HOST set, it goes there and looks for none.
+func Connect(cfg config.PubSub) (*Pool, error) {
+	if emulator := os.Getenv(auth.EmulatorVariable); emulator != "" {
+		return newPool(emulator, grpc.WithTransportCredentials(insecure.NewCredentials())), nil
+	}
+	return securePool(cfg, nil)
+}
+
+// securePool uses plain gRPC, not Google's transport, which would look for DirectPath, S2A and device certificates.
+func securePool(cfg config.PubSub, authorities *x509.CertPool) (*Pool, error) {
+	headers, err := token.GoogleHeaders(auth.GoogleIdentity(cfg.Identity))
+	if err != nil {
+		return nil, err
+	}
+	return newPool(cmp.Or(cfg.Endpoint, globalEndpoint),
+		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, RootCAs: authorities})),
+		grpc.WithPerRPCCredentials(callCredentials{headers}),
+	), nil
+}
+
+// Routed returns a context whose calls tell Google's front end which resource they concern.
+func Routed(ctx context.Context, field, resource string) context.Context {
+	return metadata.NewOutgoingContext(ctx, metadata.Pairs("x-goog-request-params", field+"="+url.QueryEscape(resource)))
+}
+
+// callCredentials hands every call the same ready-made headers.
+type callCredentials struct {
+	headers *token.Cache[map[string]string]
+}
+
+func (c callCredentials) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	headers, err := c.headers.Get(ctx)
+	switch {
+	case err == nil:
+		return headers, nil
+	case ctx.Err() != nil:
+		return nil, status.FromContextError(ctx.Err()).Err()
+	default:
+		return nil, tokenError{err}
+	}
+}
+
+func (callCredentials) RequireTransportSecurity() bool { return true }
+
+// tokenError carries its own code. gRPC would flatten it to text and call even an outage Unauthenticated.
+type tokenError struct {
+	error
+}
+
+func (e tokenError) Unwrap() error { return e.error }
+
+func (e tokenError) GRPCStatus() *status.Status {
+	if _, refused := errors.AsType[*problem.Problem](e.error); refused {
+		return status.New(codes.Unauthenticated, e.Error())
+	}
+	return status.New(codes.Unavailable, e.Error())
+}

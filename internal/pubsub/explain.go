@@ -1,0 +1,60 @@
+package pubsub
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/auth/token"
+	"github.com/topicferry/topicferry/internal/problem"
+)
+
+// Explain recognises a failure to connect or log in to Pub/Sub that waiting will not mend.
+// It returns nil for an outage, and for a missing right, which the caller can name better.
+func Explain(err error) *problem.Problem {
+	if known := problem.Find(err, problem.Misconfigured); known != nil {
+		return known
+	}
+	reply, ok := status.FromError(err)
+	if !ok {
+		return nil
+	}
+	code, text := reply.Code(), reply.Message()
+	switch {
+	case code == codes.Unauthenticated:
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
+			Cause: "Pub/Sub did not accept the Google credentials.",
+			Cure:  "Check that the account is enabled, and that pubsub.credentials_file or the default credentials are current.",
+		}
+	case code == codes.PermissionDenied && strings.Contains(text, "insufficient authentication scopes"):
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
+			Cause: "This machine's access scopes do not include Pub/Sub.",
+			Cure:  "Give the VM or node pool the cloud-platform scope, or use Workload Identity.",
+		}
+	case code == codes.PermissionDenied && strings.Contains(text, "API has not been used in project"):
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
+			Cause: "The Pub/Sub API is not enabled in the project that the calls are billed to.",
+			Cure:  "Run gcloud services enable pubsub.googleapis.com there.",
+		}
+	case code == codes.Unavailable && strings.Contains(text, "tls: failed to verify certificate: "):
+		_, reason, _ := strings.Cut(text, "tls: failed to verify certificate: ")
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
+			Cause: fmt.Sprintf("The certificate of the Pub/Sub endpoint is not trusted (%s).", token.OneLine(strings.TrimSuffix(reason, `"`))),
+			Cure:  "Check pubsub.endpoint, and that the system's CAs, or those in SSL_CERT_FILE, include Google's or your proxy's.",
+		}
+	case code == codes.Unavailable && strings.Contains(text, "does not look like a TLS handshake"):
+		return &problem.Problem{
+			Kind:  problem.Misconfigured,
+			Cause: "The Pub/Sub endpoint does not speak TLS.",
+			Cure:  "Correct pubsub.endpoint; for an emulator, set " + auth.EmulatorVariable + " instead.",
+		}
+	}
+	return nil
+}
