@@ -47,19 +47,22 @@ func (st *stage) run(ctx context.Context, bridge contender, drive func(context.C
 	}
 	defer r.server.Close()
 	var err error
-	if r.stateTopic, err = r.kafka.CreateStateTopic(ctx, r.number); err != nil {
+	r.stateTopic, err = r.kafka.CreateStateTopic(ctx, r.number)
+	if err != nil {
 		return sample{}, err
 	}
 	command, err := bridge.command(r)
 	if err != nil {
 		return sample{}, err
 	}
-	if r.kafkaBefore, err = r.kafka.Records(ctx, r.topics...); err != nil {
+	r.kafkaBefore, err = r.kafka.Records(ctx, r.topics...)
+	if err != nil {
 		return sample{}, err
 	}
 	r.serverCPUBefore = child.OwnCPU()
 	launched := time.Now()
-	if r.process, err = child.Start(ctx, r.filePrefix+".log", environment(r.server.Addr), command[0], command[1:]...); err != nil {
+	r.process, err = child.Start(ctx, r.filePrefix+".log", environment(r.server.Addr), command[0], command[1:]...)
+	if err != nil {
 		return sample{}, err
 	}
 	defer r.process.Kill()

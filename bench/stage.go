@@ -69,11 +69,13 @@ type stage struct {
 func (s *suite) onStage(ctx context.Context, sc scenario, use func(*stage) error) (err error) {
 	st := &stage{scenario: sc, suite: s}
 	debug.FreeOSMemory() // the last stage's garbage is not to be collected during a run
-	if st.kafka, err = kafkarig.Open(s.brokers, sc.brokers, sc.backlog, sc.storage()); err != nil {
+	st.kafka, err = kafkarig.Open(s.brokers, sc.brokers, sc.backlog, sc.storage())
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, st.kafka.Close()) }()
-	if st.topics, err = st.kafka.CreateTopics(ctx, "t", sc.routes); err != nil {
+	st.topics, err = st.kafka.CreateTopics(ctx, "t", sc.routes)
+	if err != nil {
 		return err
 	}
 	if sc.readsKafka() && !sc.live {
@@ -81,7 +83,8 @@ func (s *suite) onStage(ctx context.Context, sc scenario, use func(*stage) error
 		if sc.emptyHotPartition {
 			firstPartition = 1
 		}
-		if st.backlogBytes, err = st.kafka.Fill(ctx, st.topics, firstPartition); err != nil {
+		st.backlogBytes, err = st.kafka.Fill(ctx, st.topics, firstPartition)
+		if err != nil {
 			return err
 		}
 	}

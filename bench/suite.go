@@ -21,7 +21,8 @@ type suite struct {
 
 func newSuite(ctx context.Context, o options, selected selection) (s *suite, err error) {
 	s = &suite{options: o}
-	if s.dir, err = os.MkdirTemp("", "topicferry-bench-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "topicferry-bench-")
+	if err != nil {
 		return nil, err
 	}
 	if s.binary == "" {

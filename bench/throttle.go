@@ -52,7 +52,8 @@ func measureThrottledKey(ctx context.Context, s *suite) ([]figure, error) {
 			return nil, err
 		}
 		alone = append(alone, result)
-		if result, err = s.runOnce(ctx, sc, moveAllButHotKey); err != nil {
+		result, err = s.runOnce(ctx, sc, moveAllButHotKey)
+		if err != nil {
 			return nil, err
 		}
 		beside = append(beside, result)

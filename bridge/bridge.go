@@ -100,32 +100,39 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Bridge, err
 }
 
 func (b *Bridge) connect(ctx context.Context) (err error) {
-	if b.kafka, err = kafka.NewDialer(b.config.Kafka, b.log); err != nil {
+	b.kafka, err = kafka.NewDialer(b.config.Kafka, b.log)
+	if err != nil {
 		return err
 	}
-	if b.pubsub, err = pubsub.Connect(b.config.PubSub); err != nil {
+	b.pubsub, err = pubsub.Connect(b.config.PubSub)
+	if err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.pubsub.Close)
 	// The watcher does the retrying, so that a failure is reported at once.
-	if b.metadata, err = b.kafka.Client(kgo.RequestRetries(2)); err != nil {
+	b.metadata, err = b.kafka.Client(kgo.RequestRetries(2))
+	if err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.metadata.Close)
 	b.topology = topology.NewWatcher(b.metadata, topicsToWatch(b.config))
-	if b.state, err = state.Open(b.kafka, b.config.Kafka, state.Links.Kind, state.Sources.Kind, state.Skips.Kind, state.Beginnings.Kind); err != nil {
+	b.state, err = state.Open(b.kafka, b.config.Kafka, state.Links.Kind, state.Sources.Kind, state.Skips.Kind, state.Beginnings.Kind)
+	if err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.state.Close)
-	if b.deadLetters, err = deadletter.NewWriter(b.kafka, b.pubsub); err != nil {
+	b.deadLetters, err = deadletter.NewWriter(b.kafka, b.pubsub)
+	if err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.deadLetters.Close)
-	if b.writer, err = produce.NewWriter(b.kafka, b.topology, kafka.Codec(b.config.Kafka.Compression)); err != nil {
+	b.writer, err = produce.NewWriter(b.kafka, b.topology, kafka.Codec(b.config.Kafka.Compression))
+	if err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.writer.Close)
-	if b.schemas, err = schema.Open(b.config, b.log); err != nil {
+	b.schemas, err = schema.Open(b.config, b.log)
+	if err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.schemas.Close)
@@ -139,7 +146,8 @@ func (b *Bridge) listenForPush(ctx context.Context) (err error) {
 	if auth.Emulated() && b.config.Push.TrustsGoogle() {
 		return errors.New("with PUBSUB_EMULATOR_HOST set the bridge does not fetch Google's keys; set push.keys_url to those that sign the emulator's tokens")
 	}
-	if b.push, err = push.Listen(ctx, b.config.Push, b.config.PubSub.AckDeadline, b.log); err == nil {
+	b.push, err = push.Listen(ctx, b.config.Push, b.config.PubSub.AckDeadline, b.log)
+	if err == nil {
 		b.closers = append(b.closers, b.push.Close)
 	}
 	return err

@@ -43,7 +43,8 @@ func TestABacklogOnManyBrokersIsReadOnce(t *testing.T) {
 				return b.route(0).Delivered.Records >= total
 			})
 			ratio := float64(sent.Load()) / (total * size)
-			if t.Logf("Kafka sent %.2f times the backlog, and %d bytes were held", ratio, peak); ratio > 1.2 || peak > budget+budget/8 {
+			t.Logf("Kafka sent %.2f times the backlog, and %d bytes were held", ratio, peak)
+			if ratio > 1.2 || peak > budget+budget/8 {
 				t.Fail()
 			}
 			r.requireOnceInOrder(r.inPubSub("orders"), total)

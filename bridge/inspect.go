@@ -56,7 +56,8 @@ func (b *Bridge) inspect(ctx context.Context, name, ownSubscription string, acce
 	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "topic", name), inspectTimeout)
 	defer cancel()
 	listed, err := pubsubpb.NewPublisherClient(b.pubsub).ListTopicSubscriptions(ctx, &pubsubpb.ListTopicSubscriptionsRequest{Topic: name, PageSize: 100})
-	switch subscriptions = listed.GetSubscriptions(); {
+	subscriptions = listed.GetSubscriptions()
+	switch {
 	case cannotSee(err):
 		return nil, nil
 	case err != nil || topic == nil || topic.GetMessageRetentionDuration().AsDuration() > 0 || listed.GetNextPageToken() != "":

@@ -33,7 +33,8 @@ func TestLedgerAgainstAModel(t *testing.T) {
 						c.entries = append(c.entries, entry{offset: offset})
 					}
 				}
-				if l.position = (fetch.Position{Offset: upTo}); len(c.entries) > 0 {
+				l.position = (fetch.Position{Offset: upTo})
+				if len(c.entries) > 0 {
 					l.append(c)
 				}
 				for i := range c.entries {

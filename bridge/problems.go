@@ -35,7 +35,8 @@ func (ps *problems) set(owner string, p Problem) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	previous, existed := ps.open[owner]
-	if p.Since = previous.Since; !existed {
+	p.Since = previous.Since
+	if !existed {
 		p.Since = time.Now()
 	}
 	if p != previous && !ps.has(func(other Problem) bool { return other.Where == p.Where && other.Cause == p.Cause }) {

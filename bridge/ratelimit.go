@@ -48,7 +48,8 @@ func (l *rateLimit) spend(want quota, use func(quota) quota) (wait time.Duration
 	records, recordsWait := l.records.fill(now.Sub(l.filled))
 	bytes, bytesWait := l.bytes.fill(now.Sub(l.filled))
 	l.filled = now
-	if wait = max(recordsWait, bytesWait); wait == 0 {
+	wait = max(recordsWait, bytesWait)
+	if wait == 0 {
 		used := use(want.within(quota{records, bytes}))
 		l.records.tokens -= float64(used.records)
 		l.bytes.tokens -= float64(used.bytes)

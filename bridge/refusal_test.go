@@ -29,7 +29,8 @@ func (r *rig) requireDeadLetters(want ...int) {
 	for _, letter := range r.inKafka("dead") {
 		got = append(got, numberOf(letter.Value))
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		r.t.Errorf("dead letters %v, want %v", got, want)
 	}
 }

@@ -88,7 +88,8 @@ func (a *exactAcker) adopt(request []byte) {
 func (a *exactAcker) add(acks []exactAck) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.waiting = append(a.waiting, acks...); !a.running {
+	a.waiting = append(a.waiting, acks...)
+	if !a.running {
 		a.running = true
 		a.puller.working.Go(a.run)
 	}
@@ -97,7 +98,8 @@ func (a *exactAcker) add(acks []exactAck) {
 func (a *exactAcker) run() {
 	ctx := a.puller.ctx
 	for fruitless := 0; ; {
-		if fruitless++; a.try(ctx) {
+		fruitless++
+		if a.try(ctx) {
 			fruitless = 0
 		} else {
 			retry.Sleep(ctx, exactRetry.Delay(fruitless))
@@ -147,7 +149,8 @@ func (a *exactAcker) send(ctx context.Context, acks []exactAck) (again []exactAc
 		return acks
 	default:
 		p.route.count(func(c *counts) { c.ackFailures++ })
-		if a.failures++; a.failures > 2 {
+		a.failures++
+		if a.failures > 2 {
 			p.route.problems.set(p.owner+"ack", p.ackProblem(err))
 		}
 	}

@@ -236,7 +236,8 @@ func (l *lane) conclude(err error, size quota) time.Duration {
 }
 
 func (l *lane) refused(m *inbound, why refusal) (rest time.Duration) {
-	if m.refusals++; m.refusals == 1 {
+	m.refusals++
+	if m.refusals == 1 {
 		m.acceptedBefore = l.accepted
 	}
 	delay := l.route.retry.Delay(m.refusals)

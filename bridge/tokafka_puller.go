@@ -118,7 +118,8 @@ func (p *puller) receive(st *stream, response []byte) (count int, err error) {
 	if fields.Malformed() {
 		return 0, errors.New("the response is not valid protobuf")
 	}
-	if count = len(d.messages); count > 0 {
+	count = len(d.messages)
+	if count > 0 {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.largestMessage, st.largest = max(p.largestMessage, largest), largest

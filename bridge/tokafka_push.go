@@ -146,7 +146,8 @@ func (p *pushSource) Turned(why error) {
 	defer p.mu.Unlock()
 	// At most one warning a second, since each change is logged.
 	if p.ctx.Err() == nil && (problem.State != Running || time.Since(p.lastWarned) > time.Second) {
-		if p.lastTurned = time.Now(); problem.State == Running {
+		p.lastTurned = time.Now()
+		if problem.State == Running {
 			p.lastWarned = p.lastTurned
 		}
 		p.route.problems.set(p.owner+"turned "+kind, problem)

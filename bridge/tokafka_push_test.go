@@ -272,7 +272,8 @@ func TestTroubleIsForgottenWhenThePushesHaveGoneElsewhere(t *testing.T) {
 			b := r.startPushed(sourced(config.ToKafka, "delivery: push", "dead_letter: {kafka_topic: dead, max_attempts: 1, breaker: 1}"))
 			b.awaitProblem(0, state, answer.Message)
 			r.giveUpOn(b)
-			if b.AgePushTrouble(0); b.route(0).State != state {
+			b.AgePushTrouble(0)
+			if b.route(0).State != state {
 				t.Error("it was forgotten before Pub/Sub could try again")
 			}
 			b.await("it is forgotten", func() bool { b.AgePushTrouble(time.Hour); return len(b.route(0).Problems) == 0 })
@@ -296,7 +297,8 @@ func TestAKeylessPushDoesNotPassTheBreakerByChangingPartitions(t *testing.T) {
 		must(t, r.PubSub.RoutePush(pushHost, r.backends...))
 		seen := b.route(0).Retries
 		b.await("it is refused", func() bool { status := b.route(0); return status.Retries > seen+1 || status.DeadLettered.Records > 0 })
-		if r.giveUpOn(b); r.kafkaSize("dead") > 0 {
+		r.giveUpOn(b)
+		if r.kafkaSize("dead") > 0 {
 			t.Fatal("it was dead-lettered, although the topic refuses everything")
 		}
 	}

@@ -100,7 +100,8 @@ func (r *pushRequest) enter(m *inbound) bool {
 	p := r.source
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r.admitted = p.stopping.Err() == nil; r.admitted {
+	r.admitted = p.stopping.Err() == nil
+	if r.admitted {
 		p.forgetTurned()
 		p.admit(&delivery{request: r, messages: []*inbound{m}, receivedAt: time.Now()})
 	}
@@ -131,7 +132,8 @@ func (r *pushRequest) discard(m *inbound, l *lane) {
 func (r *pushRequest) recall(m *inbound, l *lane) {
 	if past, found := r.source.histories[string(m.MessageID)]; found && m.refusals == 0 {
 		// A message without a key may come to another lane, whose earlier successes say nothing about it.
-		if m.history = past.history; past.lane != l {
+		m.history = past.history
+		if past.lane != l {
 			m.acceptedBefore = l.accepted
 		}
 		delete(r.source.histories, string(m.MessageID))

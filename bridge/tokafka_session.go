@@ -168,7 +168,8 @@ func (s *session) flowLimit() quota { return flowLimit(s.Route.Flow).within(s.ro
 func (s *session) decode(message []byte) (m *inbound, err error) {
 	m = &inbound{}
 	m.Decoded, err = s.decoder.Decode(message)
-	if m.size, m.echo = len(message), errors.Is(err, mapping.ErrEcho); m.echo {
+	m.size, m.echo = len(message), errors.Is(err, mapping.ErrEcho)
+	if m.echo {
 		return m, nil
 	}
 	m.parent = s.bridge.sampledParent(m.Record.Headers)
@@ -250,7 +251,8 @@ func (s *session) letGo(m *inbound) {
 	s.hold(m, -1)
 	d := m.delivery
 	d.messages[m.index] = nil
-	if d.unsettled--; d.unsettled == 0 {
+	d.unsettled--
+	if d.unsettled == 0 {
 		delete(s.deliveries, d)
 	}
 }

@@ -71,7 +71,8 @@ func (st *stream) run() {
 			failures = 0
 			continue
 		}
-		if failures++; worked {
+		failures++
+		if worked {
 			failures = 1
 		}
 		if st.stopping.Err() != nil {

@@ -60,7 +60,8 @@ func runSubscription(ctx context.Context, b *Bridge, r *route, l link) {
 		}
 		// Nothing but another look would tell of the cure.
 		wait := b.inspections.untilNext()
-		if faults++; hold != nil || sub.misdirected || sub.unseen {
+		faults++
+		if hold != nil || sub.misdirected || sub.unseen {
 			wait = r.retry.Delay(faults)
 		} else {
 			faults = 0
@@ -183,7 +184,8 @@ func (s *subscription) checkDelivery(found *pubsubpb.Subscription, err error) {
 		problem.Cause = "the subscription pushes, but the route pulls"
 		problem.Cure = "Give the route delivery: push, or stop the pushing, as topicferry apply does unless the route has pubsub.keep_settings."
 	}
-	if s.misdirected = problem.Cause != "" && problem.State == Held; problem.Cause != "" {
+	s.misdirected = problem.Cause != "" && problem.State == Held
+	if problem.Cause != "" {
 		s.route.problems.set(s.owner+"delivery", problem)
 	} else {
 		s.route.problems.clear(s.owner + "delivery")

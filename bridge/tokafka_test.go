@@ -147,7 +147,8 @@ func TestFailingAcksAreCountedReportedAndRetried(t *testing.T) {
 	broken.Store(false)
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	if r.requireInOrder(r.inKafka("orders"), 100); b.route(0).AckFailures == 0 {
+	r.requireInOrder(r.inKafka("orders"), 100)
+	if b.route(0).AckFailures == 0 {
 		t.Error("no failure was counted")
 	}
 }

@@ -93,7 +93,8 @@ func (d *destination) watch(ctx context.Context, owner string) {
 		// An outage says nothing about the topic, and publishing reports it anyway.
 		transformed := errors.Is(err, errTransformed)
 		open := err == nil || d.open && !transformed && !errors.Is(err, errKeepsNothing) && status.Code(err) != codes.NotFound
-		if d.open = open && len(d.missed) == 0; transformed {
+		d.open = open && len(d.missed) == 0
+		if transformed {
 			d.whyClosed = transformProblem(d.PubSubTopic)
 		} else if !open {
 			d.whyClosed = pubsubProblem(err, d.PubSubTopic, "look at the topic", "roles/pubsub.viewer")
@@ -103,7 +104,8 @@ func (d *destination) watch(ctx context.Context, owner string) {
 		publisher.bridge.fetcher.Wake()
 
 		wait := publisher.bridge.inspections.untilNext()
-		if failures++; open {
+		failures++
+		if open {
 			failures = 0
 			d.outlet.problems.clear(owner + "keeps")
 		} else {

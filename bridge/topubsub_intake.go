@@ -83,8 +83,10 @@ func (p *partition) Receive(page *fetch.Page) {
 			if len(in.ahead.spans) > 0 && in.ahead.covers(r.Offset) {
 				continue
 			}
-			if stopped = !in.take(records[i:]); stopped {
-				if position = (fetch.Position{Offset: r.Offset, Epoch: r.LeaderEpoch}); in.obstacle == nil {
+			stopped = !in.take(records[i:])
+			if stopped {
+				position = (fetch.Position{Offset: r.Offset, Epoch: r.LeaderEpoch})
+				if in.obstacle == nil {
 					position.Offset++
 				}
 				break
@@ -166,7 +168,8 @@ func (in *intake) glance(batch []*kgo.Record) {
 		in.anchor, in.wantsAnchor = fetch.AnchorOf(batch[0]), false
 	}
 	last := batch[len(batch)-1]
-	if in.lastBorn = last.Timestamp; in.id.TopicID == [16]byte{} {
+	in.lastBorn = last.Timestamp
+	if in.id.TopicID == [16]byte{} {
 		in.last = fetch.AnchorOf(last)
 	}
 }

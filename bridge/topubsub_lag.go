@@ -174,7 +174,8 @@ func (p *partition) date(ctx context.Context) {
 // watchRetention warns while retention is deleting records and we are in the oldest fifth of what is left.
 func (p *partition) watchRetention(start int64) {
 	margin := p.ledger.settledUpTo().Offset - start
-	if p.overtaken = start > p.logStart && margin >= 0 && margin < (p.lag.written-start)/5; !p.overtaken {
+	p.overtaken = start > p.logStart && margin >= 0 && margin < (p.lag.written-start)/5
+	if !p.overtaken {
 		p.outlet.problems.clear(p.owner + "retention")
 		return
 	}

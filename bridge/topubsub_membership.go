@@ -209,7 +209,8 @@ func (m *membership) release(partitions []*partition) {
 	readers := map[fetch.Partition]fetch.Reader{}
 	m.publisher.mu.Lock()
 	for _, p := range partitions {
-		if readers[p.id] = p; m.partitions[p.id] == p {
+		readers[p.id] = p
+		if m.partitions[p.id] == p {
 			delete(m.partitions, p.id)
 		}
 		if repeats := p.close(); repeats > 0 {
@@ -226,7 +227,8 @@ func (m *membership) keepCommitting() {
 		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 		err := m.commit(ctx)
 		cancel()
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures = 0
 			m.outlet.problems.clear(m.owner + "commit")
 		} else if failures > 2 && m.ctx.Err() == nil {

@@ -34,7 +34,8 @@ func (m *membership) followOrders(ctx context.Context) {
 	for _, p := range stuck {
 		order, found, _ := state.Skips.Get(m.bridge.state, p.stateName())
 		m.publisher.mu.Lock()
-		if p.skip = nil; found && order.TopicID == state.TopicID(p.id.TopicID) && order.Time.After(p.obeyed) {
+		p.skip = nil
+		if found && order.TopicID == state.TopicID(p.id.TopicID) && order.Time.After(p.obeyed) {
 			p.skip = &order
 			p.applySkip()
 		}

@@ -68,7 +68,8 @@ func (p *partition) settle(r *request, end fate, now time.Time) {
 	settled := b.entries[:r.count]
 	p.outlet.count(func(c *counts) {
 		for _, e := range settled {
-			switch e.settled = true; end {
+			e.settled = true
+			switch end {
 			case delivered:
 				c.deliver(int(e.payload), now.Sub(e.chunk.readAt))
 			case deadLettered:
@@ -116,7 +117,8 @@ func (p *partition) refused(r *request, why refusal) {
 	if b.firstRefusal == 0 {
 		b.firstRefusal = r.number
 	}
-	if b.limit = max(r.count/2, 1); r.count > 1 {
+	b.limit = max(r.count/2, 1)
+	if r.count > 1 {
 		p.retry(b, 0)
 	} else if b.refusals++; b.refusals < p.outlet.config.DeadLetter.MaxAttempts && p.limit() > b.entries[0].offset {
 		p.retry(b, p.outlet.retry.Delay(b.refusals))

@@ -129,7 +129,8 @@ func (m *membership) start(ctx context.Context, id fetch.Partition, assignment i
 }
 
 func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err error) {
-	if known.committed, err = m.fetchCommits(ctx); err != nil {
+	known.committed, err = m.fetchCommits(ctx)
+	if err != nil {
 		return known, err
 	}
 	// These fail by partition, and one without a leader must not keep the others from starting.
@@ -195,7 +196,8 @@ func (m *membership) recall(ctx context.Context, id fetch.Partition, known offse
 	}
 	// The last record says most: a topic that is filled again can well begin as it did before.
 	for _, anchor := range []group.Anchor{from.Note.Last, from.Note.Anchor} {
-		if from.verdict, err = m.bridge.fetcher.Check(ctx, id, fetch.Anchor(anchor)); err != nil || from.verdict != fetch.Unknown {
+		from.verdict, err = m.bridge.fetcher.Check(ctx, id, fetch.Anchor(anchor))
+		if err != nil || from.verdict != fetch.Unknown {
 			return from, err
 		}
 	}

@@ -151,7 +151,8 @@ func (p *publisher) dispatch() {
 		} else if o.line.len() > 0 {
 			blocked++
 		}
-		if o.scheduled = o.line.len() > 0; o.scheduled {
+		o.scheduled = o.line.len() > 0
+		if o.scheduled {
 			p.line.push(o)
 		}
 	}
@@ -174,14 +175,16 @@ func (o *outlet) sendOne(now time.Time) (sent bool) {
 		if more {
 			wait := rate.spend(allowed, func(allowed quota) quota {
 				b, count := p.nextBatch(allowed)
-				if more, sent = b != nil, b != nil; sent {
+				more, sent = b != nil, b != nil
+				if sent {
 					return o.start(p, b, count, now)
 				}
 				return quota{}
 			})
 			o.dispatchAfter(wait)
 		}
-		if p.queues.scheduled = more && p.queues.ready.len()+p.queues.resumed.len() > 0; p.queues.scheduled {
+		p.queues.scheduled = more && p.queues.ready.len()+p.queues.resumed.len() > 0
+		if p.queues.scheduled {
 			o.line.push(p)
 		}
 	}

@@ -148,7 +148,8 @@ func (p *partition) nextBatch(allowed quota) (*batch, int) {
 		b := p.queues.resumed.pop()
 		count, bytes := 0, 0
 		for _, e := range b.entries[:min(b.limit, len(b.entries), allowed.records)] {
-			if bytes += len(e.message); e.offset >= limit || count > 0 && bytes > allowed.bytes {
+			bytes += len(e.message)
+			if e.offset >= limit || count > 0 && bytes > allowed.bytes {
 				break
 			}
 			count++

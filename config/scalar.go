@@ -27,7 +27,8 @@ func parseScalar(text string, typ reflect.Type) (reflect.Value, *flaw) {
 		value.SetString(text)
 	case typ.Kind() == reflect.Slice:
 		for item := range strings.SplitSeq(text, ",") {
-			if item = strings.TrimSpace(item); item != "" {
+			item = strings.TrimSpace(item)
+			if item != "" {
 				value = reflect.Append(value, reflect.ValueOf(item).Convert(typ.Elem()))
 			}
 		}

@@ -63,7 +63,8 @@ func (r *SchemaRegistry) checkProperties(at section) {
 	}
 	r.Google.check(at.in("google"))
 	resolved, settings, faults := r.readProperties(readLimited)
-	if reportFaults(at, r.PropertiesFile, faults); len(faults) > 0 {
+	reportFaults(at, r.PropertiesFile, faults)
+	if len(faults) > 0 {
 		return
 	}
 	if r.Google != (Identity{}) && resolved.Auth != RegistryGoogle {
@@ -155,7 +156,8 @@ func (s *RouteSchema) checkSettings(at section) {
 		keyword(at, "tombstones", &s.Tombstones, TombstonesHalt, TombstonesDeadLetter, TombstonesDrop)
 	}
 	checkPlaceholder(at, "subject", s.Subject)
-	if s.Message = strings.TrimPrefix(s.Message, "."); s.Message != "" && !protobufName.MatchString(s.Message) {
+	s.Message = strings.TrimPrefix(s.Message, ".")
+	if s.Message != "" && !protobufName.MatchString(s.Message) {
 		at.fail("message", quote(s.Message)+" is not a Protobuf message's name", "write it with its package, as in shop.Order")
 	}
 }

@@ -117,7 +117,8 @@ func (r *propertyReader) basicLogin(into *SchemaRegistry, source string, user *u
 	default:
 		r.refuse(basicSource, "%s is not supported; write just USER_INFO, URL or SASL_INHERIT", firstWord(source))
 	}
-	if into.Auth, into.Password = RegistryBasic, Secret(password); into.Username == "" || password == "" {
+	into.Auth, into.Password = RegistryBasic, Secret(password)
+	if into.Username == "" || password == "" {
 		r.refuse(r.spelling(basicSource, "basic.auth.user.info", "url"), "the user name or password is missing; set basic.auth.user.info=USER:PASSWORD, with the source USER_INFO")
 	}
 }
@@ -126,7 +127,8 @@ func (r *propertyReader) bearerLogin(into *SchemaRegistry, source string) {
 	into.LogicalCluster, into.IdentityPool = r.headerValue("bearer.auth.logical.cluster"), r.headerValue("bearer.auth.identity.pool.id")
 	switch source {
 	case "STATIC_TOKEN":
-		if into.Auth, into.Token = RegistryBearer, Secret(r.value("bearer.auth.token")); into.Token == "" {
+		into.Auth, into.Token = RegistryBearer, Secret(r.value("bearer.auth.token"))
+		if into.Token == "" {
 			r.refuse(bearerSource, "the token is missing; set bearer.auth.token")
 		}
 	case "OAUTHBEARER":
@@ -135,7 +137,8 @@ func (r *propertyReader) bearerLogin(into *SchemaRegistry, source string) {
 		r.registryOAuth(into, r.sasl().OAuth)
 	case "CUSTOM":
 		const key = "bearer.auth.custom.provider.class"
-		if into.Auth = RegistryGoogle; simpleName(r.value(key)) != "GcpBearerAuthCredentialProvider" {
+		into.Auth = RegistryGoogle
+		if simpleName(r.value(key)) != "GcpBearerAuthCredentialProvider" {
 			r.refuse(r.spelling(key, bearerSource), "no custom provider is supported but Google's; use schema_registry.token_file instead")
 		}
 	default:

@@ -69,7 +69,8 @@ func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []p
 		return k, r.faults
 	}
 	if k.ClientID == "" {
-		if k.ClientID = r.value("client.id"); !isClientID(k.ClientID) {
+		k.ClientID = r.value("client.id")
+		if !isClientID(k.ClientID) {
 			r.refuse("client.id", "is not a client ID; %s", clientIDRule)
 		}
 	}
@@ -84,7 +85,8 @@ func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []p
 	if logsIn {
 		before := len(r.faults)
 		// After a refused mechanism, its other keys would only repeat the news.
-		if k.SASL = r.sasl(); len(r.faults) == before {
+		k.SASL = r.sasl()
+		if len(r.faults) == before {
 			r.refuseUnused("sasl.")
 		}
 	}

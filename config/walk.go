@@ -67,7 +67,8 @@ func (w walker) entries(mapping *yaml.Node, path string) []entry {
 		}
 	}
 	for _, source := range merged {
-		if source = resolveAlias(source); source.Kind != yaml.MappingNode {
+		source = resolveAlias(source)
+		if source.Kind != yaml.MappingNode {
 			w.reject(mapping.Line, joinKey(path, "<<"), "merges "+describeNode(source), "merge an alias of keys with values, as in <<: *common")
 			continue
 		}

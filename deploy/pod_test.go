@@ -122,7 +122,8 @@ func (n node) environment(t *testing.T, c container, podName string) map[string]
 			value = strings.ReplaceAll(value, "$("+earlier+")", text)
 		}
 		if from := variable.ValueFrom.SecretKeyRef; from.Name != "" {
-			if value = n.secrets[from.Name][from.Key]; value == "" {
+			value = n.secrets[from.Name][from.Key]
+			if value == "" {
 				t.Fatalf("%s comes from %v, which does not exist", variable.Name, from)
 			}
 		}

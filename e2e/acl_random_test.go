@@ -73,7 +73,8 @@ func (c guardedCluster) testRandomACLs(t *testing.T, sets int) {
 		want := justifiedBindings(witness)
 		got, live := aclJSON[aclTranslation](t, r, "--config", config)
 		for _, binding := range got.Bindings {
-			if given[binding]++; !want[binding] {
+			given[binding]++
+			if !want[binding] {
 				t.Errorf("the broker's answers do not justify %v", binding)
 			}
 			delete(want, binding)

@@ -96,7 +96,8 @@ func TestConfluentsRecordsArriveValidAndComeBackReadable(t *testing.T) {
 	}
 	inboxes := map[*voyage]*rig.Inbox{}
 	for _, v := range voyages {
-		if v.Definition = boundDefinition(t, r, v.name); v.bound != (v.Definition != "") {
+		v.Definition = boundDefinition(t, r, v.name)
+		if v.bound != (v.Definition != "") {
 			t.Fatalf("%s has the definition %q", v.name, v.Definition)
 		}
 		watching := &pubsubpb.Subscription{Name: rig.SubscriptionPath(v.name + "-test"), Topic: rig.TopicPath(v.name), EnableMessageOrdering: true}

@@ -113,7 +113,8 @@ consumer.override.auto.offset.reset=latest`, name, strings.Join(topics, ","))))
 
 	for _, m := range inbox.Await(len(want)) {
 		record := want[string(m.Data)]
-		if delete(want, string(m.Data)); record == nil {
+		delete(want, string(m.Data))
+		if record == nil {
 			t.Fatalf("%s was sent again", m.Data)
 		}
 		maps.DeleteFunc(m.Attributes, func(name, _ string) bool { return name == "ferry_id" || name == "ferry_via" })

@@ -65,7 +65,8 @@ func (g *gapTest) expect(values []string) {
 		identities[message.Attributes["ferry_id"]] = true
 	}
 	slices.Sort(got)
-	if slices.Sort(g.want); !slices.Equal(got, g.want) || len(identities) != len(got) {
+	slices.Sort(g.want)
+	if !slices.Equal(got, g.want) || len(identities) != len(got) {
 		g.t.Fatalf("Pub/Sub got %q under %d identities, want %q", got, len(identities), g.want)
 	}
 }

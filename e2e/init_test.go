@@ -139,7 +139,8 @@ func TestInitApplyAndRunMoveAClusterWithNoEditing(t *testing.T) {
 		return slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool { return line == "" || strings.TrimSpace(line)[0] == '#' })
 	}
 	first := routes()
-	if run(append(initialize, "--yes")...); !slices.Equal(routes(), first) {
+	run(append(initialize, "--yes")...)
+	if !slices.Equal(routes(), first) {
 		t.Error("the second scan wrote other routes")
 	}
 }

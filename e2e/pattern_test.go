@@ -58,7 +58,8 @@ routes:
 		for _, message := range inboxes[topic].Await(len(want)) {
 			got = append(got, string(message.Data))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("the copy of %s holds %q, want %q", topic, got, want)
 		}
 	}

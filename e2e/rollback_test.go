@@ -117,7 +117,8 @@ func (w *wayBack) leftovers() error {
 		w.check(err)
 		names = append(names, subscription.GetName())
 	}
-	if names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, "scratch-rollback") }); len(names) > 0 {
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, "scratch-rollback") })
+	if len(names) > 0 {
 		return fmt.Errorf("left behind: %v", names)
 	}
 	return nil
@@ -201,7 +202,8 @@ func TestRollbackIsKilledAtEveryCall(t *testing.T) {
 		}
 		result := process.Wait()
 		close(dead) // the call lands, and nobody hears of it
-		if killed = result.Code == -1; !killed {
+		killed = result.Code == -1
+		if !killed {
 			expectPlanExit(t, result, 0, "")
 		}
 	}

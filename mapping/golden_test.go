@@ -119,7 +119,8 @@ func makeVectors(t *testing.T) {
 func storeVectors(t *testing.T, name string, vectors []vector) {
 	var lines [][]byte
 	for _, v := range vectors {
-		if v.Timestamp = 1_800_000_000_000; v.Ordering == "" {
+		v.Timestamp = 1_800_000_000_000
+		if v.Ordering == "" {
 			v.Ordering = mapping.OrderByKey
 		}
 		m := v.message(t)

@@ -44,7 +44,8 @@ func TestAnUnframedValueIsFramedAgainUnderAnIntactMarker(t *testing.T) {
 	if onward := encoder("b", "two", mapping.OrderByKey); onward.IsEcho(r) || publish(t, onward, r).Attributes["ferry_id"] != m.Attributes["ferry_id"] {
 		t.Error("the framed record does not travel on under its identity")
 	}
-	if r.Value[5]++; back.IsEcho(r) || back.IsEcho(original) {
+	r.Value[5]++
+	if back.IsEcho(r) || back.IsEcho(original) {
 		t.Error("a changed or unmarked record is taken for an echo")
 	}
 }

@@ -78,12 +78,14 @@ func (g *generator) send(stream pubsubpb.Subscriber_StreamingPullServer, topic s
 	published := rawproto.AppendVarint(nil, 1, uint64(timestamppb.New(began).GetSeconds()))
 	var encoded, delivery, batch []byte
 	for number := range g.each {
-		if encoded, _, err = g.encoders[topic].Append(encoded[:0], record(topic, number)); err != nil {
+		encoded, _, err = g.encoders[topic].Append(encoded[:0], record(topic, number))
+		if err != nil {
 			return err
 		}
 		id := strconv.AppendInt(nil, number+1, 10)
 		encoded = rawproto.AppendBytes(rawproto.AppendBytes(encoded, messageID, id), publishTime, published)
-		if delivery = rawproto.AppendBytes(rawproto.AppendBytes(delivery[:0], ackID, id), message, encoded); number != lost {
+		delivery = rawproto.AppendBytes(rawproto.AppendBytes(delivery[:0], ackID, id), message, encoded)
+		if number != lost {
 			batch = rawproto.AppendBytes(batch, received, delivery)
 		}
 		if number%1000 == 999 || number == g.each-1 {

@@ -77,7 +77,8 @@ func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOption
 	live, topics := len(options.files) == 0, acl.Topics{Unknown: true}
 	if live || options.listTopics {
 		err := askForACLs(ctx, app, cfg, options.timeout, func(ctx context.Context, client *kgo.Client) (err error) {
-			if topics, err = aclreader.Topics(ctx, client); err == nil && live {
+			topics, err = aclreader.Topics(ctx, client)
+			if err == nil && live {
 				acls, err = aclreader.Cluster(ctx, client)
 			}
 			if err == nil {

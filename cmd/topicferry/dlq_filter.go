@@ -67,10 +67,12 @@ func (f *dlqFilter) query(now time.Time) (redrive.Query, error) {
 		q.Offsets = append(q.Offsets, offsets)
 	}
 	var err error
-	if q.Since, err = parseTimeOrAge(f.since, now); err != nil {
+	q.Since, err = parseTimeOrAge(f.since, now)
+	if err != nil {
 		return q, usageErrorf("--since %q %w", f.since, err)
 	}
-	if q.Until, err = parseTimeOrAge(f.until, now); err != nil {
+	q.Until, err = parseTimeOrAge(f.until, now)
+	if err != nil {
 		return q, usageErrorf("--until %q %w", f.until, err)
 	}
 	if !q.Until.IsZero() && !q.Since.Before(q.Until) {

@@ -79,7 +79,8 @@ func (c *importLiteCommand) options() (lite.Options, error) {
 		options.From.End = true
 	default:
 		now := time.Now().Truncate(time.Second)
-		if options.From.Published, err = parseTimeOrAge(c.from, now); err != nil {
+		options.From.Published, err = parseTimeOrAge(c.from, now)
+		if err != nil {
 			return options, fmt.Errorf("--export-from is not beginning or end, and %w", err)
 		}
 		if options.From.Published.After(now) {
@@ -115,7 +116,8 @@ func (c *importLiteCommand) run(paths []string) error {
 	}
 	files := make([]importer.File, len(paths))
 	for i, path := range paths {
-		if files[i], err = importer.Read(path, c.stdin); err != nil {
+		files[i], err = importer.Read(path, c.stdin)
+		if err != nil {
 			return usageErrorf("%w", err)
 		}
 	}

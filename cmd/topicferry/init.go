@@ -114,13 +114,15 @@ func (c *initCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if options.Config, err = c.connection.load(c.configPath); err != nil {
+	options.Config, err = c.connection.load(c.configPath)
+	if err != nil {
 		return err
 	}
 	printed := c.out == "-"
 	var target initTarget
 	if !c.dryRun && !printed {
-		if target, err = c.claimTarget(ctx, cmp.Or(c.out, c.configPath)); err != nil {
+		target, err = c.claimTarget(ctx, cmp.Or(c.out, c.configPath))
+		if err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,8 @@ func (c *initConnection) load(path string) (*config.Config, error) {
 	endpoint := ""
 	if c.region != "" {
 		var err error
-		if endpoint, err = regionalEndpoint(c.region); err != nil {
+		endpoint, err = regionalEndpoint(c.region)
+		if err != nil {
 			return nil, usageErrorf("--region %w", err)
 		}
 	}

@@ -150,7 +150,8 @@ func runPlanTerraform(ctx context.Context, app *app, cfg *config.Config, timeout
 			return err
 		}
 		defer admin.Close()
-		if cluster, err = admin.Survey(ctx); err != nil {
+		cluster, err = admin.Survey(ctx)
+		if err != nil {
 			return planFailure(ctx, err)
 		}
 	}

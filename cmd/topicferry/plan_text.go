@@ -84,7 +84,8 @@ func problemsText(problems []provision.Problem) string {
 	resources := map[provision.Problem][]string{}
 	for _, problem := range problems {
 		resource := problem.Resource
-		if problem.Resource = ""; resources[problem] == nil {
+		problem.Resource = ""
+		if resources[problem] == nil {
 			distinct = append(distinct, problem)
 		}
 		resources[problem] = append(resources[problem], resource)

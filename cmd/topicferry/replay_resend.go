@@ -51,10 +51,12 @@ var partitionRange = regexp.MustCompile(`^([^/@]+)/(\d{1,9})@(.+)$`)
 
 func (f *resendFlags) choice(now time.Time) (c replay.Choice, err error) {
 	c = replay.Choice{Routes: f.routes.names, Topics: f.topics, Partitions: f.partitions, Last: replay.Endless}
-	if c.Since, err = parseReplayTime("since", f.since, now); err != nil {
+	c.Since, err = parseReplayTime("since", f.since, now)
+	if err != nil {
 		return c, err
 	}
-	if c.Until, err = parseReplayTime("until", f.until, now); err != nil {
+	c.Until, err = parseReplayTime("until", f.until, now)
+	if err != nil {
 		return c, err
 	}
 	if f.offsets != "" {

@@ -77,7 +77,8 @@ func TestReplaySendsWhatTheRouteSentAndLeavesItAlone(t *testing.T) {
 	r.run("replay --offset 0- --yes --dry-run", exitOK, "Nothing was sent")
 	r.run("replay --offset 0- --yes", exitOK, "40 records sent again", "1 skipped that came from Pub/Sub")
 	resent := r.take()
-	if r.requireInOrder(resent, 40); len(resent) != 40 {
+	r.requireInOrder(resent, 40)
+	if len(resent) != 40 {
 		t.Errorf("%d messages for 40 records", len(resent))
 	}
 	for _, m := range resent {
@@ -87,7 +88,8 @@ func TestReplaySendsWhatTheRouteSentAndLeavesItAlone(t *testing.T) {
 		}
 	}
 	after, err := admin.FetchOffsets(t.Context(), group)
-	if r.must(err); !maps.Equal(before["orders"], after["orders"]) {
+	r.must(err)
+	if !maps.Equal(before["orders"], after["orders"]) {
 		t.Errorf("the group went from %v to %v", before, after)
 	}
 }
@@ -188,7 +190,8 @@ func TestReplayKeepsOrderThroughFaultsAndResumes(t *testing.T) {
 		t.Fatalf("resume: %q", first.Resume)
 	}
 	r.run(first.Resume[0]+" --yes", exitOK)
-	if r.requireInOrder(r.take(), 12000); calls.Load() > 6000 {
+	r.requireInOrder(r.take(), 12000)
+	if calls.Load() > 6000 {
 		t.Errorf("%d requests, so nothing was batched", calls.Load())
 	}
 }

@@ -44,7 +44,8 @@ type seekResult struct {
 
 func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 	now := time.Now()
-	switch f.Time, err = parseReplayTime("since", f.since, now); {
+	f.Time, err = parseReplayTime("since", f.since, now)
+	switch {
 	case err != nil:
 		return err
 	case (f.since == "") == (f.Snapshot == ""):
@@ -52,7 +53,8 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 	case f.CountTimeout < 0:
 		return usageErrorf("--count-timeout must not be negative")
 	}
-	if f.Routes = f.routes.names; !auth.Emulated() {
+	f.Routes = f.routes.names
+	if !auth.Emulated() {
 		f.SeekDelay = scratch.SeekDelay
 	}
 	return withSnapshotDesk(ctx, app, f.routes, func(desk *snapshot.Desk) error {
@@ -91,7 +93,8 @@ func finishSeek(app *app, planned *snapshot.Seek, done snapshot.Sought, err erro
 		words := []string{"replay", "--subscription", planned.Subscription, "--snapshot", done.Safety.Name}
 		// Going back drops what the seek has brought back.
 		if planned.Counts == nil || planned.Counts.Repeat > 0 || planned.Counts.RepeatIsLeast {
-			if words = append(words, "--purge"); planned.Use == snapshot.ByBridge {
+			words = append(words, "--purge")
+			if planned.Use == snapshot.ByBridge {
 				words = append(words, "--route", planned.Route)
 			}
 		}

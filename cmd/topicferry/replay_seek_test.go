@@ -77,7 +77,8 @@ func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
 	r.requireBacklog(3)
 	r.run("snapshot list", exitOK, "0 snapshots")
 	left, err := r.handover().Topics.ListTopicSubscriptions(t.Context(), &pubsubpb.ListTopicSubscriptionsRequest{Topic: sandbox.TopicName("orders")})
-	if r.must(err); len(left.GetSubscriptions()) != 1 {
+	r.must(err)
+	if len(left.GetSubscriptions()) != 1 {
 		t.Errorf("left behind: %v", left)
 	}
 

@@ -175,7 +175,8 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 				if err != nil {
 					break
 				}
-				if deleted = append(deleted, s.Name); !app.wantsJSON() {
+				deleted = append(deleted, s.Name)
+				if !app.wantsJSON() {
 					app.printf("Deleted %s.\n", terminal.Safe(pubsub.ShortName(s.Name)))
 				}
 			}

@@ -94,7 +94,8 @@ func (c *statusCommand) run(ctx context.Context, configNamed bool) error {
 		if len(addresses) == 0 {
 			addresses, source = []string{cfg.HTTP.Listen}, "http.listen"
 		}
-		if c.look.Routes = c.routes.names; c.look.Timeout > 0 {
+		c.look.Routes = c.routes.names
+		if c.look.Timeout > 0 {
 			c.migration = progress.NewCache(cfg, c.look, migrationRest)
 			defer c.migration.Close()
 		}
@@ -181,7 +182,8 @@ func replicaAddresses(given []string, source string) ([]report.Address, error) {
 	addresses := make([]report.Address, len(given))
 	for i, text := range given {
 		var err error
-		if addresses[i], err = report.ParseAddress(text); err != nil {
+		addresses[i], err = report.ParseAddress(text)
+		if err != nil {
 			return nil, usageErrorf("%s: %w; pass the address from the bridge's log, as in --address 127.0.0.1:9464", source, err)
 		}
 	}

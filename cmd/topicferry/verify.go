@@ -95,10 +95,12 @@ func (f *verifyFlags) options(cmd *cobra.Command, now time.Time) (options verify
 			return options, usageErrorf("--%s is empty", name)
 		}
 	}
-	if options.Since, err = parseTimeOrAge(f.since, now); err != nil {
+	options.Since, err = parseTimeOrAge(f.since, now)
+	if err != nil {
 		return options, usageErrorf("--since %q %w", f.since, err)
 	}
-	if options.Until, err = parseTimeOrAge(f.until, now); err != nil {
+	options.Until, err = parseTimeOrAge(f.until, now)
+	if err != nil {
 		return options, usageErrorf("--until %q %w", f.until, err)
 	}
 	switch {

@@ -57,7 +57,8 @@ func Parse(data []byte) (map[string]Entry, error) {
 		var logical []byte
 		for continues(text) {
 			logical, text = append(logical, text[:len(text)-1]...), ""
-			if i++; i < len(lines) {
+			i++
+			if i < len(lines) {
 				text = unindent(lines[i])
 			}
 		}
@@ -68,7 +69,8 @@ func Parse(data []byte) (map[string]Entry, error) {
 		for key, value := range parsed.Map() {
 			entry := Entry{Key: key, Value: strings.TrimSpace(value), Verbatim: strings.TrimSpace(verbatim), Line: number, Continued: i >= number}
 			earlier := entries[key]
-			if entry.Replaces = earlier.Replaces; earlier.Value != entry.Value {
+			entry.Replaces = earlier.Replaces
+			if earlier.Value != entry.Value {
 				entry.Replaces = earlier.Line
 			}
 			entries[key] = entry

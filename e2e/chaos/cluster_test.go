@@ -141,7 +141,8 @@ func (c *cluster) awaitEach(condition func(kadm.PartitionDetail) bool) (partitio
 		}
 		partitions = nil
 		topics.EachPartition(func(p kadm.PartitionDetail) {
-			if partitions = append(partitions, p); p.Leader < 0 || !condition(p) {
+			partitions = append(partitions, p)
+			if p.Leader < 0 || !condition(p) {
 				err = fmt.Errorf("%s/%d has leader %d and replicas %v, with %v in sync", p.Topic, p.Partition, p.Leader, p.Replicas, p.ISR)
 			}
 		})

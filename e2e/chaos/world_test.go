@@ -52,7 +52,8 @@ func newWorld(t *testing.T, ownCluster bool) *world {
 	r := w.rig
 	r.CreateStateTopic()
 	var err error
-	if w.keys, err = issuer.Start(); err != nil {
+	w.keys, err = issuer.Start()
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(w.keys.Close)

@@ -103,7 +103,8 @@ func (r *Report) chooseGroups(groups []consumerGroup, topics []string, cfg *conf
 		concerned := false
 		for topic := range group.topics {
 			if _, chosen := readers[topic]; chosen {
-				if concerned = true; reason == "" {
+				concerned = true
+				if reason == "" {
 					readers[topic] = append(readers[topic], group.name)
 				}
 			}

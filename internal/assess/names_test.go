@@ -39,7 +39,8 @@ func TestSubscriptionNamesAreLegalAndDistinct(t *testing.T) {
 				t.Fatalf("%s is too long", names[0])
 			}
 			for _, consumer := range topic.Consumers {
-				if names = append(names, consumer.Subscription); mapping.PubSubName(consumer.Subscription) != consumer.Subscription {
+				names = append(names, consumer.Subscription)
+				if mapping.PubSubName(consumer.Subscription) != consumer.Subscription {
 					t.Fatalf("Pub/Sub forbids %q", consumer.Subscription)
 				}
 			}

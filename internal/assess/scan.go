@@ -121,7 +121,8 @@ func (r *Report) estimate(usages []cost.Usage, options Options) {
 			unpriced = append(unpriced, topic.Name)
 		}
 	}
-	if r.Cost.Unpriced = len(unpriced); r.Cost.Unpriced > 0 {
+	r.Cost.Unpriced = len(unpriced)
+	if r.Cost.Unpriced > 0 {
 		r.Cost.Assumptions = append(r.Cost.Assumptions, "Not priced, for want of a sample: "+units.Few(unpriced, 5)+".")
 	}
 	if max(len(r.Topics), subscriptions) > maxResources {

@@ -38,7 +38,8 @@ func TestVerdicts(t *testing.T) {
 	r.topic("counts", 1, nil, 1, func(_ int, record *kgo.Record) { record.Value = []byte{0, 0, 0, 0, 7, 2, 0, 0} })
 	r.topic("3d", 1, roomy, 0, nil)
 	r.topic("table", 1, map[string]string{"cleanup.policy": "compact"}, 9, func(i int, record *kgo.Record) {
-		if keyed(3)(i, record); i == 7 {
+		keyed(3)(i, record)
+		if i == 7 {
 			record.Value = nil
 		}
 	})
@@ -196,7 +197,8 @@ func TestWhatIsLeftOut(t *testing.T) {
 		r.topic(name, 1, nil, 0, nil)
 	}
 	for name, reason := range map[string]string{"topicferry.orders.1": "the bridge's own", "console-consumer-42": "a console consumer", "app": "", "configured": "the bridge's own"} {
-		if r.commit(name, "orders", ""); reason != "" {
+		r.commit(name, "orders", "")
+		if reason != "" {
 			want[name] = reason
 		}
 	}

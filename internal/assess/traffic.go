@@ -98,7 +98,8 @@ func (t *traffic) addPartition(records []sample.Record, perSecond float64) {
 	top := new(tally)
 	for _, r := range records {
 		size := float64(r.MessageBytes)
-		if all += size; !r.Keyed {
+		all += size
+		if !r.Keyed {
 			unkeyed += size
 			continue
 		}

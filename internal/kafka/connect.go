@@ -48,7 +48,8 @@ func NewDialer(cfg config.Kafka, log *zap.Logger) (*Dialer, error) {
 
 	brokers := &socketDialer{logsIn: first.SASL.Mechanism != ""}
 	if first.Encrypted() {
-		if brokers.tls, err = watchSecurity(log, current, loadTLS); err != nil {
+		brokers.tls, err = watchSecurity(log, current, loadTLS)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -53,7 +53,8 @@ func NewAdmin(cfg *config.Config, kafka *kafka.Dialer, pubsub grpc.ClientConnInt
 	var client *kgo.Client
 	if len(cfg.Routes) > 0 { // Without routes, the configuration need not name a broker.
 		var err error
-		if client, err = kafka.Client(); err != nil {
+		client, err = kafka.Client()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -89,7 +89,8 @@ func TestCancellingAtAnyKafkaTopicIsMendedByRepeating(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		seen := 0
 		r.Kafka.ControlKey(int16(kmsg.CreateTopics), func(kmsg.Request) (kmsg.Response, error, bool) {
-			if seen++; seen == step {
+			seen++
+			if seen == step {
 				cancel()
 			}
 			return nil, nil, false

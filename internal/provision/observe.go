@@ -38,10 +38,12 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 		subscriptions = append(subscriptions, sub.Name())
 	}
 	var err error
-	if actual.Topics, err = readCollection(ctx, topics, a.listTopics, a.getTopic, actual.Unreadable); err != nil {
+	actual.Topics, err = readCollection(ctx, topics, a.listTopics, a.getTopic, actual.Unreadable)
+	if err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's topics: %w", err)
 	}
-	if actual.Subscriptions, err = readCollection(ctx, subscriptions, a.listSubscriptions, a.getSubscription, actual.Unreadable); err != nil {
+	actual.Subscriptions, err = readCollection(ctx, subscriptions, a.listSubscriptions, a.getSubscription, actual.Unreadable)
+	if err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's subscriptions: %w", err)
 	}
 

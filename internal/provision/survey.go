@@ -44,7 +44,8 @@ func (a *Admin) Survey(ctx context.Context) (Cluster, error) {
 			migrating = append(migrating, a.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic))
 		}
 	}
-	if cluster.Phases, err = a.readPhases(ctx, migrating); err != nil {
+	cluster.Phases, err = a.readPhases(ctx, migrating)
+	if err != nil {
 		return Cluster{}, fmt.Errorf("learn which groups are cut over: %w", err)
 	}
 	if len(a.cfg.Principals) > 0 {
@@ -69,7 +70,8 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 		return err
 	}
 	topics := acl.Topics{Names: topicsOnceApplied(a.cfg, *cluster)}
-	if topics.Hidden, err = aclreader.Hidden(ctx, a.kafka, acl.Unlisted(a.cfg, topics.Names, acls)); err != nil {
+	topics.Hidden, err = aclreader.Hidden(ctx, a.kafka, acl.Unlisted(a.cfg, topics.Names, acls))
+	if err != nil {
 		return err
 	}
 	result := acl.Translate(a.cfg, topics, acls)

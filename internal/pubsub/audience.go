@@ -24,7 +24,8 @@ func Audience(ctx context.Context, topics pubsubpb.PublisherClient, link config.
 		var page *pubsubpb.ListTopicSubscriptionsResponse
 		page, err = topics.ListTopicSubscriptions(ctx, request)
 		subscriptions = append(subscriptions, page.GetSubscriptions()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			break
 		}
 	}

@@ -90,7 +90,8 @@ func TestPubSubCredentials(t *testing.T) {
 	requireExplained(t, failure(open(endpoint, ca), ""), "Google refused the credentials", "key")
 	issuer.Answer(http.StatusServiceUnavailable, 0)
 	err := failure(open(endpoint, ca), "")
-	if requireOutage(t, err); status.Code(err) != codes.Unavailable {
+	requireOutage(t, err)
+	if status.Code(err) != codes.Unavailable {
 		t.Errorf("the issuer's outage has the code %v", status.Code(err))
 	}
 

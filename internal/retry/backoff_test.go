@@ -11,7 +11,8 @@ func TestDelayDoublesUpToItsMaximumWithJitter(t *testing.T) {
 		seen := map[time.Duration]bool{}
 		for range 100 {
 			delay := policy.Delay(failures)
-			if seen[delay] = true; delay > full || delay < full*3/4 {
+			seen[delay] = true
+			if delay > full || delay < full*3/4 {
 				t.Fatalf("after %d failures: %v", failures, delay)
 			}
 		}

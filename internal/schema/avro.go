@@ -55,7 +55,8 @@ func (s *Schema) parseAvro(text string, references []source) (err error) {
 			return fmt.Errorf("%s: %w", reference.name, err)
 		}
 	}
-	if s.Avro, err = parseLeniently(&cache, text); err != nil {
+	s.Avro, err = parseLeniently(&cache, text)
+	if err != nil {
 		return err
 	}
 	s.avro, err = avroNames{}.compile(s.Avro.Root(), "")
@@ -116,7 +117,8 @@ func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroTy
 		if err != nil {
 			return nil, err
 		}
-		if t.parts = append(t.parts, compiled); kind == avroUnion {
+		t.parts = append(t.parts, compiled)
+		if kind == avroUnion {
 			t.places[compiled.name] = i
 		}
 	}

@@ -76,7 +76,8 @@ func (r *avroReader) value(t *avroType, depth int) error {
 }
 
 func (r *avroReader) countEmpty() error {
-	if r.empties--; r.empties < 0 {
+	r.empties--
+	if r.empties < 0 {
 		return errTooEmpty
 	}
 	return nil
@@ -220,7 +221,8 @@ func (r *avroReader) blocks(t *avroType, depth int) error {
 		}
 		for range count {
 			r.write(separator)
-			if separator = ","; t.kind == avroMap {
+			separator = ","
+			if t.kind == avroMap {
 				if err := r.text(avroString, 0); err != nil {
 					return err
 				}

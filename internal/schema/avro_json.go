@@ -57,13 +57,15 @@ func hasLoneSurrogate(text []byte) bool {
 			return false
 		}
 		first, rest := cutEscape(text[at:])
-		if text = rest; !utf16.IsSurrogate(first) {
+		text = rest
+		if !utf16.IsSurrogate(first) {
 			continue
 		} else if text[0] != '\\' {
 			return true
 		}
 		second, rest := cutEscape(text)
-		if text = rest; utf16.DecodeRune(first, second) == utf8.RuneError {
+		text = rest
+		if utf16.DecodeRune(first, second) == utf8.RuneError {
 			return true
 		}
 	}
@@ -105,7 +107,8 @@ func (w *avroWriter) scalar(t *avroType, token json.Token) (fits bool) {
 	case nil:
 		return t.kind == avroNull
 	case bool:
-		if w.out = append(w.out, 0); value {
+		w.out = append(w.out, 0)
+		if value {
 			w.out[len(w.out)-1] = 1
 		}
 		return t.kind == avroBoolean
@@ -190,7 +193,8 @@ func (w *avroWriter) union(t *avroType, token json.Token, depth int) error {
 
 // branch also takes a name without its namespace, as some libraries write it, if only one branch has it.
 func (t *avroType) branch(tag string) (index int, known bool) {
-	if index, known = t.places[tag]; known {
+	index, known = t.places[tag]
+	if known {
 		return index, true
 	}
 	named := func(branch *avroType) bool { return strings.HasSuffix(branch.name, "."+tag) }

@@ -153,11 +153,13 @@ func blameUnknown(err error, ref Ref) error {
 
 // writer reads the message indexes if the schema's kind has them, and returns their size.
 func (s *Schema) writer(indexes []byte) (w Writer, size int, err error) {
-	if w.Schema = s; s.Kind != Protobuf {
+	w.Schema = s
+	if s.Kind != Protobuf {
 		return w, 0, nil
 	}
 	path, size := readIndexes(make([]int, 0, 4), indexes)
-	if w.Message = s.MessageAt(path); w.Message == nil {
+	w.Message = s.MessageAt(path)
+	if w.Message == nil {
 		return w, 0, undecodable("has message indexes that lead to no message of the schema with %s", s.Ref)
 	}
 	return w, size, nil

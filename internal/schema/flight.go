@@ -12,7 +12,8 @@ type flight[T any] struct {
 // launch needs the registry's lock.
 func launch[T any](r *Registry, work func() (T, error)) *flight[T] {
 	f := &flight[T]{done: make(chan struct{})}
-	if f.err = r.ctx.Err(); f.err != nil {
+	f.err = r.ctx.Err()
+	if f.err != nil {
 		close(f.done)
 		return f
 	}

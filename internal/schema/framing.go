@@ -121,7 +121,8 @@ func (f framing) apply(r *kgo.Record, body []byte) {
 		r.Value = append(name, body...)
 		return
 	}
-	if r.Value = body; body == nil {
+	r.Value = body
+	if body == nil {
 		r.Value = []byte{} // not a tombstone
 	}
 	if header == nil {
@@ -143,7 +144,8 @@ func (f framing) note(data form) []byte {
 		for _, index := range path {
 			note = append(strconv.AppendInt(note, int64(index), 10), '.')
 		}
-		if note = note[:len(note)-1]; !bytes.Equal(appendIndexes(make([]byte, 0, 8), path), f.indexes) {
+		note = note[:len(note)-1]
+		if !bytes.Equal(appendIndexes(make([]byte, 0, 8), path), f.indexes) {
 			note = hex.AppendEncode(append(note, " raw="...), f.indexes)
 		}
 	}

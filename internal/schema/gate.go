@@ -165,7 +165,8 @@ func (g *Gate) describe(ctx context.Context, w Writer) (name, cure string) {
 	}
 	name, cure = "the schema with "+ref.String(), applyCure
 	if i := slices.IndexFunc(versions, isWriter); i >= 0 {
-		if name = versions[i].String(); versions[i].Number < h.first {
+		name = versions[i].String()
+		if versions[i].Number < h.first {
 			cure = fmt.Sprintf("Lower schema.first_version to %d, and run topicferry apply.", versions[i].Number)
 		}
 	} else if err == nil || isNotFound(err) {
@@ -201,8 +202,10 @@ func (g *Gate) Look(ctx context.Context) error {
 	defer cancel()
 	topic, err := pubsubpb.NewPublisherClient(g.pubsub).GetTopic(pubsub.Routed(ctx, "topic", g.topic), &pubsubpb.GetTopicRequest{Topic: g.topic})
 	v := &topicView{settings: topic.GetSchemaSettings()}
-	if v.deleted = v.settings.GetSchema() == revision.DeletedSchema; v.settings != nil && !v.deleted {
-		if v.revisions, err = g.revisions(ctx, v.settings); status.Code(err) == codes.NotFound {
+	v.deleted = v.settings.GetSchema() == revision.DeletedSchema
+	if v.settings != nil && !v.deleted {
+		v.revisions, err = g.revisions(ctx, v.settings)
+		if status.Code(err) == codes.NotFound {
 			v.deleted, err = true, nil
 		}
 	}

@@ -51,7 +51,8 @@ func (c *client) load(ctx context.Context, wanted key) (*Schema, error) {
 	if err := l.gather(ctx, root, wanted.subject); err != nil {
 		return nil, err
 	}
-	if s.size = l.size; s.Kind == Avro {
+	s.size = l.size
+	if s.Kind == Avro {
 		err = s.parseAvro(root.Text, l.sources)
 	} else {
 		err = s.parseProtobuf(root.Text, l.sources)
@@ -64,7 +65,8 @@ func (c *client) load(ctx context.Context, wanted key) (*Schema, error) {
 
 // gather takes the subject that parent was asked for by. If that names no context, the registry's answer may.
 func (l *loader) gather(ctx context.Context, parent document, subject string) error {
-	if l.size += len(parent.Text); l.size > maxSchemaText {
+	l.size += len(parent.Text)
+	if l.size > maxSchemaText {
 		return l.unusable(fmt.Sprintf("is over %d MiB with its references", maxSchemaText>>20))
 	}
 	for _, reference := range parent.References {

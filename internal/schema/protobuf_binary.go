@@ -43,7 +43,8 @@ func (s *protobufScan) message(message protoreflect.MessageDescriptor, body []by
 		}
 		body = body[size:]
 		field := s.fieldOf(message, number, wire)
-		if s.values++; field == nil {
+		s.values++
+		if field == nil {
 			if s.exact {
 				return fmt.Errorf("%s has no field number %d of that wire type", message.FullName(), number)
 			}
@@ -68,7 +69,8 @@ func (s *protobufScan) message(message protoreflect.MessageDescriptor, body []by
 	if !s.opensAny || message.FullName() != "google.protobuf.Any" {
 		return nil
 	}
-	if s.halfAny = s.halfAny || len(typeURL) == 0 || len(packed) == 0; len(typeURL) == 0 {
+	s.halfAny = s.halfAny || len(typeURL) == 0 || len(packed) == 0
+	if len(typeURL) == 0 {
 		return nil
 	}
 	held, err := s.types.FindMessageByURL(string(typeURL))

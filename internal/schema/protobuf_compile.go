@@ -43,10 +43,12 @@ func (s *Schema) parseProtobuf(text string, references []source) error {
 	}
 	set := &descriptorpb.FileDescriptorSet{}
 	addFile(set, compiled[0])
-	if s.canonical, err = link(set); err != nil {
+	s.canonical, err = link(set)
+	if err != nil {
 		return err
 	}
-	if s.File, err = s.canonical.files.FindFileByPath(rootFile); err != nil {
+	s.File, err = s.canonical.files.FindFileByPath(rootFile)
+	if err != nil {
 		return err
 	}
 	s.countsMapEntries = strings.Contains(text, "map_entry") || sources[0].descriptor() != nil

@@ -98,13 +98,15 @@ func checkJSONLimits(text []byte) error {
 				i++
 			}
 		case c == '{' || c == '[':
-			if depth++; depth > 2*maxDepth {
+			depth++
+			if depth > 2*maxDepth {
 				return errTooDeep
 			}
 		case c == '}' || c == ']':
 			depth--
 		case c == ',':
-			if values++; values > maxValues {
+			values++
+			if values > maxValues {
 				return errTooManyValues
 			}
 		}

@@ -41,7 +41,8 @@ func (r *Registry) Versions(ctx context.Context, subject string, first int) ([]V
 	}
 	versions := slices.Clone(listed)
 	for i := range versions {
-		if versions[i].Schema, err = r.Lookup(ctx, subject, Ref{ID: versions[i].ID}); err != nil {
+		versions[i].Schema, err = r.Lookup(ctx, subject, Ref{ID: versions[i].ID})
+		if err != nil {
 			return nil, vanished(err, versions[i].String())
 		}
 	}

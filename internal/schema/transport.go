@@ -51,7 +51,8 @@ func newHTTPClient(cfg config.SchemaRegistry, log *zap.Logger) (*http.Client, er
 				Cure:  "Unset the variable, or name the credentials in schema_registry.google.credentials_file.",
 			}
 		}
-		if transport.google, err = token.GoogleHeaders(auth.GoogleIdentity(cfg.Google)); err != nil {
+		transport.google, err = token.GoogleHeaders(auth.GoogleIdentity(cfg.Google))
+		if err != nil {
 			return nil, err
 		}
 	}

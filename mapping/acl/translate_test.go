@@ -73,7 +73,8 @@ func (s story) check(t *testing.T) {
 	reasons := map[acl.Entry]string{}
 	for line := range strings.SplitSeq(s.acls, ";") {
 		text, reason, unmapped := strings.Cut(line, "=>")
-		if set.Entries = append(set.Entries, entry(text)); unmapped {
+		set.Entries = append(set.Entries, entry(text))
+		if unmapped {
 			reasons[entry(text)] = strings.TrimSpace(reason)
 		}
 	}

@@ -40,7 +40,8 @@ func loadTrials() (trials, error) {
 func (k *Key) valueIn(cfg *config.Config) string {
 	value := reflect.ValueOf(*cfg)
 	for _, step := range k.path {
-		if value = value.FieldByIndex(step.index); value.IsZero() {
+		value = value.FieldByIndex(step.index)
+		if value.IsZero() {
 			return ""
 		} else if step.kind == kindSections {
 			value = value.Index(0)

@@ -97,7 +97,8 @@ func (c *Cluster) listen(network, address string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if listener = sandbox.Metered(listener, &c.sent); c.storage != Generated {
+	listener = sandbox.Metered(listener, &c.sent)
+	if c.storage != Generated {
 		return listener, nil
 	}
 	return inflatingListener{Listener: listener, maker: c.maker}, nil

@@ -44,7 +44,8 @@ func (w *batchWriter) write(ctx context.Context, partition int32, serial, count 
 	if maker := w.cluster.maker; w.cluster.storage == Generated {
 		batch, size = encodeStub(serial, count), headerSize+maker.places[count-1].end
 	} else {
-		if batch, err = maker.batch(serial, count); err != nil {
+		batch, err = maker.batch(serial, count)
+		if err != nil {
 			return 0, err
 		}
 		size = len(batch)

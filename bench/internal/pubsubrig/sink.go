@@ -64,7 +64,8 @@ func (p *publication) decode(request []byte) error {
 			return true
 		}
 		if len(p.serials) == 0 {
-			if key, messageErr = bytesField(f.bytes, messageOrderingKey); messageErr != nil {
+			key, messageErr = bytesField(f.bytes, messageOrderingKey)
+			if messageErr != nil {
 				return false
 			}
 		}

@@ -44,7 +44,8 @@ func (s *Server) settle(call grpc.ServerStream, apply func(*Subscription, []byte
 			return err
 		}
 		var subscription *Subscription
-		if subscription, notFound = s.subscription(string(name)); subscription != nil {
+		subscription, notFound = s.subscription(string(name))
+		if subscription != nil {
 			return apply(subscription, request)
 		}
 		return nil
@@ -151,7 +152,8 @@ func (s *Subscription) follow(call grpc.ServerStream, request *pubsubpb.Streamin
 		s.nack(nacked)
 
 		var err error
-		if request, err = receivePull(call); errors.Is(err, io.EOF) {
+		request, err = receivePull(call)
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil && wantsPingsAnswered && proto.Size(request) == 0 {

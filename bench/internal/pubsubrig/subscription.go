@@ -109,7 +109,8 @@ func (s *Subscription) take(st *stream, serials []int, limit int) []int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for !st.ended {
-		if serials = s.deal(st, serials, limit); len(serials) > 0 {
+		serials = s.deal(st, serials, limit)
+		if len(serials) > 0 {
 			break
 		}
 		s.changed.Wait()

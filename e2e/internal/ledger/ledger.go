@@ -135,7 +135,8 @@ func (l *Ledger) Report() Report {
 	report.Sent = len(l.identities)
 	for n, identity := range l.identities {
 		if identity == 0 {
-			if report.Lost++; report.Lost <= maxExamples {
+			report.Lost++
+			if report.Lost <= maxExamples {
 				report.note("record %d of key %s has not arrived", n, l.Key(n))
 			}
 		}

@@ -68,7 +68,8 @@ func findBinary(dir string) error {
 	}
 	root = filepath.Dir(strings.TrimSpace(string(module)))
 
-	if binaryPath = os.Getenv(binaryVariable); binaryPath != "" {
+	binaryPath = os.Getenv(binaryVariable)
+	if binaryPath != "" {
 		if !filepath.IsAbs(binaryPath) {
 			binaryPath = filepath.Join(root, binaryPath)
 		}

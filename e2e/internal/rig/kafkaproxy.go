@@ -73,7 +73,8 @@ func (p *Proxy) relayKafka(client io.ReadWriter, server net.Conn) {
 		delete(awaited, correlation)
 		mu.Unlock()
 		if wanted {
-			if frame, err = p.inspect(frame, reply); err != nil {
+			frame, err = p.inspect(frame, reply)
+			if err != nil {
 				return
 			}
 		}
@@ -95,7 +96,8 @@ func (p *Proxy) inspect(frame []byte, reply kmsg.Response) ([]byte, error) {
 			return
 		}
 		var front *net.TCPAddr
-		if front, err = p.front(net.JoinHostPort(*host, strconv.Itoa(int(*port)))); err == nil {
+		front, err = p.front(net.JoinHostPort(*host, strconv.Itoa(int(*port))))
+		if err == nil {
 			*host, *port = front.IP.String(), int32(front.Port)
 		}
 	}

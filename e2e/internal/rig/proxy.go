@@ -116,7 +116,8 @@ func (p *Proxy) front(target string) (*net.TCPAddr, error) {
 	listener, ok := p.listeners[target]
 	if !ok {
 		var err error
-		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
 			return nil, err
 		}
 		p.listeners[target] = listener

@@ -116,7 +116,8 @@ func (inbox *Inbox) Await(count int) (messages []*pubsub.Message) {
 		err := inbox.rig.Acked(inbox.subscription)
 		inbox.mu.Lock()
 		defer inbox.mu.Unlock()
-		if messages = slices.Clone(inbox.messages); len(messages) < count {
+		messages = slices.Clone(inbox.messages)
+		if len(messages) < count {
 			return fmt.Errorf("subscription %s has delivered %d messages, want %d", inbox.subscription, len(messages), count)
 		}
 		return err

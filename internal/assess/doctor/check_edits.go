@@ -19,7 +19,8 @@ func (f *facts) readEdits(ctx context.Context, admin *provision.Admin) {
 		return
 	}
 	edits, err := admin.ReviewEdits(ctx, f.options.Routes)
-	if f.editsErr = err; err == nil {
+	f.editsErr = err
+	if err == nil {
 		defer edits.Close()
 		f.edits, f.editsErr = edits.Changes, edits.Gap
 	}

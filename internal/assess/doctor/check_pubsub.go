@@ -139,7 +139,8 @@ var anyServiceAgent = regexp.MustCompile(`^serviceAccount:service-\d+@gcp-sa-pub
 func checkDeadLetterGrants(f *facts, c *Check) {
 	// Any subscription may have a policy that the config does not mention.
 	c.eachSubscription(f, func(sub provision.Subscription) bool { return !isBridges(sub) }, func(provision.Subscription, *pubsubpb.Subscription) {})
-	if c.Checked = 0; f.pubSubErr != nil {
+	c.Checked = 0
+	if f.pubSubErr != nil {
 		return
 	}
 	for _, need := range f.forwarding {

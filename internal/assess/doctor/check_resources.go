@@ -109,7 +109,8 @@ func checkKafkaResources(f *facts, c *Check) {
 	}
 	matched := map[*config.Route]bool{}
 	for _, link := range f.links {
-		if matched[link.Route] = true; receives(link) {
+		matched[link.Route] = true
+		if receives(link) {
 			exists(link.KafkaTopic, fixApply)
 		} else {
 			exists(link.KafkaTopic, "Correct the route's kafka.topic, or have its owner create it: apply creates no source.")

@@ -106,7 +106,8 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, pubsub 
 	}
 	if dialer == nil && usesKafka(f.cfg) { // An Admin wants one, though it is asked nothing.
 		var err error
-		if dialer, err = kafka.NewDialer(config.Kafka{Brokers: f.cfg.Kafka.Brokers}, nil); err != nil {
+		dialer, err = kafka.NewDialer(config.Kafka{Brokers: f.cfg.Kafka.Brokers}, nil)
+		if err != nil {
 			return err
 		}
 	}
@@ -118,10 +119,12 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, pubsub 
 		return err
 	}
 	defer admin.Close()
-	if f.surveyErr = f.kafkaErr; f.kafkaErr == nil {
+	f.surveyErr = f.kafkaErr
+	if f.kafkaErr == nil {
 		f.readEdits(ctx, admin)
 		var surveyed provision.Cluster
-		if surveyed, f.surveyErr = admin.Survey(ctx); f.surveyErr == nil {
+		surveyed, f.surveyErr = admin.Survey(ctx)
+		if f.surveyErr == nil {
 			cluster.Phases = surveyed.Phases
 			f.desired = f.chosen(provision.Desire(f.cfg, cluster))
 		}

@@ -88,7 +88,8 @@ func (w *world) replicate(odd string, replicas int16, inSync string) {
 		must(w.t, err)
 	}
 	for _, topic := range []string{"_topicferry", "orders", "orders.dead"} {
-		if w.deleteKafkaTopic(topic); topic == odd {
+		w.deleteKafkaTopic(topic)
+		if topic == odd {
 			w.create(topic, replicas, "min.insync.replicas", inSync)
 		} else {
 			w.create(topic, 3, "min.insync.replicas", "2")

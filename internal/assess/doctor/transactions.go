@@ -89,7 +89,8 @@ func readFirstRecords(ctx context.Context, kafka *kafka.Dialer, from map[string]
 			if _, seen := found[id]; seen || from[p.Topic] == nil || p.Err == nil && len(p.Records) == 0 {
 				return
 			}
-			if found[id] = (transaction{err: p.Err}); len(p.Records) > 0 {
+			found[id] = (transaction{err: p.Err})
+			if len(p.Records) > 0 {
 				found[id] = transaction{began: p.Records[0].Timestamp, producer: p.Records[0].ProducerID}
 			}
 			client.PauseFetchPartitions(map[string][]int32{p.Topic: {p.Partition}})

@@ -87,7 +87,8 @@ func usualPartitioner(topics []assess.Topic) mapping.Partitioner {
 	usual, votes := mapping.Murmur2, map[mapping.Partitioner]int{}
 	for _, topic := range topics {
 		if p := topic.Placement; p.Outcome == sample.Fits && p.Confidence != sample.Low {
-			if votes[p.Partitioners[0]]++; votes[p.Partitioners[0]] > votes[usual] {
+			votes[p.Partitioners[0]]++
+			if votes[p.Partitioners[0]] > votes[usual] {
 				usual = p.Partitioners[0]
 			}
 		}
@@ -123,7 +124,8 @@ func routeNames(topics []assess.Topic) []string {
 	for i, topic := range topics {
 		names[i] = topic.Name
 		for n := 1; startsBadly.MatchString(topic.Name); n++ {
-			if names[i] = fmt.Sprintf("t%d%s", n, topic.Name); !taken[names[i]] {
+			names[i] = fmt.Sprintf("t%d%s", n, topic.Name)
+			if !taken[names[i]] {
 				break
 			}
 		}

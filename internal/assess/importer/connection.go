@@ -70,7 +70,8 @@ func writePath(p *yamlpage.Page, key, path string) {
 func SplitList(list string) []string {
 	var items []string
 	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

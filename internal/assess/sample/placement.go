@@ -189,7 +189,8 @@ func withEarlierCounts(today []hypothesis, keys []placedKey) (fitting []hypothes
 			if !h.with(best, keys).explains(keys) && h.with(1, keys).explains(keys) {
 				best = 1
 			}
-			if h = h.with(best, keys); h.explains(keys) || best == 1 {
+			h = h.with(best, keys)
+			if h.explains(keys) || best == 1 {
 				break
 			}
 		}

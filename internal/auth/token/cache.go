@@ -71,7 +71,8 @@ func (c *Cache[T]) Get(ctx context.Context) (T, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if held = c.current.Load(); c.failure != nil && !held.usable() {
+	held = c.current.Load()
+	if c.failure != nil && !held.usable() {
 		return none, c.failure
 	}
 	return held.value, nil
@@ -98,7 +99,8 @@ func (c *Cache[T]) replace() {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.failure, c.failedAt = err, time.Now(); err == nil {
+	c.failure, c.failedAt = err, time.Now()
+	if err == nil {
 		c.current.Store(newLease(value, expiry))
 	}
 	close(c.fetching)

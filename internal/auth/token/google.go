@@ -106,7 +106,8 @@ func (a *googleAccount) load() error {
 	var source *auth.Credentials
 	var err error
 	if path := cmp.Or(a.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")); path != "" {
-		if source, err = readGoogleFile(path, options); err != nil {
+		source, err = readGoogleFile(path, options)
+		if err != nil {
 			return &problem.Problem{
 				Kind:  problem.Misconfigured,
 				Cause: fmt.Sprintf("The Google credentials file %s cannot be used (%v).", path, err),

@@ -48,7 +48,8 @@ func Fit(ctx context.Context, configured int64) (budget int64, err error) {
 }
 
 func plan(configured, fallback, container int64) (budget, softLimit int64, err error) {
-	if budget = configured; budget == 0 {
+	budget = configured
+	if budget == 0 {
 		budget = min(fallback, container/4)
 	} else if budget > container/2 {
 		return 0, 0, fmt.Errorf("memory_budget is %d MiB, but the container may use only %d MiB; lower it to a quarter of that, or raise the limit",

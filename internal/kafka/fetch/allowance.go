@@ -112,7 +112,8 @@ func (a *allowance) ahead(c *claim, room int64, now time.Time) (total int64, byG
 func (a *allowance) queue(c *claim, readers []Reader, now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if c.readers, c.renewed = readers, now; len(readers) == 0 {
+	c.readers, c.renewed = readers, now
+	if len(readers) == 0 {
 		a.leave(c)
 	} else if !slices.Contains(a.line, c) {
 		a.line = append(a.line, c)
@@ -134,7 +135,8 @@ func (a *allowance) release(g grant) {
 	defer a.mu.Unlock()
 	a.reserved -= g.cost
 	for group, cost := range g.byGroup {
-		if a.byGroup[group] -= cost; a.byGroup[group] == 0 {
+		a.byGroup[group] -= cost
+		if a.byGroup[group] == 0 {
 			delete(a.byGroup, group)
 		}
 	}

@@ -30,7 +30,8 @@ func Open(ctx context.Context, kafka *kafka.Dialer, limits Limits, options ...kg
 	}
 	watcher := topology.NewWatcher(client, nil)
 	c := &Cluster{Client: client, Admin: kadm.NewClient(client), Fetcher: New(kafka, watcher, limits)}
-	if c.stopWatching, err = watcher.Start(ctx, time.Minute, c.Fetcher.FollowLeaders); err != nil {
+	c.stopWatching, err = watcher.Start(ctx, time.Minute, c.Fetcher.FollowLeaders)
+	if err != nil {
 		c.Close()
 		return nil, err
 	}

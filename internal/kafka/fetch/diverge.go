@@ -32,14 +32,16 @@ func (l *loop) explainOutOfRange(ctx context.Context, s *slot) error {
 	}
 	theirs := nowhere
 	if epoch >= 0 {
-		if theirs, err = r.endOfEpoch(ctx, epoch); err != nil {
+		theirs, err = r.endOfEpoch(ctx, epoch)
+		if err != nil {
 			return err
 		}
 	}
 	if theirs == nowhere {
 		return r.conclude(ctx, &TruncatedError{End: end, Estimated: true})
 	}
-	if theirs.Offset = min(theirs.Offset, end); from.Epoch < 0 {
+	theirs.Offset = min(theirs.Offset, end)
+	if from.Epoch < 0 {
 		return r.conclude(ctx, &TruncatedError{End: theirs.Offset, Estimated: true})
 	}
 	return l.explainDivergence(ctx, s, theirs)
@@ -66,13 +68,15 @@ func (r replica) conclude(ctx context.Context, final error) error {
 func (r replica) divergence(ctx context.Context, read *history, from, theirs Position) (*TruncatedError, error) {
 	cut := &TruncatedError{End: theirs.Offset}
 	for ours := (Position{Offset: math.MaxInt64, Epoch: from.Epoch}); theirs.Epoch < ours.Epoch; {
-		if ours = read.endOfEpoch(theirs.Epoch, from); ours.Offset < theirs.Offset {
+		ours = read.endOfEpoch(theirs.Epoch, from)
+		if ours.Offset < theirs.Offset {
 			// A log that was copied after compaction lacks epochs too, but has no other records in their place.
 			other, err := r.peek(ctx, ours.Offset)
 			if err != nil || !other.Found || other.Offset >= theirs.Offset {
 				return cut, err
 			}
-			if cut.End = min(cut.End, ours.Offset); ours.Epoch < 0 {
+			cut.End = min(cut.End, ours.Offset)
+			if ours.Epoch < 0 {
 				return r.startOfEpochAt(ctx, cut.End, theirs.Epoch, other.Start)
 			}
 		} else if ours.Epoch < 0 && theirs.Offset == from.Offset && ours.Offset == from.Offset && from.Offset > 0 {
@@ -83,11 +87,13 @@ func (r replica) divergence(ctx context.Context, read *history, from, theirs Pos
 				return r.startOfEpochAt(ctx, from.Offset, theirs.Epoch, other.Start)
 			}
 		}
-		if cut.Estimated = ours.Epoch < 0; cut.Estimated || ours.Epoch == theirs.Epoch {
+		cut.Estimated = ours.Epoch < 0
+		if cut.Estimated || ours.Epoch == theirs.Epoch {
 			break
 		}
 		var err error
-		if theirs, err = r.endOfEpoch(ctx, ours.Epoch); err != nil {
+		theirs, err = r.endOfEpoch(ctx, ours.Epoch)
+		if err != nil {
 			return nil, err
 		} else if cut.Estimated = theirs == nowhere; cut.Estimated {
 			break

@@ -116,7 +116,8 @@ func TestAPauseDoesNotCostTheAnchorsBatch(t *testing.T) {
 	})
 	r.produce(0, "c")
 	reader.setRoom(plenty)
-	if reader.awaitValues("a b c"); again.Load() {
+	reader.awaitValues("a b c")
+	if again.Load() {
 		t.Error("the first batch was read again")
 	}
 }

@@ -78,7 +78,8 @@ func TestAFullPartitionWithABacklogMakesNoPollSpin(t *testing.T) {
 		return nil
 	})
 	must(t, r.fetcher().Add(map[fetch.Partition]fetch.Reader{r.partition(0): full, r.partition(1): &reader{demand: fetch.Demand{From: beginning, Room: plenty}}}))
-	if r.await("the polls are long", long.Load); polls.Load() > 25 {
+	r.await("the polls are long", long.Load)
+	if polls.Load() > 25 {
 		t.Errorf("that took %d short ones", polls.Load())
 	}
 	full.setRoom(1)
@@ -88,7 +89,8 @@ func TestAFullPartitionWithABacklogMakesNoPollSpin(t *testing.T) {
 type fullAfterOne struct{ reader }
 
 func (f *fullAfterOne) Receive(page *fetch.Page) {
-	if f.reader.Receive(page); page.Err == nil && page.Position != page.From {
+	f.reader.Receive(page)
+	if page.Err == nil && page.Position != page.From {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.demand.Room = 0
@@ -156,7 +158,8 @@ func TestBrokersAndPartitionsTakeTurnsAtScarceRoom(t *testing.T) {
 		defer shared.mu.Unlock()
 		if len(shared.turns) >= 3*partitions/2 {
 			slices.Sort(shared.turns)
-			if fair++; len(slices.Compact(shared.turns)) < partitions {
+			fair++
+			if len(slices.Compact(shared.turns)) < partitions {
 				fair = 0
 			}
 			shared.turns = nil

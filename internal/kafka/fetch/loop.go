@@ -109,7 +109,8 @@ func (l *loop) run(ctx context.Context) {
 			continue
 		}
 		var err error
-		if o.slots, err = l.vet(ctx, o.slots); err == nil && len(o.slots) > 0 {
+		o.slots, err = l.vet(ctx, o.slots)
+		if err == nil && len(o.slots) > 0 {
 			err = l.fetch(ctx, o)
 		}
 		l.fetcher.allowance.release(o.grant)
@@ -121,7 +122,8 @@ func (l *loop) run(ctx context.Context) {
 		l.replica(o.slots[0]).relocate()
 		l.failures++
 		for _, s := range o.slots {
-			if s.unbroken = false; l.failures > patience && ctx.Err() == nil {
+			s.unbroken = false
+			if l.failures > patience && ctx.Err() == nil {
 				s.reader.Receive(&Page{From: s.demand.From, Err: err})
 			}
 		}
@@ -232,11 +234,13 @@ func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopi
 		return nil
 	}
 	page := newPage(s, answer)
-	if s.end = page.End; len(page.batches) > 0 || !s.behind() {
+	s.end = page.End
+	if len(page.batches) > 0 || !s.behind() {
 		s.empties, s.failures, s.served = 0, 0, time.Now()
 		return page
 	}
-	if s.empties++; favoured {
+	s.empties++
+	if favoured {
 		l.fail(s, ErrWithheld)
 	}
 	if s.failures > 0 {
@@ -255,7 +259,8 @@ func (l *loop) deliver(s *slot, page *Page) {
 	s.reader.Receive(page)
 	page.parser.forget()
 	l.fetcher.parsers <- page.parser
-	if s.learn(page); s.measured {
+	s.learn(page)
+	if s.measured {
 		l.fetcher.shape.Store(new(s.shape))
 	}
 }

@@ -54,7 +54,8 @@ func newModel(r *rig, runs ...run) *model {
 	})
 	watch(r, kmsg.ListOffsets, func(request *kmsg.ListOffsetsRequest) kmsg.Response {
 		l, asked, answer := m.current(), request.Topics[0].Partitions[0], kmsg.NewListOffsetsResponseTopicPartition()
-		if answer.ErrorCode, answer.Offset = l.fence(asked.CurrentLeaderEpoch), 0; asked.Timestamp == -1 {
+		answer.ErrorCode, answer.Offset = l.fence(asked.CurrentLeaderEpoch), 0
+		if asked.Timestamp == -1 {
 			_, answer.Offset = l.endOfEpoch(l.leaderEpoch)
 		}
 		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
@@ -99,7 +100,8 @@ func (l log) endOfEpoch(epoch int32) (last int32, end int64) {
 		if r.epoch > epoch {
 			break
 		}
-		if end += int64(r.records); !r.compacted && epoch < l.leaderEpoch {
+		end += int64(r.records)
+		if !r.compacted && epoch < l.leaderEpoch {
 			last = r.epoch
 		}
 	}

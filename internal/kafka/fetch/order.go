@@ -31,7 +31,8 @@ func (l *loop) order(now time.Time) order {
 		if lane(s.lane.Load()) != l.lane {
 			continue
 		}
-		if s.demand = s.reader.Demand(); !s.measured {
+		s.demand = s.reader.Demand()
+		if !s.measured {
 			s.shape = *l.fetcher.shape.Load()
 		}
 		ready, caughtUp := s.demand.Room > 0 && !now.Before(s.notBefore), s.tailing(now)

@@ -49,7 +49,8 @@ func (r replica) relocate() {
 // bounds returns the log's start and high watermark.
 func (r replica) bounds(ctx context.Context) (start, end int64, err error) {
 	const earliest, latest = -2, -1
-	if start, err = r.listOffset(ctx, earliest); err != nil {
+	start, err = r.listOffset(ctx, earliest)
+	if err != nil {
 		return 0, 0, err
 	}
 	end, err = r.listOffset(ctx, latest)

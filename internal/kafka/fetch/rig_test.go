@@ -175,7 +175,8 @@ func (r *reader) Receive(page *fetch.Page) {
 	if page.From != r.demand.From {
 		return
 	}
-	if r.pages++; page.Err == nil {
+	r.pages++
+	if page.Err == nil {
 		r.end, r.highWatermark = page.End, page.HighWatermark
 	}
 	if r.demand.Room <= 0 {

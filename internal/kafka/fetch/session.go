@@ -17,7 +17,8 @@ type session struct {
 func (s *session) reset() { s.epoch = 0 }
 
 func (s *session) advance(response *kmsg.FetchResponse) {
-	switch s.id = response.SessionID; {
+	s.id = response.SessionID
+	switch {
 	case s.id == 0: // the broker keeps no session for us
 		s.epoch = 0
 	case s.epoch == math.MaxInt32:

@@ -58,7 +58,8 @@ func (m *Member) keepLease(ctx context.Context, handler Handler) {
 			until = sent
 		}
 		m.lease.until.Store(&until)
-		if wait = session / 4; m.Leased(time.Now()) {
+		wait = session / 4
+		if m.Leased(time.Now()) {
 			handler.Renewed()
 		}
 	}

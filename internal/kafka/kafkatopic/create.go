@@ -39,7 +39,8 @@ func Create(ctx context.Context, client *kgo.Client, spec Spec) error {
 		if err != nil {
 			return err
 		}
-		if replicas = chosen; needsQuorum {
+		replicas = chosen
+		if needsQuorum {
 			configs[minInSync] = new("2")
 		}
 	}

@@ -222,7 +222,8 @@ func (r *Reader) deliver(response *kmsg.FetchResponse, ranges map[int32]Range, t
 				}
 			}
 			span.From = max(span.From, min(next, span.To))
-			if ranges[answer.Partition] = span; fetched.Err != nil && span.From < span.To {
+			ranges[answer.Partition] = span
+			if fetched.Err != nil && span.From < span.To {
 				return final{fmt.Errorf("partition %d, offset %d: %w", answer.Partition, span.From, fetched.Err)}
 			}
 		}

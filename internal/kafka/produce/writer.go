@@ -153,7 +153,8 @@ func (w *Writer) load(box *outbox) map[address]*parcel {
 			size += len(p.batch)
 		}
 	}
-	if box.waiting = left; len(load) == 0 {
+	box.waiting = left
+	if len(load) == 0 {
 		box.senders--
 		return nil
 	}

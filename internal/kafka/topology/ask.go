@@ -113,7 +113,8 @@ func (w *Watcher) askPanel(ctx context.Context, cluster *kmsg.MetadataResponse) 
 			if told == nil {
 				continue
 			}
-			if p.opinions = append(p.opinions, told); len(p.opinions) == p.asked/2+1 {
+			p.opinions = append(p.opinions, told)
+			if len(p.opinions) == p.asked/2+1 {
 				timeUp = time.After(pollGrace)
 			}
 		case <-timeUp:

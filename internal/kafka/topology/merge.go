@@ -126,7 +126,8 @@ func (p poll) commonID(name string) (common [16]byte) {
 	votes := map[[16]byte]int{}
 	for _, o := range p.opinions {
 		if told := o[name]; len(told.Leaders) > 0 {
-			if votes[told.ID]++; votes[told.ID] > votes[common] {
+			votes[told.ID]++
+			if votes[told.ID] > votes[common] {
 				common = told.ID
 			}
 		}

@@ -110,13 +110,15 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, observe func(
 		}
 		observe(w.View(), err)
 		wait := interval
-		if failures++; err != nil {
+		failures++
+		if err != nil {
 			wait = backoff.Delay(failures)
 		} else {
 			failures = 0
 		}
 		due := time.After(wait)
-		if pause = min(pause+minAge/2, maxAge); !maps.EqualFunc(before.Topics, w.View().Topics, Topic.equal) {
+		pause = min(pause+minAge/2, maxAge)
+		if !maps.EqualFunc(before.Topics, w.View().Topics, Topic.equal) {
 			pause = minAge
 		}
 		if !retry.Sleep(ctx, min(pause, wait)) {

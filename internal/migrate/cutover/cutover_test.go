@@ -166,7 +166,8 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 			w := standard(t, setup{})
 			w.expectExact(SeekToTime)
 			w.rollBack(37, 40, 23)
-			if w.expectExact(SeekToTime); w.entry().Rollback != nil {
+			w.expectExact(SeekToTime)
+			if w.entry().Rollback != nil {
 				t.Error("the rollback's progress is still stored")
 			}
 		},

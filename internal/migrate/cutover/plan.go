@@ -88,7 +88,8 @@ func (r *run) plan(ctx context.Context) ([]*move, error) {
 		return nil, err
 	}
 	_, _ = scratch.Sweep(ctx, r.pubsub, r.project) // what a killed run has left also expires by itself
-	if r.began, err = r.readClock(ctx, open[0]); err != nil {
+	r.began, err = r.readClock(ctx, open[0])
+	if err != nil {
 		return nil, err
 	}
 	// In this order, a record that is not yet where one step looks is published after the horizon, or found by the next.
@@ -199,7 +200,8 @@ func (r *run) inspect(ctx context.Context, m *move) error {
 		return refuse("topicferry plan says how to mend that", "%s is not attached to %s", m.Name, topicName)
 	}
 	if expression := sub.GetFilter(); expression != "" {
-		if m.filter, err = filter.Parse(expression); err != nil {
+		m.filter, err = filter.Parse(expression)
+		if err != nil {
 			return fmt.Errorf("read the filter of %s: %w", m.Name, err)
 		}
 	}
@@ -209,7 +211,8 @@ func (r *run) inspect(ctx context.Context, m *move) error {
 	}
 	m.ordered, m.topicRetention = sub.GetEnableMessageOrdering(), topic.GetMessageRetentionDuration().AsDuration()
 	if slices.ContainsFunc(m.target.Sources, func(s handover.Source) bool { return s.Route.Schema.Tombstones == config.TombstonesDrop }) {
-		if m.refusesTombstones, err = schema.RefusesTombstones(ctx, r.pubsub, topic); err != nil {
+		m.refusesTombstones, err = schema.RefusesTombstones(ctx, r.pubsub, topic)
+		if err != nil {
 			return err
 		}
 	}
@@ -223,7 +226,8 @@ func (r *run) checkMissing(moves []*move) error {
 	var missing int64
 	var where []string
 	for _, m := range moves {
-		if missing += m.Missing; m.Missing > 0 {
+		missing += m.Missing
+		if m.Missing > 0 {
 			where = append(where, fmt.Sprintf("%d for %s, such as %s", m.Missing, m.short(), strings.Join(m.rehearsal.examples(), ", ")))
 		}
 	}

@@ -60,7 +60,8 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 		w.PubSub.SetSeekImprecision(time.Duration(rapid.IntRange(-20, 20).Draw(t, "imprecision")) * time.Second)
 		done := w.cutOver(Options{Timing: timing})
 		w.bridge()
-		if w.expectDelivery(done.Repeats); done.Repeats > 0 && (w.unordered || !mayBlock) {
+		w.expectDelivery(done.Repeats)
+		if done.Repeats > 0 && (w.unordered || !mayBlock) {
 			t.Fatalf("it could have been exact: %+v", done)
 		}
 	})

@@ -60,7 +60,8 @@ func (r *run) rehearse(ctx context.Context, m *move) error {
 		return refuse("give the topic retention, and wait until the group has passed what it does not cover",
 			"nothing shows what %s holds: its topic retains nothing, and %v", m.short(), errBacklogTooOld)
 	}
-	if starts = slices.DeleteFunc(starts, func(s start) bool { return !r.reachesTransit(m, s) }); len(starts) == 0 {
+	starts = slices.DeleteFunc(starts, func(s start) bool { return !r.reachesTransit(m, s) })
+	if len(starts) == 0 {
 		return refuse("let the bridge copy them, and the group consume them in Kafka",
 			"the bridge's subscription holds messages that have not reached Kafka, and that are older than all that %s can get", m.short())
 	}
@@ -127,7 +128,8 @@ func (r *run) starts(ctx context.Context, m *move, backlog *pubsubpb.Snapshot) (
 func (r *run) follow(m *move, h *rehearsal) {
 	m.Method, m.Missing, m.Filtered, m.Repeats = h.method, h.unseen.count, h.filtered, h.judge.unlisted
 	if h.method == SeekToTime {
-		if m.SeekTime = h.floor().Add(-r.Margin); m.SeekTime.Before(h.from) {
+		m.SeekTime = h.floor().Add(-r.Margin)
+		if m.SeekTime.Before(h.from) {
 			m.SeekTime = h.from
 		}
 		maps.DeleteFunc(h.toAck, func(_ digest, published int64) bool { return published < m.SeekTime.UnixNano() })
@@ -158,7 +160,8 @@ func (r *run) try(ctx context.Context, m *move, from start) (*rehearsal, error) 
 	}
 	defer r.dropScratch(ctx, sub)
 	h := &rehearsal{start: from, move: m, unseen: m.needs.clone(), toAck: map[digest]int64{}}
-	if h.judge, err = r.newJudge(ctx, m, from.from); err != nil {
+	h.judge, err = r.newJudge(ctx, m, from.from)
+	if err != nil {
 		return nil, err
 	}
 	if from.method == SeekToTime {

@@ -75,12 +75,14 @@ func (r *run) locateIn(ctx context.Context, m *move, linked handover.Source, off
 	s, uncommitted := &source{Source: linked, identifier: handover.NewIdentifier(linked)}, 0
 	for number, extent := range extents {
 		p := partition{Extent: extent, committed: group.Find(offsets, s.KafkaTopic, int32(number)).Offset}
-		switch p.next = p.committed; {
+		p.next = p.committed
+		switch {
 		case p.committed > p.HighWater:
 			return nil, refuse("the topic was re-created or cut back, so reset the group's offsets",
 				"group %s stands at offset %d of %s, which ends at %d", r.Group, p.committed, s.where(number), p.HighWater)
 		case p.committed < 0:
-			if p.next = p.Start; p.Start < p.HighWater {
+			p.next = p.Start
+			if p.Start < p.HighWater {
 				uncommitted++
 			}
 		}
@@ -120,7 +122,8 @@ func (r *run) awaitBridge(ctx context.Context, m *move) error {
 		}
 		for number, extent := range extents {
 			p := &s.partitions[number]
-			if p.Extent = extent; p.next < p.Start {
+			p.Extent = extent
+			if p.next < p.Start {
 				// Nothing in Kafka says what to look for, so nothing is sought past.
 				m.horizon = r.beginning()
 				m.notef("Kafka has deleted offsets %d to %d of %s unconsumed; the subscriber gets those that Pub/Sub still has", p.next, p.Start-1, s.where(number))

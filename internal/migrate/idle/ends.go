@@ -88,7 +88,8 @@ func (w *endWatch) run(ctx context.Context) {
 
 // refresh must not be called beside run.
 func (w *endWatch) refresh(ctx context.Context) {
-	if w.look(ctx); w.listed && ctx.Err() == nil {
+	w.look(ctx)
+	if w.listed && ctx.Err() == nil {
 		w.publish()
 	}
 }
@@ -126,7 +127,8 @@ func (w *endWatch) look(ctx context.Context) {
 		}
 		offsets, asked := commits[e.Group]
 		if !asked {
-			if offsets, e.err = w.client.Offsets(ctx, e.Group); e.err != nil {
+			offsets, e.err = w.client.Offsets(ctx, e.Group)
+			if e.err != nil {
 				continue
 			}
 			commits[e.Group] = offsets
@@ -150,11 +152,13 @@ func (e *errand) update(ctx context.Context, client *handover.Client, offsets ka
 	for number := range e.ends {
 		end, committed := &e.ends[number], group.Find(offsets, e.KafkaTopic, int32(number))
 		counts := committed.In(state.TopicID(e.TopicID))
-		if end.left = max(end.HighWater-end.Start, 0); counts {
+		end.left = max(end.HighWater-end.Start, 0)
+		if counts {
 			end.left = max(end.HighWater-committed.Offset, 0)
 		}
 		if isFirst {
-			if end.first = end.left; committed.Offset > end.HighWater {
+			end.first = end.left
+			if committed.Offset > end.HighWater {
 				end.stale = committed.Offset
 			}
 		}
@@ -189,7 +193,8 @@ func (w *endWatch) publish() {
 	}
 	for _, e := range w.errands {
 		d := distances[e.Route.Name]
-		if d.reached = d.reached && e.reached(); e.err != nil {
+		d.reached = d.reached && e.reached()
+		if e.err != nil {
 			d.err = e.err
 		}
 		for _, end := range e.ends {

@@ -162,7 +162,8 @@ func TestAnOpenTransactionIsWaitedFor(t *testing.T) {
 		t.Errorf("%+v", report)
 	}
 	r.must(writer.EndTransaction(t.Context(), kgo.TryAbort))
-	if report = r.run(Options{}, nil, routes, Done); report.Routes[0].Delivered.Records != 1 {
+	report = r.run(Options{}, nil, routes, Done)
+	if report.Routes[0].Delivered.Records != 1 {
 		t.Errorf("%+v", report)
 	}
 }

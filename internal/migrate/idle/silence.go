@@ -35,7 +35,8 @@ func (w *watch) listen(ctx context.Context, r *route, now time.Time) {
 	if ctx.Err() != nil {
 		return
 	}
-	if r.askErr = err; err != nil {
+	r.askErr = err
+	if err != nil {
 		r.quietSince = time.Now()
 		return
 	}

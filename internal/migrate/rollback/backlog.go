@@ -75,7 +75,8 @@ func (d *Desk) readBacklog(ctx context.Context, sub *pubsubpb.Subscription, opti
 
 func (r *reading) read(ctx context.Context, subscription string, started time.Time, take func(*pubsubpb.PubsubMessage) bool) (found backlog, err error) {
 	// The new subscription holds nothing from before itself, so this reads Pub/Sub's clock.
-	if found.began, err = r.oldestUnacked(ctx, r.scratch.Name); err != nil {
+	found.began, err = r.oldestUnacked(ctx, r.scratch.Name)
+	if err != nil {
 		return found, err
 	}
 	beforeScratch := found.began.Add(-time.Since(started) - r.options.ClockMargin)

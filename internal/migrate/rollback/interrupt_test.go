@@ -24,7 +24,8 @@ func (w *world) cancelAtKafkaWrite(n int, lands bool) context.Context {
 	writes := 0
 	w.Kafka.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 		if key := kmsg.Key(request.Key()); key == kmsg.Produce || key == kmsg.OffsetCommit {
-			if writes++; writes == n {
+			writes++
+			if writes == n {
 				cancel()
 				if !lands {
 					return nil, errors.New("the connection ends"), true

@@ -165,7 +165,8 @@ func (d *Desk) Plan(ctx context.Context, options Options) (*Plan, error) {
 	if !plan.setsOffsets() {
 		return plan, ctx.Err()
 	}
-	if plan.Refusals, err = d.refuseMembers(ctx, plan.Group); err != nil || len(plan.Refusals) > 0 {
+	plan.Refusals, err = d.refuseMembers(ctx, plan.Group)
+	if err != nil || len(plan.Refusals) > 0 {
 		return plan, err
 	}
 	measuring, ctx := errgroup.WithContext(ctx)

@@ -244,7 +244,8 @@ func (w *world) subscribe(take func(value string) bool) {
 			for _, received := range batch.GetReceivedMessages() {
 				pulled++
 				key, value := received.GetMessage().GetOrderingKey(), string(received.GetMessage().GetData())
-				if stopped[key] = key != "" && stopped[key] || !take(value); stopped[key] {
+				stopped[key] = key != "" && stopped[key] || !take(value)
+				if stopped[key] {
 					left[value] = true
 				} else {
 					acks = append(acks, received.GetAckId())

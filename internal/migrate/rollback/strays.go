@@ -60,7 +60,8 @@ func (s strays) match(p *Partition, record handover.Record) {
 	}
 	// Its neighbours of the same millisecond match too, so this lowers the offset and leaves the overlap alone.
 	if one := s.byTime[record.Timestamp.UnixMilli()]; one != nil && record.Origin == handover.FromPubSub {
-		if one.found = true; record.Offset >= p.Cutover {
+		one.found = true
+		if record.Offset >= p.Cutover {
 			p.Offset = min(p.Offset, record.Offset)
 		}
 	}

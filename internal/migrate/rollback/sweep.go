@@ -56,7 +56,8 @@ func (d *Desk) sweepSnapshots(ctx context.Context, project string) error {
 				return err
 			}
 		}
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			return nil
 		}
 	}

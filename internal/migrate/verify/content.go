@@ -35,7 +35,8 @@ func (j *judgement) foldContent(t *contentTally, s *sighting) {
 	if t.keys == nil {
 		t.keys = map[uint64]keyPresence{}
 	}
-	if presence.inScope = presence.inScope || wanted; known || len(t.keys) < mostKeysOfAValue {
+	presence.inScope = presence.inScope || wanted
+	if known || len(t.keys) < mostKeysOfAValue {
 		t.keys[s.key] = presence
 	}
 }

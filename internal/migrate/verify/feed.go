@@ -110,7 +110,8 @@ func (f *feed) takeBatch(batch []*pubsubpb.PubsubMessage, take func(*pubsubpb.Pu
 	var old, awaited bool
 	for _, m := range batch {
 		published := m.GetPublishTime().AsTime()
-		if f.deliveries++; f.firstReplayed == 0 && published.Before(f.opened) {
+		f.deliveries++
+		if f.firstReplayed == 0 && published.Before(f.opened) {
 			f.firstReplayed = f.deliveries
 		}
 		if f.oldest.IsZero() || published.Before(f.oldest) {

@@ -60,7 +60,8 @@ func (j *judgement) concludeForeign(s *sighting, a *account, leg *leg) {
 		j.fates.add(f)
 	}
 	// Records without a key have an order to continue only where one ordering key holds them all.
-	if f.key = 0; leg.link.Route.Ordering.ByPartition() && len(leg.ends) == 1 {
+	f.key = 0
+	if leg.link.Route.Ordering.ByPartition() && len(leg.ends) == 1 {
 		j.fates.add(f)
 	}
 	if s.flags&inScope != 0 {

@@ -110,7 +110,8 @@ func TestASkipDuringTheComparisonIsADoubt(t *testing.T) {
 	accounts, e, err := p.settle(t.Context())
 	must(t, err)
 	report := &Report{Comparisons: p.verdicts(accounts, e)}
-	if report.sum(); report.Result != Unknown {
+	report.sum()
+	if report.Result != Unknown {
 		t.Errorf("got %s %+v", report.Result, report.Counts)
 	}
 	wantText(t, doubtsOf(report), "run verify again")

@@ -149,7 +149,8 @@ func (l *kafkaLog) readPolicy(ctx context.Context) logPolicy {
 	policy := logPolicy{retention: forever, tombstoneLife: 24 * time.Hour}
 	described, err := l.admin.DescribeTopicConfigs(ctx, l.topic)
 	settings, lookUpErr := described.On(l.topic, nil)
-	if policy.err = errors.Join(err, settings.Err); policy.err == nil {
+	policy.err = errors.Join(err, settings.Err)
+	if policy.err == nil {
 		policy.err = lookUpErr
 	}
 	values := map[string]string{}
@@ -228,7 +229,8 @@ func (l *kafkaLog) read(ctx context.Context, take func(*kgo.Record)) error {
 				r.Timestamp = time.UnixMilli(-1)
 			}
 			p := l.partitions[r.Partition]
-			if p.records++; p.records == 1 {
+			p.records++
+			if p.records == 1 {
 				p.oldest = r.Timestamp.UnixMilli()
 			}
 			take(r)

@@ -85,7 +85,8 @@ func (p *pairing) readPubSubLetters(ctx context.Context, box *letterbox) (comple
 		return false, box.err
 	}
 	if box.feed == nil {
-		if box.feed, err = p.openFeed(ctx, box.pubsubTopic, false); err != nil {
+		box.feed, err = p.openFeed(ctx, box.pubsubTopic, false)
+		if err != nil {
 			return false, err
 		}
 		return false, box.feed.start(ctx, time.Time{}, func(m *pubsubpb.PubsubMessage, _ int64) bool {

@@ -129,7 +129,8 @@ func protobufMeaning(w schema.Writer, data []byte, written form) ([]byte, bool) 
 		if err != nil || (protojson.UnmarshalOptions{Resolver: types}).Unmarshal(data, parsed) != nil {
 			return nil, false
 		}
-		if data, err = proto.Marshal(parsed); err != nil {
+		data, err = proto.Marshal(parsed)
+		if err != nil {
 			return nil, false
 		}
 	}

@@ -129,12 +129,14 @@ func (p *pairing) open(ctx context.Context) (err error) {
 			p.readCommits(ctx, leg)
 		}
 	}
-	if p.feed, err = p.openFeed(ctx, p.topic, true); err != nil {
+	p.feed, err = p.openFeed(ctx, p.topic, true)
+	if err != nil {
 		return err
 	}
 	p.end = p.feed.end
 	if slices.ContainsFunc(p.links, dropsTombstones) || slices.ContainsFunc(p.legs, func(leg *leg) bool { return dropsTombstones(leg.link) }) {
-		if p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.pubsub, p.feed.topic); err != nil {
+		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.pubsub, p.feed.topic)
+		if err != nil {
 			return err
 		}
 	}
@@ -153,7 +155,8 @@ func (p *pairing) open(ctx context.Context) (err error) {
 
 // narrow leaves unread what cannot bear on the window.
 func (p *pairing) narrow(ctx context.Context) error {
-	if p.wholeTopic = p.Since.IsZero(); p.wholeTopic {
+	p.wholeTopic = p.Since.IsZero()
+	if p.wholeTopic {
 		return nil
 	}
 	from := p.Since
@@ -175,7 +178,8 @@ func (p *pairing) narrow(ctx context.Context) error {
 			}
 		}
 	}
-	if p.wholeTopic = from.IsZero(); !p.wholeTopic {
+	p.wholeTopic = from.IsZero()
+	if !p.wholeTopic {
 		p.from = from.Add(min(p.feed.skew, 0) - margin)
 	}
 	return nil
@@ -189,7 +193,8 @@ func (p *pairing) readCommits(ctx context.Context, leg *leg) {
 	if err = errors.Join(err, offsets.Error()); errors.Is(err, kerr.GroupIDNotFound) {
 		err = nil
 	}
-	if leg.progressErr = nil; err != nil {
+	leg.progressErr = nil
+	if err != nil {
 		leg.progressErr = fmt.Errorf("fetch the offsets of group %s: %w", leg.link.Group, err)
 		if leg.commits != nil {
 			return
@@ -241,7 +246,8 @@ func (p *pairing) settle(ctx context.Context) ([]account, evidence, error) {
 			return nil, e, err
 		}
 		began := time.Now()
-		if e, err = p.gather(ctx, accounts, left); err != nil {
+		e, err = p.gather(ctx, accounts, left)
+		if err != nil {
 			return nil, e, err
 		}
 		if !e.quiet && left > 0 {
@@ -257,7 +263,8 @@ func (p *pairing) settle(ctx context.Context) ([]account, evidence, error) {
 		if p.isSettled(accounts, e) || left <= 0 && !firstJudgement {
 			return accounts, e, nil
 		}
-		if notBefore = time.Now(); !firstJudgement {
+		notBefore = time.Now()
+		if !firstJudgement {
 			p.showPending(accounts)
 			notBefore = notBefore.Add(max(roundPolicy.Delay(round), time.Since(began)))
 		}

@@ -30,7 +30,8 @@ func TestReportMatchesTheGoldenFile(t *testing.T) {
 	encoded = regexp.MustCompile(`"\d{4}-\d\d-\d\dT[\d:.]+Z"`).ReplaceAll(encoded, []byte(`"2026-01-31T09:00:00Z"`))
 	encoded = regexp.MustCompile(`("(?:topic_id|message_id|kafka_cluster_id)": )"[^"]+"`).ReplaceAll(encoded, []byte(`$1"ID"`))
 	const path = "testdata/report-v1.json"
-	if encoded = append(encoded, '\n'); *update {
+	encoded = append(encoded, '\n')
+	if *update {
 		must(t, os.WriteFile(path, encoded, 0o644))
 	}
 	golden, err := os.ReadFile(path)

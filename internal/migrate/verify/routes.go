@@ -75,7 +75,8 @@ func (s *session) describeSubscription(ctx context.Context, leg *leg) error {
 	if found.GetFilter() != "" {
 		leg.notes = append(leg.notes, "messages that the filter of "+name+" leaves out are not compared")
 	}
-	if leg.unwrapped = leg.link.Route.Pushed() && leg.link.Route.PubSub.Unwrapped; leg.unwrapped {
+	leg.unwrapped = leg.link.Route.Pushed() && leg.link.Route.PubSub.Unwrapped
+	if leg.unwrapped {
 		if leg.link.Route.Kafka.Attributes == mapping.AsFields {
 			return fmt.Errorf("%s is pushed unwrapped, so nothing says which attributes should have become fields of the value", name)
 		}
@@ -113,7 +114,8 @@ func (s *session) pairingsOf(legs []*leg, links []config.Link) (pairings []*pair
 			continue
 		}
 		// Nothing says which Kafka topic an application's message belongs to, so all are needed.
-		if p.merged[link.KafkaTopic] = true; s.By == ByContent {
+		p.merged[link.KafkaTopic] = true
+		if s.By == ByContent {
 			p.join(link)
 		}
 	}

@@ -166,7 +166,8 @@ func (u *unframer) under(f framing, c content, written form) (content, bool) {
 	}
 	if w.Schema.Kind == schema.Protobuf {
 		path, _ := readIndexes(f.indexes)
-		if w.Message = w.Schema.MessageAt(path); w.Message == nil {
+		w.Message = w.Schema.MessageAt(path)
+		if w.Message == nil {
 			return c, false
 		}
 	}

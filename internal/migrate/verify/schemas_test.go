@@ -99,7 +99,8 @@ func (r *schemaRig) unframe(records ...*kgo.Record) (messages []*message) {
 func (r *schemaRig) born(keys string) []*message {
 	made := messages(keys)
 	for _, m := range made {
-		if m.Data = []byte(r.first); r.cfg.Routes[0].Schema.Encoding == "json" {
+		m.Data = []byte(r.first)
+		if r.cfg.Routes[0].Schema.Encoding == "json" {
 			m.Data = []byte(r.asJSON)
 		}
 	}

@@ -220,7 +220,8 @@ func (p *pairing) seeSourceMessage(s sighting, m *pubsubpb.PubsubMessage, c cont
 	leg := p.legs[s.leg]
 	l, route, id := p.logs[leg.log], leg.link.Route, mark.id
 	routed := mapping.Decoded{OrderingKey: []byte(m.GetOrderingKey()), Record: kgo.Record{Partition: -1}}
-	if c = leg.expect(m, c, mark); !mark.intact {
+	c = leg.expect(m, c, mark)
+	if !mark.intact {
 		id = "p." + p.hop + "." + m.GetMessageId()
 	} else if partition, err := strconv.ParseInt(m.GetAttributes()["kafka.partition"], 10, 32); err == nil {
 		routed.Record.Partition = int32(partition)

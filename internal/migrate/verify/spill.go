@@ -36,7 +36,8 @@ func bytesOf[Item any](items []Item) []byte {
 func (s *spill[Item]) add(item Item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.buffer = append(s.buffer, item); len(s.buffer) == runLength {
+	s.buffer = append(s.buffer, item)
+	if len(s.buffer) == runLength {
 		if s.err == nil {
 			s.err = s.writeRun()
 		}
@@ -46,7 +47,8 @@ func (s *spill[Item]) add(item Item) {
 
 func (s *spill[Item]) writeRun() (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "topicferry-verify-"); err != nil {
+		s.file, err = os.CreateTemp("", "topicferry-verify-")
+		if err != nil {
 			return err
 		}
 		// Without a name, nothing outlives a kill. Windows refuses, so close tries again.
@@ -90,7 +92,8 @@ func (s *spill[Item]) each(visit func(*Item) bool) error {
 	}
 	for err == nil && len(m.cursors) > 0 && visit(&m.cursors[0].page[0]) {
 		c := m.cursors[0]
-		if c.page = c.page[1:]; len(c.page) == 0 && c.left > 0 {
+		c.page = c.page[1:]
+		if len(c.page) == 0 && c.left > 0 {
 			err = c.turnPage(file)
 		}
 		if len(c.page) == 0 {

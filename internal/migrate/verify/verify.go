@@ -117,14 +117,17 @@ func openSession(ctx context.Context, cfg *config.Config, options Options) (*ses
 		return nil, err
 	}
 	s.dialer = kafka
-	if s.registry, err = schema.Open(cfg, options.Log); err != nil {
+	s.registry, err = schema.Open(cfg, options.Log)
+	if err != nil {
 		return nil, err
 	}
-	if s.kafka, err = kafka.Client(kgo.RetryTimeout(5*time.Second), kgo.MetadataMinAge(250*time.Millisecond)); err != nil {
+	s.kafka, err = kafka.Client(kgo.RetryTimeout(5*time.Second), kgo.MetadataMinAge(250*time.Millisecond))
+	if err != nil {
 		return nil, err
 	}
 	// Credentials must outlive an interrupt, after which scratch subscriptions are still to be deleted.
-	if s.pubsub, err = pubsub.Connect(cfg.PubSub); err != nil {
+	s.pubsub, err = pubsub.Connect(cfg.PubSub)
+	if err != nil {
 		s.kafka.Close()
 		return nil, err
 	}

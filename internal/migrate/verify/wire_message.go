@@ -74,7 +74,8 @@ func restore(m *pubsubpb.PubsubMessage) (c content, ok bool) {
 		return c, ok && len(x.headers) == 0
 	}
 	plain := c.headers
-	if c.headers = nil; len(x.order) != len(plain)+len(x.headers) {
+	c.headers = nil
+	if len(x.order) != len(plain)+len(x.headers) {
 		return c, false
 	}
 	for _, rank := range x.order {

@@ -52,7 +52,8 @@ func readReference(c content) (f framing, rest []byte, ok bool) {
 			header = h.Value
 		}
 	}
-	if rest, f.inHeader = header, header != nil; !f.inHeader {
+	rest, f.inHeader = header, header != nil
+	if !f.inHeader {
 		rest = c.value
 	}
 	switch {

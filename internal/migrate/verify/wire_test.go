@@ -100,7 +100,8 @@ func TestASpillSortsWhatMemoryDoesNotHold(t *testing.T) {
 		}
 		var got []uint64
 		must(t, s.each(func(item *uint64) bool { got = append(got, *item); return true }))
-		if slices.Sort(want); !slices.Equal(got, want) {
+		slices.Sort(want)
+		if !slices.Equal(got, want) {
 			t.Fatalf("%d items came back as %d, or unsorted", len(want), len(got))
 		}
 	}

@@ -48,7 +48,8 @@ func (f *Files) Read(name string, file io.Reader) error {
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return f.errorAt(number, "this is not UTF-8 text; save the file as UTF-8")
 		}
 	}

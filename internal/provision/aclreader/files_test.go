@@ -53,7 +53,8 @@ func expectACLs(t *testing.T, text string, want ...string) {
 	for _, entry := range files.Set().Entries {
 		got = append(got, entry.String())
 	}
-	if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v\nwant %q\nfrom %q", got, err, want, text)
 	}
 }

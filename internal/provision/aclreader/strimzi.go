@@ -231,7 +231,8 @@ func (f *Files) addRule(principal string, r rule) (err error) {
 		r.Operations = []string{r.Operation}
 	}
 	for _, word := range r.Operations {
-		if entry.Operation, err = keyword("an operation", word, operations); err != nil {
+		entry.Operation, err = keyword("an operation", word, operations)
+		if err != nil {
 			return err
 		}
 		if err := f.add(entry); err != nil {

@@ -112,7 +112,8 @@ func TestEveryReferenceHasItsBlock(t *testing.T) {
 				if names[0] == "data" {
 					names = names[1:]
 				}
-				if references++; !declared[names[0]+"."+names[1]] {
+				references++
+				if !declared[names[0]+"."+names[1]] {
 					t.Errorf("%v refers to %v", block.Labels, names)
 				}
 			}

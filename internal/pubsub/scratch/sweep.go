@@ -132,7 +132,8 @@ func leftovers[Resource labelled](ctx context.Context, list func(context.Context
 				names = append(names, resource.GetName())
 			}
 		}
-		if token = next; token == "" {
+		token = next
+		if token == "" {
 			return names, nil
 		}
 	}

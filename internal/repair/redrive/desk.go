@@ -63,7 +63,8 @@ func Open(ctx context.Context, cfg *config.Config, log *zap.Logger) (*Desk, erro
 }
 
 func (d *Desk) open(ctx context.Context, log *zap.Logger) (err error) {
-	if d.kafka, err = kafka.NewDialer(d.cfg.Kafka, log); err != nil {
+	d.kafka, err = kafka.NewDialer(d.cfg.Kafka, log)
+	if err != nil {
 		return err
 	}
 	client, err := d.kafka.Client()
@@ -72,21 +73,25 @@ func (d *Desk) open(ctx context.Context, log *zap.Logger) (err error) {
 	}
 	d.admin = kadm.NewClient(client)
 	d.closers = append(d.closers, client.Close)
-	if d.producer, err = deadletter.NewProducer(d.kafka); err != nil {
+	d.producer, err = deadletter.NewProducer(d.kafka)
+	if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, d.producer.Close)
-	if d.store, err = state.Open(d.kafka, d.cfg.Kafka, receipts.Kind); err != nil {
+	d.store, err = state.Open(d.kafka, d.cfg.Kafka, receipts.Kind)
+	if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, d.store.Close)
 	// Credentials must outlive an interrupt, after which leases are still to be given back.
-	if d.pool, err = pubsub.Connect(d.cfg.PubSub); err != nil {
+	d.pool, err = pubsub.Connect(d.cfg.PubSub)
+	if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, d.pool.Close)
 	d.publisher, d.subscriber = pubsubpb.NewPublisherClient(d.pool), pubsubpb.NewSubscriberClient(d.pool)
-	if d.registry, err = schema.Open(d.cfg, log); err != nil {
+	d.registry, err = schema.Open(d.cfg, log)
+	if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, d.registry.Close)

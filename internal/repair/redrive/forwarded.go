@@ -86,7 +86,8 @@ func (f *forwards) translate(ctx context.Context, e *Entry, original *pubsubpb.P
 		return err
 	}
 	decoded, err := decoder.Decode(encoded)
-	if e.echo = errors.Is(err, mapping.ErrEcho); err != nil && !e.echo {
+	e.echo = errors.Is(err, mapping.ErrEcho)
+	if err != nil && !e.echo {
 		return err
 	}
 	r := decoded.Record

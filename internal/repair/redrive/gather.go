@@ -106,7 +106,8 @@ func (d *Desk) Gather(ctx context.Context, q Query) (*Pile, error) {
 	}
 	pile := &Pile{spool: deadletter.NewSpool(spoolBudget)}
 	exists, err := d.readReceipts(ctx)
-	if pile.NoStateTopic = !exists; err != nil {
+	pile.NoStateTopic = !exists
+	if err != nil {
 		pile.Unread = append(pile.Unread, fmt.Errorf("cannot tell which letters were redriven: %w", err))
 	}
 	parts := deadletter.NewSpool(spoolBudget)

@@ -114,7 +114,8 @@ func TestInterruptedRedriveGoesOnInOrder(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
 			report, err := desk.Redrive(ctx, pile, Options{Progress: interrupt})
-			if sent = report.Redriven; !errors.Is(err, context.Canceled) || sent == 0 || sent > 2*lanes {
+			sent = report.Redriven
+			if !errors.Is(err, context.Canceled) || sent == 0 || sent > 2*lanes {
 				t.Fatalf("the interrupted redrive sent %d: %v", sent, err)
 			}
 		})

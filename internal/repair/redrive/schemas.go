@@ -14,7 +14,8 @@ import (
 // unframe gives what the bridge would publish of a record, unless the topic's schema lacks its version.
 func (d *Desk) unframe(ctx context.Context, link *config.Link, record *kgo.Record) (value schema.Unframed, err error) {
 	err = retryCall(ctx, mayPassForSchemas, func() (err error) {
-		if value, err = d.registry.Codec(*link).Unframe(ctx, record); err != nil {
+		value, err = d.registry.Codec(*link).Unframe(ctx, record)
+		if err != nil {
 			return err
 		}
 		return d.gateOf(link).Check(ctx, value.Writer)

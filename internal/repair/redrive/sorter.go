@@ -76,7 +76,8 @@ func (s *sorter) piece(from *box, piece deadletter.Piece) {
 
 // other takes what the bridge did not write, made into a letter.
 func (s *sorter) other(e *Entry, letter *deadletter.Letter) {
-	if e.ID = letter.ID(); s.query.takesID(e.ID) {
+	e.ID = letter.ID()
+	if s.query.takesID(e.ID) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.admit(e, letter, false)

@@ -58,7 +58,8 @@ func (in *intake) encode(r *kgo.Record, m *message) (orderingKey string, err err
 	}
 	var unframed schema.Unframed
 	err = in.retry(func() (err error) {
-		if unframed, err = in.codec.Unframe(in.ctx, r); err != nil {
+		unframed, err = in.codec.Unframe(in.ctx, r)
+		if err != nil {
 			return err
 		}
 		return in.gate.Check(in.ctx, unframed.Writer)
@@ -69,7 +70,8 @@ func (in *intake) encode(r *kgo.Record, m *message) (orderingKey string, err err
 		return "", err
 	}
 	var key []byte
-	if in.scratch, key, err = in.encoder.AppendUnframed(in.scratch[:0], r, unframed.Data, unframed.Note); err != nil {
+	in.scratch, key, err = in.encoder.AppendUnframed(in.scratch[:0], r, unframed.Data, unframed.Note)
+	if err != nil {
 		return "", err
 	}
 	m.encoded = slices.Clone(in.scratch)

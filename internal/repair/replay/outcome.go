@@ -29,7 +29,8 @@ func (p *publisher) refused(m message, answer *status.Status) {
 	p.fail(m, "Pub/Sub refused it: "+reason)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.refusals++; p.refusals >= p.source.Route.DeadLetter.Breaker {
+	p.refusals++
+	if p.refusals >= p.source.Route.DeadLetter.Breaker {
 		p.stop(problem.New(problem.Refused, "%s refused %d records in a row, so the fault may be the topic's, such as a changed schema; topicferry doctor checks it",
 			p.source.PubSubTopic, p.refusals))
 	}

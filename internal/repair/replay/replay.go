@@ -26,7 +26,8 @@ func Open(ctx context.Context, cfg *config.Config, log *zap.Logger) (*Desk, erro
 		return nil, err
 	}
 	d := &Desk{cfg: cfg, client: client}
-	if d.schemas, err = schema.Open(cfg, log); err != nil {
+	d.schemas, err = schema.Open(cfg, log)
+	if err != nil {
 		d.Close()
 		return nil, err
 	}

@@ -93,7 +93,8 @@ func (d *Desk) sendPart(ctx context.Context, part *Part, options Options, report
 		in.next[m.partition] = min(in.next[m.partition], m.offset)
 	}
 	for _, r := range part.Ranges {
-		if r.First = in.next[r.Partition]; r.First <= r.Last {
+		r.First = in.next[r.Partition]
+		if r.First <= r.Last {
 			left = append(left, r)
 		}
 	}

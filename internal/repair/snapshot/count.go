@@ -51,7 +51,8 @@ func (d *Desk) count(ctx context.Context, s *Seek, options SeekOptions) (*Counts
 	wanted := filter.Filter(func(map[string]string) bool { return true })
 	if expression := s.live.GetFilter(); expression != "" {
 		var err error
-		if wanted, err = filter.Parse(expression); err != nil {
+		wanted, err = filter.Parse(expression)
+		if err != nil {
 			return nil, fmt.Errorf("read the subscription's filter: %w", err)
 		}
 	}
@@ -106,7 +107,8 @@ func (s *Seek) compare(backlog, target tally, fence time.Time) *Counts {
 		if s.Time != nil { // the backlog can reach further back than the topic does
 			stays = !time.Unix(0, published).Before(*s.Time)
 		}
-		if delete(target, id); stays {
+		delete(target, id)
+		if stays {
 			counts.Keep++
 		} else {
 			counts.Purge++

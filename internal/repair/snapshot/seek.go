@@ -84,7 +84,8 @@ func (d *Desk) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error)
 	}
 	s := &Seek{Topic: live.GetTopic(), options: options, live: live}
 	s.RetentionSeconds = s.reach().Seconds()
-	if s.Role, err = d.settledRole(ctx, live.GetName()); err != nil {
+	s.Role, err = d.settledRole(ctx, live.GetName())
+	if err != nil {
 		return nil, err
 	}
 	if len(options.Routes) > 0 && !slices.ContainsFunc(s.routes, func(route string) bool { return slices.Contains(options.Routes, route) }) {
@@ -96,8 +97,10 @@ func (d *Desk) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error)
 	if !options.NoSnapshot {
 		s.Safety = datedName(safetyPrefix, s.Subscription)
 	}
-	if s.NotCounted = "no count was asked for"; options.CountTimeout > 0 {
-		if s.Counts, err = d.count(ctx, s, options); err != nil {
+	s.NotCounted = "no count was asked for"
+	if options.CountTimeout > 0 {
+		s.Counts, err = d.count(ctx, s, options)
+		if err != nil {
 			s.NotCounted = err.Error()
 		} else {
 			s.NotCounted = ""

@@ -109,7 +109,8 @@ func (d *Desk) List(ctx context.Context, routes []string) ([]Snapshot, error) {
 					snapshots = append(snapshots, describe(live))
 				}
 			}
-			if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			request.PageToken = page.GetNextPageToken()
+			if request.PageToken == "" {
 				break
 			}
 		}

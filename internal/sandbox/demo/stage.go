@@ -34,7 +34,8 @@ func Set() (*Stage, error) {
 		return nil, fmt.Errorf("%w; the demo needs a folder for its config, which TMPDIR can name", err)
 	}
 	s := &Stage{ConfigPath: filepath.Join(folder, "topicferry.yaml")}
-	if s.Sandbox, err = sandbox.Start(sandbox.Options{}); err == nil {
+	s.Sandbox, err = sandbox.Start(sandbox.Options{})
+	if err == nil {
 		err = s.CreateKafkaTopic(Topic, 4)
 	}
 	if err == nil {

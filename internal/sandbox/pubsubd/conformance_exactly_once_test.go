@@ -118,7 +118,8 @@ func TestGooglesClientReadsAckResults(t *testing.T) {
 			r.server.ExpireLeases(subscription)
 		}
 		result, _ := message.AckWithResult().Get(r.ctx)
-		if results = append(results, result); len(results) == 2 {
+		results = append(results, result)
+		if len(results) == 2 {
 			stop()
 		}
 	}))

@@ -64,7 +64,8 @@ func (h *handout) fill() {
 		default:
 			h.takeUnordered()
 		}
-		if fruitless++; len(h.deliveries) > before {
+		fruitless++
+		if len(h.deliveries) > before {
 			fruitless = 0
 		}
 	}

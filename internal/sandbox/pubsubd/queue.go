@@ -9,7 +9,8 @@ func (q *queue[Item]) pop() Item {
 	var none Item
 	item := (*q)[0]
 	(*q)[0] = none
-	if *q = (*q)[1:]; len(*q) == 0 {
+	*q = (*q)[1:]
+	if len(*q) == 0 {
 		*q = nil
 	}
 	return item

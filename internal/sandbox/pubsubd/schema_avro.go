@@ -105,10 +105,12 @@ func (r *avroReader) text() bool {
 }
 
 func (r *avroReader) skip(node *avro.SchemaNode, depth int) (ok bool) {
-	if depth++; depth > maxAvroDepth {
+	depth++
+	if depth > maxAvroDepth {
 		return false
 	}
-	switch node = cmp.Or(r.named[node.Type], node); node.Type {
+	node = cmp.Or(r.named[node.Type], node)
+	switch node.Type {
 	case "null":
 		return true
 	case "boolean":

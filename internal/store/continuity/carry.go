@@ -64,7 +64,8 @@ func (m Memory) reached(commits kadm.OffsetResponses, name, topic string, number
 		return committed, err
 	}
 	kept, err := group.Recall(nil, m.State, name, topic, number)
-	if kept.Expired = false; committed.Offset < kept.Offset {
+	kept.Expired = false
+	if committed.Offset < kept.Offset {
 		kept.Offset, kept.Epoch = committed.Offset, committed.Epoch
 	}
 	return kept, err

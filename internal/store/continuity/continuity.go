@@ -121,7 +121,8 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 	reviewing.SetLimit(concurrency)
 	for i, l := range links {
 		reviewing.Go(func() error {
-			if parts[i] = m.newReview(); l.Direction == config.ToKafka {
+			parts[i] = m.newReview()
+			if l.Direction == config.ToKafka {
 				failures[i] = parts[i].toKafka(ctx, l)
 			} else {
 				failures[i] = parts[i].toPubSub(ctx, l, groups)

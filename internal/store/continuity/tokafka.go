@@ -35,7 +35,8 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 	}
 	r.links[prefix+l.Subscription] = now
 	if then == (state.Link{}) {
-		if then, err = r.succeed(ctx, l, prefix); err != nil {
+		then, err = r.succeed(ctx, l, prefix)
+		if err != nil {
 			return err
 		}
 	}

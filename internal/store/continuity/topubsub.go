@@ -76,7 +76,8 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 	now := Terms(l.Link)
 	var others []group.Terms
 	adopt := func(c *group.Committed) (differed bool) {
-		if differed = otherDestination(c.Note.Terms, now) || otherOrdering(c.Note.Terms, now); differed {
+		differed = otherDestination(c.Note.Terms, now) || otherOrdering(c.Note.Terms, now)
+		if differed {
 			others, c.Note.Terms = append(others, c.Note.Terms), now
 		}
 		return differed
@@ -90,7 +91,8 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 		source, kept := r.sources[name]
 		if !kept {
 			var err error
-			if source, kept, err = state.Sources.Get(r.memory.State, name); err != nil {
+			source, kept, err = state.Sources.Get(r.memory.State, name)
+			if err != nil {
 				return err
 			}
 		}

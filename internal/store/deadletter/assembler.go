@@ -45,7 +45,8 @@ func NewAssembler(spool *Spool) *Assembler {
 func (a *Assembler) Add(p Piece) (letter *Letter, again bool, err error) {
 	letter = p.letter
 	if p.count > 0 {
-		if letter, err = a.addPart(p); letter == nil {
+		letter, err = a.addPart(p)
+		if letter == nil {
 			return nil, false, err
 		}
 	}
@@ -73,7 +74,8 @@ func (a *Assembler) addPart(p Piece) (*Letter, error) {
 	}
 	pieces := make([][]byte, p.count)
 	for i := range pieces {
-		if pieces[i], err = a.spool.Get(so.parts[i+1]); err != nil {
+		pieces[i], err = a.spool.Get(so.parts[i+1])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -151,7 +151,8 @@ func (s story) letter() (Letter, error) {
 	topicID, _ := base64URL.DecodeString(s.get(nameTopicID)) // a damaged one fails the check of the ID
 	copy(l.Source.TopicID[:], topicID)
 	var err error
-	if l.Time, err = time.Parse(time.RFC3339Nano, s.get(nameTime)); err != nil {
+	l.Time, err = time.Parse(time.RFC3339Nano, s.get(nameTime))
+	if err != nil {
 		damaged = nameTime
 	}
 	if damaged != "" {

@@ -193,7 +193,8 @@ func TestConcurrentLettersDoNotDisturbEachOther(t *testing.T) {
 		if letter == nil {
 			continue
 		}
-		if whole++; again || (piece.count > 0) != (letter.Source.Offset%3 == 0) {
+		whole++
+		if again || (piece.count > 0) != (letter.Source.Offset%3 == 0) {
 			t.Errorf("letter %d: %d parts, written twice: %t", letter.Source.Offset, piece.count, again)
 		}
 	}

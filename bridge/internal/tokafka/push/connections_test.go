@@ -194,7 +194,8 @@ func TestAtTheLimitOnlyIdleConnectionsAreClosed(t *testing.T) {
 	var busy []*caller
 	for i := range 4 {
 		busy = append(busy, e.connect())
-		if busy[i].send(token); i < 3 {
+		busy[i].send(token)
+		if i < 3 {
 			<-slow.entered
 		}
 	}

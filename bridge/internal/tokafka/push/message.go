@@ -71,7 +71,8 @@ func fromHeaders(header http.Header, body []byte) (e envelope, err error) {
 	m := &e.Message
 	e.Subscription = header.Get(metadataPrefix + "subscription-name")
 	m.Data, m.MessageID, m.OrderingKey = body, header.Get(metadataPrefix+"message-id"), header.Get(metadataPrefix+"ordering-key")
-	if m.PublishTime, err = time.Parse(time.RFC3339Nano, header.Get(metadataPrefix+"publish-time")); err != nil || m.MessageID == "" || e.Subscription == "" {
+	m.PublishTime, err = time.Parse(time.RFC3339Nano, header.Get(metadataPrefix+"publish-time"))
+	if err != nil || m.MessageID == "" || e.Subscription == "" {
 		return e, fmt.Errorf("%w: it lacks the headers of an unwrapped message with metadata", ErrMalformed)
 	}
 	m.Attributes = map[string]string{}

@@ -126,7 +126,8 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	defer c.mu.Unlock()
 	if time.Since(c.loaded) >= certificateAge {
 		pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
-		if c.loaded = time.Now(); err == nil {
+		c.loaded = time.Now()
+		if err == nil {
 			c.pair = &pair
 		} else if c.pair == nil {
 			return nil, err

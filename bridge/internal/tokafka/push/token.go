@@ -111,7 +111,8 @@ func (g *gate) keysFor(id string) (*keySet, error) {
 		g.lastErr = g.fetch()
 		g.lastFetch = time.Now()
 	}
-	if keys = g.keys.Load(); g.lastErr != nil && !keys.has(id, keysUsable) {
+	keys = g.keys.Load()
+	if g.lastErr != nil && !keys.has(id, keysUsable) {
 		return nil, fmt.Errorf("%w: %w", ErrNoKeys, g.lastErr)
 	}
 	return keys, nil

@@ -71,7 +71,8 @@ func Import(files []importer.File, options Options) (*Result, error) {
 	}
 	im.takeWorkersLogin()
 	for _, c := range im.connectors {
-		if c.translate(); c.direction != "" {
+		c.translate()
+		if c.direction != "" {
 			im.routed = append(im.routed, c)
 		}
 	}

@@ -49,7 +49,8 @@ func parseJSON(file importer.File) (documents []*document, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if documents, err = r.appendDocuments(documents, top); err != nil {
+		documents, err = r.appendDocuments(documents, top)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -82,7 +83,8 @@ func (r *jsonReader) value(depth int) (*node, error) {
 		return nil, err
 	}
 	n := &node{line: r.line}
-	if n.opener, _ = token.(json.Delim); n.opener == 0 {
+	n.opener, _ = token.(json.Delim)
+	if n.opener == 0 {
 		if token != nil {
 			n.text = fmt.Sprint(token)
 		}
@@ -126,7 +128,8 @@ func (r *jsonReader) appendDocuments(documents []*document, n *node) (_ []*docum
 	case config.opener == '{' && slices.ContainsFunc(config.children, isScalar):
 		d := r.document(config)
 		// Connect refuses two names that differ, so either will do.
-		if d.Line = n.line; name.text != "" && d.get("name") == nil {
+		d.Line = n.line
+		if name.text != "" && d.get("name") == nil {
 			d.add("name", name.text, name.line)
 		}
 		return append(documents, d), nil
@@ -136,7 +139,8 @@ func (r *jsonReader) appendDocuments(documents []*document, n *node) (_ []*docum
 		return append(documents, r.document(n)), nil
 	}
 	for _, child := range n.children {
-		if documents, err = r.appendDocuments(documents, child); err != nil {
+		documents, err = r.appendDocuments(documents, child)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -148,7 +152,8 @@ func (r *jsonReader) document(config *node) *document {
 	for _, child := range config.children {
 		earlier := d.properties[child.name]
 		p := d.add(child.name, child.flat(), child.line)
-		if p.quoted = true; earlier != nil && earlier.value != p.value {
+		p.quoted = true
+		if earlier != nil && earlier.value != p.value {
 			p.replaces = earlier.Line
 		}
 	}

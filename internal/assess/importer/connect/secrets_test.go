@@ -65,7 +65,8 @@ func TestTheWorkersLoginIsUsedWhereItIs(t *testing.T) {
 	_, result = mustImport(t, connect.Options{}, worker+login, own)
 	requireFinding(t, result, "f1:6: warning: consumer.override.sasl.jaas.config: is not in the config")
 
-	if cfg, _ = mustImport(t, connect.Options{Secured: true}, worker+login, own); cfg.Kafka.PropertiesFile != "" {
+	cfg, _ = mustImport(t, connect.Options{Secured: true}, worker+login, own)
+	if cfg.Kafka.PropertiesFile != "" {
 		t.Error("the worker's file is named beside variables, which it cannot be combined with")
 	}
 

@@ -60,7 +60,8 @@ func (c *connector) translateTopics() {
 	default:
 		topics := importer.SplitList(c.require("topics", "set topics or topics.regex").text())
 		slices.Sort(topics)
-		if topics = slices.Compact(topics); len(topics) == 1 {
+		topics = slices.Compact(topics)
+		if len(topics) == 1 {
 			c.set("kafka.topic", yamlpage.Text(topics[0]), list, "")
 		} else {
 			c.set("kafka.topics", yamlpage.List(topics), list, "")

@@ -90,7 +90,8 @@ func (im *importation) sweep() {
 			case unknown == maxUnknown:
 				im.unexamined++
 			default:
-				if settle(p); p.Outcome == Refused {
+				settle(p)
+				if p.Outcome == Refused {
 					unknown++
 				}
 			}

@@ -91,7 +91,8 @@ func Import(files []importer.File, options Options) (*Result, error) {
 	m.warnOfLimits()
 	result := &Result{Steps: m.steps(), Capacity: m.capacity()}
 	var err error
-	if result.Config, err = m.config(); err != nil {
+	result.Config, err = m.config()
+	if err != nil {
 		return nil, err
 	}
 	for _, move := range m.moves {
@@ -117,7 +118,8 @@ func (m *migration) read(files []importer.File) (err error) {
 		}
 		m.projects.ProjectIDs[number] = id
 	}
-	if m.inventory, err = inventory.Read(files, m.projects); err != nil {
+	m.inventory, err = inventory.Read(files, m.projects)
+	if err != nil {
 		return err
 	}
 	m.warnings = m.inventory.Warnings

@@ -215,7 +215,8 @@ func (w *jsonWalker) fields(object *node, depth int) error {
 			return errors.New(quote(key.text) + " is written twice")
 		}
 		written[key.text] = true
-		if object.fields[fold(key.text)], err = w.value(depth); err != nil {
+		object.fields[fold(key.text)], err = w.value(depth)
+		if err != nil {
 			return err
 		}
 	}

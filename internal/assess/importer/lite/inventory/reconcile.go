@@ -24,13 +24,15 @@ func (r *reader) reconcile() {
 	}
 	var named []string
 	for _, project := range projects {
-		if *project = cmp.Or(r.options.ProjectIDs[*project], *project); *project != "" {
+		*project = cmp.Or(r.options.ProjectIDs[*project], *project)
+		if *project != "" {
 			named = append(named, *project)
 		}
 	}
 	slices.Sort(named)
 	usual := r.options.Project
-	if named = slices.Compact(named); len(named) == 1 {
+	named = slices.Compact(named)
+	if len(named) == 1 {
 		usual = named[0]
 	}
 	for _, project := range projects {

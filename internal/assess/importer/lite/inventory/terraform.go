@@ -74,7 +74,8 @@ func (r *reader) readTerraform(files []importer.File) {
 	for _, folder := range slices.Sorted(maps.Keys(modules)) {
 		before := r.count()
 		modules[folder].assign(folder, settings, modules)
-		if modules[folder].readResources(); r.count() == before {
+		modules[folder].readResources()
+		if r.count() == before {
 			r.warn(importer.Place{File: folder}, "the Terraform files from this folder make no Lite resource", "if they should, "+useState)
 		}
 	}

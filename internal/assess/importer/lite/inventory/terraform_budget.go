@@ -62,7 +62,8 @@ func sizeOf(value cty.Value, limit int) int {
 		}
 		for elements := value.ElementIterator(); size <= limit && elements.Next(); {
 			key, element := elements.Element()
-			if size += sizeOf(element, limit-size); key.IsKnown() && !key.IsNull() && key.Type() == cty.String {
+			size += sizeOf(element, limit-size)
+			if key.IsKnown() && !key.IsNull() && key.Type() == cty.String {
 				size += len(key.AsString())
 			}
 		}

@@ -145,7 +145,8 @@ func (m *module) attribute(body hcl.Body, name string) *hcl.Attribute {
 func (m *module) variable(address string, block *hcl.Block) result {
 	given := m.assignment(block.Labels[0])
 	if given == nil {
-		if given = m.attribute(block.Body, "default"); given == nil {
+		given = m.attribute(block.Body, "default")
+		if given == nil {
 			return unknown(address+" has no default", "give the .tfvars file that sets it")
 		}
 		m.defaulted = append(m.defaulted, address)
@@ -163,7 +164,8 @@ func (m *module) variable(address string, block *hcl.Block) result {
 		out.value = defaults.Apply(out.value)
 	}
 	var err error
-	if out.value, err = convert.Convert(out.value, wanted); err != nil {
+	out.value, err = convert.Convert(out.value, wanted)
+	if err != nil {
 		return unknown(fmt.Sprintf("%s does not fit its type (%v)", address, err), "mend its value at "+placeOf(given.Range).String())
 	}
 	return out
