@@ -3,6 +3,7 @@ package bridge
 import (
 	"fmt"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
@@ -40,16 +41,16 @@ func (b *breaker) blame(vouched bool) bool {
 // pardon takes back a blame whose dead letter could not be written.
 func (b *breaker) pardon() { b.streak = max(0, b.streak-1) }
 
-func (b *breaker) problem(destination string, last refusal, cure string) Problem {
+func (b *breaker) problem(destination string, last refusal, cure string) health.Problem {
 	if last.reason == deadletter.Undecodable {
-		return Problem{
-			State: Held, Where: destination,
+		return health.Problem{
+			State: health.Held, Where: destination,
 			Cause: fmt.Sprintf("%d records in a row do not decode, so the fault is likely the route's; the last: %s", b.limit, last.detail),
 			Cure:  "Check that schema_registry is the producers' registry, and the route's schema. If the records really are bad, raise dead_letter.breaker" + cure,
 		}
 	}
-	return Problem{
-		State: Held, Where: destination,
+	return health.Problem{
+		State: health.Held, Where: destination,
 		Cause: fmt.Sprintf("%d records in a row were refused, so the fault is likely the destination's; the last: %s", b.limit, last.detail),
 		Cure:  "Mend the destination's schema or limits, and the route goes on. If the records really are bad, raise dead_letter.breaker" + cure,
 	}

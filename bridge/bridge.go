@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/bridge/internal/tokafka/push"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/auth"
@@ -222,8 +223,8 @@ func (b *Bridge) close() {
 }
 
 // Status reports on every route. It is safe to call at any time, also during Run.
-func (b *Bridge) Status() Status {
-	status := Status{MemoryBudget: b.budget, Draining: b.draining.Load()}
+func (b *Bridge) Status() health.Status {
+	status := health.Status{MemoryBudget: b.budget, Draining: b.draining.Load()}
 	for _, r := range b.routes {
 		progress := r.progress()
 		status.MemoryUsed += progress.held

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -36,9 +37,9 @@ func (b *Bridge) awaitContinuity(ctx context.Context, name string, j *job) bool 
 			return true
 		}
 		if err != nil {
-			problems = map[string]Problem{}
+			problems = map[string]health.Problem{}
 			r.count(func(c *counts) { c.retries++ })
-			if p := b.reviewProblem(err, j); p.State == Held || attempt > 2 {
+			if p := b.reviewProblem(err, j); p.State == health.Held || attempt > 2 {
 				problems[""] = p
 			}
 		}
@@ -48,7 +49,7 @@ func (b *Bridge) awaitContinuity(ctx context.Context, name string, j *job) bool 
 }
 
 // review returns what keeps the links from running. If nothing does, it records them as they now are.
-func (b *Bridge) review(ctx context.Context, j *job) (map[string]Problem, error) {
+func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem, error) {
 	ctx, cancel := context.WithTimeout(ctx, positionTimeout)
 	defer cancel()
 	admin := kadm.NewClient(b.metadata)
@@ -68,9 +69,9 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]Problem, error)
 	if err != nil {
 		return nil, err
 	}
-	problems := map[string]Problem{}
+	problems := map[string]health.Problem{}
 	for _, c := range review.With(continuity.Waits, continuity.Held) {
-		problems[c.KafkaTopic+" "+c.Setting] = Problem{State: Held, Where: c.KafkaTopic, Cause: c.Cause, Cure: c.Cure}
+		problems[c.KafkaTopic+" "+c.Setting] = health.Problem{State: health.Held, Where: c.KafkaTopic, Cause: c.Cause, Cure: c.Cure}
 	}
 	if len(problems) > 0 {
 		return problems, nil
@@ -88,9 +89,9 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]Problem, error)
 }
 
 // withoutState lets links run with a warning, except for a start at the end, which might jump over what a former group left.
-func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (map[string]Problem, error) {
+func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (map[string]health.Problem, error) {
 	const cure = "Run topicferry apply, which creates it, and grant the bridge READ and WRITE on it."
-	r, problems := j.route, map[string]Problem{}
+	r, problems := j.route, map[string]health.Problem{}
 	if r.direction == config.ToPubSub && r.config.Kafka.Start == config.Latest {
 		commits, err := admin.FetchOffsets(ctx, j.links[0].Group)
 		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
@@ -98,16 +99,16 @@ func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (
 		}
 		for _, l := range j.links {
 			if from, _ := group.Recall(commits, b.state, l.Group, l.KafkaTopic, 0); from.Offset < 0 && slices.Contains(r.topicsAtStart, l.KafkaTopic) {
-				problems[""] = Problem{
-					State: Held, Where: b.config.Kafka.StateTopic, Cure: cure + " Or use start: earliest.",
+				problems[""] = health.Problem{
+					State: health.Held, Where: b.config.Kafka.StateTopic, Cure: cure + " Or use start: earliest.",
 					Cause: "no state topic that the bridge may read and write, so start: latest cannot tell a first start from a renamed or expired group",
 				}
 			}
 		}
 	}
 	if len(problems) == 0 {
-		r.problems.set("state topic", Problem{
-			State: Running, Where: b.config.Kafka.StateTopic, Cure: cure + " Then restart it.",
+		r.problems.set("state topic", health.Problem{
+			State: health.Running, Where: b.config.Kafka.StateTopic, Cure: cure + " Then restart it.",
 			Cause: "no state topic that the bridge may read and write, so a renamed group or subscription goes unnoticed, " +
 				"as do a topic that is re-created and offsets that expire while the bridge is stopped",
 		})
@@ -124,7 +125,7 @@ func established(ctx context.Context, admin *kadm.Client, links []link) bool {
 	})
 }
 
-func (b *Bridge) reviewProblem(err error, j *job) Problem {
+func (b *Bridge) reviewProblem(err error, j *job) health.Problem {
 	if lookup, ok := errors.AsType[*continuity.LookupError](err); ok {
 		if cannotSee(lookup.Err) {
 			return unknownTopicProblem(lookup.Subscription)

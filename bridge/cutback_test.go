@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
@@ -108,7 +108,7 @@ func TestNewRecordsAtSettledOffsetsAreNotTakenForSettled(t *testing.T) {
 	log := newElectedLog(r, 10)
 	r.refuse(func(n int) bool { return n == 2 })
 	b := r.start("", toPubSub("orders", ""))
-	b.awaitProblem(0, bridge.Halted, "offset 2")
+	b.awaitProblem(0, health.Halted, "offset 2")
 	b.awaitSettled(0, 9)
 	b.await("it has rewound", func() bool { return b.Status().MemoryUsed == 0 })
 	log.elect(1, 12)
@@ -139,7 +139,7 @@ func TestACutAboveTheCommitHaltsNoSuccessor(t *testing.T) {
 	b := r.start("drain_timeout: 1s", route)
 	b.awaitSettled(0, 8)
 	log.elect(1, 12)
-	b.awaitProblem(0, bridge.Halted, "Kafka lost offsets 5 to 9")
+	b.awaitProblem(0, health.Halted, "Kafka lost offsets 5 to 9")
 	mended.Store(1)
 	b.await("the cut is in a commit", func() bool { return b.committed(0) == 2 })
 	b.stop()

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
@@ -66,14 +67,14 @@ func (b *Bridge) inspectDeadLetterTopic(ctx context.Context, use deadLetterUse, 
 	return err
 }
 
-func deadLetterProblem(err error, target deadletter.Target, where, record string, why refusal) Problem {
+func deadLetterProblem(err error, target deadletter.Target, where, record string, why refusal) health.Problem {
 	p := pubsubProblem(err, where, "write to "+target.PubSubTopic, "roles/pubsub.publisher")
 	if target.KafkaTopic != "" {
 		p = kafkaProblem(err, where, "write to "+target.KafkaTopic)
 	} else if errors.Is(err, errTransformed) {
 		p = transformProblem(target.PubSubTopic)
 	}
-	p.State, p.Where = Halted, where
+	p.State, p.Where = health.Halted, where
 	p.Cause = fmt.Sprintf("%s was refused (%s), and its dead letter failed: %s", record, why.reason, p.Cause)
 	p.Cure = "Mend the dead-letter topic. " + p.Cure
 	return p

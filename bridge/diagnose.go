@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
@@ -24,8 +25,8 @@ import (
 const hotKeyCure = "Pub/Sub takes 1 MB/s for each ordering key. Use ordering: key or more lanes, spread the busiest key, or give up order with ordering: none."
 
 // kafkaProblem tells an outage from a misconfiguration. Action completes "cannot ...".
-func kafkaProblem(err error, where, action string) Problem {
-	p := Problem{State: Held, Where: where, Cause: fmt.Sprintf("cannot %s: %v", action, err)}
+func kafkaProblem(err error, where, action string) health.Problem {
+	p := health.Problem{State: health.Held, Where: where, Cause: fmt.Sprintf("cannot %s: %v", action, err)}
 	known := env.Explain(err)
 	old, tooOld := errors.AsType[*topology.TooOldError](err)
 	switch {
@@ -56,31 +57,31 @@ func kafkaProblem(err error, where, action string) Problem {
 	case errors.Is(err, kerr.OffsetMetadataTooLarge):
 		p.Cure = "Raise the brokers' offset.metadata.max.bytes to its default, 4096."
 	case errors.Is(err, kerr.PolicyViolation):
-		p.State, p.Cure = Retrying, "The service refuses by a limit of its own, as Event Hubs does under overload. Raise its capacity, or set rate_limit on the route."
+		p.State, p.Cure = health.Retrying, "The service refuses by a limit of its own, as Event Hubs does under overload. Raise its capacity, or set rate_limit on the route."
 	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
-		p.State, p.Cure = Retrying, "Bring the topic's replicas back in sync, and check that it has at least min.insync.replicas of them. The route goes on by itself."
+		p.State, p.Cure = health.Retrying, "Bring the topic's replicas back in sync, and check that it has at least min.insync.replicas of them. The route goes on by itself."
 	case errors.Is(err, fetch.ErrWithheld):
-		p.State, p.Cure = Retrying, "Check the brokers' remote storage, and from Kafka 3.8 raise remote.fetch.max.wait.ms. The route goes on by itself."
+		p.State, p.Cure = health.Retrying, "Check the brokers' remote storage, and from Kafka 3.8 raise remote.fetch.max.wait.ms. The route goes on by itself."
 	case errors.Is(err, fetch.ErrStale):
-		p.State, p.Cure = Retrying, "Check that every broker reaches the controller. The route goes on by itself."
+		p.State, p.Cure = health.Retrying, "Check that every broker reaches the controller. The route goes on by itself."
 	default:
-		p.State, p.Cure = Retrying, "Check that the brokers are up and reachable at the addresses that they advertise. The route goes on by itself."
+		p.State, p.Cure = health.Retrying, "Check that the brokers are up and reachable at the addresses that they advertise. The route goes on by itself."
 	}
 	return p
 }
 
 // writeThrottleProblem reports a quota that slows the writes to a topic. The cause stays the same, so that it is logged once.
-func writeThrottleProblem(kafka *kafka.Dialer, name string, topic topology.Topic) (Problem, bool) {
-	return Problem{
-		State: Running, Where: name, Cause: "Kafka throttles the bridge's writes, because of a quota",
+func writeThrottleProblem(kafka *kafka.Dialer, name string, topic topology.Topic) (health.Problem, bool) {
+	return health.Problem{
+		State: health.Running, Where: name, Cause: "Kafka throttles the bridge's writes, because of a quota",
 		Cure: "Raise producer_byte_rate or request_percentage for the bridge's user or kafka.client_id, or the service's capacity.",
 	}, slices.ContainsFunc(topic.Leaders, func(leader topology.Leader) bool { return kafka.WritesThrottled(leader.Broker) > 0 })
 }
 
 // pubsubProblem tells an outage from a misconfiguration. Role is the one that action needs.
-func pubsubProblem(err error, resource, action, role string) Problem {
+func pubsubProblem(err error, resource, action, role string) health.Problem {
 	s := status.Convert(err)
-	p := Problem{State: Held, Where: resource, Cause: fmt.Sprintf("cannot %s: %s: %s", action, s.Code(), s.Message())}
+	p := health.Problem{State: health.Held, Where: resource, Cause: fmt.Sprintf("cannot %s: %s: %s", action, s.Code(), s.Message())}
 	if known := env.Explain(err); known != nil {
 		p.Cause, p.Cure = known.Cause, known.Cure
 		return p
@@ -102,23 +103,23 @@ func pubsubProblem(err error, resource, action, role string) Problem {
 	case codes.FailedPrecondition, codes.InvalidArgument, codes.Unimplemented:
 		p.Cure = "Check pubsub.endpoint and the resource's settings: its encryption key and storage regions, and that a subscription is attached and uses pull."
 	case codes.ResourceExhausted:
-		p.State, p.Cure = Retrying, "Raise the project's Pub/Sub quota, or set rate_limit on the route."
+		p.State, p.Cure = health.Retrying, "Raise the project's Pub/Sub quota, or set rate_limit on the route."
 	default:
-		p.State, p.Cure = Retrying, "Check the network and the status of Pub/Sub. The route goes on by itself."
+		p.State, p.Cure = health.Retrying, "Check the network and the status of Pub/Sub. The route goes on by itself."
 	}
 	return p
 }
 
 // registryProblem tells a schema registry's outage from a misconfiguration.
-func registryProblem(err error, where string) Problem {
+func registryProblem(err error, where string) health.Problem {
 	failure, ok := errors.AsType[*schema.RegistryError](err)
 	switch {
 	case !ok:
-		return Problem{State: Retrying, Where: where, Cause: "cannot ask the schema registry: " + err.Error(), Cure: "The route goes on by itself."}
+		return health.Problem{State: health.Retrying, Where: where, Cause: "cannot ask the schema registry: " + err.Error(), Cure: "The route goes on by itself."}
 	case failure.Outage:
-		return Problem{State: Retrying, Where: where, Cause: failure.Cause, Cure: failure.Cure + " The route goes on by itself."}
+		return health.Problem{State: health.Retrying, Where: where, Cause: failure.Cause, Cure: failure.Cure + " The route goes on by itself."}
 	}
-	return Problem{State: Held, Where: where, Cause: failure.Cause, Cure: failure.Cure}
+	return health.Problem{State: health.Held, Where: where, Cause: failure.Cause, Cure: failure.Cure}
 }
 
 // A refusal is a fault of a record's own.

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -41,7 +41,7 @@ func (b *replica) accept() error {
 
 func (b *replica) awaitHeldForAccept(cause string) {
 	b.rig.t.Helper()
-	if p := b.awaitProblem(0, bridge.Held, cause); !strings.HasSuffix(p.Cure, "topicferry accept --route orders") {
+	if p := b.awaitProblem(0, health.Held, cause); !strings.HasSuffix(p.Cure, "topicferry accept --route orders") {
 		b.rig.t.Errorf("the cure is %q", p.Cure)
 	}
 	if s := b.route(0); s.Partitions+s.Streams > 0 || s.Delivered.Records > 0 {
@@ -119,7 +119,7 @@ func TestARenamedGroupWaitsForTheOldOneToStop(t *testing.T) {
 	old := r.start("", inGroup("group: a", "orders"))
 	old.awaitSettled(0, 100)
 	renamed := r.start("", inGroup("group: b", "orders"))
-	renamed.awaitProblem(0, bridge.Held, "a bridge still copies the topic in the old group")
+	renamed.awaitProblem(0, health.Held, "a bridge still copies the topic in the old group")
 	r.produce(records("orders", 100, 200, 20, 10))
 	old.awaitSettled(0, 200)
 	old.stop()
@@ -138,7 +138,7 @@ func TestARenamedGroupDoesNotTakeAnApplicationsOffsetsForItsOwn(t *testing.T) {
 	}
 	must(t, application.CommitUncommittedOffsets(t.Context()))
 	b := r.start("", inGroup("group: billing", "orders"))
-	b.awaitProblem(0, bridge.Held, "INCONSISTENT_GROUP_PROTOCOL")
+	b.awaitProblem(0, health.Held, "INCONSISTENT_GROUP_PROTOCOL")
 	b.stop()
 	r.copyAndStop(inGroup("group: ferry", "orders"), 100)
 	r.requireOnceInOrder(r.inPubSub("orders"), 100)
@@ -151,7 +151,7 @@ func TestAReplicaThatComesBackToTheOldGroupYieldsToTheRenamedOne(t *testing.T) {
 	old := r.start("", inGroup("group: a", "orders"))
 	old.await("the first are committed", func() bool { return old.committed(0) == 10 })
 	renamed := r.start("", inGroup("group: b", "orders"))
-	renamed.awaitProblem(0, bridge.Held, "still copies")
+	renamed.awaitProblem(0, health.Held, "still copies")
 
 	// The old replica's session ends, as after a pause.
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Group: "a", Err: kerr.CoordinatorNotAvailable, Count: -1})
@@ -163,7 +163,7 @@ func TestAReplicaThatComesBackToTheOldGroupYieldsToTheRenamedOne(t *testing.T) {
 	must(t, err)
 	old.await("the partition has changed hands", func() bool { return renamed.route(0).Partitions == 1 && old.route(0).Partitions == 0 })
 	fault.Remove()
-	old.awaitProblem(0, bridge.Held, "kafka.group was b and is now a")
+	old.awaitProblem(0, health.Held, "kafka.group was b and is now a")
 	r.produce(records("orders", 10, 110, 1, 10))
 	renamed.awaitSettled(0, 100)
 	r.requireOnceInOrder(r.inPubSub("orders"), 110)
@@ -200,8 +200,8 @@ func TestAStateTopicThatCannotBeWrittenIsReported(t *testing.T) {
 	must(t, r.CreateKafkaTopic("_topicferry", 1))
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "_topicferry", Err: kerr.TopicAuthorizationFailed, Count: -1})
 	b := r.start("", inGroup("start: latest", "orders"), toPubSub("refunds", ""))
-	b.awaitProblem(0, bridge.Held, "start: latest cannot tell a first start")
-	b.awaitProblem(1, bridge.Running, "no state topic")
+	b.awaitProblem(0, health.Held, "start: latest cannot tell a first start")
+	b.awaitProblem(1, health.Running, "no state topic")
 	b.awaitHealthy(1)
 	fault.Remove()
 	b.awaitHealthy(0)
@@ -260,8 +260,8 @@ func TestTwoDestinationsThatStartAtOnceSplitNothing(t *testing.T) {
 	fault.Remove()
 	a.await("one has everything, or both are held", func() bool {
 		held := 0
-		for _, s := range []bridge.RouteStatus{a.route(0), b.route(0)} {
-			if s.State == bridge.Held && s.Partitions == 0 {
+		for _, s := range []health.RouteStatus{a.route(0), b.route(0)} {
+			if s.State == health.Held && s.Partitions == 0 {
 				held++
 			}
 		}
@@ -372,7 +372,7 @@ func TestCorrectingAMistypedSubscriptionHoldsNothing(t *testing.T) {
 	r.pair("orders", 1)
 	r.publish(records("orders", 0, 10, 1, 10))
 	b := r.start("", fromSubscription("ordres", ""))
-	b.awaitProblem(0, bridge.Held, "NotFound")
+	b.awaitProblem(0, health.Held, "NotFound")
 	b.stop()
 	r.copyAndStop(fromSubscription("orders", ""), 10)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
@@ -30,9 +30,9 @@ func TestRecordsThatKafkaWouldDeleteAtOnceHoldTheRoute(t *testing.T) {
 	r.pair("orders", 2, "retention.ms=3600000")
 	r.publishAged(0, 20, 2*time.Hour)
 	b := r.start("", timedRoute)
-	b.await("the route is held, or has written", func() bool { return b.route(0).State == bridge.Held || r.kafkaSize("orders") > 0 })
+	b.await("the route is held, or has written", func() bool { return b.route(0).State == health.Held || r.kafkaSize("orders") > 0 })
 	b.awaitRetriesUnlessWritten(5)
-	if problem := b.awaitProblem(0, bridge.Held, "retention of 1 hour"); !strings.Contains(problem.Cure, "LogAppendTime") {
+	if problem := b.awaitProblem(0, health.Held, "retention of 1 hour"); !strings.Contains(problem.Cure, "LogAppendTime") {
 		t.Errorf("the cure is %q", problem.Cure)
 	}
 	_, err := r.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("86400000")}}, "orders")

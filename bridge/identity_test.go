@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -60,7 +60,7 @@ func TestATopicWithoutAnIDThatWasRecreatedHalts(t *testing.T) {
 			b.loseOffsets()
 
 			b = r.start("", toPubSub("orders", ""))
-			if p := b.awaitProblem(0, bridge.Halted, "deleted and re-created"); !strings.HasSuffix(p.Cure, "--partition 0 --to 0") {
+			if p := b.awaitProblem(0, health.Halted, "deleted and re-created"); !strings.HasSuffix(p.Cure, "--partition 0 --to 0") {
 				t.Errorf("the cure is %q", p.Cure)
 			}
 			if skipWhile == "stopped" {
@@ -90,7 +90,7 @@ func TestATopicThatIsFilledAgainFromTheSameFirstRecordHalts(t *testing.T) {
 	again := []*kgo.Record{{Topic: "orders", Key: first.Key, Value: first.Value, Timestamp: first.Timestamp}}
 	must(t, r.client().ProduceSync(t.Context(), append(again, records("orders", 10, 30, 1, 10)...)...).FirstErr())
 	b.loseOffsets()
-	r.start("", toPubSub("orders", "")).awaitProblem(0, bridge.Halted, "deleted and re-created")
+	r.start("", toPubSub("orders", "")).awaitProblem(0, health.Halted, "deleted and re-created")
 }
 
 func TestExpiredOffsetsOfATopicWithoutAnIDHaltNothing(t *testing.T) {
@@ -101,7 +101,7 @@ func TestExpiredOffsetsOfATopicWithoutAnIDHaltNothing(t *testing.T) {
 			r := withoutTopicIDs(t)
 			r.produce(records("orders", 0, c.read, 1, 10))
 			b := r.start("", toPubSub("orders", ""))
-			b.await("all is committed", func() bool { return b.committed(0) == int64(c.read) && b.route(0).State == bridge.Running })
+			b.await("all is committed", func() bool { return b.committed(0) == int64(c.read) && b.route(0).State == health.Running })
 			b.stop()
 			b.loseOffsets()
 			r.produce(records("orders", c.read, 20, 1, 10))
@@ -122,7 +122,7 @@ func TestWhereNothingTellsExpiryFromRecreationTheOperatorDecides(t *testing.T) {
 	r.produce([]*kgo.Record{{Topic: "_topicferry", Key: []byte(key), Value: []byte(`{"v":1,"entry":{"topic_id":"AAAAAAAAAAAAAAAAAAAAAA","offset":10}}`)}})
 
 	b := r.start("", toPubSub("orders", ""))
-	if p := b.awaitProblem(0, bridge.Halted, "either the offset expired or"); !strings.Contains(p.Cure, "--to 5\n") || !strings.HasSuffix(p.Cure, "--to 10") {
+	if p := b.awaitProblem(0, health.Halted, "either the offset expired or"); !strings.Contains(p.Cure, "--to 5\n") || !strings.HasSuffix(p.Cure, "--to 10") {
 		t.Errorf("the cure is %q", p.Cure)
 	}
 	must(t, b.skip(0, 10, patience))
@@ -136,7 +136,7 @@ func TestRecordsAtTheOffsetsOfLostOnesGetOtherIDs(t *testing.T) {
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 10)
 	log.elect(1, 12)
-	b.awaitProblem(0, bridge.Halted, "Kafka lost offsets 5 to 9")
+	b.awaitProblem(0, health.Halted, "Kafka lost offsets 5 to 9")
 	r.produce(records("orders", 0, 12, 1, 10)) // skip asks kfake itself where the log ends
 	b.await("the cut is committed", func() bool { return b.committed(0) == 10 })
 	b.stop()
@@ -152,7 +152,7 @@ func TestASkipThatSawNoOffsetMovesARecreatedTopic(t *testing.T) {
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 10)
 	r.recreate(10, 30)
-	b.awaitProblem(0, bridge.Halted, "deleted and re-created")
+	b.awaitProblem(0, health.Halted, "deleted and re-created")
 
 	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
 	must(t, err)

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -80,9 +81,9 @@ func cannotSee(err error) bool {
 	return status.Code(err) == codes.PermissionDenied || status.Code(err) == codes.Unimplemented
 }
 
-func transformProblem(resource string) Problem {
-	return Problem{
-		State: Held, Where: resource,
+func transformProblem(resource string) health.Problem {
+	return health.Problem{
+		State: health.Held, Where: resource,
 		Cause: resource + " has a message transform, which can drop messages unseen or void the markers that stop loops",
 		Cure: "Remove or disable the transform, or set pubsub.accept_transforms on the route and restart. " +
 			"If it was added while the route ran, check with topicferry verify what passed before the bridge saw it.",

@@ -9,7 +9,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox"
@@ -32,7 +32,7 @@ func (r *rig) transform(name string, enabled bool) {
 
 func (b *replica) awaitHeldForTransform(name string) {
 	b.rig.t.Helper()
-	if p := b.awaitProblem(0, bridge.Held, "message transform"); p.Where != name || !strings.Contains(p.Cure, "pubsub.accept_transforms") {
+	if p := b.awaitProblem(0, health.Held, "message transform"); p.Where != name || !strings.Contains(p.Cure, "pubsub.accept_transforms") {
 		b.rig.t.Fatalf("%+v", p)
 	}
 	b.awaitRetries(5)
@@ -118,7 +118,7 @@ func TestNoDeadLetterGoesThroughATransform(t *testing.T) {
 	r.transform(sandbox.TopicName("dead"), true)
 	r.produce([]*kgo.Record{overHeaded("orders")})
 	b := r.start("", toPubSub("orders", "dead_letter: {pubsub_topic: dead}"))
-	if p := b.awaitProblem(0, bridge.Halted, "topics/dead has a message transform"); !strings.Contains(p.Cure, "pubsub.accept_transforms") {
+	if p := b.awaitProblem(0, health.Halted, "topics/dead has a message transform"); !strings.Contains(p.Cure, "pubsub.accept_transforms") {
 		t.Errorf("%+v", p)
 	}
 	if letters := len(r.messages("dead")); letters > 0 || b.committed(0) > 0 {
@@ -146,7 +146,7 @@ func TestAHangingDeadLetterTopicDelaysNoOther(t *testing.T) {
 	b.await("a look hangs", func() bool { return looks.Load() > 0 })
 	r.produce([]*kgo.Record{overHeaded("refunds")})
 	b.awaitSettled(1, 1)
-	if status := b.route(0); status.State == bridge.Halted || looks.Load() > 1 {
+	if status := b.route(0); status.State == health.Halted || looks.Load() > 1 {
 		t.Errorf("the letter waited until the other topic's look had timed out: %+v", status.Problems)
 	}
 }
@@ -160,7 +160,7 @@ func TestScratchSubscriptionsGetNoWarning(t *testing.T) {
 	b := r.start("", toPubSub("orders", ""))
 	r.produce(records("orders", 0, 1, 1, 10))
 	b.awaitSettled(0, 1)
-	b.awaitProblem(0, bridge.Running, "ordering off")
+	b.awaitProblem(0, health.Running, "ordering off")
 	for _, p := range b.route(0).Problems {
 		if strings.Contains(p.Where, scratch.Prefix) {
 			t.Errorf("%+v", p)

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
@@ -45,7 +45,7 @@ func TestRecordsBehindAnOpenTransactionAreLag(t *testing.T) {
 	must(t, writer.ProduceSync(t.Context(), anHourOld(records("orders", 10, 11, 1, 10))...).FirstErr())
 	r.produce(records("orders", 11, 30, 1, 10))
 	b.awaitAnHourBehind(20)
-	b.awaitProblem(0, bridge.Running, "a transaction that is open at offset 10")
+	b.awaitProblem(0, health.Running, "a transaction that is open at offset 10")
 
 	must(t, writer.EndTransaction(t.Context(), kgo.TryCommit))
 	b.awaitSettled(0, 30)
@@ -60,7 +60,7 @@ func TestAHaltedPartitionIsAsFarBehindAsItsFirstUnreadRecord(t *testing.T) {
 	r.produce(anHourOld(records("orders", 10, 30, 1, 10)))
 	must(t, r.Kafka.DeleteRecords("orders", 0, 13))
 	b := r.start("", toPubSub("orders", ""))
-	b.awaitProblem(0, bridge.Halted, "offsets 10 to 12")
+	b.awaitProblem(0, health.Halted, "offsets 10 to 12")
 	b.awaitAnHourBehind(20)
 	must(t, b.skip(0, 13, patience))
 	b.awaitCaughtUp()
@@ -82,6 +82,6 @@ func TestAThrottledRouteSaysSoAndIsBehind(t *testing.T) {
 		return response, nil, true
 	})
 	b := r.start("", toPubSub("orders", ""))
-	b.awaitProblem(0, bridge.Running, "Kafka throttles")
+	b.awaitProblem(0, health.Running, "Kafka throttles")
 	b.awaitAnHourBehind(20)
 }

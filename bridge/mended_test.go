@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
@@ -58,7 +58,7 @@ func TestALateRefusalFromKafkaIsTriedAgain(t *testing.T) {
 	fault := r.failProduce(kerr.InvalidRecord, -1)
 	r.publish(records("orders", 0, 20, 20, 10))
 	b := r.start("", toKafka("orders", "dead_letter: {kafka_topic: dead, max_attempts: 1, breaker: 2}"))
-	b.awaitProblem(0, bridge.Held, "2 records in a row")
+	b.awaitProblem(0, health.Held, "2 records in a row")
 	b.awaitSettled(0, 1)
 	b.awaitRetries(16)
 

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/problem"
@@ -71,7 +71,7 @@ func TestExpiredOffsetsHideNoGap(t *testing.T) {
 	r.produce(records("orders", 10, 20, 1, 10))
 	must(t, r.Kafka.DeleteRecords("orders", 0, 13))
 	b = r.start("", toPubSub("orders", ""))
-	if p := b.awaitProblem(0, bridge.Halted, "offsets 10 to 12"); !strings.HasSuffix(p.Cure, "topicferry skip --route orders --partition 0 --to 13") {
+	if p := b.awaitProblem(0, health.Halted, "offsets 10 to 12"); !strings.HasSuffix(p.Cure, "topicferry skip --route orders --partition 0 --to 13") {
 		t.Errorf("the cure is %q", p.Cure)
 	}
 	must(t, b.skip(0, 13, patience))
@@ -88,13 +88,13 @@ func TestALogThatWasCutBackHalts(t *testing.T) {
 	beyond.AddOffset("orders", 0, 25, -1)
 	must(t, r.admin.CommitAllOffsets(t.Context(), cfg.Links(nil)[0].Group, beyond))
 	b := r.startConfig(cfg)
-	b.awaitProblem(0, bridge.Halted, "lost offsets 10 to 24")
+	b.awaitProblem(0, health.Halted, "lost offsets 10 to 24")
 
 	// Neither a log that regrows past the old position nor a restart may end the halt.
 	r.produce(records("orders", 10, 30, 1, 10))
 	b.stop()
 	b = r.startConfig(cfg)
-	b.awaitProblem(0, bridge.Halted, "lost offsets 10 to 24")
+	b.awaitProblem(0, health.Halted, "lost offsets 10 to 24")
 	must(t, b.skip(0, 10, patience))
 	b.awaitSettled(0, 20)
 	r.requireOnceInOrder(r.inPubSub("orders"), 30, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
@@ -107,7 +107,7 @@ func TestSkipMovesNoPartitionThatWaitsOutAnOutage(t *testing.T) {
 	r.produce(records("orders", 0, 10, 1, 10))
 	r.PubSub.Deny("", pubsubd.MethodPublish)
 	b := r.start("", toPubSub("orders", ""))
-	b.awaitProblem(0, bridge.Held, "PermissionDenied")
+	b.awaitProblem(0, health.Held, "PermissionDenied")
 	if !problem.Is(b.skip(0, 11, patience), problem.Invalid) {
 		t.Error("a skip beyond the end was not refused")
 	}
@@ -170,7 +170,7 @@ func TestSendsNothingWhileItsMembershipIsUnconfirmed(t *testing.T) {
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
 	time.Sleep(cfg.Kafka.SessionTimeout)
 	r.produce(records("orders", 10, 20, 1, 10))
-	b.await("the route says that it is stuck", func() bool { return b.route(0).State == bridge.Retrying })
+	b.await("the route says that it is stuck", func() bool { return b.route(0).State == health.Retrying })
 	if slices.ContainsFunc(r.inPubSub("orders"), func(o *kgo.Record) bool { return numberOf(o.Value) >= 10 }) {
 		t.Error("records were sent on a lapsed membership")
 	}
@@ -184,12 +184,12 @@ func TestMissingKafkaRightsAndTopicsHoldTheRoute(t *testing.T) {
 	r := newRig(t, pubsubd.Options{})
 	must(t, errors.Join(r.CreatePubSubTopic("orders"), r.CreateSubscription("orders", "orders")))
 	b := r.start("", toPubSub("orders", ""))
-	b.awaitProblem(0, bridge.Held, "does not exist")
+	b.awaitProblem(0, health.Held, "does not exist")
 
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "orders", Err: kerr.TopicAuthorizationFailed, Count: -1})
 	must(t, r.CreateKafkaTopic("orders", 1))
 	r.produce(records("orders", 0, 10, 1, 10))
-	b.awaitProblem(0, bridge.Held, "TOPIC_AUTHORIZATION_FAILED")
+	b.awaitProblem(0, health.Held, "TOPIC_AUTHORIZATION_FAILED")
 	fault.Remove()
 	b.awaitSettled(0, 10)
 	b.awaitHealthy(0)
@@ -203,7 +203,7 @@ func TestAnUnreadableBatchHalts(t *testing.T) {
 	must(t, r.client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(80<<20)).ProduceSync(t.Context(), bomb).FirstErr())
 	r.produce(records("orders", 4, 6, 1, 10))
 	b := r.start("memory_budget: 8MiB", toPubSub("orders", ""))
-	b.awaitProblem(0, bridge.Halted, "offsets 3 to 3")
+	b.awaitProblem(0, health.Halted, "offsets 3 to 3")
 	b.await("what came before is committed", func() bool { return b.committed(0) == 3 })
 	must(t, b.skip(0, 4, patience))
 	b.awaitSettled(0, 5)
@@ -271,7 +271,7 @@ func TestWarnsBeforeRetentionOvertakes(t *testing.T) {
 	r.PubSub.Deny("", pubsubd.MethodPublish)
 	r.produce(records("orders", 100, 1000, 1, 10))
 	must(t, r.Kafka.DeleteRecords("orders", 0, 90))
-	b.awaitProblem(0, bridge.Running, "retention is about to overtake")
+	b.awaitProblem(0, health.Running, "retention is about to overtake")
 }
 
 func TestTheBeginningOfAPatternSurvivesAFailedWrite(t *testing.T) {
@@ -299,7 +299,7 @@ func TestAPartitionThatCannotStartBlocksNoSkip(t *testing.T) {
 	must(t, r.admin.CommitAllOffsets(t.Context(), cfg.Links(nil)[0].Group, behind))
 	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Topic: "orders", Partitions: []int32{1}, Err: kerr.UnknownServerError, Count: -1})
 	b := r.startConfig(cfg)
-	b.awaitProblem(0, bridge.Halted, "offsets 2 to 4")
+	b.awaitProblem(0, health.Halted, "offsets 2 to 4")
 	must(t, b.skip(0, 5, patience))
 	b.awaitSettled(0, 5)
 }

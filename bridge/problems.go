@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/topicferry/topicferry/bridge/health"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	maxCauseBytes    = 600
 )
 
-var bySeverity = []State{Running, Retrying, Held, Halted}
+var bySeverity = []health.State{health.Running, health.Retrying, health.Held, health.Halted}
 
 // problems holds a route's open problems, each under the name of whatever will clear it,
 // and logs them as they come and go. Partitions that suffer the same problem show it once.
@@ -24,10 +26,10 @@ type problems struct {
 	log *zap.Logger
 
 	mu   sync.Mutex
-	open map[string]Problem
+	open map[string]health.Problem
 }
 
-func (ps *problems) set(owner string, p Problem) {
+func (ps *problems) set(owner string, p health.Problem) {
 	if len(p.Cause) > maxCauseBytes {
 		p.Cause = p.Cause[:maxCauseBytes] + "…"
 	}
@@ -39,12 +41,12 @@ func (ps *problems) set(owner string, p Problem) {
 	if !existed {
 		p.Since = time.Now()
 	}
-	if p != previous && !ps.has(func(other Problem) bool { return other.Where == p.Where && other.Cause == p.Cause }) {
+	if p != previous && !ps.has(func(other health.Problem) bool { return other.Where == p.Where && other.Cause == p.Cause }) {
 		fields := []zap.Field{zap.String("where", p.Where), zap.String("cause", p.Cause), zap.String("cure", p.Cure)}
 		switch p.State {
-		case Running:
+		case health.Running:
 			ps.log.Warn("warning", fields...)
-		case Retrying:
+		case health.Retrying:
 			ps.log.Warn(string(p.State), fields...)
 		default:
 			ps.log.Error(string(p.State), fields...)
@@ -59,7 +61,7 @@ func (ps *problems) clear(owner string) {
 	defer ps.mu.Unlock()
 	p, existed := ps.open[owner]
 	delete(ps.open, owner)
-	if existed && p.State != Running && !ps.has(func(other Problem) bool { return other.Where == p.Where && other.State != Running }) {
+	if existed && p.State != health.Running && !ps.has(func(other health.Problem) bool { return other.Where == p.Where && other.State != health.Running }) {
 		ps.log.Info("recovered", zap.String("where", p.Where), zap.Duration("after", time.Since(p.Since).Round(time.Millisecond)))
 	}
 }
@@ -68,11 +70,11 @@ func (ps *problems) clear(owner string) {
 func (ps *problems) forget(prefix string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	maps.DeleteFunc(ps.open, func(owner string, _ Problem) bool { return strings.HasPrefix(owner, prefix) })
+	maps.DeleteFunc(ps.open, func(owner string, _ health.Problem) bool { return strings.HasPrefix(owner, prefix) })
 }
 
 // replace makes current the only problems under prefix.
-func (ps *problems) replace(prefix string, current map[string]Problem) {
+func (ps *problems) replace(prefix string, current map[string]health.Problem) {
 	ps.mu.Lock()
 	owners := slices.Collect(maps.Keys(ps.open))
 	ps.mu.Unlock()
@@ -87,7 +89,7 @@ func (ps *problems) replace(prefix string, current map[string]Problem) {
 	}
 }
 
-func (ps *problems) has(match func(Problem) bool) bool {
+func (ps *problems) has(match func(health.Problem) bool) bool {
 	for _, p := range ps.open {
 		if match(p) {
 			return true
@@ -96,14 +98,14 @@ func (ps *problems) has(match func(Problem) bool) bool {
 	return false
 }
 
-func (ps *problems) list() []Problem {
+func (ps *problems) list() []health.Problem {
 	ps.mu.Lock()
 	all := slices.Collect(maps.Values(ps.open))
 	ps.mu.Unlock()
-	slices.SortFunc(all, func(a, b Problem) int {
+	slices.SortFunc(all, func(a, b health.Problem) int {
 		return cmp.Or(slices.Index(bySeverity, b.State)-slices.Index(bySeverity, a.State),
 			cmp.Compare(a.Where, b.Where), cmp.Compare(a.Cause, b.Cause), a.Since.Compare(b.Since))
 	})
-	all = slices.CompactFunc(all, func(a, b Problem) bool { return a.Where == b.Where && a.Cause == b.Cause })
-	return append([]Problem{}, all[:min(len(all), maxProblemsShown)]...)
+	all = slices.CompactFunc(all, func(a, b health.Problem) bool { return a.Where == b.Where && a.Cause == b.Cause })
+	return append([]health.Problem{}, all[:min(len(all), maxProblemsShown)]...)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
@@ -87,7 +87,7 @@ func TestTheBreakerHoldsARouteThatPubSubRefusesWhole(t *testing.T) {
 			r.produce(records("orders", 0, 100, keys, 10))
 			b.awaitSettled(0, 100)
 			r.produce(records("orders", 100, 1000, keys, 10))
-			b.awaitProblem(0, bridge.Held, "10 records in a row")
+			b.awaitProblem(0, health.Held, "10 records in a row")
 			b.awaitRetries(20)
 
 			r.PubSub.RefuseMessages(nil)
@@ -116,7 +116,7 @@ func TestABadRecordHaltsItsPartitionUntilSkipped(t *testing.T) {
 			sent[50].Value = numbered(50, size)
 			bad := r.produce(sent)[50]
 			b := r.start("", toPubSub("orders", ""))
-			b.awaitProblem(0, bridge.Halted, fmt.Sprintf("offset %d cannot be published", bad.Offset))
+			b.awaitProblem(0, health.Halted, fmt.Sprintf("offset %d cannot be published", bad.Offset))
 			b.await("all before it, and the other partition, are committed", func() bool {
 				return b.committed(bad.Partition) == bad.Offset && b.committed(1-bad.Partition) == r.Kafka.PartitionInfo("orders", 1-bad.Partition).HighWatermark
 			})
@@ -140,7 +140,7 @@ func TestADeadLetterThatCannotBeWrittenHalts(t *testing.T) {
 	r.publish(slices.Concat(records("back", 10, 15, 1, 10), records("back", 15, 16, 1, 5000), records("back", 16, 20, 1, 10)))
 	b := r.start("", toPubSub("out", withDeadLetters), toKafka("back", withDeadLetters))
 	for route := range 2 {
-		b.awaitProblem(route, bridge.Halted, "its dead letter failed")
+		b.awaitProblem(route, health.Halted, "its dead letter failed")
 	}
 	b.await("what came before is settled", func() bool { return b.committed(0) == 5 && r.PubSub.Backlog(sandbox.SubscriptionName("back")) == 5 })
 
@@ -160,7 +160,7 @@ func TestADeadLetterTopicThatKeepsNothingHalts(t *testing.T) {
 	r.PubSub.RefuseMessages(func(topic string, _ *pubsubpb.PubsubMessage) bool { return topic == sandbox.TopicName("orders") })
 	r.produce(records("orders", 0, 1, 1, 10))
 	b := r.start("", toPubSub("orders", "dead_letter: {pubsub_topic: dead}"))
-	b.awaitProblem(0, bridge.Halted, "no subscription and no retention")
+	b.awaitProblem(0, health.Halted, "no subscription and no retention")
 	must(t, r.CreateSubscription("dead", "dead"))
 	b.awaitSettled(0, 1)
 	if stats := r.PubSub.TopicStats(sandbox.TopicName("dead")); stats.Messages != 1 || stats.Discarded > 0 {
@@ -175,7 +175,7 @@ func TestAMessageTooLargeForKafkaHaltsOnlyItsKey(t *testing.T) {
 	sent[53].Value = numbered(53, 9000)
 	r.publish(sent)
 	b := r.start("", toKafka("orders", ""))
-	b.awaitProblem(0, bridge.Halted, "MESSAGE_TOO_LARGE")
+	b.awaitProblem(0, health.Halted, "MESSAGE_TOO_LARGE")
 	b.awaitSettled(0, 455)
 	b.awaitRetries(3)
 	if size := r.kafkaSize("orders"); size != 455 {
@@ -195,7 +195,7 @@ func TestTheBreakerHoldsARouteThatKafkaRefusesWhole(t *testing.T) {
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "orders", Err: kerr.InvalidRecord, Count: -1})
 	r.publish(records("orders", 0, 300, 40, 10))
 	b := r.start("", toKafka("orders", withDeadLetters))
-	b.awaitProblem(0, bridge.Held, "10 records in a row")
+	b.awaitProblem(0, health.Held, "10 records in a row")
 	b.awaitRetries(10)
 	fault.Remove()
 	b.awaitSettled(0, 300)

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -257,7 +258,7 @@ func (b *replica) await(what string, done func() bool) {
 	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			for _, route := range b.Status().Routes {
-				route.Latency = bridge.Histogram{}
+				route.Latency = health.Histogram{}
 				b.rig.t.Logf("%+v", route)
 			}
 			b.rig.t.Fatalf("gave up waiting until %s", what)
@@ -265,7 +266,7 @@ func (b *replica) await(what string, done func() bool) {
 	}
 }
 
-func (b *replica) route(i int) bridge.RouteStatus { return b.Status().Routes[i] }
+func (b *replica) route(i int) health.RouteStatus { return b.Status().Routes[i] }
 
 // awaitSettled waits until a route has delivered or dead-lettered so many records.
 // Only a stall runs out of patience, not a slow machine.
@@ -282,10 +283,10 @@ func (b *replica) awaitSettled(route, count int) {
 }
 
 // awaitProblem waits for a problem of that state whose cause holds text.
-func (b *replica) awaitProblem(route int, state bridge.State, text string) (found bridge.Problem) {
+func (b *replica) awaitProblem(route int, state health.State, text string) (found health.Problem) {
 	b.rig.t.Helper()
 	b.await(fmt.Sprintf("the route is %s because of %q", state, text), func() bool {
-		return slices.ContainsFunc(b.route(route).Problems, func(p bridge.Problem) bool {
+		return slices.ContainsFunc(b.route(route).Problems, func(p health.Problem) bool {
 			found = p
 			return p.State == state && strings.Contains(p.Cause, text) && p.Cure != ""
 		})
@@ -295,7 +296,7 @@ func (b *replica) awaitProblem(route int, state bridge.State, text string) (foun
 
 func (b *replica) awaitHealthy(route int) {
 	b.rig.t.Helper()
-	b.await("the route is running", func() bool { return b.route(route).State == bridge.Running })
+	b.await("the route is running", func() bool { return b.route(route).State == health.Running })
 }
 
 // awaitRetries waits for more failed attempts, which is how a test knows that nothing else is going to happen.

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -34,7 +35,7 @@ type route struct {
 }
 
 type counts struct {
-	delivered, deadLettered, echoes, dropped Count
+	delivered, deadLettered, echoes, dropped health.Count
 	promptEchoes, retries, ackFailures       int64
 	latency                                  [len(latencyBounds) + 1]uint64
 	latencySum                               float64
@@ -56,7 +57,7 @@ func newRoute(cfg *config.Route, direction config.Direction, log *zap.Logger) *r
 		config: cfg, direction: direction, log: log, began: time.Now(),
 		retry:    retry.Policy{Initial: cfg.Retry.InitialBackoff, Max: cfg.Retry.MaxBackoff},
 		rate:     newRateLimit(cfg.RateLimit),
-		problems: &problems{log: log, open: map[string]Problem{}},
+		problems: &problems{log: log, open: map[string]health.Problem{}},
 		workers:  map[progressReporter]struct{}{},
 	}
 }
@@ -85,13 +86,8 @@ func (r *route) count(update func(*counts)) {
 	update(&r.counts)
 }
 
-func (c *Count) add(bytes int) {
-	c.Records++
-	c.Bytes += int64(bytes)
-}
-
 func (c *counts) deliver(bytes int, latency time.Duration) {
-	c.delivered.add(bytes)
+	c.delivered.Add(bytes)
 	seconds, bucket := float64(latency)/float64(time.Second), 0
 	for bucket < len(latencyBounds) && seconds > latencyBounds[bucket] {
 		bucket++
@@ -123,27 +119,27 @@ func (r *route) progress() (total progress) {
 	return total
 }
 
-func (r *route) status(p progress) RouteStatus {
+func (r *route) status(p progress) health.RouteStatus {
 	r.mu.Lock()
 	c, started := r.counts, r.started
 	r.mu.Unlock()
-	status := RouteStatus{
-		Name: r.config.Name, Direction: r.direction, State: Starting, Problems: r.problems.list(),
+	status := health.RouteStatus{
+		Name: r.config.Name, Direction: r.direction, State: health.Starting, Problems: r.problems.list(),
 		Delivered: c.delivered, DeadLettered: c.deadLettered, Echoes: c.echoes, Dropped: c.dropped,
 		PromptEchoes: c.promptEchoes, Retries: c.retries, AckFailures: c.ackFailures,
 		Partitions: p.partitions, Streams: p.streams, LagRecords: p.lag,
 		LagSeconds: secondsSince(p.oldestBorn), OldestUnsettledSeconds: secondsSince(p.oldestRead),
-		Latency: Histogram{SumSeconds: c.latencySum},
+		Latency: health.Histogram{SumSeconds: c.latencySum},
 	}
-	if len(status.Problems) > 0 && status.Problems[0].State != Running {
+	if len(status.Problems) > 0 && status.Problems[0].State != health.Running {
 		status.State = status.Problems[0].State
 	} else if started {
-		status.State = Running
+		status.State = health.Running
 	}
 	for i, count := range c.latency {
 		status.Latency.Count += count
 		if i < len(latencyBounds) {
-			status.Latency.Buckets = append(status.Latency.Buckets, Bucket{UpToSeconds: latencyBounds[i], Count: status.Latency.Count})
+			status.Latency.Buckets = append(status.Latency.Buckets, health.Bucket{UpToSeconds: latencyBounds[i], Count: status.Latency.Count})
 		}
 	}
 	return status

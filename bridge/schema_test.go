@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
@@ -105,7 +105,7 @@ func (r *schemaRig) requireLetters(reason string, originals ...*kgo.Record) {
 func (b *replica) requireNoComplaints() {
 	b.rig.t.Helper()
 	for _, entry := range b.logs.All() {
-		if entry.Message == string(bridge.Held) || entry.Message == string(bridge.Halted) || strings.Contains(fmt.Sprint(entry.ContextMap()["cause"]), "schema") {
+		if entry.Message == string(health.Held) || entry.Message == string(health.Halted) || strings.Contains(fmt.Sprint(entry.ContextMap()["cause"]), "schema") {
 			b.rig.t.Errorf("logged %s: %v", entry.Message, entry.ContextMap())
 		}
 	}
@@ -149,9 +149,9 @@ func TestARegistryThatFailsIsRetriedAndBlamesNoRecord(t *testing.T) {
 	r.produce(framedOrders(r.v1, 0, 30))
 	r.registry.Fail(http.StatusServiceUnavailable)
 	b := r.run(toPubSub("orders", asBinary+withDeadLetters))
-	b.awaitProblem(0, bridge.Retrying, "HTTP 503")
+	b.awaitProblem(0, health.Retrying, "HTTP 503")
 	r.registry.Fail(http.StatusNotFound)
-	b.awaitProblem(0, bridge.Held, "HTTP 404")
+	b.awaitProblem(0, health.Held, "HTTP 404")
 	r.registry.Fail(0)
 	b.awaitSettled(0, 30)
 	b.awaitHealthy(0)
@@ -197,7 +197,7 @@ func TestARunOfUndecodableRecordsTripsTheBreaker(t *testing.T) {
 	r := newSchemaRig(t, pubsubpb.Encoding_ENCODING_UNSPECIFIED)
 	all := r.produce(slices.Concat(framedOrders(r.v1, 0, 5), records("orders", 5, 50, 3, 0), framedOrders(r.v1, 50, 55)))
 	b := r.run(toPubSub("orders", asBinary+withDeadLetters))
-	b.awaitProblem(0, bridge.Held, "10 records in a row do not decode")
+	b.awaitProblem(0, health.Held, "10 records in a row do not decode")
 	b.await("the route has stopped", func() bool { return b.committed(0) == 14 })
 	r.requireOrders(5)
 	r.requireLetters("undecodable", all[5:14]...)
@@ -220,7 +220,7 @@ func TestAVersionThatPubSubLacksHoldsTheRoute(t *testing.T) {
 			}
 			r.produce(slices.Concat(framedOrders(r.v1, 0, 40), framedOrders(r.registry.Avro("orders-value", c.definition), 40, 100)))
 			b := r.run(toPubSub("orders", c.route+withDeadLetters))
-			if held := b.awaitProblem(0, bridge.Held, c.says+" version 2 of subject orders-value (ID 2)"); !strings.Contains(held.Cure, "topicferry apply") {
+			if held := b.awaitProblem(0, health.Held, c.says+" version 2 of subject orders-value (ID 2)"); !strings.Contains(held.Cure, "topicferry apply") {
 				t.Errorf("the cure is %q", held.Cure)
 			}
 			b.awaitSettled(0, 40)
@@ -239,7 +239,7 @@ func TestATopicOfTheOtherEncodingHoldsEvenTombstones(t *testing.T) {
 	r := newSchemaRig(t, pubsubpb.Encoding_JSON)
 	r.produce([]*kgo.Record{{Topic: "orders", Key: []byte("gone")}})
 	b := r.run(toPubSub("orders", "schema: {encoding: binary, tombstones: drop}"))
-	b.awaitProblem(0, bridge.Held, "takes json, but the route has schema.encoding: binary")
+	b.awaitProblem(0, health.Held, "takes json, but the route has schema.encoding: binary")
 	if dropped := b.route(0).Dropped.Records; dropped > 0 {
 		t.Errorf("%d dropped", dropped)
 	}
@@ -263,7 +263,7 @@ func TestTombstonesFollowThePolicyOnlyWhereTheyAreRefused(t *testing.T) {
 	})
 	t.Run("halt", func(t *testing.T) {
 		r, b, _, _ := start(t, pubsubpb.Encoding_BINARY, "halt")
-		b.awaitProblem(0, bridge.Halted, "offset 10 is a tombstone")
+		b.awaitProblem(0, health.Halted, "offset 10 is a tombstone")
 		b.awaitSettled(0, 10)
 		r.requireOrders(10)
 		r.requireLetters("")

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -102,9 +103,9 @@ func (s *supervisor) plan(view *topology.View) map[string]*job {
 	}
 	jobs, subscriptions := map[string]*job{}, 0
 	for _, r := range s.bridge.routes {
-		problems := map[string]Problem{}
+		problems := map[string]health.Problem{}
 		if len(byRoute[r.config]) == 0 {
-			problems[""] = Problem{State: Running, Where: r.config.Kafka.TopicPattern, Cause: "no Kafka topic matches the pattern yet",
+			problems[""] = health.Problem{State: health.Running, Where: r.config.Kafka.TopicPattern, Cause: "no Kafka topic matches the pattern yet",
 				Cure: "If one should, check that the pattern matches its whole name and that the bridge may DESCRIBE it."}
 			if !s.observed {
 				s.running.Go(func() { s.startEmpty(r) })
@@ -152,15 +153,15 @@ func (s *supervisor) startEmpty(r *route) {
 	r.markStarted()
 }
 
-func linkProblem(l config.Link, exists bool) (Problem, bool) {
+func linkProblem(l config.Link, exists bool) (health.Problem, bool) {
 	switch {
 	case l.Refused != nil:
-		return Problem{State: Held, Where: l.KafkaTopic, Cause: l.Refused.Error(), Cure: "Change the routes' names or patterns, and restart."}, true
+		return health.Problem{State: health.Held, Where: l.KafkaTopic, Cause: l.Refused.Error(), Cure: "Change the routes' names or patterns, and restart."}, true
 	case !exists:
-		return Problem{State: Held, Where: l.KafkaTopic, Cause: "the Kafka topic does not exist, or the bridge may not describe it",
+		return health.Problem{State: health.Held, Where: l.KafkaTopic, Cause: "the Kafka topic does not exist, or the bridge may not describe it",
 			Cure: "Create the topic, or grant the bridge READ (to Pub/Sub) or WRITE (to Kafka) on it."}, true
 	}
-	return Problem{}, false
+	return health.Problem{}, false
 }
 
 func (s *supervisor) ensure(name string, j *job) {

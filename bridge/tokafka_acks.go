@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -101,7 +102,7 @@ func (a *acker) deliver(request *ackRequest) bool {
 	}
 }
 
-func (p *puller) ackProblem(err error) Problem {
+func (p *puller) ackProblem(err error) health.Problem {
 	return pubsubProblem(err, p.Subscription, "ack messages that Kafka already has, so they may be written again", "roles/pubsub.subscriber")
 }
 

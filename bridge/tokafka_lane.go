@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -149,7 +150,7 @@ func (l *lane) write(wave []*inbound) error {
 		l.route.count(func(c *counts) { c.retries++ })
 		l.failures++
 		if expired, ok := errors.AsType[*produce.ExpiredError](err); ok {
-			l.route.problems.set(l.owner+l.where, Problem{State: Held, Where: l.KafkaTopic, Cause: expired.Cause(), Cure: expired.Cure()})
+			l.route.problems.set(l.owner+l.where, health.Problem{State: health.Held, Where: l.KafkaTopic, Cause: expired.Cause(), Cure: expired.Cure()})
 			return err
 		}
 		// A moving leader costs an attempt or two.
@@ -171,8 +172,8 @@ func (l *lane) write(wave []*inbound) error {
 // reportLoss leaves a warning that outlasts the session. Holding the lane would bring nothing back.
 func (l *lane) reportLoss(err error) {
 	l.route.log.Error("Kafka may have lost records", zap.String("where", l.where), zap.Error(err))
-	l.route.problems.set(l.subscription.owner+"loss "+l.where, Problem{
-		State: Running, Where: l.where, Cause: err.Error(),
+	l.route.problems.set(l.subscription.owner+"loss "+l.where, health.Problem{
+		State: health.Running, Where: l.where, Cause: err.Error(),
 		Cure: "Run topicferry verify to find them, and seek the subscription back to send them again. " +
 			"To prevent it, keep unclean.leader.election.enable off and min.insync.replicas at 2 or more.",
 	})
@@ -262,8 +263,8 @@ func (l *lane) refused(m *inbound, why refusal) (rest time.Duration) {
 		if why.reason == deadletter.Undecodable {
 			cure = "Register the message's schema under the route's subject"
 		}
-		l.route.problems.set(l.owner+name, Problem{
-			State: Halted, Where: l.where, Cause: fmt.Sprintf("%s cannot be written, and holds up its key: %s", name, why.detail),
+		l.route.problems.set(l.owner+name, health.Problem{
+			State: health.Halted, Where: l.where, Cause: fmt.Sprintf("%s cannot be written, and holds up its key: %s", name, why.detail),
 			Cure: cure + ", or give the route a dead_letter topic.",
 		})
 		l.setAside(m, pause)
@@ -331,6 +332,6 @@ func (l *lane) deadLetter(m *inbound, why refusal) error {
 	l.bridge.emitSpan(m.parent, l.route, l.KafkaTopic, m.delivery.receivedAt, true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.settle([]*inbound{m}, func(c *counts, m *inbound, _ time.Duration) { c.deadLettered.add(m.payload()) })
+	l.settle([]*inbound{m}, func(c *counts, m *inbound, _ time.Duration) { c.deadLettered.Add(m.payload()) })
 	return nil
 }

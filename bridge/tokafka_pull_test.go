@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
@@ -22,7 +22,7 @@ func TestSynchronousPullOpensNoStreamAndRecovers(t *testing.T) {
 	r.PubSub.Deny("", pubsubd.MethodPull)
 	r.publish(records("orders", 0, 5000, 50, 10))
 	b := r.start("", sourced(config.ToKafka, "delivery: pull", ""))
-	b.awaitProblem(0, bridge.Held, "cannot receive")
+	b.awaitProblem(0, health.Held, "cannot receive")
 	r.PubSub.Allow("", pubsubd.MethodPull)
 	b.awaitAcked()
 	b.awaitHealthy(0)
@@ -68,7 +68,7 @@ func TestExactlyOnceAcksThatFailForAWhileAreRepeated(t *testing.T) {
 		b := r.start("", sourced(config.ToKafka, delivery, ""))
 		b.awaitAcked()
 		r.requireOnceInOrder(r.inKafka("orders"), 3000)
-		if status := b.route(0); status.State != bridge.Running || asked.Load() <= 3000 {
+		if status := b.route(0); status.State != health.Running || asked.Load() <= 3000 {
 			r.t.Errorf("the route is %s after %d acks", status.State, asked.Load())
 		}
 	})
@@ -101,7 +101,7 @@ func TestExactlyOnceDropsWhatItHoldsWhenTheLeaseIsRefused(t *testing.T) {
 		fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 		r.publish(records("orders", 0, 20, 1, 10))
 		b := r.start("", sourced(config.ToKafka, delivery, ""))
-		b.awaitProblem(0, bridge.Retrying, "NOT_ENOUGH_REPLICAS")
+		b.awaitProblem(0, health.Retrying, "NOT_ENOUGH_REPLICAS")
 		r.PubSub.ExpireLeases(ordersSubscription)
 		b.await("it drops them", func() bool { return b.logs.FilterMessageSnippet("leases may have lapsed").Len() > 0 })
 		b.awaitRetries(10) // a request that was already on its way has been refused by now

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/mapping"
@@ -231,8 +232,8 @@ func (p *puller) unclog() {
 	case clogged && p.busyLocked():
 		p.borrowStream(p.flowLeft(p.streams))
 	case clogged && p.stopping.Err() == nil && p.held.records > 0 && !p.borrowStream(p.flowLeft(nil)):
-		p.route.problems.set(p.owner+"clogged", Problem{
-			State: Halted, Where: p.Subscription, Cause: "halted messages fill the route's memory, so the whole subscription waits",
+		p.route.problems.set(p.owner+"clogged", health.Problem{
+			State: health.Halted, Where: p.Subscription, Cause: "halted messages fill the route's memory, so the whole subscription waits",
 			Cure: "Mend what halts them, or raise memory_budget.",
 		})
 	case !clogged:

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/bridge/internal/tokafka/push"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -123,14 +124,14 @@ func (p *pushSource) Unwrapped() bool { return p.Route.PubSub.Unwrapped }
 
 // Turned implements push.Receiver. Anyone can send a bad token, so that only warns.
 func (p *pushSource) Turned(why error) {
-	kind, problem := "token", Problem{
-		State: Running, Where: p.Subscription, Cause: "a push request was refused: " + why.Error(),
+	kind, problem := "token", health.Problem{
+		State: health.Running, Where: p.Subscription, Cause: "a push request was refused: " + why.Error(),
 		Cure: "If it came from Pub/Sub, run topicferry apply, which sets the subscription's endpoint, service account and audience. " +
 			"Then check this machine's clock, and that no proxy drops or replaces the Authorization header.",
 	}
 	switch {
 	case errors.Is(why, push.ErrNoKeys):
-		kind, problem.State, problem.Cause = "keys", Retrying, why.Error()
+		kind, problem.State, problem.Cause = "keys", health.Retrying, why.Error()
 		problem.Cure = "Let the bridge reach push.keys_url. The route goes on by itself."
 	case errors.Is(why, push.ErrPath): // with a shared audience, it may have been another route's
 		kind, problem.Cause = "path", why.Error()
@@ -139,15 +140,15 @@ func (p *pushSource) Turned(why error) {
 		kind, problem.Cause = "stray", why.Error()
 		problem.Cure = "Give that subscription an endpoint of its own. Its messages stay in its backlog until then."
 	case errors.Is(why, push.ErrMalformed):
-		kind, problem.State, problem.Cause = "form", Held, why.Error()
+		kind, problem.State, problem.Cause = "form", health.Held, why.Error()
 		problem.Cure = "Make pubsub.unwrapped agree with the subscription, which must write metadata if it is unwrapped; topicferry apply does that."
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// At most one warning a second, since each change is logged.
-	if p.ctx.Err() == nil && (problem.State != Running || time.Since(p.lastWarned) > time.Second) {
+	if p.ctx.Err() == nil && (problem.State != health.Running || time.Since(p.lastWarned) > time.Second) {
 		p.lastTurned = time.Now()
-		if problem.State == Running {
+		if problem.State == health.Running {
 			p.lastWarned = p.lastTurned
 		}
 		p.route.problems.set(p.owner+"turned "+kind, problem)

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
@@ -118,7 +118,7 @@ func TestPushNeedsNoConnectionToPubSub(t *testing.T) {
 	r.publish(records("orders", 0, 20, 5, 10))
 	b := r.startPushed(pushedOrders)
 	b.awaitAcked()
-	b.awaitProblem(0, bridge.Running, "without checking")
+	b.awaitProblem(0, health.Running, "without checking")
 	b.awaitHealthy(0)
 
 	// The settings count as soon as they can be seen, and still do when they are hidden again.
@@ -126,7 +126,7 @@ func TestPushNeedsNoConnectionToPubSub(t *testing.T) {
 	reachable.Store(true)
 	b.awaitHeldForTransform(ordersSubscription)
 	reachable.Store(false)
-	b.awaitProblem(0, bridge.Retrying, "no route to host")
+	b.awaitProblem(0, health.Retrying, "no route to host")
 	refused := r.answers(http.StatusServiceUnavailable)
 	r.publish(records("orders", 20, 40, 5, 10))
 	b.await("pushes are refused", func() bool { return r.answers(http.StatusServiceUnavailable) > refused+10 })
@@ -145,7 +145,7 @@ func TestPushIsAnsweredOnlyAfterKafkaAndPushesBackUnderPressure(t *testing.T) {
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 300, 30, 10))
 	b := r.startPushed(sourced(config.ToKafka, "delivery: push", "flow: {max_messages: 10}"))
-	b.awaitProblem(0, bridge.Retrying, "NOT_ENOUGH_REPLICAS")
+	b.awaitProblem(0, health.Retrying, "NOT_ENOUGH_REPLICAS")
 	b.await("requests are turned away", func() bool { return r.answers(http.StatusTooManyRequests) > 0 })
 	if backlog, held := r.PubSub.Backlog(ordersSubscription), b.route(0).LagRecords; backlog != 300 || held > 10 {
 		t.Fatalf("%d messages were acked early, and %d are held", 300-backlog, held)
@@ -222,7 +222,7 @@ func TestUnwrappedPush(t *testing.T) {
 	})
 	must(t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{OrderingKey: "k", Data: []byte("\x00hi"), Attributes: map[string]string{"region": "eu"}}))
 	mistaken := r.startPushed(pushedOrders)
-	mistaken.awaitProblem(0, bridge.Held, "it is unwrapped")
+	mistaken.awaitProblem(0, health.Held, "it is unwrapped")
 	mistaken.stop()
 	r.startPushed(sourced(config.ToKafka, "delivery: push, unwrapped: true", "")).awaitAcked()
 	got := r.inKafka("orders")[0]
@@ -242,7 +242,7 @@ func TestASubscriptionThatCannotPushToUsHoldsTheRoute(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			r := newPushRig(t, 1, edit)
 			r.publish(records("orders", 0, 1, 1, 10))
-			r.startPushed(pushedOrders).awaitProblem(0, bridge.Held, cause)
+			r.startPushed(pushedOrders).awaitProblem(0, health.Held, cause)
 			if r.kafkaSize("orders") > 0 {
 				t.Error("the message was written")
 			}
@@ -255,7 +255,7 @@ func TestPushWaitsOutAnOutageOfTheKeyServer(t *testing.T) {
 	r.google.SetDown(true)
 	r.publish(records("orders", 0, 10, 1, 10))
 	b := r.startPushed(pushedOrders)
-	b.awaitProblem(0, bridge.Retrying, "cannot fetch the keys")
+	b.awaitProblem(0, health.Retrying, "cannot fetch the keys")
 	r.google.SetDown(false)
 	b.awaitAcked()
 	b.awaitHealthy(0)
@@ -264,7 +264,7 @@ func TestPushWaitsOutAnOutageOfTheKeyServer(t *testing.T) {
 
 func TestTroubleIsForgottenWhenThePushesHaveGoneElsewhere(t *testing.T) {
 	t.Parallel()
-	for state, answer := range map[bridge.State]*kerr.Error{bridge.Retrying: kerr.NotEnoughReplicas, bridge.Held: kerr.InvalidRecord} {
+	for state, answer := range map[health.State]*kerr.Error{health.Retrying: kerr.NotEnoughReplicas, health.Held: kerr.InvalidRecord} {
 		t.Run(string(state), func(t *testing.T) {
 			r := newPushRig(t, 1, nil)
 			r.failProduce(answer, -1)
@@ -328,15 +328,15 @@ func TestPushThroughAProxyUnderAnotherNameOnlyWarns(t *testing.T) {
 	b := r.startPushed(pushedOrders)
 	must(t, r.PubSub.RoutePush("proxy.example.com", r.backends...))
 	b.awaitAcked()
-	b.awaitProblem(0, bridge.Running, "pushes to an address other than")
-	if status := b.route(0); status.State != bridge.Running || strings.Contains(fmt.Sprint(status.Problems), "secret") {
+	b.awaitProblem(0, health.Running, "pushes to an address other than")
+	if status := b.route(0); status.State != health.Running || strings.Contains(fmt.Sprint(status.Problems), "secret") {
 		t.Errorf("the route is %s: %v", status.State, status.Problems)
 	}
 }
 
 func TestAPullingRouteSaysThatItsSubscriptionPushes(t *testing.T) {
 	r := newPushRig(t, 1, nil)
-	r.start("", toKafka("orders", "")).awaitProblem(0, bridge.Held, "the subscription pushes")
+	r.start("", toKafka("orders", "")).awaitProblem(0, health.Held, "the subscription pushes")
 }
 
 func TestMisdirectedPushesAreReportedWithoutFloodingTheLog(t *testing.T) {

@@ -206,7 +206,7 @@ func (s *session) admit(d *delivery) {
 
 func (s *session) countEcho(c *counts, m *inbound, _ time.Duration) {
 	const promptly = 5 * time.Second
-	c.echoes.add(m.payload())
+	c.echoes.Add(m.payload())
 	if m.PublishTime.After(s.route.began) && m.delivery.receivedAt.Sub(m.PublishTime) < promptly {
 		c.promptEchoes++
 	}

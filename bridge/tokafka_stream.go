@@ -10,6 +10,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/mem"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
@@ -84,7 +85,7 @@ func (st *stream) run() {
 			problem.Cure = "The route opens another by itself. If a proxy or a firewall keeps breaking streams, set pubsub.delivery: pull."
 			p.route.problems.set(p.owner+"silent", problem)
 			p.route.count(func(c *counts) { c.retries++ })
-		case problem.State == Held || failures > 1: // Pub/Sub ends healthy streams too, every so often
+		case problem.State == health.Held || failures > 1: // Pub/Sub ends healthy streams too, every so often
 			p.route.problems.set(p.owner+"stream", problem)
 			p.route.count(func(c *counts) { c.retries++ })
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -27,7 +27,7 @@ func TestADeadStreamIsReportedAndReplaced(t *testing.T) {
 	b := r.start("", toKafka("orders", ""))
 	b.GiveUpStreamsAfter(time.Second)
 	r.PubSub.SetOutage(false)
-	b.awaitProblem(0, bridge.Running, "ordering off")
+	b.awaitProblem(0, health.Running, "ordering off")
 
 	mended := make(chan struct{})
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -40,7 +40,7 @@ func TestADeadStreamIsReportedAndReplaced(t *testing.T) {
 	})
 	r.PubSub.SilenceStreams(ordersSubscription)
 	r.publish(records("orders", 0, 100, 100, 10))
-	if p := b.awaitProblem(0, bridge.Retrying, "stopped answering"); !strings.Contains(p.Cure, "delivery: pull") {
+	if p := b.awaitProblem(0, health.Retrying, "stopped answering"); !strings.Contains(p.Cure, "delivery: pull") {
 		t.Errorf("%+v", p)
 	}
 	b.awaitRetries(1) // its successor is dead from the start
@@ -66,7 +66,7 @@ func TestRedeliveryDuringALease(t *testing.T) {
 			}})
 			r.publish(records("orders", 0, 2, 1, 2000))
 			first := r.start("", toKafka("orders", ""))
-			first.awaitProblem(0, bridge.Retrying, "NOT_ENOUGH_REPLICAS")
+			first.awaitProblem(0, health.Retrying, "NOT_ENOUGH_REPLICAS")
 			r.PubSub.Deny("", pubsubd.MethodStreamingPull)
 			first.await("its stream is closed", func() bool { return r.PubSub.OpenStreams(ordersSubscription) == 0 })
 			r.PubSub.ExpireLeases(ordersSubscription)

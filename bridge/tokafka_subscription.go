@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/mapping"
@@ -94,7 +95,7 @@ func (s *subscription) stopReceiving() {
 }
 
 // review looks at the subscription and its topic, and returns why nothing may be received, if anything.
-func (s *subscription) review(ctx context.Context) *Problem {
+func (s *subscription) review(ctx context.Context) *health.Problem {
 	hold, failure := s.findHold(ctx)
 	switch {
 	case failure == nil:
@@ -105,8 +106,8 @@ func (s *subscription) review(ctx context.Context) *Problem {
 		return nil // a failure says nothing about the settings, and receiving reports an outage anyway
 	case s.Route.Pushed() && s.PubSubTopic != "" && !s.wasHeld && !s.misdirected:
 		s.unseen = true
-		s.route.problems.set(s.owner+"unseen", Problem{
-			State: Running, Where: s.Subscription, Cause: "the bridge cannot ask Pub/Sub for the subscription's settings, so it takes what is pushed without checking them",
+		s.route.problems.set(s.owner+"unseen", health.Problem{
+			State: health.Running, Where: s.Subscription, Cause: "the bridge cannot ask Pub/Sub for the subscription's settings, so it takes what is pushed without checking them",
 			Cure: "Let it reach pubsub.endpoint with valid credentials, or run topicferry doctor from a machine that can, after every change to the subscription or its topic.",
 		})
 		return nil
@@ -115,7 +116,7 @@ func (s *subscription) review(ctx context.Context) *Problem {
 }
 
 // findHold returns a fault in the settings, or else the failure that hides them. What our rights hide is taken to be in order.
-func (s *subscription) findHold(ctx context.Context) (hold, failure *Problem) {
+func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Problem) {
 	found, err := s.look(ctx)
 	if err != nil && !cannotSee(err) {
 		return nil, new(pubsubProblem(err, s.Subscription, "look at the subscription", "roles/pubsub.viewer"))
@@ -160,8 +161,8 @@ func (s *subscription) look(ctx context.Context) (*pubsubpb.Subscription, error)
 		s.route.problems.clear(s.owner + "ordering")
 	}
 	if found.GetTopic() == pubsub.DeletedTopic {
-		s.route.problems.set(s.owner+"orphan", Problem{
-			State: Held, Where: s.Subscription, Cause: "the subscription's topic was deleted, so it gets nothing new, even from a topic of the same name",
+		s.route.problems.set(s.owner+"orphan", health.Problem{
+			State: health.Held, Where: s.Subscription, Cause: "the subscription's topic was deleted, so it gets nothing new, even from a topic of the same name",
 			Cure: "Once its backlog has been copied, delete the subscription and create it again on the topic.",
 		})
 	} else {
@@ -172,7 +173,7 @@ func (s *subscription) look(ctx context.Context) (*pubsubpb.Subscription, error)
 
 // checkDelivery reports a subscription whose messages cannot arrive. Unlike a puller, an endpoint would only see silence.
 func (s *subscription) checkDelivery(found *pubsubpb.Subscription, err error) {
-	problem := Problem{State: Held, Where: s.Subscription}
+	problem := health.Problem{State: health.Held, Where: s.Subscription}
 	switch {
 	case status.Code(err) == codes.NotFound && s.Route.Pushed():
 		problem.Cause, problem.Cure = "the subscription does not exist", "Run topicferry apply, which creates it."
@@ -184,7 +185,7 @@ func (s *subscription) checkDelivery(found *pubsubpb.Subscription, err error) {
 		problem.Cause = "the subscription pushes, but the route pulls"
 		problem.Cure = "Give the route delivery: push, or stop the pushing, as topicferry apply does unless the route has pubsub.keep_settings."
 	}
-	s.misdirected = problem.Cause != "" && problem.State == Held
+	s.misdirected = problem.Cause != "" && problem.State == health.Held
 	if problem.Cause != "" {
 		s.route.problems.set(s.owner+"delivery", problem)
 	} else {
@@ -193,10 +194,10 @@ func (s *subscription) checkDelivery(found *pubsubpb.Subscription, err error) {
 }
 
 // pushProblem has no cause if all is well. It never quotes the subscription's endpoint, which may hold a secret.
-func (s *subscription) pushProblem(got *pubsubpb.PushConfig) Problem {
+func (s *subscription) pushProblem(got *pubsubpb.PushConfig) health.Problem {
 	want, token := s.bridge.config.Push, got.GetOidcToken()
 	endpoint, audience := want.Endpoint(s.Subscription), want.AudienceOf(s.Subscription)
-	problem := Problem{State: Held, Where: s.Subscription, Cure: fmt.Sprintf(
+	problem := health.Problem{State: health.Held, Where: s.Subscription, Cure: fmt.Sprintf(
 		"Make it push to %s as %s, for the audience %s, as topicferry apply does unless the route has pubsub.keep_settings. "+
 			"To keep its settings, make push.url, push.service_account and push.audience agree with them, and restart.", endpoint, want.ServiceAccount, audience)}
 	forUs := cmp.Or(token.GetAudience(), got.GetPushEndpoint()) == audience
@@ -210,14 +211,14 @@ func (s *subscription) pushProblem(got *pubsubpb.PushConfig) Problem {
 	case !forUs:
 		problem.Cause = "the subscription's tokens are not for the audience " + audience
 	case elsewhere: // its requests pass if they get here
-		problem.State, problem.Cause = Running, "the subscription pushes to an address other than "+endpoint
+		problem.State, problem.Cause = health.Running, "the subscription pushes to an address other than "+endpoint
 		problem.Cure = "Nothing, if a proxy brings its requests here with a path that ends in the subscription's full name. Otherwise run topicferry apply."
 	}
 	return problem
 }
 
 // settleTopic fixes the name of the topic, on which the markers that stop loops depend. No session runs before it has one.
-func (s *subscription) settleTopic(actual string) *Problem {
+func (s *subscription) settleTopic(actual string) *health.Problem {
 	known := actual != "" && actual != pubsub.DeletedTopic
 	switch {
 	case s.PubSubTopic == "" && !known:
@@ -225,17 +226,17 @@ func (s *subscription) settleTopic(actual string) *Problem {
 	case s.PubSubTopic == "":
 		s.PubSubTopic = actual
 	case known && !pubsub.MayBeOneResource(s.PubSubTopic, actual):
-		return &Problem{
-			State: Held, Where: s.Subscription, Cause: fmt.Sprintf("the subscription belongs to %s, not to %s", actual, s.PubSubTopic),
+		return &health.Problem{
+			State: health.Held, Where: s.Subscription, Cause: fmt.Sprintf("the subscription belongs to %s, not to %s", actual, s.PubSubTopic),
 			Cure: "Correct the route's pubsub.topic or pubsub.subscription, and restart.",
 		}
 	}
 	return nil
 }
 
-func unknownTopicProblem(subscription string) Problem {
-	return Problem{
-		State: Held, Where: subscription, Cause: "the route names no Pub/Sub topic, and the bridge cannot look up the subscription's",
+func unknownTopicProblem(subscription string) health.Problem {
+	return health.Problem{
+		State: health.Held, Where: subscription, Cause: "the route names no Pub/Sub topic, and the bridge cannot look up the subscription's",
 		Cure: "Set the route's pubsub.topic and restart, or grant the bridge's identity roles/pubsub.viewer on the subscription.",
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
@@ -38,7 +38,7 @@ func TestAcksOnlyAfterKafkaAndKeepsItsLeasesMeanwhile(t *testing.T) {
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 4000, 4000, 10)) // more ack IDs than one request holds
 	b := r.start("", toKafka("orders", ""))
-	b.awaitProblem(0, bridge.Retrying, "NOT_ENOUGH_REPLICAS")
+	b.awaitProblem(0, health.Retrying, "NOT_ENOUGH_REPLICAS")
 	time.Sleep(b.config.PubSub.AckDeadline + time.Second)
 	if backlog := r.PubSub.Backlog(ordersSubscription); backlog != 4000 {
 		t.Fatalf("%d messages were acked early", 4000-backlog)
@@ -55,10 +55,10 @@ func TestWritesNothingOnceItsLeasesMayHaveLapsed(t *testing.T) {
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 20, 1, 10))
 	b := r.start("", toKafka("orders", ""))
-	b.awaitProblem(0, bridge.Retrying, "NOT_ENOUGH_REPLICAS")
+	b.awaitProblem(0, health.Retrying, "NOT_ENOUGH_REPLICAS")
 	r.PubSub.SetOutage(true)
 	b.await("it drops what it holds", func() bool { return b.logs.FilterMessageSnippet("leases may have lapsed").Len() > 0 })
-	b.awaitProblem(0, bridge.Retrying, "cannot receive")
+	b.awaitProblem(0, health.Retrying, "cannot receive")
 	b.awaitRetries(10) // a request that was already on its way has been refused by now
 	fault.Remove()
 	b.awaitRetries(5)
@@ -121,9 +121,9 @@ func TestRevokedRightsTowardsKafka(t *testing.T) {
 	r.PubSub.Deny(ordersSubscription, pubsubd.MethodStreamingPull)
 	fault := r.failProduce(kerr.TopicAuthorizationFailed, -1)
 	b := r.start("", toKafka("orders", ""))
-	b.awaitProblem(0, bridge.Held, "PermissionDenied")
+	b.awaitProblem(0, health.Held, "PermissionDenied")
 	r.PubSub.Allow(ordersSubscription, pubsubd.MethodStreamingPull)
-	b.awaitProblem(0, bridge.Held, "TOPIC_AUTHORIZATION_FAILED")
+	b.awaitProblem(0, health.Held, "TOPIC_AUTHORIZATION_FAILED")
 	fault.Remove()
 	b.awaitAcked()
 	b.awaitHealthy(0)
@@ -143,7 +143,7 @@ func TestFailingAcksAreCountedReportedAndRetried(t *testing.T) {
 	})
 	r.publish(records("orders", 0, 100, 100, 10))
 	b := r.start("", toKafka("orders", ""))
-	b.awaitProblem(0, bridge.Retrying, "cannot ack")
+	b.awaitProblem(0, health.Retrying, "cannot ack")
 	broken.Store(false)
 	b.awaitAcked()
 	b.awaitHealthy(0)
@@ -188,14 +188,14 @@ func TestAWrongOrUnorderedSubscriptionIsReported(t *testing.T) {
 	b := r.start("",
 		"{name: loose, direction: to-kafka, kafka: {topic: orders}, pubsub: {subscription: loose}}",
 		"{name: wrong, direction: to-kafka, kafka: {topic: other}, pubsub: {topic: other, subscription: orders}}")
-	b.awaitProblem(0, bridge.Running, "ordering off")
-	b.awaitProblem(1, bridge.Held, "belongs to "+sandbox.TopicName("orders"))
+	b.awaitProblem(0, health.Running, "ordering off")
+	b.awaitProblem(1, health.Held, "belongs to "+sandbox.TopicName("orders"))
 	b.stop()
 
 	r.start("", "{name: namesake, direction: to-kafka, kafka: {topic: orders}, pubsub: {topic: projects/elsewhere/topics/orders, subscription: orders}}").
-		awaitProblem(0, bridge.Held, "belongs to "+sandbox.TopicName("orders"))
+		awaitProblem(0, health.Held, "belongs to "+sandbox.TopicName("orders"))
 	r.start("", "{name: lonely, direction: both, kafka: {topic: other}, pubsub: {topic: other, subscription: other}}").
-		awaitProblem(0, bridge.Running, "only the bridge's own subscription")
+		awaitProblem(0, health.Running, "only the bridge's own subscription")
 }
 
 func TestASubscriptionWhoseTopicIsGoneIsDrainedAndReported(t *testing.T) {
@@ -204,7 +204,7 @@ func TestASubscriptionWhoseTopicIsGoneIsDrainedAndReported(t *testing.T) {
 	r.publish(records("orders", 0, 10, 1, 10))
 	r.deletePubSubTopic("orders")
 	b := r.start("", toKafka("orders", ""))
-	b.awaitProblem(0, bridge.Held, "topic was deleted")
+	b.awaitProblem(0, health.Held, "topic was deleted")
 	b.awaitSettled(0, 10)
 }
 
@@ -216,7 +216,7 @@ func TestAHaltedKeyDoesNotUseUpTheRoutesLimits(t *testing.T) {
 			r.pair("orders", 2, "max.message.bytes=4000")
 			r.publish(slices.Concat(records("orders", 0, 1, 1, 9000), records("orders", 1, 50, 1, 10)))
 			b := r.start("", toKafka("orders", limit+", retry: {initial_backoff: 1m, max_backoff: 1m}"))
-			b.awaitProblem(0, bridge.Halted, "MESSAGE_TOO_LARGE")
+			b.awaitProblem(0, health.Halted, "MESSAGE_TOO_LARGE")
 			r.publish(records("orders", 51, 56, 100, 10))
 			b.awaitSettled(0, 5)
 		})

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
@@ -38,7 +39,7 @@ type destination struct {
 
 	// open says that the topic is not known to discard what it is given.
 	open                   bool
-	whyClosed              Problem
+	whyClosed              health.Problem
 	missed                 chan struct{}
 	timeout                time.Duration
 	breaker, decodeBreaker breaker
@@ -80,7 +81,7 @@ func (d *destination) watch(ctx context.Context, owner string) {
 			return
 		}
 		if errors.Is(err, errOnlyEchoes) {
-			d.outlet.problems.set(owner+"echoes", Problem{State: Running, Where: d.PubSubTopic, Cause: err.Error(), Cure: keepsNothingCure})
+			d.outlet.problems.set(owner+"echoes", health.Problem{State: health.Running, Where: d.PubSubTopic, Cause: err.Error(), Cure: keepsNothingCure})
 			err = nil
 		} else if err == nil {
 			d.outlet.problems.clear(owner + "echoes")
@@ -123,7 +124,7 @@ func (d *destination) watch(ctx context.Context, owner string) {
 }
 
 // wentMissing closes the destination until it has been looked at again: a topic that is made anew has no subscription at first.
-func (d *destination) wentMissing(why Problem) {
+func (d *destination) wentMissing(why health.Problem) {
 	d.open, d.whyClosed = false, why
 	select {
 	case d.missed <- struct{}{}:
@@ -158,9 +159,9 @@ func (d *destination) checkOrdering(ctx context.Context, owner string, subscript
 	}
 }
 
-func unorderedProblem(subscription string) Problem {
-	return Problem{
-		State: Running, Where: subscription,
+func unorderedProblem(subscription string) health.Problem {
+	return health.Problem{
+		State: health.Running, Where: subscription,
 		Cause: "the route is ordered, but this subscription has message ordering off and delivers in any order",
 		Cure:  "Replace it with one made with --enable-message-ordering; the setting cannot be changed. If order does not matter, set ordering: none.",
 	}

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 )
@@ -15,7 +16,7 @@ import (
 func (p *partition) readFailed(err error) {
 	at := p.ledger.position.Offset
 	halt := func(resume int64, cause string) {
-		p.stallAt(at, Problem{State: Halted, Where: p.where, Cause: cause, Cure: "To accept that and go on: " + p.skipCommand(resume)}, true)
+		p.stallAt(at, health.Problem{State: health.Halted, Where: p.where, Cause: cause, Cure: "To accept that and go on: " + p.skipCommand(resume)}, true)
 	}
 	if gap, ok := errors.AsType[*fetch.GapError](err); ok {
 		p.sawEnds(gap.End, gap.End, time.Now())
@@ -68,8 +69,8 @@ func (p *partition) forgetFrom(end int64) {
 
 func (p *partition) haltCutBack() {
 	at, end := p.ledger.position.Offset, *p.note.CutBackTo
-	problem := Problem{
-		State: Halted, Where: p.where,
+	problem := health.Problem{
+		State: health.Halted, Where: p.where,
 		Cause: fmt.Sprintf("Kafka lost offsets %d to %d, which the bridge has passed; new records there would be missed", end, at-1),
 		Cure:  "To copy the new ones: " + p.skipCommand(end),
 	}
@@ -81,9 +82,9 @@ func (p *partition) haltCutBack() {
 	p.stallAt(at, problem, true)
 }
 
-func (p *partition) recreatedProblem(settled, start int64) Problem {
-	return Problem{
-		State: Halted, Where: p.where,
+func (p *partition) recreatedProblem(settled, start int64) health.Problem {
+	return health.Problem{
+		State: health.Halted, Where: p.where,
 		Cause: fmt.Sprintf("the topic was deleted and re-created; any records of the old one from offset %d on may never have been read", settled),
 		Cure:  "To accept that and read the new topic from its start: " + p.skipCommand(start),
 	}

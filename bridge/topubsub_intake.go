@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -48,7 +49,7 @@ type intake struct {
 	onlyOne      bool
 	building     *chunk
 	slab         []byte
-	echoes       Count
+	echoes       health.Count
 	// unfit are the records of the chunk that cannot be messages.
 	unfit []unfitRecord
 	// decoded says that a record has passed its schema since the last undecodable one.
@@ -206,7 +207,7 @@ func (in *intake) take(records []*kgo.Record) bool {
 
 func (in *intake) skipEcho(r *kgo.Record) (goOn bool) {
 	if r.Offset > in.counted {
-		in.echoes.add(len(r.Key) + len(r.Value))
+		in.echoes.Add(len(r.Key) + len(r.Value))
 	}
 	return true
 }
@@ -261,7 +262,7 @@ func (in *intake) newSlab(records []*kgo.Record) {
 // admit enters what has been encoded, up to position, in the ledger. It reports whether there is room for more.
 func (in *intake) admit(position fetch.Position) bool {
 	p, c, unfit, echoes := in.partition, in.building, in.unfit, in.echoes
-	in.building, in.slab, in.unfit, in.echoes = &chunk{readAt: in.readAt}, nil, nil, Count{}
+	in.building, in.slab, in.unfit, in.echoes = &chunk{readAt: in.readAt}, nil, nil, health.Count{}
 	p.publisher.mu.Lock()
 	defer p.publisher.mu.Unlock()
 	if p.closed || p.rewinds != in.rewinds {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -128,19 +129,19 @@ func (m *membership) refreshEnds(ctx context.Context) {
 
 // explainLag warns of what keeps partitions behind although nothing fails.
 func (m *membership) explainLag() {
-	problems := map[string]Problem{}
+	problems := map[string]health.Problem{}
 	m.publisher.mu.Lock()
 	for _, p := range m.partitions {
 		if p.lag.written > p.end && time.Since(p.lag.endSince) >= transactionPatience {
-			problems[p.where] = Problem{
-				State: Running, Where: p.where,
+			problems[p.where] = health.Problem{
+				State: health.Running, Where: p.where,
 				Cause: fmt.Sprintf("a transaction that is open at offset %d holds back every record after it", p.end),
 				Cure:  "Have its producer commit or abort it. If that has gone, use kafka-transactions.sh find-hanging, and then abort.",
 			}
 		}
 		if p.throttled() && p.nextUnread() < p.end {
-			problems[p.id.Topic] = Problem{
-				State: Running, Where: p.id.Topic, Cause: "Kafka throttles the bridge's fetches under a client quota",
+			problems[p.id.Topic] = health.Problem{
+				State: health.Running, Where: p.id.Topic, Cause: "Kafka throttles the bridge's fetches under a client quota",
 				Cure: "Raise consumer_byte_rate or request_percentage for the bridge's user or its kafka.client_id.",
 			}
 		}
@@ -179,8 +180,8 @@ func (p *partition) watchRetention(start int64) {
 		p.outlet.problems.clear(p.owner + "retention")
 		return
 	}
-	p.outlet.problems.set(p.owner+"retention", Problem{
-		State: Running, Where: p.where,
+	p.outlet.problems.set(p.owner+"retention", health.Problem{
+		State: health.Running, Where: p.where,
 		Cause: fmt.Sprintf("retention is about to overtake the bridge: it has deleted everything before offset %d", start),
 		Cure:  "Raise the topic's retention.ms or retention.bytes until the route has caught up.",
 	})

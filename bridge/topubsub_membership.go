@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -68,7 +69,7 @@ func runMembership(ctx context.Context, b *Bridge, r *route, links []link) {
 	defer r.enlist(m)()
 	defer r.problems.forget(m.owner)
 	if err := m.member.Join(b.kafka, m); err != nil {
-		r.problems.set(m.owner+"join", Problem{State: Held, Where: m.name, Cause: err.Error(), Cure: "Correct the kafka settings, and restart."})
+		r.problems.set(m.owner+"join", health.Problem{State: health.Held, Where: m.name, Cause: err.Error(), Cure: "Correct the kafka settings, and restart."})
 		<-ctx.Done()
 		return
 	}
@@ -184,7 +185,7 @@ func (m *membership) giveBack(chosen func(fetch.Partition) bool) {
 
 func worthRetrying(err error) bool {
 	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) ||
-		err != nil && kafkaProblem(err, "", "").State == Retrying && !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, errContradicted)
+		err != nil && kafkaProblem(err, "", "").State == health.Retrying && !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, errContradicted)
 }
 
 func (m *membership) drain(partitions []*partition) {

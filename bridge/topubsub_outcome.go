@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
@@ -73,9 +74,9 @@ func (p *partition) settle(r *request, end fate, now time.Time) {
 			case delivered:
 				c.deliver(int(e.payload), now.Sub(e.chunk.readAt))
 			case deadLettered:
-				c.deadLettered.add(int(e.payload))
+				c.deadLettered.Add(int(e.payload))
 			case dropped:
-				c.dropped.add(int(e.payload))
+				c.dropped.Add(int(e.payload))
 			}
 		}
 	})
@@ -136,8 +137,8 @@ func (p *partition) giveUp(b *batch, why refusal) {
 	switch {
 	case offset >= p.limit():
 	case d.deadLetters == deadletter.Target{}:
-		p.stallAt(offset, Problem{
-			State: Halted, Where: p.where,
+		p.stallAt(offset, health.Problem{
+			State: health.Halted, Where: p.where,
 			Cause: fmt.Sprintf("the record at offset %d cannot be published: %s", offset, why.detail),
 			Cure:  "Mend the destination, or give the route a dead_letter topic, or give the record up: " + p.skipCommand(offset+1),
 		}, true)
@@ -165,7 +166,7 @@ func (p *partition) failed(r *request, err error) {
 	p.destination.tookLong(r.deadline.timeout, code == codes.DeadlineExceeded)
 	p.failures++
 	b.failures++
-	if problem.State == Held || code == codes.DeadlineExceeded || p.probing || max(p.failures, b.failures) >= patience {
+	if problem.State == health.Held || code == codes.DeadlineExceeded || p.probing || max(p.failures, b.failures) >= patience {
 		p.parks = max(p.parks, b.failures-1) // the backoff carries on from where the batch had it
 		p.stallAt(nothing, problem, false)
 	}
@@ -214,8 +215,8 @@ func (p *partition) warnOfHotKey(offset int64) {
 		p.hotKey.Reset(hotKeyWarning)
 		return
 	}
-	p.outlet.problems.set(p.owner+"hot key", Problem{
-		State: Running, Where: p.where, Cure: hotKeyCure,
+	p.outlet.problems.set(p.owner+"hot key", health.Problem{
+		State: health.Running, Where: p.where, Cure: hotKeyCure,
 		Cause: fmt.Sprintf("a hot ordering key, that of offset %d, is throttled or at Pub/Sub's limit", offset),
 	})
 	p.hotKey = time.AfterFunc(hotKeyWarning, func() { p.outlet.problems.clear(p.owner + "hot key") })

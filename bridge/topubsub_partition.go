@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -120,7 +121,7 @@ func (p *partition) account(change func()) {
 	}
 }
 
-func (p *partition) stallAt(ceiling int64, problem Problem, skippable bool) {
+func (p *partition) stallAt(ceiling int64, problem health.Problem, skippable bool) {
 	if p.stall == nil || ceiling < p.stall.ceiling {
 		p.stall = &stall{ceiling: ceiling, skippable: skippable}
 		p.outlet.problems.set(p.owner+"stall", problem)
@@ -215,8 +216,8 @@ func (p *partition) stillOurs(now time.Time) bool {
 		return true
 	}
 	p.leased = false
-	p.stallAt(nothing, Problem{
-		State: Retrying, Where: p.membership.name,
+	p.stallAt(nothing, health.Problem{
+		State: health.Retrying, Where: p.membership.name,
 		Cause: "the group has not confirmed this replica's membership in time, so another may own its partitions",
 		Cure:  "Check that Kafka is reachable and that the process is not starved of CPU. The route goes on by itself.",
 	}, false)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
@@ -103,15 +104,15 @@ func (p *partition) awaitSchema(remove func(context.Context) error) {
 func (p *partition) stallForSchema(offset int64, err error) {
 	problem := pubsubProblem(err, p.destination.PubSubTopic, "look at the topic's schema", "roles/pubsub.viewer")
 	if hold, ok := errors.AsType[*schema.HoldError](err); ok {
-		problem = Problem{State: Held, Where: p.destination.PubSubTopic, Cause: hold.Cause, Cure: hold.Cure}
+		problem = health.Problem{State: health.Held, Where: p.destination.PubSubTopic, Cause: hold.Cause, Cure: hold.Cure}
 	} else if _, ok := errors.AsType[*schema.RegistryError](err); ok {
 		problem = registryProblem(err, p.id.Topic)
 	}
-	if problem.State == Held {
+	if problem.State == health.Held {
 		problem.Cure += " To give up the one record instead: " + p.skipCommand(offset+1)
 	}
 	p.outlet.count(func(c *counts) { c.retries++ })
-	p.stallAt(offset, problem, problem.State == Held)
+	p.stallAt(offset, problem, problem.State == health.Held)
 }
 
 // bySchema reports whether a refusal is that of the topic's schema, on a route whose records have passed their own.
@@ -149,8 +150,8 @@ func (p *partition) refusedBySchema(r *request, now time.Time) {
 		b.limit, b.refusals = 1, 1
 		p.resume(b)
 	default:
-		p.stallAt(offset, Problem{
-			State: Halted, Where: p.where,
+		p.stallAt(offset, health.Problem{
+			State: health.Halted, Where: p.where,
 			Cause: fmt.Sprintf("the record at offset %d is a tombstone, which the topic's schema refuses", offset),
 			Cure:  "Set schema.tombstones to dead-letter or drop, or use a topic without a schema, or give this one up: " + p.skipCommand(offset+1),
 		}, true)

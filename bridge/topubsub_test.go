@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
@@ -61,11 +61,11 @@ func TestEachOrderingMode(t *testing.T) {
 func TestRecoversInOrderAndDeadLettersNothing(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		state bridge.State
+		state health.State
 		code  codes.Code
 	}{
-		"outage": {bridge.Retrying, codes.Unavailable}, "quota": {bridge.Retrying, codes.ResourceExhausted},
-		"revoked permission": {bridge.Held, codes.PermissionDenied}, "deleted topic": {bridge.Held, codes.NotFound},
+		"outage": {health.Retrying, codes.Unavailable}, "quota": {health.Retrying, codes.ResourceExhausted},
+		"revoked permission": {health.Held, codes.PermissionDenied}, "deleted topic": {health.Held, codes.NotFound},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, pubsubd.Options{Latency: 2 * time.Millisecond})
@@ -189,9 +189,9 @@ func TestATopicThatKeepsNothingIsHeld(t *testing.T) {
 	must(t, r.CreateKafkaTopic("orders", 1))
 	r.produce(records("orders", 0, 50, 5, 10))
 	b := r.start("", toPubSub("orders", ""))
-	b.awaitProblem(0, bridge.Held, "NotFound")
+	b.awaitProblem(0, health.Held, "NotFound")
 	must(t, r.CreatePubSubTopic("orders"))
-	b.awaitProblem(0, bridge.Held, "no subscription and no retention")
+	b.awaitProblem(0, health.Held, "no subscription and no retention")
 	b.await("the partition is taken up", func() bool { return b.route(0).LagRecords == 50 })
 
 	must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName("loose"), Topic: sandbox.TopicName("orders")}))
@@ -199,7 +199,7 @@ func TestATopicThatKeepsNothingIsHeld(t *testing.T) {
 	if discarded := r.PubSub.TopicStats(sandbox.TopicName("orders")).Discarded; discarded > 0 {
 		t.Errorf("%d records were discarded", discarded)
 	}
-	if p := b.awaitProblem(0, bridge.Running, "ordering off"); p.Where != sandbox.SubscriptionName("loose") {
+	if p := b.awaitProblem(0, health.Running, "ordering off"); p.Where != sandbox.SubscriptionName("loose") {
 		t.Errorf("reported %+v", p)
 	}
 }
@@ -233,7 +233,7 @@ func TestStuckRoutesStarveNoOther(t *testing.T) {
 	})
 	b := r.start("memory_budget: 8MiB\ndrain_timeout: 1s",
 		toPubSub("denied", ""), toPubSub("hanging", ""), toPubSub("slow", "rate_limit: {records_per_second: 1}"), toPubSub("healthy", ""))
-	b.awaitProblem(0, bridge.Held, "PermissionDenied")
+	b.awaitProblem(0, health.Held, "PermissionDenied")
 	b.await("the hanging route has taken its fill", func() bool { return b.Status().MemoryUsed > 4<<20 })
 
 	r.produce(records("healthy", 0, 5000, 50, 1000))
@@ -252,7 +252,7 @@ func TestAThrottledKeyIsReportedAndHoldsUpOnlyItsPartition(t *testing.T) {
 	hot := r.produce(records("orders", 0, 600, 1, 100_000)) // a minute's worth
 	others := slices.DeleteFunc(r.produce(records("orders", 600, 3600, 600, 10)), func(o *kgo.Record) bool { return o.Partition == hot[0].Partition })
 	b := r.start("drain_timeout: 1s", toPubSub("orders", ""))
-	if p := b.awaitProblem(0, bridge.Running, "hot ordering key"); !strings.Contains(p.Cure, "1 MB/s") || strings.Contains(p.Cause, "key-0") {
+	if p := b.awaitProblem(0, health.Running, "hot ordering key"); !strings.Contains(p.Cure, "1 MB/s") || strings.Contains(p.Cause, "key-0") {
 		t.Errorf("reported %+v", p)
 	}
 	b.await("the other partitions are done", func() bool {
@@ -396,10 +396,10 @@ func TestATopicThatComesBackBareGetsNoBacklog(t *testing.T) {
 	b.awaitSettled(0, 10)
 	r.deletePubSubTopic("orders")
 	r.produce(records("orders", 10, 500, 5, 10))
-	b.awaitProblem(0, bridge.Held, "cannot look at the topic: NotFound")
+	b.awaitProblem(0, health.Held, "cannot look at the topic: NotFound")
 	b.await("no request is still on its way", func() bool { return b.Status().MemoryUsed == 0 })
 	must(t, r.CreatePubSubTopic("orders"))
-	b.awaitProblem(0, bridge.Held, "no subscription and no retention")
+	b.awaitProblem(0, health.Held, "no subscription and no retention")
 	must(t, r.CreateSubscription("anew", "orders"))
 	b.awaitSettled(0, 500)
 	if discarded := r.PubSub.TopicStats(sandbox.TopicName("orders")).Discarded; discarded > 0 {

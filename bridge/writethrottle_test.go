@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
@@ -25,5 +25,5 @@ func TestThrottledWritesAreReported(t *testing.T) {
 	})
 	b := r.start("", toKafka("orders", ""))
 	r.publish(records("orders", 0, 1, 1, 10))
-	b.awaitProblem(0, bridge.Running, "throttles the bridge's writes")
+	b.awaitProblem(0, health.Running, "throttles the bridge's writes")
 }

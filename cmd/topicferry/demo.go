@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox/demo"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
@@ -55,7 +56,7 @@ func runDemo(ctx context.Context, app *app, keep bool) (err error) {
 	defer func() { err = errors.Join(err, running.stop()) }()
 	operator := demo.Operator{
 		Command:     runInDemo,
-		StartBridge: func() (string, func() bridge.Status, error) { return running.start(ctx, stage.ConfigPath) },
+		StartBridge: func() (string, func() health.Status, error) { return running.start(ctx, stage.ConfigPath) },
 		Show:        func(demo.Line) {},
 	}
 	if !app.wantsJSON() {
@@ -131,7 +132,7 @@ type demoBridge struct {
 	end func() error
 }
 
-func (d *demoBridge) start(ctx context.Context, configPath string) (string, func() bridge.Status, error) {
+func (d *demoBridge) start(ctx context.Context, configPath string) (string, func() health.Status, error) {
 	cfg, err := config.Load(configPath)
 	if err != nil {
 		return "", nil, err

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/migrate/idle"
@@ -125,7 +126,7 @@ func finishIdleRun(app *app, report *idle.Report) error {
 
 func idleRunText(report *idle.Report) string {
 	var text, notes strings.Builder
-	var moved bridge.Count
+	var moved health.Count
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "ROUTE\tDIRECTION\tRESULT\tDELIVERED\tDEAD LETTERS\tECHOES")
 	for _, r := range report.Routes {

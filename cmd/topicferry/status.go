@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -158,7 +158,7 @@ func (c *statusCommand) await(ctx context.Context, addresses []report.Address) (
 
 func allRunning(summary report.Summary) bool {
 	return summary.Answered() == len(summary.Replicas) &&
-		!slices.ContainsFunc(summary.Routes, func(route report.Route) bool { return route.State != bridge.Running })
+		!slices.ContainsFunc(summary.Routes, func(route report.Route) bool { return route.State != health.Running })
 }
 
 func statusOutcome(summary report.Summary) error {

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 )
 
@@ -23,7 +23,7 @@ func TestStatusShowsTheMigrationAndKeepsItsExitCodes(t *testing.T) {
 	}
 	stopped := serveStatus(t)
 	stopped.Close()
-	running := serveStatus(t, routeIn("orders", bridge.Running, "")).Addr()
+	running := serveStatus(t, routeIn("orders", health.Running, "")).Addr()
 	file := filepath.Join(t.TempDir(), "f.yaml")
 	if err := os.WriteFile(file, fmt.Appendf(nil, `{kafka: {brokers: [%q]}, pubsub: {project: p}, http: {listen: %q},
   defaults: {direction: to-pubsub, pubsub: {topic: "{topic}"}}, routes: [

@@ -15,15 +15,15 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 )
 
-func serveStatus(t *testing.T, routes ...bridge.RouteStatus) *monitor.Server {
+func serveStatus(t *testing.T, routes ...health.RouteStatus) *monitor.Server {
 	t.Helper()
-	status := func() bridge.Status { return bridge.Status{MemoryBudget: 64 << 20, Routes: routes} }
+	status := func() health.Status { return health.Status{MemoryBudget: 64 << 20, Routes: routes} }
 	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Sources{Status: status}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
@@ -32,18 +32,18 @@ func serveStatus(t *testing.T, routes ...bridge.RouteStatus) *monitor.Server {
 	return server
 }
 
-func routeIn(name string, state bridge.State, cause string) bridge.RouteStatus {
-	route := bridge.RouteStatus{Name: name, Direction: config.ToPubSub, State: state, Delivered: bridge.Count{Records: 1_234_567}}
+func routeIn(name string, state health.State, cause string) health.RouteStatus {
+	route := health.RouteStatus{Name: name, Direction: config.ToPubSub, State: state, Delivered: health.Count{Records: 1_234_567}}
 	if cause != "" {
-		route.Problems = []bridge.Problem{{State: state, Where: "topic " + name, Cause: cause, Cure: "mend it", Since: time.Now().Add(-100 * time.Hour)}}
+		route.Problems = []health.Problem{{State: state, Where: "topic " + name, Cause: cause, Cure: "mend it", Since: time.Now().Add(-100 * time.Hour)}}
 	}
 	return route
 }
 
 func TestStatusExitCodes(t *testing.T) {
-	fine := serveStatus(t, routeIn("orders", bridge.Running, ""), routeIn("clicks", bridge.Retrying, "an outage")).Addr()
-	held := serveStatus(t, routeIn("orders", bridge.Held, "no permission"), routeIn("clicks", bridge.Running, "")).Addr()
-	halted := serveStatus(t, routeIn("orders", bridge.Halted, "a gap")).Addr()
+	fine := serveStatus(t, routeIn("orders", health.Running, ""), routeIn("clicks", health.Retrying, "an outage")).Addr()
+	held := serveStatus(t, routeIn("orders", health.Held, "no permission"), routeIn("clicks", health.Running, "")).Addr()
+	halted := serveStatus(t, routeIn("orders", health.Halted, "a gap")).Addr()
 	stopped := serveStatus(t)
 	stopped.Close()
 	gone := stopped.Addr()
@@ -78,11 +78,11 @@ func TestStatusExitCodes(t *testing.T) {
 
 func TestStatusWaitsUntilRoutesRun(t *testing.T) {
 	t.Parallel()
-	states := []bridge.State{bridge.Starting, bridge.Held, bridge.Running}
+	states := []health.State{health.Starting, health.Held, health.Running}
 	var asked atomic.Int32
-	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Sources{Status: func() bridge.Status {
+	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Sources{Status: func() health.Status {
 		state := states[min(int(asked.Add(1)), len(states))-1]
-		return bridge.Status{Routes: []bridge.RouteStatus{routeIn("orders", state, "")}}
+		return health.Status{Routes: []health.RouteStatus{routeIn("orders", state, "")}}
 	}}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
@@ -93,7 +93,7 @@ func TestStatusWaitsUntilRoutesRun(t *testing.T) {
 
 func TestStatusCannotControlTheTerminal(t *testing.T) {
 	const hostile = "\x1b]0;title\a\x1b[2J\r\nforged\u009b\u202e"
-	route := routeIn(hostile, bridge.Held, hostile+strings.Repeat("x", 10_000))
+	route := routeIn(hostile, health.Held, hostile+strings.Repeat("x", 10_000))
 	route.Problems[0].Cure, route.Direction = hostile, hostile
 	rig := newRootRig()
 	rig.expect(t, []string{"status", "--address", serveStatus(t, route).Addr()}, exitFailed, `\x1b[2J\r\nforged`, "")
@@ -106,9 +106,9 @@ func TestStatusCannotControlTheTerminal(t *testing.T) {
 func TestStatusOf200RoutesFitsAScreen(t *testing.T) {
 	var summary report.Summary
 	for i := range 199 {
-		summary.Routes = append(summary.Routes, report.Route{RouteStatus: routeIn(fmt.Sprint("team-", i), bridge.Retrying, "an outage")})
+		summary.Routes = append(summary.Routes, report.Route{RouteStatus: routeIn(fmt.Sprint("team-", i), health.Retrying, "an outage")})
 	}
-	summary.Routes = append(summary.Routes, report.Route{RouteStatus: routeIn("last", bridge.Halted, "a gap")})
+	summary.Routes = append(summary.Routes, report.Route{RouteStatus: routeIn("last", health.Halted, "a gap")})
 	text := newStatusText(summary, false)
 
 	screen := strings.Join(text.screen(80, 24), "\n")
@@ -129,7 +129,7 @@ func TestStatusOf200RoutesFitsAScreen(t *testing.T) {
 
 func TestStatusWatchOutlastsTheBridge(t *testing.T) {
 	t.Parallel()
-	server := serveStatus(t, routeIn("orders", bridge.Held, "no permission"))
+	server := serveStatus(t, routeIn("orders", health.Held, "no permission"))
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	frames, stdout := io.Pipe()
@@ -147,7 +147,7 @@ func TestStatusWatchOutlastsTheBridge(t *testing.T) {
 		return frame
 	}
 
-	if first := next(); len(first.Routes) != 1 || first.Routes[0].State != bridge.Held {
+	if first := next(); len(first.Routes) != 1 || first.Routes[0].State != health.Held {
 		t.Errorf("the first frame is %+v", first)
 	}
 	server.Close()

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -94,7 +94,7 @@ func statusTable(routes []report.Route) []string {
 	rows := [][]string{{"ROUTE", "DIRECTION", "STATE", "RECORDS/S", "LAG", "BEHIND", "DELIVERED", "DEAD", "RETRIES"}}
 	for _, route := range routes {
 		lag, behind := units.Number(route.LagRecords), statusAge(route.LagSeconds)
-		if route.State != bridge.Running && route.LagRecords == 0 { // it may not see what it is missing
+		if route.State != health.Running && route.LagRecords == 0 { // it may not see what it is missing
 			lag, behind = "-", "-"
 		}
 		rows = append(rows, []string{
@@ -132,7 +132,7 @@ func alignColumns(rows [][]string, wordColumns int) []string {
 func statusProblems(routes []report.Route, now time.Time, whole bool) []string {
 	const mostPlaces, longestText = 3, 600
 	type kind struct {
-		state       bridge.State
+		state       health.State
 		cause, cure string
 	}
 	shown := func(text string) string {
@@ -166,9 +166,9 @@ func statusProblems(routes []report.Route, now time.Time, whole bool) []string {
 	return lines
 }
 
-func problemPlace(route report.Route, problem bridge.Problem, now time.Time) string {
+func problemPlace(route report.Route, problem health.Problem, now time.Time) string {
 	effect := string(problem.State)
-	if problem.State == bridge.Running {
+	if problem.State == health.Running {
 		effect = "warning"
 	}
 	place := fmt.Sprintf("%s %s: %s", route.Name, route.Direction, effect)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 )
@@ -145,7 +146,7 @@ func (w *watch) progress() Progress {
 	return p
 }
 
-func (w *watch) report(drained bridge.Status, took time.Duration) *Report {
+func (w *watch) report(drained health.Status, took time.Duration) *Report {
 	report := &Report{Result: Done, Seconds: took.Round(time.Millisecond).Seconds()}
 	for i, r := range w.routes {
 		counts := drained.Routes[i]

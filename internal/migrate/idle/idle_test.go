@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox"
@@ -99,7 +100,7 @@ routes: [%s]
 }
 
 // run requires the outcomes, if given, one for each direction of each route. When stopAt first holds, the run is interrupted.
-func (r *rig) run(options Options, stopAt func(bridge.Status, Progress) bool, routes []string, want ...Outcome) *Report {
+func (r *rig) run(options Options, stopAt func(health.Status, Progress) bool, routes []string, want ...Outcome) *Report {
 	r.t.Helper()
 	cfg, client, b := r.open(routes...)
 	ctx, interrupt := context.WithTimeoutCause(r.t.Context(), time.Minute, os.ErrDeadlineExceeded)
@@ -136,7 +137,7 @@ func TestEndsOnEmptyAndLiveTopicsMarkersAndPatterns(t *testing.T) {
 		routeText("live", config.ToPubSub, ""),
 	}
 	r.produce(r.kafka, "live", "first")
-	report := r.run(Options{}, func(bridge.Status, Progress) bool {
+	report := r.run(Options{}, func(health.Status, Progress) bool {
 		r.produce(r.kafka, "live", "more")
 		return false
 	}, routes, Done, Done, Done, Done, Done, Done)
@@ -157,7 +158,7 @@ func TestAnOpenTransactionIsWaitedFor(t *testing.T) {
 	r.produce(writer, "orders", "open")
 	r.produce(r.kafka, "orders", "confirmed, and hidden")
 	routes := []string{routeText("orders", config.ToPubSub, "")}
-	report := r.run(Options{}, func(_ bridge.Status, p Progress) bool { return p.BehindTransaction }, routes, Unfinished)
+	report := r.run(Options{}, func(_ health.Status, p Progress) bool { return p.BehindTransaction }, routes, Unfinished)
 	if route := report.Routes[0]; route.OffsetsLeft != 2 || !strings.Contains(route.Reason, "transaction") {
 		t.Errorf("%+v", report)
 	}
@@ -177,7 +178,7 @@ func TestARouteIsNotDoneBeforeTheOneThatFeedsIt(t *testing.T) {
 	}
 	r.settings = "drain_timeout: 100ms"
 	quietLooks := 0
-	report := r.run(Options{Idle: time.Millisecond}, func(s bridge.Status, p Progress) bool {
+	report := r.run(Options{Idle: time.Millisecond}, func(s health.Status, p Progress) bool {
 		if back := s.Routes[1]; p.TotalOffsets == 100 && back.Streams > 0 && back.LagRecords == 0 {
 			quietLooks++
 		}
@@ -244,7 +245,7 @@ func TestTowardsKafkaSilenceCountsOnlyWhileHealthy(t *testing.T) {
 			for range 50 {
 				r.must(r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("m")}))
 			}
-			report := r.run(Options{Idle: time.Hour}, func(s bridge.Status, p Progress) bool {
+			report := r.run(Options{Idle: time.Hour}, func(s health.Status, p Progress) bool {
 				return r.PubSub.Backlog(sandbox.SubscriptionName("orders")) == 0 && s.Routes[0].LagRecords == 0 && p.Silence == time.Hour
 			}, routes, Unknown)
 			if route := report.Routes[0]; route.Delivered.Records < 50 || !strings.Contains(route.Reason, "interrupted") {
@@ -260,8 +261,8 @@ func TestOnlyEchoesFromABacklogBreakTheSilence(t *testing.T) {
 	routes := []string{routeText("orders", config.Both, "")}
 	r.produce(r.kafka, "orders", "first")
 	r.PubSub.SetClockSkew(-time.Hour)
-	var back bridge.RouteStatus
-	r.run(Options{Idle: time.Hour}, func(s bridge.Status, _ Progress) bool {
+	var back health.RouteStatus
+	r.run(Options{Idle: time.Hour}, func(s health.Status, _ Progress) bool {
 		back = s.Routes[1]
 		return back.Echoes.Records > 0
 	}, routes)
@@ -270,7 +271,7 @@ func TestOnlyEchoesFromABacklogBreakTheSilence(t *testing.T) {
 	}
 
 	r.PubSub.SetClockSkew(0)
-	r.run(Options{Idle: 700 * time.Millisecond}, func(bridge.Status, Progress) bool {
+	r.run(Options{Idle: 700 * time.Millisecond}, func(health.Status, Progress) bool {
 		r.produce(r.kafka, "orders", "more")
 		return false
 	}, routes, Done, Done)

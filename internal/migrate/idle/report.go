@@ -3,7 +3,7 @@ package idle
 import (
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -40,14 +40,14 @@ type RouteReport struct {
 	Result    Outcome          `json:"result"`
 	// Reason says why the result is not Done.
 	Reason       string       `json:"reason,omitempty"`
-	Delivered    bridge.Count `json:"delivered"`
-	DeadLettered bridge.Count `json:"dead_lettered"`
-	Echoes       bridge.Count `json:"echoes"`
+	Delivered    health.Count `json:"delivered"`
+	DeadLettered health.Count `json:"dead_lettered"`
+	Echoes       health.Count `json:"echoes"`
 	// Dropped are tombstones, under schema.tombstones: drop.
-	Dropped bridge.Count `json:"dropped"`
+	Dropped health.Count `json:"dropped"`
 	// OffsetsLeft is how far the route's groups stand before the ends that the run began with.
 	OffsetsLeft int64            `json:"offsets_left"`
-	Problems    []bridge.Problem `json:"problems"`
+	Problems    []health.Problem `json:"problems"`
 }
 
 // Progress is how far a run has come.

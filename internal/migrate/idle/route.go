@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -20,7 +20,7 @@ const transactionHint = "a Kafka transaction that was open at the start hides th
 // A route is one direction of a configured route, as the watch last saw it.
 type route struct {
 	config   *config.Route
-	status   bridge.RouteStatus
+	status   health.RouteStatus
 	distance distance
 	// lastProgress is when a record was last settled, or the route was last seen listening.
 	lastProgress time.Time
@@ -34,17 +34,17 @@ type route struct {
 	askErr     error
 }
 
-func settled(s bridge.RouteStatus) int64 {
+func settled(s health.RouteStatus) int64 {
 	return s.Delivered.Records + s.DeadLettered.Records + s.Echoes.Records + s.Dropped.Records
 }
 
 // activity grows with whatever breaks a subscription's silence. An echo from a backlog does, as a record may lie behind it.
-func activity(s bridge.RouteStatus) int64 {
+func activity(s health.RouteStatus) int64 {
 	return settled(s) - s.PromptEchoes + s.Retries + s.AckFailures
 }
 
 // observe judges a route afresh, so one that was stuck may still finish while others work.
-func (w *watch) observe(ctx context.Context, r *route, status bridge.RouteStatus, now time.Time) {
+func (w *watch) observe(ctx context.Context, r *route, status health.RouteStatus, now time.Time) {
 	before, leftBefore := r.status, r.distance.left
 	var listed bool
 	r.status = status
@@ -55,16 +55,16 @@ func (w *watch) observe(ctx context.Context, r *route, status bridge.RouteStatus
 	if status.Direction == config.ToPubSub {
 		// What was written after the start is no progress, or a live partition would hide a stuck one for ever.
 		moved = r.distance.left != leftBefore
-		finished = r.distance.reached && (status.State == bridge.Running || status.State == bridge.Retrying)
+		finished = r.distance.reached && (status.State == health.Running || status.State == health.Retrying)
 	} else {
-		listening := listed && status.State == bridge.Running && status.Streams >= len(r.distance.subscriptions) && status.LagRecords == 0
+		listening := listed && status.State == health.Running && status.Streams >= len(r.distance.subscriptions) && status.LagRecords == 0
 		if !listening || activity(status) != activity(before) || w.isFed(r) {
 			r.quietSince = now
 		} else if !r.wasIdle {
 			w.listen(ctx, r, now)
 		}
 		// What arrives after the silence is the next run's, or many routes would never be quiet at once.
-		moved, finished = moved || listening && r.askErr == nil, r.wasIdle && status.State == bridge.Running
+		moved, finished = moved || listening && r.askErr == nil, r.wasIdle && status.State == health.Running
 	}
 	if moved || finished {
 		r.lastProgress = now
@@ -96,7 +96,7 @@ func (r *route) waitsForTransaction() bool {
 }
 
 func (r *route) isStuck() bool {
-	return r.status.State == bridge.Held || r.status.State == bridge.Halted
+	return r.status.State == health.Held || r.status.State == health.Halted
 }
 
 // hint adds what the bridge's own problems do not say.
@@ -104,7 +104,7 @@ func (r *route) hint() string {
 	switch err := cmp.Or(r.askErr, r.distance.err); {
 	case err != nil:
 		return ": " + err.Error()
-	case r.status.Direction == config.ToKafka || r.status.State != bridge.Running:
+	case r.status.Direction == config.ToKafka || r.status.State != health.Running:
 		return ""
 	case r.waitsForTransaction():
 		return ": " + transactionHint
@@ -124,7 +124,7 @@ func (r *route) cutShort(why string) {
 	switch {
 	case r.isStuck():
 		r.outcome, r.reason = Stuck, "it is "+string(r.status.State)
-	case r.status.State == bridge.Retrying:
+	case r.status.State == health.Retrying:
 		r.outcome, r.reason = Unknown, why+" during an outage"
 	case r.status.Direction == config.ToPubSub && r.waitsForTransaction():
 		r.outcome, r.reason = Unfinished, why+": "+transactionHint

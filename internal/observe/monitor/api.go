@@ -6,20 +6,20 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 )
 
-func (s *Server) report(status bridge.Status) report.Report {
+func (s *Server) report(status health.Status) report.Report {
 	routes := make([]report.Route, len(status.Routes))
 	for i, route := range status.Routes {
 		// Readers are promised lists, never null.
 		if route.Problems == nil {
-			route.Problems = []bridge.Problem{}
+			route.Problems = []health.Problem{}
 		}
 		if route.Latency.Buckets == nil {
-			route.Latency.Buckets = []bridge.Bucket{}
+			route.Latency.Buckets = []health.Bucket{}
 		}
 		latest := s.history.latest(route)
 		routes[i] = report.Route{

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
 
 func TestStatusKeepsItsFields(t *testing.T) {
-	b := newBoard(fullRoute(), bridge.RouteStatus{Name: "orders", Direction: config.ToKafka, State: bridge.Starting})
+	b := newBoard(fullRoute(), health.RouteStatus{Name: "orders", Direction: config.ToKafka, State: health.Starting})
 	server := serve(t, anyPort, b, never)
 	server.history.record(server.started.Add(4*time.Second), b.read().Routes)
 
@@ -29,10 +29,10 @@ func TestStatusKeepsItsFields(t *testing.T) {
 
 func TestHistoryKeepsTheLastSamples(t *testing.T) {
 	const taken = historyLength + 50
-	b := newBoard(bridge.RouteStatus{Name: "orders", Direction: config.ToPubSub, State: bridge.Retrying})
+	b := newBoard(health.RouteStatus{Name: "orders", Direction: config.ToPubSub, State: health.Retrying})
 	server := serve(t, anyPort, b, never)
 	for n := range int64(taken) {
-		b.change(func(s *bridge.Status) {
+		b.change(func(s *health.Status) {
 			route := &s.Routes[0]
 			route.Delivered.Records += 2 * n
 			route.LagRecords = 10 * n
@@ -81,10 +81,10 @@ func TestSamplingAllocatesNothing(t *testing.T) {
 	}
 }
 
-func manyRoutes(count int) []bridge.RouteStatus {
-	routes := make([]bridge.RouteStatus, count)
+func manyRoutes(count int) []health.RouteStatus {
+	routes := make([]health.RouteStatus, count)
 	for i := range routes {
-		routes[i] = bridge.RouteStatus{Name: fmt.Sprintf("team-%03d", i), Direction: config.ToPubSub, State: bridge.Running}
+		routes[i] = health.RouteStatus{Name: fmt.Sprintf("team-%03d", i), Direction: config.ToPubSub, State: health.Running}
 	}
 	return routes
 }

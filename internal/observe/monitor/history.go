@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -21,7 +21,7 @@ type routeKey struct {
 	direction config.Direction
 }
 
-func keyOf(route bridge.RouteStatus) routeKey { return routeKey{route.Name, route.Direction} }
+func keyOf(route health.RouteStatus) routeKey { return routeKey{route.Name, route.Direction} }
 
 // sample is one route over one interval.
 type sample struct {
@@ -34,7 +34,7 @@ type sample struct {
 // track is a route's samples, with the totals that the next one is measured from.
 type track struct {
 	samples        [historyLength]sample
-	delivered      bridge.Count
+	delivered      health.Count
 	latencyCount   uint64
 	latencySeconds float64
 }
@@ -53,7 +53,7 @@ func newHistory(start time.Time) *history {
 }
 
 // record allocates nothing once it knows the routes.
-func (h *history) record(now time.Time, routes []bridge.RouteStatus) {
+func (h *history) record(now time.Time, routes []health.RouteStatus) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	elapsed := now.Sub(h.last).Seconds()
@@ -73,7 +73,7 @@ func (h *history) record(now time.Time, routes []bridge.RouteStatus) {
 	h.taken++
 }
 
-func (t *track) advance(route bridge.RouteStatus, elapsedSeconds float64) sample {
+func (t *track) advance(route health.RouteStatus, elapsedSeconds float64) sample {
 	next := sample{
 		recordsPerSecond: float32(float64(route.Delivered.Records-t.delivered.Records) / elapsedSeconds),
 		bytesPerSecond:   float32(float64(route.Delivered.Bytes-t.delivered.Bytes) / elapsedSeconds),
@@ -89,7 +89,7 @@ func (t *track) advance(route bridge.RouteStatus, elapsedSeconds float64) sample
 }
 
 // latest is the route's newest sample, or zeros before the first.
-func (h *history) latest(route bridge.RouteStatus) sample {
+func (h *history) latest(route health.RouteStatus) sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	t := h.tracks[keyOf(route)]
@@ -120,7 +120,7 @@ type columns struct {
 }
 
 // since returns the samples from number first on, as far as they are remembered.
-func (h *history) since(first int, routes []bridge.RouteStatus) excerpt {
+func (h *history) since(first int, routes []health.RouteStatus) excerpt {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	first = min(max(first, h.taken-historyLength, 0), h.taken)

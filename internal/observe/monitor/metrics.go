@@ -10,11 +10,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 )
 
 // states runs from best to worst.
-var states = []bridge.State{bridge.Starting, bridge.Running, bridge.Retrying, bridge.Held, bridge.Halted}
+var states = []health.State{health.Starting, health.Running, health.Retrying, health.Held, health.Halted}
 
 var (
 	buildInfo    = processMetric("build_info", "Always 1; the labels name the build.", "version", "goversion")
@@ -44,7 +44,7 @@ func routeMetric(name, help string, labels ...string) *prometheus.Desc {
 	return processMetric(name, help, append([]string{"route", "direction"}, labels...)...)
 }
 
-func metricsHandler(version string, status func() bridge.Status, log *zap.Logger) http.Handler {
+func metricsHandler(version string, status func() health.Status, log *zap.Logger) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collector{version: version, status: status},
@@ -63,7 +63,7 @@ func metricsHandler(version string, status func() bridge.Status, log *zap.Logger
 // collector turns the bridge's status into metrics when scraped, so that moving a record costs nothing here.
 type collector struct {
 	version string
-	status  func() bridge.Status
+	status  func() health.Status
 }
 
 // Describe sends nothing, which makes the collector unchecked: registering it does not ask for a status.
@@ -81,8 +81,8 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-func collectRoute(s series, route bridge.RouteStatus) {
-	outcome := func(name string, count bridge.Count) {
+func collectRoute(s series, route health.RouteStatus) {
+	outcome := func(name string, count health.Count) {
 		s.with(name).counter(records, count.Records)
 		s.with(name).counter(recordBytes, count.Bytes)
 	}
@@ -103,7 +103,7 @@ func collectRoute(s series, route bridge.RouteStatus) {
 	}
 	var warned float64
 	for _, problem := range route.Problems {
-		warned += oneIf(problem.State == bridge.Running)
+		warned += oneIf(problem.State == health.Running)
 	}
 	s.gauge(warnings, warned)
 }
@@ -135,7 +135,7 @@ func (s series) counter(desc *prometheus.Desc, value int64) {
 	s.send(desc, metric, err)
 }
 
-func (s series) histogram(desc *prometheus.Desc, value bridge.Histogram) {
+func (s series) histogram(desc *prometheus.Desc, value health.Histogram) {
 	buckets := make(map[float64]uint64, len(value.Buckets))
 	for _, bucket := range value.Buckets {
 		buckets[bucket.UpToSeconds] = bucket.Count

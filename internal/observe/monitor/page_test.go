@@ -12,7 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -35,15 +35,15 @@ func TestPage(t *testing.T) {
 	}
 }
 
-func trouble(route *bridge.RouteStatus, state bridge.State, cause, cure string) {
+func trouble(route *health.RouteStatus, state health.State, cause, cure string) {
 	route.State = state
-	route.Problems = append(route.Problems, bridge.Problem{
+	route.Problems = append(route.Problems, health.Problem{
 		State: state, Where: "projects/acme/topics/" + route.Name, Cause: cause, Cure: cure, Since: time.Now().Add(-5 * time.Minute),
 	})
 }
 
 // serveWithPast starts a server whose history is full. Routes in trouble have delivered nothing in its second half.
-func serveWithPast(t *testing.T, routes []bridge.RouteStatus) *Server {
+func serveWithPast(t *testing.T, routes []health.RouteStatus) *Server {
 	t.Helper()
 	b := newBoard(routes...)
 	server := serve(t, anyPort, b, sampleInterval)
@@ -51,10 +51,10 @@ func serveWithPast(t *testing.T, routes []bridge.RouteStatus) *Server {
 	past := server.started.Add(-historyLength * sampleInterval)
 	server.history.last = past
 	for n := range historyLength {
-		b.change(func(s *bridge.Status) {
+		b.change(func(s *health.Status) {
 			for i := range s.Routes {
 				route, arrived := &s.Routes[i], int64(float64(300*(i%7+1))*(2+math.Sin(float64(n+9*i)/11)))
-				if route.State != bridge.Running && n >= historyLength/2 {
+				if route.State != health.Running && n >= historyLength/2 {
 					route.LagRecords += arrived
 					route.LagSeconds += sampleInterval.Seconds()
 					continue
@@ -75,10 +75,10 @@ func home(server *Server) string { return "http://" + server.Addr() + "/" }
 func testPageShowsHistoryAndCures(t *testing.T, browser context.Context) {
 	routes := manyRoutes(6)
 	routes[1].Name, routes[1].Direction = routes[0].Name, config.ToKafka
-	trouble(&routes[2], bridge.Running, "the state topic does not exist", "create it")
-	trouble(&routes[3], bridge.Retrying, "Pub/Sub does not answer", "wait")
-	trouble(&routes[4], bridge.Halted, "offset 17 is too large", "run `topicferry skip --to 18` to give it up")
-	trouble(&routes[4], bridge.Halted, "offset 99 is too large", "add a dead-letter topic")
+	trouble(&routes[2], health.Running, "the state topic does not exist", "create it")
+	trouble(&routes[3], health.Retrying, "Pub/Sub does not answer", "wait")
+	trouble(&routes[4], health.Halted, "offset 17 is too large", "run `topicferry skip --to 18` to give it up")
+	trouble(&routes[4], health.Halted, "offset 99 is too large", "add a dead-letter topic")
 	page := openTab(t, browser, home(serveWithPast(t, routes)))
 
 	page.equal(`text("#verdict p")`, "1 route needs attention|1 halted · 1 retrying · 1 with warnings · 2 running")
@@ -108,17 +108,17 @@ func testPageShowsHistoryAndCures(t *testing.T, browser context.Context) {
 }
 
 func testPageAdmitsAnUnknownLag(t *testing.T, browser context.Context) {
-	b := newBoard(bridge.RouteStatus{Name: "orders", Direction: config.ToPubSub, State: bridge.Retrying})
+	b := newBoard(health.RouteStatus{Name: "orders", Direction: config.ToPubSub, State: health.Retrying})
 	page := openTab(t, browser, home(serve(t, anyPort, b, quickly)))
 	page.equal(`text("#lag .note")`, "Unknown until all routes run")
-	b.change(func(s *bridge.Status) { s.Routes[0].State = bridge.Running })
+	b.change(func(s *health.Status) { s.Routes[0].State = health.Running })
 	page.await(`text("#lag .note") === "Caught up"`)
 }
 
 func testPageHandles200Routes(t *testing.T, browser context.Context) {
 	routes := manyRoutes(200)
-	trouble(&routes[150], bridge.Held, "permission denied", "grant it")
-	trouble(&routes[199], bridge.Halted, "a gap", "skip it")
+	trouble(&routes[150], health.Held, "permission denied", "grant it")
+	trouble(&routes[199], health.Halted, "a gap", "skip it")
 	page := openTab(t, browser, home(serveWithPast(t, routes))+"#filter=team-04")
 
 	page.equal(`[names().length, text("#shown")]`, "10,10 of 200 routes")
@@ -141,9 +141,9 @@ func testPageShowsHostileTextAsText(t *testing.T, browser context.Context) {
 	long := strings.Repeat("W", 5000)
 	routes := manyRoutes(4)
 	routes[0].Name, routes[1].Name, routes[2].Name, routes[3].Name = markup, "a\u202eb\x1b[2J\x00\xff", long, "__proto__"
-	trouble(&routes[0], bridge.Halted, markup, "`"+markup+"`")
-	trouble(&routes[1], bridge.Held, "line\nbreak\u2028", "`unclosed")
-	trouble(&routes[2], bridge.Held, long, long)
+	trouble(&routes[0], health.Halted, markup, "`"+markup+"`")
+	trouble(&routes[1], health.Held, "line\nbreak\u2028", "`unclosed")
+	trouble(&routes[2], health.Held, long, long)
 	routes[3].LagRecords, routes[3].LagSeconds = math.MaxInt64, 1.8e9
 	page := openTab(t, browser, home(serveWithPast(t, routes)))
 
@@ -168,14 +168,14 @@ func testPageHoldsStill(t *testing.T, browser context.Context) {
 	const layout = `JSON.stringify(all(".tile, tbody td, tbody th").map((cell) => cell.getBoundingClientRect()))`
 	before := page.value(layout)
 
-	b.change(func(s *bridge.Status) { s.Routes[0].LagRecords, s.Routes[0].Retries = 98_765, 1_234_567_890 })
+	b.change(func(s *health.Status) { s.Routes[0].LagRecords, s.Routes[0].Retries = 98_765, 1_234_567_890 })
 	page.await(`text("td.retries") === "1.23B|0|0"`)
 	page.equal(layout, before)
 
 	page.equal(`getSelection().selectAllChildren(all("td.backlog span")[0]) ?? getSelection()`, "98,765")
-	b.change(func(s *bridge.Status) {
+	b.change(func(s *health.Status) {
 		s.Routes[0].LagRecords = 5
-		trouble(&s.Routes[2], bridge.Held, "permission denied", "grant it")
+		trouble(&s.Routes[2], health.Held, "permission denied", "grant it")
 	})
 	page.await(`text("td.state") === "Running|Running|Held"`)
 	page.equal(`getSelection()`, "98,765")
@@ -188,7 +188,7 @@ func testPageHoldsStill(t *testing.T, browser context.Context) {
 
 	page.do(chromedp.Click(chromedp.ID("pause")))
 	page.require(`text("#connection").startsWith("Paused")`)
-	b.change(func(s *bridge.Status) { s.Draining = true })
+	b.change(func(s *health.Status) { s.Draining = true })
 	page.do(chromedp.Click(chromedp.ID("pause")))
 	page.await(`text("#headline") === "The bridge is stopping"`)
 }

@@ -15,7 +15,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
@@ -26,7 +26,7 @@ type Server struct {
 	version      string
 	host         string
 	started      time.Time
-	status       func() bridge.Status
+	status       func() health.Status
 	migration    func(context.Context) progress.Report
 	history      *history
 	interval     time.Duration // between samples
@@ -39,7 +39,7 @@ type Server struct {
 // Sources are called from several goroutines at once, possibly before Start returns.
 type Sources struct {
 	// Status must not wait for Kafka or Pub/Sub.
-	Status func() bridge.Status
+	Status func() health.Status
 	// Migration may wait, and is called only for an open status page. Without it, the page has no such section.
 	Migration func(context.Context) progress.Report
 }

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -26,10 +26,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // board stands where the bridge would: it hands out the status that the test has set.
 type board struct {
 	mu     sync.Mutex
-	status bridge.Status
+	status health.Status
 }
 
-func (b *board) read() bridge.Status {
+func (b *board) read() health.Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	status := b.status
@@ -37,14 +37,14 @@ func (b *board) read() bridge.Status {
 	return status
 }
 
-func (b *board) change(edit func(*bridge.Status)) {
+func (b *board) change(edit func(*health.Status)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	edit(&b.status)
 }
 
-func newBoard(routes ...bridge.RouteStatus) *board {
-	return &board{status: bridge.Status{MemoryBudget: 64 << 20, MemoryUsed: 3 << 20, Routes: routes}}
+func newBoard(routes ...health.RouteStatus) *board {
+	return &board{status: health.Status{MemoryBudget: 64 << 20, MemoryUsed: 3 << 20, Routes: routes}}
 }
 
 var anyPort = config.HTTP{Listen: "127.0.0.1:0"}
@@ -103,21 +103,21 @@ func requireGolden(t *testing.T, path, got string) {
 }
 
 // fullRoute has a different value in every field.
-func fullRoute() bridge.RouteStatus {
+func fullRoute() health.RouteStatus {
 	since := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	return bridge.RouteStatus{
-		Name: "orders", Direction: config.ToPubSub, State: bridge.Held,
-		Problems: []bridge.Problem{
-			{State: bridge.Held, Where: "projects/p/topics/orders", Cause: "no permission", Cure: "grant it", Since: since},
-			{State: bridge.Running, Where: "_topicferry", Cause: "no state topic", Cure: "create it", Since: since},
+	return health.RouteStatus{
+		Name: "orders", Direction: config.ToPubSub, State: health.Held,
+		Problems: []health.Problem{
+			{State: health.Held, Where: "projects/p/topics/orders", Cause: "no permission", Cure: "grant it", Since: since},
+			{State: health.Running, Where: "_topicferry", Cause: "no state topic", Cure: "create it", Since: since},
 		},
-		Delivered:    bridge.Count{Records: 100, Bytes: 1000},
-		DeadLettered: bridge.Count{Records: 2, Bytes: 20},
-		Echoes:       bridge.Count{Records: 3, Bytes: 30},
-		Dropped:      bridge.Count{Records: 4, Bytes: 12},
+		Delivered:    health.Count{Records: 100, Bytes: 1000},
+		DeadLettered: health.Count{Records: 2, Bytes: 20},
+		Echoes:       health.Count{Records: 3, Bytes: 30},
+		Dropped:      health.Count{Records: 4, Bytes: 12},
 		Retries:      4, AckFailures: 5, Partitions: 6, Streams: 7,
 		LagRecords: 8, LagSeconds: 9.5, OldestUnsettledSeconds: 10.5,
-		Latency: bridge.Histogram{Count: 102, SumSeconds: 11.5, Buckets: []bridge.Bucket{{UpToSeconds: 0.1, Count: 90}, {UpToSeconds: 1, Count: 101}}},
+		Latency: health.Histogram{Count: 102, SumSeconds: 11.5, Buckets: []health.Bucket{{UpToSeconds: 0.1, Count: 90}, {UpToSeconds: 1, Count: 101}}},
 	}
 }
 
@@ -144,12 +144,12 @@ func TestProbesIgnoreRoutesAndFollowDraining(t *testing.T) {
 		return [2]int{ask(t, server, http.MethodGet, "/healthz").code, ask(t, server, http.MethodGet, "/readyz").code}
 	}
 	for _, state := range states {
-		b.change(func(s *bridge.Status) { s.Routes[0].State = state })
+		b.change(func(s *health.Status) { s.Routes[0].State = state })
 		if got := probes(); got != [2]int{200, 200} {
 			t.Errorf("with a %s route, the probes answer %v", state, got)
 		}
 	}
-	b.change(func(s *bridge.Status) { s.Draining = true })
+	b.change(func(s *health.Status) { s.Draining = true })
 	if got := probes(); got != [2]int{200, 503} {
 		t.Errorf("while draining, the probes answer %v, want alive and unready", got)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/sandbox"
@@ -31,7 +31,7 @@ type Operator struct {
 	// Command runs a command line to its end, and returns its result.
 	Command func(ctx context.Context, args ...string) (string, error)
 	// StartBridge does what run does, in the background, and returns the address of the status page.
-	StartBridge func() (address string, status func() bridge.Status, err error)
+	StartBridge func() (address string, status func() health.Status, err error)
 	// Show is told each line of the story as it happens.
 	Show func(Line)
 }
@@ -44,7 +44,7 @@ type play struct {
 	*Stage
 	Operator
 	app                   *clients
-	status                func() bridge.Status
+	status                func() health.Status
 	fromKafka, fromPubSub []Order
 	// billed is what the consuming application has got, from either side.
 	billed []Order

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -107,13 +107,13 @@ func (r *Route) add(other Route) {
 	addHistogram(&r.Latency, other.Latency)
 }
 
-func addCount(sum *bridge.Count, more bridge.Count) {
+func addCount(sum *health.Count, more health.Count) {
 	sum.Records += more.Records
 	sum.Bytes += more.Bytes
 }
 
 // addHistogram keeps the bounds that both have. They differ only between versions, during a rollout.
-func addHistogram(sum *bridge.Histogram, more bridge.Histogram) {
+func addHistogram(sum *health.Histogram, more health.Histogram) {
 	if more.Count == 0 {
 		return
 	}
@@ -123,11 +123,11 @@ func addHistogram(sum *bridge.Histogram, more bridge.Histogram) {
 	}
 	sum.Count += more.Count
 	sum.SumSeconds += more.SumSeconds
-	shared := []bridge.Bucket{}
+	shared := []health.Bucket{}
 	for _, ours := range sum.Buckets {
 		for _, theirs := range more.Buckets {
 			if ours.UpToSeconds == theirs.UpToSeconds {
-				shared = append(shared, bridge.Bucket{UpToSeconds: ours.UpToSeconds, Count: ours.Count + theirs.Count})
+				shared = append(shared, health.Bucket{UpToSeconds: ours.UpToSeconds, Count: ours.Count + theirs.Count})
 			}
 		}
 	}
@@ -135,9 +135,9 @@ func addHistogram(sum *bridge.Histogram, more bridge.Histogram) {
 }
 
 // mergeProblems lists a problem that several replicas share once, since the earliest of them saw it.
-func mergeProblems(problems, more []bridge.Problem) []bridge.Problem {
+func mergeProblems(problems, more []health.Problem) []health.Problem {
 	for _, problem := range more {
-		same := slices.IndexFunc(problems, func(known bridge.Problem) bool {
+		same := slices.IndexFunc(problems, func(known health.Problem) bool {
 			return known.State == problem.State && known.Where == problem.Where && known.Cause == problem.Cause
 		})
 		switch {
@@ -147,6 +147,6 @@ func mergeProblems(problems, more []bridge.Problem) []bridge.Problem {
 			problems[same].Since = problem.Since
 		}
 	}
-	slices.SortStableFunc(problems, func(a, b bridge.Problem) int { return cmp.Compare(Severity(b.State), Severity(a.State)) })
+	slices.SortStableFunc(problems, func(a, b health.Problem) int { return cmp.Compare(Severity(b.State), Severity(a.State)) })
 	return problems
 }

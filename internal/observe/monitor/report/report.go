@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 )
 
 // Path is where a replica serves its Report.
@@ -32,15 +32,15 @@ type Process struct {
 
 // Route is one direction of one route, with its speed of delivery over the last few seconds.
 type Route struct {
-	bridge.RouteStatus
+	health.RouteStatus
 	RecordsPerSecond float64 `json:"records_per_second"`
 	BytesPerSecond   float64 `json:"bytes_per_second"`
 }
 
 // Stopped tells whether the route waits for the operator.
-func (r Route) Stopped() bool { return r.State == bridge.Held || r.State == bridge.Halted }
+func (r Route) Stopped() bool { return r.State == health.Held || r.State == health.Halted }
 
 // Severity ranks a state: the higher, the worse. A route that has not begun is worse off than one that runs.
-func Severity(state bridge.State) int {
-	return slices.Index([]bridge.State{bridge.Running, bridge.Starting, bridge.Retrying, bridge.Held, bridge.Halted}, state)
+func Severity(state health.State) int {
+	return slices.Index([]health.State{health.Running, health.Starting, health.Retrying, health.Held, health.Halted}, state)
 }

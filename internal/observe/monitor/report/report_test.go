@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topicferry/topicferry/bridge"
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -83,29 +83,29 @@ func reporting(host string, routes ...Route) http.HandlerFunc {
 }
 
 // scaled has n times a different value in each figure, and the given age.
-func scaled(n int64, age float64, state bridge.State, problems ...bridge.Problem) Route {
-	return Route{RecordsPerSecond: float64(n), BytesPerSecond: float64(2 * n), RouteStatus: bridge.RouteStatus{
+func scaled(n int64, age float64, state health.State, problems ...health.Problem) Route {
+	return Route{RecordsPerSecond: float64(n), BytesPerSecond: float64(2 * n), RouteStatus: health.RouteStatus{
 		Name: "orders", Direction: config.ToPubSub, State: state, Problems: problems,
-		Delivered:    bridge.Count{Records: 3 * n, Bytes: 4 * n},
-		DeadLettered: bridge.Count{Records: 5 * n, Bytes: 6 * n},
-		Echoes:       bridge.Count{Records: 7 * n, Bytes: 8 * n},
-		Dropped:      bridge.Count{Records: 2 * n, Bytes: 5 * n},
+		Delivered:    health.Count{Records: 3 * n, Bytes: 4 * n},
+		DeadLettered: health.Count{Records: 5 * n, Bytes: 6 * n},
+		Echoes:       health.Count{Records: 7 * n, Bytes: 8 * n},
+		Dropped:      health.Count{Records: 2 * n, Bytes: 5 * n},
 		Retries:      9 * n, AckFailures: 10 * n, Partitions: int(11 * n), Streams: int(12 * n), LagRecords: 13 * n,
 		LagSeconds: age, OldestUnsettledSeconds: age / 2,
-		Latency: bridge.Histogram{Count: uint64(15 * n), SumSeconds: float64(16 * n), Buckets: []bridge.Bucket{{UpToSeconds: 1, Count: uint64(14 * n)}}},
+		Latency: health.Histogram{Count: uint64(15 * n), SumSeconds: float64(16 * n), Buckets: []health.Bucket{{UpToSeconds: 1, Count: uint64(14 * n)}}},
 	}}
 }
 
 func TestGatherMergesReplicas(t *testing.T) {
-	warning := bridge.Problem{State: bridge.Running, Cause: "no state topic", Since: noon.Add(time.Minute)}
-	earlierWarning := bridge.Problem{State: bridge.Running, Cause: "no state topic", Since: noon}
-	halt := bridge.Problem{State: bridge.Halted, Where: "orders/3", Cause: "a gap", Since: noon}
-	back := Route{RouteStatus: bridge.RouteStatus{Name: "orders", Direction: config.ToKafka, State: bridge.Starting}}
-	first := serveAt(t, "", reporting("a", scaled(1, 30, bridge.Running, warning)))
-	second := serveAt(t, "/behind/a/proxy", reporting("b", scaled(2, 8, bridge.Halted, halt, earlierWarning), back))
+	warning := health.Problem{State: health.Running, Cause: "no state topic", Since: noon.Add(time.Minute)}
+	earlierWarning := health.Problem{State: health.Running, Cause: "no state topic", Since: noon}
+	halt := health.Problem{State: health.Halted, Where: "orders/3", Cause: "a gap", Since: noon}
+	back := Route{RouteStatus: health.RouteStatus{Name: "orders", Direction: config.ToKafka, State: health.Starting}}
+	first := serveAt(t, "", reporting("a", scaled(1, 30, health.Running, warning)))
+	second := serveAt(t, "/behind/a/proxy", reporting("b", scaled(2, 8, health.Halted, halt, earlierWarning), back))
 
 	summary := Gather(t.Context(), []Address{first, second, first})
-	if want := []Route{scaled(3, 30, bridge.Halted, halt, earlierWarning), back}; !reflect.DeepEqual(summary.Routes, want) {
+	if want := []Route{scaled(3, 30, health.Halted, halt, earlierWarning), back}; !reflect.DeepEqual(summary.Routes, want) {
 		t.Errorf("got  %+v\nwant %+v", summary.Routes, want)
 	}
 	if len(summary.Replicas) != 2 || summary.Answered() != 2 {

@@ -1,4 +1,5 @@
-package bridge
+// Package health is what a running bridge reports of itself. Its JSON is served at /api/status, and is a contract.
+package health
 
 import (
 	"time"
@@ -69,6 +70,12 @@ type RouteStatus struct {
 type Count struct {
 	Records int64 `json:"records"`
 	Bytes   int64 `json:"bytes"`
+}
+
+// Add counts one record.
+func (c *Count) Add(bytes int) {
+	c.Records++
+	c.Bytes += int64(bytes)
 }
 
 // Histogram counts durations in cumulative buckets.
