@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"strings"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // Severity says whether a Problem keeps a configuration from being used.
@@ -49,10 +51,15 @@ type InvalidError struct {
 // Error returns one line per problem of SeverityError.
 func (e *InvalidError) Error() string {
 	var lines []string
-	for _, problem := range e.Problems {
-		if problem.Severity == SeverityError {
-			lines = append(lines, problem.String())
+	for _, found := range e.Problems {
+		if found.Severity == SeverityError {
+			lines = append(lines, found.String())
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Unwrap gives the whole list the kind problem.Invalid, which decides the exit code.
+func (e *InvalidError) Unwrap() error {
+	return &problem.Problem{Kind: problem.Invalid, Cause: e.Error()}
 }
