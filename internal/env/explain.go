@@ -1,4 +1,3 @@
-// Package env opens Kafka, Pub/Sub and the schema registry from a config, and resolves its routes to live links.
 package env
 
 import (
