@@ -62,24 +62,24 @@ func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []strin
 	defer admin.Close()
 	edits, err := admin.ReviewEdits(ctx, routes)
 	if err != nil {
-		return unreachable(env.WithCure(err))
+		return env.Task{}.Failure(ctx, err)
 	}
 	defer edits.Close()
 	// Without the state topic the bridge goes by its commits alone, and so does this.
 	held := edits.With(continuity.Held)
 	if edits.Gap != nil && (len(held) == 0 || !errors.Is(edits.Gap, state.ErrUnusable)) {
-		return unreachable(env.WithCure(edits.Gap))
+		return env.Task{}.Failure(ctx, edits.Gap)
 	}
 	if len(held) > 0 {
 		if err := app.confirm(ctx, describeEdits(held)); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+		accepting, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		if err := edits.Accept(ctx); errors.Is(err, continuity.ErrRunning) {
+		if err := edits.Accept(accepting); errors.Is(err, continuity.ErrRunning) {
 			return fmt.Errorf("%w; stop it, and accept again", err)
 		} else if err != nil {
-			return unreachable(env.WithCure(err))
+			return env.Task{}.Failure(ctx, err)
 		}
 	}
 	switch {

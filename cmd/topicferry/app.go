@@ -40,7 +40,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 	}
 }
 
-// loadConfig loads the file that --config names. Its error exits with exitUsage.
+// loadConfig loads the file that --config names. Its error is of the kind Invalid.
 func (a *app) loadConfig() (*config.Config, error) {
 	return config.Load(a.configPath)
 }

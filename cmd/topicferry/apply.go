@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -34,7 +34,7 @@ not be reached or something could not be checked.`,
 		if err != nil {
 			return err
 		}
-		return withPlan(cmd.Context(), app, cfg, *timeout, func(admin *provision.Admin, planned *provision.Plan) error {
+		return withPlan(cmd.Context(), app, cfg, *timeout, env.Task{Leaves: nothingChanged}, func(admin *provision.Admin, planned *provision.Plan) error {
 			return runApply(cmd.Context(), app, admin, planned)
 		})
 	}
@@ -75,14 +75,12 @@ func runApply(ctx context.Context, app *app, admin *provision.Admin, planned *pr
 		return err
 	}
 	switch {
-	case err != nil && ctx.Err() != nil:
-		return errors.New("interrupted; run apply again to go on")
 	case err != nil:
-		return unreachable(fmt.Errorf("%w\nRun apply again to go on", env.WithCure(err)))
+		return env.Task{Leaves: "Run apply again to go on."}.Failure(ctx, err)
 	case result.Failed > 0 || planned.Count(provision.Conflict) > 0:
-		return silentExit(exitFailed)
+		return silentExit(problem.Refused)
 	case planned.Count(provision.Unknown) > 0:
-		return silentExit(exitUnreachable)
+		return silentExit(problem.Unreachable)
 	default:
 		return nil
 	}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -12,8 +10,6 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/cutover"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
-	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -88,8 +84,10 @@ func runCutover(ctx context.Context, app *app, cfg *config.Config, options cutov
 	switch {
 	case declined != nil:
 		return declined
+	case err != nil && report != nil && report.Changed:
+		return env.Task{Leaves: "The cutover is not finished: repeat it before you start the subscriber."}.Failure(ctx, err)
 	case err != nil:
-		return cutoverFailure(ctx, err, report != nil && report.Changed)
+		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	case app.wantsJSON():
 		return app.printJSON(report)
 	case report.Changed:
@@ -98,24 +96,4 @@ func runCutover(ctx context.Context, app *app, cfg *config.Config, options cutov
 		app.printf("%sNothing was changed.\n", terminal.SafeLines(cutoverPlanText(report)))
 	}
 	return nil
-}
-
-// cutoverFailure gives an error its exit code, and says what state it leaves.
-func cutoverFailure(ctx context.Context, err error, changed bool) error {
-	if usage := problem.Find(err, problem.Invalid); usage != nil {
-		return usageErrorf("%w", usage)
-	}
-	left := "Nothing was changed."
-	if changed {
-		left = "The cutover is not finished: repeat it before you start the subscriber."
-	}
-	_, refused := errors.AsType[*cutover.Refusal](err)
-	switch {
-	case ctx.Err() != nil:
-		return fmt.Errorf("interrupted\n%s", left)
-	case refused, errors.Is(err, handover.ErrTakenOver):
-		return fmt.Errorf("%w\n%s", err, left)
-	default:
-		return unreachable(fmt.Errorf("%w\n%s", env.WithCure(err), left))
-	}
 }

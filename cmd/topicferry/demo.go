@@ -100,7 +100,7 @@ func confineToDemo(stage *demo.Stage) error {
 // runInDemo runs a command line as main would, and keeps its progress for the case that it fails.
 func runInDemo(ctx context.Context, args ...string) (string, error) {
 	var stdout, stderr lockedText
-	if code := newApp(strings.NewReader(""), &stdout, &stderr).execute(ctx, args); code != exitOK {
+	if code := newApp(strings.NewReader(""), &stdout, &stderr).execute(ctx, args); code != 0 {
 		return stdout.String(), fmt.Errorf("%s exited with code %d:\n%s", args[0], code, stderr.String())
 	}
 	return stdout.String(), nil

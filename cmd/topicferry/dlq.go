@@ -63,10 +63,8 @@ func (s *dlqScope) gather(ctx context.Context, app *app, query redrive.Query, us
 	case errors.Is(err, redrive.ErrNowhere):
 		return usageErrorf("there is no dead-letter topic to read; set dead_letter.kafka_topic or " +
 			"dead_letter.pubsub_topic on the route, or name a dead-letter subscription with --subscription")
-	case err != nil && ctx.Err() != nil:
-		return errors.New("interrupted; nothing was changed")
 	case err != nil:
-		return unreachable(env.WithCure(err))
+		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	}
 	defer pile.Close()
 	for _, topic := range pile.MissingTopics {
@@ -75,7 +73,7 @@ func (s *dlqScope) gather(ctx context.Context, app *app, query redrive.Query, us
 	return use(desk, pile)
 }
 
-// unreadError makes a command exit with exitUnreachable if part of what it was to read is unknown.
+// unreadError makes a command exit 3 if part of what it was to read is unknown.
 func unreadError(pile *redrive.Pile) error {
 	return unreachable(env.WithCure(errors.Join(pile.Unread...)))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -69,6 +69,11 @@ is made if there is none.`,
 	return cmd
 }
 
+var redriveTask = env.Task{
+	Rights: "the right to write to each letter's destination, and to the state topic",
+	Leaves: "Run the command again to go on.",
+}
+
 // redriveResult is the JSON output of dlq redrive.
 type redriveResult struct {
 	Redriven        int            `json:"redriven"`
@@ -107,14 +112,10 @@ func redriveLetters(ctx context.Context, app *app, desk *redrive.Desk, pile *red
 		result.print(app)
 	}
 	switch {
-	case errors.Is(err, context.Canceled):
-		return errors.New("interrupted; run the command again to go on")
-	case err != nil && redrive.Denied(err):
-		return env.WithCure(err)
 	case err != nil:
-		return unreachable(env.WithCure(err))
+		return redriveTask.Failure(ctx, err)
 	case len(result.Stayed) > 0:
-		return silentExit(exitFailed)
+		return silentExit(problem.Refused)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -54,9 +55,9 @@ or could not tell.`,
 		}
 		switch report.Status {
 		case doctor.Fail:
-			return silentExit(exitFailed)
+			return silentExit(problem.Refused)
 		case doctor.Unknown:
-			return silentExit(exitUnreachable)
+			return silentExit(problem.Unreachable)
 		default:
 			return nil
 		}

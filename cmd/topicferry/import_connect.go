@@ -9,6 +9,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/connect"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -66,7 +67,7 @@ func runImportConnect(app *app, paths []string, options connect.Options) error {
 		return err
 	}
 	if result.Count(connect.Refused) > 0 {
-		return silentExit(exitUsage)
+		return silentExit(problem.Invalid)
 	}
 	return nil
 }

@@ -12,11 +12,14 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/terraform"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
+
+var planTask = env.Task{Question: true}
 
 const outputTerraform outputFormat = "terraform"
 
@@ -66,7 +69,7 @@ whether it exists or not.`,
 		if app.output == outputTerraform {
 			return runPlanTerraform(cmd.Context(), app, cfg, *timeout)
 		}
-		return withPlan(cmd.Context(), app, cfg, *timeout, func(_ *provision.Admin, planned *provision.Plan) error {
+		return withPlan(cmd.Context(), app, cfg, *timeout, planTask, func(_ *provision.Admin, planned *provision.Plan) error {
 			return showPlan(app, planned, check)
 		})
 	}
@@ -78,7 +81,7 @@ func addPlanTimeoutFlag(cmd *cobra.Command) *time.Duration {
 }
 
 // withPlan makes a plan, and keeps the connections open while use runs.
-func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, use func(*provision.Admin, *provision.Plan) error) error {
+func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, task env.Task, use func(*provision.Admin, *provision.Plan) error) error {
 	pool, err := pubsub.Connect(cfg.PubSub)
 	if err != nil {
 		return usageErrorf("%w", env.WithCure(err))
@@ -91,7 +94,7 @@ func withPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Du
 	defer admin.Close()
 	planned, err := admin.Plan(ctx)
 	if err != nil {
-		return planFailure(ctx, err)
+		return task.Failure(ctx, err)
 	}
 	return use(admin, planned)
 }
@@ -106,13 +109,6 @@ func newPlanAdmin(app *app, cfg *config.Config, pool *pubsub.Pool, timeout time.
 		return nil, usageErrorf("%w", err)
 	}
 	return provision.NewAdmin(cfg, kafka, pool, provision.Options{Timeout: timeout, Log: log})
-}
-
-func planFailure(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return unreachable(errors.New("interrupted; nothing was changed"))
-	}
-	return unreachable(env.WithCure(err))
 }
 
 // planResult is the JSON output of plan.
@@ -132,9 +128,9 @@ func showPlan(app *app, planned *provision.Plan, check bool) error {
 	}
 	switch {
 	case check && result.Drift:
-		return silentExit(exitFailed)
+		return silentExit(problem.Refused)
 	case !result.Complete:
-		return silentExit(exitUnreachable)
+		return silentExit(problem.Unreachable)
 	default:
 		return nil
 	}
@@ -152,11 +148,11 @@ func runPlanTerraform(ctx context.Context, app *app, cfg *config.Config, timeout
 		defer admin.Close()
 		cluster, err = admin.Survey(ctx)
 		if err != nil {
-			return planFailure(ctx, err)
+			return planTask.Failure(ctx, err)
 		}
 	}
 	if err := provision.AddSubjects(ctx, cfg, &cluster, provision.Options{Timeout: timeout, Log: app.logger(cfg.Log)}); err != nil {
-		return planFailure(ctx, err)
+		return planTask.Failure(ctx, err)
 	}
 	desired := provision.Desire(cfg, cluster)
 	app.notef("%s", terminal.SafeLines(problemsText(desired.Problems)))

@@ -1,21 +1,11 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
-	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/schema"
 )
 
 // replayFlags are what both kinds of replay take.
@@ -83,26 +73,4 @@ func parseReplayTime(flag, text string, now time.Time) (time.Time, error) {
 		return time.Unix(0, 0), nil
 	}
 	return at, nil
-}
-
-// replayFailure gives an error of replay or snapshot its exit code: 1 for a no, and 3 for no answer.
-func replayFailure(ctx context.Context, err error, rights string) error {
-	misused := problem.Is(err, problem.Invalid)
-	refused := problem.Is(err, problem.Refused)
-	registry, byRegistry := errors.AsType[*schema.RegistryError](err)
-	kafka, byKafka := errors.AsType[*kerr.Error](err)
-	switch code := status.Code(err); {
-	case err == nil, refused, byRegistry && !registry.Outage:
-		return err
-	case misused:
-		return usageErrorf("%w", err)
-	case ctx.Err() != nil:
-		return errors.New("interrupted")
-	case code == codes.PermissionDenied, errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.GroupAuthorizationFailed):
-		return fmt.Errorf("%w\nThis needs %s", err, rights)
-	case code == codes.NotFound, code == codes.FailedPrecondition, code == codes.InvalidArgument, byKafka && errors.Is(kafka, kerr.OffsetOutOfRange):
-		return err
-	default:
-		return unreachable(env.WithCure(err))
-	}
 }

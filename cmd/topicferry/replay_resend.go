@@ -15,13 +15,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/replay"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-const resendRights = "READ on the Kafka topic, DESCRIBE on the route's group, and roles/pubsub.publisher on the Pub/Sub topic"
+var resendTask = env.Task{
+	Rights: "READ on the Kafka topic, DESCRIBE on the route's group, and roles/pubsub.publisher on the Pub/Sub topic",
+}
 
 var resendFlagNames = []string{"until", "topic", "partition", "offset", "range", "rate", "patience"}
 
@@ -125,7 +129,7 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 	plan, err := desk.Plan(ctx, choice)
 	switch {
 	case err != nil:
-		return replayFailure(ctx, err, resendRights)
+		return resendTask.Failure(ctx, err)
 	case f.dryRun && app.wantsJSON():
 		return app.printJSON(resendResult{Plan: plan})
 	case f.dryRun, plan.Offsets() == 0 && !app.wantsJSON():
@@ -142,13 +146,13 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 	report, err := desk.Send(ctx, plan, f.Options)
 	stop()
 	result := resendResult{Plan: plan, Report: report, Resume: f.resumeCommands(app, report)}
-	if err = replayFailure(ctx, err, resendRights); app.wantsJSON() {
+	if err = resendTask.Failure(ctx, err); app.wantsJSON() {
 		err = cmp.Or(err, app.printJSON(result))
 	} else {
 		app.printf("%s", resendResultText(result))
 	}
 	if err == nil && len(report.Failed) > 0 {
-		return silentExit(exitFailed)
+		return silentExit(problem.Refused)
 	}
 	return err
 }

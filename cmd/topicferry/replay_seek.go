@@ -8,13 +8,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
-const snapshotRights = "roles/pubsub.editor on the project, and for a consumer's subscription READ on the state topic"
+var snapshotTask = env.Task{
+	Rights: "roles/pubsub.editor on the project, and for a consumer's subscription READ on the state topic",
+}
 
 var seekFlagNames = []string{"snapshot", "purge", "no-snapshot", "count-timeout"}
 
@@ -63,7 +66,7 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 		}
 		planned, err := desk.PlanSeek(ctx, f.SeekOptions)
 		if err != nil {
-			return replayFailure(ctx, err, snapshotRights)
+			return snapshotTask.Failure(ctx, err)
 		}
 		preview := seekPlanText(planned, now)
 		switch {
@@ -80,7 +83,7 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 			return err
 		}
 		done, err := desk.Seek(ctx, planned)
-		return finishSeek(app, planned, done, replayFailure(ctx, err, snapshotRights))
+		return finishSeek(app, planned, done, snapshotTask.Failure(ctx, err))
 	})
 }
 

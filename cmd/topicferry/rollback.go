@@ -11,7 +11,6 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/migrate/rollback"
-	"github.com/topicferry/topicferry/internal/problem"
 )
 
 func newRollbackCommand(app *app) *cobra.Command {
@@ -68,7 +67,7 @@ It can be interrupted and repeated. Repeating a finished rollback changes nothin
 func runRollback(ctx context.Context, app *app, desk *rollback.Desk, options rollback.Options, dryRun bool) error {
 	plan, err := desk.Plan(ctx, options)
 	if err != nil {
-		return rollbackFailure(ctx, err, "Nothing was changed.")
+		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	}
 	outcome := rollbackDone
 	switch err = plan.Refused(); {
@@ -86,21 +85,13 @@ func runRollback(ctx context.Context, app *app, desk *rollback.Desk, options rol
 		case errors.Is(err, rollback.ErrRefused):
 			outcome = rollbackRefused
 		case errors.Is(err, rollback.ErrDeliveryStillOn):
-			outcome, err = rollbackOffsetsSet, rollbackFailure(ctx, err, "Repeat the rollback to finish. That leaves the offsets alone.")
+			outcome = rollbackOffsetsSet
+			err = env.Task{Leaves: "Repeat the rollback to finish. That leaves the offsets alone."}.Failure(ctx, err)
 		case errors.Is(err, handover.ErrTakenOver):
 			return fmt.Errorf("%w; see topicferry status before you repeat this one", err)
 		case err != nil:
-			return rollbackFailure(ctx, err, "The rollback has not finished. Repeat it before you start the group.")
+			return env.Task{Leaves: "The rollback has not finished. Repeat it before you start the group."}.Failure(ctx, err)
 		}
 	}
 	return errors.Join(err, printRollback(app, plan, outcome))
-}
-
-func rollbackFailure(ctx context.Context, err error, consequence string) error {
-	if usage := problem.Find(err, problem.Invalid); usage != nil {
-		return usageErrorf("%w", usage)
-	} else if ctx.Err() != nil {
-		return fmt.Errorf("interrupted\n%s", consequence)
-	}
-	return unreachable(fmt.Errorf("%w\n%s", env.WithCure(err), consequence))
 }

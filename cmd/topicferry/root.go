@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -84,7 +85,7 @@ func (a *app) executeRoot(ctx context.Context, root *cobra.Command, args []strin
 	}
 	err = cmp.Or(err, a.writeErr)
 	a.printError(err)
-	return exitCode(err)
+	return problem.ExitCode(err)
 }
 
 // prepare makes every command call onStart, and every group of commands refuse a word that it does not know.
@@ -115,7 +116,7 @@ func prepare(cmd *cobra.Command, onStart func()) {
 }
 
 func (a *app) printError(err error) {
-	if exit, ok := errors.AsType[*exitError](err); err == nil || ok && exit.err == nil {
+	if err == nil || errors.Is(err, errSilent) {
 		return
 	}
 	message := terminal.SafeLines(strings.TrimSpace(err.Error()))

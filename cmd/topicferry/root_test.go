@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // rootRig is the real root command with one more, "probe", which stands for any command that uses the shared pieces.
@@ -108,7 +109,7 @@ func TestErrorsBecomeExitCodes(t *testing.T) {
 	}{
 		{unreachable(nil), exitOK, ""},
 		{errors.New("bad \x1b[2J key"), exitFailed, `topicferry: bad \x1b[2J key`},
-		{silentExit(exitFailed), exitFailed, ""},
+		{silentExit(problem.Refused), exitFailed, ""},
 		{usageErrorf("no"), exitUsage, "topicferry: no\n"},
 		{invalid, exitUsage, "f:1: error: m; c\n"},
 		{fmt.Errorf("list: %w", unreachable(io.EOF)), exitUnreachable, "topicferry: list: EOF\n"},

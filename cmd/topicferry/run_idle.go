@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/migrate/idle"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -118,9 +119,9 @@ func finishIdleRun(app *app, report *idle.Report) error {
 	case idle.Done:
 		return nil
 	case idle.Unknown:
-		return silentExit(exitUnreachable)
+		return silentExit(problem.Unreachable)
 	default:
-		return silentExit(exitFailed)
+		return silentExit(problem.Refused)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -27,7 +28,7 @@ func cancelOnSignal(parent context.Context, stderr io.Writer) (ctx context.Conte
 		}
 		cancel()
 		if insists(signals, first) {
-			os.Exit(exitFailed)
+			os.Exit(problem.ExitCode(ctx.Err()))
 		}
 	}()
 	return ctx, func() {

@@ -13,7 +13,6 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -106,10 +105,8 @@ func runSkip(ctx context.Context, app *app, cfg *config.Config, move skip.Move, 
 	planning, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	move, err = skip.Plan(planning, admin, move)
-	if invalid := problem.Find(err, problem.Invalid); invalid != nil {
-		return usageErrorf("%w", invalid)
-	} else if err != nil {
-		return unreachable(env.WithCure(err))
+	if err != nil {
+		return env.Task{}.Failure(ctx, err)
 	}
 	changed := move.Needed()
 	if changed {
@@ -121,7 +118,7 @@ func runSkip(ctx context.Context, app *app, cfg *config.Config, move skip.Move, 
 		if err := skip.Apply(applying, admin, store, move); errors.Is(err, skip.ErrNotTaken) {
 			return fmt.Errorf("%w, so it was withdrawn: it moves only a partition that is halted or held by a record; see topicferry status", err)
 		} else if err != nil {
-			return unreachable(env.WithCure(err))
+			return env.Task{}.Failure(ctx, err)
 		}
 	}
 	return printMove(app, move, changed)

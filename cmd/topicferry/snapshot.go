@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
@@ -67,7 +68,7 @@ gets the subscription's and the time.`,
 		return withSnapshotDesk(ctx, app, new(routeSelector), func(desk *snapshot.Desk) error {
 			planned, err := desk.PlanCreate(ctx, name, *subscription)
 			if err != nil {
-				return replayFailure(ctx, err, snapshotRights)
+				return snapshotTask.Failure(ctx, err)
 			}
 			if err := app.ask(ctx, fmt.Sprintf("Take the snapshot %s of %s.\n"+
 				"  It keeps what is unacked now, and all that %s gets from now on. Pub/Sub bills that storage.\n"+
@@ -77,7 +78,7 @@ gets the subscription's and the time.`,
 			}
 			made, err := desk.Create(ctx, planned)
 			if err != nil {
-				return replayFailure(ctx, err, snapshotRights)
+				return snapshotTask.Failure(ctx, err)
 			}
 			if app.wantsJSON() {
 				return app.printJSON(made)
@@ -104,7 +105,7 @@ topicferry took by itself. With --route, list only those of the route's topics.`
 		return withSnapshotDesk(cmd.Context(), app, routes, func(desk *snapshot.Desk) error {
 			snapshots, err := desk.List(cmd.Context(), routes.names)
 			if err != nil {
-				return replayFailure(cmd.Context(), err, "roles/pubsub.viewer on the project")
+				return env.Task{Rights: "roles/pubsub.viewer on the project"}.Failure(cmd.Context(), err)
 			}
 			if app.wantsJSON() {
 				return app.printJSON(map[string][]snapshot.Snapshot{"snapshots": snapshots})
@@ -162,7 +163,7 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 		return withSnapshotDesk(ctx, app, new(routeSelector), func(desk *snapshot.Desk) error {
 			snapshots, err := desk.PlanDelete(ctx, names)
 			if err != nil {
-				return replayFailure(ctx, err, snapshotRights)
+				return snapshotTask.Failure(ctx, err)
 			}
 			if err := app.ask(ctx, snapshotLossText(snapshots)); err != nil {
 				return err
@@ -180,7 +181,7 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 					app.printf("Deleted %s.\n", terminal.Safe(pubsub.ShortName(s.Name)))
 				}
 			}
-			if err = replayFailure(ctx, err, snapshotRights); app.wantsJSON() {
+			if err = snapshotTask.Failure(ctx, err); app.wantsJSON() {
 				return cmp.Or(err, app.printJSON(map[string][]string{"deleted": deleted}))
 			}
 			return err

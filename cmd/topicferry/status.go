@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -164,11 +165,11 @@ func allRunning(summary report.Summary) bool {
 func statusOutcome(summary report.Summary) error {
 	switch {
 	case slices.ContainsFunc(summary.Routes, report.Route.Stopped):
-		return silentExit(exitFailed)
+		return silentExit(problem.Refused)
 	case summary.Answered() == len(summary.Replicas):
 		return nil
 	case summary.Answered() > 0:
-		return silentExit(exitUnreachable)
+		return silentExit(problem.Unreachable)
 	}
 	var reasons []string
 	for _, replica := range summary.Replicas {

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -70,7 +71,7 @@ func runValidate(app *app) error {
 		result.print(app)
 	}
 	if !result.Valid {
-		return silentExit(exitUsage)
+		return silentExit(problem.Invalid)
 	}
 	return nil
 }

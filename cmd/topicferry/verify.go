@@ -15,6 +15,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/migrate/verify"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -147,9 +148,9 @@ func finishVerify(app *app, report *verify.Report, path string) error {
 	case printErr != nil || saveErr != nil:
 		return cmp.Or(printErr, saveErr)
 	case report.Result == verify.Different:
-		return silentExit(exitFailed)
+		return silentExit(problem.Refused)
 	case report.Result == verify.Unknown:
-		return silentExit(exitUnreachable)
+		return silentExit(problem.Unreachable)
 	default:
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
@@ -68,6 +69,9 @@ func EmulatorTiming() Timing {
 type Refusal struct{ Cause, Cure string }
 
 func (r *Refusal) Error() string { return r.Cause + "; " + r.Cure }
+
+// Unwrap gives the refusal its kind, and with that its exit code.
+func (r *Refusal) Unwrap() error { return &problem.Problem{Cause: r.Cause, Cure: r.Cure} }
 
 func refuse(cure, cause string, args ...any) error {
 	return &Refusal{Cause: fmt.Sprintf(cause, args...), Cure: cure}

@@ -2,18 +2,18 @@ package handover
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // ErrTakenOver reports that another cutover or rollback has begun on the same subscription.
-var ErrTakenOver = errors.New("another cutover or rollback has taken over")
+var ErrTakenOver error = problem.New(problem.Refused, "another cutover or rollback has taken over")
 
 // Read returns the targets' entries as the state topic has them now, by subscription.
 // One without an entry is OnKafka. After a failed Write, only a new Client tells the truth.

@@ -119,7 +119,7 @@ func TestUnreadableBoxIsNotAnEmptyOne(t *testing.T) {
 		r.PubSub.Deny(deadSub, "")
 		r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "dead", Err: kerr.TopicAuthorizationFailed, Count: -1})
 		r.with(Query{}, func(_ *Desk, pile *Pile) {
-			wantEqual(t, "a right is reported missing", Denied(errors.Join(pile.Unread...)), true)
+			wantEqual(t, "a right is reported missing", denied(errors.Join(pile.Unread...)), true)
 		})
 	})
 }

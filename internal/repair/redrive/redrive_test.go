@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -139,7 +141,7 @@ func TestNothingIsSentThatCannotBeRemembered(t *testing.T) {
 	check(t, r.CreateKafkaTopic("_topicferry", 1))
 	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "_topicferry", Err: kerr.TopicAuthorizationFailed, Count: -1})
 	_, err := r.redrive(Query{})
-	wantEqual(t, "denied", Denied(err), true)
+	wantEqual(t, "denied", denied(err), true)
 	wantEqual(t, "messages published", len(r.messages()), 0)
 }
 
@@ -148,7 +150,7 @@ func TestMissingRightStopsTheRedriveAndKeepsTheLetter(t *testing.T) {
 	r.write(fromKafka("orders", 1, "k", "v"))
 	r.PubSub.Deny(ordersName, pubsubd.MethodPublish)
 	report, err := r.redrive(Query{})
-	if !Denied(err) || report.Redriven+len(report.Stayed) > 0 {
+	if !denied(err) || report.Redriven+len(report.Stayed) > 0 {
 		t.Fatalf("got %+v, %v", report, err)
 	}
 	r.PubSub.Allow(ordersName, pubsubd.MethodPublish)
@@ -221,4 +223,9 @@ func TestForwardedFromAConsumersSubscriptionIsNotRepublished(t *testing.T) {
 		wantEqual(t, "says why", strings.Contains(e.Problem, "every subscriber"), true)
 	})
 	wantEqual(t, "messages published, the original included", len(r.messages()), 1)
+}
+
+// denied reports whether the command would take err for a system's "no", and not for an outage.
+func denied(err error) bool {
+	return problem.Is(env.Task{Rights: "more"}.Failure(context.Background(), err), problem.Refused)
 }

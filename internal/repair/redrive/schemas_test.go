@@ -40,7 +40,7 @@ func TestALetterIsUnframedAndOneThatDoesNotDecodeStays(t *testing.T) {
 
 	registry.Fail(http.StatusUnauthorized)
 	report, err := r.redrive(Query{})
-	if !Denied(err) || report.Redriven > 0 {
+	if !denied(err) || report.Redriven > 0 {
 		t.Fatalf("without the registry: %+v, %v", report, err)
 	}
 	registry.Fail(0)

@@ -19,7 +19,6 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
-	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -112,15 +111,4 @@ func (d *Desk) inspect(ctx context.Context, link *config.Link) error {
 		return err
 	}))
 	return look.(func() error)()
-}
-
-// Denied reports whether a system answered a redrive with a no, such as for a missing topic or right, rather than not at all.
-func Denied(err error) bool {
-	if failure, ok := errors.AsType[*schema.RegistryError](err); ok {
-		return !failure.Outage
-	}
-	if answer, ok := errors.AsType[*kerr.Error](err); ok {
-		return !answer.Retriable || answer == kerr.UnknownTopicOrPartition
-	}
-	return slices.Contains([]codes.Code{codes.NotFound, codes.PermissionDenied, codes.Unauthenticated, codes.FailedPrecondition}, status.Code(err))
 }

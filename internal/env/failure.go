@@ -1,0 +1,72 @@
+package env
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/schema"
+)
+
+// A Task describes what a command was doing when a call to Kafka, Pub/Sub or the registry failed.
+type Task struct {
+	// Leaves tells the operator what state a failure leaves, as in "Nothing was changed.". It may be empty.
+	Leaves string
+	// Rights names the rights that the task needs. With it, a system's "no" fails the run.
+	// Without it, a "no" counts like a system that could not be reached.
+	Rights string
+	// Question marks a task whose exit code 1 means that it found a difference.
+	// Any failure, even an interrupt, then means that it could not tell.
+	Question bool
+}
+
+// Failure gives err its kind, and with that its exit code, and adds the cure if one is known. Nil stays nil.
+func (t Task) Failure(ctx context.Context, err error) error {
+	kind := problem.Refused
+	switch {
+	case err == nil:
+		return nil
+	case problem.Find(err, problem.Invalid) != nil:
+		return problem.Wrap(problem.Invalid, err)
+	case ctx.Err() != nil:
+		err = errors.New("interrupted")
+	case problem.Is(err, problem.Refused):
+	case t.Rights != "" && lacksRight(err):
+		err = fmt.Errorf("%w\nThis needs %s", err, t.Rights)
+	case t.Rights != "" && answeredNo(err):
+	default:
+		kind, err = problem.Unreachable, WithCure(err)
+	}
+	if t.Question {
+		kind = problem.Unreachable
+	}
+	if t.Leaves != "" {
+		err = fmt.Errorf("%w\n%s", err, t.Leaves)
+	}
+	return problem.Wrap(kind, err)
+}
+
+func lacksRight(err error) bool {
+	return status.Code(err) == codes.PermissionDenied ||
+		errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed)
+}
+
+// answeredNo reports whether a system took the request and refused it. A failed login does not get that far.
+func answeredNo(err error) bool {
+	if registry, ok := errors.AsType[*schema.RegistryError](err); ok {
+		return !registry.Outage
+	}
+	if Explain(err) != nil {
+		return false
+	}
+	if answer, ok := errors.AsType[*kerr.Error](err); ok {
+		return !answer.Retriable || answer == kerr.UnknownTopicOrPartition
+	}
+	code := status.Code(err)
+	return code == codes.NotFound || code == codes.FailedPrecondition || code == codes.InvalidArgument
+}
