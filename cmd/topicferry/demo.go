@@ -44,33 +44,33 @@ type demoResult struct {
 }
 
 func runDemo(ctx context.Context, app *app, keep bool) (err error) {
-	stage, err := demo.Set()
+	servers, err := demo.Start()
 	if err != nil {
 		return err
 	}
-	defer stage.Close()
-	if err := confineToDemo(stage); err != nil {
+	defer servers.Close()
+	if err := confineToDemo(servers); err != nil {
 		return err
 	}
 	running := &demoBridge{app: app}
 	defer func() { err = errors.Join(err, running.stop()) }()
 	operator := demo.Operator{
 		Command:     runInDemo,
-		StartBridge: func() (string, func() health.Status, error) { return running.start(ctx, stage.ConfigPath) },
+		StartBridge: func() (string, func() health.Status, error) { return running.start(ctx, servers.ConfigPath) },
 		Show:        func(demo.Line) {},
 	}
 	if !app.wantsJSON() {
-		app.printf("A migration between an embedded Kafka and Pub/Sub, with this config:\n\n%s", indentDemo(stage.ConfigText, "   "))
+		app.printf("A migration between an embedded Kafka and Pub/Sub, with this config:\n\n%s", indentDemo(servers.ConfigText, "   "))
 		operator.Show = func(line demo.Line) { printDemoLine(app, line) }
 	}
-	report, err := stage.Play(ctx, operator)
+	report, err := servers.Migrate(ctx, operator)
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	} else if err != nil {
 		return err
 	}
 
-	result := demoResult{report, stage.KafkaBrokers()[0], stage.PubSubAddr(), "http://" + running.address + "/", stage.ConfigPath}
+	result := demoResult{report, servers.KafkaBrokers()[0], servers.PubSubAddr(), "http://" + running.address + "/", servers.ConfigPath}
 	if app.wantsJSON() {
 		err = app.printJSON(result)
 	} else {
@@ -86,7 +86,7 @@ func runDemo(ctx context.Context, app *app, keep bool) (err error) {
 }
 
 // confineToDemo matters because variables override a config, and could aim the demo's apply at a real cluster.
-func confineToDemo(stage *demo.Stage) error {
+func confineToDemo(servers *demo.Servers) error {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(strings.ToUpper(name), "TOPICFERRY_") {
 			if err := os.Unsetenv(name); err != nil {
@@ -94,7 +94,7 @@ func confineToDemo(stage *demo.Stage) error {
 			}
 		}
 	}
-	return os.Setenv("PUBSUB_EMULATOR_HOST", stage.PubSubAddr())
+	return os.Setenv("PUBSUB_EMULATOR_HOST", servers.PubSubAddr())
 }
 
 // runInDemo runs a command line as main would, and keeps its progress for the case that it fails.

@@ -34,18 +34,18 @@ type Side struct {
 	Examples []Order `json:"examples,omitempty"`
 }
 
-func (p *play) check(ctx context.Context) (Report, error) {
-	inPubSub, pubsubErr := p.drain(ctx, Subscription)
-	size, sizeErr := p.app.unread(ctx, checkGroup)
-	inKafka, kafkaErr := p.app.consume(ctx, checkGroup, size)
-	_, deleteErr := p.app.admin.DeleteGroup(ctx, checkGroup)
+func (m *migration) check(ctx context.Context) (Report, error) {
+	inPubSub, pubsubErr := m.drain(ctx, Subscription)
+	size, sizeErr := m.app.unread(ctx, checkGroup)
+	inKafka, kafkaErr := m.app.consume(ctx, checkGroup, size)
+	_, deleteErr := m.app.admin.DeleteGroup(ctx, checkGroup)
 	if err := errors.Join(pubsubErr, sizeErr, kafkaErr, deleteErr); err != nil {
 		return Report{}, err
 	}
-	written := slices.Concat(p.fromKafka, p.fromPubSub)
+	written := slices.Concat(m.fromKafka, m.fromPubSub)
 	report := Report{
 		PubSub: compare(written, inPubSub, kafkaApp), Kafka: compare(written, inKafka, pubsubApp),
-		Consumer: compare(written, p.billed, ""), Echoes: p.echoes(),
+		Consumer: compare(written, m.billed, ""), Echoes: m.echoes(),
 	}
 	report.OK = report.PubSub.intact() && report.Kafka.intact() && report.Consumer.intact()
 	return report, nil

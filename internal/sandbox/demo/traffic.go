@@ -49,7 +49,7 @@ type clients struct {
 	pubsub  *grpc.ClientConn
 }
 
-func (s *Stage) connect() (*clients, error) {
+func (s *Servers) connect() (*clients, error) {
 	pubsub, err := grpc.NewClient(s.PubSubAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return nil, err

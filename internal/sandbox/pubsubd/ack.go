@@ -18,7 +18,7 @@ import (
 const (
 	maxAckRequestBytes = 512 << 10
 	leaseDigits        = 16
-	// As long as real ack IDs, so that a client's batches reach the request limit as early.
+	// Ack IDs have the length of real ones, so that a client's batches reach the request limit as early.
 	ackIDLength = 190
 )
 
@@ -32,7 +32,8 @@ func newAckIDs(subscription string) ackIDs {
 	digest := sha256.Sum256([]byte(subscription))
 	return ackIDs{
 		filler: strings.Repeat(base64.RawURLEncoding.EncodeToString(digest[:]), 5)[:ackIDLength-leaseDigits],
-		// Always 16 hex digits. Random, so that IDs from a deleted namesake match nothing.
+		// The top bit keeps it at 16 hex digits. It is random so that the IDs of a deleted subscription
+		// match nothing in a new one of the same name.
 		lastLease: 1<<63 | rand.Uint64()>>2,
 	}
 }
@@ -87,7 +88,7 @@ func (s *Server) acknowledge(name string, ackIDs []string) error {
 	return s.eachLease(Call{Method: MethodAcknowledge, Resource: name}, ackIDs, func(sub *subscription, l *lease, _ int) { sub.ack(l) })
 }
 
-// modifyDeadlines gives the lease of ackIDs[i] secondsFor(i) more. Zero is a nack.
+// modifyDeadlines makes the lease of ackIDs[i] end secondsFor(i) seconds from now. Zero is a nack.
 func (s *Server) modifyDeadlines(name string, ackIDs []string, secondsFor func(i int) int32) error {
 	defer s.notifyObservers() // nacks may have made dead letters
 	return s.eachLease(Call{Method: MethodModifyAckDeadline, Resource: name}, ackIDs, func(sub *subscription, l *lease, i int) {
@@ -130,7 +131,7 @@ func (s *Server) eachLease(call Call, ackIDs []string, visit func(sub *subscript
 	}
 	sub.lastActive = s.now()
 	sub.wakeConsumers()
-	return ackRefusal(failures)
+	return ackError(failures)
 }
 
 // visitingOrder lists the indexes of leases so that their order within a request does not matter:

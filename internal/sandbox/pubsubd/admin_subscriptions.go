@@ -11,7 +11,7 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 )
 
-// CreateSubscription creates a subscription under the usual rules, but past all faults.
+// CreateSubscription creates a subscription under the usual rules, but bypassing injected faults.
 func (s *Server) CreateSubscription(config *pubsubpb.Subscription) error {
 	_, err := s.createSubscription(proto.CloneOf(config))
 	return err
@@ -50,7 +50,7 @@ func (s *Server) createSubscription(config *pubsubpb.Subscription) (*pubsubpb.Su
 	sub.filter = passes
 	s.subscriptions[name] = sub
 	t.subscriptions[name] = sub
-	sub.reviewPush()
+	sub.startOrStopPush()
 	return sub.describe(), nil
 }
 
@@ -63,60 +63,48 @@ func (s *Server) checkDeadLetterTopic(config *pubsubpb.Subscription) error {
 }
 
 func (v *subscriberService) GetSubscription(_ context.Context, request *pubsubpb.GetSubscriptionRequest) (*pubsubpb.Subscription, error) {
-	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sub, err := s.subscription(request.GetSubscription())
-	if err != nil {
-		return nil, err
-	}
-	return sub.describe(), nil
+	s, name := v.server, request.GetSubscription()
+	return withResource(s, s.subscription, name, func(sub *subscription) (*pubsubpb.Subscription, error) {
+		return sub.describe(), nil
+	})
 }
 
 func (v *subscriberService) UpdateSubscription(_ context.Context, request *pubsubpb.UpdateSubscriptionRequest) (*pubsubpb.Subscription, error) {
-	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sub, err := s.subscription(request.GetSubscription().GetName())
-	if err != nil {
-		return nil, err
-	}
-	updated, mask := proto.CloneOf(sub.config), request.GetUpdateMask().GetPaths()
-	if err := subscriptionFields.update(updated, request.GetSubscription(), mask); err != nil {
-		return nil, err
-	}
-	fillSubscriptionDefaults(updated)
-	if err := checkSubscription(updated); err != nil {
-		return nil, err
-	}
-	if slices.Contains(mask, "dead_letter_policy") {
-		if err := s.checkDeadLetterTopic(updated); err != nil {
+	s, name := v.server, request.GetSubscription().GetName()
+	return withResource(s, s.subscription, name, func(sub *subscription) (*pubsubpb.Subscription, error) {
+		updated, mask := proto.CloneOf(sub.config), request.GetUpdateMask().GetPaths()
+		if err := subscriptionFields.update(updated, request.GetSubscription(), mask); err != nil {
 			return nil, err
 		}
-	}
-	sub.config, sub.lastActive = updated, s.now()
-	if slices.Contains(mask, "retain_acked_messages") {
-		sub.reviewHistory()
-	}
-	sub.reviewPush()
-	if !isPulled(updated) {
-		for consumer := range sub.consumers {
-			consumer.end(errNotPulled)
+		fillSubscriptionDefaults(updated)
+		if err := checkSubscription(updated); err != nil {
+			return nil, err
 		}
-	}
-	return sub.describe(), nil
+		if slices.Contains(mask, "dead_letter_policy") {
+			if err := s.checkDeadLetterTopic(updated); err != nil {
+				return nil, err
+			}
+		}
+		sub.config, sub.lastActive = updated, s.now()
+		if slices.Contains(mask, "retain_acked_messages") {
+			sub.updateHistory()
+		}
+		sub.startOrStopPush()
+		if !isPulled(updated) {
+			for consumer := range sub.consumers {
+				consumer.end(errNotPulled)
+			}
+		}
+		return sub.describe(), nil
+	})
 }
 
 func (v *subscriberService) DeleteSubscription(_ context.Context, request *pubsubpb.DeleteSubscriptionRequest) (*emptypb.Empty, error) {
 	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sub, err := s.subscription(request.GetSubscription())
-	if err != nil {
-		return nil, err
-	}
-	s.removeSubscription(sub)
-	return &emptypb.Empty{}, nil
+	return withResource(s, s.subscription, request.GetSubscription(), func(sub *subscription) (*emptypb.Empty, error) {
+		s.removeSubscription(sub)
+		return &emptypb.Empty{}, nil
+	})
 }
 
 func (v *subscriberService) ListSubscriptions(_ context.Context, request *pubsubpb.ListSubscriptionsRequest) (*pubsubpb.ListSubscriptionsResponse, error) {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// shuffleWindow is among how many of the oldest unordered messages the next one is drawn.
+// Unordered messages are delivered out of order on purpose: the next is drawn from the oldest shuffleWindow.
 const shuffleWindow = 64
 
 // entry is one message in one subscription's backlog.
@@ -18,21 +18,21 @@ type entry struct {
 
 	key      *keyQueue // nil if unordered
 	position int       // within key
-	acked    bool      // but waiting for the key's earlier messages
+	acked    bool      // an acked entry stays until its key's earlier ones are acked too
 }
 
 // keyQueue is the backlog of one ordering key.
 type keyQueue struct {
 	name      string
 	entries   queue[*entry]
-	removed   int // so far, which is the position of entries[0]
+	removed   int // how many entries have left, which is the position of entries[0]
 	delivered int // how many of entries are out, or acked and waiting
 
 	owner  *consumer // set while leases > 0
 	leases int
 	delays int // retry delays that hold the key back
-	// waitingIn is the line in which the key waits for its turn. If another line
-	// still lists the key, that listing is void.
+	// waitingIn is the queue in which the key waits for its turn. A key is never removed from the middle
+	// of a queue, so nextKey skips it in any other queue that still lists it.
 	waitingIn *queue[*keyQueue]
 }
 
@@ -43,7 +43,7 @@ type backlog struct {
 	oldest, newest *entry
 	unordered      queue[*entry]
 	keys           map[string]*keyQueue
-	freeKeys       queue[*keyQueue] // have something to deliver, and no owner
+	freeKeys       queue[*keyQueue] // keys that have something to deliver, and no owner
 }
 
 func (b *backlog) add(m *message, ordered bool) {
@@ -67,17 +67,18 @@ func (b *backlog) add(m *message, ordered bool) {
 	}
 	e.key, e.position = key, key.removed+len(key.entries)
 	key.entries.push(e)
-	b.review(key)
+	b.requeue(key)
 }
 
-// review puts a key where its state says: in its owner's line, in the free line, or nowhere.
-func (b *backlog) review(key *keyQueue) {
+// requeue follows any change to a key. If the key has a message to deliver, it goes into its owner's queue,
+// or into freeKeys if it has no owner. A key with nothing left is forgotten.
+func (b *backlog) requeue(key *keyQueue) {
 	if key.leases == 0 {
 		key.owner = nil
 	}
-	line := &b.freeKeys
+	ready := &b.freeKeys
 	if key.owner != nil {
-		line = &key.owner.ownKeys
+		ready = &key.owner.ownKeys
 	}
 	switch {
 	case len(key.entries) == 0 && key.leases == 0 && key.delays == 0:
@@ -85,16 +86,16 @@ func (b *backlog) review(key *keyQueue) {
 		delete(b.keys, key.name)
 	case key.delivered == len(key.entries) || key.delays > 0 || (key.owner != nil && key.owner.onePerKey):
 		key.waitingIn = nil
-	case key.waitingIn != line:
-		key.waitingIn = line
-		line.push(key)
+	case key.waitingIn != ready:
+		key.waitingIn = ready
+		ready.push(key)
 	}
 }
 
-// nextKey takes the first key out of a line, or returns nil. The caller reviews it afterwards.
-func nextKey(line *queue[*keyQueue]) *keyQueue {
-	for len(*line) > 0 {
-		if key := line.pop(); key.waitingIn == line {
+// nextKey takes the first key out of a queue, or returns nil. The caller must requeue the key afterwards.
+func nextKey(ready *queue[*keyQueue]) *keyQueue {
+	for len(*ready) > 0 {
+		if key := ready.pop(); key.waitingIn == ready {
 			key.waitingIn = nil
 			return key
 		}
@@ -153,7 +154,7 @@ func (b *backlog) dropPublishedBefore(limit time.Time) {
 		e := b.oldest
 		b.settle(e)
 		if e.key != nil {
-			b.review(e.key)
+			b.requeue(e.key)
 		}
 	}
 }

@@ -10,8 +10,8 @@ const (
 	maxResponseMessages = 1000
 	// deliveryOverhead covers the ack ID and the framing of one delivered message.
 	deliveryOverhead = ackIDLength + 20
-	// keyTurn is how many messages of one key go out before other keys get their turn.
-	keyTurn = 100
+	// maxPerKeyTurn is how many messages of one key go out before other keys get their turn.
+	maxPerKeyTurn = 100
 )
 
 type delivery struct {
@@ -20,8 +20,8 @@ type delivery struct {
 	attempt int32
 }
 
-// handout is one response in the making.
-type handout struct {
+// responseBuilder collects the deliveries of one response.
+type responseBuilder struct {
 	sub                   *subscription
 	consumer              *consumer
 	now                   time.Time
@@ -32,81 +32,82 @@ type handout struct {
 	full       bool
 }
 
-// deliver leases to c what it may have now, and returns that with its size.
+// deliver leases to c the messages that it may have, and returns them with their total size.
 // A message above maxBytes goes out alone.
 func (s *Server) deliver(sub *subscription, c *consumer, maxMessages, maxBytes int) ([]*pubsubpb.ReceivedMessage, int) {
 	s.mu.Lock()
-	h := handout{sub: sub, consumer: c, now: s.now(), maxMessages: maxMessages, maxBytes: maxBytes}
-	h.fill()
+	r := responseBuilder{sub: sub, consumer: c, now: s.now(), maxMessages: maxMessages, maxBytes: maxBytes}
+	r.fill()
 	s.mu.Unlock()
 
-	received := make([]*pubsubpb.ReceivedMessage, len(h.deliveries))
-	for i, d := range h.deliveries {
+	received := make([]*pubsubpb.ReceivedMessage, len(r.deliveries))
+	for i, d := range r.deliveries {
 		received[i] = &pubsubpb.ReceivedMessage{
 			AckId:           sub.ackIDs.format(d.lease),
 			Message:         d.message.forSending(),
 			DeliveryAttempt: d.attempt,
 		}
 	}
-	return received, h.bytes
+	return received, r.bytes
 }
 
-// fill takes turns among the three sources, across responses too, so that none starves the others.
-func (h *handout) fill() {
-	const sources = 3
-	for fruitless := 0; fruitless < sources && h.hasRoom(); h.consumer.turn++ {
-		before := len(h.deliveries)
-		switch h.consumer.turn % sources {
+// fill takes in turn from the free keys, the consumer's own keys and the unordered messages. The turn carries
+// over to the consumer's next response, so that none of the three starves the others.
+func (r *responseBuilder) fill() {
+	const queues = 3
+	for emptyInARow := 0; emptyInARow < queues && r.hasRoom(); r.consumer.turn++ {
+		before := len(r.deliveries)
+		switch r.consumer.turn % queues {
 		case 0:
-			h.takeFromKey(&h.sub.backlog.freeKeys)
+			r.takeFromKey(&r.sub.backlog.freeKeys)
 		case 1:
-			h.takeFromKey(&h.consumer.ownKeys)
+			r.takeFromKey(&r.consumer.ownKeys)
 		default:
-			h.takeUnordered()
+			r.takeUnordered()
 		}
-		fruitless++
-		if len(h.deliveries) > before {
-			fruitless = 0
+		emptyInARow++
+		if len(r.deliveries) > before {
+			emptyInARow = 0
 		}
 	}
 }
 
-func (h *handout) takeFromKey(line *queue[*keyQueue]) {
-	key := nextKey(line)
+func (r *responseBuilder) takeFromKey(ready *queue[*keyQueue]) {
+	key := nextKey(ready)
 	if key == nil {
 		return
 	}
-	for _, e := range key.entries[key.delivered:min(key.delivered+keyTurn, len(key.entries))] {
-		if !h.take(e) || h.consumer.onePerKey {
+	for _, e := range key.entries[key.delivered:min(key.delivered+maxPerKeyTurn, len(key.entries))] {
+		if !r.take(e) || r.consumer.onePerKey {
 			break
 		}
 	}
-	h.sub.backlog.review(key)
+	r.sub.backlog.requeue(key)
 }
 
-func (h *handout) takeUnordered() {
-	if e := h.sub.backlog.peekUnordered(); e != nil && h.take(e) {
-		h.sub.backlog.unordered.pop()
+func (r *responseBuilder) takeUnordered() {
+	if e := r.sub.backlog.peekUnordered(); e != nil && r.take(e) {
+		r.sub.backlog.unordered.pop()
 	}
 }
 
-func (h *handout) hasRoom() bool {
-	return !h.full && len(h.deliveries) < h.maxMessages && h.consumer.hasRoom()
+func (r *responseBuilder) hasRoom() bool {
+	return !r.full && len(r.deliveries) < r.maxMessages && r.consumer.hasRoom()
 }
 
-func (h *handout) take(e *entry) bool {
+func (r *responseBuilder) take(e *entry) bool {
 	size := len(e.message.encoded) + deliveryOverhead
-	if len(h.deliveries) > 0 && h.bytes+size > h.maxBytes {
-		h.full = true
+	if len(r.deliveries) > 0 && r.bytes+size > r.maxBytes {
+		r.full = true
 	}
-	if !h.hasRoom() {
+	if !r.hasRoom() {
 		return false
 	}
-	taken := delivery{message: e.message, lease: h.sub.grant(e, h.consumer, h.now).id}
-	if h.sub.config.GetDeadLetterPolicy() != nil {
+	taken := delivery{message: e.message, lease: r.sub.grant(e, r.consumer, r.now).id}
+	if r.sub.config.GetDeadLetterPolicy() != nil {
 		taken.attempt = e.failures + 1
 	}
-	h.deliveries = append(h.deliveries, taken)
-	h.bytes += size
+	r.deliveries = append(r.deliveries, taken)
+	r.bytes += size
 	return true
 }

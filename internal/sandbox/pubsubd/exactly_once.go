@@ -35,8 +35,8 @@ func (sub *subscription) ackFailure(method string, id uint64) string {
 	return ""
 }
 
-// voidLeasesAfter ends the leases that a redelivery of e overtakes, so that a message never has two valid ack IDs.
-func (sub *subscription) voidLeasesAfter(e *entry) {
+// endLeasesAfter ends the leases that a redelivery of e overtakes, so that a message never has two valid ack IDs.
+func (sub *subscription) endLeasesAfter(e *entry) {
 	key := e.key
 	for _, later := range key.entries[e.position-key.removed+1 : key.delivered] {
 		if l := later.lease; l != nil {
@@ -46,8 +46,8 @@ func (sub *subscription) voidLeasesAfter(e *entry) {
 	}
 }
 
-// ackRefusal names the ack IDs that failed, with their reasons. The request's other IDs have taken effect.
-func ackRefusal(failures map[string]string) error {
+// ackError names the ack IDs that failed, with their reasons. The request's other IDs have taken effect.
+func ackError(failures map[string]string) error {
 	var refusal *status.Status
 	switch reasons := slices.Collect(maps.Values(failures)); {
 	case len(reasons) == 0:
@@ -59,11 +59,7 @@ func ackRefusal(failures map[string]string) error {
 	default:
 		refusal = status.Convert(errOutage)
 	}
-	info := &errdetails.ErrorInfo{Domain: "pubsub.googleapis.com", Reason: ackFailureReason, Metadata: failures}
-	if detailed, err := refusal.WithDetails(info); err == nil {
-		refusal = detailed
-	}
-	return refusal.Err()
+	return withReason(refusal, ackFailureReason, failures)
 }
 
 // isLateAck recognises the one InvalidArgument that a client cannot avoid.

@@ -54,73 +54,73 @@ var (
 
 type denial struct{ resource, method string }
 
+// faultSettings is the faults that a call reads once, and then applies without a lock.
+type faultSettings struct {
+	oneWayLatency time.Duration
+	hook          func(Call) Fault
+	refuse        func(topic string, message *pubsubpb.PubsubMessage) bool
+	failAck       func(call Call, ackID string) bool
+}
+
 type faults struct {
-	mu      sync.RWMutex
-	latency time.Duration
-	hook    func(Call) Fault
-	refuse  func(topic string, message *pubsubpb.PubsubMessage) bool
-	failAck func(call Call, ackID string) bool
-	outage  bool
-	denials map[denial]bool
+	mu       sync.RWMutex
+	settings faultSettings
+	outage   bool
+	denials  map[denial]bool
+}
+
+func (f *faults) change(edit func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	edit()
+}
+
+func (f *faults) current() faultSettings {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.settings
 }
 
 // SetLatency sets the round trip of every call: half passes before the call takes effect,
 // half after. On a stream it delays each direction by half, without lowering throughput.
 func (s *Server) SetLatency(roundTrip time.Duration) {
-	s.faults.mu.Lock()
-	defer s.faults.mu.Unlock()
-	s.faults.latency = roundTrip
+	s.faults.change(func() { s.faults.settings.oneWayLatency = roundTrip / 2 })
 }
 
 // SetHook shows every call to hook, which decides its fate; nil removes the hook.
 // It runs on many goroutines at once, and may call the server's methods.
 func (s *Server) SetHook(hook func(Call) Fault) {
-	s.faults.mu.Lock()
-	defer s.faults.mu.Unlock()
-	s.faults.hook = hook
+	s.faults.change(func() { s.faults.settings.hook = hook })
 }
 
 // RefuseMessages fails, as a schema would, every publish request that holds a message for
 // which refuse returns true; nil ends that. It runs on many goroutines at once.
 func (s *Server) RefuseMessages(refuse func(topic string, message *pubsubpb.PubsubMessage) bool) {
-	s.faults.mu.Lock()
-	defer s.faults.mu.Unlock()
-	s.faults.refuse = refuse
+	s.faults.change(func() { s.faults.settings.refuse = refuse })
 }
 
 // FailAckIDs gives a transient failure to each ack ID of an exactly-once subscription for which fail
 // returns true, while the request's other IDs take effect; nil ends that. It runs on many goroutines at once.
 func (s *Server) FailAckIDs(fail func(call Call, ackID string) bool) {
-	s.faults.mu.Lock()
-	defer s.faults.mu.Unlock()
-	s.faults.failAck = fail
+	s.faults.change(func() { s.faults.settings.failAck = fail })
 }
 
 // SetOutage starts or ends an outage, in which calls and open streams fail with Unavailable.
 func (s *Server) SetOutage(down bool) {
-	s.faults.mu.Lock()
-	s.faults.outage = down
-	s.faults.mu.Unlock()
+	s.faults.change(func() { s.faults.outage = down })
 	s.endRefusedConsumers()
 }
 
 // Deny answers PermissionDenied to a method on a resource, and ends the open streams that
 // this covers. An empty resource or method stands for all.
 func (s *Server) Deny(resource, method string) {
-	s.faults.mu.Lock()
-	if s.faults.denials == nil {
-		s.faults.denials = map[denial]bool{}
-	}
-	s.faults.denials[denial{resource, method}] = true
-	s.faults.mu.Unlock()
+	s.faults.change(func() { s.faults.denials[denial{resource, method}] = true })
 	s.endRefusedConsumers()
 }
 
 // Allow undoes the Deny that had the same arguments.
 func (s *Server) Allow(resource, method string) {
-	s.faults.mu.Lock()
-	defer s.faults.mu.Unlock()
-	delete(s.faults.denials, denial{resource, method})
+	s.faults.change(func() { delete(s.faults.denials, denial{resource, method}) })
 }
 
 // DropConnections cuts every open connection. Leases stay, and clients may reconnect at once.
@@ -181,9 +181,7 @@ func (f *faults) refusal(resource, method string) error {
 }
 
 func (f *faults) failingAckIDs(call Call, ackIDs []string) map[string]string {
-	f.mu.RLock()
-	fail := f.failAck
-	f.mu.RUnlock()
+	fail := f.current().failAck
 	if fail == nil {
 		return nil
 	}
@@ -194,22 +192,4 @@ func (f *faults) failingAckIDs(call Call, ackIDs []string) map[string]string {
 		}
 	}
 	return failures
-}
-
-func (f *faults) oneWayLatency() time.Duration {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.latency / 2
-}
-
-func (f *faults) currentHook() func(Call) Fault {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.hook
-}
-
-func (f *faults) currentRefuse() func(string, *pubsubpb.PubsubMessage) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.refuse
 }

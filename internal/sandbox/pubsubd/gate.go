@@ -16,8 +16,8 @@ import (
 func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	call := Call{Method: path.Base(info.FullMethod), Resource: resourceOf(request)}
 	var reply any
-	err := s.roundTrip(ctx, call, s.faults.currentHook(), func() (err error) {
-		if err := cmp.Or(s.chargeAdminQuota(call.Method), s.authorizeSource(ctx, request)); err != nil {
+	err := s.roundTrip(ctx, call, s.faults.current().hook, func() (err error) {
+		if err := cmp.Or(s.chargeAdminQuota(call.Method), s.authorizeSecondResource(ctx, request)); err != nil {
 			return err
 		}
 		reply, err = handler(ctx, request)
@@ -52,9 +52,9 @@ func resourceOf(request any) string {
 	return ""
 }
 
-// roundTrip is gate with the latency around it.
+// roundTrip calls gate, and waits for half of the simulated latency before it and half after it.
 func (s *Server) roundTrip(ctx context.Context, call Call, hook func(Call) Fault, apply func() error) error {
-	oneWay := s.faults.oneWayLatency()
+	oneWay := s.faults.current().oneWayLatency
 	if !pause(oneWay, s.closing) {
 		return errOutage
 	}
@@ -63,7 +63,7 @@ func (s *Server) roundTrip(ctx context.Context, call Call, hook func(Call) Fault
 	return err
 }
 
-// gate runs apply unless a fault says otherwise. Every call passes here.
+// gate runs apply unless an injected fault or a missing permission stops the call. Every call passes here.
 func (s *Server) gate(ctx context.Context, call Call, hook func(Call) Fault, apply func() error) error {
 	var fault Fault
 	if hook != nil {

@@ -71,8 +71,8 @@ func (s *Server) authorize(ctx context.Context, call Call) error {
 	return s.require(ctx, call.Resource, permissionFor(call))
 }
 
-// authorizeSource checks the second permission of a call that draws on another resource.
-func (s *Server) authorizeSource(ctx context.Context, request any) error {
+// authorizeSecondResource checks the second permission of a call that draws on another resource.
+func (s *Server) authorizeSecondResource(ctx context.Context, request any) error {
 	switch request := request.(type) {
 	case *pubsubpb.Subscription:
 		return s.require(ctx, request.GetTopic(), permissionAttach)
@@ -81,7 +81,7 @@ func (s *Server) authorizeSource(ctx context.Context, request any) error {
 			return s.require(ctx, bound, "schemas.attach")
 		}
 	case *pubsubpb.UpdateTopicRequest:
-		return s.authorizeSource(ctx, request.GetTopic())
+		return s.authorizeSecondResource(ctx, request.GetTopic())
 	case *pubsubpb.CreateSnapshotRequest:
 		return s.require(ctx, request.GetSubscription(), "subscriptions.consume")
 	case *pubsubpb.SeekRequest:
@@ -109,7 +109,7 @@ func (s *Server) require(ctx context.Context, resource, permission string) error
 	return errDenied
 }
 
-// permits knows nobody's groups.
+// permits reports whether a role gives the member a permission. Membership of groups is not modelled.
 func (p *policy) permits(member, permission string) bool {
 	covers := func(bound string) bool {
 		return bound == member || bound == "allUsers" || bound == "allAuthenticatedUsers"

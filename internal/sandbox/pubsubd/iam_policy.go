@@ -123,16 +123,13 @@ func (s *Server) anyPolicy(resource string) (*policy, error) {
 	if !projectPattern.MatchString(resource) {
 		return s.resourcePolicy(resource)
 	}
-	if s.projectPolicies == nil {
-		s.projectPolicies = map[string]*policy{}
-	}
 	if s.projectPolicies[resource] == nil {
 		s.projectPolicies[resource] = &policy{}
 	}
 	return s.projectPolicies[resource], nil
 }
 
-// Grant gives a member a role on a topic, a subscription, a schema or a project (projects/P), past all faults.
+// Grant gives a member a role on a topic, a subscription, a schema or a project (projects/P), bypassing injected faults.
 func (s *Server) Grant(resource, role, member string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -180,13 +177,10 @@ func (v *iamService) GetIamPolicy(_ context.Context, request *iampb.GetIamPolicy
 	if err := checkPolicyVersion(request.GetOptions().GetRequestedPolicyVersion()); err != nil {
 		return nil, err
 	}
-	v.server.mu.Lock()
-	defer v.server.mu.Unlock()
-	p, err := v.server.resourcePolicy(request.GetResource())
-	if err != nil {
-		return nil, err
-	}
-	return p.describe(), nil
+	s := v.server
+	return withResource(s, s.resourcePolicy, request.GetResource(), func(p *policy) (*iampb.Policy, error) {
+		return p.describe(), nil
+	})
 }
 
 // SetIamPolicy without an etag overwrites blindly, as the real one does.
@@ -198,19 +192,16 @@ func (v *iamService) SetIamPolicy(_ context.Context, request *iampb.SetIamPolicy
 	if err := checkPolicyVersion(wanted.GetVersion()); err != nil {
 		return nil, err
 	}
-	v.server.mu.Lock()
-	defer v.server.mu.Unlock()
-	p, err := v.server.resourcePolicy(request.GetResource())
-	if err != nil {
-		return nil, err
-	}
-	if len(wanted.GetEtag()) > 0 && !bytes.Equal(wanted.GetEtag(), p.etag()) {
-		return nil, errStaleEtag
-	}
-	if err := p.replace(request.GetResource(), wanted.GetBindings()); err != nil {
-		return nil, err
-	}
-	return p.describe(), nil
+	s := v.server
+	return withResource(s, s.resourcePolicy, request.GetResource(), func(p *policy) (*iampb.Policy, error) {
+		if len(wanted.GetEtag()) > 0 && !bytes.Equal(wanted.GetEtag(), p.etag()) {
+			return nil, errStaleEtag
+		}
+		if err := p.replace(request.GetResource(), wanted.GetBindings()); err != nil {
+			return nil, err
+		}
+		return p.describe(), nil
+	})
 }
 
 func checkPolicyVersion(version int32) error {

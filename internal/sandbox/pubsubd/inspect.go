@@ -72,13 +72,13 @@ func (s *Server) TopicStats(topic string) TopicStats {
 
 // Backlog returns how many messages a subscription may still deliver, those out on lease
 // included. It is -1 if there is no such subscription, so that a typo never looks drained.
-func (s *Server) Backlog(subscription string) int {
-	return s.measure(subscription, backlogSize)
+func (s *Server) Backlog(name string) int {
+	return s.measure(name, func(sub *subscription) int { return sub.backlog.size })
 }
 
 // Outstanding returns how many leases a subscription has out, or -1 if there is no such subscription.
-func (s *Server) Outstanding(subscription string) int {
-	return s.measure(subscription, leaseCount)
+func (s *Server) Outstanding(name string) int {
+	return s.measure(name, func(sub *subscription) int { return len(sub.leases) })
 }
 
 // OpenStreams returns a subscription's open StreamingPull streams, or -1 if there is no such subscription.
@@ -94,10 +94,6 @@ func (s *Server) measure(name string, read func(*subscription) int) int {
 	}
 	return -1
 }
-
-func backlogSize(sub *subscription) int { return sub.backlog.size }
-
-func leaseCount(sub *subscription) int { return len(sub.leases) }
 
 func streamCount(sub *subscription) int {
 	count := 0

@@ -66,7 +66,7 @@ func (sub *subscription) ack(l *lease) {
 		sub.backlog.settle(l.entry)
 	}
 	if key := l.entry.key; key != nil {
-		sub.backlog.review(key)
+		sub.backlog.requeue(key)
 	}
 }
 
@@ -85,7 +85,7 @@ func (sub *subscription) fail(l *lease, now time.Time) {
 		}
 	}
 	if e.key != nil {
-		sub.backlog.review(e.key)
+		sub.backlog.requeue(e.key)
 	}
 }
 
@@ -94,7 +94,7 @@ func (sub *subscription) retry(failed *lease, now time.Time) {
 	e.lease = nil
 	if e.key != nil {
 		if sub.config.GetEnableExactlyOnceDelivery() {
-			sub.voidLeasesAfter(e)
+			sub.endLeasesAfter(e)
 		}
 		e.key.rewind(e)
 		e.key.delays++
@@ -114,7 +114,7 @@ func (sub *subscription) endDelay(e *entry) {
 		return
 	}
 	e.key.delays--
-	sub.backlog.review(e.key)
+	sub.backlog.requeue(e.key)
 }
 
 // retryDelay doubles from the policy's minimum to its maximum. No policy means no delay.

@@ -53,6 +53,19 @@ func lookUp[Resource any](resources map[string]*Resource, name, collection strin
 	return nil, notFound(name)
 }
 
+// withResource finds a resource and calls use with it, holding mu throughout.
+func withResource[Resource, Reply any](
+	s *Server, find func(name string) (*Resource, error), name string, use func(*Resource) (*Reply, error),
+) (*Reply, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found, err := find(name)
+	if err != nil {
+		return nil, err
+	}
+	return use(found)
+}
+
 // countResource charges a new resource to its project. The caller holds mu.
 func (s *Server) countResource(name string) error {
 	collection, limit := path.Dir(name), maxResourcesPerProject

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
-// Publish stores one request's worth of messages under the usual limits, but past all
-// faults and rates. It is the quick way to fill a backlog.
+// Publish stores one request's worth of messages under the usual limits, but bypassing
+// injected faults and rates. It is the quick way to fill a backlog.
 func (s *Server) Publish(topic string, messages ...*pubsubpb.PubsubMessage) error {
 	encoded, err := proto.Marshal(&pubsubpb.PublishRequest{Topic: topic, Messages: messages})
 	if err != nil {
@@ -53,12 +53,12 @@ func (s *Server) handlePublish(ctx context.Context, request []byte) (*pubsubpb.P
 	call := Call{Method: MethodPublish, Resource: parsed.topic}
 	s.countRequest(parsed.topic)
 	if broken != nil {
-		s.violations.add(call, broken) // now, or a fault could hide it
+		s.violations.add(call, broken) // noted before the faults, which could keep the request from being judged
 	}
-	hook, refuse := s.faults.currentHook(), s.faults.currentRefuse()
+	hook, refuse := s.faults.current().hook, s.faults.current().refuse
 	if hook != nil || refuse != nil {
 		call.Publish = &pubsubpb.PublishRequest{}
-		_ = proto.Unmarshal(request, call.Publish) // of a broken request, the hook sees what decodes
+		_ = proto.Unmarshal(request, call.Publish) // if the request is malformed, the hook sees the part that decodes
 	}
 	refused := func(message *pubsubpb.PubsubMessage) bool { return refuse(parsed.topic, message) }
 

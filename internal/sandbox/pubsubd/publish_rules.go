@@ -99,7 +99,7 @@ func checkMessage(encoded []byte) (orderingKey []byte, err error) {
 			return checkText("ordering key", value, maxOrderingKeyBytes)
 		case messageIDField: // replaced by ours, but subscribers must be able to read past it
 			return checkText("message ID", value, maxPublishBytes)
-		case publishTimeField: // likewise
+		case publishTimeField: // also replaced by ours, and also read past
 			if proto.Unmarshal(value, &timestamppb.Timestamp{}) != nil {
 				return errMalformed
 			}

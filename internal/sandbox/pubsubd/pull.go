@@ -9,11 +9,12 @@ import (
 
 const (
 	maxPullBytes = 10_000_000
-	// pullPatience is how long Pull waits for a message before it answers with none.
-	pullPatience = time.Second
+	// pullWait is how long Pull waits for a message before it answers with none.
+	pullWait = time.Second
 )
 
-// Pull is a consumer that lives for one response. So a key has one batch out at a time.
+// Pull attaches a consumer for one response. A key belongs to that consumer until its leases end, so the next
+// Pull gets no more of that key before then.
 func (v *subscriberService) Pull(ctx context.Context, request *pubsubpb.PullRequest) (*pubsubpb.PullResponse, error) {
 	if request.GetMaxMessages() <= 0 {
 		return nil, invalid("The value for max_messages must be positive.")
@@ -27,15 +28,15 @@ func (v *subscriberService) Pull(ctx context.Context, request *pubsubpb.PullRequ
 	}
 	defer s.detach(sub, c)
 
-	patience := time.NewTimer(pullPatience)
-	defer patience.Stop()
+	giveUp := time.NewTimer(pullWait)
+	defer giveUp.Stop()
 	for ctx.Err() == nil {
 		received, _ := s.deliver(sub, c, min(int(request.GetMaxMessages()), maxResponseMessages), maxPullBytes)
 		if len(received) > 0 || request.GetReturnImmediately() { //nolint:staticcheck // deprecated, but clients send it
 			return &pubsubpb.PullResponse{ReceivedMessages: received}, nil
 		}
 		select {
-		case <-patience.C:
+		case <-giveUp.C:
 			return &pubsubpb.PullResponse{}, nil
 		case <-c.wake:
 		case <-ctx.Done():

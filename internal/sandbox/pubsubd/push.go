@@ -15,12 +15,12 @@ import (
 type pusher struct {
 	sub      *subscription
 	consumer *consumer
-	// Not a client, which would follow redirects. Without a Proxy it dials only what it is given.
+	// An http.Client would follow redirects. A transport without a Proxy dials only what it is given.
 	transport *http.Transport
 
 	backoff  time.Duration
 	resumes  time.Time
-	pauses   int // so far; requests that were out together count as one failure
+	pauses   int // counts pauses, so that requests which fail together cause only one
 	requests int
 }
 
@@ -43,8 +43,8 @@ func (s *Server) PushStats(subscription string) PushStats {
 	return PushStats{Answers: maps.Clone(sub.pushed.Answers), Acked: sub.pushed.Acked}
 }
 
-// reviewPush starts or stops pushing, as the settings say. The caller holds mu.
-func (sub *subscription) reviewPush() {
+// startOrStopPush starts or stops pushing, as the settings say. The caller holds mu.
+func (sub *subscription) startOrStopPush() {
 	switch wanted := sub.config.GetPushConfig().GetPushEndpoint() != ""; {
 	case !wanted:
 		sub.stopPushing()
@@ -104,11 +104,11 @@ func (p *pusher) take(ctx context.Context) []*pushRequest {
 		return nil
 	}
 	p.consumer.ackDeadline, p.consumer.maxMessages = seconds(sub.config.GetAckDeadlineSeconds()), int64(path.pace.MaxOutstanding)
-	h := handout{sub: sub, consumer: p.consumer, now: s.now(), maxMessages: math.MaxInt, maxBytes: math.MaxInt}
-	h.fill()
+	builder := responseBuilder{sub: sub, consumer: p.consumer, now: s.now(), maxMessages: math.MaxInt, maxBytes: math.MaxInt}
+	builder.fill()
 
-	requests := make([]*pushRequest, len(h.deliveries))
-	for i, d := range h.deliveries {
+	requests := make([]*pushRequest, len(builder.deliveries))
+	for i, d := range builder.deliveries {
 		p.requests++
 		request := &pushRequest{
 			delivery: d, subscription: sub.config.GetName(), config: config, endpoint: endpoint,
@@ -123,7 +123,7 @@ func (p *pusher) take(ctx context.Context) []*pushRequest {
 func (p *pusher) push(request *pushRequest) {
 	s, sub := p.sub.server, p.sub
 	var answer int
-	err := s.roundTrip(request.ctx, Call{Method: MethodPush, Resource: request.subscription}, s.faults.currentHook(), func() (err error) {
+	err := s.roundTrip(request.ctx, Call{Method: MethodPush, Resource: request.subscription}, s.faults.current().hook, func() (err error) {
 		answer, err = request.send(p.transport)
 		return err
 	})

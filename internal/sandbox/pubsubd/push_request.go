@@ -29,7 +29,7 @@ type pushRequest struct {
 	config            *pubsubpb.PushConfig
 	endpoint, backend *url.URL
 	path              pushPath
-	pauses            int // the pusher's, when this began
+	pauses            int // the pusher's count of pauses when this request began
 }
 
 type pushEnvelope struct {

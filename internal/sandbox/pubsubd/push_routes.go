@@ -20,8 +20,8 @@ type PushPace struct {
 	MaxOutstanding int
 }
 
-// pushSurroundings is what lies between the service and a push endpoint.
-type pushSurroundings struct {
+// pushSettings is what tests have set up between the service and push endpoints.
+type pushSettings struct {
 	backends map[string][]*url.URL // by the endpoint's host
 	issuer   *issuer.Issuer
 	pace     PushPace
@@ -43,9 +43,6 @@ func (s *Server) RoutePush(host string, backends ...string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.push.backends == nil {
-		s.push.backends = map[string][]*url.URL{}
-	}
 	s.push.backends[strings.ToLower(host)] = parsed
 	return nil
 }
@@ -70,14 +67,14 @@ func onLoopback(address *url.URL) bool {
 	return err == nil && literal.Addr().IsLoopback()
 }
 
-// pushPath is the way to one endpoint, as it is now.
+// pushPath is a copy of the settings that apply to one endpoint, which a request can use without the lock.
 type pushPath struct {
 	backends []*url.URL
 	issuer   *issuer.Issuer
 	pace     PushPace
 }
 
-func (p *pushSurroundings) pathTo(endpoint *url.URL) pushPath {
+func (p *pushSettings) pathTo(endpoint *url.URL) pushPath {
 	backends, routed := p.backends[strings.ToLower(endpoint.Host)]
 	if !routed && onLoopback(endpoint) {
 		backends = []*url.URL{endpoint}

@@ -30,10 +30,9 @@ func (h *leaseHeap) Swap(i, j int) {
 }
 
 func (h *leaseHeap) Push(item any) {
-	if added, ok := item.(*lease); ok {
-		added.heapIndex = len(*h)
-		*h = append(*h, added)
-	}
+	added := item.(*lease)
+	added.heapIndex = len(*h)
+	*h = append(*h, added)
 }
 
 func (h *leaseHeap) Pop() any {

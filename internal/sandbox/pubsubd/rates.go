@@ -11,8 +11,8 @@ const (
 	keyBurst          = time.Second
 )
 
-// keyRates holds each ordering key to its rate. A key may run into debt, so a request of
-// any size gets through once the earlier ones are paid for.
+// keyRates limits each ordering key's bytes per second. It admits a request of any size, and then refuses
+// the key until enough time has passed for those bytes.
 type keyRates struct {
 	paidUntil map[string]time.Time
 	nextSweep time.Time
@@ -38,7 +38,7 @@ func (r *keyRates) sweep(now time.Time) {
 	}
 }
 
-// streamPacer holds one stream to its rate.
+// streamPacer limits one stream's bytes per second.
 type streamPacer struct{ paidUntil time.Time }
 
 // charge books a response and returns how long the next one must wait.

@@ -46,7 +46,8 @@ func parseDefinition(config *pubsubpb.Schema) (parsed definition, err error) {
 
 type schema struct {
 	revisions []*schemaRevision // oldest first, never empty
-	// places numbers every revision that was ever committed, as a topic's range outlives its ends.
+	// places numbers every revision that was ever committed. Deleted ones stay, because a topic's range
+	// of revisions still applies after its first or last one is deleted.
 	places map[string]int
 	policy policy
 }

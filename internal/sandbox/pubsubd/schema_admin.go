@@ -24,7 +24,7 @@ type schemaService struct {
 	server *Server
 }
 
-// CreateSchema creates the schema that config names in full, under the usual rules but past all faults.
+// CreateSchema creates the schema that config names in full, under the usual rules but bypassing injected faults.
 // It returns the first revision.
 func (s *Server) CreateSchema(config *pubsubpb.Schema) (*pubsubpb.Schema, error) {
 	name := config.GetName()
@@ -44,7 +44,8 @@ func (s *Server) CreateSchema(config *pubsubpb.Schema) (*pubsubpb.Schema, error)
 	return s.addRevision(config, parsed), nil
 }
 
-// CommitSchema adds a revision to the schema that config names in full, likewise. A repeated definition is a new revision.
+// CommitSchema adds a revision to the schema that config names in full, under the usual rules but bypassing
+// injected faults. A repeated definition is a new revision.
 func (s *Server) CommitSchema(config *pubsubpb.Schema) (*pubsubpb.Schema, error) {
 	parsed, err := parseDefinition(config)
 	if err != nil {
@@ -69,7 +70,7 @@ func (s *Server) CommitSchema(config *pubsubpb.Schema) (*pubsubpb.Schema, error)
 	return s.addRevision(config, parsed), nil
 }
 
-// addRevision needs the caller to hold mu.
+// addRevision stores a new revision under a random ID. The caller holds mu.
 func (s *Server) addRevision(config *pubsubpb.Schema, parsed definition) *pubsubpb.Schema {
 	target, id := s.schemas[config.GetName()], ""
 	for id == "" || target.places[id] != 0 {
@@ -138,27 +139,23 @@ func (v *schemaService) ListSchemas(_ context.Context, request *pubsubpb.ListSch
 // ListSchemaRevisions lists newest first, each named NAME@ID. A token is the next revision's ID.
 func (v *schemaService) ListSchemaRevisions(_ context.Context, request *pubsubpb.ListSchemaRevisionsRequest) (*pubsubpb.ListSchemaRevisionsResponse, error) {
 	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found, err := s.schema(request.GetName())
-	if err != nil {
-		return nil, err
-	}
-	token, size := request.GetPageToken(), min(cmp.Or(int(request.GetPageSize()), revisionPageSize), revisionPageSize)
-	if size < 0 || token != "" && found.places[token] == 0 {
-		return nil, invalid("Invalid page size or token.")
-	}
-	response := &pubsubpb.ListSchemaRevisionsResponse{}
-	for _, revision := range found.within(&pubsubpb.SchemaSettings{LastRevisionId: token}) {
-		shown := revision.describe(request.GetView())
-		if len(response.Schemas) == size {
-			response.NextPageToken = shown.GetRevisionId()
-			break
+	return withResource(s, s.schema, request.GetName(), func(found *schema) (*pubsubpb.ListSchemaRevisionsResponse, error) {
+		token, size := request.GetPageToken(), min(cmp.Or(int(request.GetPageSize()), revisionPageSize), revisionPageSize)
+		if size < 0 || token != "" && found.places[token] == 0 {
+			return nil, invalid("Invalid page size or token.")
 		}
-		shown.Name += "@" + shown.GetRevisionId()
-		response.Schemas = append(response.Schemas, shown)
-	}
-	return response, nil
+		response := &pubsubpb.ListSchemaRevisionsResponse{}
+		for _, revision := range found.within(&pubsubpb.SchemaSettings{LastRevisionId: token}) {
+			shown := revision.describe(request.GetView())
+			if len(response.Schemas) == size {
+				response.NextPageToken = shown.GetRevisionId()
+				break
+			}
+			shown.Name += "@" + shown.GetRevisionId()
+			response.Schemas = append(response.Schemas, shown)
+		}
+		return response, nil
+	})
 }
 
 func (v *schemaService) DeleteSchemaRevision(_ context.Context, request *pubsubpb.DeleteSchemaRevisionRequest) (*pubsubpb.Schema, error) {

@@ -57,7 +57,8 @@ func (d *protobufDefinition) follows(earlier definition) error {
 	return keepsFields(after, before)
 }
 
-// keepsFields looks at what from has, and at the nested types that both have.
+// keepsFields checks that each field of from is unchanged in to, or is optional and gone.
+// It does the same for the nested types that both have.
 func keepsFields(from, to protoreflect.MessageDescriptor) error {
 	for i := range from.Fields().Len() {
 		field := from.Fields().Get(i)
@@ -79,7 +80,8 @@ func keepsFields(from, to protoreflect.MessageDescriptor) error {
 	return nil
 }
 
-// declaration includes an enum's values: a new one is reported to be refused.
+// declaration describes all that a revision may not change about a field. That includes an enum's values,
+// because the real service is reported to refuse a new one.
 func declaration(field protoreflect.FieldDescriptor) string {
 	text := fmt.Sprintln(field.Cardinality(), field.Kind(), field.Name(), field.JSONName(), field.HasPresence())
 	if oneof := field.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {

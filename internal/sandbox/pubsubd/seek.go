@@ -52,37 +52,33 @@ func (s *Server) PendingSeeks(name string) int {
 }
 
 func (v *subscriberService) Seek(_ context.Context, request *pubsubpb.SeekRequest) (*pubsubpb.SeekResponse, error) {
-	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sub, err := s.subscription(request.GetSubscription())
-	if err != nil {
-		return nil, err
-	}
-	now := s.now()
-	accepted := &seek{due: now.Add(s.seekDelay)}
-	switch target := request.GetTarget().(type) {
-	case *pubsubpb.SeekRequest_Time:
-		if err := target.Time.CheckValid(); err != nil {
-			return nil, invalid("Invalid seek time: %v.", err)
+	s, name := v.server, request.GetSubscription()
+	return withResource(s, s.subscription, name, func(sub *subscription) (*pubsubpb.SeekResponse, error) {
+		now := s.now()
+		accepted := &seek{due: now.Add(s.seekDelay)}
+		switch target := request.GetTarget().(type) {
+		case *pubsubpb.SeekRequest_Time:
+			if err := target.Time.CheckValid(); err != nil {
+				return nil, invalid("Invalid seek time: %v.", err)
+			}
+			accepted.messages, accepted.from = sub.replayable(), target.Time.AsTime().Add(s.seekImprecision)
+		case *pubsubpb.SeekRequest_Snapshot:
+			source, err := s.snapshot(target.Snapshot)
+			if err != nil {
+				return nil, err
+			}
+			if source.topic == nil || source.topic != sub.topic {
+				return nil, errOtherTopic
+			}
+			accepted.messages = slices.Clone(source.messages)
+		default:
+			return nil, invalid("No target was specified in the SeekRequest. Must specify either a time or a snapshot.")
 		}
-		accepted.messages, accepted.from = sub.replayable(), target.Time.AsTime().Add(s.seekImprecision)
-	case *pubsubpb.SeekRequest_Snapshot:
-		source, err := s.snapshot(target.Snapshot)
-		if err != nil {
-			return nil, err
-		}
-		if source.topic == nil || source.topic != sub.topic {
-			return nil, errOtherTopic
-		}
-		accepted.messages = slices.Clone(source.messages)
-	default:
-		return nil, invalid("No target was specified in the SeekRequest. Must specify either a time or a snapshot.")
-	}
-	sub.lastActive = now
-	sub.seeks.push(accepted)
-	sub.finishSeeks(now)
-	return &pubsubpb.SeekResponse{}, nil
+		sub.lastActive = now
+		sub.seeks.push(accepted)
+		sub.finishSeeks(now)
+		return &pubsubpb.SeekResponse{}, nil
+	})
 }
 
 // replayable lists what a seek to a time can reach.
@@ -104,21 +100,21 @@ func inPublishOrder(lists ...[]*message) []*message {
 func (sub *subscription) finishSeeks(now time.Time) {
 	for len(sub.seeks) > 0 && !sub.seeks[0].due.After(now) {
 		due := sub.seeks.pop()
-		sub.voidDeliveries()
+		sub.endAllLeases()
 		sub.backlog = backlog{keys: map[string]*keyQueue{}}
 		for _, m := range due.messages {
 			if !m.shownTime().Before(due.from) && sub.wants(m) {
 				sub.backlog.add(m, sub.config.GetEnableMessageOrdering())
 			}
 		}
-		sub.reviewHistory()
+		sub.updateHistory()
 		sub.dropExpired(now)
 		sub.wakeConsumers()
 	}
 }
 
-// voidDeliveries ends every lease and retry delay, so that an ack ID from before a seek settles nothing.
-func (sub *subscription) voidDeliveries() {
+// endAllLeases ends every lease and retry delay, so that an ack ID from before a seek settles nothing.
+func (sub *subscription) endAllLeases() {
 	for _, out := range sub.leases {
 		sub.release(out)
 		if sub.config.GetEnableExactlyOnceDelivery() {
@@ -131,8 +127,8 @@ func (sub *subscription) voidDeliveries() {
 	}
 }
 
-// reviewHistory follows a change of the backlog or of retain_acked_messages. What was acked while that was off is gone.
-func (sub *subscription) reviewHistory() {
+// updateHistory follows a change of the backlog or of retain_acked_messages. What was acked while that was off is gone.
+func (sub *subscription) updateHistory() {
 	if sub.config.GetRetainAckedMessages() {
 		sub.history = inPublishOrder(sub.history, sub.backlog.messages())
 	} else {

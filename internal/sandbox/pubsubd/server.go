@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -70,7 +71,7 @@ type Server struct {
 
 	clockSkew, seekDelay, seekImprecision time.Duration
 
-	push            pushSurroundings
+	push            pushSettings
 	projectPolicies map[string]*policy
 }
 
@@ -82,15 +83,18 @@ func Start(options Options) (*Server, error) {
 		return nil, fmt.Errorf("start the sandbox's Pub/Sub: %w", err)
 	}
 	s := &Server{
-		options:       options,
-		listener:      newTrackingListener(listener),
-		closing:       make(chan struct{}),
-		topics:        map[string]*topic{},
-		subscriptions: map[string]*subscription{},
-		snapshots:     map[string]*snapshot{},
-		schemas:       map[string]*schema{},
-		resourceCount: map[string]int{},
-		// As long as real IDs, and not reused by a restarted server.
+		options:         options,
+		listener:        newTrackingListener(listener),
+		closing:         make(chan struct{}),
+		topics:          map[string]*topic{},
+		subscriptions:   map[string]*subscription{},
+		snapshots:       map[string]*snapshot{},
+		schemas:         map[string]*schema{},
+		resourceCount:   map[string]int{},
+		faults:          faults{denials: map[denial]bool{}},
+		push:            pushSettings{backends: map[string][]*url.URL{}},
+		projectPolicies: map[string]*policy{},
+		// Message IDs have as many digits as real ones, and a restarted server does not reuse them.
 		lastMessageID: time.Now().UnixMicro() * 10,
 	}
 	s.SetLatency(options.Latency)

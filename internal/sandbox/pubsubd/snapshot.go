@@ -77,41 +77,29 @@ func (v *subscriberService) CreateSnapshot(_ context.Context, request *pubsubpb.
 
 func (v *subscriberService) GetSnapshot(_ context.Context, request *pubsubpb.GetSnapshotRequest) (*pubsubpb.Snapshot, error) {
 	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found, err := s.snapshot(request.GetSnapshot())
-	if err != nil {
-		return nil, err
-	}
-	return found.config, nil
+	return withResource(s, s.snapshot, request.GetSnapshot(), func(found *snapshot) (*pubsubpb.Snapshot, error) {
+		return found.config, nil
+	})
 }
 
 func (v *subscriberService) UpdateSnapshot(_ context.Context, request *pubsubpb.UpdateSnapshotRequest) (*pubsubpb.Snapshot, error) {
 	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found, err := s.snapshot(request.GetSnapshot().GetName())
-	if err != nil {
-		return nil, err
-	}
-	updated := proto.CloneOf(found.config)
-	if err := snapshotFields.update(updated, request.GetSnapshot(), request.GetUpdateMask().GetPaths()); err != nil {
-		return nil, err
-	}
-	found.config = updated
-	return updated, nil
+	return withResource(s, s.snapshot, request.GetSnapshot().GetName(), func(found *snapshot) (*pubsubpb.Snapshot, error) {
+		updated := proto.CloneOf(found.config)
+		if err := snapshotFields.update(updated, request.GetSnapshot(), request.GetUpdateMask().GetPaths()); err != nil {
+			return nil, err
+		}
+		found.config = updated
+		return updated, nil
+	})
 }
 
 func (v *subscriberService) DeleteSnapshot(_ context.Context, request *pubsubpb.DeleteSnapshotRequest) (*emptypb.Empty, error) {
 	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found, err := s.snapshot(request.GetSnapshot())
-	if err != nil {
-		return nil, err
-	}
-	s.removeSnapshot(found)
-	return &emptypb.Empty{}, nil
+	return withResource(s, s.snapshot, request.GetSnapshot(), func(found *snapshot) (*emptypb.Empty, error) {
+		s.removeSnapshot(found)
+		return &emptypb.Empty{}, nil
+	})
 }
 
 func (v *subscriberService) ListSnapshots(_ context.Context, request *pubsubpb.ListSnapshotsRequest) (*pubsubpb.ListSnapshotsResponse, error) {
@@ -126,17 +114,10 @@ func (p *publisherService) ListTopicSnapshots(
 	_ context.Context, request *pubsubpb.ListTopicSnapshotsRequest,
 ) (*pubsubpb.ListTopicSnapshotsResponse, error) {
 	s := p.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t, err := s.topic(request.GetTopic())
-	if err != nil {
-		return nil, err
-	}
-	names, next, err := page(maps.Keys(t.snapshots), "projects/", request)
-	if err != nil {
-		return nil, err
-	}
-	return &pubsubpb.ListTopicSnapshotsResponse{Snapshots: names, NextPageToken: next}, nil
+	return withResource(s, s.topic, request.GetTopic(), func(t *topic) (*pubsubpb.ListTopicSnapshotsResponse, error) {
+		names, next, err := page(maps.Keys(t.snapshots), "projects/", request)
+		return &pubsubpb.ListTopicSnapshotsResponse{Snapshots: names, NextPageToken: next}, err
+	})
 }
 
 // snapshot finds a snapshot. The caller holds mu.

@@ -13,7 +13,7 @@ import (
 const (
 	// Below the 4 MiB that gRPC clients accept by default, which some keep for an emulator.
 	maxStreamResponseBytes = 3_000_000
-	// inTransit is how many requests or responses may be serving their latency at once.
+	// inTransit is how many requests or responses may be waiting out the simulated latency at once.
 	inTransit = 16
 	// The Go client notes the time of a ping after sending it, and reconnects unless
 	// a response comes later than that. An instant answer could come too early.
@@ -70,11 +70,11 @@ func (v *subscriberService) StreamingPull(rpc pubsubpb.Subscriber_StreamingPullS
 		pinged:     make(chan struct{}, 1),
 		halfClosed: make(chan struct{}),
 	}
-	if !pause(s.faults.oneWayLatency(), ctx.Done()) {
+	if !pause(s.faults.current().oneWayLatency, ctx.Done()) {
 		return endOf(ctx)
 	}
 	call := st.call(MethodStreamingPull)
-	err = s.gate(ctx, call, s.faults.currentHook(), func() error { return s.noteIfInvalid(call, st.open(first)) })
+	err = s.gate(ctx, call, s.faults.current().hook, func() error { return s.noteIfInvalid(call, st.open(first)) })
 	if st.sub != nil {
 		defer s.detach(st.sub, st.consumer)
 	}
@@ -122,7 +122,7 @@ func (st *stream) receive(ctx context.Context) {
 			st.consumer.end(err)
 			return
 		}
-		if !dispatch(ctx, st.requests, request, st.server.faults.oneWayLatency()) {
+		if !dispatch(ctx, st.requests, request, st.server.faults.current().oneWayLatency) {
 			return
 		}
 	}
@@ -164,7 +164,7 @@ func (st *stream) settle(ctx context.Context, request *pubsubpb.StreamingPullReq
 			return unsupported("confirming exactly-once acks on a stream")
 		}
 		call := st.call(method)
-		return s.gate(ctx, call, s.faults.currentHook(), func() error { return s.noteIfInvalid(call, apply(ackIDs)) })
+		return s.gate(ctx, call, s.faults.current().hook, func() error { return s.noteIfInvalid(call, apply(ackIDs)) })
 	}
 	err := through(MethodAcknowledge, request.GetAckIds(), func(ackIDs []string) error {
 		return s.acknowledge(st.name, ackIDs)
@@ -192,7 +192,7 @@ func (st *stream) produce(ctx context.Context) {
 			continue
 		}
 		response := &pubsubpb.StreamingPullResponse{ReceivedMessages: received, SubscriptionProperties: st.properties()}
-		dispatch(ctx, st.responses, response, st.server.faults.oneWayLatency())
+		dispatch(ctx, st.responses, response, st.server.faults.current().oneWayLatency)
 		if st.server.options.LimitStreamRate {
 			pause(pacer.charge(size, time.Now()), ctx.Done())
 		}
@@ -221,20 +221,20 @@ func (st *stream) send(ctx context.Context) error {
 }
 
 // dispatch puts a payload on its way, and reports false if ctx ended first.
-func dispatch[Payload any](ctx context.Context, way chan<- timed[Payload], payload Payload, latency time.Duration) bool {
+func dispatch[Payload any](ctx context.Context, network chan<- timed[Payload], payload Payload, latency time.Duration) bool {
 	select {
-	case way <- timed[Payload]{payload, time.Now().Add(latency)}:
+	case network <- timed[Payload]{payload, time.Now().Add(latency)}:
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// onArrival handles each payload when it is due, until the way is closed or something fails.
-func onArrival[Payload any](ctx context.Context, way <-chan timed[Payload], handle func(Payload) error) error {
+// onArrival handles each payload when it is due, until the channel is closed or something fails.
+func onArrival[Payload any](ctx context.Context, network <-chan timed[Payload], handle func(Payload) error) error {
 	for {
 		select {
-		case next, open := <-way:
+		case next, open := <-network:
 			if !open {
 				return nil
 			}

@@ -44,7 +44,7 @@ type consumer struct {
 	messages, bytes       int64
 	onePerKey             bool
 
-	ownKeys queue[*keyQueue] // have something to deliver, and only to this consumer
+	ownKeys queue[*keyQueue] // keys that have something to deliver, and only to this consumer
 	turn    int
 	wake    chan struct{}
 	end     context.CancelCauseFunc
@@ -70,7 +70,7 @@ func newSubscription(server *Server, t *topic, config *pubsubpb.Subscription) *s
 func (s *Server) attach(name string, c *consumer) (*subscription, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A fault that began since the gate has not seen this consumer.
+	// An outage or denial that began after the call passed the gate did not find this consumer to end it.
 	if err := s.faults.refusal(name, c.method); err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (s *Server) detach(sub *subscription, c *consumer) {
 	sub.lastActive = s.now()
 }
 
-// wants decodes a message only if there is a filter.
+// wants reports whether a message passes the filter. It decodes the message only if there is one.
 func (sub *subscription) wants(m *message) bool {
 	return sub.config.GetFilter() == "" || sub.filter(m.decode().GetAttributes())
 }

@@ -21,19 +21,19 @@ const (
 	bridgeSubscription = "orders-ferry"
 )
 
-// Stage is the embedded brokers, with one Kafka topic and the config file of its migration.
-type Stage struct {
+// Servers is the embedded brokers, with one Kafka topic and the config file of its migration.
+type Servers struct {
 	*sandbox.Sandbox
 	ConfigPath, ConfigText string
 }
 
-// Set starts the brokers on free loopback ports.
-func Set() (*Stage, error) {
+// Start starts the brokers on free loopback ports.
+func Start() (*Servers, error) {
 	folder, err := os.MkdirTemp("", "topicferry-demo-")
 	if err != nil {
 		return nil, fmt.Errorf("%w; the demo needs a folder for its config, which TMPDIR can name", err)
 	}
-	s := &Stage{ConfigPath: filepath.Join(folder, "topicferry.yaml")}
+	s := &Servers{ConfigPath: filepath.Join(folder, "topicferry.yaml")}
 	s.Sandbox, err = sandbox.Start(sandbox.Options{})
 	if err == nil {
 		err = s.CreateKafkaTopic(Topic, 4)
@@ -49,14 +49,14 @@ func Set() (*Stage, error) {
 }
 
 // Close stops the brokers and removes the config.
-func (s *Stage) Close() {
+func (s *Servers) Close() {
 	if s.Sandbox != nil {
 		s.Sandbox.Close()
 	}
 	_ = os.RemoveAll(filepath.Dir(s.ConfigPath)) // at worst a small temporary file stays
 }
 
-func (s *Stage) writeConfig(listen string) error {
+func (s *Servers) writeConfig(listen string) error {
 	s.ConfigText = fmt.Sprintf(`kafka: {brokers: [%q]}
 pubsub: {project: %s}
 http: {listen: %q}
