@@ -10,7 +10,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -151,8 +151,8 @@ func assess(s *sample.Sample) (Topic, traffic) {
 	t.judgeTraffic(flow)
 	t.judgeSettings(s)
 	t.judgePlacement()
-	if kafkatopic.RefusesIdempotence(s.Settings.Format) {
-		t.find(OldFormat, nil, "has %s=%s", kafkatopic.MessageFormat, s.Settings.Format)
+	if kafka.RefusesIdempotence(s.Settings.Format) {
+		t.find(OldFormat, nil, "has %s=%s", kafka.MessageFormat, s.Settings.Format)
 	}
 	if t.PubSubTopic != t.Name {
 		t.find(IllegalName, nil, "becomes %s", t.PubSubTopic)

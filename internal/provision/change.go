@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -25,8 +25,8 @@ var creationPoll = retry.Policy{Initial: 20 * time.Millisecond, Max: time.Second
 func (a *Admin) createKafkaTopic(ctx context.Context, topic KafkaTopic) error {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	spec := kafkatopic.Spec{Name: topic.Name, Partitions: topic.Partitions, Replicas: topic.ReplicationFactor, Configs: topic.Configs}
-	if err := kafkatopic.Create(ctx, a.kafka, spec); err != nil {
+	spec := kafka.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replicas: topic.ReplicationFactor, Configs: topic.Configs}
+	if err := kafka.CreateTopic(ctx, a.kafka, spec); err != nil {
 		return err
 	}
 	for attempt := 1; ; attempt++ {

@@ -66,7 +66,7 @@ const (
 	Declared       Purpose = "declared" // under the configuration's topics
 )
 
-// KafkaTopic is a topic that the bridge writes to. Zero counts mean what they do in kafkatopic.Spec.
+// KafkaTopic is a topic that the bridge writes to. Zero counts mean what they do in kafka.TopicSpec.
 type KafkaTopic struct {
 	Name              string
 	Purpose           Purpose

@@ -12,8 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
-	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping/acl"
@@ -62,7 +61,7 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
 			"their bindings are left out, as " + err.Error(), "run this as a Kafka user that has it"})
 		return nil
-	} else if err != nil && topology.Lacks(ctx, a.kafka, kmsg.DescribeACLs) {
+	} else if err != nil && kafka.Lacks(ctx, a.kafka, kmsg.DescribeACLs) {
 		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
 			"their bindings are left out, as this Kafka service does not list ACLs", "remove principals, and make the bindings yourself"})
 		return nil
@@ -123,8 +122,8 @@ func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []
 		_, exists := cluster.Topics[name]
 		return !exists
 	})
-	read, err := kafkatopic.ReadSettings(ctx, a.kafka, names, cleanupPolicy, maxMessageBytes)
-	if err != nil && !topology.Lacks(ctx, a.kafka, kmsg.DescribeConfigs) {
+	read, err := kafka.ReadSettings(ctx, a.kafka, names, cleanupPolicy, maxMessageBytes)
+	if err != nil && !kafka.Lacks(ctx, a.kafka, kmsg.DescribeConfigs) {
 		return err
 	}
 	for name, settings := range read {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision/rights"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/mapping/acl"
@@ -80,7 +80,7 @@ func fixUnless(err error, fix string) string {
 // fixFor says to try again, unless that is known not to help.
 func fixFor(err error) string {
 	switch {
-	case group.LacksCoordinator(err):
+	case kafka.LacksCoordinator(err):
 		return "Check that __consumer_offsets has its leaders, or if it is missing, that offsets.topic.replication.factor brokers are up."
 	case errors.Is(err, kerr.UnsupportedForMessageFormat):
 		return fixFormat

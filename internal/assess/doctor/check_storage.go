@@ -8,11 +8,11 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-const fixFormat = "Once its consumers are of Kafka 0.11 or later, set " + kafkatopic.MessageFormat + "=0.11.0 or later on it with kafka-configs.sh."
+const fixFormat = "Once its consumers are of Kafka 0.11 or later, set " + kafka.MessageFormat + "=0.11.0 or later on it with kafka-configs.sh."
 
 // eachWritten visits the Kafka topics that the bridge writes to, with what only they hold.
 func (c *Check) eachWritten(f *facts, visit func(topic, holds string)) {
@@ -44,7 +44,7 @@ func checkReplication(f *facts, c *Check) {
 			c.add(Unknown, topic, fixAgain, "could not count its replicas")
 			return
 		}
-		possible := min(kafkatopic.SafeReplicas, f.brokers)
+		possible := min(kafka.SafeReplicas, f.brokers)
 		fix := fmt.Sprintf("Give it %d with kafka-reassign-partitions.sh.", possible)
 		switch chosen := f.cfg.Kafka.ReplicationFactor; {
 		case replicas >= possible:
@@ -60,7 +60,7 @@ func checkReplication(f *facts, c *Check) {
 	})
 }
 
-func (c *Check) judgeInSync(topic, holds string, replicas int, settings kafkatopic.Settings) {
+func (c *Check) judgeInSync(topic, holds string, replicas int, settings kafka.Settings) {
 	if settings.Err != nil {
 		if replicas > 1 {
 			c.add(Unknown, topic, fixUnless(settings.Err, fixDescribeConfigs), "could not tell its %s: %s", minInSync, why(settings.Err))
@@ -71,9 +71,9 @@ func (c *Check) judgeInSync(topic, holds string, replicas int, settings kafkatop
 	switch inSync, _ := strconv.Atoi(settings.Values[minInSync]); { // zero if the service hides it
 	case inSync > replicas:
 		c.add(Warn, topic, fix, "has %s and %s=%d, so Kafka may refuse every write", units.Count(replicas, "replica"), minInSync, inSync)
-	case inSync == replicas && replicas >= kafkatopic.SafeReplicas:
+	case inSync == replicas && replicas >= kafka.SafeReplicas:
 		c.add(Warn, topic, fix, "has %d replicas and %s=%d, so writes stop whenever one broker restarts", replicas, minInSync, inSync)
-	case inSync == 1 && replicas >= kafkatopic.SafeReplicas:
+	case inSync == 1 && replicas >= kafka.SafeReplicas:
 		c.add(Warn, topic, fix, "has %s=1, so Kafka may confirm a write that one broker has, and lose %s", minInSync, holds)
 	}
 	if settings.Values[uncleanElections] == "true" && replicas > 1 {
@@ -90,13 +90,13 @@ func checkMessageFormat(f *facts, c *Check) {
 		severity, unless = Fail, ""
 	}
 	c.eachWritten(f, func(topic, _ string) {
-		if format := f.settings[topic].Values[kafkatopic.MessageFormat]; kafkatopic.RefusesIdempotence(format) {
-			c.add(severity, topic, fixFormat, "has %s=%s, so Kafka refuses the bridge's idempotent writes%s", kafkatopic.MessageFormat, format, unless)
+		if format := f.settings[topic].Values[kafka.MessageFormat]; kafka.RefusesIdempotence(format) {
+			c.add(severity, topic, fixFormat, "has %s=%s, so Kafka refuses the bridge's idempotent writes%s", kafka.MessageFormat, format, unless)
 		}
 	})
 	c.eachLog(f, publishes, func(_ config.Link, log *sample.Log) {
-		if format := f.settings[log.Topic].Values[kafkatopic.MessageFormat]; kafkatopic.LacksTimestamps(format) {
-			c.add(Warn, log.Topic, fixFormat, "has %s=%s, so its records have no time, which cutover and replay need%s", kafkatopic.MessageFormat, format, unless)
+		if format := f.settings[log.Topic].Values[kafka.MessageFormat]; kafka.LacksTimestamps(format) {
+			c.add(Warn, log.Topic, fixFormat, "has %s=%s, so its records have no time, which cutover and replay need%s", kafka.MessageFormat, format, unless)
 		}
 	})
 }

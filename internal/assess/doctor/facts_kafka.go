@@ -19,7 +19,6 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -147,7 +146,7 @@ func (f *facts) readKafka(ctx context.Context, kafka *kafka.Dialer, cluster *sam
 // create its offsets topic, which takes a moment. If the time runs out, the last whole answer stands.
 func onceCoordinated[T any](ctx context.Context, errOf func(T) error, ask func() map[string]T) map[string]T {
 	answers := ask()
-	waiting := func(answer T) bool { return group.LacksCoordinator(errOf(answer)) }
+	waiting := func(answer T) bool { return kafka.LacksCoordinator(errOf(answer)) }
 	for slices.ContainsFunc(slices.Collect(maps.Values(answers)), waiting) && retry.Sleep(ctx, coordinatorPoll) {
 		if again := ask(); ctx.Err() == nil {
 			answers = again

@@ -13,8 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -82,7 +81,7 @@ func (c *Cluster) loadSettings(ctx context.Context, logs []*Log) {
 	for _, log := range logs {
 		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
 			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: log.Topic,
-			ConfigNames: []string{"cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes", kafkatopic.MessageFormat},
+			ConfigNames: []string{"cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes", kafka.MessageFormat},
 		})
 	}
 	answers := map[string]kmsg.DescribeConfigsResponseResource{}
@@ -94,7 +93,7 @@ func (c *Cluster) loadSettings(ctx context.Context, logs []*Log) {
 	}
 	for _, log := range logs {
 		if answer, ok := answers[log.Topic]; !ok {
-			log.SettingsErr = cmp.Or(err, fetch.ErrUnanswered)
+			log.SettingsErr = cmp.Or(err, kafka.ErrUnanswered)
 		} else if log.SettingsErr = kerr.ErrorForCode(answer.ErrorCode); log.SettingsErr == nil {
 			log.Settings = parseSettings(answer.Configs)
 		}
@@ -115,7 +114,7 @@ func parseSettings(configs []kmsg.DescribeConfigsResponseResourceConfig) Setting
 	policy := cmp.Or(values["cleanup.policy"], "delete")
 	settings := Settings{
 		Compacted: strings.Contains(policy, "compact"), Deletes: strings.Contains(policy, "delete"),
-		Retention: Forever, MaxMessageBytes: number("max.message.bytes"), Format: values[kafkatopic.MessageFormat],
+		Retention: Forever, MaxMessageBytes: number("max.message.bytes"), Format: values[kafka.MessageFormat],
 	}
 	if settings.Deletes {
 		settings.RetentionBytes = max(number("retention.bytes"), 0)

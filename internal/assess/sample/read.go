@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -141,7 +142,7 @@ func (p *progress) wait(ctx context.Context) error {
 		select {
 		case <-p.signal:
 		case <-time.After(stallTimeout):
-			return fetch.ErrUnanswered
+			return kafka.ErrUnanswered
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 // These requests ask one broker about several of its replicas, and return the results in the same order.
@@ -15,7 +17,7 @@ type result[T any] struct {
 	err   error
 }
 
-// results files a response's answers. One that the broker left out is ErrUnanswered.
+// results files a response's answers. One that the broker left out is kafka.ErrUnanswered.
 type results[T any] struct {
 	all   []result[T]
 	index map[Partition]int
@@ -24,7 +26,7 @@ type results[T any] struct {
 func newResults[T any](replicas []replica) results[T] {
 	r := results[T]{all: make([]result[T], len(replicas)), index: make(map[Partition]int, len(replicas))}
 	for i, replica := range replicas {
-		r.all[i].err, r.index[Partition{Topic: replica.Topic, Number: replica.Number}] = ErrUnanswered, i
+		r.all[i].err, r.index[Partition{Topic: replica.Topic, Number: replica.Number}] = kafka.ErrUnanswered, i
 	}
 	return r
 }
@@ -85,7 +87,7 @@ func endsOfEpochs(ctx context.Context, replicas []replica, epochs []int32) ([]re
 		request.Topics = append(request.Topics, topic)
 	}
 	response, err := request.RequestWith(ctx, replicas[0].broker())
-	if err != nil && replicas[0].lacks(ctx, request.Key()) {
+	if err != nil && kafka.Lacks(ctx, replicas[0].broker(), kmsg.OffsetForLeaderEpoch) {
 		return slices.Repeat([]result[Position]{{value: nowhere}}, len(replicas)), nil
 	} else if err != nil {
 		return nil, err
@@ -102,15 +104,6 @@ func endsOfEpochs(ctx context.Context, replicas []replica, epochs []int32) ([]re
 		}
 	}
 	return ends.all, nil
-}
-
-// lacks reports a kind of request that the broker does not offer, as with some services that only speak Kafka's protocol.
-func (r replica) lacks(ctx context.Context, key int16) bool {
-	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "topicferry", "0" // a broker refuses empty ones
-	response, err := request.RequestWith(ctx, r.broker())
-	return err == nil && response.ErrorCode == 0 &&
-		!slices.ContainsFunc(response.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == key })
 }
 
 // topicIDs returns the ID under which the broker has each replica's topic.

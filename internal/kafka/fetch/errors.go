@@ -8,9 +8,6 @@ import (
 // ErrNoLeader reports a partition that no broker serves at present.
 var ErrNoLeader = errors.New("the partition has no leader")
 
-// ErrUnanswered stands in where a broker's reply leaves out what was asked for.
-var ErrUnanswered = errors.New("the broker did not answer")
-
 // ErrStale reports a broker whose idea of a partition is out of date.
 var ErrStale = errors.New("the cluster's metadata is out of date")
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 // An Extent is the offsets that a partition holds.
@@ -57,7 +59,7 @@ func (c *Cluster) Extents(ctx context.Context, topics []string, times ...time.Ti
 			find := func(l listing) kadm.ListedOffset {
 				found, ok := l.offsets.Lookup(name, int32(number))
 				if !ok {
-					found.Err = cmp.Or(l.err, ErrUnanswered)
+					found.Err = cmp.Or(l.err, kafka.ErrUnanswered)
 				}
 				failure = cmp.Or(failure, found.Err)
 				return found

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
@@ -98,7 +99,7 @@ func (r replica) oneBatch(ctx context.Context, offset int64, wait time.Duration)
 		}
 		// A throttled answer is empty, and franz-go holds the next request back for as long as it says.
 		if response.ThrottleMillis <= 0 {
-			return nil, ErrUnanswered
+			return nil, kafka.ErrUnanswered
 		}
 	}
 }

@@ -1,10 +1,7 @@
 package group
 
 import (
-	"errors"
-
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -30,14 +27,4 @@ func Recall(offsets kadm.OffsetResponses, store *state.Store, name, topic string
 // another group does until the bridge has committed as much: what the group had before was not this link's progress.
 func (c Committed) YieldsTo(source state.Source) bool {
 	return c.Offset < 0 || source.Carried && (c.Note.Version == 0 || c.Offset < source.Offset || state.Recreated(c.Note.TopicID, source.TopicID))
-}
-
-// HasMembers reports whether Kafka refused a commit from outside because the group is in use.
-func HasMembers(err error) bool {
-	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
-}
-
-// LacksCoordinator reports an answer that a group gets while its coordinator moves, or while a new cluster makes its offsets topic.
-func LacksCoordinator(err error) bool {
-	return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
 
@@ -94,7 +95,7 @@ func (g *kafkaGroup) keepOffsets(all kadm.FetchOffsetsResponses, name string, li
 	fetched, answered := all[name]
 	switch {
 	case !answered:
-		g.offsetsErr = fetch.ErrUnanswered
+		g.offsetsErr = kafka.ErrUnanswered
 	case errors.Is(fetched.Err, kerr.GroupIDNotFound):
 	case fetched.Err != nil:
 		g.offsetsErr = fetched.Err
@@ -124,7 +125,7 @@ func (c groupCensus) countMembers(ctx context.Context, admin *kadm.Client, names
 		}
 		described, ok := classic[name]
 		if !ok || described.Err != nil || described.State == "Dead" {
-			g.membersErr = cmp.Or(described.Err, classicErr, fetch.ErrUnanswered)
+			g.membersErr = cmp.Or(described.Err, classicErr, kafka.ErrUnanswered)
 			continue
 		}
 		for _, member := range described.Members {

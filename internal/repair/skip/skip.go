@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -115,7 +116,7 @@ func Apply(ctx context.Context, admin *kadm.Client, store *state.Store, m Move) 
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.note.Metadata()})
 	err := admin.CommitAllOffsets(ctx, m.Group, offsets)
-	if !group.HasMembers(err) {
+	if !kafka.HasMembers(err) {
 		return err
 	}
 

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -184,7 +184,7 @@ func (r *Review) Accept(ctx context.Context) error {
 	}
 	for name, offsets := range r.accepted {
 		err := r.memory.Admin.CommitAllOffsets(ctx, name, offsets)
-		if group.HasMembers(err) {
+		if kafka.HasMembers(err) {
 			return fmt.Errorf("%w in group %s", ErrRunning, name)
 		} else if err != nil {
 			return fmt.Errorf("note the change in the commits of group %s: %w", name, err)

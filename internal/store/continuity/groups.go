@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -35,7 +36,7 @@ func once[T any](ctx context.Context, g *groups, calls map[string]func() (T, err
 	if calls[name] == nil {
 		calls[name] = sync.OnceValues(func() (T, error) {
 			answer, err := call()
-			for until := time.Now().Add(coordinatorPatience); group.LacksCoordinator(err) && time.Now().Before(until) && retry.Sleep(ctx, coordinatorPoll); {
+			for until := time.Now().Add(coordinatorPatience); kafka.LacksCoordinator(err) && time.Now().Before(until) && retry.Sleep(ctx, coordinatorPoll); {
 				answer, err = call()
 			}
 			return answer, err

@@ -18,7 +18,6 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/kafkatopic"
 )
 
 // ErrUnusable reports a state topic that does not exist, or that we may not use.
@@ -33,7 +32,7 @@ type Store struct {
 	client   *kgo.Client
 	topic    string
 	kinds    []Kind
-	replicas int16 // 0 leaves it to kafkatopic.Create
+	replicas int16 // 0 leaves it to kafka.CreateTopic
 
 	syncing sync.Mutex
 	next    int64
@@ -59,8 +58,8 @@ func (s *Store) Close() { s.client.Close() }
 
 // Create makes the state topic unless it exists.
 func (s *Store) Create(ctx context.Context) error {
-	spec := kafkatopic.Spec{Name: s.topic, Partitions: 1, Replicas: s.replicas, Configs: map[string]string{"cleanup.policy": "compact"}}
-	if err := kafkatopic.Create(ctx, s.client, spec); err != nil {
+	spec := kafka.TopicSpec{Name: s.topic, Partitions: 1, Replicas: s.replicas, Configs: map[string]string{"cleanup.policy": "compact"}}
+	if err := kafka.CreateTopic(ctx, s.client, spec); err != nil {
 		return fmt.Errorf("create the state topic %s: %w", s.topic, err)
 	}
 	s.client.PurgeTopicsFromClient(s.topic) // forget that it was missing

@@ -1,5 +1,4 @@
-// Package kafkatopic creates Kafka topics that survive the loss of a broker.
-package kafkatopic
+package kafka
 
 import (
 	"cmp"
@@ -16,11 +15,10 @@ const (
 	// SafeReplicas lets a topic lose one broker while another is being restarted.
 	SafeReplicas  = 3
 	brokersChoice = -1
-	minInSync     = "min.insync.replicas"
 )
 
-// Spec describes a topic to create.
-type Spec struct {
+// A TopicSpec describes a topic to create.
+type TopicSpec struct {
 	Name string
 	// Partitions is left to the broker if it is zero.
 	Partitions int32
@@ -29,8 +27,8 @@ type Spec struct {
 	Configs  map[string]string
 }
 
-// Create makes a topic unless it exists.
-func Create(ctx context.Context, client *kgo.Client, spec Spec) error {
+// CreateTopic makes a topic, unless it exists, that survives the loss of a broker.
+func CreateTopic(ctx context.Context, client *kgo.Client, spec TopicSpec) error {
 	admin := kadm.NewClient(client)
 	partitions, replicas := cmp.Or(spec.Partitions, brokersChoice), spec.Replicas
 	configs := map[string]*string{}
@@ -41,7 +39,7 @@ func Create(ctx context.Context, client *kgo.Client, spec Spec) error {
 		}
 		replicas = chosen
 		if needsQuorum {
-			configs[minInSync] = new("2")
+			configs[MinInSync] = new("2")
 		}
 	}
 	for key, value := range spec.Configs {
@@ -77,7 +75,7 @@ func chooseReplicas(ctx context.Context, admin *kadm.Client, topic string) (repl
 	trial := trials[topic]
 	// A default that cannot be met means that brokers are down. Failing now is better than too few replicas for good.
 	if trial.ReplicationFactor >= least || errors.Is(trial.Err, kerr.InvalidReplicationFactor) && least < SafeReplicas {
-		quorum := trial.Configs[minInSync]
+		quorum := trial.Configs[MinInSync]
 		return brokersChoice, trial.ReplicationFactor >= SafeReplicas && cmp.Or(quorum.MaybeValue(), "1") == "1", nil
 	}
 	return least, least == SafeReplicas, nil

@@ -1,0 +1,190 @@
+package logrange
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/retry"
+)
+
+const (
+	callTimeout         = 30 * time.Second
+	defaultStallTimeout = 30 * time.Second
+	// A topic is gone once it has been unknown more often than a lagging broker explains.
+	unknownAttempts = 3
+)
+
+var (
+	errWithheld = errors.New("the broker returns nothing before the end")
+	retryPolicy = retry.Policy{Initial: 100 * time.Millisecond, Max: 2 * time.Second}
+)
+
+// A Cursor is a range of one partition, and how far it has been read. Scan moves From on.
+type Cursor struct {
+	Topic string
+	// ID is the topic's incarnation to read. If it is zero, the first one seen is.
+	ID        [16]byte
+	Partition int32
+	Range
+	// Visit gets the records in order. An error ends the range, and becomes Err unless it is ErrEnough.
+	Visit func(*kgo.Record) error
+	// Err says why the range was not read to its end.
+	Err error
+
+	leader kafka.Partition
+	// room is how many bytes of the partition a fetch asks for, at least.
+	room int
+	// setback is the latest failure that another attempt may mend.
+	setback error
+	skipped func(partition int32, start int64)
+}
+
+func (c *Cursor) finished() bool { return c.From >= c.To || c.Err != nil }
+
+// A Scanner reads many partitions, of any topics, with one request to a broker at a time.
+type Scanner struct {
+	// Client's MaxDecompressBatchBytes bounds what one batch may inflate to.
+	Client *kgo.Client
+	// Uncommitted and SkipDeleted mean what they do in a Reader.
+	Uncommitted, SkipDeleted bool
+	// PartitionBytes, if set, is what a fetch first asks of each partition. It suits callers that want few records.
+	PartitionBytes int
+	// ResponseBytes bounds a response, except for its first batch. The default is 4 MiB.
+	ResponseBytes int
+	// StallTimeout is how long no cursor may move before the rest fail. The default is 30 seconds.
+	StallTimeout time.Duration
+
+	failFast bool
+}
+
+// scan is the state of one call of Scan.
+type scan struct {
+	Scanner
+	// located says that the cursors know their leaders.
+	located bool
+	// progressed says that the present round has moved a cursor, or has been throttled.
+	progressed bool
+	// aborted says that a cursor has failed under failFast.
+	aborted bool
+}
+
+// Scan returns once each cursor has reached its end or has an Err. It calls every Visit from the caller's goroutine.
+// Several cursors may cover the same partition.
+func (s Scanner) Scan(ctx context.Context, cursors []*Cursor) {
+	run := &scan{Scanner: s}
+	open := slices.DeleteFunc(slices.Clone(cursors), (*Cursor).finished)
+	for idleRounds, lastProgress := 0, time.Now(); len(open) > 0 && !run.aborted; {
+		run.round(ctx, open)
+		idleRounds++
+		if run.progressed {
+			idleRounds, lastProgress = 0, time.Now()
+		}
+		stalled := time.Since(lastProgress) > cmp.Or(s.StallTimeout, defaultStallTimeout)
+		for _, c := range open {
+			gone := errors.Is(c.setback, kerr.UnknownTopicOrPartition) && idleRounds >= unknownAttempts
+			switch {
+			case c.finished():
+			case ctx.Err() != nil:
+				run.fail(c, ctx.Err())
+			case gone || stalled:
+				run.fail(c, cmp.Or(c.setback, errWithheld))
+			}
+		}
+		open = slices.DeleteFunc(open, (*Cursor).finished)
+		if idleRounds > 0 && len(open) > 0 && !run.aborted {
+			run.located = false
+			retry.Sleep(ctx, retryPolicy.Delay(idleRounds))
+		}
+	}
+}
+
+func (s *scan) fail(c *Cursor, err error) {
+	if !s.aborted {
+		c.Err, s.aborted = err, s.failFast
+	}
+}
+
+// setBack fails a cursor for what Kafka does not call retriable, unless the broker does not say what it is.
+// After any other error, the next round looks for the leaders again.
+func (s *scan) setBack(c *Cursor, err error) {
+	if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable && code != kerr.UnknownServerError {
+		s.fail(c, err)
+		return
+	}
+	c.setback, s.located = err, false
+}
+
+// round asks each leader once.
+func (s *scan) round(ctx context.Context, open []*Cursor) {
+	s.progressed = false
+	for _, c := range open {
+		c.setback = nil
+	}
+	if !s.located {
+		s.locate(ctx, open)
+	}
+	// Only a request's first partition may exceed the limit, or come from tiered storage, so they take turns.
+	rand.Shuffle(len(open), func(i, j int) { open[i], open[j] = open[j], open[i] })
+	byBroker := map[int32][]*Cursor{}
+	for _, c := range open {
+		if !c.finished() && c.setback == nil {
+			byBroker[c.leader.Leader] = append(byBroker[c.leader.Leader], c)
+		}
+	}
+	for broker, cursors := range byBroker {
+		if !s.aborted {
+			s.fetch(ctx, broker, cursors)
+		}
+	}
+}
+
+// locate finds the cursors' leaders. The client learns the brokers' addresses from the same answer.
+func (s *scan) locate(ctx context.Context, open []*Cursor) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	names := map[string]bool{}
+	for _, c := range open {
+		names[c.Topic] = true
+	}
+	metadata, err := kafka.DescribeTopics(ctx, s.Client, slices.Collect(maps.Keys(names))...)
+	s.located = true
+	for _, c := range open {
+		switch topic := metadata.Topics[c.Topic]; {
+		case err != nil:
+			c.setback, s.located = err, false
+		case topic.Err != nil:
+			s.setBack(c, topic.Err)
+		case c.ID != [16]byte{} && c.ID != topic.ID:
+			s.fail(c, ErrRecreated)
+		case int(c.Partition) >= len(topic.Partitions) || topic.Partitions[c.Partition].Leader < 0:
+			s.setBack(c, fmt.Errorf("partition %d: %w", c.Partition, kerr.LeaderNotAvailable))
+		default:
+			c.ID, c.leader = topic.ID, topic.Partitions[c.Partition]
+		}
+	}
+}
+
+// skipDeleted moves a cursor to its partition's start, and reports false if that is not ahead of it.
+func (s *scan) skipDeleted(ctx context.Context, c *Cursor) bool {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	start := kafka.Extents(ctx, s.Client, map[string]int{c.Topic: int(c.Partition) + 1})[c.Topic][c.Partition].Start
+	if start <= c.From {
+		return false
+	}
+	c.From, s.progressed = start, true
+	if c.skipped != nil {
+		c.skipped(c.Partition, start)
+	}
+	return true
+}

@@ -1,0 +1,118 @@
+package kafka
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Metadata is one broker's description of the cluster. Unlike kadm's, it never comes from a cache.
+type Metadata struct {
+	ClusterID string
+	Brokers   int
+	// Topics has every topic that was asked for, by name. One that is missing or forbidden has only its Err.
+	Topics map[string]Topic
+}
+
+// A Topic is one incarnation of a topic.
+type Topic struct {
+	// ID is zero on a cluster that gives its topics none, as before Kafka 2.8.
+	ID       [16]byte
+	Internal bool
+	// Partitions is indexed by number. There is at least one unless Err is set.
+	Partitions []Partition
+	// Operations is the bit field of what the caller may do. Only DescribeTopicRights asks for it.
+	Operations int32
+	Err        error
+}
+
+// A Partition says which brokers keep a partition. Leader is -1 while it has none.
+type Partition struct {
+	Leader, LeaderEpoch int32
+	Replicas            int
+}
+
+// Names returns the topics' names, sorted, without Kafka's internal topics.
+func (m Metadata) Names() (names []string) {
+	for name, topic := range m.Topics {
+		if !topic.Internal {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// ListTopics describes every topic that the caller may describe.
+func ListTopics(ctx context.Context, client kmsg.Requestor) (Metadata, error) {
+	return askMetadata(ctx, client, kmsg.NewPtrMetadataRequest())
+}
+
+// DescribeTopics describes the named topics, and creates none. Without names it describes only the cluster.
+func DescribeTopics(ctx context.Context, client kmsg.Requestor, names ...string) (Metadata, error) {
+	return askMetadata(ctx, client, metadataRequest(names))
+}
+
+// DescribeTopicRights is DescribeTopics with each topic's Operations.
+func DescribeTopicRights(ctx context.Context, client kmsg.Requestor, names ...string) (Metadata, error) {
+	request := metadataRequest(names)
+	request.IncludeTopicAuthorizedOperations = true
+	return askMetadata(ctx, client, request)
+}
+
+// DescribeTopic describes one topic, and returns its Err as the error.
+func DescribeTopic(ctx context.Context, client kmsg.Requestor, name string) (Topic, error) {
+	metadata, err := DescribeTopics(ctx, client, name)
+	if err != nil {
+		return Topic{}, err
+	}
+	return metadata.Topics[name], metadata.Topics[name].Err
+}
+
+func metadataRequest(names []string) *kmsg.MetadataRequest {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for every topic
+	for _, name := range names {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	return request
+}
+
+func askMetadata(ctx context.Context, client kmsg.Requestor, request *kmsg.MetadataRequest) (Metadata, error) {
+	response, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return Metadata{}, err
+	}
+	metadata := Metadata{Brokers: len(response.Brokers), Topics: make(map[string]Topic, len(response.Topics))}
+	if response.ClusterID != nil {
+		metadata.ClusterID = *response.ClusterID
+	}
+	for _, asked := range request.Topics {
+		metadata.Topics[*asked.Topic] = Topic{Err: kerr.UnknownTopicOrPartition}
+	}
+	for _, answer := range response.Topics {
+		if answer.Topic != nil {
+			metadata.Topics[*answer.Topic] = topicOf(answer)
+		}
+	}
+	return metadata, nil
+}
+
+func topicOf(answer kmsg.MetadataResponseTopic) Topic {
+	topic := Topic{
+		ID: answer.TopicID, Internal: answer.IsInternal, Operations: answer.AuthorizedOperations,
+		Partitions: slices.Repeat([]Partition{{Leader: -1, LeaderEpoch: -1}}, len(answer.Partitions)),
+		Err:        kerr.ErrorForCode(answer.ErrorCode),
+	}
+	for _, p := range answer.Partitions {
+		if p.Partition >= 0 && int(p.Partition) < len(topic.Partitions) {
+			topic.Partitions[p.Partition] = Partition{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: len(p.Replicas)}
+		}
+	}
+	if topic.Err == nil && len(topic.Partitions) == 0 { // it is still being created
+		topic.Err = kerr.LeaderNotAvailable
+	}
+	return topic
+}
