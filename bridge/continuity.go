@@ -13,9 +13,9 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/continuity"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -98,7 +98,7 @@ func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (
 			return nil, err
 		}
 		for _, l := range j.links {
-			if from, _ := group.Recall(commits, b.state, l.Group, l.KafkaTopic, 0); from.Offset < 0 && slices.Contains(r.topicsAtStart, l.KafkaTopic) {
+			if from, _ := note.Recall(commits, b.state, l.Group, l.KafkaTopic, 0); from.Offset < 0 && slices.Contains(r.topicsAtStart, l.KafkaTopic) {
 				problems[""] = health.Problem{
 					State: health.Held, Where: b.config.Kafka.StateTopic, Cure: cure + " Or use start: earliest.",
 					Cause: "no state topic that the bridge may read and write, so start: latest cannot tell a first start from a renamed or expired group",
@@ -121,7 +121,7 @@ func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (
 func established(ctx context.Context, admin *kadm.Client, links []link) bool {
 	commits, err := admin.FetchOffsets(ctx, links[0].Group)
 	return err == nil && !slices.ContainsFunc(links, func(l link) bool {
-		return group.Find(commits, l.KafkaTopic, 0).Note.Version == 0 || continuity.Contradicted(l.Link, commits)
+		return note.Find(commits, l.KafkaTopic, 0).Note.Version == 0 || continuity.Contradicted(l.Link, commits)
 	})
 }
 

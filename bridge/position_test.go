@@ -17,10 +17,10 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -255,7 +255,7 @@ func TestCheckpointsSurviveARestart(t *testing.T) {
 	offsets, err := r.admin.FetchOffsets(t.Context(), b.config.Links(nil)[0].Group)
 	must(t, err)
 	for _, m := range r.messages("orders") {
-		c, ok := group.Find(offsets, "orders", 0).Note.Checkpoints.Before(int64(numberOf(m.Data)))
+		c, ok := note.Find(offsets, "orders", 0).Note.Checkpoints.Before(int64(numberOf(m.Data)))
 		if !ok || c.Time.Before(began) || c.Time.After(m.PublishTime.AsTime()) {
 			t.Fatalf("record %d was published at %v, yet its checkpoint is %+v", numberOf(m.Data), m.PublishTime.AsTime(), c)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 )
 
 // readFailed halts the partition at a hole in its log, and reports any other failure until a fetch succeeds.
@@ -37,9 +37,9 @@ func (p *partition) readFailed(err error) {
 // noteCut deals with a log whose records from an offset on are no longer those that it had. A halt for that
 // is never probed, and is noted in the commit: once the log has regrown, nothing else would tell.
 func (p *partition) noteCut(end int64, recreated bool) {
-	note := p.note
-	note.CutBackTo, note.Recreated = &end, recreated
-	p.revise(note, false)
+	noted := p.note
+	noted.CutBackTo, noted.Recreated = &end, recreated
+	p.revise(noted, false)
 	if !p.passCut() {
 		p.haltCutBack()
 	}
@@ -63,7 +63,7 @@ func (p *partition) forgetFrom(end int64) {
 		p.outlet.log.Error("Kafka lost records that were already sent", zap.String("where", p.where), zap.Int64("from", end), zap.Int64("to", p.highestSent))
 	}
 	p.ledger.ahead, p.highestSent, p.highestRead = p.ledger.ahead.before(end), min(p.highestSent, end-1), min(p.highestRead, end-1)
-	p.note.Last = group.Anchor{}
+	p.note.Last = note.Anchor{}
 	p.revise(p.note.WithGeneration(end), true)
 }
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -279,7 +279,7 @@ func (in *intake) admit(position fetch.Position) bool {
 		p.readUpTo(in.lastBorn, in.readAt)
 	}
 	if in.last != (fetch.Anchor{}) {
-		p.note.Last = group.Anchor(in.last)
+		p.note.Last = note.Anchor(in.last)
 	}
 	if in.anchor != (fetch.Anchor{}) && p.lacksAnchor() {
 		p.setAnchor(in.anchor)

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -24,13 +24,13 @@ type revisions struct {
 
 // revise changes the note. With wait, nothing is read until it is committed: a successor
 // that did not know it would send the same records under other identities, or elsewhere.
-func (p *partition) revise(note group.Note, wait bool) {
-	if len(note.Generations) > 0 {
+func (p *partition) revise(noted note.Note, wait bool) {
+	if len(noted.Generations) > 0 {
 		encoding := p.destination.EncoderConfig(p.destination.clusterID, p.id.TopicID)
-		encoding.Generations = map[int32]mapping.Generations{p.id.Number: mapping.Generations(note.Generations)}
+		encoding.Generations = map[int32]mapping.Generations{p.id.Number: mapping.Generations(noted.Generations)}
 		p.encoder.Store(mapping.NewEncoder(encoding))
 	}
-	p.note = note
+	p.note = noted
 	p.revisions.latest++
 	if wait {
 		p.revisions.awaited = p.revisions.latest
@@ -40,9 +40,9 @@ func (p *partition) revise(note group.Note, wait bool) {
 func (p *partition) awaitsCommit() bool { return p.revisions.committed < p.revisions.awaited }
 
 // standing is what a commit would now say.
-func (p *partition) standing() group.Committed {
+func (p *partition) standing() note.Committed {
 	position := p.ledger.settledUpTo()
-	return group.Committed{Offset: position.Offset, Epoch: position.Epoch, Note: p.note}
+	return note.Committed{Offset: position.Offset, Epoch: position.Epoch, Note: p.note}
 }
 
 // ungrounded reports a position that nothing ties to the log's content, so that the fetcher could not tell if that were
@@ -53,13 +53,13 @@ func (p *partition) ungrounded() bool {
 }
 
 func (p *partition) lacksAnchor() bool {
-	return p.id.TopicID == [16]byte{} && p.note.Anchor == group.Anchor{}
+	return p.id.TopicID == [16]byte{} && p.note.Anchor == note.Anchor{}
 }
 
 func (p *partition) setAnchor(anchor fetch.Anchor) {
-	note := p.note
-	note.Anchor = group.Anchor(anchor)
-	p.revise(note, false)
+	noted := p.note
+	noted.Anchor = note.Anchor(anchor)
+	p.revise(noted, false)
 }
 
 // ground reads what ungrounded partitions lack. After a failure they stay so, and are tried again.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping"
@@ -87,7 +87,7 @@ type partition struct {
 
 	committed int64
 	// note goes into each commit. Only its checkpoints and its last record change without revise.
-	note      group.Note
+	note      note.Note
 	revisions revisions
 	grounded  bool
 }

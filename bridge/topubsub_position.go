@@ -13,9 +13,9 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/continuity"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -59,7 +59,7 @@ type offsets struct {
 
 // A beginning is what is remembered of a partition that is about to start.
 type beginning struct {
-	group.Recalled
+	note.Recalled
 	// verdict says whether the topic is still the same one, where neither an ID nor the group's offset tells.
 	verdict fetch.Verdict
 }
@@ -177,7 +177,7 @@ func (m *membership) fetchCommits(ctx context.Context) (kadm.OffsetResponses, er
 func (m *membership) firstCount(d *destination, commits kadm.OffsetResponses) int {
 	count := d.partitions
 	for number := range int32(d.partitions) {
-		then, _ := group.Recall(commits, m.bridge.state, m.name, d.KafkaTopic, number) // recall reports the error
+		then, _ := note.Recall(commits, m.bridge.state, m.name, d.KafkaTopic, number) // recall reports the error
 		if then.Note.Version > 0 || then.Kept {
 			count = min(count, then.Note.Partitions)
 		}
@@ -187,7 +187,7 @@ func (m *membership) firstCount(d *destination, commits kadm.OffsetResponses) in
 
 func (m *membership) recall(ctx context.Context, id fetch.Partition, known offsets) (from beginning, err error) {
 	from.verdict = fetch.Unknown
-	from.Recalled, err = group.Recall(known.committed, m.bridge.state, m.name, id.Topic, id.Number)
+	from.Recalled, err = note.Recall(known.committed, m.bridge.state, m.name, id.Topic, id.Number)
 	if !from.Kept && from.In(state.TopicID(id.TopicID)) {
 		return from, nil
 	}
@@ -195,7 +195,7 @@ func (m *membership) recall(ctx context.Context, id fetch.Partition, known offse
 		return from, err
 	}
 	// The last record says most: a topic that is filled again can well begin as it did before.
-	for _, anchor := range []group.Anchor{from.Note.Last, from.Note.Anchor} {
+	for _, anchor := range []note.Anchor{from.Note.Last, from.Note.Anchor} {
 		from.verdict, err = m.bridge.fetcher.Check(ctx, id, fetch.Anchor(anchor))
 		if err != nil || from.verdict != fetch.Unknown {
 			return from, err
@@ -234,13 +234,13 @@ func (p *partition) position(from beginning, known offsets) error {
 		return err
 	}
 	p.logStart = start
-	note := group.Note{TopicID: topicID}
+	noted := note.Note{TopicID: topicID}
 	if resumes {
-		note = from.Note.Under(topicID).Since(start)
+		noted = from.Note.Under(topicID).Since(start)
 	}
-	note.Partitions, note.Terms = known.firstCounts[p.id.Topic], continuity.Terms(p.destination.Link)
+	noted.Partitions, noted.Terms = known.firstCounts[p.id.Topic], continuity.Terms(p.destination.Link)
 	// Two configs that start at once must see each other's terms before either sends a record.
-	p.revise(note, !resumes || from.Kept || note.Terms != from.Note.Terms)
+	p.revise(noted, !resumes || from.Kept || noted.Terms != from.Note.Terms)
 
 	p.ledger.position = fetch.Position{Offset: start, Epoch: -1}
 	switch {
@@ -248,7 +248,7 @@ func (p *partition) position(from beginning, known offsets) error {
 		p.resumeAt(from.Recalled)
 	case from.Offset >= 0:
 		p.haltUnpositioned(from, start)
-	case p.outlet.config.Kafka.Start == config.Latest && int(p.id.Number) < note.Partitions:
+	case p.outlet.config.Kafka.Start == config.Latest && int(p.id.Number) < noted.Partitions:
 		p.ledger.position.Offset = end
 		p.outlet.log.Info("starting at the latest offset", zap.String("where", p.where), zap.Int64("offset", end), zap.Int64("left_out", end-start))
 	}
@@ -257,7 +257,7 @@ func (p *partition) position(from beginning, known offsets) error {
 	return nil
 }
 
-func (p *partition) resumeAt(from group.Recalled) {
+func (p *partition) resumeAt(from note.Recalled) {
 	p.ledger.position = fetch.Position{Offset: from.Offset, Epoch: from.Epoch}
 	if from.Expired {
 		p.outlet.log.Warn("the group's offset has expired or was deleted; going on from the state topic's", zap.String("where", p.where), zap.Int64("offset", from.Offset))

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 )
 
 func TestPlanShowsAnEditThatOnlyAcceptEnds(t *testing.T) {
@@ -24,8 +24,8 @@ func TestPlanShowsAnEditThatOnlyAcceptEnds(t *testing.T) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(r.KafkaBrokers()...), kgo.SASL(plain.Auth{User: "admin", Pass: initPassword}.AsMechanism()))
 	r.must(err)
 	defer client.Close()
-	admin, note := kadm.NewClient(client), group.Note{Partitions: 2, Terms: group.Terms{Destination: "projects/sandbox/topics/orders", Ordering: "partition"}}
-	r.must(admin.CommitAllOffsets(t.Context(), "ferry", kadm.Offsets{"orders": {0: {Topic: "orders", At: 1, Metadata: note.Metadata()}}}))
+	admin, noted := kadm.NewClient(client), note.Note{Partitions: 2, Terms: note.Terms{Destination: "projects/sandbox/topics/orders", Ordering: "partition"}}
+	r.must(admin.CommitAllOffsets(t.Context(), "ferry", kadm.Offsets{"orders": {0: {Topic: "orders", At: 1, Metadata: noted.Metadata()}}}))
 	r.run("plan --check", exitOK)
 	r.run("accept --route orders", exitOK, "nothing was changed")
 
@@ -39,7 +39,7 @@ func TestPlanShowsAnEditThatOnlyAcceptEnds(t *testing.T) {
 	r.run("plan --check", exitOK)
 	offsets, err := admin.FetchOffsets(t.Context(), "ferry")
 	r.must(err)
-	if after := group.Find(offsets, "orders", 0); after.Offset != 1 || after.Note.Partitions != 2 {
+	if after := note.Find(offsets, "orders", 0); after.Offset != 1 || after.Note.Partitions != 2 {
 		t.Errorf("accept left %+v", after)
 	}
 }

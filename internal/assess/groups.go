@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -55,7 +55,7 @@ func (r *Report) readGroups(ctx context.Context, cluster *sample.Cluster) (group
 			}
 			fetched := offsets[name].Fetched
 			fetched.Each(func(o kadm.OffsetResponse) {
-				if committed := group.Find(fetched, o.Topic, o.Partition); committed.Offset >= 0 {
+				if committed := note.Find(fetched, o.Topic, o.Partition); committed.Offset >= 0 {
 					g.topics[o.Topic], g.bridge = true, g.bridge || committed.Note.Version > 0
 				}
 			})

@@ -19,7 +19,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -202,7 +202,7 @@ func TestWhatIsLeftOut(t *testing.T) {
 			want[name] = reason
 		}
 	}
-	r.commit("renamed", "orders", group.Note{}.Metadata())
+	r.commit("renamed", "orders", note.Note{}.Metadata())
 	want["renamed"] = "the bridge's own"
 	r.options.Config.Kafka.StateTopic = "notes"
 	r.options.Config.Routes = []config.Route{{

@@ -12,8 +12,8 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -122,7 +122,7 @@ func checkRetention(f *facts, c *Check) {
 			return
 		}
 		for _, p := range log.Partitions {
-			committed, topicID := group.Find(commits.Fetched, log.Topic, p.Number), state.TopicID(log.ID)
+			committed, topicID := note.Find(commits.Fetched, log.Topic, p.Number), state.TopicID(log.ID)
 			// With neither an offset nor an entry, the bridge has not started, and has missed nothing.
 			switch source, seen := f.sources[state.PartitionName(link.Group, log.Topic, p.Number)]; {
 			case committed.In(topicID):

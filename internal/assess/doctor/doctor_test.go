@@ -19,10 +19,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -107,7 +107,7 @@ var cases = []spoiling{
 	{"state-topic", doctor.Unknown, "DESCRIBE_CONFIGS", func(w *world) { w.becomeKafkaUser("") }},
 
 	{"config-edits", doctor.Fail, "ordering was partition and is now key", func(w *world) {
-		offsets := kadm.Offsets{"orders": {0: {Topic: "orders", Metadata: group.Note{Terms: group.Terms{Ordering: "partition"}}.Metadata()}}}
+		offsets := kadm.Offsets{"orders": {0: {Topic: "orders", Metadata: note.Note{Terms: note.Terms{Ordering: "partition"}}.Metadata()}}}
 		must(w.t, w.admin.CommitAllOffsets(w.t.Context(), "ferry", offsets))
 	}},
 	{"config-edits", doctor.Warn, "could not tell", func(w *world) { w.becomeKafkaUser("READ ferry") }},

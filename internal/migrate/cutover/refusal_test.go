@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -69,7 +69,7 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 		"which ends at 40":               func(w *world) { w.consume(41) },
 		"is stopped at offset 40":        func(w *world) { w.produce(0, 2, 1); w.consume(41) },
 		"stands at offset 40":            func(w *world) { w.produce(0, 2, 1); w.join(w.target.Sources[0].Group) },
-		"re-created":                     func(w *world) { w.commit(w.target.Sources[0].Group, 0, 40, group.Note{TopicID: "another"}.Metadata()) },
+		"re-created":                     func(w *world) { w.commit(w.target.Sources[0].Group, 0, 40, note.Note{TopicID: "another"}.Metadata()) },
 		"such as offset 40 of orders/1":  func(w *world) { w.produce(1, 3, 1); w.published[1]++; w.bridge() }, // skipped, or a dead letter
 		"a rollback of billing has not ": func(w *world) { w.store(state.Handover{Group: "billing", Phase: state.RollingBack}) },
 		"is on-pubsub for group audit":   func(w *world) { w.store(state.Handover{Group: "audit", Phase: state.OnPubSub}) },

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -31,7 +31,7 @@ type partition struct {
 	committed, next int64
 	// published is the bridge's offset.
 	published   int64
-	checkpoints group.Checkpoints
+	checkpoints note.Checkpoints
 }
 
 // publishedAfter returns a time, by a replica's clock, before every copy of a record; or zero. It goes one checkpoint
@@ -74,7 +74,7 @@ func (r *run) locateIn(ctx context.Context, m *move, linked handover.Source, off
 	}
 	s, uncommitted := &source{Source: linked, identifier: handover.NewIdentifier(linked)}, 0
 	for number, extent := range extents {
-		p := partition{Extent: extent, committed: group.Find(offsets, s.KafkaTopic, int32(number)).Offset}
+		p := partition{Extent: extent, committed: note.Find(offsets, s.KafkaTopic, int32(number)).Offset}
 		p.next = p.committed
 		switch {
 		case p.committed > p.HighWater:
@@ -103,7 +103,7 @@ func (r *run) checkGroup(ctx context.Context, moves []*move) error {
 	for _, m := range moves {
 		for _, s := range m.sources {
 			for number, p := range s.partitions {
-				if now := group.Find(offsets, s.KafkaTopic, int32(number)).Offset; now != p.committed {
+				if now := note.Find(offsets, s.KafkaTopic, int32(number)).Offset; now != p.committed {
 					return refuse("keep its consumers stopped", "group %s has moved from offset %d to %d of %s meanwhile", r.Group, p.committed, now, s.where(number))
 				}
 			}
@@ -207,7 +207,7 @@ func (r *run) bridgeBehind(ctx context.Context, s *source) (*Refusal, error) {
 	const seeStatus = "topicferry status says what holds it up; if it is only slow, raise --timeout"
 	var behind *Refusal
 	for number := range s.partitions {
-		p, commit := &s.partitions[number], group.Find(offsets, s.KafkaTopic, int32(number))
+		p, commit := &s.partitions[number], note.Find(offsets, s.KafkaTopic, int32(number))
 		goal, doing, cure := p.next, "is stopped", "start it with topicferry run"
 		if len(members) > 0 {
 			goal, doing, cure = max(p.next, p.End), "stands", seeStatus

@@ -19,9 +19,9 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -75,7 +75,7 @@ type world struct {
 	made        int
 	log         [partitions][]*kgo.Record
 	published   [partitions]int
-	checkpoints [partitions]group.Checkpoints
+	checkpoints [partitions]note.Checkpoints
 	offsets     [partitions]int
 	// inTransit are the values of messages that have not reached Kafka.
 	inTransit []string
@@ -202,7 +202,7 @@ func (w *world) bridgeTo(p, end int) {
 	w.send(p, w.published[p], end)
 	w.published[p] = end
 	source := w.target.Sources[0]
-	w.commit(source.Group, p, end, group.Note{TopicID: state.TopicID(source.TopicID), Checkpoints: w.checkpoints[p]}.Metadata())
+	w.commit(source.Group, p, end, note.Note{TopicID: state.TopicID(source.TopicID), Checkpoints: w.checkpoints[p]}.Metadata())
 }
 
 func (w *world) commit(name string, partition, offset int, metadata string) {

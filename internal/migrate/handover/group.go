@@ -60,7 +60,7 @@ func (c *Client) modernMembers(ctx context.Context, group string) ([]string, err
 	return members, err
 }
 
-// Offsets returns what a group has committed, which is nothing if it does not exist. group.Find reads the result.
+// Offsets returns what a group has committed, which is nothing if it does not exist. note.Find reads the result.
 func (c *Client) Offsets(ctx context.Context, group string) (kadm.OffsetResponses, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

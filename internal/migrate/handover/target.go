@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -135,7 +135,7 @@ func (c *Client) source(ctx context.Context, link config.Link, clusterID string,
 		if err != nil {
 			return Source{}, err
 		}
-		source.Generations = group.Generations(commits, link.KafkaTopic, topic.TopicID)
+		source.Generations = note.Generations(commits, link.KafkaTopic, topic.TopicID)
 	}
 	return source, nil
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -150,7 +150,7 @@ func (e *errand) update(ctx context.Context, client *handover.Client, offsets ka
 		}
 	}
 	for number := range e.ends {
-		end, committed := &e.ends[number], group.Find(offsets, e.KafkaTopic, int32(number))
+		end, committed := &e.ends[number], note.Find(offsets, e.KafkaTopic, int32(number))
 		counts := committed.In(state.TopicID(e.TopicID))
 		end.left = max(end.HighWater-end.Start, 0)
 		if counts {

@@ -6,12 +6,12 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // checkpointSlack is how long after its latest checkpoint the bridge may still have published.
-const checkpointSlack = group.CheckpointInterval + time.Second
+const checkpointSlack = note.CheckpointInterval + time.Second
 
 // producers has two witnesses. A record's timestamp is whatever its producer chose, so a
 // silence counts only if the bridge, too, has had nothing to publish.

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -26,7 +26,7 @@ const (
 // offsets hold none, it goes on with those that the bridge has not committed.
 type tail struct {
 	extent
-	committed group.Committed // Offset is -1 without one in this incarnation of the topic
+	committed note.Committed // Offset is -1 without one in this incarnation of the topic
 	encoder   *mapping.Encoder
 	done      chan struct{}
 
@@ -59,9 +59,9 @@ func (e *evidence) readTails(ctx context.Context, fetcher *fetch.Fetcher) {
 				ClusterID: e.view.ClusterID, KafkaTopic: name, TopicID: id, PubSubTopic: link.PubSubTopic, Ordering: mapping.OrderNone,
 			})
 			for number, extent := range e.logs[name].partitions {
-				committed := group.Find(e.groups.byName[link.Group].offsets, name, int32(number))
+				committed := note.Find(e.groups.byName[link.Group].offsets, name, int32(number))
 				if !committed.In(state.TopicID(id)) {
-					committed = group.Committed{Offset: -1}
+					committed = note.Committed{Offset: -1}
 				}
 				t := newTail(extent, committed, encoder)
 				e.tails[idOf(link)], all = append(e.tails[idOf(link)], t), append(all, t)
@@ -89,7 +89,7 @@ func (e *evidence) readTails(ctx context.Context, fetcher *fetch.Fetcher) {
 	}
 }
 
-func newTail(extent extent, committed group.Committed, encoder *mapping.Encoder) *tail {
+func newTail(extent extent, committed note.Committed, encoder *mapping.Encoder) *tail {
 	t := &tail{extent: extent, committed: committed, encoder: encoder, done: make(chan struct{}), produced: -1}
 	t.from, t.to = max(t.start, t.end-tailOffsets), t.end
 	t.advance(t.from)

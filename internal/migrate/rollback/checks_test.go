@@ -8,9 +8,9 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -19,7 +19,7 @@ func (w *world) offsets(topic string) []int64 {
 	w.check(err)
 	offsets := make([]int64, partitions)
 	for partition := range offsets {
-		offsets[partition] = group.Find(commits, topic, int32(partition)).Offset
+		offsets[partition] = note.Find(commits, topic, int32(partition)).Offset
 	}
 	return offsets
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -23,7 +23,7 @@ type topic struct {
 	identifier *handover.Identifier
 	partitions []*Partition
 	// checkpoints are the bridge's, by partition.
-	checkpoints []group.Checkpoints
+	checkpoints []note.Checkpoints
 	// unknown is set if the cutover did not cover this incarnation of the topic, so that no record can count as acked.
 	unknown bool
 }
@@ -47,11 +47,11 @@ func (v *survey) findCutover(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		t := &topic{Source: source, identifier: handover.NewIdentifier(source), checkpoints: make([]group.Checkpoints, len(extents))}
+		t := &topic{Source: source, identifier: handover.NewIdentifier(source), checkpoints: make([]note.Checkpoints, len(extents))}
 		stored := v.storedOffsets(t)
 		for number, extent := range extents {
 			p := &Partition{Topic: source.KafkaTopic, Number: int32(number), End: extent.End, start: extent.Start}
-			p.Committed = group.Find(commits, p.Topic, p.Number).Offset
+			p.Committed = note.Find(commits, p.Topic, p.Number).Offset
 			switch {
 			case (v.progress.FromCuttingOver || t.unknown) && p.Committed >= 0: // the group has never left Kafka
 				p.Cutover = p.Committed
@@ -121,7 +121,7 @@ func (v *survey) readBridgeOffsets(ctx context.Context, t *topic) (behind bool, 
 	}
 	commits, err := v.desk.client.Offsets(ctx, t.Group)
 	for _, p := range t.partitions {
-		if commit := group.Find(commits, p.Topic, p.Number); commit.In(state.TopicID(t.TopicID)) {
+		if commit := note.Find(commits, p.Topic, p.Number); commit.In(state.TopicID(t.TopicID)) {
 			p.published, t.checkpoints[p.Number] = commit.Offset, commit.Note.Checkpoints
 			if cut := commit.Note.CutBackTo; cut != nil { // the offsets from there on have been given to other records
 				p.published = min(p.published, *cut)

@@ -16,10 +16,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -203,7 +203,7 @@ func (w *world) ends(topic string) []int64 {
 
 func (w *world) commitBridge(topic string, offsets ...int64) {
 	source := w.source(topic)
-	w.commit(source.Group, topic, group.Note{TopicID: state.TopicID(source.TopicID)}.Metadata(), offsets...)
+	w.commit(source.Group, topic, note.Note{TopicID: state.TopicID(source.TopicID)}.Metadata(), offsets...)
 }
 
 func (w *world) commit(group, topic, note string, offsets ...int64) {

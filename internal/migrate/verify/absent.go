@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 )
 
 const (
@@ -59,7 +59,7 @@ func (leg *leg) sentAfter(f *fate) time.Time {
 
 // knownBefore reports whether a record's timestamp, or a checkpoint that follows it, precedes limit.
 func (leg *leg) knownBefore(f *fate, limit time.Time) bool {
-	return time.UnixMilli(f.millis).Before(limit) || slices.ContainsFunc(leg.commits[f.partition].Note.Checkpoints, func(c group.Checkpoint) bool {
+	return time.UnixMilli(f.millis).Before(limit) || slices.ContainsFunc(leg.commits[f.partition].Note.Checkpoints, func(c note.Checkpoint) bool {
 		return c.Offset > f.offset && c.Time.Before(limit)
 	})
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/store/note"
 )
 
 func TestABridgeThatIsBehindIsNoLoss(t *testing.T) {
@@ -26,9 +26,9 @@ func TestABridgeThatIsBehindIsNoLoss(t *testing.T) {
 func TestStartLatestLeavesOutOnlyWhatCameBefore(t *testing.T) {
 	r := newRig(t, strings.Replace(toPubSub, "{topic: orders}", "{topic: orders, start: latest}", 1))
 	r.publish(r.encode(false, r.produce(records("a b c d")...)[3])...)
-	r.commit("orders", 4, group.Checkpoint{Time: time.Now(), Offset: 3})
+	r.commit("orders", 4, note.Checkpoint{Time: time.Now(), Offset: 3})
 	r.expect(Options{Timeout: patient}, Same, Counts{Records: 4, Matched: 1, BeforeStart: 3})
-	r.commit("orders", 4, group.Checkpoint{Time: time.Now(), Offset: 2})
+	r.commit("orders", 4, note.Checkpoint{Time: time.Now(), Offset: 2})
 	r.expect(Options{Timeout: brief}, Different, Counts{Records: 4, Matched: 1, BeforeStart: 2, Missing: 1})
 }
 
@@ -38,7 +38,7 @@ func TestRetentionInPubSub(t *testing.T) {
 	r.publish(copies[:2]...)
 	r.PubSub.AdvanceClock(week + time.Hour)
 	r.publish(copies[2], copies[4])
-	r.commit("orders", 5, group.Checkpoint{Time: time.Now()})
+	r.commit("orders", 5, note.Checkpoint{Time: time.Now()})
 	r.expect(Options{Timeout: brief}, Different, Counts{Records: 5, Matched: 2, Expired: 2, Missing: 1})
 	r.publish(copies[3])
 	r.expect(Options{Timeout: patient}, Same, Counts{Records: 5, Matched: 3, Expired: 2})
@@ -49,11 +49,11 @@ func TestAnOldTimestampDoesNotExcuseABackfilledRecord(t *testing.T) {
 	old := records("a b")
 	old[0].Timestamp = time.Now().Add(-4 * week)
 	r.publish(r.encode(false, r.produce(old...)[1])...)
-	r.commit("orders", 2, group.Checkpoint{Time: time.Now()})
+	r.commit("orders", 2, note.Checkpoint{Time: time.Now()})
 	r.expect(Options{Timeout: brief}, Different, Counts{Records: 2, Matched: 1, Missing: 1})
 
 	// Had it been sent a day before the topic's oldest message, the retention might be newer.
-	r.commit("orders", 2, group.Checkpoint{Time: time.Now().Add(-24 * time.Hour)})
+	r.commit("orders", 2, note.Checkpoint{Time: time.Now().Add(-24 * time.Hour)})
 	r.expect(Options{Timeout: brief}, Unknown, Counts{Records: 2, Matched: 1, Unsure: 1})
 }
 
@@ -146,7 +146,7 @@ func TestAWindowHoldsUnderClockSkew(t *testing.T) {
 				sent[i].Timestamp = now.Add(-age)
 			}
 			r.publish(r.encode(false, r.produce(sent...)[1:3]...)...)
-			r.commit("orders", 4, group.Checkpoint{Time: now})
+			r.commit("orders", 4, note.Checkpoint{Time: now})
 			r.expect(Options{Since: sent[1].Timestamp, Until: sent[3].Timestamp, Timeout: patient}, Same, Counts{Records: 2, Matched: 2})
 			r.expect(Options{Since: sent[1].Timestamp, Timeout: brief}, Different, Counts{Records: 3, Matched: 2, Missing: 1})
 		})

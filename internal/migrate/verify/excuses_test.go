@@ -8,18 +8,18 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 )
 
 // Old checkpoints are thinned, so the one before a record can be far older than its sending.
 func TestAnOldCheckpointDoesNotExcuseARecentRecord(t *testing.T) {
 	r := newRig(t, toPubSub)
 	r.publish(r.encode(false, r.produce(records("a b")...)[1])...)
-	r.commit("orders", 2, group.Checkpoint{Time: time.Now().Add(-week - time.Hour)}, group.Checkpoint{Time: time.Now(), Offset: 1})
+	r.commit("orders", 2, note.Checkpoint{Time: time.Now().Add(-week - time.Hour)}, note.Checkpoint{Time: time.Now(), Offset: 1})
 	r.expect(Options{Timeout: brief}, Unknown, Counts{Records: 2, Matched: 1, Unsure: 1})
 
 	// The next checkpoint shows that it was sent long ago, whatever its timestamp says.
-	r.commit("orders", 2, group.Checkpoint{Time: time.Now().Add(-2 * week)}, group.Checkpoint{Time: time.Now().Add(-week - time.Hour), Offset: 1})
+	r.commit("orders", 2, note.Checkpoint{Time: time.Now().Add(-2 * week)}, note.Checkpoint{Time: time.Now().Add(-week - time.Hour), Offset: 1})
 	r.expect(Options{Timeout: patient}, Same, Counts{Records: 2, Matched: 1, Expired: 1})
 }
 

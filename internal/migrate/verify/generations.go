@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -21,18 +21,18 @@ type generation struct {
 const unnamed = "unnamed."
 
 // generationsOf returns a partition's generations by rising offset. The first starts at 0.
-func (l *kafkaLog) generationsOf(commit group.Committed) []generation {
-	all, note := []generation{{id: l.id, prefix: l.idPrefix}}, commit.Note.Under(state.TopicID(l.id))
-	for _, g := range note.Generations {
+func (l *kafkaLog) generationsOf(commit note.Committed) []generation {
+	all, noted := []generation{{id: l.id, prefix: l.idPrefix}}, commit.Note.Under(state.TopicID(l.id))
+	for _, g := range noted.Generations {
 		name := l.hop
 		if g.ID != [16]byte{} {
 			name = hop(string(g.ID[:]))
 		}
 		all = append(all, generation{from: g.From, id: g.ID, prefix: "k." + name + "."})
 	}
-	if note.CutBackTo != nil {
-		all = slices.DeleteFunc(all, func(g generation) bool { return g.from > *note.CutBackTo })
-		all = append(all, generation{from: *note.CutBackTo, prefix: unnamed})
+	if noted.CutBackTo != nil {
+		all = slices.DeleteFunc(all, func(g generation) bool { return g.from > *noted.CutBackTo })
+		all = append(all, generation{from: *noted.CutBackTo, prefix: unnamed})
 	}
 	return all
 }
@@ -80,7 +80,7 @@ func (leg *leg) weighGenerations(c *Comparison, a *account, l *kafkaLog) {
 	}
 	// Kafka deletes the bridge's offsets with their topic, and without an ID nothing else shows that.
 	reused := a.lost > 0 || l.id == [16]byte{}
-	if reused && a.Altered+a.Unexpected > 0 && slices.ContainsFunc(leg.commits, func(c group.Committed) bool { return c.Offset < 0 }) {
+	if reused && a.Altered+a.Unexpected > 0 && slices.ContainsFunc(leg.commits, func(c note.Committed) bool { return c.Offset < 0 }) {
 		c.doubtf("Kafka may have used offsets twice, and group %s, whose offsets say which copy is whose, lacks them or may not be described: see topicferry status", leg.link.Group)
 		a.absorb(&a.tally, altered, unsure)
 		a.absorb(&a.tally, unexpected, unsure)

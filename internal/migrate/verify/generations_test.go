@@ -7,25 +7,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // note commits an offset with a note, and has the rig name records as a bridge with that note does.
-func (r *rig) note(offset int64, note group.Note) {
+func (r *rig) note(offset int64, noted note.Note) {
 	r.t.Helper()
 	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: "orders", At: offset, LeaderEpoch: -1, Metadata: note.Metadata()})
+	offsets.Add(kadm.Offset{Topic: "orders", At: offset, LeaderEpoch: -1, Metadata: noted.Metadata()})
 	name := r.cfg.Links(nil)[0].Group
 	must(r.t, r.admin.CommitAllOffsets(r.t.Context(), name, offsets))
 	commits, err := r.admin.FetchOffsets(r.t.Context(), name)
 	must(r.t, err)
-	r.generations = group.Generations(commits, "orders", r.topicID("orders"))
+	r.generations = note.Generations(commits, "orders", r.topicID("orders"))
 }
 
 // cutBack leaves the copies of five records, of which Kafka kept two and then took two new ones.
-func (r *rig) cutBack() (note group.Note, fresh []*kgo.Record) {
+func (r *rig) cutBack() (noted note.Note, fresh []*kgo.Record) {
 	r.t.Helper()
 	old := records("a b a b c")
 	r.produce(old[:2]...)
@@ -33,16 +33,16 @@ func (r *rig) cutBack() (note group.Note, fresh []*kgo.Record) {
 		record.Offset, record.Timestamp = int64(offset), old[min(offset, 1)].Timestamp
 	}
 	r.publish(r.encode(false, old...)...)
-	return group.Note{TopicID: state.TopicID(r.topicID("orders")), Partitions: 1, CutBackTo: new(int64(2))}, r.produce(records("b a")...)
+	return note.Note{TopicID: state.TopicID(r.topicID("orders")), Partitions: 1, CutBackTo: new(int64(2))}, r.produce(records("b a")...)
 }
 
 func TestRecordsOfANewGenerationFindTheirOwnCopies(t *testing.T) {
 	r := newRig(t, toPubSub)
-	note, fresh := r.cutBack()
-	r.note(5, note)
+	noted, fresh := r.cutBack()
+	r.note(5, noted)
 	wantText(t, doubtsOf(r.expect(Options{Timeout: brief}, Unknown, Counts{Records: 4, Matched: 2, Pending: 2})), "waits for a skip")
 
-	r.note(4, note.Skipped(5, 2))
+	r.note(4, noted.Skipped(5, 2))
 	r.publish(r.encode(false, fresh[0])...)
 	// The lost record's copy is no stand-in for the new one at its offset.
 	r.expect(Options{Timeout: brief}, Different, Counts{Records: 4, Matched: 3, Missing: 1})
@@ -57,8 +57,8 @@ func TestRecordsOfANewGenerationFindTheirOwnCopies(t *testing.T) {
 func TestADeadLetterBelongsToItsGeneration(t *testing.T) {
 	r := newRig(t, with(toPubSub, "dead_letter: {kafka_topic: dead}"))
 	r.kafkaTopic("dead")
-	note, _ := r.cutBack()
-	r.note(4, note.Skipped(5, 2))
+	noted, _ := r.cutBack()
+	r.note(4, noted.Skipped(5, 2))
 	for offset, birthplace := range map[int64][16]byte{2: r.topicID("orders"), 3: r.generations[0][0].ID} {
 		r.writeLetters(deadletter.Target{KafkaTopic: "dead"}, deadletter.Letter{
 			Direction: config.ToPubSub, Destination: ordersTopic, Source: deadletter.Source{Topic: "orders", TopicID: birthplace, Offset: offset},
@@ -72,8 +72,8 @@ func TestADeadLetterBelongsToItsGeneration(t *testing.T) {
 
 func TestWithoutTheNotesALostGenerationIsADoubt(t *testing.T) {
 	r := newRig(t, toPubSub)
-	note, fresh := r.cutBack()
-	r.note(4, note.Skipped(5, 2))
+	noted, fresh := r.cutBack()
+	r.note(4, noted.Skipped(5, 2))
 	r.publish(r.encode(false, fresh...)...)
 	_, err := r.admin.DeleteGroup(t.Context(), r.cfg.Links(nil)[0].Group)
 	must(t, err)
@@ -82,20 +82,20 @@ func TestWithoutTheNotesALostGenerationIsADoubt(t *testing.T) {
 
 func TestATopicThatGainedAnIDKeepsItsCopies(t *testing.T) {
 	r := newRig(t, toPubSub)
-	note := group.Note{TopicID: state.NoTopicID, Partitions: 1}
-	r.note(2, note)
+	noted := note.Note{TopicID: state.NoTopicID, Partitions: 1}
+	r.note(2, noted)
 	r.publish(r.encode(false, r.produce(records("a b")...)...)...)
 	r.expect(Options{Timeout: patient}, Same, Counts{Records: 2, Matched: 2})
 
-	r.note(3, note.Under(state.TopicID(r.topicID("orders"))).WithGeneration(2))
+	r.note(3, noted.Under(state.TopicID(r.topicID("orders"))).WithGeneration(2))
 	r.publish(r.encode(false, r.produce(records("a")...)...)...)
 	r.expect(Options{Timeout: patient}, Same, Counts{Records: 3, Matched: 3})
 }
 
 func TestASkipDuringTheComparisonIsADoubt(t *testing.T) {
 	r := newRig(t, toPubSub)
-	note, fresh := r.cutBack()
-	r.note(5, note)
+	noted, fresh := r.cutBack()
+	r.note(5, noted)
 	s := r.open(Options{Timeout: brief})
 	links, err := s.resolve(t.Context(), r.cfg)
 	must(t, err)
@@ -104,7 +104,7 @@ func TestASkipDuringTheComparisonIsADoubt(t *testing.T) {
 	must(t, p.open(t.Context()))
 	defer func() { must(t, p.feed.close(t.Context())) }()
 
-	r.note(4, note.Skipped(5, 2))
+	r.note(4, noted.Skipped(5, 2))
 	r.publish(r.encode(false, fresh...)...)
 	p.readCommits(t.Context(), p.legs[0])
 	accounts, e, err := p.settle(t.Context())

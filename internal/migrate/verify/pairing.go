@@ -14,10 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -66,7 +66,7 @@ type leg struct {
 
 	// commits and generations are by partition, towards Pub/Sub. The generations never change either:
 	// renamed says that the bridge's have.
-	commits     []group.Committed
+	commits     []note.Committed
 	generations [][]generation
 	renamed     bool
 
@@ -202,9 +202,9 @@ func (p *pairing) readCommits(ctx context.Context, leg *leg) {
 	}
 	first := leg.commits == nil
 	for number := range leg.ends {
-		commit := group.Find(offsets, l.topic, int32(number))
+		commit := note.Find(offsets, l.topic, int32(number))
 		if !commit.In(state.TopicID(l.id)) {
-			commit = group.Committed{Offset: -1}
+			commit = note.Committed{Offset: -1}
 		}
 		switch generations := l.generationsOf(commit); {
 		case first:

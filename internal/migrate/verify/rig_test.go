@@ -22,6 +22,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -197,13 +198,13 @@ func (r *rig) decode(messages ...*message) (records []*kgo.Record) {
 }
 
 // commit sets the bridge's offset in a topic.
-func (r *rig) commit(topic string, offset int64, checkpoints ...group.Checkpoint) {
+func (r *rig) commit(topic string, offset int64, checkpoints ...note.Checkpoint) {
 	r.t.Helper()
 	links := r.cfg.Links(nil)
 	link := links[slices.IndexFunc(links, func(link config.Link) bool { return link.KafkaTopic == topic })]
-	note := group.Note{TopicID: state.TopicID(r.topicID(topic)), Partitions: 1, Checkpoints: checkpoints}
+	noted := note.Note{TopicID: state.TopicID(r.topicID(topic)), Partitions: 1, Checkpoints: checkpoints}
 	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: topic, At: offset, LeaderEpoch: -1, Metadata: note.Metadata()})
+	offsets.Add(kadm.Offset{Topic: topic, At: offset, LeaderEpoch: -1, Metadata: noted.Metadata()})
 	must(r.t, r.admin.CommitAllOffsets(r.t.Context(), link.Group, offsets))
 }
 

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -92,7 +92,7 @@ func (d *Desk) planPart(ctx context.Context, source handover.Source, choice Choi
 	if err != nil {
 		return nil, err
 	}
-	source.Generations = group.Generations(commits, source.KafkaTopic, source.TopicID)
+	source.Generations = note.Generations(commits, source.KafkaTopic, source.TopicID)
 	extents, err := d.client.Extents(ctx, source)
 	if err != nil {
 		return nil, err
@@ -128,7 +128,7 @@ func (d *Desk) planPart(ctx context.Context, source handover.Source, choice Choi
 		if until != nil {
 			last = min(last, until[partition]-1)
 		}
-		sent := sentUpTo(group.Find(commits, source.KafkaTopic, partition), source, extent)
+		sent := sentUpTo(note.Find(commits, source.KafkaTopic, partition), source, extent)
 		add(&part.Deleted, first, min(last, extent.Start-1))
 		first, last = max(first, extent.Start), min(last, extent.End-1)
 		add(&part.Ranges, first, min(last, sent-1))
@@ -138,7 +138,7 @@ func (d *Desk) planPart(ctx context.Context, source handover.Source, choice Choi
 }
 
 // sentUpTo is the offset below which the route has settled the records that the partition holds now.
-func sentUpTo(committed group.Committed, source handover.Source, extent handover.Extent) int64 {
+func sentUpTo(committed note.Committed, source handover.Source, extent handover.Extent) int64 {
 	switch {
 	case !committed.In(state.TopicID(source.TopicID)):
 		return 0

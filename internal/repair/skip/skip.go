@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -31,7 +31,7 @@ type Move struct {
 	// GivenUp counts the offsets that Kafka still has and that will not be copied.
 	GivenUp int64 `json:"given_up"`
 
-	note group.Note
+	note note.Note
 	// cutBack says that the log no longer is what the group read, so that going back resends nothing.
 	cutBack bool
 	// marked says that the bridge has noted this in its commit.
@@ -75,7 +75,7 @@ func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
 		return m, err
 	}
 	topicID := state.TopicID(topic.ID)
-	m.From, m.note = -1, group.Note{TopicID: topicID, Partitions: committed.Note.Partitions, Terms: committed.Note.Terms}
+	m.From, m.note = -1, note.Note{TopicID: topicID, Partitions: committed.Note.Partitions, Terms: committed.Note.Terms}
 	if committed.In(topicID) {
 		m.From, m.note = committed.Offset, committed.Note.Under(topicID)
 	}
@@ -102,12 +102,12 @@ func (m Move) offsetIn(listed kadm.ListedOffsets, err error) (int64, error) {
 	return found.Offset, nil
 }
 
-func (m Move) committed(ctx context.Context, admin *kadm.Client) (group.Committed, error) {
+func (m Move) committed(ctx context.Context, admin *kadm.Client) (note.Committed, error) {
 	offsets, err := admin.FetchOffsets(ctx, m.Group)
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return group.Committed{}, fmt.Errorf("fetch the offsets of group %s: %w", m.Group, err)
+		return note.Committed{}, fmt.Errorf("fetch the offsets of group %s: %w", m.Group, err)
 	}
-	return group.Find(offsets, m.Topic, m.Partition), nil
+	return note.Find(offsets, m.Topic, m.Partition), nil
 }
 
 // Apply commits the new position if the bridge is stopped. Kafka refuses that while it runs,
@@ -138,7 +138,7 @@ func Apply(ctx context.Context, admin *kadm.Client, store *state.Store, m Move) 
 	return ErrNotTaken
 }
 
-func (m Move) doneAt(now group.Committed) bool {
+func (m Move) doneAt(now note.Committed) bool {
 	return now.In(m.note.TopicID) && now.Note.CutBackTo == nil && now.Offset >= m.To && (now.Offset != m.From || m.marked)
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -58,12 +58,12 @@ func (r *Review) carry(ctx context.Context, l Link, from string, groups *groups)
 }
 
 // reached is how far a bridge has come in a group. Another program's commit counts only if it moved the bridge back.
-func (m Memory) reached(commits kadm.OffsetResponses, name, topic string, number int32) (group.Recalled, error) {
-	committed, err := group.Recall(commits, m.State, name, topic, number)
+func (m Memory) reached(commits kadm.OffsetResponses, name, topic string, number int32) (note.Recalled, error) {
+	committed, err := note.Recall(commits, m.State, name, topic, number)
 	if err != nil || committed.Kept || committed.Note.Version > 0 {
 		return committed, err
 	}
-	kept, err := group.Recall(nil, m.State, name, topic, number)
+	kept, err := note.Recall(nil, m.State, name, topic, number)
 	kept.Expired = false
 	if committed.Offset < kept.Offset {
 		kept.Offset, kept.Epoch = committed.Offset, committed.Epoch
@@ -87,7 +87,7 @@ func (r *Review) findPredecessor(ctx context.Context, l Link, groups *groups) er
 	}
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		// Its destination is this one with the project spelled the other way, or was never noted.
-		destination := group.FromSource(sources[name]).Note.Destination
+		destination := note.FromSource(sources[name]).Note.Destination
 		alike := pubsub.MayBeOneResource(destination, l.PubSubTopic) || destination == "" && !config.IsDefaultGroup(name, l.KafkaTopic)
 		if alike && !r.memory.usesGroup(name, l.KafkaTopic) {
 			r.Changes = append(r.Changes, l.change("the topic's group", name, l.Group, Held,

@@ -8,25 +8,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
 
 // Terms returns what the bridge notes in a link's commits.
-func Terms(l config.Link) group.Terms {
-	terms := group.Terms{Destination: l.PubSubTopic, Ordering: string(l.Route.Ordering)}
+func Terms(l config.Link) note.Terms {
+	terms := note.Terms{Destination: l.PubSubTopic, Ordering: string(l.Route.Ordering)}
 	if l.Route.Ordering == mapping.OrderByLanes {
 		terms.Ordering += fmt.Sprintf("/%d", l.Route.Lanes)
 	}
 	return terms
 }
 
-func otherDestination(then, now group.Terms) bool {
+func otherDestination(then, now note.Terms) bool {
 	return then.Destination != "" && then.Destination != now.Destination
 }
 
-func otherOrdering(then, now group.Terms) bool {
+func otherOrdering(then, now note.Terms) bool {
 	return then.Ordering != "" && then.Ordering != now.Ordering
 }
 
@@ -34,7 +34,7 @@ func otherOrdering(then, now group.Terms) bool {
 func Contradicted(l config.Link, commits kadm.OffsetResponses) bool {
 	now := Terms(l)
 	for number := range commits[l.KafkaTopic] {
-		if then := group.Find(commits, l.KafkaTopic, number).Note.Terms; otherDestination(then, now) || otherOrdering(then, now) {
+		if then := note.Find(commits, l.KafkaTopic, number).Note.Terms; otherDestination(then, now) || otherOrdering(then, now) {
 			return true
 		}
 	}
@@ -74,8 +74,8 @@ func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
 // compareTerms looks wherever a position of the link is kept, and prepares each as accept would leave it.
 func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 	now := Terms(l.Link)
-	var others []group.Terms
-	adopt := func(c *group.Committed) (differed bool) {
+	var others []note.Terms
+	adopt := func(c *note.Committed) (differed bool) {
 		differed = otherDestination(c.Note.Terms, now) || otherOrdering(c.Note.Terms, now)
 		if differed {
 			others, c.Note.Terms = append(others, c.Note.Terms), now
@@ -83,7 +83,7 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 		return differed
 	}
 	for number := range l.Partitions {
-		committed := group.Find(commits, l.KafkaTopic, number)
+		committed := note.Find(commits, l.KafkaTopic, number)
 		if adopt(&committed) {
 			r.accept(l.Group, kadm.Offset{Topic: l.KafkaTopic, Partition: number, At: committed.Offset, LeaderEpoch: committed.Epoch, Metadata: committed.Note.Metadata()})
 		}
@@ -96,12 +96,12 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 				return err
 			}
 		}
-		if recalled := group.FromSource(source); kept && committed.YieldsTo(source) && adopt(&recalled) {
+		if recalled := note.FromSource(source); kept && committed.YieldsTo(source) && adopt(&recalled) {
 			source.Note = recalled.Source().Note
 			r.sources[name] = source
 		}
 	}
-	if i := slices.IndexFunc(others, func(then group.Terms) bool { return otherDestination(then, now) }); i >= 0 {
+	if i := slices.IndexFunc(others, func(then note.Terms) bool { return otherDestination(then, now) }); i >= 0 {
 		r.Changes = append(r.Changes, l.change("the destination of group "+l.Group, others[i].Destination, now.Destination, Held,
 			"each would get only a part of the records",
 			"For a second destination, give this route another kafka.group, or none. To leave the old one for good, and send the new one only what the group has not yet copied, stop the old bridge and"))

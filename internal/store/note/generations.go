@@ -1,4 +1,4 @@
-package group
+package note
 
 import (
 	"encoding/json"

@@ -1,4 +1,5 @@
-package group
+// Package note is what the bridge stores beside each offset that it commits, and the reading of those commits.
+package note
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package group
+package note
 
 import (
 	"github.com/twmb/franz-go/pkg/kadm"
