@@ -112,11 +112,11 @@ func pubsubProblem(err error, resource, action, role string) health.Problem {
 
 // registryProblem tells a schema registry's outage from a misconfiguration.
 func registryProblem(err error, where string) health.Problem {
-	failure, ok := errors.AsType[*schema.RegistryError](err)
+	failure := schema.RegistryProblem(err)
 	switch {
-	case !ok:
+	case failure == nil:
 		return health.Problem{State: health.Retrying, Where: where, Cause: "cannot ask the schema registry: " + err.Error(), Cure: "The route goes on by itself."}
-	case failure.Outage:
+	case schema.IsOutage(err):
 		return health.Problem{State: health.Retrying, Where: where, Cause: failure.Cause, Cure: failure.Cure + " The route goes on by itself."}
 	}
 	return health.Problem{State: health.Held, Where: where, Cause: failure.Cause, Cure: failure.Cure}

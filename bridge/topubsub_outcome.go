@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -41,7 +40,7 @@ func (p *partition) conclude(r *request, err error, began time.Time) {
 	}
 	now, b := time.Now(), r.batch
 	why, refused := asRefusal(err)
-	_, held := errors.AsType[*schema.HoldError](err)
+	held := schema.TopicProblem(err) != nil
 	switch {
 	case err == nil && b.condemned != nil:
 		p.settle(r, deadLettered, now)

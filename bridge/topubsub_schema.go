@@ -103,9 +103,9 @@ func (p *partition) awaitSchema(remove func(context.Context) error) {
 
 func (p *partition) stallForSchema(offset int64, err error) {
 	problem := pubsubProblem(err, p.destination.PubSubTopic, "look at the topic's schema", "roles/pubsub.viewer")
-	if hold, ok := errors.AsType[*schema.HoldError](err); ok {
+	if hold := schema.TopicProblem(err); hold != nil {
 		problem = health.Problem{State: health.Held, Where: p.destination.PubSubTopic, Cause: hold.Cause, Cure: hold.Cure}
-	} else if _, ok := errors.AsType[*schema.RegistryError](err); ok {
+	} else if schema.RegistryProblem(err) != nil {
 		problem = registryProblem(err, p.id.Topic)
 	}
 	if problem.State == health.Held {

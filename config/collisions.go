@@ -5,15 +5,10 @@ import (
 	"slices"
 )
 
-// A refusal is the error in Link.Refused. key is the route's setting to change.
-type refusal struct {
-	flaw
-	key string
-}
-
+// refuse keeps the first reason that a link must not run. key is the route's setting to change.
 func (l *Link) refuse(key, message, cure string) {
 	if l.Refused == nil {
-		l.Refused = &refusal{flaw: flaw{message, cure}, key: key}
+		l.Refused, l.refusedKey = invalid(message, cure), key
 	}
 }
 

@@ -19,8 +19,10 @@ type Link struct {
 	DeadLetterKafkaTopic   string
 	DeadLetterPubSubTopic  string
 	DeadLetterSubscription string
-	// Refused says why this link must not run, such as a collision with another, and the cure.
+	// Refused says why this link must not run, such as a collision with another. It is a *problem.Problem, or nil.
 	Refused error
+	// refusedKey is the route's setting to change.
+	refusedKey string
 }
 
 // Links resolves every route. Patterns are matched against clusterTopics; named topics are always included.

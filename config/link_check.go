@@ -1,11 +1,12 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // A stand-in takes the place of whichever topic a pattern finds. No Kafka topic has a tilde in its name,
@@ -53,10 +54,10 @@ func (c *Config) checkLinks(top section) {
 
 func reportRefusals(severity Severity, links []Link, places map[*Route]section) {
 	for _, link := range links {
-		if refused, ok := errors.AsType[*refusal](link.Refused); ok {
+		if refused := problem.As(link.Refused); refused != nil {
 			at := places[link.Route]
-			message := standIn.ReplaceAllLiteralString(refused.message, placeholder)
-			at.report.add(severity, at.report.locate(joinKey(at.path, refused.key)), message, refused.cure)
+			message := standIn.ReplaceAllLiteralString(refused.Cause, placeholder)
+			at.report.add(severity, at.report.locate(joinKey(at.path, link.refusedKey)), message, refused.Cure)
 		}
 	}
 }

@@ -107,7 +107,7 @@ func bindVariables(layers *viper.Viper, r *report) {
 		}
 		r.origins[leaf.key] = from
 		if _, bad := parseScalar(text, leaf.typ); bad != nil {
-			r.add(SeverityError, from, bad.message, bad.cure)
+			r.add(SeverityError, from, bad.Cause, bad.Cure)
 			r.failed[leaf.key] = true
 			continue
 		}

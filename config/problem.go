@@ -7,6 +7,11 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 )
 
+// invalid returns a problem that does not know its place yet.
+func invalid(cause, cure string) *problem.Problem {
+	return &problem.Problem{Kind: problem.Invalid, Cause: cause, Cure: cure}
+}
+
 // Severity says whether a Problem keeps a configuration from being used.
 type Severity string
 

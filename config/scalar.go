@@ -8,18 +8,13 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
-
-// A flaw is a problem that does not know its place yet.
-type flaw struct {
-	message, cure string
-}
-
-func (f *flaw) Error() string { return f.message + "; " + f.cure }
 
 // parseScalar reads text as a value of typ. The field's type decides, not YAML's guess, so the topic 007 keeps
 // its zeros and the file and the environment follow the same rules. A list of strings is separated by commas.
-func parseScalar(text string, typ reflect.Type) (reflect.Value, *flaw) {
+func parseScalar(text string, typ reflect.Type) (reflect.Value, *problem.Problem) {
 	value := reflect.New(typ).Elem()
 	trimmed := strings.TrimSpace(text)
 	switch {
@@ -39,13 +34,13 @@ func parseScalar(text string, typ reflect.Type) (reflect.Value, *flaw) {
 	case value.CanFloat():
 		number, err := strconv.ParseFloat(trimmed, 64)
 		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
-			return value, &flaw{quote(text) + " is not a number", "write one such as 0.25"}
+			return value, invalid(quote(text)+" is not a number", "write one such as 0.25")
 		}
 		value.SetFloat(number)
 	default:
 		number, bad := integerParser(typ)(trimmed)
 		if bad == nil && value.OverflowInt(number) {
-			bad = &flaw{quote(text) + " is too large", "use a smaller number"}
+			bad = invalid(quote(text)+" is too large", "use a smaller number")
 		}
 		value.SetInt(number)
 		return value, bad
@@ -53,7 +48,7 @@ func parseScalar(text string, typ reflect.Type) (reflect.Value, *flaw) {
 	return value, nil
 }
 
-func integerParser(typ reflect.Type) func(string) (int64, *flaw) {
+func integerParser(typ reflect.Type) func(string) (int64, *problem.Problem) {
 	switch typ {
 	case reflect.TypeFor[time.Duration]():
 		return parseDuration
@@ -64,7 +59,7 @@ func integerParser(typ reflect.Type) func(string) (int64, *flaw) {
 	}
 }
 
-func parseBool(text string) (bool, *flaw) {
+func parseBool(text string) (bool, *problem.Problem) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
 		return true, nil
@@ -72,16 +67,16 @@ func parseBool(text string) (bool, *flaw) {
 		return false, nil
 	}
 	// The text is not shown: a key that sounds like a switch may have been given a secret.
-	return false, &flaw{"is neither true nor false", "write true or false"}
+	return false, invalid("is neither true nor false", "write true or false")
 }
 
-func parseCount(text string) (int64, *flaw) {
+func parseCount(text string) (int64, *problem.Problem) {
 	number, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
 	switch {
 	case err != nil:
-		return 0, &flaw{quote(text) + " is not a whole number that fits", "write digits only, such as 1000"}
+		return 0, invalid(quote(text)+" is not a whole number that fits", "write digits only, such as 1000")
 	case number < 0:
-		return 0, &flaw{quote(text) + " is negative", "use 0 or more"}
+		return 0, invalid(quote(text)+" is negative", "use 0 or more")
 	}
 	return number, nil
 }
@@ -90,7 +85,7 @@ var amountWithUnit = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([a-z]*)$`)
 
 const day = 24 * time.Hour
 
-func parseDuration(text string) (int64, *flaw) {
+func parseDuration(text string) (int64, *problem.Problem) {
 	lower := strings.ToLower(text)
 	if parts := amountWithUnit.FindStringSubmatch(lower); parts != nil && parts[2] == "d" {
 		if hours, err := time.ParseDuration(parts[1] + "h"); err == nil && hours <= math.MaxInt64/24 {
@@ -102,9 +97,9 @@ func parseDuration(text string) (int64, *flaw) {
 		return int64(duration), nil
 	}
 	if parts := amountWithUnit.FindStringSubmatch(lower); parts != nil && parts[2] == "" {
-		return 0, &flaw{quote(text) + " has no unit", fmt.Sprintf("write %.20ss for seconds or %.20sms for milliseconds", text, text)}
+		return 0, invalid(quote(text)+" has no unit", fmt.Sprintf("write %.20ss for seconds or %.20sms for milliseconds", text, text))
 	}
-	return 0, &flaw{quote(text) + " is not a duration", "write a number and ms, s, m, h or d, such as 30s, 1m30s or 7d"}
+	return 0, invalid(quote(text)+" is not a duration", "write a number and ms, s, m, h or d, such as 30s, 1m30s or 7d")
 }
 
 // byteUnits includes Kubernetes' spellings. A bare k, m or g is left out: Java reads it as binary, Kubernetes not.
@@ -114,22 +109,22 @@ var byteUnits = map[string]float64{
 	"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30,
 }
 
-func parseByteSize(text string) (int64, *flaw) {
+func parseByteSize(text string) (int64, *problem.Problem) {
 	const cure = "write a number and B, kB, MB, GB, KiB, MiB or GiB, such as 64MiB"
 	if text == "0" {
 		return 0, nil
 	}
 	parts := amountWithUnit.FindStringSubmatch(strings.ToLower(text))
 	if parts != nil && parts[2] == "" {
-		return 0, &flaw{quote(text) + " has no unit", cure}
+		return 0, invalid(quote(text)+" has no unit", cure)
 	}
 	if parts == nil || byteUnits[parts[2]] == 0 {
-		return 0, &flaw{quote(text) + " is not a size", cure}
+		return 0, invalid(quote(text)+" is not a size", cure)
 	}
 	amount, err := strconv.ParseFloat(parts[1], 64)
 	size := math.Ceil(amount * byteUnits[parts[2]])
 	if err != nil || size > 1<<53 {
-		return 0, &flaw{quote(text) + " is too large", "use a smaller size"}
+		return 0, invalid(quote(text)+" is too large", "use a smaller size")
 	}
 	return int64(size), nil
 }

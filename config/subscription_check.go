@@ -2,13 +2,13 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 )
 
@@ -106,8 +106,8 @@ func checkRange[T cmp.Ordered](at section, key string, value, lowest, highest T,
 func (s *SubscriptionSettings) checkSettings(at section) {
 	s.fillDefaults()
 	_, err := filter.Parse(s.Filter)
-	if bad, ok := errors.AsType[*filter.SyntaxError](err); ok {
-		at.fail("filter", bad.Message, bad.Cure)
+	if bad := problem.As(err); bad != nil {
+		at.fail("filter", bad.Cause, bad.Cure)
 	}
 	s.checkDelivery(at)
 	if !at.failed("cloud_storage.max_duration") {

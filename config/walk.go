@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // settings is what viper takes: lower-case keys with typed values, lists of settings, or more settings.
@@ -127,25 +129,25 @@ func (w walker) sections(node *yaml.Node, typ reflect.Type, path string) []setti
 
 func (w walker) scalar(node *yaml.Node, typ reflect.Type, path string) (reflect.Value, bool) {
 	value := reflect.Zero(typ)
-	var bad *flaw
+	var bad *problem.Problem
 	switch {
 	case isBarePlaceholder(node):
 		value, bad = parseScalar("{"+node.Content[0].Value+"}", typ)
 	case node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle != 0 && typ.Kind() == reflect.String:
-		bad = &flaw{"YAML reads an unquoted { as the start of a section", `put the value in quotes; the placeholder in a name is "{topic}"`}
+		bad = invalid("YAML reads an unquoted { as the start of a section", `put the value in quotes; the placeholder in a name is "{topic}"`)
 	case node.Kind != yaml.ScalarNode && typ.Kind() == reflect.Slice:
-		bad = &flaw{"expected a list, found " + describeNode(node), "write it as [first, second]"}
+		bad = invalid("expected a list, found "+describeNode(node), "write it as [first, second]")
 	case node.Kind != yaml.ScalarNode:
-		bad = &flaw{"expected a single value, found " + describeNode(node), "write one value, in quotes if it holds brackets or a colon and a space"}
+		bad = invalid("expected a single value, found "+describeNode(node), "write one value, in quotes if it holds brackets or a colon and a space")
 	case !strings.HasPrefix(node.Tag, "!!") || isNull(node) && node.Anchor != "":
-		bad = &flaw{"YAML reads a leading ! or & as markup", "put the value in quotes"}
+		bad = invalid("YAML reads a leading ! or & as markup", "put the value in quotes")
 	case isNull(node):
-		bad = &flaw{"is empty", "remove the item, or put it in quotes"}
+		bad = invalid("is empty", "remove the item, or put it in quotes")
 	default:
 		value, bad = parseScalar(node.Value, typ)
 	}
 	if bad != nil {
-		w.reject(w.lineOf(path, node), path, bad.message, bad.cure)
+		w.reject(w.lineOf(path, node), path, bad.Cause, bad.Cure)
 	}
 	return value, bad == nil
 }

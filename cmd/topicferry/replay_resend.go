@@ -21,10 +21,11 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 var resendTask = env.Task{
-	Rights: "READ on the Kafka topic, DESCRIBE on the route's group, and roles/pubsub.publisher on the Pub/Sub topic",
+	Rights: "READ on the Kafka topic, DESCRIBE on the route's group, and " + iam.Publisher + " on the Pub/Sub topic",
 }
 
 var resendFlagNames = []string{"until", "topic", "partition", "offset", "range", "rate", "patience"}

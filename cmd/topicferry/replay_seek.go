@@ -13,10 +13,11 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 var snapshotTask = env.Task{
-	Rights: "roles/pubsub.editor on the project, and for a consumer's subscription READ on the state topic",
+	Rights: iam.Editor + " on the project, and for a consumer's subscription READ on the state topic",
 }
 
 var seekFlagNames = []string{"snapshot", "purge", "no-snapshot", "count-timeout"}

@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 func newSnapshotCommand(app *app) *cobra.Command {
@@ -105,7 +106,7 @@ topicferry took by itself. With --route, list only those of the route's topics.`
 		return withSnapshotDesk(cmd.Context(), app, routes, func(desk *snapshot.Desk) error {
 			snapshots, err := desk.List(cmd.Context(), routes.names)
 			if err != nil {
-				return env.Task{Rights: "roles/pubsub.viewer on the project"}.Failure(cmd.Context(), err)
+				return env.Task{Rights: iam.Viewer + " on the project"}.Failure(cmd.Context(), err)
 			}
 			if app.wantsJSON() {
 				return app.printJSON(map[string][]snapshot.Snapshot{"snapshots": snapshots})

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/schema"
 )
 
 // A Task describes what a command was doing when a call to Kafka, Pub/Sub or the registry failed.
@@ -58,9 +57,6 @@ func lacksRight(err error) bool {
 
 // answeredNo reports whether a system took the request and refused it. A failed login does not get that far.
 func answeredNo(err error) bool {
-	if registry, ok := errors.AsType[*schema.RegistryError](err); ok {
-		return !registry.Outage
-	}
 	if Explain(err) != nil {
 		return false
 	}

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // Status is how an action ended.
@@ -111,13 +113,13 @@ func cureFor(action Action, err error) string {
 	case errors.Is(err, kerr.PolicyViolation), errors.Is(err, kerr.InvalidConfig), errors.Is(err, kerr.InvalidPartitions):
 		return "set kafka.replication_factor, or the route's kafka.partitions or kafka.max_message_bytes, to what the cluster allows; or create the topic yourself"
 	case denied && action.Verb == Grant:
-		return "run this with roles/pubsub.admin; editor cannot change policies"
+		return "run this with " + iam.Admin + "; editor cannot change policies"
 	case slices.ContainsFunc(action.Changes, func(c Change) bool { return c.Setting == "delivery" && c.To != pull }) && isRefusal(err):
-		return "make the grants outside Pub/Sub first, and run this with roles/pubsub.editor and the right to act as the subscription's service account"
+		return "make the grants outside Pub/Sub first, and run this with " + iam.Editor + " and the right to act as the subscription's service account"
 	case action.Kind == KindSchema && !denied && isRefusal(err):
 		return "raise schema.first_version past the version that Pub/Sub refuses, or set schema.bind: false"
 	case denied:
-		return "run this with roles/pubsub.editor on the project"
+		return "run this with " + iam.Editor + " on the project"
 	case action.Verb == Grant && status.Code(err) == codes.InvalidArgument:
 		return "check that each member exists, and that pubsub.project_number is right"
 	default:

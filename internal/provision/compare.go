@@ -11,6 +11,8 @@ import (
 
 	"cloud.google.com/go/iam/apiv1/iampb"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // Actual is what exists of the desired resources, by name. What is in neither a map nor Unreadable is missing.
@@ -138,7 +140,7 @@ func (c *comparison) report(severity Severity, resource, message, cure string) {
 func (c *comparison) resource(name string, compare func()) {
 	if err := c.actual.Unreadable[name]; err != nil {
 		c.untouchable[name] = true
-		c.report(Unknown, name, "cannot be read: "+brief(err), "run this with roles/pubsub.viewer in Pub/Sub, and DESCRIBE on the topic in Kafka")
+		c.report(Unknown, name, "cannot be read: "+brief(err), "run this with "+iam.Viewer+" in Pub/Sub, and DESCRIBE on the topic in Kafka")
 		return
 	}
 	actions, problems := len(c.Actions), len(c.Problems)

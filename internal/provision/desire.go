@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -32,8 +32,8 @@ func Desire(cfg *config.Config, cluster Cluster) *Desired {
 	var links []config.Link
 	for _, link := range linksOnceApplied(cfg, cluster) {
 		if link.Refused != nil {
-			cause, cure, _ := strings.Cut(link.Refused.Error(), "; ")
-			d.report(Warning, link.KafkaTopic, fmt.Sprintf("route %s leaves this Kafka topic out: %s", link.Route.Name, cause), cure)
+			refusal := problem.As(link.Refused)
+			d.report(Warning, link.KafkaTopic, fmt.Sprintf("route %s leaves this Kafka topic out: %s", link.Route.Name, refusal.Cause), refusal.Cure)
 			continue
 		}
 		links = append(links, link)

@@ -8,6 +8,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // ServiceAgent returns the IAM member as which Pub/Sub acts for a project's subscriptions.
@@ -28,7 +29,7 @@ func (d *Desired) addGrants(sub *pubsubpb.Subscription) {
 	}
 	actAs := func(account string) {
 		if account != "" {
-			d.Outside = append(d.Outside, toAgent(KindServiceAccount, account, "roles/iam.serviceAccountTokenCreator"))
+			d.Outside = append(d.Outside, toAgent(KindServiceAccount, account, iam.TokenCreator))
 		}
 	}
 	toWriter := func(account string, kind Kind, resource, role string) {
@@ -42,8 +43,8 @@ func (d *Desired) addGrants(sub *pubsubpb.Subscription) {
 
 	if policy := sub.GetDeadLetterPolicy(); policy != nil {
 		d.Bindings = append(d.Bindings,
-			toAgent(KindTopic, policy.GetDeadLetterTopic(), "roles/pubsub.publisher"),
-			toAgent(KindSubscription, sub.GetName(), "roles/pubsub.subscriber"))
+			toAgent(KindTopic, policy.GetDeadLetterTopic(), iam.Publisher),
+			toAgent(KindSubscription, sub.GetName(), iam.Subscriber))
 	}
 	actAs(sub.GetPushConfig().GetOidcToken().GetServiceAccountEmail())
 	if table := sub.GetBigqueryConfig(); table != nil {

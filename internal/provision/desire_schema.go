@@ -10,6 +10,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/schema/revision"
 )
@@ -113,7 +114,7 @@ func (d *draft) versions(link config.Link, want Schema) (versions []revision.Ver
 		version := revision.Version{Subject: wanted.Name, Number: found.Number}
 		switch {
 		case found.Schema.Sealed:
-			version.Unfit = &revision.Obstacle{Cause: "has its payloads encrypted, so Pub/Sub could validate none", Cure: "set schema.bind: false"}
+			version.Unfit = &problem.Problem{Cause: "has its payloads encrypted, so Pub/Sub could validate none", Cure: "set schema.bind: false"}
 		case found.Schema.Kind == schema.Protobuf:
 			version.Message, version.Unfit = revision.MessageOf(found.Schema.File, link.Route.Schema.Message)
 		default:

@@ -13,7 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
-	"github.com/topicferry/topicferry/mapping/acl"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -35,7 +35,7 @@ func (c *comparison) bindings(wanted []Binding) {
 		case status.Code(err) == codes.Unimplemented:
 			c.report(Warning, resource, "its bindings are left out, as this server has no IAM", "expect that of Google's emulator")
 		case err != nil:
-			c.report(Unknown, resource, "its IAM policy cannot be read: "+brief(err), "run this with roles/pubsub.admin; editor and viewer cannot read policies")
+			c.report(Unknown, resource, "its IAM policy cannot be read: "+brief(err), "run this with "+iam.Admin+"; editor and viewer cannot read policies")
 		case len(missing) > 0:
 			action := Action{
 				Verb: Grant, Kind: bindings[0].Kind, Resource: resource, stage: grantStage, needs: []string{resource},
@@ -56,12 +56,12 @@ func (d *Desired) fromACLs() (roles []Binding) {
 	}
 	for _, topic := range d.Topics {
 		if topic.Purpose == ForRoute {
-			roles = append(roles, Binding{Kind: KindTopic, Resource: topic.Name, Role: acl.RolePublisher})
+			roles = append(roles, Binding{Kind: KindTopic, Resource: topic.Name, Role: iam.Publisher})
 		}
 	}
 	for _, sub := range d.Subscriptions {
 		if sub.Purpose == ForConsumer {
-			roles = append(roles, Binding{Kind: KindSubscription, Resource: sub.Name(), Role: acl.RoleSubscriber})
+			roles = append(roles, Binding{Kind: KindSubscription, Resource: sub.Name(), Role: iam.Subscriber})
 		}
 	}
 	return roles

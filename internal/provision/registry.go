@@ -3,7 +3,6 @@ package provision
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/schema"
 )
 
@@ -30,7 +30,7 @@ func RangeOf(link config.Link) SubjectRange {
 type Subject struct {
 	Versions []schema.Version
 	// Refusal says why it could not be read.
-	Refusal *schema.RegistryError
+	Refusal *problem.Problem
 }
 
 // ReadSubjects reads the subjects of the links that have a schema. An error means that the registry is out of reach.
@@ -59,11 +59,11 @@ func ReadSubjects(ctx context.Context, cfg *config.Config, links []config.Link, 
 			ctx, cancel := context.WithTimeout(ctx, cmp.Or(options.Timeout, defaultTimeout))
 			defer cancel()
 			versions, err := registry.Versions(ctx, wanted.Name, wanted.First)
-			refusal, answered := errors.AsType[*schema.RegistryError](err)
+			refusal := schema.RegistryProblem(err)
 			switch {
-			case err != nil && (!answered || refusal.Outage):
+			case err != nil && (refusal == nil || schema.IsOutage(err)):
 				return fmt.Errorf("read subject %s from the schema registry: %w", wanted.Name, err)
-			case answered && refusal.NotFound:
+			case schema.IsNotFound(err):
 				refusal = nil
 			}
 			mu.Lock()

@@ -1,7 +1,6 @@
 package provision
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"path"
@@ -189,7 +188,7 @@ func TestWithoutTheRegistry(t *testing.T) {
 
 	r.registry.Fail(http.StatusServiceUnavailable)
 	_, err := r.route("encoding: binary").Plan(t.Context())
-	if failure, ok := errors.AsType[*schema.RegistryError](err); !ok || !failure.Outage {
+	if !schema.IsOutage(err) {
 		t.Errorf("got %v, want an outage", err)
 	}
 	wantEqual(t, "problems with nothing to bind", len(r.converge(r.route("encoding: binary, bind: false")).Problems), 0)

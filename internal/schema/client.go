@@ -61,14 +61,14 @@ func (c *client) schema(ctx context.Context, wanted key) (document, error) {
 		// As Confluent's readers do, it sends the subject, by which the registry finds the context.
 		path := fmt.Sprint("/schemas/ids/", wanted.ID)
 		found, err := c.document(sr.WithParams(ctx, sr.Subject(wanted.subject)), path, what)
-		if !isNotFound(err) {
+		if !IsNotFound(err) {
 			return found, err
 		}
 		// Under a record-name strategy, the ID belongs to another subject of the context.
 		return c.document(sr.WithParams(ctx, sr.Subject(contextOf(wanted.subject))), path, what)
 	}
 	found, err := c.document(ctx, "/schemas/guids/"+wanted.GUID.String(), what)
-	if failure, ok := errors.AsType[*RegistryError](err); ok && failure.Cure == addressCure {
+	if failure := RegistryProblem(err); failure != nil && failure.Cure == addressCure {
 		failure.Cure += " It must know GUIDs, which older ones do not."
 	}
 	return found, err
@@ -99,7 +99,7 @@ func get[T document | []int](ctx context.Context, c *client, path, what string, 
 	for i := range c.addresses {
 		at := (first + i) % len(c.addresses)
 		err = getFrom(ctx, c.addresses[at], path, what, into)
-		if failure, ok := errors.AsType[*RegistryError](err); !ok || !failure.Outage {
+		if !IsOutage(err) {
 			c.last.Store(int32(at))
 			break
 		}
@@ -122,18 +122,16 @@ func getFrom[T document | []int](ctx context.Context, api *sr.Client, path, what
 	return nil
 }
 
-func explain(err error, what string) *RegistryError {
+func explain(err error, what string) error {
 	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
 		return explainAnswer(answer, what)
 	}
 	if known := problem.Find(err, problem.Misconfigured); known != nil {
-		return &RegistryError{Cause: known.Cause, Cure: known.Cure}
+		return registryRefusal(known.Cause, known.Cure)
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return &RegistryError{
-			Cause: fmt.Sprintf("The schema registry's certificate is not trusted (%s).", token.OneLine(untrusted.Err.Error())),
-			Cure:  "Name its CA in schema_registry.ca_file, and use a host name that the certificate bears.",
-		}
+		return registryRefusal(fmt.Sprintf("The schema registry's certificate is not trusted (%s).", token.OneLine(untrusted.Err.Error())),
+			"Name its CA in schema_registry.ca_file, and use a host name that the certificate bears.")
 	}
 	if errors.Is(err, http.ErrSchemeMismatch) {
 		return notARegistry(what, "plain HTTP on an https:// address")
@@ -149,38 +147,34 @@ func explain(err error, what string) *RegistryError {
 }
 
 // explainAnswer does not quote the body, in which a proxy may echo the request's credentials.
-func explainAnswer(answer *sr.ResponseError, what string) *RegistryError {
+func explainAnswer(answer *sr.ResponseError, what string) error {
 	status := fmt.Sprintf("HTTP %d", answer.StatusCode)
 	absent := []int{sr.ErrSubjectNotFound.Code, sr.ErrVersionNotFound.Code, sr.ErrSchemaNotFound.Code}
 	switch code := answer.StatusCode; {
 	case code == http.StatusNotFound && slices.Contains(absent, answer.ErrorCode):
-		return &RegistryError{
-			NotFound: true, Cause: fmt.Sprintf("The schema registry has no %s.", what),
+		return &problem.Problem{
+			Kind: problem.Refused, Err: errNotFound, Cause: fmt.Sprintf("The schema registry has no %s.", what),
 			Cure: "Check schema_registry.url and the route's schema.subject, or register it.",
 		}
 	case code == http.StatusUnauthorized:
-		return &RegistryError{Cause: "The schema registry refused the login (HTTP 401).", Cure: "Correct the credentials under schema_registry."}
+		return registryRefusal("The schema registry refused the login (HTTP 401).", "Correct the credentials under schema_registry.")
 	case code == http.StatusForbidden:
-		return &RegistryError{
-			Cause: fmt.Sprintf("The schema registry does not let the bridge read the %s (HTTP 403).", what),
-			Cure:  "Let its account read the subject and those that it refers to; on Google, grant roles/managedkafka.schemaRegistryViewer.",
-		}
+		return registryRefusal(fmt.Sprintf("The schema registry does not let the bridge read the %s (HTTP 403).", what),
+			"Let its account read the subject and those that it refers to; on Google, grant roles/managedkafka.schemaRegistryViewer.")
 	case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
 		return outage(what, status)
 	}
 	return notARegistry(what, status)
 }
 
-func outage(what, why string) *RegistryError {
-	return &RegistryError{
-		Outage: true, Cause: fmt.Sprintf("The schema registry cannot be asked for the %s (%s).", what, why),
-		Cure: "Check that it is up and reachable at schema_registry.url.",
+func outage(what, why string) error {
+	return &problem.Problem{
+		Kind: problem.Unreachable, Err: errRegistry,
+		Cause: fmt.Sprintf("The schema registry cannot be asked for the %s (%s).", what, why),
+		Cure:  "Check that it is up and reachable at schema_registry.url.",
 	}
 }
 
-func notARegistry(what, got string) *RegistryError {
-	return &RegistryError{
-		Cause: fmt.Sprintf("Asking the schema registry for the %s brought %s.", what, got),
-		Cure:  addressCure,
-	}
+func notARegistry(what, got string) error {
+	return registryRefusal(fmt.Sprintf("Asking the schema registry for the %s brought %s.", what, got), addressCure)
 }

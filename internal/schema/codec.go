@@ -76,7 +76,7 @@ func (c *Codec) TryUnframe(r *kgo.Record) (Unframed, error) {
 
 // Fetch ends a miss. That the registry does not know the schema is an answer too, which TryUnframe then gives.
 func (c *Codec) Fetch(ctx context.Context, miss *MissError) error {
-	if _, err := c.registry.lookupFor(ctx, c.key(miss.ref), miss.written); !isNotFound(err) {
+	if _, err := c.registry.lookupFor(ctx, c.key(miss.ref), miss.written); !IsNotFound(err) {
 		return err
 	}
 	return nil
@@ -111,10 +111,8 @@ func (c *Codec) unframe(r *kgo.Record, lookup func(Ref) (*Schema, error)) (Unfra
 	target := c.formOf(found)
 	switch {
 	case found.Sealed && target != formBinary:
-		return Unframed{}, &RegistryError{
-			Cause: fmt.Sprintf("The schema with %s has a rule that encrypts whole values, so they cannot be made JSON.", f.ref),
-			Cure:  "Use schema.encoding: binary and schema.bind: false.",
-		}
+		return Unframed{}, registryRefusal(fmt.Sprintf("The schema with %s has a rule that encrypts whole values, so they cannot be made JSON.", f.ref),
+			"Use schema.encoding: binary and schema.bind: false.")
 	case target == formBinary || target == formJSONSchema:
 		err = w.check(data, false)
 	case found.Kind == Avro:
@@ -143,7 +141,7 @@ func (c *Codec) formOf(s *Schema) form {
 // blameUnknown makes an ID that the registry denies knowing the fault of the record that bears it.
 func blameUnknown(err error, ref Ref) error {
 	switch {
-	case !isNotFound(err):
+	case !IsNotFound(err):
 		return err
 	case ref == Ref{}:
 		return undecodable("names the schema ID 0, which the registry does not have; Apicurio's 8-byte IDs start that way, so %s", apicurioCure)

@@ -26,14 +26,6 @@ const (
 	unbindCure  = "Take the schema off the Pub/Sub topic, and set schema.bind: false."
 )
 
-// A HoldError says that a Pub/Sub topic cannot take sound records until someone changes it.
-type HoldError struct {
-	// Cause and Cure are one sentence each.
-	Cause, Cure string
-}
-
-func (e *HoldError) Error() string { return e.Cause + " " + e.Cure }
-
 // A Gate knows which writers a Pub/Sub topic's schema carries. Pub/Sub's own validation cannot tell, since binary data
 // may fit a wrong revision by chance. Where its rights do not let it see, the gate is open. A nil Gate always is.
 type Gate struct {
@@ -102,7 +94,8 @@ func (v *topicView) encoding() pubsubpb.Encoding {
 	return max(v.settings.GetEncoding(), pubsubpb.Encoding_JSON)
 }
 
-// Check returns nil if the gate admits a writer, if need be after another look. The error is a *HoldError, or Pub/Sub's.
+// Check returns nil if the gate admits a writer, if need be after another look.
+// The error is a TopicProblem, or Pub/Sub's.
 func (g *Gate) Check(ctx context.Context, w Writer) error {
 	if g.Admits(w) {
 		return nil
@@ -117,7 +110,7 @@ func (g *Gate) Check(ctx context.Context, w Writer) error {
 }
 
 // Refused explains why the topic's schema refused a record that decodes under its own. W is not a tombstone's.
-func (g *Gate) Refused(ctx context.Context, w Writer) *HoldError {
+func (g *Gate) Refused(ctx context.Context, w Writer) error {
 	_ = g.Look(ctx) // the last view serves as well
 	v := g.view.Load()
 	if v != nil && !g.admits(v, w) {
@@ -130,28 +123,26 @@ func (g *Gate) Refused(ctx context.Context, w Writer) *HoldError {
 	if w.Schema.IsRaw() && g.encoding == pubsubpb.Encoding_BINARY {
 		cure = "Pub/Sub wants a length before Avro's bytes, and Kafka's serializers write none. Use JSON on the route and the topic. Or else: " + unbindCure
 	}
-	return &HoldError{Cause: fmt.Sprintf("The topic's Pub/Sub schema refuses a record that is valid under %s.", name), Cure: cure}
+	return topicRefusal(fmt.Sprintf("The topic's Pub/Sub schema refuses a record that is valid under %s.", name), cure)
 }
 
-func (g *Gate) closed(ctx context.Context, v *topicView, w Writer) *HoldError {
+func (g *Gate) closed(ctx context.Context, v *topicView, w Writer) error {
 	switch {
 	case v.deleted:
-		return &HoldError{Cause: "The topic's Pub/Sub schema has been deleted, so it refuses every message.", Cure: "Run topicferry apply."}
+		return topicRefusal("The topic's Pub/Sub schema has been deleted, so it refuses every message.", "Run topicferry apply.")
 	case v.encoding() != g.encoding:
 		has := strings.ToLower(v.encoding().String())
-		return &HoldError{
-			Cause: fmt.Sprintf("The topic's Pub/Sub schema takes %s, but the route has schema.encoding: %s.", has, g.codec.settings.Encoding),
-			Cure:  fmt.Sprintf("Set schema.encoding: %s, or change the topic's encoding, which its subscribers will notice.", has),
-		}
+		return topicRefusal(fmt.Sprintf("The topic's Pub/Sub schema takes %s, but the route has schema.encoding: %s.", has, g.codec.settings.Encoding),
+			fmt.Sprintf("Set schema.encoding: %s, or change the topic's encoding, which its subscribers will notice.", has))
 	}
 	name, cure := g.describe(ctx, w)
 	switch {
 	case w.Schema.Sealed:
-		return &HoldError{Cause: fmt.Sprintf("Values of %s are encrypted whole, which no Pub/Sub schema takes.", name), Cure: unbindCure}
+		return topicRefusal(fmt.Sprintf("Values of %s are encrypted whole, which no Pub/Sub schema takes.", name), unbindCure)
 	case w.Schema.Kind == JSONSchema:
-		return &HoldError{Cause: fmt.Sprintf("Pub/Sub has no schemas for JSON Schema, the kind of %s.", name), Cure: unbindCure}
+		return topicRefusal(fmt.Sprintf("Pub/Sub has no schemas for JSON Schema, the kind of %s.", name), unbindCure)
 	}
-	return &HoldError{Cause: fmt.Sprintf("The topic's Pub/Sub schema has no revision for %s.", name), Cure: cure}
+	return topicRefusal(fmt.Sprintf("The topic's Pub/Sub schema has no revision for %s.", name), cure)
 }
 
 // describe names a writer, and says how it would get a revision.
@@ -169,7 +160,7 @@ func (g *Gate) describe(ctx context.Context, w Writer) (name, cure string) {
 		if versions[i].Number < h.first {
 			cure = fmt.Sprintf("Lower schema.first_version to %d, and run topicferry apply.", versions[i].Number)
 		}
-	} else if err == nil || isNotFound(err) {
+	} else if err == nil || IsNotFound(err) {
 		name += ", which is no live version of subject " + h.subject
 		cure = "Register it there or correct schema.subject, and run topicferry apply. Or else, as when a record-name strategy gives the topic several subjects: " + unbindCure
 	}

@@ -81,7 +81,7 @@ func (l *loader) gather(ctx context.Context, parent document, subject string) er
 		}
 		l.finished[reference] = false
 		found, err := l.client.version(ctx, reference.Subject, reference.Version)
-		if isNotFound(err) { // must not pass for an unknown ID
+		if IsNotFound(err) { // must not pass for an unknown ID
 			return l.unusable(fmt.Sprintf("refers to version %d of subject %s, which is gone", reference.Version, reference.Subject))
 		} else if err != nil {
 			return err
@@ -95,8 +95,6 @@ func (l *loader) gather(ctx context.Context, parent document, subject string) er
 }
 
 func (l *loader) unusable(why string) error {
-	return &RegistryError{
-		Cause: fmt.Sprintf("The schema with %s %s.", l.ref, why),
-		Cure:  "Mend it in the registry, or take schema off the route so that bytes pass untouched.",
-	}
+	return registryRefusal(fmt.Sprintf("The schema with %s %s.", l.ref, why),
+		"Mend it in the registry, or take schema off the route so that bytes pass untouched.")
 }

@@ -102,10 +102,8 @@ func (c *Codec) adoptUnder(ctx context.Context, r *kgo.Record, versions []Versio
 		}
 	}
 	if newestMisfit == nil {
-		return &RegistryError{
-			Cause: fmt.Sprintf("No version of subject %s has the message %q.", c.history.subject, c.settings.Message),
-			Cure:  "Set schema.message to a message's full name, with its package.",
-		}
+		return registryRefusal(fmt.Sprintf("No version of subject %s has the message %q.", c.history.subject, c.settings.Message),
+			"Set schema.message to a message's full name, with its package.")
 	}
 	return newestMisfit
 }
@@ -128,15 +126,13 @@ func (c *Codec) bodyOfStranger(r *kgo.Record, w Writer) ([]byte, error) {
 
 func (c *Codec) frameAs(r *kgo.Record, body []byte, v Version, w Writer) error {
 	if w.Schema.Sealed || w.Schema.encryptsFields {
-		return &RegistryError{
-			Cause: fmt.Sprintf("A message born in Pub/Sub would get %s, whose rules encrypt, and the bridge does not.", v),
-			Cure:  "Name a subject without encryption rules in schema.subject, or let this publisher write to Kafka.",
-		}
+		return registryRefusal(fmt.Sprintf("A message born in Pub/Sub would get %s, whose rules encrypt, and the bridge does not.", v),
+			"Name a subject without encryption rules in schema.subject, or let this publisher write to Kafka.")
 	}
 	f := framing{ref: Ref{ID: v.ID}}
 	if c.settings.Framing == config.FramingHeader {
 		if v.GUID == uuid.Nil {
-			return &RegistryError{Cause: fmt.Sprintf("The schema registry gives no GUID for %s.", v), Cure: "Use schema.framing: prefix."}
+			return registryRefusal(fmt.Sprintf("The schema registry gives no GUID for %s.", v), "Use schema.framing: prefix.")
 		}
 		f = framing{ref: Ref{GUID: v.GUID}, inHeader: true}
 	}

@@ -91,7 +91,7 @@ func (r *Registry) lookupFor(ctx context.Context, wanted key, written time.Time)
 		if found, err := r.cached(wanted, written); found != nil || err != nil {
 			return found, err
 		}
-		if found, err := r.ask(ctx, wanted); !isNotFound(err) {
+		if found, err := r.ask(ctx, wanted); !IsNotFound(err) {
 			return found, err
 		}
 	}
@@ -127,7 +127,7 @@ func (r *Registry) ask(ctx context.Context, wanted key) (*Schema, error) {
 
 func (r *Registry) fetch(wanted key) (*Schema, error) {
 	found, err := r.client.load(r.ctx, wanted)
-	if isNotFound(err) {
+	if IsNotFound(err) {
 		retry.Sleep(r.ctx, secondAsk)
 		found, err = r.client.load(r.ctx, wanted)
 	}
@@ -136,7 +136,7 @@ func (r *Registry) fetch(wanted key) (*Schema, error) {
 	delete(r.flights, wanted)
 	if err == nil {
 		r.keep(wanted, found)
-	} else if isNotFound(err) {
+	} else if IsNotFound(err) {
 		if len(r.unknown) >= maxUnknownIDs {
 			clear(r.unknown)
 		}

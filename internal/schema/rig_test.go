@@ -113,7 +113,7 @@ func requireUndecodable(t testing.TB, err error, text string) {
 
 func requireRegistryError(t testing.TB, err error, outage bool, text string) {
 	t.Helper()
-	if failure, ok := errors.AsType[*schema.RegistryError](err); !ok || failure.Outage != outage || !strings.Contains(err.Error(), text) {
+	if schema.RegistryProblem(err) == nil || schema.IsOutage(err) != outage || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got %#v, want a registry's error with %q and outage %t", err, text, outage)
 	}
 }

@@ -1,6 +1,7 @@
 // Package schema takes values out of a schema registry's framing, and puts them back into it.
 //
-// Every error of a Codec is an *UndecodableError, which is a record's own fault, a *RegistryError, which never is, or a context's.
+// Every error of a Codec is an *UndecodableError, which is a record's own fault;
+// a RegistryProblem, which never is; or a context's.
 package schema
 
 import (

@@ -107,10 +107,8 @@ func (c *client) versions(ctx context.Context, h history, known []Version) ([]Ve
 	}
 	numbers = slices.DeleteFunc(numbers, func(number int) bool { return number < h.first })
 	if len(numbers) == 0 {
-		return nil, &RegistryError{
-			Cause: fmt.Sprintf("The subject %s has no version from %d on.", h.subject, max(h.first, 1)),
-			Cure:  "Lower schema.first_version, or register a version.",
-		}
+		return nil, registryRefusal(fmt.Sprintf("The subject %s has no version from %d on.", h.subject, max(h.first, 1)),
+			"Lower schema.first_version, or register a version.")
 	}
 	versions, agrees := make([]Version, len(numbers)), false
 	for i, number := range slices.Backward(numbers) {
@@ -131,7 +129,7 @@ func (c *client) versions(ctx context.Context, h history, known []Version) ([]Ve
 
 // vanished keeps a version that is deleted between two requests from passing for a subject that does not exist.
 func vanished(err error, what string) error {
-	if isNotFound(err) {
+	if IsNotFound(err) {
 		return outage(what, "it was listed, and is gone")
 	}
 	return err

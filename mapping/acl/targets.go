@@ -9,12 +9,7 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/config"
-)
-
-// The only roles that an ACL can give.
-const (
-	RolePublisher  = "roles/pubsub.publisher"
-	RoleSubscriber = "roles/pubsub.subscriber"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const placeholder = "{topic}"
@@ -186,14 +181,14 @@ func (l *layout) targets(cfg *config.Config, topics Topics) []*target {
 	}
 	for _, link := range l.links {
 		if link.PubSubTopic != "" {
-			t := find(link.PubSubTopic, RolePublisher, link.PubSubTopic, Write)
+			t := find(link.PubSubTopic, iam.Publisher, link.PubSubTopic, Write)
 			// Where a Kafka topic feeds this one, its writers reach those topics already.
 			if !l.fedByKafka[link.PubSubTopic] {
 				t.needTopics(Write, l.fedBlindly...)
 			}
 		}
 		for _, consumer := range link.Route.Consumers {
-			t := find(cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic), RoleSubscriber, link.PubSubTopic, Read)
+			t := find(cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic), iam.Subscriber, link.PubSubTopic, Read)
 			t.needTopics(Read, link.KafkaTopic)
 			t.needs = append(t.needs, right{Read, resource{Group, consumer.Group}})
 			if link.PubSubTopic == "" {

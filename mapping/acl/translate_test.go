@@ -11,6 +11,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/mapping/acl"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -82,7 +83,7 @@ func (s story) check(t *testing.T) {
 
 	var got []string
 	for _, b := range result.Bindings {
-		if onTopic := strings.Contains(b.Resource, "/topics/"); onTopic != (b.Role == acl.RolePublisher) || onTopic == (b.Role == acl.RoleSubscriber) {
+		if onTopic := strings.Contains(b.Resource, "/topics/"); onTopic != (b.Role == iam.Publisher) || onTopic == (b.Role == iam.Subscriber) {
 			t.Errorf("%s is given on %s", b.Role, b.Resource)
 		}
 		got = append(got, b.Member[strings.Index(b.Member, ":")+1:strings.Index(b.Member, "@")]+" "+path.Base(b.Resource))

@@ -46,7 +46,7 @@ func checkPubSubConnection(f *facts, c *Check) {
 
 func (c *Check) connection(address string, err error, fix string) {
 	c.Checked = 1
-	if failure, ok := errors.AsType[*schema.RegistryError](err); ok {
+	if failure := schema.RegistryProblem(err); failure != nil {
 		c.add(Fail, address, failure.Cure, "%s", failure.Cause)
 	} else if known := env.Explain(err); known != nil {
 		c.add(Fail, address, known.Cure, "%s", known.Cause)

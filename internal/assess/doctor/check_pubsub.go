@@ -13,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // eachSubscription visits the wanted subscriptions that exist, and reports those that may not be read.
@@ -159,7 +160,7 @@ func checkDeadLetterGrants(f *facts, c *Check) {
 		case status.Code(err) == codes.Unimplemented:
 			c.add(Warn, "IAM", "Expect that of Google's emulator, and run doctor against the real project.", "this server has none, so no grant was checked")
 		case err != nil:
-			c.add(Unknown, need.Resource, "Run doctor with roles/pubsub.admin; editor and viewer cannot read policies.", "its IAM policy cannot be read: %s", why(err))
+			c.add(Unknown, need.Resource, "Run doctor with "+iam.Admin+"; editor and viewer cannot read policies.", "its IAM policy cannot be read: %s", why(err))
 		case !exists:
 			c.add(severity, need.Resource, "Create it, or correct the policy of the subscription.", "does not exist, so %s forwards nothing%s", need.subscription, when)
 		case need.AgentOf != "" && slices.ContainsFunc(holders, anyServiceAgent.MatchString):
@@ -175,7 +176,7 @@ func checkDeadLetterGrants(f *facts, c *Check) {
 // holdersOf returns the members that have a role, or one that includes it, without a condition.
 func holdersOf(policy *iampb.Policy, role string) (members []string) {
 	for _, binding := range policy.GetBindings() {
-		if binding.GetCondition() == nil && slices.Contains([]string{role, "roles/pubsub.editor", "roles/pubsub.admin"}, binding.GetRole()) {
+		if binding.GetCondition() == nil && slices.Contains([]string{role, iam.Editor, iam.Admin}, binding.GetRole()) {
 			members = append(members, binding.GetMembers()...)
 		}
 	}

@@ -11,13 +11,15 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/mapping"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
 	fixApply           = "Run topicferry apply."
-	fixViewer          = "Run doctor with roles/pubsub.viewer on the project."
+	fixViewer          = "Run doctor with " + iam.Viewer + " on the project."
 	fixDescribeConfigs = "Run doctor with DESCRIBE_CONFIGS on the topic."
 	endpointKey        = "pubsub.endpoint"
 )
@@ -30,8 +32,8 @@ func checkConfig(f *facts, c *Check) {
 		}
 	}
 	for _, link := range f.refused {
-		message, cure, _ := strings.Cut(link.Refused.Error(), "; ")
-		c.add(Fail, link.KafkaTopic, sentence(cure), "route %s leaves it out: %s", link.Route.Name, message)
+		refusal := problem.As(link.Refused)
+		c.add(Fail, link.KafkaTopic, sentence(refusal.Cure), "route %s leaves it out: %s", link.Route.Name, refusal.Cause)
 	}
 	for _, problem := range f.desired.Problems {
 		if problem.Severity == provision.Conflict {

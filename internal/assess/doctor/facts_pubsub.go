@@ -21,7 +21,7 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/pubsub"
-	"github.com/topicferry/topicferry/mapping/acl"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -165,7 +165,7 @@ func (f *facts) readForwarding(ctx context.Context, admin *provision.Admin) erro
 		involved.Subscriptions = append(involved.Subscriptions, sub)
 		involved.Topics = append(involved.Topics, provision.Topic{Name: policy.GetDeadLetterTopic()})
 		agent := f.agentOf(ctx, admin, sub.Name())
-		for resource, role := range map[string]string{policy.GetDeadLetterTopic(): acl.RolePublisher, sub.Name(): acl.RoleSubscriber} {
+		for resource, role := range map[string]string{policy.GetDeadLetterTopic(): iam.Publisher, sub.Name(): iam.Subscriber} {
 			agent.Resource, agent.Role = resource, role
 			f.forwarding = append(f.forwarding, forwarding{agent, sub.Name(), have.GetDeadLetterPolicy() == nil})
 			involved.Bindings = append(involved.Bindings, provision.Binding{Resource: resource})

@@ -20,6 +20,7 @@ import (
 	"cloud.google.com/go/compute/metadata"
 
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 var googleScopes = []string{"https://www.googleapis.com/auth/cloud-platform"}
@@ -161,7 +162,7 @@ func (a *googleAccount) token(ctx context.Context) (*auth.Token, error) {
 	}
 	if err != nil {
 		return nil, explainGoogle(err, "Google refused to let these credentials impersonate "+a.Impersonate,
-			"Grant them roles/iam.serviceAccountTokenCreator on that account, and enable the IAM Service Account Credentials API.")
+			"Grant them "+iam.TokenCreator+" on that account, and enable the IAM Service Account Credentials API.")
 	}
 	return access, nil
 }

@@ -55,11 +55,10 @@ func (s *session) unframerOf(ctx context.Context, link config.Link) *unframer {
 func (u *unframer) ask(ctx context.Context, call func() error) {
 	for attempt := 1; u.err() == nil; attempt++ {
 		err := call()
-		refusal, answered := errors.AsType[*schema.RegistryError](err)
-		if err == nil || answered && refusal.NotFound {
+		if err == nil || schema.IsNotFound(err) {
 			return
 		}
-		if !answered || !refusal.Outage || attempt == registryAttempts || !retry.Sleep(ctx, retryPolicy.Delay(attempt)) {
+		if !schema.IsOutage(err) || attempt == registryAttempts || !retry.Sleep(ctx, retryPolicy.Delay(attempt)) {
 			u.fail(fmt.Errorf("ask the schema registry: %w", err))
 		}
 	}

@@ -9,9 +9,8 @@ import (
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/mapping"
 	"github.com/topicferry/topicferry/mapping/acl"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
-
-const roleViewer = "roles/pubsub.viewer"
 
 // Rights holds each right once, sorted.
 type Rights struct {
@@ -64,7 +63,7 @@ func Of(cfg *config.Config, links []config.Link) Rights {
 			r.allow(acl.Write, acl.Topic, link.DeadLetterKafkaTopic, required("write dead letters"))
 		}
 		if link.DeadLetterPubSubTopic != "" {
-			r.grant(link.DeadLetterPubSubTopic, acl.RolePublisher, "topics.publish", required("publish dead letters"))
+			r.grant(link.DeadLetterPubSubTopic, iam.Publisher, "topics.publish", required("publish dead letters"))
 			r.grantInspection(link.DeadLetterPubSubTopic)
 		}
 	}
@@ -81,17 +80,17 @@ func (r *Rights) addToPubSub(cfg *config.Config, link config.Link) {
 	r.allow(acl.Read, acl.Topic, link.KafkaTopic, required("read records"))
 	r.allow(acl.Read, acl.Group, link.Group, required("share partitions and commit offsets"))
 
-	r.grant(link.PubSubTopic, acl.RolePublisher, "topics.publish", required("publish records"))
+	r.grant(link.PubSubTopic, iam.Publisher, "topics.publish", required("publish records"))
 	r.grantInspection(link.PubSubTopic)
 	if schema := link.Route.Schema; schema.Enabled() && schema.Bind {
-		r.grant(provision.SchemaName(link.PubSubTopic), roleViewer, "schemas.listRevisions",
+		r.grant(provision.SchemaName(link.PubSubTopic), iam.Viewer, "schemas.listRevisions",
 			optional("hold a record until Pub/Sub has a revision for its schema version"))
 	}
 	if link.Route.Ordering == mapping.OrderNone {
 		return
 	}
 	for _, consumer := range link.Route.Consumers {
-		r.grant(cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic), roleViewer, "subscriptions.get",
+		r.grant(cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic), iam.Viewer, "subscriptions.get",
 			optional("warn if the subscription has ordering off"))
 	}
 }
@@ -100,20 +99,20 @@ func (r *Rights) addToKafka(link config.Link) {
 	r.allow(acl.Write, acl.Topic, link.KafkaTopic, required("write records"))
 	r.allow(acl.DescribeConfigs, acl.Topic, link.KafkaTopic, optional("hold records that the topic's retention would delete at once"))
 	if !link.Route.Pushed() {
-		r.grant(link.Subscription, acl.RoleSubscriber, "subscriptions.consume", required("receive and ack messages"))
+		r.grant(link.Subscription, iam.Subscriber, "subscriptions.consume", required("receive and ack messages"))
 	}
 	look := optional("check that the subscription belongs to the route's topic, and has no transform")
 	if link.PubSubTopic == "" {
 		look = required("look up the subscription's topic, which the route does not name")
 	}
-	r.grant(link.Subscription, roleViewer, "subscriptions.get", look)
+	r.grant(link.Subscription, iam.Viewer, "subscriptions.get", look)
 	if link.PubSubTopic != "" {
 		r.grantInspection(link.PubSubTopic)
 	}
 }
 
 func (r *Rights) grantInspection(topic string) {
-	r.grant(topic, roleViewer, "topics.get", optional("see whether the topic would discard or transform messages, and wait if so"))
+	r.grant(topic, iam.Viewer, "topics.get", optional("see whether the topic would discard or transform messages, and wait if so"))
 }
 
 func required(purpose string) Need { return Need{Purpose: purpose} }

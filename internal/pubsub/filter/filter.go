@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 const maxBytes = 256
@@ -12,20 +14,14 @@ const maxBytes = 256
 // A Filter reports whether a message with these attributes is delivered.
 type Filter func(attributes map[string]string) bool
 
-// SyntaxError says what is wrong with a filter, and what to write instead.
-type SyntaxError struct {
-	Message, Cure string
-}
-
-func (e *SyntaxError) Error() string { return e.Message + "; " + e.Cure }
-
-// Parse compiles an expression. The empty one delivers everything. Its error is a *SyntaxError.
+// Parse compiles an expression. The empty one delivers everything. Its error is a *problem.Problem.
 func Parse(expression string) (Filter, error) {
 	switch {
 	case expression == "":
 		return func(map[string]string) bool { return true }, nil
 	case len(expression) > maxBytes:
-		return nil, &SyntaxError{fmt.Sprintf("has %d bytes, and Pub/Sub allows %d", len(expression), maxBytes), "shorten it"}
+		return nil, problem.New(problem.Invalid, "has %d bytes, and Pub/Sub allows %d", len(expression), maxBytes).
+			WithCure("shorten it")
 	}
 	p := parser{scanner: scanner{text: expression}}
 	p.advance()

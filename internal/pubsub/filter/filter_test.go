@@ -1,13 +1,13 @@
 package filter
 
 import (
-	"errors"
 	"strconv"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/sandbox/seeded"
 )
 
@@ -63,7 +63,7 @@ func TestMistakesAreLocated(t *testing.T) {
 		`attributes:a AND attributes:b OR attributes:c`: "put parentheses",
 	} {
 		_, err := Parse(expression)
-		if _, ok := errors.AsType[*SyntaxError](err); !ok || !strings.Contains(err.Error(), says) {
+		if !problem.Is(err, problem.Invalid) || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: got %v, want %q", expression, err, says)
 		}
 	}

@@ -1,11 +1,12 @@
 package filter
 
 import (
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 type tokenKind int
@@ -33,7 +34,7 @@ type scanner struct {
 	text        string
 	start, next int
 	token       token
-	err         *SyntaxError
+	err         *problem.Problem
 }
 
 func (s *scanner) advance() {
@@ -80,7 +81,7 @@ func (s *scanner) fail(expected, cure string) {
 func (s *scanner) stop(format, cure string, details ...any) {
 	if s.err == nil {
 		place := utf8.RuneCountInString(s.text[:s.start]) + 1
-		s.err = &SyntaxError{fmt.Sprintf(format, append([]any{place}, details...)...), cure}
+		s.err = problem.New(problem.Invalid, format, append([]any{place}, details...)...).WithCure("%s", cure)
 	}
 	s.token = token{}
 }

@@ -37,14 +37,13 @@ func (d *Desk) gateOf(link *config.Link) *schema.Gate {
 }
 
 func mayPassForSchemas(err error) bool {
-	failure, ok := errors.AsType[*schema.RegistryError](err)
-	return ok && failure.Outage || mayPassInPubSub(err)
+	return schema.IsOutage(err) || mayPassInPubSub(err)
 }
 
 // blameLetter makes a refusal of what says nothing about the letters of other versions.
 func blameLetter(err error) error {
 	_, undecodable := errors.AsType[*schema.UndecodableError](err)
-	if _, held := errors.AsType[*schema.HoldError](err); undecodable || held {
+	if undecodable || schema.TopicProblem(err) != nil {
 		return refusal{err}
 	}
 	return err

@@ -64,7 +64,7 @@ func (in *intake) encode(r *kgo.Record, m *message) (orderingKey string, err err
 		}
 		return in.gate.Check(in.ctx, unframed.Writer)
 	})
-	if hold, ok := errors.AsType[*schema.HoldError](err); ok {
+	if hold := schema.TopicProblem(err); hold != nil {
 		return "", problem.New(problem.Refused, "cannot send %s/%d@%d. %s\n%s", r.Topic, r.Partition, r.Offset, hold.Cause, hold.Cure)
 	} else if err != nil {
 		return "", err

@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -183,8 +182,8 @@ func (p *publisher) publish(batch []message) error {
 
 // isOutage takes an error of Pub/Sub's or of the schema registry's.
 func isOutage(err error) bool {
-	if failure, ok := errors.AsType[*schema.RegistryError](err); ok {
-		return failure.Outage
+	if schema.RegistryProblem(err) != nil {
+		return schema.IsOutage(err)
 	}
 	answer, byPubSub := status.FromError(err)
 	misconfigured := env.Explain(err) != nil

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 const maxRevisions = 20
@@ -16,7 +18,7 @@ type Version struct {
 	Number  int
 	Writer
 	// Unfit, if set, says why there is no Writer.
-	Unfit *Obstacle
+	Unfit *problem.Problem
 }
 
 func (v Version) String() string { return fmt.Sprintf("version %d of subject %s", v.Number, v.Subject) }
@@ -48,7 +50,7 @@ type Step struct {
 
 // Steps lists what a schema with those revisions, or a new one, needs in order to carry the history.
 // A version that differs only in comments or layout needs nothing. With an obstacle, the steps are those before it.
-func (h History) Steps(existing []*Revision) ([]Step, *Obstacle) {
+func (h History) Steps(existing []*Revision) ([]Step, *problem.Problem) {
 	wanted := make([]candidate, len(h.Versions))
 	for i, version := range h.Versions {
 		wanted[i] = candidate{Step: Step{Version: version}, unfit: version.Unfit}
@@ -56,19 +58,19 @@ func (h History) Steps(existing []*Revision) ([]Step, *Obstacle) {
 			wanted[i].Revision, wanted[i].unfit = define(version.Writer)
 		}
 	}
-	steps, obstacle := h.walk(wanted, existing)
-	if obstacle != nil {
-		obstacle.Cure = h.cure(wanted, existing, obstacle.Cure)
+	steps, blocked := h.walk(wanted, existing)
+	if blocked != nil {
+		blocked.Cure = h.cure(wanted, existing, blocked.Cure)
 	}
-	return steps, obstacle
+	return steps, blocked
 }
 
 type candidate struct {
 	Step
-	unfit *Obstacle
+	unfit *problem.Problem
 }
 
-func (h History) walk(wanted []candidate, existing []*Revision) ([]Step, *Obstacle) {
+func (h History) walk(wanted []candidate, existing []*Revision) ([]Step, *problem.Problem) {
 	var held []Step
 	for _, revision := range existing {
 		held = append(held, Step{Revision: revision})
@@ -78,13 +80,13 @@ func (h History) walk(wanted []candidate, existing []*Revision) ([]Step, *Obstac
 		if next.unfit == nil && slices.ContainsFunc(held, func(s Step) bool { return next.same(s.Revision) }) {
 			continue
 		}
-		obstacle := next.obstacleAfter(held)
+		blocked := next.obstacleAfter(held)
 		// A version that is carried already is not worth a refusal, nor becoming the newest revision out of turn.
 		carried := slices.ContainsFunc(held, func(s Step) bool { return s.Covers(next.Version.Writer, h.Encoding) })
 		switch {
-		case carried && (obstacle != nil || slices.ContainsFunc(wanted[i+1:], isCommitted)):
-		case obstacle != nil:
-			return held[len(existing):], obstacle
+		case carried && (blocked != nil || slices.ContainsFunc(wanted[i+1:], isCommitted)):
+		case blocked != nil:
+			return held[len(existing):], blocked
 		default:
 			held = append(held, next.Step)
 		}
@@ -93,9 +95,9 @@ func (h History) walk(wanted []candidate, existing []*Revision) ([]Step, *Obstac
 }
 
 // obstacleAfter holds the candidate against every revision, not only the newest: Google does not say which it compares.
-func (c candidate) obstacleAfter(held []Step) *Obstacle {
+func (c candidate) obstacleAfter(held []Step) *problem.Problem {
 	if c.unfit != nil {
-		return &Obstacle{fmt.Sprint(c.Version, " ", c.unfit.Cause), c.unfit.Cure}
+		return obstacle(fmt.Sprint(c.Version, " ", c.unfit.Cause), c.unfit.Cure)
 	}
 	for _, earlier := range slices.Backward(held) {
 		var clash string
@@ -114,10 +116,10 @@ func (c candidate) obstacleAfter(held []Step) *Obstacle {
 		if earlier.ID == "" {
 			other = earlier.Version.String()
 		}
-		return &Obstacle{Cause: fmt.Sprintf("%s cannot follow %s: %s", c.Version, other, clash)}
+		return obstacle(fmt.Sprintf("%s cannot follow %s: %s", c.Version, other, clash), "")
 	}
 	if len(held) >= maxRevisions {
-		return &Obstacle{Cause: fmt.Sprintf("%s would be revision %d, and Pub/Sub keeps %d", c.Version, len(held)+1, maxRevisions)}
+		return obstacle(fmt.Sprintf("%s would be revision %d, and Pub/Sub keeps %d", c.Version, len(held)+1, maxRevisions), "")
 	}
 	return nil
 }
@@ -147,8 +149,8 @@ func (h History) cure(wanted []candidate, existing []*Revision, own string) stri
 // startLater advises the newest first version whose revisions carry the older records too, or else the oldest that fits, if any.
 func (h History) startLater(wanted []candidate, existing []*Revision) (advice string) {
 	for start, first := range slices.Backward(wanted) {
-		steps, obstacle := h.walk(wanted[start:], existing)
-		if obstacle != nil {
+		steps, blocked := h.walk(wanted[start:], existing)
+		if blocked != nil {
 			break
 		}
 		held := slices.Clone(existing)

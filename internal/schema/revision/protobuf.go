@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 type descriptorList[Item any] interface {
@@ -52,7 +54,7 @@ func typeOf(field protoreflect.FieldDescriptor) protoreflect.Descriptor {
 
 // MessageOf finds the message that a topic carries: the one with that full name, or without a name the file's first.
 // That must then use all the others, or they might be what records hold.
-func MessageOf(file protoreflect.FileDescriptor, name string) (protoreflect.MessageDescriptor, *Obstacle) {
+func MessageOf(file protoreflect.FileDescriptor, name string) (protoreflect.MessageDescriptor, *problem.Problem) {
 	if name != "" {
 		for top := range each(file.Messages()) {
 			for _, message := range withNested(top) {
@@ -61,10 +63,10 @@ func MessageOf(file protoreflect.FileDescriptor, name string) (protoreflect.Mess
 				}
 			}
 		}
-		return nil, &Obstacle{fmt.Sprintf("has no message %q", name), "give schema.message a full name, with the package"}
+		return nil, obstacle(fmt.Sprintf("has no message %q", name), "give schema.message a full name, with the package")
 	}
 	if file.Messages().Len() == 0 {
-		return nil, &Obstacle{"has no message", unbound}
+		return nil, obstacle("has no message", unbound)
 	}
 	first := file.Messages().Get(0)
 	fields, names := fieldsUnder(first), []string{string(first.FullName())}
@@ -76,10 +78,8 @@ func MessageOf(file protoreflect.FileDescriptor, name string) (protoreflect.Mess
 		}
 	}
 	if len(names) > 1 {
-		return nil, &Obstacle{
-			"has several message types (" + strings.Join(names, ", ") + "), and a Pub/Sub schema has one",
-			"if the topic carries only one of them, name it in schema.message; otherwise " + unbound,
-		}
+		return nil, obstacle("has several message types ("+strings.Join(names, ", ")+"), and a Pub/Sub schema has one",
+			"if the topic carries only one of them, name it in schema.message; otherwise "+unbound)
 	}
 	return first, nil
 }

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 const proto3 = `syntax = "proto3"; package shop; `
@@ -210,7 +212,7 @@ func TestWhatNoSchemaCanHold(t *testing.T) {
 	file := fileOf(t, proto3+`message Order { Line.Part part = 1; } message Line { message Part {} } message Refund {}`)
 	_, several := MessageOf(file, "")
 	_, absent := MessageOf(file, "Refund")
-	for says, obstacle := range map[string]*Obstacle{
+	for says, obstacle := range map[string]*problem.Problem{
 		"a Pub/Sub topic of its own": merged, "JSON Schema": jsonSchema, "union": union, "group": group, "(shop.Order, shop.Refund)": several, "with the package": absent,
 	} {
 		if !strings.Contains(fmt.Sprint(obstacle), says) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // A Step is a command for bash or zsh.
@@ -136,6 +137,6 @@ func (d *drain) grant(move *Move) {
 	} else if inventory.IsNumber(from) && d.projects.NumberOf(to) == "" {
 		why += " Not needed if that is " + to + "."
 	}
-	d.add(why, fmt.Sprintf("gcloud pubsub topics add-iam-policy-binding %s --project=%s --role=roles/pubsub.publisher "+
+	d.add(why, fmt.Sprintf("gcloud pubsub topics add-iam-policy-binding %s --project=%s --role="+iam.Publisher+" "+
 		"--member=serviceAccount:service-%s@gcp-sa-pubsublite.iam.gserviceaccount.com", terminal.ShellWord(move.PubSubTopic), terminal.ShellWord(to), number))
 }
