@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
-	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // ErrTooLarge reports a record that no publish request can hold.
@@ -72,7 +71,7 @@ func NewEncoder(config EncoderConfig) *Encoder {
 		topic:       []byte(config.KafkaTopic),
 		source:      source,
 		destination: digest(config.PubSubTopic),
-		maxMessage:  units.MaxPublishBytes - len(rawproto.AppendBytes(nil, 1, []byte(config.PubSubTopic))) - messageFraming,
+		maxMessage:  rawproto.MaxPublishBytes - len(rawproto.AppendBytes(nil, 1, []byte(config.PubSubTopic))) - messageFraming,
 		idPrefix:    idPrefix(config.TopicID), generationPrefixes: generationPrefixes,
 	}
 }

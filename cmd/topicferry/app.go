@@ -18,8 +18,10 @@ import (
 // app is what commands share. Results go to stdout; logs, progress and questions go to stderr.
 // A command takes its context from cmd.Context(), which SIGINT and SIGTERM cancel.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	stdin  io.Reader
+	stdout io.Writer
+	// stderr keeps logs and notes above the progress bar.
+	stderr *terminal.Bar
 	// interactive is whether someone is there to answer a question.
 	interactive bool
 
@@ -34,7 +36,7 @@ type app struct {
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 	return &app{
-		stdin: stdin, stdout: stdout, stderr: stderr,
+		stdin: stdin, stdout: stdout, stderr: terminal.NewBar(stderr),
 		interactive: terminal.IsInput(stdin) && terminal.IsOutput(stderr),
 		output:      outputText,
 	}

@@ -6,12 +6,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/time/rate"
 
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
-	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 func newApplyCommand(app *app) *cobra.Command {
@@ -60,9 +58,8 @@ func runApply(ctx context.Context, app *app, admin *provision.Admin, planned *pr
 	if app.yes { // Nobody has been shown the plan.
 		warnOfRisks(app, planned)
 	}
-	progress, endProgress := applyProgress(app, len(planned.Actions))
-	outcomes, err := admin.Apply(ctx, planned, progress)
-	endProgress()
+	outcomes, err := admin.Apply(ctx, planned, app.stderr.Show(2*time.Second))
+	app.stderr.Hide()
 
 	counts := map[provision.Status]int{}
 	for _, outcome := range outcomes {
@@ -96,19 +93,6 @@ func warnOfRisks(app *app, planned *provision.Plan) {
 		}
 	}
 	app.notef("%s", page.String())
-}
-
-// applyProgress draws a bar on a terminal, and elsewhere writes a line every few seconds.
-func applyProgress(app *app, total int) (step func(provision.Outcome), end func()) {
-	if total == 0 || !terminal.IsOutput(app.stderr) {
-		tried, sometimes := 0, rate.Sometimes{Interval: 2 * time.Second}
-		return func(provision.Outcome) {
-			tried++
-			sometimes.Do(func() { app.notef("Applying: %d of %d\n", tried, total) })
-		}, func() {}
-	}
-	advance, end := app.countingBar("Applying", total)
-	return func(provision.Outcome) { advance() }, end
 }
 
 func (r applyResult) text(planned *provision.Plan) string {

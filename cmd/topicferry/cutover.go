@@ -71,7 +71,7 @@ func runCutover(ctx context.Context, app *app, cfg *config.Config, options cutov
 	}
 	defer pool.Close()
 
-	options.Progress = app.stepProgress()
+	options.Progress = app.stderr.Lines
 	var declined error
 	options.Confirm = func(planned *cutover.Report) error {
 		if app.yes {

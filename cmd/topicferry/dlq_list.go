@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -109,13 +107,12 @@ func printLetters(app *app, pile *redrive.Pile) error {
 		return printLettersAsJSON(app, pile)
 	}
 	const rowsPerTable = 1000
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	var table terminal.Table
 	row := func(cells ...string) {
 		for i, cell := range cells {
-			cells[i] = terminal.Safe(cmp.Or(cell, "-"))
+			cells[i] = cmp.Or(cell, "-")
 		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // a builder cannot fail
+		table.Add(cells...)
 	}
 	for i, e := range pile.Entries {
 		if i == 0 {
@@ -132,9 +129,8 @@ func printLetters(app *app, pile *redrive.Pile) error {
 		}
 		row(s.ID, letterTime(s.Time), s.Route, s.Source.String(), string(s.Reason), fmt.Sprint(s.Attempts), fmt.Sprint(s.Bytes), state)
 		if (i+1)%rowsPerTable == 0 || i+1 == len(pile.Entries) {
-			_ = table.Flush()
-			app.printf("%s", text.String())
-			text.Reset()
+			app.printf("%s", &table)
+			table.Rows = nil
 		}
 	}
 	app.printf("%s", units.Count(len(pile.Entries), "dead letter"))

@@ -92,18 +92,13 @@ type stayedLetter struct {
 
 func redriveLetters(ctx context.Context, app *app, desk *redrive.Desk, pile *redrive.Pile, rate float64) error {
 	waiting := pile.Count(redrive.Waiting)
-	options := redrive.Options{Rate: rate}
-	endBar := func() {}
 	if waiting > 0 {
 		if err := app.confirm(ctx, describeRedrive(pile)); err != nil {
 			return err
 		}
-		if terminal.IsOutput(app.stderr) {
-			options.Progress, endBar = app.countingBar("Redriving", waiting)
-		}
 	}
-	report, err := desk.Redrive(ctx, pile, options)
-	endBar()
+	report, err := desk.Redrive(ctx, pile, redrive.Options{Rate: rate, Progress: app.stderr.Show(0)})
+	app.stderr.Hide()
 
 	result := newRedriveResult(pile, report)
 	if app.wantsJSON() {

@@ -176,10 +176,9 @@ func (c *initCommand) scan(ctx context.Context, options assess.Options) (*assess
 	}
 	defer cluster.Close()
 
-	progress, endProgress := c.topicProgress("Sampling topics")
-	options.Progress = progress
+	options.Progress = c.stderr.Show(0)
 	report := assess.Run(scanning, cluster, options)
-	endProgress()
+	c.stderr.Hide()
 	if ctx.Err() != nil {
 		return nil, errDeclined
 	}

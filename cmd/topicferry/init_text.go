@@ -60,7 +60,7 @@ func writeTopicTable(p *prose, topics []assess.Topic) {
 			records, monthly = "?", "?"
 		}
 		rows = append(rows, []string{
-			clipText(topic.Name, longestName), topic.Verdict.Words(), units.Number(topic.Partitions), records,
+			terminal.Clip(topic.Name, longestName), topic.Verdict.Words(), units.Number(topic.Partitions), records,
 			units.Number(len(topic.Consumers)), string(topic.Ordering.Mode), partitionerCell(topic.Placement), monthly,
 			cmp.Or(strings.Join(kinds, ", "), "-"),
 		})
@@ -88,7 +88,7 @@ func writeFindings(p *prose, topics []assess.Topic) {
 			if rows[finding.Kind] == nil {
 				kinds = append(kinds, finding)
 			}
-			rows[finding.Kind] = append(rows[finding.Kind], []string{clipText(topic.Name, longestName), finding.String()})
+			rows[finding.Kind] = append(rows[finding.Kind], []string{terminal.Clip(topic.Name, longestName), finding.String()})
 		}
 	}
 	weights := []assess.Verdict{assess.Review, assess.Unknown, assess.Ready}

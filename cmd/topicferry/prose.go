@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -35,15 +34,7 @@ func (p *prose) paragraph(lead, text string) {
 }
 
 func (p *prose) table(indent string, rows [][]string) {
-	columns := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = terminal.Safe(cell)
-		}
-		_, _ = fmt.Fprintln(columns, indent+strings.TrimRight(strings.Join(cells, "\t"), "\t")) // a Builder cannot fail
-	}
-	_ = columns.Flush()
+	p.WriteString((&terminal.Table{Indent: indent, Rows: rows}).String())
 }
 
 // section returns what has been written, if anything, with an empty line after it.

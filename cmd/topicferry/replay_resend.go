@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,9 +16,7 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/replay"
-	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
-	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
@@ -120,7 +116,6 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 	if len(cfg.Routes) == 0 {
 		return usageErrorf("the configuration has no routes; to seek a subscription, name it with --subscription")
 	}
-	line := app.newProgressLine(cfg.Log)
 	// Credentials are still needed for the requests that an interrupt waits for.
 	desk, err := replay.Open(context.WithoutCancel(ctx), cfg, app.logger(cfg.Log))
 	if err != nil {
@@ -142,10 +137,9 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 		}
 	}
 
-	f.Settled = new(atomic.Int64)
-	stop := showResendProgress(app, line, f.Settled, plan.Offsets())
+	f.Progress = app.stderr.Show(30 * time.Second)
 	report, err := desk.Send(ctx, plan, f.Options)
-	stop()
+	app.stderr.Hide()
 	result := resendResult{Plan: plan, Report: report, Resume: f.resumeCommands(app, report)}
 	if err = resendTask.Failure(ctx, err); app.wantsJSON() {
 		err = cmp.Or(err, app.printJSON(result))
@@ -170,20 +164,4 @@ func (f *resendFlags) resumeCommands(app *app, report *replay.Report) (commands 
 		commands = append(commands, app.commandLine(words...))
 	}
 	return commands
-}
-
-// showResendProgress draws a bar on a terminal, and elsewhere writes a line now and then.
-func showResendProgress(app *app, line *progressLine, settled *atomic.Int64, total int64) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var showing sync.WaitGroup
-	showing.Go(func() {
-		defer line.hide()
-		for line.visible && retry.Sleep(ctx, 100*time.Millisecond) {
-			line.show("Replaying "+units.Count(total, "offset"), settled.Load(), total)
-		}
-		for retry.Sleep(ctx, 30*time.Second) {
-			app.notef("Replaying: %s of %s\n", units.Number(settled.Load()), units.Count(total, "offset"))
-		}
-	})
-	return func() { cancel(); showing.Wait() }
 }

@@ -58,7 +58,7 @@ It can be interrupted and repeated. Repeating a finished rollback changes nothin
 			return usageErrorf("%w", err)
 		}
 		defer desk.Close()
-		options.Routes, options.Progress = routes.names, app.stepProgress()
+		options.Routes, options.Progress = routes.names, app.stderr.Lines
 		return runRollback(cmd.Context(), app, desk, options, dryRun)
 	}
 	return cmd

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/topicferry/topicferry/internal/migrate/rollback"
 	"github.com/topicferry/topicferry/internal/pubsub"
@@ -74,12 +73,13 @@ func describeRolledBackSubscription(text *strings.Builder, s *rollback.Subscript
 	default:
 		fmt.Fprintf(text, "%s: from the subscription's progress.\n", name)
 	}
-	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "  PARTITION\tAT CUTOVER\tNEW OFFSET\tEND\tOVERLAP") // a Builder takes everything
+	table := terminal.Table{Indent: "  "}
+	table.Add("PARTITION", "AT CUTOVER", "NEW OFFSET", "END", "OVERLAP")
 	for _, p := range s.Partitions {
-		_, _ = fmt.Fprintf(table, "  %s/%d\t%d\t%d\t%d\t%s\n", p.Topic, p.Number, p.Cutover, p.Offset, p.End, overlapText(p.Overlap))
+		table.Add(fmt.Sprintf("%s/%d", p.Topic, p.Number), fmt.Sprint(p.Cutover), fmt.Sprint(p.Offset), fmt.Sprint(p.End),
+			overlapText(p.Overlap))
 	}
-	_ = table.Flush()
+	text.WriteString(table.String())
 	for _, warning := range s.Warnings {
 		fmt.Fprintf(text, "  Warning: %s.\n", warning)
 	}

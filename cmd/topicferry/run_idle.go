@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,14 +52,13 @@ func (f *idleFlags) check(cmd *cobra.Command) error {
 }
 
 func runUntilIdle(ctx context.Context, app *app, cfg *config.Config, routes []string, options idle.Options) error {
-	line := app.newProgressLine(cfg.Log)
 	log := app.logger(cfg.Log)
 	// Under a static ID, a job would fence the replica that has it, and keep its partitions after it has gone.
 	cfg.Kafka.InstanceID = ""
 	if options.Idle > 0 && options.Idle <= cfg.PubSub.AckDeadline {
 		log.Warn("--idle is no longer than pubsub.ack_deadline, so messages that a crashed run still holds can be missed")
 	}
-	options.Progress = showIdleProgress(line, log)
+	options.Progress, options.Log = app.stderr.Show(0), log
 
 	var report *idle.Report
 	err := withBridge(ctx, log, cfg, routes, func(b *bridge.Bridge) error {
@@ -81,32 +79,11 @@ func runUntilIdle(ctx context.Context, app *app, cfg *config.Config, routes []st
 		report, err = idle.Run(ctx, cfg, connection.Client, b, options)
 		return err
 	})
-	line.hide()
+	app.stderr.Hide()
 	if err != nil {
 		return err
 	}
 	return finishIdleRun(app, report)
-}
-
-// showIdleProgress draws the bar, and logs each reason to wait once, as a job seldom has a terminal.
-func showIdleProgress(line *progressLine, log *zap.Logger) func(idle.Progress) {
-	var toldSilence time.Duration
-	var toldTransaction bool
-	return func(p idle.Progress) {
-		if p.Silence > toldSilence {
-			toldSilence = p.Silence
-			log.Info("waiting until no message has come for " + units.Span(p.Silence) + ", as Pub/Sub does not tell its backlog; --idle sets that time")
-		}
-		if p.BehindTransaction && !toldTransaction {
-			toldTransaction = true
-			log.Info("waiting for an open Kafka transaction to end, as it hides records; --patience bounds the wait")
-		}
-		caption := units.Count(p.Moved, "record") + " moved"
-		if left := p.SilenceLeft.Round(time.Second); left > 0 && left < p.Silence {
-			caption, p.TotalOffsets = caption+"; done after "+left.String()+" more of silence", 0
-		}
-		line.show(caption, p.Offsets, p.TotalOffsets)
-	}
 }
 
 func finishIdleRun(app *app, report *idle.Report) error {
@@ -126,24 +103,23 @@ func finishIdleRun(app *app, report *idle.Report) error {
 }
 
 func idleRunText(report *idle.Report) string {
-	var text, notes strings.Builder
+	var notes strings.Builder
 	var moved health.Count
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "ROUTE\tDIRECTION\tRESULT\tDELIVERED\tDEAD LETTERS\tECHOES")
+	var table terminal.Table
+	table.Add("ROUTE", "DIRECTION", "RESULT", "DELIVERED", "DEAD LETTERS", "ECHOES")
 	for _, r := range report.Routes {
 		moved.Records, moved.Bytes = moved.Records+r.Delivered.Records, moved.Bytes+r.Delivered.Bytes
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", terminal.Safe(r.Name), r.Direction, r.Result,
+		table.Add(r.Name, string(r.Direction), string(r.Result),
 			units.Number(r.Delivered.Records), units.Number(r.DeadLettered.Records), units.Number(r.Echoes.Records))
 		for _, note := range idleRouteNotes(r) {
 			fmt.Fprintf(&notes, "%s (%s): %s\n", terminal.Safe(r.Name), r.Direction, terminal.SafeLines(note))
 		}
 	}
-	_ = table.Flush()
 	ending := "Caught up"
 	if report.Result != idle.Done {
 		ending = "Not caught up"
 	}
-	return fmt.Sprintf("%s\n%s%s: moved %s (%s) in %s.\n", &text, &notes, ending, units.Count(moved.Records, "record"),
+	return fmt.Sprintf("%s\n%s%s: moved %s (%s) in %s.\n", &table, &notes, ending, units.Count(moved.Records, "record"),
 		units.Bytes(float64(moved.Bytes)), units.Span(time.Duration(report.Seconds*float64(time.Second))))
 }
 

@@ -3,11 +3,8 @@ package main
 import (
 	"net"
 	"testing"
-	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/topicferry/topicferry/internal/migrate/idle"
 )
@@ -33,17 +30,5 @@ func TestRunUntilIdleSumsUpBesideAnotherBridge(t *testing.T) {
 	report := decodeResult[idle.Report](r, r.run("run --until-idle --patience 1ms -o json", exitUnreachable))
 	if report.Result != idle.Unknown {
 		t.Errorf("%+v", report)
-	}
-}
-
-func TestAJobSaysOnceWhatItWaitsFor(t *testing.T) {
-	core, logged := observer.New(zap.InfoLevel)
-	show := showIdleProgress(new(progressLine), zap.New(core))
-	show(idle.Progress{})
-	for range 2 {
-		show(idle.Progress{Silence: 40 * time.Second, BehindTransaction: true})
-	}
-	if logged.Len() != 2 || logged.FilterMessageSnippet("40 seconds").FilterMessageSnippet("--idle").Len() != 1 || logged.FilterMessageSnippet("transaction").Len() != 1 {
-		t.Errorf("logged %v", logged.All())
 	}
 }

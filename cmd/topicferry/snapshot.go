@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -129,15 +128,13 @@ func snapshotTable(snapshots []snapshot.Snapshot) string {
 			name = func(full string) string { return full }
 		}
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "SNAPSHOT\tTOPIC\tEXPIRES\tKEPT FOR")
+	var table terminal.Table
+	table.Add("SNAPSHOT", "TOPIC", "EXPIRES", "KEPT FOR")
 	for _, s := range snapshots {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s (in %s)\t%s\n", terminal.Safe(name(s.Name)), terminal.Safe(pubsub.ShortName(s.Topic)),
-			utcText(s.Expires), units.Span(max(time.Until(s.Expires), 0)), terminal.Safe(snapshotPurposeText(s)))
+		expires := fmt.Sprintf("%s (in %s)", utcText(s.Expires), units.Span(max(time.Until(s.Expires), 0)))
+		table.Add(name(s.Name), pubsub.ShortName(s.Topic), expires, snapshotPurposeText(s))
 	}
-	_ = table.Flush()
-	return text.String()
+	return table.String()
 }
 
 func snapshotPurposeText(s snapshot.Snapshot) string {

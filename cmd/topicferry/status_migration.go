@@ -68,7 +68,8 @@ func topicParagraph(topic progress.Topic, now time.Time) []string {
 }
 
 func migrationTable(migration *progress.Report) []string {
-	rows, steps := [][]string{{"ROUTE", "TOPIC", "PHASE", "CUT OVER", "LAST PRODUCER", "RETIRE"}}, []string{"NEXT STEP"}
+	var table terminal.Table
+	table.Add("ROUTE", "TOPIC", "PHASE", "CUT OVER", "LAST PRODUCER", "RETIRE", "NEXT STEP")
 	for _, topic := range migration.Topics {
 		producer := "none"
 		switch found := topic.Producers; {
@@ -80,14 +81,10 @@ func migrationTable(migration *progress.Report) []string {
 			producer = "now"
 		}
 		moved := units.Number(topic.GroupsOnPubSub()) + " of " + units.Number(len(topic.Groups))
-		rows = append(rows, []string{topic.Route, topic.Name, string(topic.Phase), moved, producer, answerText(topic.Retire.Answer)})
-		steps = append(steps, terminal.Safe(topic.Next))
+		table.Add(clippedName(topic.Route), clippedName(topic.Name), string(topic.Phase), moved, producer,
+			answerText(topic.Retire.Answer), topic.Next)
 	}
-	lines := alignColumns(rows, len(rows[0]))
-	for i := range lines {
-		lines[i] += "  " + steps[i]
-	}
-	return lines
+	return table.Lines()
 }
 
 func answerText(answer progress.Answer) string { return strings.ReplaceAll(string(answer), "-", " ") }

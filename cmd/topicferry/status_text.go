@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
@@ -51,7 +49,7 @@ func (t statusText) screen(width, height int) []string {
 	migration := keepLines(foldLines(t.migration, width), height-len(table)-len(problems)-len(replicas))
 	lines := keepLines(slices.Concat(table, migration, problems, replicas), height)
 	for i, line := range lines {
-		lines[i] = clipText(line, width)
+		lines[i] = terminal.Clip(line, width)
 	}
 	return lines
 }
@@ -79,18 +77,10 @@ func foldLines(lines []string, width int) []string {
 	return folded
 }
 
-func clipText(text string, most int) string {
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most-1]) + "…"
-	}
-	return text
-}
-
 func statusTable(routes []report.Route) []string {
 	if len(routes) == 0 {
 		return nil
 	}
-	const wordColumns = 3
 	rows := [][]string{{"ROUTE", "DIRECTION", "STATE", "RECORDS/S", "LAG", "BEHIND", "DELIVERED", "DEAD", "RETRIES"}}
 	for _, route := range routes {
 		lag, behind := units.Number(route.LagRecords), statusAge(route.LagSeconds)
@@ -98,35 +88,16 @@ func statusTable(routes []report.Route) []string {
 			lag, behind = "-", "-"
 		}
 		rows = append(rows, []string{
-			route.Name, string(route.Direction), string(route.State), statusRate(route.RecordsPerSecond), lag, behind,
+			clippedName(route.Name), string(route.Direction), string(route.State),
+			statusRate(route.RecordsPerSecond), lag, behind,
 			units.Number(route.Delivered.Records), units.Number(route.DeadLettered.Records), units.Number(route.Retries),
 		})
 	}
-	return alignColumns(rows, wordColumns)
+	return (&terminal.Table{Rows: rows, Numbers: 6}).Lines()
 }
 
-// alignColumns sets the first columns to the left, and the rest, which are numbers, to the right.
-func alignColumns(rows [][]string, wordColumns int) []string {
-	const longestWord = 64
-	widths := make([]int, len(rows[0]))
-	for _, row := range rows {
-		for i := range row {
-			row[i] = clipText(terminal.Safe(row[i]), longestWord)
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
-		}
-	}
-	lines := make([]string, len(rows))
-	for n, row := range rows {
-		for i, width := range widths {
-			if i < wordColumns {
-				width = -width
-			}
-			row[i] = fmt.Sprintf("%*s", width, row[i])
-		}
-		lines[n] = strings.Join(row, "  ")
-	}
-	return lines
-}
+// clippedName keeps one long name from widening a whole table.
+func clippedName(name string) string { return terminal.Clip(terminal.Safe(name), 64) }
 
 // statusProblems tells each cause once, below the places that it affects: an outage hits every route alike.
 func statusProblems(routes []report.Route, now time.Time, whole bool) []string {
@@ -139,7 +110,7 @@ func statusProblems(routes []report.Route, now time.Time, whole bool) []string {
 		if whole {
 			return terminal.Safe(text)
 		}
-		return clipText(terminal.Safe(text), longestText)
+		return terminal.Clip(terminal.Safe(text), longestText)
 	}
 	var kinds []kind
 	places := map[kind][]string{}
@@ -203,20 +174,16 @@ func statusRate(perSecond float64) string {
 	return units.Number(int64(perSecond + 0.5))
 }
 
+// statusAge leaves out what is small beside the whole.
 func statusAge(seconds float64) string {
-	const minute, hour, day = 60, 3600, 86400
-	switch whole := int64(seconds); {
-	case seconds <= 0:
-		return "0s"
-	case whole < 1:
-		return fmt.Sprintf("%dms", int64(seconds*1000))
-	case whole < minute:
-		return fmt.Sprintf("%ds", whole)
-	case whole < hour:
-		return fmt.Sprintf("%dm%02ds", whole/minute, whole%minute)
-	case whole < 2*day:
-		return fmt.Sprintf("%dh%02dm", whole/hour, whole%hour/minute)
-	default:
-		return fmt.Sprintf("%dd", whole/day)
+	age, precision := time.Duration(max(seconds, 0)*float64(time.Second)), time.Millisecond
+	switch {
+	case age >= 2*units.Day:
+		precision = units.Day
+	case age >= time.Hour:
+		precision = time.Minute
+	case age >= time.Second:
+		precision = time.Second
 	}
+	return units.Duration(age.Truncate(precision))
 }

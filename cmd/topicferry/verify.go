@@ -7,17 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"sync"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/migrate/verify"
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/ui/terminal"
-	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // verifyMemory is the collector's soft limit, which matters when many large routes are read at once.
@@ -75,9 +71,9 @@ cannot tell, as when a key arrives under two ordering keys.`,
 			debug.SetMemoryLimit(verifyMemory)
 		}
 		options.Routes, options.Log, options.Version = routes.names, app.logger(cfg.Log), currentVersion().String()
-		stop := showVerifyProgress(app, options.Progress)
+		options.Progress = app.stderr.Show(30 * time.Second)
 		report, err := verify.Run(cmd.Context(), cfg, options)
-		stop()
+		app.stderr.Hide()
 		if err != nil {
 			return usageErrorf("%w", err)
 		}
@@ -87,7 +83,7 @@ cannot tell, as when a key arrives under two ordering keys.`,
 }
 
 func (f *verifyFlags) options(cmd *cobra.Command, now time.Time) (options verify.Options, err error) {
-	options = verify.Options{By: verify.By(f.by), Timeout: f.timeout, Settle: f.settle, AllowForeign: f.allowForeign, Progress: new(verify.Progress)}
+	options = verify.Options{By: verify.By(f.by), Timeout: f.timeout, Settle: f.settle, AllowForeign: f.allowForeign}
 	if auth.Emulated() {
 		options.SeekDelay = 5 * time.Second
 	}
@@ -165,51 +161,4 @@ func saveVerifyReport(report *verify.Report, path string) error {
 		return fmt.Errorf("writing the report: %w", err)
 	}
 	return nil
-}
-
-// showVerifyProgress draws a bar on a terminal, and elsewhere writes a line now and then.
-func showVerifyProgress(app *app, progress *verify.Progress) (stop func()) {
-	interval, clean := 30*time.Second, func() {}
-	show := func(read, _ int64, _ bool) {
-		waiting := ""
-		if pending := progress.Pending(); pending > 0 {
-			waiting = "; waiting for the bridge to settle " + units.Number(pending) + ". Is topicferry run running?"
-		}
-		app.notef("Verifying: %s read%s\n", units.Count(read, "record"), waiting)
-	}
-	if terminal.IsOutput(app.stderr) {
-		bar := progressbar.NewOptions64(1, progressbar.OptionSetWriter(app.stderr), progressbar.OptionShowCount(),
-			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(true))
-		// A bar that cannot be drawn is no reason to stop.
-		interval, clean = 200*time.Millisecond, func() { _ = bar.Clear() }
-		show = func(read, expected int64, moving bool) {
-			// The total is an estimate, and a bar that fills up stops being drawn.
-			bar.ChangeMax64(max(expected, read+1))
-			_ = bar.Set64(read)
-			switch {
-			case moving:
-				bar.Describe("Reading  ")
-			case progress.Pending() > 0:
-				bar.Describe("Waiting for the bridge")
-			default:
-				bar.Describe("Comparing")
-			}
-		}
-	}
-	done := make(chan struct{})
-	var showing sync.WaitGroup
-	showing.Go(func() {
-		defer clean()
-		for before := int64(-1); ; {
-			select {
-			case <-done:
-				return
-			case <-time.After(interval):
-				read, expected := progress.Records()
-				show(read, expected, read != before)
-				before = read
-			}
-		}
-	})
-	return func() { close(done); showing.Wait() }
 }

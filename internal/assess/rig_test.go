@@ -37,7 +37,7 @@ func newRig(t *testing.T) *rig {
 	cfg, err := config.Parse("test", fmt.Appendf(nil,
 		"{kafka: {brokers: [%q], sasl: {mechanism: plain, username: admin, password: secret}}, pubsub: {project: p}}", kafka.ListenAddrs()[0]))
 	must(t, err)
-	r.options = Options{Config: cfg, Direction: config.ToPubSub, Records: 3000, Prices: cost.ListPrices(), Progress: func(int, int) {}}
+	r.options = Options{Config: cfg, Direction: config.ToPubSub, Records: 3000, Prices: cost.ListPrices()}
 	return r
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -27,7 +28,7 @@ type Options struct {
 	Records int
 	Prices  cost.Prices
 	// Progress is told how many topics have been sampled.
-	Progress func(done, total int)
+	Progress terminal.Progress
 }
 
 // Report is the result of a scan. It holds no record's key, value or header.
@@ -67,7 +68,7 @@ func Run(ctx context.Context, cluster *sample.Cluster, options Options) *Report 
 	if len(chosen) == 0 {
 		return report
 	}
-	options.Progress(0, len(chosen))
+	options.Progress.Count("Sampling topics", 0, len(chosen))
 	readers := report.chooseGroups(groups, chosen, options.Config)
 	report.noteIdle("--export", options.Exports, "group", slices.Concat(slices.Collect(maps.Values(readers))...))
 	report.readPrincipals(ctx, cluster, chosen, options.Config.Principals)
@@ -96,7 +97,7 @@ func Run(ctx context.Context, cluster *sample.Cluster, options Options) *Report 
 			topic.Ordering.LanesOffer = topic.offerLanes(flow, usage, options.Prices)
 		}
 		report.Topics, usages = append(report.Topics, topic), append(usages, usage)
-		options.Progress(len(report.Topics), len(chosen))
+		options.Progress.Count("Sampling topics", len(report.Topics), len(chosen))
 	})
 	nameSubscriptions(report.Topics)
 	report.estimate(usages, options)

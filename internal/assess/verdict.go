@@ -11,6 +11,7 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -238,7 +239,7 @@ func (t *Topic) judgeSettings(s *sample.Sample) {
 		}
 		t.find(LongRetention, old, "%s", kept)
 	}
-	if settings.MaxMessageBytes > units.MaxPublishBytes && !t.has(Oversized) {
+	if settings.MaxMessageBytes > rawproto.MaxPublishBytes && !t.has(Oversized) {
 		t.find(LargeLimit, nil, "max.message.bytes allows %s", units.Bytes(float64(settings.MaxMessageBytes)))
 	}
 }

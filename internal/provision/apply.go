@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
@@ -39,12 +40,13 @@ type Outcome struct {
 // Apply carries out a plan's actions and returns an outcome for each. A refused action fails alone, with those that
 // need it skipped. The error is an outage, or ctx's: both stop the rest. A new plan then lists what is left.
 // progress, which may be nil, hears of each action that was tried, one call at a time.
-func (a *Admin) Apply(ctx context.Context, p *Plan, progress func(Outcome)) ([]Outcome, error) {
+func (a *Admin) Apply(ctx context.Context, p *Plan, progress terminal.Progress) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(p.Actions))
 	for i, action := range p.Actions {
 		outcomes[i] = Outcome{Action: action, Status: Skipped}
 	}
 	var mu sync.Mutex
+	tried := 0
 	for current := kafkaStage; current <= grantStage; current++ {
 		var absent []string
 		for _, outcome := range outcomes {
@@ -63,8 +65,9 @@ func (a *Admin) Apply(ctx context.Context, p *Plan, progress func(Outcome)) ([]O
 				err := a.perform(running, &outcomes[i])
 				mu.Lock()
 				defer mu.Unlock()
-				if progress != nil && outcomes[i].Status != Skipped {
-					progress(outcomes[i])
+				if outcomes[i].Status != Skipped {
+					tried++
+					progress.Count("Applying", tried, len(outcomes))
 				}
 				return err
 			})

@@ -107,7 +107,7 @@ func TestARefusalSkipsOnlyWhatDependsOnIt(t *testing.T) {
 	admin := r.admin(ordersRoute)
 	r.PubSub.Deny(topicName("dead"), "CreateTopic")
 	reported := 0
-	outcomes, err := admin.Apply(t.Context(), r.plan(admin), func(Outcome) { reported++ })
+	outcomes, err := admin.Apply(t.Context(), r.plan(admin), func(string, int64, int64) { reported++ })
 	check(t, err)
 	wantEqual(t, "not done", statuses(outcomes), "failed create topic dead, skipped create subscription dead, skipped grant topic dead")
 	wantEqual(t, "progress", reported, len(outcomes)-2)

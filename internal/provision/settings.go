@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // A setting is one aspect of a subscription. It is compared as text, which leaves out what only the server
@@ -169,18 +169,9 @@ func deliveryRisk(from, to *pubsubpb.Subscription) string {
 	}
 }
 
-// durationText writes a duration as a configuration would.
 func durationText(duration time.Duration) string {
-	switch {
-	case duration == 0:
+	if duration == 0 {
 		return none
-	case duration%day == 0:
-		return fmt.Sprintf("%dd", duration/day)
-	case duration%time.Hour == 0:
-		return fmt.Sprintf("%dh", duration/time.Hour)
-	case duration%time.Minute == 0:
-		return strings.TrimSuffix(duration.String(), "0s")
-	default:
-		return duration.String()
 	}
+	return units.Duration(duration)
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
 
 // Limits of one value.
 const (
 	maxDepth = 100
-	maxJSON  = units.MaxPublishBytes
+	maxJSON  = rawproto.MaxPublishBytes
 )
 
 var (

@@ -13,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
@@ -53,7 +54,7 @@ func checkSizeLimits(f *facts, c *Check) {
 		}
 		limit := log.Settings.MaxMessageBytes
 		// What apply gives a two-way topic is only a little over Pub/Sub's limit, for the bridge's headers.
-		roomy := limit > units.MaxPublishBytes && (!receives(link) || limit > 10<<20)
+		roomy := limit > rawproto.MaxPublishBytes && (!receives(link) || limit > 10<<20)
 		switch unfit := f.samples[log.Topic].unfit; {
 		case publishes(link) && len(unfit) > 0 && halts:
 			c.add(Fail, log.Topic, "Give the route a dead_letter topic.", "the record at %s is too large for Pub/Sub, and %s", unfit[0], fate)
@@ -62,7 +63,7 @@ func checkSizeLimits(f *facts, c *Check) {
 		case publishes(link) && roomy:
 			c.add(Warn, log.Topic, "Keep records under 10 MB, and lower max.message.bytes so that their producers are told.",
 				"takes %s and Pub/Sub 10 MB, so a larger record %s", units.Bytes(float64(limit)), fate)
-		case receives(link) && limit > 0 && limit <= units.MaxPublishBytes:
+		case receives(link) && limit > 0 && limit <= rawproto.MaxPublishBytes:
 			c.add(Warn, log.Topic, "If publishers send more, set max.message.bytes=10485760 on the topic with kafka-configs.sh.",
 				"takes %s and Pub/Sub 10 MB, so a larger message %s", units.Bytes(float64(limit)), fate)
 		}

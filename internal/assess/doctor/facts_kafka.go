@@ -20,9 +20,9 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
-	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
 
@@ -277,7 +277,7 @@ func (f *facts) readSamples(ctx context.Context, cluster *sample.Cluster) {
 	links := map[string][]config.Link{}
 	for _, link := range f.links {
 		log := f.logs[link.KafkaTopic]
-		if log == nil || !receives(link) && log.Settings.MaxMessageBytes <= units.MaxPublishBytes {
+		if log == nil || !receives(link) && log.Settings.MaxMessageBytes <= rawproto.MaxPublishBytes {
 			continue
 		}
 		if links[log.Topic] == nil {

@@ -159,7 +159,7 @@ func (r *run) settleTime(m *move) time.Duration { return max(r.Settle, m.rehears
 
 func (r *run) awaitSeek(ctx context.Context, wait time.Duration) error {
 	if wait > 0 {
-		r.progressf("waiting %s for the seek to settle", wait.Round(time.Millisecond))
+		r.Progress.Step("waiting %s for the seek to settle", wait.Round(time.Millisecond))
 		retry.Sleep(ctx, wait)
 	}
 	return ctx.Err()
@@ -174,7 +174,7 @@ func (r *run) trim(ctx context.Context, m *move) error {
 	}
 	further := []time.Time{m.SeekTime.Add(-10 * r.Margin), r.beginning()}
 	for {
-		r.progressf("%s: acking %d messages that the group has consumed", m.short(), m.ToAck)
+		r.Progress.Step("%s: acking %d messages that the group has consumed", m.short(), m.ToAck)
 		witnessed, err := r.sweep(ctx, m)
 		if err != nil || witnessed {
 			return err

@@ -19,6 +19,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // concurrency is how many subscriptions are read at once.
@@ -37,7 +38,7 @@ type Options struct {
 	// Confirm sees what is about to be done, and stops it by returning an error. It may be nil.
 	Confirm func(*Report) error
 	// Progress is told of each step, from several goroutines. It may be nil.
-	Progress func(string)
+	Progress terminal.Progress
 
 	// holdLimit replaces maxHeld in tests.
 	holdLimit int
@@ -115,12 +116,6 @@ func Run(ctx context.Context, cfg *config.Config, kafka *kafka.Dialer, pubsub gr
 	report = r.report(all)
 	report.Changed = changed
 	return report, err
-}
-
-func (r *run) progressf(format string, args ...any) {
-	if r.Progress != nil {
-		r.Progress(fmt.Sprintf(format, args...))
-	}
 }
 
 func each(ctx context.Context, moves []*move, do func(context.Context, *move) error) error {

@@ -42,7 +42,7 @@ func (r *run) newScratch(ctx context.Context, m *move) (*scratch.Subscription, e
 
 func (r *run) dropScratch(ctx context.Context, sub *scratch.Subscription) {
 	if err := sub.Delete(ctx); err != nil {
-		r.progressf("%v; it expires by itself", err)
+		r.Progress.Step("%v; it expires by itself", err)
 	}
 }
 
@@ -135,7 +135,7 @@ func (r *run) probe(ctx context.Context, m *move, subscription string) (*pubsubp
 
 func (r *run) dropProbe(ctx context.Context, name string) {
 	if err := r.client.DeleteSnapshot(ctx, name); err != nil {
-		r.progressf("%v; it expires by itself", err)
+		r.Progress.Step("%v; it expires by itself", err)
 	}
 }
 

@@ -153,7 +153,7 @@ func (h *rehearsal) examples() (examples []string) {
 }
 
 func (r *run) try(ctx context.Context, m *move, from start) (*rehearsal, error) {
-	r.progressf("%s: looking for %d unconsumed records in %s", m.short(), m.needs.count, from.describe())
+	r.Progress.Step("%s: looking for %d unconsumed records in %s", m.short(), m.needs.count, from.describe())
 	sub, err := r.newScratch(ctx, m)
 	if err != nil {
 		return nil, err

@@ -147,7 +147,7 @@ func (r *run) awaitBridge(ctx context.Context, m *move) error {
 				return behind
 			}
 			if polls%50 == 0 {
-				r.progressf("waiting: %s", behind.Cause)
+				r.Progress.Step("waiting: %s", behind.Cause)
 			}
 			if !retry.Sleep(ctx, bridgePoll) {
 				return ctx.Err()

@@ -17,7 +17,7 @@ import (
 // whenWaiting runs do once, as the cutover begins to wait for the bridge.
 func whenWaiting(do func()) Options {
 	do = sync.OnceFunc(do)
-	options := Options{Timing: quickTiming(), Progress: func(step string) {
+	options := Options{Timing: quickTiming(), Progress: func(step string, _, _ int64) {
 		if strings.HasPrefix(step, "waiting: ") {
 			do()
 		}

@@ -9,10 +9,13 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // DefaultPatience outlasts a rebalance after a crash, and a short outage.
@@ -34,9 +37,12 @@ type Options struct {
 	// Timeout bounds the run, apart from its drain. Zero is no bound.
 	Timeout time.Duration
 	// Progress, if set, is called several times a second.
-	Progress func(Progress)
+	Progress terminal.Progress
+	// Log, if set, is told each reason to wait.
+	Log *zap.Logger
 
 	stuckAfter time.Duration
+	observe    func(Progress)
 }
 
 type watch struct {
@@ -50,6 +56,9 @@ type watch struct {
 func Run(ctx context.Context, cfg *config.Config, client *handover.Client, b *bridge.Bridge, options Options) (*Report, error) {
 	began := time.Now()
 	options.Patience = cmp.Or(options.Patience, DefaultPatience)
+	if options.observe == nil {
+		options.observe = showProgress(options.Progress, cmp.Or(options.Log, zap.NewNop()))
+	}
 	w := &watch{cfg: cfg, options: options, ends: &endWatch{client: client}}
 	for _, status := range b.Status().Routes {
 		configured := &cfg.Routes[slices.IndexFunc(cfg.Routes, func(r config.Route) bool { return r.Name == status.Name })]
@@ -86,9 +95,7 @@ func (w *watch) wait(ctx, running context.Context, b *bridge.Bridge) {
 		for i, status := range b.Status().Routes {
 			w.observe(ctx, w.routes[i], status, now)
 		}
-		if w.options.Progress != nil {
-			w.options.Progress(w.progress())
-		}
+		w.options.observe(w.progress())
 		if stopped {
 			w.cutShort(context.Cause(ctx))
 		}

@@ -106,7 +106,7 @@ func (r *rig) run(options Options, stopAt func(health.Status, Progress) bool, ro
 	ctx, interrupt := context.WithTimeoutCause(r.t.Context(), time.Minute, os.ErrDeadlineExceeded)
 	defer interrupt()
 	options.stuckAfter = 100 * time.Millisecond
-	options.Progress = func(p Progress) {
+	options.observe = func(p Progress) {
 		if stopAt != nil && stopAt(b.Status(), p) {
 			interrupt()
 		}

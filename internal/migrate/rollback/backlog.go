@@ -56,7 +56,7 @@ type reading struct {
 func (d *Desk) readBacklog(ctx context.Context, sub *pubsubpb.Subscription, options Options, take func(*pubsubpb.PubsubMessage) bool) (backlog, error) {
 	limited, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	options.tell("Reading a snapshot of %s", pubsub.ShortName(sub.GetName()))
+	options.Progress.Step("Reading a snapshot of %s", pubsub.ShortName(sub.GetName()))
 	started := time.Now()
 	made, err := scratch.Create(limited, d.client.Pool, scratch.Options{
 		Project: pubsub.ProjectOf(sub.GetName()), Topic: sub.GetTopic(), Owner: scratchOwner, Retention: scratch.SnapshotLife,

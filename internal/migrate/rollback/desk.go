@@ -4,13 +4,13 @@ package rollback
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // The defaults of Options.
@@ -39,16 +39,10 @@ type Options struct {
 	// Zero stands for Google's service, where every reading also waits for its seek to settle.
 	ClockMargin time.Duration
 	// Progress, if set, is told what is being waited for. Calls may overlap.
-	Progress func(string)
+	Progress terminal.Progress
 
 	// seekDelay is how long a seek may take to reach all of a subscription. A local server's has no parts.
 	seekDelay time.Duration
-}
-
-func (o Options) tell(format string, args ...any) {
-	if o.Progress != nil {
-		o.Progress(fmt.Sprintf(format, args...))
-	}
 }
 
 // A Desk is the connections that one rollback is planned and applied through.

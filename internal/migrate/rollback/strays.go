@@ -117,7 +117,7 @@ func (v *survey) locateStrays(ctx context.Context) error {
 		return err
 	}
 	if arriving {
-		v.options.tell("Waiting for the bridge to write %s to Kafka", units.Count(count, "unacked message"))
+		v.options.Progress.Step("Waiting for the bridge to write %s to Kafka", units.Count(count, "unacked message"))
 		if err := await(began.Add(v.options.Timeout)); err != nil || count == 0 {
 			return err
 		}

@@ -46,10 +46,9 @@ func TestProgressSaysWhatWaitsForTheBridge(t *testing.T) {
 	sent := r.produce(records("a b c")...)
 	r.publish(r.encode(false, sent[0])...)
 	r.commit("orders", 1)
-	progress := new(Progress)
-	s, done := r.open(Options{Timeout: patient, Progress: progress}), make(chan *Report, 1)
+	s, done := r.open(Options{Timeout: patient}), make(chan *Report, 1)
 	go func() { done <- s.run(t.Context(), r.cfg) }()
-	for progress.Pending() != 2 {
+	for s.counts.pending.Load() != 2 {
 		select {
 		case report := <-done:
 			t.Fatalf("it ended without waiting for 2 records: %+v", report)
@@ -57,8 +56,8 @@ func TestProgressSaysWhatWaitsForTheBridge(t *testing.T) {
 		}
 	}
 	r.publish(r.encode(false, sent[1:]...)...)
-	if report := <-done; report.Result != Same || progress.Pending() != 0 {
-		t.Errorf("%d still pending after %+v", progress.Pending(), report)
+	if report := <-done; report.Result != Same || s.counts.pending.Load() != 0 {
+		t.Errorf("%d still pending after %+v", s.counts.pending.Load(), report)
 	}
 }
 

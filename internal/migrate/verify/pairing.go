@@ -48,7 +48,7 @@ type pairing struct {
 	sightings  spill[sighting]
 	// refusesTombstones is asked only if a route drops them.
 	refusesTombstones bool
-	// pending is this pairing's share of Progress.Pending.
+	// pending is this pairing's share of progressCounts.pending.
 	pending int64
 }
 
@@ -144,11 +144,11 @@ func (p *pairing) open(ctx context.Context) (err error) {
 		return err
 	}
 	for _, l := range p.logs {
-		p.Progress.expected.Add(2 * l.unread())
+		p.counts.expected.Add(2 * l.unread())
 	}
 	var d digester
 	return p.feed.start(ctx, p.from, func(m *pubsubpb.PubsubMessage, delivery int64) bool {
-		p.Progress.read.Add(1)
+		p.counts.read.Add(1)
 		return p.seeMessage(m, delivery, &d)
 	})
 }
@@ -222,7 +222,7 @@ func (p *pairing) readKafka(ctx context.Context) error {
 	var d digester
 	for number, l := range p.logs {
 		if err := l.read(ctx, func(r *kgo.Record) {
-			p.Progress.read.Add(1)
+			p.counts.read.Add(1)
 			p.seeRecord(number, r, &d)
 		}); err != nil {
 			return err
@@ -276,7 +276,7 @@ func (p *pairing) showPending(accounts []account) {
 	for i := range accounts {
 		pending += accounts[i].Pending
 	}
-	p.Progress.pending.Add(pending - p.pending)
+	p.counts.pending.Add(pending - p.pending)
 	p.pending = pending
 }
 

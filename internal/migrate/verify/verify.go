@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -25,6 +24,7 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -66,17 +66,8 @@ type Options struct {
 	// Version goes into the report.
 	Version  string
 	Log      *zap.Logger
-	Progress *Progress
+	Progress terminal.Progress
 }
-
-// Progress can be read while Run works.
-type Progress struct{ read, expected, pending atomic.Int64 }
-
-// Records returns how many records both sides have yielded, and an estimate of how many they will.
-func (p *Progress) Records() (read, expected int64) { return p.read.Load(), p.expected.Load() }
-
-// Pending returns how many records it is waiting for the bridge to settle.
-func (p *Progress) Pending() int64 { return p.pending.Load() }
 
 // A session is what the pairings of one run share.
 type session struct {
@@ -88,6 +79,7 @@ type session struct {
 	pubsub             *pubsub.Pool
 	registry           *schema.Registry
 	turns              chan struct{}
+	counts             progressCounts
 }
 
 // takeTurn needs no context: whoever has a turn gives it back when the run is interrupted.
@@ -104,11 +96,13 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 		return nil, err
 	}
 	defer s.close()
+	stopPolling := options.Progress.Poll(s.counts.describe)
+	defer stopPolling()
 	return s.run(ctx, cfg), nil
 }
 
 func openSession(ctx context.Context, cfg *config.Config, options Options) (*session, error) {
-	options.By, options.Progress = cmp.Or(options.By, ByID), cmp.Or(options.Progress, new(Progress))
+	options.By = cmp.Or(options.By, ByID)
 	options.Timeout, options.Settle = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Settle, DefaultSettle)
 	options.SeekDelay = cmp.Or(options.SeekDelay, scratch.SeekDelay)
 	s := &session{Options: options, cfg: cfg, project: cfg.PubSub.Project, turns: make(chan struct{}, turnsAtOnce)}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -31,7 +32,7 @@ type Options struct {
 	// Rate is letters a second. Zero is no limit.
 	Rate float64
 	// Progress, if set, is called once for each letter that is settled, one call at a time.
-	Progress func()
+	Progress terminal.Progress
 }
 
 // A Report says what became of the waiting letters of a pile. Those that it leaves out were not tried.
@@ -54,6 +55,7 @@ type run struct {
 	desk    *Desk
 	pile    *Pile
 	options Options
+	waiting int
 	limiter *rate.Limiter
 	loaded  *semaphore.Weighted
 
@@ -82,7 +84,7 @@ func (d *Desk) Redrive(ctx context.Context, pile *Pile, options Options) (Report
 		return Report{}, fmt.Errorf("nothing was sent, because it could not be remembered: %w", err)
 	}
 	r := &run{
-		desk: d, pile: pile, options: options, stayed: map[int]Stay{},
+		desk: d, pile: pile, options: options, waiting: pile.Count(Waiting), stayed: map[int]Stay{},
 		limiter: rate.NewLimiter(rate.Inf, 1), loaded: semaphore.NewWeighted(maxLoaded),
 	}
 	if options.Rate > 0 {
@@ -206,7 +208,5 @@ func (r *run) settle(j job, stay *Stay) {
 	} else {
 		r.stayed[j.turn] = *stay
 	}
-	if r.options.Progress != nil {
-		r.options.Progress()
-	}
+	r.options.Progress.Count("Redriving", r.redriven+len(r.stayed), r.waiting)
 }

@@ -115,7 +115,7 @@ func TestInterruptedRedriveGoesOnInOrder(t *testing.T) {
 		r.with(Query{WithPayloads: true}, func(desk *Desk, pile *Pile) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
-			report, err := desk.Redrive(ctx, pile, Options{Progress: interrupt})
+			report, err := desk.Redrive(ctx, pile, Options{Progress: func(string, int64, int64) { interrupt() }})
 			sent = report.Redriven
 			if !errors.Is(err, context.Canceled) || sent == 0 || sent > 2*lanes {
 				t.Fatalf("the interrupted redrive sent %d: %v", sent, err)

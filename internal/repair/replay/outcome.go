@@ -51,7 +51,7 @@ func (p *publisher) settle(batch []message, count func(*Report)) {
 	defer p.mu.Unlock()
 	count(p.report)
 	for _, m := range batch {
-		p.options.Settled.Add(m.offsets)
+		p.options.settled.Add(m.offsets)
 		if m.encoded != nil {
 			p.memory.Release(p.weight(m))
 		}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -20,8 +22,10 @@ type Options struct {
 	Rate float64
 	// Patience is how long one request is tried. Zero is DefaultPatience.
 	Patience time.Duration
-	// Settled, if set, counts the plan's offsets as they are dealt with.
-	Settled *atomic.Int64
+	Progress terminal.Progress
+
+	// settled counts the plan's offsets as they are dealt with.
+	settled *atomic.Int64
 }
 
 // Report says what became of a plan's records.
@@ -48,7 +52,13 @@ type Failure struct {
 
 // Send carries out a plan, a topic at a time. The report is complete also after an error.
 func (d *Desk) Send(ctx context.Context, plan *Plan, options Options) (*Report, error) {
-	options.Patience, options.Settled = cmp.Or(options.Patience, DefaultPatience), cmp.Or(options.Settled, new(atomic.Int64))
+	options.Patience, options.settled = cmp.Or(options.Patience, DefaultPatience), new(atomic.Int64)
+	total := plan.Offsets()
+	stopPolling := options.Progress.Poll(func() (string, int64, int64) {
+		done := options.settled.Load()
+		return "Replaying: " + units.Number(done) + " of " + units.Count(total, "offset"), done, total
+	})
+	defer stopPolling()
 	report := &Report{Failed: []Failure{}, Left: map[string][]Range{}}
 	var err error
 	for _, part := range plan.Parts {
@@ -84,7 +94,7 @@ func (d *Desk) sendPart(ctx context.Context, part *Part, options Options, report
 	readErr := d.client.ScanRecords(in.ctx, source.KafkaTopic, ranges, in.take)
 	for partition, span := range ranges {
 		if readErr == nil { // the rest was markers and holes
-			options.Settled.Add(span.To - in.next[partition])
+			options.settled.Add(span.To - in.next[partition])
 			in.next[partition] = span.To
 		}
 	}

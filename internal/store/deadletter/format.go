@@ -12,12 +12,12 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
 
 // Pub/Sub's limits.
 const (
-	maxRequest        = units.MaxPublishBytes
+	maxRequest        = rawproto.MaxPublishBytes
 	maxAttributes     = 100
 	maxAttributeValue = 1024
 )

@@ -1,4 +1,4 @@
-// Package terminal recognises terminals and keeps other people's text from controlling them.
+// Package terminal draws tables and progress, and keeps other people's text from controlling a terminal.
 package terminal
 
 import (
@@ -14,8 +14,23 @@ import (
 
 // IsOutput reports whether w is a terminal.
 func IsOutput(w io.Writer) bool {
+	width, _ := Size(w)
+	return width > 0
+}
+
+// Size returns the columns and rows of the terminal that w writes to, or zeros if there is none.
+func Size(w io.Writer) (width, height int) {
+	if bar, ok := w.(*Bar); ok {
+		w = bar.out
+	}
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	if !ok || !term.IsTerminal(int(file.Fd())) {
+		return 0, 0
+	}
+	if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 1 {
+		return width, height
+	}
+	return 80, 24
 }
 
 // IsInput reports whether r is a terminal.
@@ -49,4 +64,12 @@ func SafeLines(text string) string {
 		lines[i] = Safe(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Clip cuts text to at most so many characters, the last of which is then an ellipsis.
+func Clip(text string, most int) string {
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most-1]) + "…"
+	}
+	return text
 }

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// MaxPublishBytes is the most that Pub/Sub takes in one request, and so in one message.
-const MaxPublishBytes = 10_000_000
-
 // Day is 24 hours.
 const Day = 24 * time.Hour
 
@@ -25,7 +22,7 @@ func Bytes(n float64) string {
 	return rounded(n) + " PB"
 }
 
-// Span writes a duration in its largest fitting unit.
+// Span writes a duration for a sentence, rounded to its largest fitting unit: "1.8 days".
 func Span(d time.Duration) string {
 	size, unit := time.Second, "second"
 	switch {
@@ -41,6 +38,20 @@ func Span(d time.Duration) string {
 		unit += "s"
 	}
 	return amount + " " + unit
+}
+
+// Duration writes a duration exactly, as a config or a flag takes it: "7d", "36h" or "1m30s".
+func Duration(d time.Duration) string {
+	switch {
+	case d == 0 || d%time.Minute != 0:
+		return d.String()
+	case d%Day == 0:
+		return fmt.Sprintf("%dd", d/Day)
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return strings.TrimSuffix(d.String(), "0s")
+	}
 }
 
 func rounded(n float64) string {

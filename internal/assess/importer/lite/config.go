@@ -2,7 +2,6 @@ package lite
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -48,7 +47,7 @@ func (m *migration) writeTopics(p *yamlpage.Page) {
 		move.introduce(p, i)
 		retention := pubSubRetention(move.topic)
 		p.Line(1, "- name: %s", yamlpage.Text(move.PubSubTopic))
-		p.Line(2, "retention: %s%s", duration(retention), yamlpage.Remark("acked or not, as on Lite; it is billed, so use 0 if nobody seeks back"))
+		p.Line(2, "retention: %s%s", units.Duration(retention), yamlpage.Remark("acked or not, as on Lite; it is billed, so use 0 if nobody seeks back"))
 		if len(move.readers) > 0 {
 			p.Line(2, "subscriptions:")
 		}
@@ -56,7 +55,7 @@ func (m *migration) writeTopics(p *yamlpage.Page) {
 			p.Line(3, "- name: %s", yamlpage.Text(name))
 			p.Line(4, "ordered: true")
 			if retention > usualRetention {
-				p.Line(4, "retention: %s", duration(retention))
+				p.Line(4, "retention: %s", units.Duration(retention))
 			}
 		}
 	}
@@ -80,7 +79,7 @@ func (m *migration) writeRoutes(p *yamlpage.Page) {
 		}
 		retention := "0" + yamlpage.Remark("for ever")
 		if move.topic.Period > 0 {
-			retention = duration(wholeSeconds(move.topic.Period))
+			retention = units.Duration(wholeSeconds(move.topic.Period))
 		}
 		p.Line(1, "- name: %s", yamlpage.Text(move.KafkaTopic))
 		p.Line(2, "kafka:")
@@ -104,18 +103,4 @@ func (move *Move) introduce(p *yamlpage.Page, position int) {
 		period = "kept for " + units.Span(topic.Period)
 	}
 	p.Comment(1, "%s: %s of %s, %s.", topic.Name, units.Count(topic.Partitions, "partition"), gibibytes(topic.PartitionBytes), period)
-}
-
-// duration writes whole seconds in the largest unit that loses nothing.
-func duration(d time.Duration) string {
-	switch {
-	case d%units.Day == 0:
-		return fmt.Sprintf("%dd", d/units.Day)
-	case d%time.Hour == 0:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d%time.Minute == 0:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	default:
-		return fmt.Sprintf("%ds", d/time.Second)
-	}
 }
