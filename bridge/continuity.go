@@ -12,7 +12,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge/health"
+	"github.com/topicferry/topicferry/bridge/internal/route"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/continuity"
 	"github.com/topicferry/topicferry/internal/store/note"
@@ -24,47 +26,47 @@ const reviewInterval = 5 * time.Second
 
 // awaitContinuity keeps a worker out of its group or subscription until all its links may go on from what they were.
 // It reports false if ctx ends first.
-func (b *Bridge) awaitContinuity(ctx context.Context, name string, j *job) bool {
-	r, owner := j.route, "continuity of "+name+" "
-	defer r.problems.forget(owner)
+func (b *Bridge) awaitContinuity(ctx context.Context, j *job) bool {
+	r, open := j.route, j.route.NewProblems()
+	defer open.Close()
 	for attempt := 1; ; attempt++ {
 		problems, err := b.review(ctx, j)
 		if ctx.Err() != nil {
 			return false
 		}
 		if err == nil && len(problems) == 0 {
-			r.problems.replace(owner, nil)
+			open.Replace(nil)
 			return true
 		}
 		if err != nil {
 			problems = map[string]health.Problem{}
-			r.count(func(c *counts) { c.retries++ })
+			r.CountRetry()
 			if p := b.reviewProblem(err, j); p.State == health.Held || attempt > 2 {
 				problems[""] = p
 			}
 		}
-		r.problems.replace(owner, problems)
-		retry.Sleep(ctx, min(r.retry.Delay(attempt), reviewInterval))
+		open.Replace(problems)
+		retry.Sleep(ctx, min(r.Backoff.Delay(attempt), reviewInterval))
 	}
 }
 
 // review returns what keeps the links from running. If nothing does, it records them as they now are.
 func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem, error) {
-	ctx, cancel := context.WithTimeout(ctx, positionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, route.StartTimeout)
 	defer cancel()
-	admin := kadm.NewClient(b.metadata)
-	unusable := b.readState(ctx)
+	admin := b.env.Admin
+	unusable := b.services.ReadState(ctx)
 	if unusable != nil && !errors.Is(unusable, state.ErrUnusable) {
-		if j.route.direction == config.ToPubSub && established(ctx, admin, j.links) {
+		if j.route.Direction == config.ToPubSub && established(ctx, admin, j.links) {
 			return nil, nil
 		}
 		return nil, unusable
 	}
 	links := make([]continuity.Link, len(j.links))
 	for i, l := range j.links {
-		links[i] = continuity.Link{Link: l.Link, Direction: j.route.direction, Partitions: int32(l.partitions)}
+		links[i] = continuity.Link{Link: l.Link, Direction: j.route.Direction, Partitions: l.Partitions}
 	}
-	memory := continuity.Memory{Config: b.config, Admin: admin, State: b.state, Subscriptions: pubsubpb.NewSubscriberClient(b.pubsub)}
+	memory := continuity.Memory{Config: b.env.Config, Admin: admin, State: b.services.State, Subscriptions: pubsubpb.NewSubscriberClient(b.services.PubSub)}
 	review, err := memory.Review(ctx, links)
 	if err != nil {
 		return nil, err
@@ -81,9 +83,9 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem,
 	} else if err != nil || unusable != nil {
 		return b.withoutState(ctx, admin, j)
 	}
-	j.route.problems.clear("state topic")
+	j.route.Problems.Clear("state topic")
 	for _, c := range review.Changes {
-		j.route.log.Info("the config has changed", zap.String("where", c.KafkaTopic), zap.String("cause", c.Cause))
+		j.route.Log.Info("the config has changed", zap.String("where", c.KafkaTopic), zap.String("cause", c.Cause))
 	}
 	return nil, nil
 }
@@ -92,23 +94,23 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem,
 func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (map[string]health.Problem, error) {
 	const cure = "Run topicferry apply, which creates it, and grant the bridge READ and WRITE on it."
 	r, problems := j.route, map[string]health.Problem{}
-	if r.direction == config.ToPubSub && r.config.Kafka.Start == config.Latest {
+	if r.Direction == config.ToPubSub && r.Config.Kafka.Start == config.Latest {
 		commits, err := admin.FetchOffsets(ctx, j.links[0].Group)
 		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 			return nil, err
 		}
 		for _, l := range j.links {
-			if from, _ := note.Recall(commits, b.state, l.Group, l.KafkaTopic, 0); from.Offset < 0 && slices.Contains(r.topicsAtStart, l.KafkaTopic) {
+			if from, _ := note.Recall(commits, b.services.State, l.Group, l.KafkaTopic, 0); from.Offset < 0 && slices.Contains(r.TopicsAtStart, l.KafkaTopic) {
 				problems[""] = health.Problem{
-					State: health.Held, Where: b.config.Kafka.StateTopic, Cure: cure + " Or use start: earliest.",
+					State: health.Held, Where: b.env.Config.Kafka.StateTopic, Cure: cure + " Or use start: earliest.",
 					Cause: "no state topic that the bridge may read and write, so start: latest cannot tell a first start from a renamed or expired group",
 				}
 			}
 		}
 	}
 	if len(problems) == 0 {
-		r.problems.set("state topic", health.Problem{
-			State: health.Running, Where: b.config.Kafka.StateTopic, Cure: cure + " Then restart it.",
+		r.Problems.Set("state topic", health.Problem{
+			State: health.Running, Where: b.env.Config.Kafka.StateTopic, Cure: cure + " Then restart it.",
 			Cause: "no state topic that the bridge may read and write, so a renamed group or subscription goes unnoticed, " +
 				"as do a topic that is re-created and offsets that expire while the bridge is stopped",
 		})
@@ -118,19 +120,19 @@ func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (
 
 // established reports whether the group itself knows where each link stood. It can then skip nothing,
 // so it need not wait out an outage of the state topic.
-func established(ctx context.Context, admin *kadm.Client, links []link) bool {
+func established(ctx context.Context, admin *kadm.Client, links []env.Link) bool {
 	commits, err := admin.FetchOffsets(ctx, links[0].Group)
-	return err == nil && !slices.ContainsFunc(links, func(l link) bool {
+	return err == nil && !slices.ContainsFunc(links, func(l env.Link) bool {
 		return note.Find(commits, l.KafkaTopic, 0).Note.Version == 0 || continuity.Contradicted(l.Link, commits)
 	})
 }
 
 func (b *Bridge) reviewProblem(err error, j *job) health.Problem {
 	if lookup, ok := errors.AsType[*continuity.LookupError](err); ok {
-		if cannotSee(lookup.Err) {
-			return unknownTopicProblem(lookup.Subscription)
+		if route.CannotSee(lookup.Err) {
+			return route.UnknownTopicProblem(lookup.Subscription)
 		}
-		return pubsubProblem(lookup.Err, lookup.Subscription, "look at the subscription", "roles/pubsub.viewer")
+		return route.PubSubProblem(lookup.Err, lookup.Subscription, "look at the subscription", "roles/pubsub.viewer")
 	}
-	return kafkaProblem(err, j.links[0].KafkaTopic, "learn where the link stood")
+	return route.KafkaProblem(err, j.links[0].KafkaTopic, "learn where the link stood")
 }

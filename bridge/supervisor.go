@@ -3,22 +3,18 @@ package bridge
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/topicferry/topicferry/bridge/health"
+	"github.com/topicferry/topicferry/bridge/internal/route"
+	"github.com/topicferry/topicferry/bridge/internal/tokafka"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/retry"
-	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
-
-// errReplaced ends a worker whose topics have changed, as opposed to a stop of the bridge.
-var errReplaced = errors.New("the topics changed")
 
 // A supervisor keeps one worker running for each consumer group and subscription that the
 // config and the cluster's topics call for. When a worker's topics change, it drains and starts afresh.
@@ -26,6 +22,8 @@ type supervisor struct {
 	ctx     context.Context
 	bridge  *Bridge
 	running sync.WaitGroup
+	// topicProblems are those of each route's Kafka topics.
+	topicProblems map[*route.Route]*route.Problems
 
 	mu       sync.Mutex
 	workers  map[string]*worker
@@ -40,20 +38,16 @@ type worker struct {
 
 // A job is a worker that should exist.
 type job struct {
-	route *route
-	links []link
-}
-
-// A link is a config.Link whose Kafka topic exists.
-type link struct {
-	config.Link
-	clusterID  string
-	topicID    [16]byte
-	partitions int
+	route *route.Route
+	links []env.Link
 }
 
 func newSupervisor(ctx context.Context, b *Bridge) *supervisor {
-	return &supervisor{ctx: ctx, bridge: b, workers: map[string]*worker{}}
+	s := &supervisor{ctx: ctx, bridge: b, workers: map[string]*worker{}, topicProblems: map[*route.Route]*route.Problems{}}
+	for _, r := range b.routes {
+		s.topicProblems[r] = r.NewProblems()
+	}
+	return s
 }
 
 // wait returns once every worker has drained. The supervisor's context must have ended.
@@ -65,7 +59,7 @@ func (s *supervisor) wait() {
 }
 
 func (s *supervisor) observe(view *topology.View, err error) {
-	s.bridge.fetcher.FollowLeaders()
+	s.bridge.publisher.FollowLeaders()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
@@ -73,8 +67,8 @@ func (s *supervisor) observe(view *topology.View, err error) {
 	}
 	if err != nil {
 		for _, r := range s.bridge.routes {
-			r.problems.set("cluster", kafkaProblem(err, cmp.Or(strings.Join(s.bridge.config.Kafka.Brokers, ","), "Kafka"), "describe the cluster"))
-			r.count(func(c *counts) { c.retries++ })
+			r.Problems.Set("cluster", route.KafkaProblem(err, cmp.Or(strings.Join(s.bridge.env.Config.Kafka.Brokers, ","), "Kafka"), "describe the cluster"))
+			r.CountRetry()
 		}
 		return
 	}
@@ -82,7 +76,7 @@ func (s *supervisor) observe(view *topology.View, err error) {
 	s.observed = true
 	for name, w := range s.workers {
 		if jobs[name] == nil {
-			w.stop(errReplaced)
+			w.stop(route.ErrReplaced)
 			w.signature = ""
 			select {
 			case <-w.done:
@@ -97,67 +91,66 @@ func (s *supervisor) observe(view *topology.View, err error) {
 }
 
 func (s *supervisor) plan(view *topology.View) map[string]*job {
-	byRoute := map[*config.Route][]config.Link{}
-	for _, l := range s.bridge.config.Links(slices.Collect(maps.Keys(view.Topics))) {
+	byRoute := map[*config.Route][]env.Link{}
+	for _, l := range env.Links(s.bridge.env.Config, view) {
 		byRoute[l.Route] = append(byRoute[l.Route], l)
 	}
 	jobs, subscriptions := map[string]*job{}, 0
 	for _, r := range s.bridge.routes {
 		problems := map[string]health.Problem{}
-		if len(byRoute[r.config]) == 0 {
-			problems[""] = health.Problem{State: health.Running, Where: r.config.Kafka.TopicPattern, Cause: "no Kafka topic matches the pattern yet",
+		if len(byRoute[r.Config]) == 0 {
+			problems[""] = health.Problem{State: health.Running, Where: r.Config.Kafka.TopicPattern, Cause: "no Kafka topic matches the pattern yet",
 				Cure: "If one should, check that the pattern matches its whole name and that the bridge may DESCRIBE it."}
 			if !s.observed {
 				s.running.Go(func() { s.startEmpty(r) })
 			}
 		}
-		for _, l := range byRoute[r.config] {
-			topic, exists := view.Topics[l.KafkaTopic]
-			if problem, ok := linkProblem(l, exists); ok {
-				problems[l.KafkaTopic] = problem
+		for _, l := range byRoute[r.Config] {
+			if fault, ok := linkProblem(l); ok {
+				problems[l.KafkaTopic] = fault
 				continue
 			}
 			name := "group " + l.Group
-			if r.direction == config.ToKafka {
+			if r.Direction == config.ToKafka {
 				name = "subscription " + l.Subscription
 				subscriptions++
-				if problem, ok := writeThrottleProblem(s.bridge.kafka, l.KafkaTopic, topic); ok {
-					problems[l.KafkaTopic] = problem
+				if fault, ok := route.WriteThrottleProblem(s.bridge.services.Kafka, l.KafkaTopic, view.Topics[l.KafkaTopic]); ok {
+					problems[l.KafkaTopic] = fault
 				}
 			}
 			if jobs[name] == nil {
 				jobs[name] = &job{route: r}
 			}
 			if !s.observed {
-				r.topicsAtStart = append(r.topicsAtStart, l.KafkaTopic)
+				r.TopicsAtStart = append(r.TopicsAtStart, l.KafkaTopic)
 			}
-			jobs[name].links = append(jobs[name].links, link{Link: l, clusterID: view.ClusterID, topicID: topic.ID, partitions: len(topic.Leaders)})
+			jobs[name].links = append(jobs[name].links, l)
 		}
-		r.problems.clear("cluster")
-		r.problems.replace("topic ", problems)
+		r.Problems.Clear("cluster")
+		s.topicProblems[r].Replace(problems)
 	}
-	s.bridge.allowance.divideAmong(subscriptions)
+	s.bridge.toKafkaBudget.DivideAmong(subscriptions)
 	return jobs
 }
 
 // startEmpty notes that a pattern began with no topics, since no worker will.
-func (s *supervisor) startEmpty(r *route) {
-	for failures := 1; r.startsPatternAtLatest(); failures++ {
-		ctx, cancel := context.WithTimeout(s.ctx, positionTimeout)
-		_, err := s.bridge.firstTopics(ctx, r)
+func (s *supervisor) startEmpty(r *route.Route) {
+	for failures := 1; r.StartsPatternAtLatest(); failures++ {
+		ctx, cancel := context.WithTimeout(s.ctx, route.StartTimeout)
+		_, err := s.bridge.services.FirstTopics(ctx, r)
 		cancel()
-		if err == nil || !retry.Sleep(s.ctx, r.retry.Delay(failures)) {
+		if err == nil || !retry.Sleep(s.ctx, r.Backoff.Delay(failures)) {
 			break
 		}
 	}
-	r.markStarted()
+	r.MarkStarted()
 }
 
-func linkProblem(l config.Link, exists bool) (health.Problem, bool) {
+func linkProblem(l env.Link) (health.Problem, bool) {
 	switch {
 	case l.Refused != nil:
 		return health.Problem{State: health.Held, Where: l.KafkaTopic, Cause: l.Refused.Error(), Cure: "Change the routes' names or patterns, and restart."}, true
-	case !exists:
+	case !l.Exists:
 		return health.Problem{State: health.Held, Where: l.KafkaTopic, Cause: "the Kafka topic does not exist, or the bridge may not describe it",
 			Cure: "Create the topic, or grant the bridge READ (to Pub/Sub) or WRITE (to Kafka) on it."}, true
 	}
@@ -167,7 +160,7 @@ func linkProblem(l config.Link, exists bool) (health.Problem, bool) {
 func (s *supervisor) ensure(name string, j *job) {
 	var signature []byte
 	for _, l := range j.links {
-		signature = fmt.Appendf(signature, "%s %x %d,", l.KafkaTopic, l.topicID, l.partitions)
+		signature = fmt.Appendf(signature, "%s %x %d,", l.KafkaTopic, l.TopicID, l.Partitions)
 	}
 	previous := s.workers[name]
 	if previous != nil && previous.signature == string(signature) {
@@ -179,19 +172,15 @@ func (s *supervisor) ensure(name string, j *job) {
 	s.running.Go(func() {
 		defer close(w.done)
 		if previous != nil {
-			previous.stop(errReplaced)
+			previous.stop(route.ErrReplaced)
 			<-previous.done
 		}
-		for ctx.Err() == nil && s.bridge.awaitContinuity(ctx, name, j) {
-			if j.route.direction == config.ToKafka {
-				runSubscription(ctx, s.bridge, j.route, j.links[0])
+		for ctx.Err() == nil && s.bridge.awaitContinuity(ctx, j) {
+			if j.route.Direction == config.ToKafka {
+				tokafka.Run(ctx, s.bridge.services, s.bridge.toKafkaBudget, s.bridge.push, j.route, j.links[0])
 			} else {
-				runMembership(ctx, s.bridge, j.route, j.links)
+				s.bridge.publisher.Run(ctx, j.route, j.links)
 			}
 		}
 	})
-}
-
-func (l link) deadLetterTarget() deadletter.Target {
-	return deadletter.Target{KafkaTopic: l.DeadLetterKafkaTopic, PubSubTopic: l.DeadLetterPubSubTopic}
 }

@@ -26,8 +26,8 @@ type Receiver interface {
 	Unwrapped() bool
 	// Admit makes room for a request. It returns nil if there is none.
 	Admit(bytes int64) Ticket
-	// Turned tells why a request was turned away: a fault of its token, ErrNoKeys, ErrPath, ErrStray or ErrMalformed.
-	Turned(why error)
+	// Rejected tells why a request was turned away: a fault of its token, ErrNoKeys, ErrPath, ErrStray or ErrMalformed.
+	Rejected(why error)
 }
 
 // A Ticket is one request's room.
@@ -63,10 +63,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) (status int) {
 	sent := *s.pauses.caughtUp.Load()
 	subscription := subscriptionInPath.FindString(r.URL.Path)
-	receiver := s.receiver(subscription)
+	receiver := s.Receiver(subscription)
 	turn := func(status int, why error) int {
 		if receiver != nil {
-			receiver.Turned(why)
+			receiver.Rejected(why)
 		}
 		return status
 	}
@@ -128,7 +128,7 @@ func (s *Server) reportPath(audience jwt.Audience) (told bool) {
 	defer s.mu.RUnlock()
 	for subscription, receiver := range s.receivers {
 		if audience.Contains(s.config.AudienceOf(subscription)) {
-			receiver.Turned(ErrPath)
+			receiver.Rejected(ErrPath)
 			told = true
 		}
 	}

@@ -58,7 +58,7 @@ func (d *desk) with(change func()) {
 }
 
 func (d *desk) Unwrapped() bool  { return d.unwrapped }
-func (d *desk) Turned(why error) { d.with(func() { d.turned = why }) }
+func (d *desk) Rejected(why error) { d.with(func() { d.turned = why }) }
 func (d *desk) Close()           {}
 
 func (d *desk) Admit(bytes int64) Ticket {

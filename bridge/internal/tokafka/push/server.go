@@ -95,7 +95,8 @@ func (s *Server) Register(subscription string, receiver Receiver) (unregister fu
 	}
 }
 
-func (s *Server) receiver(subscription string) Receiver {
+// Receiver returns what is registered for a subscription, or nil.
+func (s *Server) Receiver(subscription string) Receiver {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.receivers[subscription]

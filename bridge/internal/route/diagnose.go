@@ -1,0 +1,117 @@
+package route
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/bridge/health"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/schema"
+)
+
+// KafkaProblem tells an outage from a misconfiguration. Action completes "cannot ...".
+func KafkaProblem(err error, where, action string) health.Problem {
+	p := health.Problem{State: health.Held, Where: where, Cause: fmt.Sprintf("cannot %s: %v", action, err)}
+	known := env.Explain(err)
+	old, tooOld := errors.AsType[*topology.TooOldError](err)
+	switch {
+	case known != nil:
+		p.Cause, p.Cure = known.Cause, known.Cure
+	case tooOld:
+		p.Cause, p.Cure = old.Cause(), "Upgrade the broker."
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		p.Cure = "Grant the bridge's principal READ on a topic that it reads, and WRITE on one that it writes."
+	case errors.Is(err, kerr.GroupAuthorizationFailed):
+		p.Cure = "Grant the bridge's principal READ on the group, or name one that it may use in kafka.group."
+	case errors.Is(err, kerr.ClusterAuthorizationFailed):
+		p.Cure = "Grant the bridge's principal WRITE on the topic and, before Kafka 2.8, IDEMPOTENT_WRITE on the cluster. With MSK's IAM, allow kafka-cluster:WriteDataIdempotently on the cluster."
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.UnknownTopicID):
+		p.Cure = "Create the Kafka topic."
+	case errors.Is(err, kerr.FencedInstanceID):
+		p.Cure = "Give each replica its own kafka.instance_id."
+	case errors.Is(err, kerr.InvalidSessionTimeout):
+		p.Cure = "Set kafka.session_timeout between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms."
+	case errors.Is(err, kerr.InconsistentGroupProtocol):
+		p.Cure = "Another program is in this group. Stop it, or name another group in kafka.group."
+	case errors.Is(err, kerr.UnsupportedCompressionType):
+		p.Cure = "Choose a kafka.compression that the broker supports."
+	case errors.Is(err, kerr.UnsupportedForMessageFormat):
+		p.Cure = "Raise the topic's message.format.version to 0.11.0 or later. On Event Hubs, set kafka.compression to none."
+	case errors.Is(err, kerr.InvalidCommitOffsetSize):
+		p.Cure = "Raise max.message.bytes on __consumer_offsets, or give the group fewer partitions: add replicas, or split the route."
+	case errors.Is(err, kerr.OffsetMetadataTooLarge):
+		p.Cure = "Raise the brokers' offset.metadata.max.bytes to its default, 4096."
+	case errors.Is(err, kerr.PolicyViolation):
+		p.State, p.Cure = health.Retrying, "The service refuses by a limit of its own, as Event Hubs does under overload. Raise its capacity, or set rate_limit on the route."
+	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
+		p.State, p.Cure = health.Retrying, "Bring the topic's replicas back in sync, and check that it has at least min.insync.replicas of them. The route goes on by itself."
+	case errors.Is(err, fetch.ErrWithheld):
+		p.State, p.Cure = health.Retrying, "Check the brokers' remote storage, and from Kafka 3.8 raise remote.fetch.max.wait.ms. The route goes on by itself."
+	case errors.Is(err, fetch.ErrStale):
+		p.State, p.Cure = health.Retrying, "Check that every broker reaches the controller. The route goes on by itself."
+	default:
+		p.State, p.Cure = health.Retrying, "Check that the brokers are up and reachable at the addresses that they advertise. The route goes on by itself."
+	}
+	return p
+}
+
+// WriteThrottleProblem reports a quota that slows the writes to a topic. The cause stays the same, so that it is logged once.
+func WriteThrottleProblem(dialer *kafka.Dialer, name string, topic topology.Topic) (health.Problem, bool) {
+	return health.Problem{
+		State: health.Running, Where: name, Cause: "Kafka throttles the bridge's writes, because of a quota",
+		Cure: "Raise producer_byte_rate or request_percentage for the bridge's user or kafka.client_id, or the service's capacity.",
+	}, slices.ContainsFunc(topic.Leaders, func(leader topology.Leader) bool { return dialer.WritesThrottled(leader.Broker) > 0 })
+}
+
+// PubSubProblem tells an outage from a misconfiguration. Role is the one that action needs.
+func PubSubProblem(err error, resource, action, role string) health.Problem {
+	s := status.Convert(err)
+	p := health.Problem{State: health.Held, Where: resource, Cause: fmt.Sprintf("cannot %s: %s: %s", action, s.Code(), s.Message())}
+	if known := env.Explain(err); known != nil {
+		p.Cause, p.Cure = known.Cause, known.Cure
+		return p
+	}
+	if errors.Is(err, ErrKeepsNothing) {
+		p.Cause, p.Cure = err.Error(), KeepsNothingCure
+		return p
+	}
+	switch s.Code() {
+	case codes.NotFound:
+		p.Cure = "Run topicferry apply to create it, or correct its name or pubsub.project."
+		if !strings.Contains(resource, "/subscriptions/") {
+			p.Cure += " Give a topic that you make by hand message retention, or it keeps nothing until it has a subscription."
+		}
+	case codes.PermissionDenied:
+		p.Cure = fmt.Sprintf("Check that it exists, and grant the bridge's identity %s on it.", role)
+	case codes.Unauthenticated:
+		p.Cure = "Check the bridge's Google credentials."
+	case codes.FailedPrecondition, codes.InvalidArgument, codes.Unimplemented:
+		p.Cure = "Check pubsub.endpoint and the resource's settings: its encryption key and storage regions, and that a subscription is attached and uses pull."
+	case codes.ResourceExhausted:
+		p.State, p.Cure = health.Retrying, "Raise the project's Pub/Sub quota, or set rate_limit on the route."
+	default:
+		p.State, p.Cure = health.Retrying, "Check the network and the status of Pub/Sub. The route goes on by itself."
+	}
+	return p
+}
+
+// RegistryProblem tells a schema registry's outage from a misconfiguration.
+func RegistryProblem(err error, where string) health.Problem {
+	failure := schema.RegistryProblem(err)
+	switch {
+	case failure == nil:
+		return health.Problem{State: health.Retrying, Where: where, Cause: "cannot ask the schema registry: " + err.Error(), Cure: "The route goes on by itself."}
+	case schema.IsOutage(err):
+		return health.Problem{State: health.Retrying, Where: where, Cause: failure.Cause, Cure: failure.Cure + " The route goes on by itself."}
+	}
+	return health.Problem{State: health.Held, Where: where, Cause: failure.Cause, Cure: failure.Cure}
+}

@@ -1,0 +1,298 @@
+package topubsub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"go.uber.org/zap"
+
+	"github.com/topicferry/topicferry/bridge/internal/route"
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/continuity"
+	"github.com/topicferry/topicferry/internal/store/note"
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+// keepPositioning starts assigned partitions at the right offset.
+func (m *membership) keepPositioning() {
+	for failures := 0; ; {
+		ctx, cancel := context.WithTimeout(m.ctx, route.StartTimeout)
+		err := m.startPending(ctx)
+		cancel()
+		var again <-chan time.Time
+		if err == nil {
+			failures = 0
+			m.problems.Clear("start")
+		} else {
+			failures++
+			again = time.After(min(m.route.Backoff.Delay(failures), route.StartTimeout))
+		}
+		if failures > 2 && m.ctx.Err() == nil {
+			m.problems.Set("start", route.KafkaProblem(err, m.name, "find where to start"))
+		}
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-m.assigned:
+		case <-again:
+		}
+	}
+}
+
+// offsets is what Kafka knows about where a group's partitions could start.
+type offsets struct {
+	committed    kadm.OffsetResponses
+	starts, ends kadm.ListedOffsets
+	// stateErr is why the state topic could not be read, if it exists.
+	stateErr error
+	// firstCounts is how many partitions each topic had when the link first read it.
+	firstCounts map[string]int
+}
+
+// A startingPoint is what is remembered of a partition that is about to start.
+type startingPoint struct {
+	note.Recalled
+	// verdict says whether the topic is still the same one, where neither an ID nor the group's offset tells.
+	verdict fetch.Verdict
+}
+
+func (m *membership) startPending(ctx context.Context) error {
+	m.publisher.mu.Lock()
+	pending := maps.Clone(m.pending)
+	m.publisher.mu.Unlock()
+	if len(pending) == 0 {
+		return nil
+	}
+	known, err := m.lookUpOffsets(ctx)
+	if err != nil {
+		return err
+	}
+	var started []*partition
+	for id, assignment := range pending {
+		p, failure := m.start(ctx, id, assignment, known)
+		if failure != nil {
+			err = failure
+		} else if p != nil {
+			started = append(started, p)
+		}
+	}
+	if len(started) == 0 {
+		return err
+	}
+	anchoring, cancel := context.WithTimeout(ctx, route.StartTimeout/5)
+	defer cancel()
+	m.anchor(anchoring, started)
+	// Until a start at the end is committed, a crash would move it.
+	_ = m.commit(ctx) // the next commit tries again, and reports
+
+	readers := map[fetch.Partition]fetch.Reader{}
+	for _, p := range started {
+		readers[p.id] = p
+	}
+	err = errors.Join(err, m.publisher.fetcher.Add(readers))
+	m.publisher.mu.Lock()
+	maps.DeleteFunc(readers, func(id fetch.Partition, r fetch.Reader) bool { return fetch.Reader(m.partitions[id]) == r })
+	m.publisher.mu.Unlock()
+	m.publisher.fetcher.Remove(readers) // those revoked meanwhile
+	m.route.MarkStarted()
+	m.remember(ctx, m.filter((*partition).unremembered))
+	return err
+}
+
+// start returns nil for a partition whose assignment has been called off.
+func (m *membership) start(ctx context.Context, id fetch.Partition, assignment int, known offsets) (*partition, error) {
+	from, err := m.recall(ctx, id, known)
+	if err != nil {
+		return nil, err
+	}
+	m.publisher.mu.Lock()
+	defer m.publisher.mu.Unlock()
+	if m.pending[id] != assignment || m.ctx.Err() != nil {
+		return nil, nil
+	}
+	p := m.newPartition(id)
+	if err := p.position(from, known); err != nil {
+		p.cancel()
+		return nil, err
+	}
+	delete(m.pending, id)
+	m.partitions[id] = p
+	return p, nil
+}
+
+func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err error) {
+	known.committed, err = m.fetchCommits(ctx)
+	if err != nil {
+		return known, err
+	}
+	// These fail by partition, and one without a leader must not keep the others from starting.
+	admin, topics := m.member.Admin(), slices.Collect(maps.Keys(m.destinations))
+	listing, cancel := context.WithTimeout(ctx, route.StartTimeout/5)
+	defer cancel()
+	known.starts, _ = admin.ListStartOffsets(listing, topics...)
+	known.ends, _ = admin.ListCommittedOffsets(listing, topics...)
+
+	firstTopics, err := m.services.FirstTopics(ctx, m.route)
+	known.stateErr, known.firstCounts = err, map[string]int{}
+	for topic, d := range m.destinations {
+		// A replica that was out of its group for a while may have been taken for stopped.
+		if err == nil && continuity.Superseded(d.Link.Link, m.services.State) {
+			m.leave(route.ErrReplaced)
+			return known, errContradicted
+		}
+		if slices.Contains(firstTopics, topic) {
+			known.firstCounts[topic] = m.firstCount(d, known.committed)
+		}
+	}
+	return known, nil
+}
+
+var errContradicted = errors.New("a bridge with another config has taken the link over")
+
+// fetchCommits ends the membership if another config has begun to use the group. The next review then says why.
+func (m *membership) fetchCommits(ctx context.Context) (kadm.OffsetResponses, error) {
+	commits, err := m.member.Admin().FetchOffsets(ctx, m.name)
+	if err = errors.Join(err, commits.Error()); err != nil {
+		return nil, err
+	}
+	for _, d := range m.destinations {
+		if continuity.Contradicted(d.Link.Link, commits) {
+			m.leave(route.ErrReplaced)
+			return nil, errContradicted
+		}
+	}
+	return commits, nil
+}
+
+// firstCount is how many partitions the topic had when the link first read it.
+// Only those start at the latest offset: in a later one, everything is news.
+func (m *membership) firstCount(d *destination, commits kadm.OffsetResponses) int {
+	count := int(d.Partitions)
+	for number := range d.Partitions {
+		then, _ := note.Recall(commits, m.services.State, m.name, d.KafkaTopic, number) // recall reports the error
+		if then.Note.Version > 0 || then.Kept {
+			count = min(count, then.Note.Partitions)
+		}
+	}
+	return count
+}
+
+func (m *membership) recall(ctx context.Context, id fetch.Partition, known offsets) (from startingPoint, err error) {
+	from.verdict = fetch.Unknown
+	from.Recalled, err = note.Recall(known.committed, m.services.State, m.name, id.Topic, id.Number)
+	if !from.Kept && from.In(state.TopicID(id.TopicID)) {
+		return from, nil
+	}
+	if err = errors.Join(err, known.stateErr); err != nil || !from.doubtful() {
+		return from, err
+	}
+	// The last record says most: a topic that is filled again can well begin as it did before.
+	for _, anchor := range []note.Anchor{from.Note.Last, from.Note.Anchor} {
+		from.verdict, err = m.publisher.fetcher.Check(ctx, id, fetch.Anchor(anchor))
+		if err != nil || from.verdict != fetch.Unknown {
+			return from, err
+		}
+	}
+	// A log that holds nothing before the offset has nothing to jump over, whichever topic's it is.
+	if start, err := listed(known.starts, id); err == nil && from.Offset <= start && from.Note.Version > 0 {
+		from.verdict = fetch.Same
+	}
+	return from, nil
+}
+
+// doubtful reports a lost offset of a topic without an ID. Kafka deletes offsets with their topic, but also after an idle week.
+func (b startingPoint) doubtful() bool { return b.Expired && b.Note.TopicID == state.NoTopicID }
+
+func (m *membership) newPartition(id fetch.Partition) *partition {
+	d := m.destinations[id.Topic]
+	p := &partition{
+		publisher: m.publisher, route: m.route, routeQueue: m.routeQueue, destination: d, membership: m, id: id,
+		where: fmt.Sprintf("%s/%d", id.Topic, id.Number), problems: m.route.NewProblems(),
+		highest: nothingRead, committed: -1, drainTo: noLimit, leased: m.lease.Leased(time.Now()),
+	}
+	p.encoder.Store(d.encoder)
+	p.ctx, p.cancel = context.WithCancel(pubsub.Routed(context.Background(), "topic", d.PubSubTopic))
+	return p
+}
+
+// position decides where the partition starts.
+func (p *partition) position(from startingPoint, known offsets) error {
+	topicID := state.TopicID(p.id.TopicID)
+	start, startErr := listed(known.starts, p.id)
+	end, endErr := listed(known.ends, p.id)
+	resumes := from.In(topicID) && (!from.doubtful() || from.verdict == fetch.Same)
+	if err := errors.Join(startErr, endErr); err != nil && !resumes {
+		return err
+	}
+	noted := note.Note{TopicID: topicID}
+	if resumes {
+		noted = from.Note.Under(topicID).Since(start)
+	}
+	noted.Partitions, noted.Terms = known.firstCounts[p.id.Topic], continuity.Terms(p.destination.Link.Link)
+	// Two configs that start at once must see each other's terms before either sends a record.
+	p.revise(noted, !resumes || from.Kept || noted.Terms != from.Note.Terms)
+
+	p.ledger.position = fetch.Position{Offset: start, Epoch: -1}
+	switch {
+	case resumes:
+		p.resumeAt(from.Recalled)
+	case from.Offset >= 0:
+		p.haltUnpositioned(from, start)
+	case p.route.Config.Kafka.Start == config.Latest && int(p.id.Number) < noted.Partitions:
+		p.ledger.position.Offset = end
+		p.route.Log.Info("starting at the latest offset", zap.String("where", p.where), zap.Int64("offset", end), zap.Int64("left_out", end-start))
+	}
+	p.on(positioned) // a partition that awaits a skip ignores this
+	p.lag = lag{logStart: start, peekedAt: -1}
+	p.lag.stoodAt = p.nextUnread()
+	p.sawEnds(end, end, time.Now())
+	return nil
+}
+
+func (p *partition) resumeAt(from note.Recalled) {
+	p.ledger.position = fetch.Position{Offset: from.Offset, Epoch: from.Epoch}
+	if from.Expired {
+		p.route.Log.Warn("the group's offset has expired or was deleted; going on from the state topic's", zap.String("where", p.where), zap.Int64("offset", from.Offset))
+	} else if !from.Kept {
+		p.committed = from.Offset
+	}
+	p.passHarmlessCut()
+	if p.note.CutBackTo != nil {
+		p.awaitSkip(p.cutProblem())
+	}
+}
+
+func listed(offsets kadm.ListedOffsets, id fetch.Partition) (int64, error) {
+	found, ok := offsets.Lookup(id.Topic, id.Number)
+	if !ok {
+		return 0, fetch.ErrNoLeader
+	}
+	return max(found.Offset, 0), found.Err
+}
+
+// haltUnpositioned waits for the operator, since the remembered offset belongs, or may belong, to a topic that is gone.
+func (p *partition) haltUnpositioned(from startingPoint, start int64) {
+	p.ledger.position.Offset = -1
+	why := p.recreatedProblem(from.Offset, start)
+	if from.doubtful() && from.verdict == fetch.Unknown {
+		why.Cause = "the group's offset is gone, and the broker gives topics no IDs, so either the offset expired or " + why.Cause
+		if from.Offset > start {
+			why.Cure += "\nOr, if it is still the same topic: " + p.skipCommand(from.Offset)
+		}
+	}
+	p.awaitSkip(why)
+}
+
+// unpositioned reports that the partition has no offset to commit until the operator gives it one.
+func (p *partition) unpositioned() bool { return p.ledger.position.Offset < 0 }
+
+func (p *partition) stateName() string {
+	return state.PartitionName(p.membership.name, p.id.Topic, p.id.Number)
+}
