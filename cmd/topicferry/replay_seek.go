@@ -10,7 +10,6 @@ import (
 	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
-	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping/iam"
@@ -59,7 +58,7 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 	}
 	f.Routes = f.routes.names
 	if !auth.Emulated() {
-		f.SeekDelay = scratch.SeekDelay
+		f.SeekDelay = pubsub.ServiceSeekDelay
 	}
 	return withSnapshotDesk(ctx, app, f.routes, func(desk *snapshot.Desk) error {
 		if f.CountTimeout > 0 && f.SeekDelay > 0 {

@@ -2,38 +2,58 @@ package pubsub
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
 )
 
-// Audience lists the subscriptions of a link's topic, or returns nil if we may not look, which publishing does not need.
-// It is a problem of kind Refused if the topic could confirm a record and yet drop it.
-func Audience(ctx context.Context, topics pubsubpb.PublisherClient, link config.Link) ([]string, error) {
-	name, subscriptions := link.PubSubTopic, []string{}
+// The ways in which a topic can confirm a record that nobody will get. Audience's problems wrap them.
+var (
+	ErrTransformed  = errors.New("has a message transform")
+	ErrKeepsNothing = errors.New("has no subscription and no retention")
+	ErrOnlyEchoes   = errors.New("has no retention and only the bridge's own subscription")
+)
+
+// Audience lists a topic's subscriptions, and returns a problem of kind Refused if the topic can drop a record.
+// own is the bridge's subscription on the topic, or empty if that counts as a reader. ErrOnlyEchoes comes with the list.
+//
+// Publishing needs no right to look, so what we may not see is taken to be in order. The list is then nil.
+func Audience(ctx context.Context, topics pubsubpb.PublisherClient, name, own string, acceptTransforms bool) ([]string, error) {
 	ctx = Routed(ctx, "topic", name)
 	topic, err := topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: name})
-	if HasTransform(topic) && !link.Route.PubSub.AcceptTransforms {
-		return nil, problem.New(problem.Refused, "%s has a message transform, which can drop records unseen; remove it, or set pubsub.accept_transforms on the route", name)
+	if err != nil && !CannotSee(err) {
+		return nil, err
 	}
-	for request := (&pubsubpb.ListTopicSubscriptionsRequest{Topic: name, PageSize: 1000}); err == nil; {
-		var page *pubsubpb.ListTopicSubscriptionsResponse
-		page, err = topics.ListTopicSubscriptions(ctx, request)
-		subscriptions = append(subscriptions, page.GetSubscriptions()...)
-		request.PageToken = page.GetNextPageToken()
-		if request.PageToken == "" {
-			break
-		}
+	if HasTransform(topic) && !acceptTransforms {
+		return nil, problem.New(problem.Refused, "%s %w, which can drop records unseen", name, ErrTransformed).
+			WithCure("remove it, or set pubsub.accept_transforms on the route")
 	}
+	subscriptions, err := List(func(token string) ([]string, string, error) {
+		page, err := topics.ListTopicSubscriptions(ctx, &pubsubpb.ListTopicSubscriptionsRequest{
+			Topic: name, PageSize: PageSize, PageToken: token,
+		})
+		return page.GetSubscriptions(), page.GetNextPageToken(), err
+	})
 	switch {
-	case status.Code(err) == codes.PermissionDenied:
+	case CannotSee(err):
 		return nil, nil
-	case err == nil && len(subscriptions) == 0 && topic.GetMessageRetentionDuration().AsDuration() == 0:
-		return nil, problem.New(problem.Refused, "%s has no subscription and no retention, so Pub/Sub would discard the records; give it one or the other", name)
+	case err != nil || topic == nil || topic.GetMessageRetentionDuration().AsDuration() > 0:
+		return subscriptions, err
+	case len(subscriptions) == 0:
+		return nil, problem.New(problem.Refused, "%s %w, so Pub/Sub would discard the records", name, ErrKeepsNothing).
+			WithCure("give it one or the other")
+	case slices.Equal(subscriptions, []string{own}):
+		return subscriptions, problem.New(problem.Refused, "%s %w", name, ErrOnlyEchoes)
 	}
-	return subscriptions, err
+	return subscriptions, nil
+}
+
+// CannotSee reports whether a look at a resource failed because we lack the right, or the server lacks the call.
+func CannotSee(err error) bool {
+	return status.Code(err) == codes.PermissionDenied || status.Code(err) == codes.Unimplemented
 }

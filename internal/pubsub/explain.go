@@ -58,3 +58,24 @@ func Explain(err error) *problem.Problem {
 	}
 	return nil
 }
+
+// markMisconfigured attaches Explain's problem to a failure that gRPC reports as an outage, so that nobody retries it.
+func markMisconfigured(err error) error {
+	if status.Code(err) != codes.Unavailable {
+		return err
+	}
+	if known := Explain(err); known != nil {
+		return misconfiguredError{fmt.Errorf("%w\n%w", err, known), status.Convert(err)}
+	}
+	return err
+}
+
+// misconfiguredError keeps gRPC's own status, whose message would otherwise become the whole text.
+type misconfiguredError struct {
+	error
+	status *status.Status
+}
+
+func (e misconfiguredError) Unwrap() error { return e.error }
+
+func (e misconfiguredError) GRPCStatus() *status.Status { return e.status }

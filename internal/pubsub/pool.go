@@ -58,7 +58,7 @@ func (p *Pool) Invoke(ctx context.Context, method string, request, reply any, op
 		return err
 	}
 	defer p.release(conn)
-	return conn.Invoke(ctx, method, request, reply, options...)
+	return markMisconfigured(conn.Invoke(ctx, method, request, reply, options...))
 }
 
 // NewStream opens a stream, which takes up a place on its connection until ctx ends.
@@ -68,7 +68,8 @@ func (p *Pool) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { p.release(conn) })
-	return conn.NewStream(ctx, desc, method, options...)
+	stream, err := conn.NewStream(ctx, desc, method, options...)
+	return stream, markMisconfigured(err)
 }
 
 // Close ends every call.

@@ -18,7 +18,7 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -58,7 +58,7 @@ type Timing struct {
 
 // ServiceTiming suits Google's service. Its patience outlasts a lease that a killed run has left.
 func ServiceTiming() Timing {
-	return Timing{BridgeTimeout: 2 * time.Minute, Settle: scratch.SeekDelay, Quiet: 10 * time.Second, Patience: lease + 15*time.Second, Margin: time.Minute}
+	return Timing{BridgeTimeout: 2 * time.Minute, Settle: pubsub.ServiceSeekDelay, Quiet: 10 * time.Second, Patience: lease + 15*time.Second, Margin: time.Minute}
 }
 
 // EmulatorTiming suits a local server, whose seeks take effect at once.

@@ -37,7 +37,7 @@ func (r *run) readClock(ctx context.Context, m *move) (time.Time, error) {
 }
 
 func (r *run) newScratch(ctx context.Context, m *move) (*scratch.Subscription, error) {
-	return scratch.Create(ctx, r.pubsub, scratch.Options{Project: r.project, Topic: m.target.Configured.GetTopic(), Owner: "cutover", Retention: scratch.SnapshotLife})
+	return scratch.Create(ctx, r.pubsub, scratch.Options{Project: r.project, Topic: m.target.Configured.GetTopic(), Owner: "cutover", Retention: pubsub.SnapshotLife})
 }
 
 func (r *run) dropScratch(ctx context.Context, sub *scratch.Subscription) {

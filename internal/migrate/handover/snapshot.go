@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 // TakeSnapshot returns the snapshot of that name, which it makes if there is none.
@@ -40,5 +40,5 @@ func (c *Client) DeleteSnapshot(ctx context.Context, name string) error {
 
 // OldestIn returns the publish time of a snapshot's oldest message, or the time of its creation if it has none.
 func OldestIn(snapshot *pubsubpb.Snapshot) time.Time {
-	return snapshot.GetExpireTime().AsTime().Add(-scratch.SnapshotLife)
+	return snapshot.GetExpireTime().AsTime().Add(-pubsub.SnapshotLife)
 }

@@ -59,7 +59,7 @@ func (d *Desk) readBacklog(ctx context.Context, sub *pubsubpb.Subscription, opti
 	options.Progress.Step("Reading a snapshot of %s", pubsub.ShortName(sub.GetName()))
 	started := time.Now()
 	made, err := scratch.Create(limited, d.client.Pool, scratch.Options{
-		Project: pubsub.ProjectOf(sub.GetName()), Topic: sub.GetTopic(), Owner: scratchOwner, Retention: scratch.SnapshotLife,
+		Project: pubsub.ProjectOf(sub.GetName()), Topic: sub.GetTopic(), Owner: scratchOwner, Retention: pubsub.SnapshotLife,
 	})
 	if err != nil {
 		return backlog{}, err
@@ -151,7 +151,7 @@ func (r *reading) sought(found backlog, beforeScratch time.Time) bool {
 	case !r.earliest.After(found.oldest.Add(timeGrain)): // its oldest message has come
 		return true
 	default: // an expiry time may be early, and then no message matches it
-		return r.earliest.Before(beforeScratch) && r.scratch.SinceSeek() > scratch.SeekDelay
+		return r.earliest.Before(beforeScratch) && r.scratch.SinceSeek() > pubsub.ServiceSeekDelay
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -143,7 +143,7 @@ func (p *Plan) setsOffsets() bool {
 func (d *Desk) Plan(ctx context.Context, options Options) (*Plan, error) {
 	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
 	if options.ClockMargin == 0 {
-		options.ClockMargin, options.seekDelay = defaultClockMargin, scratch.SeekDelay
+		options.ClockMargin, options.seekDelay = defaultClockMargin, pubsub.ServiceSeekDelay
 	}
 	targets, err := d.client.Resolve(ctx, options.Group, options.Routes)
 	if err != nil {

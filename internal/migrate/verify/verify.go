@@ -104,7 +104,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 func openSession(ctx context.Context, cfg *config.Config, options Options) (*session, error) {
 	options.By = cmp.Or(options.By, ByID)
 	options.Timeout, options.Settle = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Settle, DefaultSettle)
-	options.SeekDelay = cmp.Or(options.SeekDelay, scratch.SeekDelay)
+	options.SeekDelay = cmp.Or(options.SeekDelay, pubsub.ServiceSeekDelay)
 	s := &session{Options: options, cfg: cfg, project: cfg.PubSub.Project, turns: make(chan struct{}, turnsAtOnce)}
 	kafka, err := kafka.NewDialer(cfg.Kafka, options.Log)
 	if err != nil {

@@ -2,16 +2,12 @@ package scratch
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"slices"
 	"sync"
-	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 )
 
 const (
@@ -19,10 +15,6 @@ const (
 	streams            = 4
 	ackDeadlineSeconds = 10
 	outstandingBytes   = 2 << 20
-	// ackIDsPerRequest stays under Pub/Sub's 512 kB.
-	ackIDsPerRequest = 1000
-	// outagePatience is how long streams may keep failing before Read gives up.
-	outagePatience = 30 * time.Second
 )
 
 // Read hands every delivery to take, one batch at a time, and acks it afterwards. On an ordered
@@ -30,80 +22,36 @@ const (
 // then the later ones of its key do too.
 //
 // Pub/Sub has no end to read up to, so Read goes on until ctx ends, and then returns nil. It
-// returns early with take's error, or when Pub/Sub refuses or stays away.
+// returns early with take's error, or when Pub/Sub refuses or stays away. Start and Drain also find the end.
 func (s *Subscription) Read(ctx context.Context, take func([]*pubsubpb.PubsubMessage) error) error {
-	reading, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var turn sync.Mutex
-	inTurn := func(batch []*pubsubpb.PubsubMessage) error {
+	var takeErr error
+	inTurn := func(received []*pubsubpb.ReceivedMessage) {
+		batch := make([]*pubsubpb.PubsubMessage, len(received))
+		for i, r := range received {
+			batch[i] = r.GetMessage()
+		}
 		turn.Lock()
 		defer turn.Unlock()
-		return take(batch)
-	}
-	results := make(chan error)
-	for range streams {
-		go func() { results <- s.keepStreaming(reading, inTurn) }()
-	}
-	var first error
-	for range streams {
-		if err := <-results; err != nil && first == nil {
-			first = err
+		if takeErr == nil {
+			takeErr = take(batch)
+		}
+		if takeErr != nil {
 			stop()
 		}
 	}
-	return first
-}
-
-// takeError keeps the caller's error from being read as Pub/Sub's.
-type takeError struct{ error }
-
-func (s *Subscription) keepStreaming(ctx context.Context, take func([]*pubsubpb.PubsubMessage) error) error {
-	var failingSince time.Time
-	for failures := 0; ; failures++ {
-		began := time.Now()
-		err := s.stream(ctx, take)
-		if own, isOwn := errors.AsType[takeError](err); isOwn {
-			return own.error
-		}
-		if ctx.Err() != nil {
-			return nil
-		}
-		if failingSince.IsZero() || time.Since(began) > outagePatience/2 {
-			failingSince, failures = time.Now(), 0
-		}
-		passing := mayPass(err) || errors.Is(err, io.EOF) || status.Code(err) == codes.DeadlineExceeded
-		if !passing || time.Since(failingSince) > outagePatience {
-			return fmt.Errorf("read %s: %w", s.Name, err)
-		}
-		if !pause(ctx, failures) {
-			return nil
-		}
-	}
-}
-
-func (s *Subscription) stream(ctx context.Context, take func([]*pubsubpb.PubsubMessage) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := s.monitor.Open(ctx, s.client, &pubsubpb.StreamingPullRequest{
+	request := &pubsubpb.StreamingPullRequest{
 		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: outstandingBytes,
-	})
-	if err != nil {
+	}
+	reading, ctx := errgroup.WithContext(ctx)
+	for range streams {
+		stream := &pullstream.Stream{Monitor: &s.monitor, Client: s.client, Request: request, AutoAck: true}
+		reading.Go(func() error { return stream.Run(ctx, inTurn) })
+	}
+	if err := reading.Wait(); err != nil {
 		return err
 	}
-	for {
-		received, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		batch, ackIDs := make([]*pubsubpb.PubsubMessage, len(received)), make([]string, len(received))
-		for i, r := range received {
-			batch[i], ackIDs[i] = r.GetMessage(), r.GetAckId()
-		}
-		if err := take(batch); err != nil {
-			return takeError{err}
-		}
-		for chunk := range slices.Chunk(ackIDs, ackIDsPerRequest) {
-			stream.Send(&pubsubpb.StreamingPullRequest{AckIds: chunk})
-		}
-	}
+	return takeErr
 }

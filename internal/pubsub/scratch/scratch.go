@@ -5,6 +5,7 @@ package scratch
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,16 +15,16 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
-	// SeekDelay is how long Pub/Sub may take to carry out a seek that it has confirmed.
-	SeekDelay = time.Minute
 	// Prefix starts the ID of every scratch subscription and snapshot.
 	Prefix = "topicferry-scratch-"
 
@@ -49,9 +50,11 @@ type Subscription struct {
 	// Name is the full name.
 	Name string
 
-	client  pubsubpb.SubscriberClient
+	maker
 	monitor pullstream.Monitor
 	labels  map[string]string
+	// snapshots names those that Delete must remove.
+	snapshots []string
 	// stopBeating returns once no heartbeat is on its way.
 	stopBeating func()
 
@@ -64,7 +67,7 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 	now := time.Now()
 	s := &Subscription{
 		Name:   "projects/" + options.Project + "/subscriptions/" + newID(options.Owner, now),
-		client: pubsubpb.NewSubscriberClient(conn),
+		maker:  maker{pubsubpb.NewSubscriberClient(retry.Conn(conn)), options.Project, options.Owner},
 		labels: ownerLabels(options.Owner, now),
 	}
 	retention := max(options.Retention, shortestLife-lifeMargin)
@@ -76,11 +79,10 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 		ExpirationPolicy:         &pubsubpb.ExpirationPolicy{Ttl: durationpb.New(retention + lifeMargin)},
 	}
 	// An interrupt waits for the answer: a subscription made after we had left would stay behind.
-	err := call(context.WithoutCancel(ctx), func(ctx context.Context) error {
-		_, err := s.client.CreateSubscription(ctx, request)
-		return ignore(codes.AlreadyExists, err) // made by an attempt whose reply was lost
-	})
-	if err != nil {
+	creating, cancel := pubsub.Uninterrupted(ctx)
+	defer cancel()
+	_, err := s.client.CreateSubscription(creating, request)
+	if err != nil && status.Code(err) != codes.AlreadyExists { // It exists if a try's reply was lost.
 		return nil, fmt.Errorf("create a scratch subscription on %s: %w", options.Topic, err)
 	}
 	s.startBeating(ctx)
@@ -103,11 +105,7 @@ func (s *Subscription) SeekToSnapshot(ctx context.Context, snapshot string) erro
 
 func (s *Subscription) seek(ctx context.Context, request *pubsubpb.SeekRequest) error {
 	request.Subscription = s.Name
-	err := call(ctx, func(ctx context.Context) error {
-		_, err := s.client.Seek(ctx, request)
-		return err
-	})
-	if err != nil {
+	if _, err := s.client.Seek(ctx, request); err != nil {
 		return fmt.Errorf("seek %s: %w", s.Name, err)
 	}
 	s.mu.Lock()
@@ -116,8 +114,7 @@ func (s *Subscription) seek(ctx context.Context, request *pubsubpb.SeekRequest) 
 	return nil
 }
 
-// SinceSeek is the time since the last seek was confirmed. Below SeekDelay, silence may only mean
-// that the seek has not happened yet, and what was read meanwhile may come again.
+// SinceSeek is the time since the last seek was confirmed.
 func (s *Subscription) SinceSeek() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,29 +124,27 @@ func (s *Subscription) SinceSeek() time.Duration {
 // Check asks Pub/Sub whether the subscription is still attached to its topic. Silence on a dead
 // connection looks like the end of the messages, so call it before trusting a silence.
 func (s *Subscription) Check(ctx context.Context) error {
-	return call(ctx, func(ctx context.Context) error {
-		found, err := s.client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Name})
-		if err == nil && (found.GetDetached() || found.GetTopic() == pubsub.DeletedTopic) {
-			return fmt.Errorf("%s has lost its topic", s.Name)
-		}
-		return err
-	})
+	found, err := s.client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Name})
+	if err == nil && (found.GetDetached() || found.GetTopic() == pubsub.DeletedTopic) {
+		return fmt.Errorf("%s has lost its topic", s.Name)
+	}
+	return err
 }
 
-// Delete removes the subscription, even if ctx has ended.
-func (s *Subscription) Delete(ctx context.Context) error {
+// Delete removes the subscription and its snapshots, even if ctx has ended.
+func (s *Subscription) Delete(ctx context.Context) (err error) {
 	s.stopBeating()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
-	defer cancel()
-	return remove(ctx, s.client, s.Name)
+	for _, name := range s.snapshots {
+		err = errors.Join(err, pubsub.DeleteSnapshot(ctx, s.client, name))
+	}
+	return errors.Join(err, deleteSubscription(ctx, s.client, s.Name))
 }
 
-func remove(ctx context.Context, client pubsubpb.SubscriberClient, name string) error {
-	err := call(ctx, func(ctx context.Context) error {
-		_, err := client.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: name})
-		return ignore(codes.NotFound, err)
-	})
-	if err != nil {
+func deleteSubscription(ctx context.Context, client pubsubpb.SubscriberClient, name string) error {
+	ctx, cancel := pubsub.Uninterrupted(ctx)
+	defer cancel()
+	_, err := client.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: name})
+	if err != nil && status.Code(err) != codes.NotFound {
 		return fmt.Errorf("delete %s: %w", name, err)
 	}
 	return nil

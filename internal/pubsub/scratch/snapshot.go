@@ -2,26 +2,64 @@ package scratch
 
 import (
 	"context"
-	"fmt"
-	"strings"
+	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc"
+
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
-// Snapshot takes a scratch snapshot of another subscription, for s to seek to, and returns its full name.
-// The caller deletes it, or else a sweep does.
-func (s *Subscription) Snapshot(ctx context.Context, subscription string) (string, error) {
-	name := strings.Replace(s.Name, "/subscriptions/", "/snapshots/", 1)
-	// As in Create, an interrupt waits for the answer.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
-	defer cancel()
-	err := call(ctx, func(ctx context.Context) error {
-		_, err := s.client.CreateSnapshot(ctx, &pubsubpb.CreateSnapshotRequest{Name: name, Subscription: subscription, Labels: s.labels})
-		return ignore(codes.AlreadyExists, err)
-	})
-	if err != nil {
-		return "", fmt.Errorf("take a snapshot of %s: %w", subscription, err)
+// AckedBefore returns a publish time before which a subscription has acked every message: that of
+// its oldest unacked one, or with no backlog Pub/Sub's own time. It is the zero time if the backlog
+// is about a week old or more.
+//
+// The API has no offsets, but a snapshot's expiry tells this. The snapshot is made in the project,
+// deleted at once, and takes nothing from the subscription.
+func AckedBefore(ctx context.Context, conn grpc.ClientConnInterface, project, owner, subscription string) (time.Time, error) {
+	return maker{pubsubpb.NewSubscriberClient(retry.Conn(conn)), project, owner}.ackedBefore(ctx, subscription)
+}
+
+// Clock returns Pub/Sub's time, which no call tells. It must be called before any seek, while the subscription holds
+// nothing older than itself. The result lies between the subscription's creation and now.
+func (s *Subscription) Clock(ctx context.Context) (time.Time, error) {
+	return s.ackedBefore(ctx, s.Name)
+}
+
+// Snapshot takes a scratch snapshot of another subscription, for s to seek to. Delete removes it too.
+func (s *Subscription) Snapshot(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
+	request := s.snapshotRequest(subscription)
+	// After a failure too, since only the reply may have been lost.
+	s.snapshots = append(s.snapshots, request.GetName())
+	return pubsub.TakeSnapshot(ctx, s.client, request)
+}
+
+// A maker makes the scratch resources of one command.
+type maker struct {
+	client         pubsubpb.SubscriberClient
+	project, owner string
+}
+
+func (m maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotRequest {
+	now := time.Now()
+	return &pubsubpb.CreateSnapshotRequest{
+		Name:         "projects/" + m.project + "/snapshots/" + newID(m.owner, now),
+		Subscription: subscription, Labels: ownerLabels(m.owner, now),
 	}
-	return name, nil
+}
+
+func (m maker) ackedBefore(ctx context.Context, subscription string) (time.Time, error) {
+	request := m.snapshotRequest(subscription)
+	snapshot, err := pubsub.TakeSnapshot(ctx, m.client, request)
+	if err == nil || retry.Transient(err) { // Only the reply may have been lost.
+		_ = pubsub.DeleteSnapshot(ctx, m.client, request.GetName()) // A sweep gets it otherwise.
+	}
+	switch {
+	case pubsub.BacklogTooOld(err):
+		return time.Time{}, nil
+	case err != nil:
+		return time.Time{}, err
+	}
+	return pubsub.OldestIn(snapshot), nil
 }

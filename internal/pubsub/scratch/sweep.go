@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -28,7 +29,6 @@ const (
 	labelMachine = "machine"
 	labelProcess = "process"
 
-	pageSize  = 1000
 	heartbeat = time.Minute
 	// abandonedAfter allows for failed heartbeats, and for clocks that differ.
 	abandonedAfter = 15 * time.Minute
@@ -56,14 +56,9 @@ func (s *Subscription) startBeating(ctx context.Context) {
 	var beating sync.WaitGroup
 	s.stopBeating = func() { cancel(); beating.Wait() }
 	beating.Go(func() {
-		for {
-			select {
-			case <-time.After(heartbeat):
-				// If beats keep failing we may be swept, which Read reports.
-				_ = s.beat(ctx, time.Now())
-			case <-ctx.Done():
-				return
-			}
+		for retry.Sleep(ctx, heartbeat) {
+			// If beats keep failing we may be swept, which Read reports.
+			_ = s.beat(ctx, time.Now())
 		}
 	})
 }
@@ -71,43 +66,45 @@ func (s *Subscription) startBeating(ctx context.Context) {
 func (s *Subscription) beat(ctx context.Context, now time.Time) error {
 	labels := maps.Clone(s.labels)
 	labels[labelAlive] = unixLabel(now)
-	return call(ctx, func(ctx context.Context) error {
-		_, err := s.client.UpdateSubscription(ctx, &pubsubpb.UpdateSubscriptionRequest{
-			Subscription: &pubsubpb.Subscription{Name: s.Name, Labels: labels},
-			UpdateMask:   &fieldmaskpb.FieldMask{Paths: []string{"labels"}},
-		})
-		return err
+	_, err := s.client.UpdateSubscription(ctx, &pubsubpb.UpdateSubscriptionRequest{
+		Subscription: &pubsubpb.Subscription{Name: s.Name, Labels: labels},
+		UpdateMask:   &fieldmaskpb.FieldMask{Paths: []string{"labels"}},
 	})
+	return err
 }
 
 // Sweep deletes the project's scratch subscriptions and snapshots whose run has ended, and returns
 // their names. It knows that at once of a run on this machine, and of any other after 15 minutes.
 func Sweep(ctx context.Context, conn grpc.ClientConnInterface, project string) (deleted []string, err error) {
-	client, parent := pubsubpb.NewSubscriberClient(conn), "projects/"+project
-	subscriptions, err := leftovers(ctx, func(ctx context.Context, token string) ([]*pubsubpb.Subscription, string, error) {
-		page, err := client.ListSubscriptions(ctx, &pubsubpb.ListSubscriptionsRequest{Project: parent, PageSize: pageSize, PageToken: token})
+	client, parent := pubsubpb.NewSubscriberClient(retry.Conn(conn)), "projects/"+project
+	subscriptions, err := pubsub.List(func(token string) ([]*pubsubpb.Subscription, string, error) {
+		page, err := client.ListSubscriptions(ctx, &pubsubpb.ListSubscriptionsRequest{
+			Project: parent, PageSize: pubsub.PageSize, PageToken: token,
+		})
 		return page.GetSubscriptions(), page.GetNextPageToken(), err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("look for old scratch subscriptions: %w", err)
 	}
-	snapshots, err := leftovers(ctx, func(ctx context.Context, token string) ([]*pubsubpb.Snapshot, string, error) {
-		page, err := client.ListSnapshots(ctx, &pubsubpb.ListSnapshotsRequest{Project: parent, PageSize: pageSize, PageToken: token})
-		return page.GetSnapshots(), page.GetNextPageToken(), err
-	})
+	snapshots, err := pubsub.ListSnapshots(ctx, client, project)
 	if err != nil {
 		err = fmt.Errorf("look for old scratch snapshots: %w", err)
 	}
-	note := func(name string, failure error) {
-		if err = errors.Join(err, failure); failure == nil {
-			deleted = append(deleted, name)
+	sweep := func(resource labelled, remove func(context.Context, pubsubpb.SubscriberClient, string) error) {
+		if ctx.Err() != nil || !abandoned(resource) {
+			return
+		}
+		failure := remove(ctx, client, resource.GetName())
+		err = errors.Join(err, failure)
+		if failure == nil {
+			deleted = append(deleted, resource.GetName())
 		}
 	}
-	for _, name := range subscriptions {
-		note(name, remove(ctx, client, name))
+	for _, subscription := range subscriptions {
+		sweep(subscription, deleteSubscription)
 	}
-	for _, name := range snapshots {
-		note(name, removeSnapshot(ctx, client, name))
+	for _, snapshot := range snapshots {
+		sweep(snapshot, pubsub.DeleteSnapshot)
 	}
 	return deleted, err
 }
@@ -115,28 +112,6 @@ func Sweep(ctx context.Context, conn grpc.ClientConnInterface, project string) (
 type labelled interface {
 	GetName() string
 	GetLabels() map[string]string
-}
-
-func leftovers[Resource labelled](ctx context.Context, list func(context.Context, string) ([]Resource, string, error)) (names []string, err error) {
-	for token := ""; ; {
-		var page []Resource
-		var next string
-		if err := call(ctx, func(ctx context.Context) (err error) {
-			page, next, err = list(ctx, token)
-			return err
-		}); err != nil {
-			return nil, err
-		}
-		for _, resource := range page {
-			if abandoned(resource) {
-				names = append(names, resource.GetName())
-			}
-		}
-		token = next
-		if token == "" {
-			return names, nil
-		}
-	}
 }
 
 // Is reports whether a subscription's full name or ID is that of a scratch subscription.

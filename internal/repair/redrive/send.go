@@ -102,7 +102,7 @@ func (d *Desk) inspect(ctx context.Context, link *config.Link) error {
 		err := retryCall(ctx, mayPassInPubSub, func() error {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
-			_, err := pubsub.Audience(ctx, d.publisher, *link)
+			_, err := pubsub.Audience(ctx, d.publisher, link.PubSubTopic, "", link.Route.PubSub.AcceptTransforms)
 			return err
 		})
 		if problem.Is(err, problem.Refused) {

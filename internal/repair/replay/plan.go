@@ -175,7 +175,7 @@ func (d *Desk) offsetsAt(ctx context.Context, source handover.Source, at time.Ti
 }
 
 func (d *Desk) audience(ctx context.Context, link config.Link) ([]string, error) {
-	subscriptions, err := pubsub.Audience(ctx, d.client.Topics, link)
+	subscriptions, err := pubsub.Audience(ctx, d.client.Topics, link.PubSubTopic, "", link.Route.PubSub.AcceptTransforms)
 	if problem.Is(err, problem.Refused) || err == nil {
 		return subscriptions, err
 	} else if status.Code(err) == codes.NotFound {

@@ -60,7 +60,7 @@ func (d *Desk) count(ctx context.Context, s *Seek, options SeekOptions) (*Counts
 	_, _ = scratch.Sweep(ctx, d.client.Pool, project) // what a killed run has left also expires
 	var readers [2]*scratch.Subscription
 	for i := range readers {
-		made, err := scratch.Create(ctx, d.client.Pool, scratch.Options{Project: project, Topic: s.Topic, Owner: scratchOwner, Retention: scratch.SnapshotLife})
+		made, err := scratch.Create(ctx, d.client.Pool, scratch.Options{Project: project, Topic: s.Topic, Owner: scratchOwner, Retention: pubsub.SnapshotLife})
 		if err != nil {
 			return nil, err
 		}
@@ -76,8 +76,7 @@ func (d *Desk) count(ctx context.Context, s *Seek, options SeekOptions) (*Counts
 	if err != nil {
 		return nil, err
 	}
-	defer func() { d.warnOfLeftover(d.client.DeleteSnapshot(ctx, present)) }()
-	err = readers[0].SeekToSnapshot(ctx, present)
+	err = readers[0].SeekToSnapshot(ctx, present.GetName())
 	if s.Snapshot != nil {
 		err = errors.Join(err, readers[1].SeekToSnapshot(ctx, s.Snapshot.Name))
 	} else {

@@ -1,0 +1,84 @@
+package pullstream
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
+)
+
+// reopening gives up once calls have kept failing for its Limit. A call that lasts half as long ends the outage.
+var reopening = retry.Policy{Initial: 50 * time.Millisecond, Max: 3 * time.Second, Limit: 30 * time.Second}
+
+// A Stream is how a command pulls messages: it opens one call after another, through short outages.
+type Stream struct {
+	Monitor *Monitor
+	Client  pubsubpb.SubscriberClient
+	Request *pubsubpb.StreamingPullRequest
+	// AutoAck acks each batch once it has been taken, and asks for no confirmation.
+	AutoAck bool
+	// Linger is how long Pub/Sub gets at the end to hand over what is on its way. The rest waits out its lease.
+	Linger time.Duration
+
+	open atomic.Bool
+}
+
+// IsOpen reports whether a call is open. Silence means nothing at other times.
+func (s *Stream) IsOpen() bool { return s.open.Load() }
+
+// Run hands each batch to take until ctx ends, and then returns nil. It fails if Pub/Sub refuses or stays away.
+func (s *Stream) Run(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)) error {
+	for ctx.Err() == nil {
+		err := reopening.Do(ctx, retry.Transient, func() error {
+			opened := time.Now()
+			err := s.receive(ctx, take)
+			if retry.Transient(err) && time.Since(opened) > reopening.Limit/2 {
+				return nil
+			}
+			return err
+		})
+		if err != nil && ctx.Err() == nil {
+			return fmt.Errorf("read %s: %w", s.Request.GetSubscription(), err)
+		}
+	}
+	return nil
+}
+
+func (s *Stream) receive(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)) error {
+	lingering, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(s.Linger, hangUp) })()
+	call, err := s.Monitor.Open(lingering, s.Client, s.Request)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, call.CloseSend)()
+	s.open.Store(true)
+	defer s.open.Store(false)
+	for {
+		received, err := call.Recv()
+		if err != nil {
+			return err
+		}
+		take(received)
+		if s.AutoAck {
+			ack(call, received)
+		}
+	}
+}
+
+func ack(call *Call, received []*pubsubpb.ReceivedMessage) {
+	for chunk := range slices.Chunk(received, pubsub.AckIDsPerRequest) {
+		ackIDs := make([]string, len(chunk))
+		for i, r := range chunk {
+			ackIDs[i] = r.GetAckId()
+		}
+		call.Send(&pubsubpb.StreamingPullRequest{AckIds: ackIDs})
+	}
+}

@@ -1,0 +1,73 @@
+package pubsub
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/internal/retry"
+)
+
+// SnapshotLife is how long a snapshot lasts, counted from its oldest unacked message, or from its creation
+// if there is none. That is the only fact about a backlog that Pub/Sub's API gives away.
+const SnapshotLife = 7 * 24 * time.Hour
+
+// OldestIn returns the publish time of a snapshot's oldest message, or the time of its creation if it has none.
+// Pub/Sub may round it down by a millisecond.
+func OldestIn(snapshot *pubsubpb.Snapshot) time.Time {
+	return snapshot.GetExpireTime().AsTime().Add(-SnapshotLife)
+}
+
+// BacklogTooOld reports whether TakeSnapshot failed because the subscription holds a message about a week old or more.
+func BacklogTooOld(err error) bool { return status.Code(err) == codes.FailedPrecondition }
+
+// TakeSnapshot returns the snapshot of the request's name, which it makes if there is none.
+// An interrupt waits for the answer, since a snapshot made after the caller's clean-up would stay behind.
+func TakeSnapshot(ctx context.Context, client pubsubpb.SubscriberClient, request *pubsubpb.CreateSnapshotRequest) (*pubsubpb.Snapshot, error) {
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	ctx, cancel := Uninterrupted(ctx)
+	defer cancel()
+	snapshot, err := client.CreateSnapshot(ctx, request)
+	if status.Code(err) == codes.AlreadyExists {
+		snapshot, err = client.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: request.GetName()})
+	}
+	if err == nil {
+		err = snapshot.GetExpireTime().CheckValid()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("take a snapshot of %s: %w", request.GetSubscription(), err)
+	}
+	return snapshot, nil
+}
+
+// DeleteSnapshot works even if ctx has ended, or the snapshot is gone.
+func DeleteSnapshot(ctx context.Context, client pubsubpb.SubscriberClient, name string) error {
+	ctx, cancel := Uninterrupted(ctx)
+	defer cancel()
+	_, err := client.DeleteSnapshot(ctx, &pubsubpb.DeleteSnapshotRequest{Snapshot: name})
+	if err != nil && status.Code(err) != codes.NotFound {
+		return fmt.Errorf("delete %s: %w", name, err)
+	}
+	return nil
+}
+
+// ListSnapshots returns the snapshots of a project, given by its ID.
+func ListSnapshots(ctx context.Context, client pubsubpb.SubscriberClient, project string) ([]*pubsubpb.Snapshot, error) {
+	return List(func(token string) ([]*pubsubpb.Snapshot, string, error) {
+		page, err := client.ListSnapshots(ctx, &pubsubpb.ListSnapshotsRequest{
+			Project: "projects/" + project, PageSize: PageSize, PageToken: token,
+		})
+		return page.GetSnapshots(), page.GetNextPageToken(), err
+	})
+}
+
+// Uninterrupted returns a context for a call that must finish although ctx ends. It lasts for retry.CallTimeout.
+func Uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), retry.CallTimeout)
+}
