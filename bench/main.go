@@ -1,5 +1,5 @@
 // Command bench measures the topicferry binary beside a baseline bridge, and against its limits.
-// docs/performance.md describes the method.
+// docs/reference/figures.md describes the method.
 package main
 
 import (

@@ -29,12 +29,12 @@ type Config struct {
 	DrainTimeout time.Duration `mapstructure:"drain_timeout"`
 	// Principals ties Kafka principals to Google identities (none). With it, plan and apply include the bindings that
 	// the cluster's ACLs justify.
-	// See docs/access.md.
+	// See docs/reference/rights.md#from-acls-to-iam.
 	Principals []Principal `mapstructure:"principals"`
 	// Topics lists Pub/Sub topics for apply to make (none). Name a route's topic here to give it further subscriptions.
 	Topics []Topic `mapstructure:"topics"`
 	// Defaults holds any route setting but name, for every route that does not set it itself.
-	// See docs/configuration.md#defaults.
+	// See docs/reference/routes.md#defaults.
 	Defaults Route `mapstructure:"defaults"`
 	// Routes lists what to move (none). A file without any is valid, but gives run nothing to do.
 	Routes []Route `mapstructure:"routes"`
@@ -72,7 +72,7 @@ type PubSub struct {
 	// Project is the project of short names. It is required.
 	Project string `mapstructure:"project"`
 	// ProjectNumber names the project's Pub/Sub service agent without a look-up (none).
-	// See docs/provisioning.md#iam.
+	// See docs/reference/provisioning.md#iam.
 	ProjectNumber int64 `mapstructure:"project_number"`
 	// Endpoint is host:port (pubsub.googleapis.com:443). Pub/Sub keeps order only within a region, so an ordered route
 	// that publishes needs a regional one, such as us-east1-pubsub.googleapis.com:443.

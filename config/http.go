@@ -1,6 +1,6 @@
 package config
 
-// HTTP is the listener for metrics, probes and the status page. See docs/monitoring.md.
+// HTTP is the listener for metrics, probes and the status page. See docs/reference/output.md#http-routes.
 type HTTP struct {
 	// Listen is host:port (127.0.0.1:9464). Port 0 picks a free one, and an empty host means every interface.
 	Listen string `mapstructure:"listen"`

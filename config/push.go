@@ -21,7 +21,7 @@ const (
 // PushListener is where Pub/Sub pushes to. It is opened only if a route asks for push, and no request passes without a token.
 type PushListener struct {
 	// Listen is host:port, apart from http.listen, and is required for push. An empty host means every interface.
-	// See docs/receiving.md#push.
+	// See docs/reference/routes.md#push.
 	Listen string `mapstructure:"listen"`
 	// URL is the HTTPS address at which Pub/Sub reaches the listener.
 	// A subscription's endpoint is this, a slash and its full name.

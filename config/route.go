@@ -28,7 +28,7 @@ type Route struct {
 	PubSub RoutePubSub `mapstructure:"pubsub"`
 	// Ordering chooses the ordering key: key (the default), lanes, partition, partition-number (without the topic's
 	// name, as Google's connector writes it) or none. A change holds the route until topicferry accept.
-	// See docs/wire-format.md.
+	// See docs/reference/formats.md#ordering-key.
 	Ordering mapping.Ordering `mapstructure:"ordering"`
 	// Lanes is the number of ordering keys per partition under ordering: lanes (16; at least 1).
 	// A change holds the route until topicferry accept.
@@ -44,7 +44,7 @@ type Route struct {
 	// Schema takes values out of a schema registry's framing, and back into it. Without it, bytes pass untouched.
 	Schema RouteSchema `mapstructure:"schema"`
 	// Consumers lists the consumer groups to migrate (none). A consumer's push, bigquery, cloud_storage and dead_letter
-	// wait for its cutover. See docs/provisioning.md#migrating-groups.
+	// wait for its cutover. See docs/reference/provisioning.md#migrating-groups.
 	Consumers []Consumer `mapstructure:"consumers"`
 }
 
@@ -80,10 +80,10 @@ type RouteKafka struct {
 	// Topics is a list of Kafka topics, in place of topic.
 	Topics []string `mapstructure:"topics"`
 	// TopicPattern is an RE2 regular expression that must match the whole name, in place of topic. It picks up new topics.
-	// See docs/configuration.md#patterns.
+	// See docs/reference/routes.md#patterns.
 	TopicPattern string `mapstructure:"topic_pattern"`
 	// Group is the bridge's consumer group. By default each topic gets its own, derived from it and its destination.
-	// See docs/configuration.md#consumer-groups.
+	// See docs/reference/routes.md#consumer-groups.
 	Group string `mapstructure:"group"`
 	// Start is where to begin in a topic that the group has never read: earliest (the default), or latest,
 	// which leaves out the records already there.
@@ -127,7 +127,7 @@ type RouteKafka struct {
 	Partitions int32 `mapstructure:"partitions"`
 	// MaxMessageBytes is the size limit of a destination or dead-letter topic that apply creates (under 2GiB).
 	// Zero, the default, picks one that takes whatever the source can hold. Lower it for a service that refuses 10MiB.
-	// See docs/provisioning.md#what-is-made.
+	// See docs/reference/provisioning.md#what-is-made.
 	MaxMessageBytes ByteSize `mapstructure:"max_message_bytes"`
 }
 
@@ -135,7 +135,7 @@ type RouteKafka struct {
 type RoutePubSub struct {
 	// Topic is a name or a template: {topic} by default with topics or topic_pattern, and else required. One fixed name
 	// merges several Kafka topics. A to-kafka route may leave it out if the bridge may describe its subscription.
-	// See docs/configuration.md#names-and-templates.
+	// See docs/reference/routes.md#names-and-templates.
 	Topic string `mapstructure:"topic"`
 	// Subscription is the bridge's own, required for to-kafka and both. With several Kafka topics it must be a template.
 	Subscription string `mapstructure:"subscription"`
@@ -158,7 +158,7 @@ type RoutePubSub struct {
 	ExactlyOnce bool `mapstructure:"exactly_once"`
 	// AcceptTransforms lets the route run although its topic, subscription or dead-letter topic has a message transform (false).
 	// What a transform drops is lost, and what it edits can come back to Kafka as a new record.
-	// See docs/receiving.md#message-transforms.
+	// See docs/reference/routes.md#message-transforms.
 	AcceptTransforms bool `mapstructure:"accept_transforms"`
 }
 

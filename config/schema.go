@@ -9,7 +9,7 @@ type SchemaRegistry struct {
 	// Routes with a schema need it, unless a properties file supplies it.
 	URL string `mapstructure:"url"`
 	// PropertiesFile is a Confluent client's properties file, which may be Kafka's too. It takes the place of every other key
-	// here but google, and of url if that is left out. See docs/schemas.md#the-registry.
+	// here but google, and of url if that is left out. See docs/reference/connections.md#the-schema-registry.
 	PropertiesFile string `mapstructure:"properties_file"`
 	// Auth is how to log in: none, basic, bearer, oauth or google. Left out, it follows from the keys that are set.
 	Auth RegistryAuth `mapstructure:"auth"`

@@ -8,13 +8,13 @@ import (
 // Security holds the keys under kafka that secure the connection.
 type Security struct {
 	// PropertiesFile is a Kafka client's properties file. It takes the place of tls and sasl, and of brokers if those are left
-	// out. See docs/connecting.md#clientproperties.
+	// out. See docs/reference/connections.md#clientproperties.
 	PropertiesFile string `mapstructure:"properties_file"`
 	TLS            TLS    `mapstructure:"tls"`
 	SASL           SASL   `mapstructure:"sasl"`
 }
 
-// TLS encrypts connections to Kafka. Setting any of its keys turns it on. See docs/connecting.md#tls.
+// TLS encrypts connections to Kafka. Setting any of its keys turns it on. See docs/reference/connections.md#tls.
 type TLS struct {
 	// Enabled turns TLS on with the system's CAs, if no other key does.
 	Enabled bool `mapstructure:"enabled"`
@@ -64,7 +64,7 @@ const (
 	MechanismAWS      Mechanism = "aws-msk-iam"
 )
 
-// SASL says how to log in to Kafka. See docs/connecting.md#sasl.
+// SASL says how to log in to Kafka. See docs/reference/connections.md#sasl.
 type SASL struct {
 	// Mechanism is required with any other key here. Both google and aws-msk-iam turn TLS on.
 	Mechanism Mechanism `mapstructure:"mechanism"`

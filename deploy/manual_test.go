@@ -10,7 +10,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 )
 
-const manualFile = "../docs/deploying.md"
+const manualFile = "../docs/guide/deploying.md"
 
 func TestTheManualsExampleWorks(t *testing.T) {
 	t.Parallel()

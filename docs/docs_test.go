@@ -1,4 +1,5 @@
-// Package docs checks the manual: that its references lead somewhere, and that its configs are valid.
+// Package docs checks the manual: that its references lead somewhere, that its configs are valid, and that each kind of
+// text stays in its folder.
 package docs
 
 import (
@@ -6,15 +7,17 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
-// read returns the text of every file in the repository whose name ends with suffix.
-func read(t *testing.T, suffix string) map[string]string {
+// read returns the text of every file in the repository whose path ends with one of the suffixes.
+func read(t *testing.T, suffixes ...string) map[string]string {
 	files := map[string]string{}
 	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(path, suffix) {
+		wanted := slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(path, suffix) })
+		if err != nil || !wanted {
 			return err
 		}
 		text, err := os.ReadFile(path)
@@ -22,7 +25,7 @@ func read(t *testing.T, suffix string) map[string]string {
 		return err
 	})
 	if err != nil || len(files) == 0 {
-		t.Fatalf("no %s files: %v", suffix, err)
+		t.Fatalf("no %s files: %v", suffixes, err)
 	}
 	return files
 }
@@ -33,11 +36,54 @@ func TestEveryTestThatIsCitedExists(t *testing.T) {
 		tests.WriteString(text)
 	}
 	for page, text := range read(t, ".md") {
-		for _, cited := range regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(text, -1) {
-			if cited[1] != "TestIamPermissions" && !strings.Contains(tests.String(), "func "+cited[1]) { // that one is an RPC
-				t.Errorf("%s cites %s", page, cited[1])
+		for _, name := range testNames(text) {
+			if !strings.Contains(tests.String(), "func "+name) {
+				t.Errorf("%s cites %s", page, name)
 			}
 		}
+	}
+}
+
+func TestOnlyTheInternalsNameTests(t *testing.T) {
+	for page, text := range read(t, ".md") {
+		if names := testNames(text); len(names) > 0 && !strings.HasPrefix(page, "../docs/internals/") {
+			t.Errorf("%s names %s; that belongs in docs/internals/testing.md", page, strings.Join(names, ", "))
+		}
+	}
+}
+
+func testNames(page string) []string {
+	names := regexp.MustCompile(`\bTest[A-Z]\w*`).FindAllString(page, -1)
+	return slices.DeleteFunc(names, func(name string) bool { return name == "TestIamPermissions" }) // That one is an RPC.
+}
+
+// The guide is all that an operator must read, so it has to stay short.
+func TestTheGuideStaysShort(t *testing.T) {
+	const most = 12_000
+	words := 0
+	for page, text := range read(t, ".md") {
+		if strings.HasPrefix(page, "../docs/guide/") {
+			words += len(strings.Fields(text))
+		}
+	}
+	if words == 0 || words > most {
+		t.Errorf("the guide has %d words, and should have up to %d; details belong in docs/reference", words, most)
+	}
+}
+
+func TestEveryPageThatTheSourceCitesExists(t *testing.T) {
+	pages, checked := read(t, ".md"), 0
+	citation := regexp.MustCompile(`\b(docs/[\w/-]+\.md)(?:#([\w-]+))?`)
+	for path, text := range read(t, ".go", ".yaml", ".yml", ".py", ".tf", ".sh", "/.ci/run", "/Makefile") {
+		for _, cited := range citation.FindAllStringSubmatch(text, -1) {
+			checked++
+			if page, ok := pages["../"+cited[1]]; !ok || cited[2] != "" && !hasHeading(page, cited[2]) {
+				t.Errorf("%s cites %s", path, cited[0])
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("no citations were found")
 	}
 }
 

@@ -23,7 +23,7 @@ func TestTheConfigReferenceIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for path, text := range map[string]string{"config-reference.md": keys.ConfigPage(), "topicferry.schema.json": schema} {
+	for path, text := range map[string]string{"reference/config.md": keys.ConfigPage(), "topicferry.schema.json": schema} {
 		if err := reference.Keep(path, text, *update); err != nil {
 			t.Error(err)
 		}

@@ -1,4 +1,4 @@
-// Package e2e tests the built binary from outside. docs/testing.md says how to run and extend it.
+// Package e2e tests the built binary from outside. docs/internals/testing.md says how to run and extend it.
 package e2e
 
 import (

@@ -1,4 +1,4 @@
-"""Gives back the Kafka record that topicferry made a Pub/Sub message from (docs/wire-format.md).
+"""Gives back the Kafka record that topicferry made a Pub/Sub message from (docs/reference/formats.md).
 
     record = decode(message.data, message.attributes)
 

@@ -1,4 +1,4 @@
-# Subscriptions of every kind, for plan and apply. See docs/provisioning.md.
+# Subscriptions of every kind, for plan and apply. See docs/reference/provisioning.md.
 kafka:
   brokers: [broker-1:9092]
 pubsub:

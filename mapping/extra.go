@@ -14,7 +14,7 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
 
-// The fields of the Extra message in docs/wire-format.md, which carries what a map of short strings cannot say.
+// The fields of the Extra message in docs/reference/formats.md, which carries what a map of short strings cannot say.
 const (
 	extraKey       = 1
 	extraHeader    = 2

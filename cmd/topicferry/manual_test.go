@@ -36,7 +36,7 @@ func TestTheCommandReferenceIsCurrent(t *testing.T) {
 			t.Setenv(name, "")
 		}
 	}
-	if err := reference.Keep("../../docs/commands.md", reference.CommandsPage(newSilentRoot()), *update); err != nil {
+	if err := reference.Keep("../../docs/reference/commands.md", reference.CommandsPage(newSilentRoot()), *update); err != nil {
 		t.Error(err)
 	}
 }
@@ -102,7 +102,7 @@ func checkCommandLine(line string) error {
 
 func TestEveryCommandLineInTheManualIsReal(t *testing.T) {
 	texts := map[string]string{}
-	for _, pattern := range []string{"../../*.md", "../../docs/*.md"} {
+	for _, pattern := range []string{"../../*.md", "../../docs/*/*.md"} {
 		paths, globErr := filepath.Glob(pattern)
 		for _, path := range paths {
 			text, err := os.ReadFile(path)

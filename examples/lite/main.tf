@@ -1,4 +1,4 @@
-# The same resources as gcloud's three files beside this one. See docs/leaving-lite.md.
+# The same resources as gcloud's three files beside this one. See docs/guide/leaving-lite.md.
 provider "google" {
   project = "my-project"
   region  = "us-central1"

@@ -356,11 +356,11 @@ func TestAScanOnlyReads(t *testing.T) {
 }
 
 func TestEveryFindingIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/assessing.md")
+	manual, err := os.ReadFile("../../docs/reference/checks.md")
 	must(t, err)
 	for kind := range kinds {
 		if !strings.Contains(string(manual), "| `"+string(kind)+"` |") {
-			t.Errorf("docs/assessing.md has no row for %s", kind)
+			t.Errorf("docs/reference/checks.md has no row for %s", kind)
 		}
 	}
 }

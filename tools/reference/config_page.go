@@ -9,7 +9,7 @@ import (
 )
 
 const configIntroduction = `
-[Configuration](configuration.md) has the syntax of each kind of value, templates, variables and editor support.
+[Routes and the config file](routes.md) has the syntax of each kind of value, templates, variables and editor support.
 A key with no default is off, empty or zero, unless its row says otherwise.
 `
 

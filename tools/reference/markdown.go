@@ -11,12 +11,12 @@ const regenerate = "go generate ./..."
 var (
 	// typed matches what is meant to be typed: quoted YAML, flags, placeholders, names with underscores, and the like.
 	typed    = regexp.MustCompile(`^(-$|--?[a-z]|'.*'$)|[_{<*\\|@]|://|[a-zA-Z][.:][a-zA-Z0-9]|^/\w`)
-	pageLink = regexp.MustCompile(`^docs/(([\w-]+\.md)(#[\w-]+)?)$`)
+	pageLink = regexp.MustCompile(`^docs/reference/(([\w-]+\.md)(#[\w-]+)?)$`)
 	// A word is a code span, a quoted phrase, or a run without spaces; less the punctuation around it.
 	word = regexp.MustCompile("`[^`]*`" + `|"[^"]+"|\B'[^']+'\B|[^\s("]\S*[^\s,.;:)"]|\S`)
 )
 
-// markdown makes a line of plain text fit for a paragraph or a table's cell. Pages of the manual become links.
+// markdown makes a line of plain text fit for a paragraph or a table's cell. Reference pages become links.
 func markdown(text string) string {
 	return word.ReplaceAllStringFunc(text, func(word string) string {
 		if link := pageLink.FindStringSubmatch(word); link != nil {

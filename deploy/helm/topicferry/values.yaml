@@ -1,4 +1,4 @@
-# Two values are required: image.repository and config. docs/deploying.md walks through the rest.
+# Two values are required: image.repository and config. docs/guide/deploying.md walks through the rest.
 
 image:
   # Required. No image is published: build the Dockerfile and push it to a registry of your own.

@@ -31,7 +31,7 @@ func TestEveryCheckPassesAfterApply(t *testing.T) {
 	w := newWorld(t)
 	w.fallBehind(time.Hour, 2)
 	w.produceKeys(mapping.Murmur2)
-	manual, err := os.ReadFile("../../../docs/doctor.md")
+	manual, err := os.ReadFile("../../../docs/reference/checks.md")
 	must(t, err)
 	report := w.examine()
 	for _, check := range report.Checks {
@@ -42,7 +42,7 @@ func TestEveryCheckPassesAfterApply(t *testing.T) {
 			t.Errorf("no case makes %s fire", check.Name)
 		}
 		if !strings.Contains(string(manual), "| `"+check.Name+"` |") {
-			t.Errorf("docs/doctor.md has no row for %s", check.Name)
+			t.Errorf("docs/reference/checks.md has no row for %s", check.Name)
 		}
 	}
 	if report.Status != doctor.Pass {

@@ -2,7 +2,7 @@
 //
 // It first rehearses on a scratch subscription, until it has seen every record that the group still needs, and only
 // then touches the real one. Clocks other than Pub/Sub's only say where to look first.
-// docs/cutover.md describes the steps.
+// docs/reference/handover.md describes the steps.
 package cutover
 
 import (

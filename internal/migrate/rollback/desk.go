@@ -1,5 +1,5 @@
 // Package rollback sets a Kafka group's offsets from its subscriptions' progress, so that nothing
-// unacked is skipped. docs/rollback.md gives the reasoning.
+// unacked is skipped. docs/internals/handover.md gives the reasoning.
 package rollback
 
 import (

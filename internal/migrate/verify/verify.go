@@ -1,5 +1,5 @@
 // Package verify compares Kafka and Pub/Sub record by record. It publishes and produces nothing,
-// and reads Pub/Sub only through scratch subscriptions. docs/verify.md says how it judges.
+// and reads Pub/Sub only through scratch subscriptions. docs/internals/verify.md says how it judges.
 package verify
 
 import (

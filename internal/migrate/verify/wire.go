@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// The wire*.go files read docs/wire-format.md anew. With package mapping they would
+// The wire*.go files read docs/reference/formats.md anew. With package mapping they would
 // repeat any mistake that the bridge makes, and call the result a match.
 
 const (

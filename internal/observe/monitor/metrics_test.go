@@ -10,7 +10,7 @@ import (
 
 func TestMetricsKeepTheirNames(t *testing.T) {
 	scrape := ask(t, serve(t, anyPort, newBoard(fullRoute()), never), http.MethodGet, "/metrics").body
-	manual, err := os.ReadFile("../../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../../docs/reference/output.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -21,7 +21,7 @@ func TestMetricsKeepTheirNames(t *testing.T) {
 		}
 		ours.WriteString(strings.ReplaceAll(line, runtime.Version(), "go"))
 		if words := strings.Fields(line); words[1] == "TYPE" && !strings.Contains(string(manual), "| `"+words[2]+"` | "+words[3]+" |") {
-			t.Errorf("docs/monitoring.md does not list %s as a %s", words[2], words[3])
+			t.Errorf("docs/reference/output.md does not list %s as a %s", words[2], words[3])
 		}
 	}
 	requireGolden(t, "testdata/metrics.txt", ours.String())

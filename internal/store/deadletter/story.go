@@ -15,7 +15,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 )
 
-// The headers or attributes of a letter. docs/dead-letters.md describes them.
+// The headers or attributes of a letter. docs/reference/formats.md describes them.
 const (
 	nameFormat          = "ferry_dead"
 	nameID              = "ferry_dead_id"

@@ -1,5 +1,5 @@
 // Package state keeps what must be remembered, besides offsets, in a compacted Kafka topic.
-// docs/design.md describes the entries.
+// docs/reference/formats.md describes the entries.
 package state
 
 import (

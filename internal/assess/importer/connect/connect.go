@@ -1,5 +1,5 @@
 // Package connect turns the configs of Google's Pub/Sub connectors for Kafka Connect into a topicferry config.
-// docs/leaving-connect.md says what becomes what.
+// docs/reference/importers.md says what becomes what.
 package connect
 
 import (
