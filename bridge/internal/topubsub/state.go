@@ -55,7 +55,7 @@ var transitions = [...]map[event]partitionState{
 	starting:     {positioned: reading, logLost: awaitingSkip},
 	reading:      {obstructed: stalling, released: closed},
 	stalling:     {obstructed: stalling, quiesced: parked, logLost: awaitingSkip, released: closed},
-	parked:       {obstructed: parked, retryDue: probing, skipped: reading, released: closed},
+	parked:       {retryDue: probing, skipped: reading, released: closed},
 	probing:      {obstructed: stalling, progressed: reading, released: closed},
 	awaitingSkip: {skipped: reading, released: closed},
 	closed:       {},
