@@ -186,7 +186,7 @@ func (p *pipeline) decode(message []byte) (m *inbound, err error) {
 	return m, err
 }
 
-// admit queues a delivery's messages. The lock must be unsettled.
+// admit queues a delivery's messages. The lock must be held.
 func (p *pipeline) admit(d *delivery) {
 	// The count is read afresh, so that a key follows its producers when partitions are added.
 	partitions := max(len(p.services.Topology.View().Topics[p.link.KafkaTopic].Leaders), int(p.link.Partitions))

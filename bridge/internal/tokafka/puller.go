@@ -105,7 +105,7 @@ func (p *puller) close(leased bool) {
 	}
 }
 
-// receive takes in a StreamingPullResponse or a PullResponse, and returns how many messages it unsettled.
+// receive takes in a StreamingPullResponse or a PullResponse, and returns how many messages it had.
 func (p *puller) receive(st *stream, response []byte) (count int, err error) {
 	d := &delivery{stream: st, receivedAt: time.Now()}
 	largest := 0

@@ -117,7 +117,7 @@ func (r *pushRequest) lapsed() bool {
 	}
 }
 
-// discard drops the request's message, which has lapsed in w. The lock must be unsettled.
+// discard drops the request's message, which has lapsed in w. The lock must be held.
 func (r *pushRequest) discard(m *inbound, w *partitionWriter) {
 	p, now := r.source, time.Now()
 	p.pipeline.remove(m)
@@ -128,7 +128,7 @@ func (r *pushRequest) discard(m *inbound, w *partitionWriter) {
 	}
 }
 
-// recall gives a message the history of its lapsed copy, which has left the writer by now. The lock must be unsettled.
+// recall gives a message the history of its lapsed copy, which has left the writer by now. The lock must be held.
 func (r *pushRequest) recall(m *inbound, w *partitionWriter) {
 	if past, found := r.source.histories[string(m.MessageID)]; found && m.refusals == 0 {
 		// A message without a key may come to another writer, whose earlier successes say nothing about it.

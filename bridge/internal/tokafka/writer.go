@@ -17,7 +17,7 @@ import (
 // fullBatch stays within a broker's default message.max.bytes.
 var fullBatch = route.Size{Records: 1 << 20, Bytes: 1_000_000}
 
-var errLapsed = errors.New("a push request of the wave has lapsed")
+var errLapsed = errors.New("a push request of the batch has lapsed")
 
 // A partitionWriter writes one Kafka partition, one batch at a time, of whatever has queued meanwhile.
 // The pipeline's lock guards it.
@@ -169,7 +169,7 @@ func (w *partitionWriter) write(batch []*inbound) error {
 	}
 }
 
-// reportLoss leaves a warning that outlasts the pipeline. Holding the writer would bring nothing back.
+// reportLoss leaves a warning that outlasts the pipeline. Stopping the writer would bring nothing back.
 func (w *partitionWriter) reportLoss(err error) {
 	w.route.Log.Error("Kafka may have lost records", zap.String("where", w.where), zap.Error(err))
 	w.pipeline.subscription.problems.Set("loss "+w.where, health.Problem{
@@ -179,7 +179,7 @@ func (w *partitionWriter) reportLoss(err error) {
 	})
 }
 
-// load makes the batch the next batch. On a route with a schema it first frames the values, which may need the registry.
+// load hands the batch to the producer. On a route with a schema it first frames the values, which may need the registry.
 func (w *partitionWriter) load(batch []*inbound) error {
 	records := make([]*kgo.Record, len(batch))
 	for i, m := range batch {

@@ -163,7 +163,7 @@ func (p *partition) endIntake(page *fetch.Page, rewinds int) {
 	case page.Err != nil:
 		p.readFailed(page.Err)
 	case p.state == probing && p.ledger.records == 0 && p.ledger.position.Offset >= p.lag.end:
-		p.recover(progressed) // whatever was in the way is gone from the log
+		p.readOn(progressed) // whatever was in the way is gone from the log
 	}
 	p.advance()
 	p.publisher.dispatch()

@@ -2,10 +2,7 @@ package topubsub
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/topicferry/topicferry/bridge/health"
@@ -67,7 +64,7 @@ func (p *partition) readUpTo(lastTimestamp, now time.Time) {
 	}
 }
 
-func (p *partition) AddProgress(total *route.Progress) {
+func (p *partition) addProgress(total *route.Progress) {
 	total.Partitions++
 	total.Bytes += p.ledger.bytes
 	unsettled, oldest := p.nextUnread(), p.ledger.oldest()
@@ -109,29 +106,24 @@ func (m *membership) refreshEnds(ctx context.Context) {
 	if len(waiting) == 0 {
 		return
 	}
-	named := map[string]bool{}
+	var topics []string
 	for _, p := range waiting {
-		named[p.id.Topic] = true
+		topics = append(topics, p.id.Topic)
 	}
-	// These fail by partition. In this order, records that arrive in between do not look like an open transaction.
-	topics, admin := slices.Collect(maps.Keys(named)), m.member.Admin()
-	starts, _ := admin.ListStartOffsets(ctx, topics...)
-	watermarks, _ := admin.ListEndOffsets(ctx, topics...)
-	ends, _ := admin.ListCommittedOffsets(ctx, topics...)
+	extents := m.measure(ctx, topics)
 	m.publisher.mu.Lock()
 	defer m.publisher.mu.Unlock()
 	for _, p := range waiting {
-		start, startErr := listed(starts, p.id)
-		highWatermark, watermarkErr := listed(watermarks, p.id)
-		end, endErr := listed(ends, p.id)
-		if p.state == closed || errors.Join(startErr, watermarkErr, endErr) != nil {
+		log := extentOf(extents, p.id)
+		if p.state == closed || log.Err != nil {
 			continue
 		}
+		end, highWatermark := log.StableEnd, log.HighWatermark
 		if p.note.CutBackTo == nil { // a page may have brought later news meanwhile
 			end, highWatermark = max(end, p.lag.end), max(highWatermark, p.lag.highWatermark)
 		}
 		p.sawEnds(end, highWatermark, time.Now())
-		p.watchRetention(start)
+		p.watchRetention(log.Start)
 	}
 }
 

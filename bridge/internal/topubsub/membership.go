@@ -295,6 +295,6 @@ func (m *membership) AddProgress(total *route.Progress) {
 	m.publisher.mu.Lock()
 	defer m.publisher.mu.Unlock()
 	for _, p := range m.partitions {
-		p.AddProgress(total)
+		p.addProgress(total)
 	}
 }

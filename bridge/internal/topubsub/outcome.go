@@ -104,7 +104,7 @@ func (p *partition) settle(r *request, end outcome, now time.Time) {
 		p.highest.accepted = max(p.highest.accepted, settled[r.count-1].offset)
 		p.watchForHotKey(b.queue, r.bytes, settled[0].offset, now)
 	}
-	p.recover(progressed)
+	p.readOn(progressed)
 	b.entries, b.limit = b.entries[r.count:], min(2*b.limit, fullRequest.Records)
 	b.failures, b.refusals, b.deadLetterReason = 0, 0, nil
 	if len(b.entries) > 0 {

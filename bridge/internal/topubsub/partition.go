@@ -198,8 +198,8 @@ func (p *partition) probe() {
 	p.publisher.wake()
 }
 
-// recover takes a probing partition back to reading after progress, or a halted one after a skip.
-func (p *partition) recover(by event) {
+// readOn takes a probing partition back to reading after progress, or a stuck one after a skip.
+func (p *partition) readOn(by event) {
 	p.failures = 0
 	if p.state.accepts(by) {
 		p.on(by)

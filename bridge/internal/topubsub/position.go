@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/internal/route"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/continuity"
@@ -48,8 +49,8 @@ func (m *membership) keepPositioning() {
 
 // offsets is what Kafka knows about where a group's partitions could start.
 type offsets struct {
-	committed    kadm.OffsetResponses
-	starts, ends kadm.ListedOffsets
+	committed kadm.OffsetResponses
+	extents   map[string][]kafka.Extent
 	// stateErr is why the state topic could not be read, if it exists.
 	stateErr error
 	// firstCounts is how many partitions each topic had when the link first read it.
@@ -132,12 +133,9 @@ func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err erro
 	if err != nil {
 		return known, err
 	}
-	// These fail by partition, and one without a leader must not keep the others from starting.
-	admin, topics := m.member.Admin(), slices.Collect(maps.Keys(m.destinations))
 	listing, cancel := context.WithTimeout(ctx, route.StartTimeout/5)
 	defer cancel()
-	known.starts, _ = admin.ListStartOffsets(listing, topics...)
-	known.ends, _ = admin.ListCommittedOffsets(listing, topics...)
+	known.extents = m.measure(listing, slices.Collect(maps.Keys(m.destinations)))
 
 	firstTopics, err := m.services.FirstTopics(ctx, m.route)
 	known.stateErr, known.firstCounts = err, map[string]int{}
@@ -152,6 +150,15 @@ func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err erro
 		}
 	}
 	return known, nil
+}
+
+// measure asks for the extents of whole topics. They fail by partition, so one without a leader does not hold up the rest.
+func (m *membership) measure(ctx context.Context, topics []string) map[string][]kafka.Extent {
+	counts := map[string]int{}
+	for _, topic := range topics {
+		counts[topic] = int(m.destinations[topic].Partitions)
+	}
+	return kafka.Extents(ctx, m.member.Client(), counts)
 }
 
 var errContradicted = errors.New("a bridge with another config has taken the link over")
@@ -172,7 +179,7 @@ func (m *membership) fetchCommits(ctx context.Context) (kadm.OffsetResponses, er
 }
 
 // firstCount is how many partitions the topic had when the link first read it.
-// Only those start at the latest offset: in a later one, everything is news.
+// Only those start at the latest offset: in a later one, every record is new.
 func (m *membership) firstCount(d *destination, commits kadm.OffsetResponses) int {
 	count := int(d.Partitions)
 	for number := range d.Partitions {
@@ -201,7 +208,7 @@ func (m *membership) recall(ctx context.Context, id fetch.Partition, known offse
 		}
 	}
 	// A log that holds nothing before the offset has nothing to jump over, whichever topic's it is.
-	if start, err := listed(known.starts, id); err == nil && from.Offset <= start && from.Note.Version > 0 {
+	if log := extentOf(known.extents, id); log.Err == nil && from.Offset <= log.Start && from.Note.Version > 0 {
 		from.verdict = fetch.Same
 	}
 	return from, nil
@@ -225,11 +232,11 @@ func (m *membership) newPartition(id fetch.Partition) *partition {
 // position decides where the partition starts.
 func (p *partition) position(from startingPoint, known offsets) error {
 	topicID := state.TopicID(p.id.TopicID)
-	start, startErr := listed(known.starts, p.id)
-	end, endErr := listed(known.ends, p.id)
+	log := extentOf(known.extents, p.id)
+	start, end := log.Start, log.StableEnd
 	resumes := from.In(topicID) && (!from.doubtful() || from.verdict == fetch.Same)
-	if err := errors.Join(startErr, endErr); err != nil && !resumes {
-		return err
+	if log.Err != nil && !resumes {
+		return log.Err
 	}
 	noted := note.Note{TopicID: topicID}
 	if resumes {
@@ -269,12 +276,12 @@ func (p *partition) resumeAt(from note.Recalled) {
 	}
 }
 
-func listed(offsets kadm.ListedOffsets, id fetch.Partition) (int64, error) {
-	found, ok := offsets.Lookup(id.Topic, id.Number)
-	if !ok {
-		return 0, fetch.ErrNoLeader
+// extentOf allows for a partition that the group has assigned before our view of the cluster shows it.
+func extentOf(extents map[string][]kafka.Extent, id fetch.Partition) kafka.Extent {
+	if int(id.Number) >= len(extents[id.Topic]) {
+		return kafka.Extent{Err: fetch.ErrNoLeader}
 	}
-	return max(found.Offset, 0), found.Err
+	return extents[id.Topic][id.Number]
 }
 
 // haltUnpositioned waits for the operator, since the remembered offset belongs, or may belong, to a topic that is gone.

@@ -66,7 +66,7 @@ func (p *partition) applySkip() {
 	p.ledger.position = fetch.Position{Offset: order.To, Epoch: -1}
 	p.skip, p.lastSkip, p.peeked, p.committed = nil, order.Time, false, -1
 	p.rewind()
-	p.recover(skipped)
+	p.readOn(skipped)
 }
 
 func (p *partition) skipCommand(to int64) string {

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
@@ -29,6 +28,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/internal/route"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
@@ -163,11 +163,11 @@ func (m *model) locked(change func()) {
 
 func (m *model) assign() {
 	id := fetch.Partition{Topic: "orders", TopicID: [16]byte{1}}
-	at := func(offset int) kadm.ListedOffsets { return kadm.ListedOffsets{"orders": {0: {Offset: int64(offset)}}} }
+	known := offsets{extents: map[string][]kafka.Extent{"orders": {{StableEnd: int64(len(m.log))}}}}
 	m.locked(func() {
 		m.p = m.membership.newPartition(id)
 		m.membership.partitions[id] = m.p
-		rig.Must(m.t, m.p.position(startingPoint{Recalled: note.Recalled{Committed: m.commit}}, offsets{starts: at(0), ends: at(len(m.log))}))
+		rig.Must(m.t, m.p.position(startingPoint{Recalled: note.Recalled{Committed: m.commit}}, known))
 	})
 }
 

@@ -115,6 +115,9 @@ func (m *Member) Leave(ctx context.Context, forGood bool) {
 // Admin returns an admin client that shares the member's connections.
 func (m *Member) Admin() *kadm.Client { return kadm.NewClient(m.client) }
 
+// Client is the member's connection to the cluster, for requests of its caller's own.
+func (m *Member) Client() *kgo.Client { return m.client }
+
 // Offset is a position to commit.
 type Offset struct {
 	fetch.Partition

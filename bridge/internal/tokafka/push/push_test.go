@@ -57,9 +57,9 @@ func (d *desk) with(change func()) {
 	change()
 }
 
-func (d *desk) Unwrapped() bool  { return d.unwrapped }
+func (d *desk) Unwrapped() bool    { return d.unwrapped }
 func (d *desk) Rejected(why error) { d.with(func() { d.turned = why }) }
-func (d *desk) Close()           {}
+func (d *desk) Close()             {}
 
 func (d *desk) Admit(bytes int64) Ticket {
 	if !d.Grow(bytes) {
