@@ -61,13 +61,14 @@ func TestEveryAlertIsTestedBothWays(t *testing.T) {
 			tested[expectation{c.Alertname, len(c.Alerts) > 0}] = true
 		}
 	}
-	manual := readFile(t, "../docs/reference/chart.md")
 	for alert := range fromYAML[ruleFile](t, readFile(t, alertsFile)).rules() {
 		if !tested[expectation{alert, true}] || !tested[expectation{alert, false}] {
 			t.Errorf("%s needs a case that fires and one that does not", alert)
 		}
-		if !strings.Contains(manual, "| `"+alert+"` |") {
-			t.Errorf("docs/reference/chart.md does not say what to do about %s", alert)
+		for _, page := range []string{"docs/reference/chart.md", "docs/guide/operating.md"} {
+			if !strings.Contains(readFile(t, "../"+page), "| `"+alert+"` |") {
+				t.Errorf("%s has no row for %s", page, alert)
+			}
 		}
 	}
 }
