@@ -91,7 +91,7 @@ func TestWarnings(t *testing.T) {
 func TestGlobalEndpointIsFineWhereOrderIsNotAtStake(t *testing.T) {
 	warns := func(route string) bool {
 		cfg := parsed(t, "kafka: {brokers: [b:1]}\npubsub: {project: p}\nroutes: [{"+route+"}]")
-		return slices.ContainsFunc(cfg.Warnings(), func(p Problem) bool { return p.Key == "pubsub.endpoint" })
+		return slices.ContainsFunc(cfg.Warnings(), func(p Diagnostic) bool { return p.Key == "pubsub.endpoint" })
 	}
 	t.Setenv("PUBSUB_EMULATOR_HOST", "")
 	if !warns(ordersRoute) {

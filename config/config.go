@@ -39,7 +39,7 @@ type Config struct {
 	// Routes lists what to move (none). A file without any is valid, but gives run nothing to do.
 	Routes []Route `mapstructure:"routes"`
 
-	warnings []Problem
+	warnings []Diagnostic
 }
 
 // Kafka says how to reach the Kafka cluster.

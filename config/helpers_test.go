@@ -37,13 +37,13 @@ func loadText(t *testing.T, text string) (*Config, error) {
 	return Load(path)
 }
 
-func errorsIn(t *testing.T, err error) []Problem {
+func errorsIn(t *testing.T, err error) []Diagnostic {
 	t.Helper()
 	invalid, ok := errors.AsType[*InvalidError](err)
 	if !ok {
 		t.Fatalf("got %v, want an InvalidError", err)
 	}
-	var found []Problem
+	var found []Diagnostic
 	for _, problem := range invalid.Problems {
 		if problem.Message == "" || problem.Cure == "" {
 			t.Errorf("no message or no cure: %v", problem)
@@ -62,7 +62,7 @@ type mistake struct {
 	key, says  string
 }
 
-func (m mistake) expect(t *testing.T, found []Problem) {
+func (m mistake) expect(t *testing.T, found []Diagnostic) {
 	t.Helper()
 	if len(found) != 1 || found[0].Line != m.line || found[0].Key != m.key || !strings.Contains(found[0].String(), m.says) {
 		t.Errorf("got %v\nwant one problem on line %d at %q that says %q", found, m.line, m.key, m.says)

@@ -41,7 +41,7 @@ func Parse(name string, data []byte) (*Config, error) {
 }
 
 // Warnings returns what Load or Parse found doubtful but not wrong.
-func (c *Config) Warnings() []Problem {
+func (c *Config) Warnings() []Diagnostic {
 	return slices.Clone(c.warnings)
 }
 
@@ -93,7 +93,7 @@ func bindVariables(layers *viper.Viper, r *report) {
 		if isListOfSections(leaf.typ) {
 			continue
 		}
-		name := variablePrefix + strings.ToUpper(strings.ReplaceAll(leaf.key, ".", "_"))
+		name := VariableOf(leaf.key)
 		known = append(known, name)
 		text := os.Getenv(name)
 		if text == "" {

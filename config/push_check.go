@@ -24,17 +24,16 @@ func (c *Config) checkDeliveries(top section) {
 }
 
 func (c *Config) checkDelivery(r *Route, at section) {
-	own := func(key string) bool { return at.report.origins[joinKey(at.path, key)].key == joinKey(at.path, key) }
 	switch {
 	case r.Direction == ToPubSub:
 		for _, key := range []string{"pubsub.delivery", "pubsub.unwrapped", "pubsub.exactly_once"} {
-			if own(key) {
+			if at.writes(key) {
 				at.warn(key, "has no effect on a to-pubsub route", "remove it, or set direction: both")
 			}
 		}
 	case r.Pushed() && r.PubSub.ExactlyOnce:
 		at.fail("pubsub.exactly_once", "Pub/Sub has no exactly-once delivery by push", "remove it, or set delivery: streaming")
-	case !r.Pushed() && r.PubSub.Unwrapped && own("pubsub.unwrapped") && !at.failed("pubsub.delivery"):
+	case !r.Pushed() && r.PubSub.Unwrapped && at.writes("pubsub.unwrapped") && !at.failed("pubsub.delivery"):
 		at.fail("pubsub.unwrapped", "applies only with delivery: push", "remove it, or set delivery: push")
 	case r.Pushed() && r.PubSub.Unwrapped:
 		if feeder := slices.IndexFunc(c.Routes, func(other Route) bool { return c.mayFeed(&other, r) }); feeder >= 0 {

@@ -22,27 +22,27 @@ type origin struct {
 type report struct {
 	file     string
 	origins  map[string]origin
-	problems []Problem
-	seen     map[Problem]bool
+	problems []Diagnostic
+	seen     map[Diagnostic]bool
 	errors   int
 	// failed holds the keys that already have an error, so that one mistake is reported once.
 	failed map[string]bool
 }
 
 func newReport(file string) *report {
-	return &report{file: file, origins: map[string]origin{}, seen: map[Problem]bool{}, failed: map[string]bool{}}
+	return &report{file: file, origins: map[string]origin{}, seen: map[Diagnostic]bool{}, failed: map[string]bool{}}
 }
 
 func (r *report) add(severity Severity, from origin, message, cure string) {
-	problem := Problem{Severity: severity, Line: from.line, Variable: from.variable, Key: from.key, Message: message, Cure: cure}
+	found := Diagnostic{Severity: severity, Line: from.line, Variable: from.variable, Key: from.key, Message: message, Cure: cure}
 	if from.variable == "" {
-		problem.File = r.file
+		found.File = r.file
 	}
-	if r.seen[problem] || r.full() {
+	if r.seen[found] || r.full() {
 		return
 	}
-	r.seen[problem] = true
-	r.problems = append(r.problems, problem)
+	r.seen[found] = true
+	r.problems = append(r.problems, found)
 	if severity == SeverityError {
 		r.errors++
 	}
@@ -79,10 +79,10 @@ func (r *report) hasFailed(key string) bool {
 	return false
 }
 
-func (r *report) sorted() []Problem {
-	slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+func (r *report) sorted() []Diagnostic {
+	slices.SortStableFunc(r.problems, func(a, b Diagnostic) int { return cmp.Compare(a.Line, b.Line) })
 	if r.full() {
-		return append(r.problems, Problem{
+		return append(r.problems, Diagnostic{
 			Severity: SeverityError, File: r.file,
 			Message: fmt.Sprintf("stopped after %d errors", maxErrors), Cure: "fix these and validate again",
 		})

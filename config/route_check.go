@@ -72,7 +72,7 @@ func (r *Route) checkSettings(at section) {
 	r.Retry.checkSettings(at.in("retry"))
 	r.DeadLetter.checkSettings(at.in("dead_letter"))
 	checkTopicRetention(at, "pubsub.retention", r.PubSub.Retention)
-	if path := joinKey(at.path, "consumers"); at.report.origins[path].key != path {
+	if !at.writes("consumers") {
 		return // Inherited consumers are shared with the defaults, and were checked there.
 	}
 	for i := range r.Consumers {
@@ -203,7 +203,7 @@ func (r *Route) checkShape(at section) {
 func (r *Route) warnOfIdleKeys(at section) {
 	warn := func(reason, cure string, keys ...string) {
 		for _, key := range keys {
-			if path := joinKey(at.path, key); at.report.origins[path].key == path {
+			if at.writes(key) {
 				at.warn(key, "has no effect "+reason, "remove it, or "+cure)
 			}
 		}

@@ -24,7 +24,7 @@ type SchemaRegistry struct {
 	// TokenFile holds the token instead. Something else must keep it fresh.
 	TokenFile string `mapstructure:"token_file"`
 	// OAuth gets tokens by the client credentials grant.
-	OAuth RegistryOAuthClient `mapstructure:"oauth"`
+	OAuth OAuthClient `mapstructure:"oauth"`
 	// LogicalCluster is the registry's ID in Confluent Cloud, such as lsrc-abc123, for a login with a token or OAuth.
 	LogicalCluster string `mapstructure:"logical_cluster"`
 	// IdentityPool is the ID of the identity pool in Confluent Cloud, such as pool-abcd, for the same logins.
@@ -43,44 +43,11 @@ type SchemaRegistry struct {
 	CertFile string `mapstructure:"cert_file"`
 	// KeyFile holds the client's private key in PEM, which may be encrypted.
 	KeyFile string `mapstructure:"key_file"`
-	// KeyPassword decrypts a PEM or JKS key. Left out, it is the key store's password.
-	KeyPassword Secret `mapstructure:"key_password"`
-	// KeyPasswordFile holds that password instead.
-	KeyPasswordFile string `mapstructure:"key_password_file"`
-	// KeystoreFile holds the client's certificate and exactly one key, in JKS, PKCS12 or PEM.
-	KeystoreFile string `mapstructure:"keystore_file"`
-	// KeystorePassword opens the key store.
-	KeystorePassword Secret `mapstructure:"keystore_password"`
-	// KeystorePasswordFile holds that password instead.
-	KeystorePasswordFile string `mapstructure:"keystore_password_file"`
-}
 
-// RegistryOAuthClient is the client that gets a schema registry's tokens.
-type RegistryOAuthClient struct {
-	// TokenURL is the identity provider's token endpoint. Redirects are not followed.
-	TokenURL string `mapstructure:"token_url"`
-	// ClientID is the client that the bridge logs in as.
-	ClientID string `mapstructure:"client_id"`
-	// ClientSecret is that client's secret.
-	ClientSecret Secret `mapstructure:"client_secret"`
-	// ClientSecretFile holds the secret instead.
-	ClientSecretFile string `mapstructure:"client_secret_file"`
-	// Scope lists the scopes to ask for, separated by spaces.
-	Scope string `mapstructure:"scope"`
-	// Audience is the audience to ask for, if the provider wants one.
-	Audience string `mapstructure:"audience"`
-	// CAFile vouches for the token endpoint, in place of the system's CAs.
-	CAFile string `mapstructure:"ca_file"`
-	// CAPassword opens a trust store.
-	CAPassword Secret `mapstructure:"ca_password"`
-}
+	Keystore `mapstructure:",squash"`
 
-// Grant returns the client in the form of Kafka's.
-func (c RegistryOAuthClient) Grant() OAuth {
-	return OAuth{
-		TokenURL: c.TokenURL, ClientID: c.ClientID, ClientSecret: c.ClientSecret, ClientSecretFile: c.ClientSecretFile,
-		Scope: c.Scope, Audience: c.Audience, CAFile: c.CAFile, CAPassword: c.CAPassword,
-	}
+	// fileTLS is what the properties file says. As a pointer it keeps its secrets out of a printed struct.
+	fileTLS *TLS
 }
 
 // RegistryAuth is a way to log in to a schema registry.

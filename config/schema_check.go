@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -22,8 +23,7 @@ func (r *SchemaRegistry) check(at section) {
 	}
 	r.checkLogin(at)
 	r.warnIfExposed(at, "url")
-	settings := r.tls()
-	settings.check(at)
+	new(r.TLS()).check(at)
 	anchorFiles(at, reflect.ValueOf(r).Elem())
 }
 
@@ -62,8 +62,8 @@ func (r *SchemaRegistry) checkProperties(at section) {
 		at.fail("properties_file", "cannot be combined with a login or certificates under schema_registry", "put them all in one of the two places")
 	}
 	r.Google.check(at.in("google"))
-	resolved, settings, faults := r.readProperties(readLimited)
-	reportFaults(at, r.PropertiesFile, faults)
+	resolved, faults := r.readProperties(readLimited)
+	reportFaults(at, faults)
 	if len(faults) > 0 {
 		return
 	}
@@ -72,9 +72,8 @@ func (r *SchemaRegistry) checkProperties(at section) {
 	}
 	r.URL = resolved.URL
 	resolved.warnIfExposed(at, "properties_file")
-	grant := resolved.OAuth.Grant()
-	grant.warnIfExposed(at, "properties_file")
-	if settings.SkipHostnameCheck {
+	resolved.OAuth.warnIfExposed(at, "properties_file")
+	if resolved.TLS().SkipHostnameCheck {
 		at.warn("properties_file", "turns the host name check off, which lets any holder of a certificate from a trusted CA pose as the registry",
 			"set schema.registry.ssl.endpoint.identification.algorithm=https")
 	}
@@ -97,7 +96,7 @@ func (r *SchemaRegistry) checkLogin(at section) {
 		{"password_file", r.PasswordFile != "", RegistryBasic},
 		{"token", r.Token != "", RegistryBearer},
 		{"token_file", r.TokenFile != "", RegistryBearer},
-		{"oauth", r.OAuth != RegistryOAuthClient{}, RegistryOAuth},
+		{"oauth", r.OAuth != OAuthClient{}, RegistryOAuth},
 		{"google", r.Google != Identity{}, RegistryGoogle},
 	}
 	for _, part := range parts {
@@ -125,19 +124,12 @@ func (r *SchemaRegistry) checkLogin(at section) {
 	switch r.Auth {
 	case RegistryNoAuth:
 	case RegistryOAuth:
-		grant := r.OAuth.Grant()
-		grant.checkGrant(at.in("oauth"), "TOPICFERRY_SCHEMA_REGISTRY_OAUTH_CLIENT_SECRET")
+		r.OAuth.checkGrant(at.in("oauth"))
 	case RegistryBasic:
-		if r.Username == "" {
-			at.fail("username", "is missing", "name the user or API key that the bridge logs in as")
-		}
-		if !inlineOrFile(at, "password", r.Password, r.PasswordFile) {
-			at.fail("password", "is missing", "set password_file, or the variable TOPICFERRY_SCHEMA_REGISTRY_PASSWORD")
-		}
+		at.require("username", r.Username, "name the user or API key that the bridge logs in as")
+		requireSecret(at, "password", r.Password, r.PasswordFile)
 	case RegistryBearer:
-		if !inlineOrFile(at, "token", r.Token, r.TokenFile) {
-			at.fail("token", "is missing", "set token_file, or the variable TOPICFERRY_SCHEMA_REGISTRY_TOKEN")
-		}
+		requireSecret(at, "token", r.Token, r.TokenFile)
 	case RegistryGoogle:
 		r.Google.check(at.in("google"))
 	}
@@ -168,7 +160,8 @@ func (c *Config) checkSchemas(top section) {
 		route, at := &c.Routes[i], top.in(itemKey("routes", i))
 		s := &route.Schema
 		if !s.Enabled() {
-			if s.Encoding == "" && writesSchemaKey(at.in("schema")) {
+			written := func(leaf field) bool { return at.in("schema").writes(leaf.key) }
+			if s.Encoding == "" && slices.ContainsFunc(leafFields(reflect.TypeFor[RouteSchema]()), written) {
 				at.fail("schema.encoding", "is missing", "set it to binary or json, or remove schema to pass bytes untouched")
 			}
 			*s = RouteSchema{}
@@ -184,14 +177,4 @@ func (c *Config) checkSchemas(top section) {
 			at.fail("schema.tombstones", "is dead-letter, but the route has no dead-letter topic", "name one under dead_letter, or use halt or drop")
 		}
 	}
-}
-
-// writesSchemaKey reports whether a route has a key of its own under schema.
-func writesSchemaKey(at section) bool {
-	for _, leaf := range leafFields(reflect.TypeFor[RouteSchema]()) {
-		if path := joinKey(at.path, leaf.key); at.report.origins[path].key == path {
-			return true
-		}
-	}
-	return false
 }

@@ -10,42 +10,43 @@ import (
 
 const registryPrefix = "schema.registry."
 
-// WithProperties returns r with what its properties file says, and the TLS settings of either.
+// WithProperties returns r with what its properties file says.
 // Every file is read through readFile, so that a caller can watch them for rotation.
-func (r SchemaRegistry) WithProperties(readFile func(path string) ([]byte, error)) (SchemaRegistry, TLS, error) {
+func (r SchemaRegistry) WithProperties(readFile func(path string) ([]byte, error)) (SchemaRegistry, error) {
 	if r.PropertiesFile == "" {
-		return r, r.tls(), nil
+		return r, nil
 	}
-	resolved, settings, faults := r.readProperties(readFile)
-	return resolved, settings, joinFaults(r.PropertiesFile, faults)
+	resolved, faults := r.readProperties(readFile)
+	return resolved, joinFaults(faults)
 }
 
-func (r SchemaRegistry) tls() TLS {
-	return TLS{
+// TLS returns the registry's TLS settings. Those of a properties file count only after WithProperties.
+func (r SchemaRegistry) TLS() TLS {
+	return *cmp.Or(r.fileTLS, &TLS{
 		CA: r.CA, CAFile: r.CAFile, CAPassword: r.CAPassword, CAPasswordFile: r.CAPasswordFile,
-		CertFile: r.CertFile, KeyFile: r.KeyFile, KeyPassword: r.KeyPassword, KeyPasswordFile: r.KeyPasswordFile,
-		KeystoreFile: r.KeystoreFile, KeystorePassword: r.KeystorePassword, KeystorePasswordFile: r.KeystorePasswordFile,
-	}
+		CertFile: r.CertFile, KeyFile: r.KeyFile, Keystore: r.Keystore,
+	})
 }
 
-func (r SchemaRegistry) readProperties(readFile func(string) ([]byte, error)) (SchemaRegistry, TLS, []propertyFault) {
+func (r SchemaRegistry) readProperties(readFile func(string) ([]byte, error)) (SchemaRegistry, []Diagnostic) {
 	file := openProperties(r.PropertiesFile, readFile)
 	if len(file.faults) > 0 {
-		return r, TLS{}, file.faults
+		return r, file.faults
 	}
 	file.keepRegistryKeys()
 	user := file.registryURL(&r)
 	file.registryLogin(&r, user)
-	settings := file.tls()
+	r.fileTLS = new(file.tls())
 	for _, prefix := range []string{"ssl.", "basic.auth.", "bearer.auth.", "proxy."} {
-		if len(file.faults) == 0 { // after a fault, other keys would only repeat the news
+		if len(file.faults) == 0 { // After a fault, the unused keys would only repeat it.
 			file.refuseUnused(prefix)
 		}
 	}
-	return r, settings, file.sortedFaults()
+	return r, file.sortedFaults()
 }
 
-// keepRegistryKeys reads the file as Confluent's client does: the prefix is optional, but for TLS, whose bare keys are Kafka's.
+// keepRegistryKeys reads the file as Confluent's client does. The prefix schema.registry. is optional,
+// except on the URL and the TLS keys, which belong to Kafka when they stand without it.
 func (r *propertyReader) keepRegistryKeys() {
 	written := maps.Clone(r.entries)
 	for key := range written {
@@ -60,7 +61,7 @@ func (r *propertyReader) keepRegistryKeys() {
 	}
 }
 
-// registryURL leaves an address that the config has, and returns the user that the file's holds, if any.
+// registryURL sets the URL from the file, unless the config has one. It returns the user in the file's URL, if any.
 func (r *propertyReader) registryURL(into *SchemaRegistry) (user *url.Userinfo) {
 	var addresses []string
 	for _, text := range strings.FieldsFunc(r.value("url"), func(c rune) bool { return c == ',' }) {
@@ -74,9 +75,10 @@ func (r *propertyReader) registryURL(into *SchemaRegistry) (user *url.Userinfo) 
 	switch {
 	case into.URL != "":
 	case len(addresses) == 0:
-		r.refuse("url", "schema.registry.url is missing; set it, or schema_registry.url")
+		r.refuse("url", "schema.registry.url is missing", "set it, or schema_registry.url")
 	case !ok:
-		r.refuse("url", "is not a registry's address; write it as in https://registry:8081, with no quotes and no comment on the line")
+		r.refuse("url", "is not a registry's address",
+			"write it as in https://registry:8081, with no quotes and no comment on the line")
 	default:
 		into.URL = listed
 	}
@@ -93,7 +95,7 @@ func (r *propertyReader) registryLogin(into *SchemaRegistry, user *url.Userinfo)
 	}
 	switch {
 	case bearer != "" && basic != "":
-		r.refuse(bearerSource, "a basic login is set too; keep one of them")
+		r.refuse(bearerSource, "a basic login is set too", "keep one of them")
 	case bearer != "":
 		r.bearerLogin(into, bearer)
 	case basic != "" || user != nil:
@@ -115,11 +117,12 @@ func (r *propertyReader) basicLogin(into *SchemaRegistry, source string, user *u
 		login := r.sasl()
 		into.Username, password = login.Username, string(login.Password)
 	default:
-		r.refuse(basicSource, "%s is not supported; write just USER_INFO, URL or SASL_INHERIT", firstWord(source))
+		r.refuse(basicSource, firstWord(source)+" is not supported", "write just USER_INFO, URL or SASL_INHERIT")
 	}
 	into.Auth, into.Password = RegistryBasic, Secret(password)
 	if into.Username == "" || password == "" {
-		r.refuse(r.spelling(basicSource, "basic.auth.user.info", "url"), "the user name or password is missing; set basic.auth.user.info=USER:PASSWORD, with the source USER_INFO")
+		r.refuse(r.spelling(basicSource, "basic.auth.user.info", "url"), "the user name or password is missing",
+			"set basic.auth.user.info=USER:PASSWORD, with the source USER_INFO")
 	}
 }
 
@@ -129,7 +132,7 @@ func (r *propertyReader) bearerLogin(into *SchemaRegistry, source string) {
 	case "STATIC_TOKEN":
 		into.Auth, into.Token = RegistryBearer, Secret(r.value("bearer.auth.token"))
 		if into.Token == "" {
-			r.refuse(bearerSource, "the token is missing; set bearer.auth.token")
+			r.refuse(bearerSource, "the token is missing", "set bearer.auth.token")
 		}
 	case "OAUTHBEARER":
 		r.registryOAuth(into, OAuth{})
@@ -139,17 +142,19 @@ func (r *propertyReader) bearerLogin(into *SchemaRegistry, source string) {
 		const key = "bearer.auth.custom.provider.class"
 		into.Auth = RegistryGoogle
 		if simpleName(r.value(key)) != "GcpBearerAuthCredentialProvider" {
-			r.refuse(r.spelling(key, bearerSource), "no custom provider is supported but Google's; use schema_registry.token_file instead")
+			r.refuse(r.spelling(key, bearerSource), "no custom provider is supported but Google's",
+				"use schema_registry.token_file instead")
 		}
 	default:
-		r.refuse(bearerSource, "%s is not supported; write just STATIC_TOKEN, OAUTHBEARER or SASL_OAUTHBEARER_INHERIT", firstWord(source))
+		r.refuse(bearerSource, firstWord(source)+" is not supported",
+			"write just STATIC_TOKEN, OAUTHBEARER or SASL_OAUTHBEARER_INHERIT")
 	}
 }
 
 // registryOAuth takes from Kafka's login whatever the registry's keys leave out.
 func (r *propertyReader) registryOAuth(into *SchemaRegistry, kafka OAuth) {
 	const urlKey = "bearer.auth.issuer.endpoint.url"
-	client := RegistryOAuthClient{
+	client := OAuthClient{
 		TokenURL: cmp.Or(r.value(urlKey), kafka.TokenURL), ClientID: cmp.Or(r.value("bearer.auth.client.id"), kafka.ClientID),
 		ClientSecret: cmp.Or(Secret(r.value("bearer.auth.client.secret")), kafka.ClientSecret),
 		Scope:        cmp.Or(r.value("bearer.auth.scope"), kafka.Scope), Audience: kafka.Audience,
@@ -167,9 +172,9 @@ func (r *propertyReader) registryOAuth(into *SchemaRegistry, kafka OAuth) {
 	case client.TokenURL == "" && kafka.TokenFile != "":
 		into.Auth, into.TokenFile = RegistryBearer, kafka.TokenFile
 	case !isTokenURL(client.TokenURL):
-		r.refuse(culprit, "the token URL is missing or is not one; in %s, %s", urlKey, tokenURLRule)
+		r.refuse(culprit, "the token URL is missing or is not one", "in "+urlKey+", "+tokenURLRule)
 	case client.ClientID == "" || client.ClientSecret == "":
-		r.refuse(culprit, "the client is missing; set bearer.auth.client.id and bearer.auth.client.secret")
+		r.refuse(culprit, "the client is missing", "set bearer.auth.client.id and bearer.auth.client.secret")
 	default:
 		into.Auth, into.OAuth = RegistryOAuth, client
 	}
@@ -181,7 +186,7 @@ var confluentIDs = regexp.MustCompile(`^([\w.-]+(, ?[\w.-]+)*)?$`)
 func (r *propertyReader) headerValue(key string) string {
 	value := r.value(key)
 	if !confluentIDs.MatchString(value) {
-		r.refuse(key, "is not an ID; write it with no quotes and no comment on the line")
+		r.refuse(key, "is not an ID", "write it with no quotes and no comment on the line")
 	}
 	return value
 }

@@ -11,7 +11,7 @@ import (
 //
 //	func (s *SASL) check(at section) {
 //		keyword(at, "mechanism", &s.Mechanism, "plain", "scram-sha-256")
-//		at.fail("username", "is missing", "name the user that the bridge logs in as")
+//		at.require("username", s.Username, "name the user that the bridge logs in as")
 //	}
 //
 // A message says what is wrong and a cure what to do. Neither may hold a value that could be secret.
@@ -31,6 +31,12 @@ func (s section) has(key string) bool {
 	return ok
 }
 
+// writes reports whether key is written in this very section, and not inherited from the defaults.
+func (s section) writes(key string) bool {
+	path := joinKey(s.path, key)
+	return s.report.origins[path].key == path
+}
+
 // failed reports whether key, or a section that holds it, already has an error.
 func (s section) failed(key string) bool {
 	return s.report.hasFailed(joinKey(s.path, key))
@@ -45,6 +51,13 @@ func (s section) fail(key, message, cure string) {
 	s.report.add(SeverityError, s.report.locate(path), message, cure)
 	if key != "" {
 		s.report.failed[path] = true
+	}
+}
+
+// require reports an error at key if its value is empty.
+func (s section) require(key, value, cure string) {
+	if value == "" {
+		s.fail(key, "is missing", cure)
 	}
 }
 

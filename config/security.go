@@ -34,6 +34,18 @@ type TLS struct {
 	Key Secret `mapstructure:"key"`
 	// KeyFile holds that key instead.
 	KeyFile string `mapstructure:"key_file"`
+
+	Keystore `mapstructure:",squash"`
+
+	// ServerName is the name that every broker's certificate must bear, in place of the broker's address.
+	ServerName string `mapstructure:"server_name"`
+	// SkipHostnameCheck accepts a certificate for any name. It must still come from a trusted CA; that check cannot be turned
+	// off.
+	SkipHostnameCheck bool `mapstructure:"skip_hostname_check"`
+}
+
+// Keystore holds the keys that open a client's private key or key store, for Kafka and for the schema registry alike.
+type Keystore struct {
 	// KeyPassword decrypts a PEM or JKS key. Left out, it is the key store's password.
 	KeyPassword Secret `mapstructure:"key_password"`
 	// KeyPasswordFile holds that password instead.
@@ -44,11 +56,6 @@ type TLS struct {
 	KeystorePassword Secret `mapstructure:"keystore_password"`
 	// KeystorePasswordFile holds that password instead.
 	KeystorePasswordFile string `mapstructure:"keystore_password_file"`
-	// ServerName is the name that every broker's certificate must bear, in place of the broker's address.
-	ServerName string `mapstructure:"server_name"`
-	// SkipHostnameCheck accepts a certificate for any name. It must still come from a trusted CA; that check cannot be turned
-	// off.
-	SkipHostnameCheck bool `mapstructure:"skip_hostname_check"`
 }
 
 // Mechanism is a way to log in to Kafka.
@@ -81,6 +88,18 @@ type SASL struct {
 
 // OAuth gets tokens by the client credentials grant, or from a file.
 type OAuth struct {
+	OAuthClient `mapstructure:",squash"`
+
+	// CAPasswordFile holds that password instead.
+	CAPasswordFile string `mapstructure:"ca_password_file"`
+	// TokenFile holds a token that something else keeps fresh, in place of all the above.
+	TokenFile string `mapstructure:"token_file"`
+	// Extensions lists SASL extensions, which go to the broker with the token.
+	Extensions []Extension `mapstructure:"extensions"`
+}
+
+// OAuthClient is a client of the client credentials grant, for Kafka and for the schema registry alike.
+type OAuthClient struct {
 	// TokenURL is the identity provider's token endpoint. Redirects are not followed.
 	TokenURL string `mapstructure:"token_url"`
 	// ClientID is the client that the bridge logs in as.
@@ -97,12 +116,6 @@ type OAuth struct {
 	CAFile string `mapstructure:"ca_file"`
 	// CAPassword opens a trust store.
 	CAPassword Secret `mapstructure:"ca_password"`
-	// CAPasswordFile holds that password instead.
-	CAPasswordFile string `mapstructure:"ca_password_file"`
-	// TokenFile holds a token that something else keeps fresh, in place of all the above.
-	TokenFile string `mapstructure:"token_file"`
-	// Extensions lists SASL extensions, which go to the broker with the token.
-	Extensions []Extension `mapstructure:"extensions"`
 }
 
 // Extension is a SASL extension that goes to the broker with an OAuth token.

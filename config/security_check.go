@@ -43,7 +43,7 @@ func (k *Kafka) checkProperties(at section) {
 		at.fail("properties_file", "cannot be combined with kafka.tls or kafka.sasl", "put all security settings in one of the two places")
 	}
 	resolved, faults := k.readProperties(readLimited)
-	reportFaults(at, k.PropertiesFile, faults)
+	reportFaults(at, faults)
 	if len(faults) == 0 {
 		k.Brokers = resolved.Brokers
 		resolved.warnIfExposed(at, "properties_file")
@@ -54,17 +54,14 @@ func (k *Kafka) checkProperties(at section) {
 	}
 }
 
-func reportFaults(at section, path string, faults []propertyFault) {
+// reportFaults reports a fault at its line in the properties file, or else at the key that names the file.
+func reportFaults(at section, faults []Diagnostic) {
 	for _, fault := range faults {
-		message, cure, _ := strings.Cut(fault.message, "; ")
-		problem := Problem{
-			Severity: SeverityError, File: path, Line: fault.line, Key: fault.key,
-			Message: message, Cure: cmp.Or(cure, "correct the line"),
-		}
-		if fault.line == 0 {
-			at.fail("properties_file", path+": "+message, cmp.Or(cure, "name a Kafka client's properties file"))
+		if fault.Line == 0 {
+			at.fail("properties_file", fault.File+": "+fault.Message, cmp.Or(fault.Cure, "name a Kafka client's properties file"))
 		} else if !at.report.full() {
-			at.report.problems = append(at.report.problems, problem)
+			fault.Cure = cmp.Or(fault.Cure, "correct the line")
+			at.report.problems = append(at.report.problems, fault)
 			at.report.errors++
 		}
 	}
@@ -112,6 +109,12 @@ func inlineOrFile[T ~string](at section, key string, inline T, file string) bool
 	return inline != "" || file != ""
 }
 
+func requireSecret(at section, key string, inline Secret, file string) {
+	if !inlineOrFile(at, key, inline, file) {
+		at.fail(key, "is missing", "set "+key+"_file, or the variable "+VariableOf(joinKey(at.path, key)))
+	}
+}
+
 func requirePEM(at section, key, text string) {
 	if text != "" && !strings.Contains(text, "-----BEGIN") {
 		at.fail(key, "is not PEM text", "use "+key+"_file for a path")
@@ -123,8 +126,7 @@ func (s *SASL) check(at section) {
 		return
 	}
 	if bareWord(string(s.Mechanism)) == "gssapi" || bareWord(string(s.Mechanism)) == "kerberos" {
-		message, cure, _ := strings.Cut(kerberosFault, "; ")
-		at.fail("mechanism", message, cure)
+		at.fail("mechanism", kerberosCause, kerberosCure)
 	}
 	keyword(at, "mechanism", &s.Mechanism, MechanismPlain, MechanismSCRAM256, MechanismSCRAM512, MechanismOAuth, MechanismGoogle, MechanismAWS)
 	if at.failed("mechanism") {
@@ -153,12 +155,8 @@ func (s *SASL) check(at section) {
 	case MechanismAWS:
 		s.AWS.check(at.in("aws"))
 	default:
-		if s.Username == "" {
-			at.fail("username", "is missing", "name the user that the bridge logs in as")
-		}
-		if !inlineOrFile(at, "password", s.Password, s.PasswordFile) {
-			at.fail("password", "is missing", "set password_file, or the variable TOPICFERRY_KAFKA_SASL_PASSWORD")
-		}
+		at.require("username", s.Username, "name the user that the bridge logs in as")
+		requireSecret(at, "password", s.Password, s.PasswordFile)
 	}
 }
 
@@ -170,13 +168,13 @@ func (o *OAuth) check(at section) {
 	}
 	inlineOrFile(at, "ca_password", o.CAPassword, o.CAPasswordFile)
 	if o.TokenFile == "" {
-		o.checkGrant(at, "TOPICFERRY_KAFKA_SASL_OAUTH_CLIENT_SECRET")
+		o.checkGrant(at)
 	} else if o.TokenURL != "" || o.ClientID != "" || o.ClientSecret != "" || o.ClientSecretFile != "" {
 		at.fail("token_file", "cannot be combined with a token URL or a client", "keep one source of tokens")
 	}
 }
 
-func (o *OAuth) checkGrant(at section, secretVariable string) {
+func (o *OAuthClient) checkGrant(at section) {
 	switch {
 	case o.TokenURL == "":
 		at.fail("token_url", "is missing", "name the identity provider's token endpoint, or set token_file")
@@ -184,15 +182,11 @@ func (o *OAuth) checkGrant(at section, secretVariable string) {
 		at.fail("token_url", "is not a token URL", tokenURLRule)
 	}
 	o.warnIfExposed(at, "token_url")
-	if o.ClientID == "" {
-		at.fail("client_id", "is missing", "name the client that the bridge logs in as")
-	}
-	if !inlineOrFile(at, "client_secret", o.ClientSecret, o.ClientSecretFile) {
-		at.fail("client_secret", "is missing", "set client_secret_file, or the variable "+secretVariable)
-	}
+	at.require("client_id", o.ClientID, "name the client that the bridge logs in as")
+	requireSecret(at, "client_secret", o.ClientSecret, o.ClientSecretFile)
 }
 
-func (o *OAuth) warnIfExposed(at section, key string) {
+func (o *OAuthClient) warnIfExposed(at section, key string) {
 	if strings.HasPrefix(strings.ToLower(o.TokenURL), "http:") {
 		at.warn(key, "sends the client secret unencrypted", "use an https:// token URL if the identity provider has one")
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,7 +12,8 @@ import (
 
 const (
 	jaasKey       = "sasl.jaas.config"
-	kerberosFault = "Kerberos (GSSAPI) is not supported; use a listener with SCRAM, PLAIN, OAUTHBEARER or client certificates"
+	kerberosCause = "Kerberos (GSSAPI) is not supported"
+	kerberosCure  = "use a listener with SCRAM, PLAIN, OAUTHBEARER or client certificates"
 )
 
 // The Java classes whose work we do ourselves, by the mechanism that they stand for.
@@ -75,18 +77,19 @@ func (r *propertyReader) sasl() SASL {
 		settings.Password = Secret(cmp.Or(options.take("password"), r.verbatim("sasl.password")))
 		if settings.Username == "" || settings.Password == "" {
 			r.refuse(r.spelling(jaasKey, "sasl.username", "sasl.password", "sasl.mechanism", "sasl.mechanisms"),
-				"the username or password is missing; set them in sasl.jaas.config, or as sasl.username and sasl.password")
+				"the username or password is missing", "set them in sasl.jaas.config, or as sasl.username and sasl.password")
 		}
 		if strings.EqualFold(options.take("tokenauth"), "true") {
-			r.refuse(jaasKey, "delegation tokens (tokenauth) are not supported; use a SCRAM user")
+			r.refuse(jaasKey, "delegation tokens (tokenauth) are not supported", "use a SCRAM user")
 		}
 		// Files copied from a broker carry its user table along.
 		maps.DeleteFunc(options, func(name, _ string) bool { return strings.HasPrefix(name, "user_") })
 	}
 	options.take("serviceName", "debug")
 	if len(options) > 0 {
-		r.refuse(jaasKey, "these options are not supported with %s: %s; remove them from a copy of the file",
-			settings.Mechanism, strings.Join(slices.Sorted(maps.Keys(options)), ", "))
+		names := strings.Join(slices.Sorted(maps.Keys(options)), ", ")
+		r.refuse(jaasKey, fmt.Sprintf("these options are not supported with %s: %s", settings.Mechanism, names),
+			"remove them from a copy of the file")
 	}
 	return settings
 }
@@ -97,11 +100,13 @@ func (r *propertyReader) mechanism() Mechanism {
 	mechanism := Mechanism(strings.ReplaceAll(strings.ToLower(name), "_", "-"))
 	switch {
 	case name == "":
-		r.refuse("security.protocol", "sasl.mechanism is missing, and its default, Kerberos (GSSAPI), is not supported; name the mechanism")
+		r.refuse("security.protocol", "sasl.mechanism is missing, and its default, Kerberos (GSSAPI), is not supported",
+			"name the mechanism")
 	case mechanism == "gssapi":
-		r.refuse(key, kerberosFault)
+		r.refuse(key, kerberosCause, kerberosCure)
 	case loginModules[mechanism] == "":
-		r.refuse(key, "%s is not supported; write just PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM", firstWord(name))
+		r.refuse(key, firstWord(name)+" is not supported",
+			"write just PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM")
 	default:
 		return mechanism
 	}
@@ -113,17 +118,19 @@ func (r *propertyReader) jaas(mechanism Mechanism) jaasOptions {
 	if text == "" {
 		return nil
 	}
-	login, err := clientprops.ParseJAAS(text)
+	login, bad := clientprops.ParseJAAS(text)
 	module := simpleName(login.Module)
 	switch {
-	case err != nil:
-		r.refuse(jaasKey, "%v", err)
+	case bad != nil:
+		r.refuse(jaasKey, bad.Cause, bad.Cure)
 	case module == "Krb5LoginModule":
-		r.refuse(jaasKey, kerberosFault)
+		r.refuse(jaasKey, kerberosCause, kerberosCure)
 	case !slices.Contains(slices.Collect(maps.Values(loginModules)), module):
-		r.refuse(jaasKey, "the login module %s is not supported; use one for PLAIN, SCRAM, OAUTHBEARER or MSK IAM", login.Module)
+		r.refuse(jaasKey, "the login module "+login.Module+" is not supported",
+			"use one for PLAIN, SCRAM, OAUTHBEARER or MSK IAM")
 	case mechanism != "" && (module == "PlainLoginModule" || module == "ScramLoginModule") != usesPassword(mechanism):
-		r.refuse(jaasKey, "the login module %s does not go with %s; use %s", login.Module, mechanism, loginModules[mechanism])
+		r.refuse(jaasKey, fmt.Sprintf("the login module %s does not go with %s", login.Module, mechanism),
+			"use "+loginModules[mechanism])
 	}
 	return login.Options
 }
@@ -141,7 +148,8 @@ func (r *propertyReader) handledAs(named Mechanism) Mechanism {
 		switch {
 		case class == "":
 		case !known:
-			r.refuse(key, "the callback handler %s is not supported; give the credentials in this file, or use kafka.sasl instead", firstWord(class))
+			r.refuse(key, "the callback handler "+firstWord(class)+" is not supported",
+				"give the credentials in this file, or use kafka.sasl instead")
 		case named == MechanismOAuth:
 			mechanism = handled
 		}
@@ -151,7 +159,7 @@ func (r *propertyReader) handledAs(named Mechanism) Mechanism {
 
 func (r *propertyReader) oauth(options jaasOptions) OAuth {
 	const urlKey = "sasl.oauthbearer.token.endpoint.url"
-	settings := OAuth{
+	client := OAuthClient{
 		TokenURL: cmp.Or(r.value(urlKey), options.take("oauth.token.endpoint.uri")),
 		ClientID: cmp.Or(r.value("sasl.oauthbearer.client.credentials.client.id"),
 			r.verbatim("sasl.oauthbearer.client.id"), options.take("clientId", "oauth.client.id")),
@@ -161,9 +169,9 @@ func (r *propertyReader) oauth(options jaasOptions) OAuth {
 		Audience:   options.take("oauth.audience"),
 		CAFile:     cmp.Or(options.take("ssl.truststore.location", "oauth.ssl.truststore.location"), r.verbatim("https.ca.location")),
 		CAPassword: Secret(options.take("ssl.truststore.password", "oauth.ssl.truststore.password")),
-		TokenFile:  options.take("oauth.access.token.location"),
-		Extensions: r.extensions(options),
 	}
+	settings := OAuth{OAuthClient: client, TokenFile: options.take("oauth.access.token.location")}
+	settings.Extensions = r.extensions(options)
 	options.take("ssl.truststore.type", "oauth.ssl.truststore.type", "ssl.protocol", "oauth.username.claim")
 	r.used["sasl.oauthbearer.method"] = true // anything but oidc has no token URL, and is refused for that
 	if path, isFile := strings.CutPrefix(settings.TokenURL, "file:"); isFile {
@@ -173,11 +181,11 @@ func (r *propertyReader) oauth(options jaasOptions) OAuth {
 	switch {
 	case settings.TokenFile != "":
 	case settings.TokenURL == "":
-		r.refuse(culprit, "unsecured OAUTHBEARER tokens are not supported; set %s", urlKey)
+		r.refuse(culprit, "unsecured OAUTHBEARER tokens are not supported", "set "+urlKey)
 	case !isTokenURL(settings.TokenURL):
-		r.refuse(culprit, "the token URL is not one; %s", tokenURLRule)
+		r.refuse(culprit, "the token URL is not one", tokenURLRule)
 	case settings.ClientID == "" || settings.ClientSecret == "":
-		r.refuse(culprit, "only the client credentials grant is supported; set a client ID and a client secret")
+		r.refuse(culprit, "only the client credentials grant is supported", "set a client ID and a client secret")
 	}
 	return settings
 }
@@ -186,7 +194,7 @@ func (r *propertyReader) extensions(options jaasOptions) []Extension {
 	var extensions []Extension
 	add := func(key string, extension Extension) {
 		if !extension.valid() {
-			r.refuse(key, "an extension is not valid; %s", extensionRule)
+			r.refuse(key, "an extension is not valid", extensionRule)
 		}
 		extensions = append(extensions, extension)
 	}

@@ -19,51 +19,48 @@ func (k Kafka) WithProperties(readFile func(path string) ([]byte, error)) (Kafka
 		return k, nil
 	}
 	resolved, faults := k.readProperties(readFile)
-	return resolved, joinFaults(k.PropertiesFile, faults)
+	return resolved, joinFaults(faults)
 }
 
-func joinFaults(path string, faults []propertyFault) error {
+// joinFaults returns one Problem for each fault of a properties file.
+func joinFaults(faults []Diagnostic) error {
 	errs := make([]error, len(faults))
 	for i, fault := range faults {
-		errs[i] = errors.New(fault.describe(path))
+		place := fault.File
+		if fault.Line > 0 {
+			place = fmt.Sprintf("%s:%d: %s", fault.File, fault.Line, fault.Key)
+		}
+		errs[i] = invalid(fault.Message, fault.Cure).At(place)
 	}
 	return errors.Join(errs...)
 }
 
-// A propertyFault is a problem in a properties file. One with no line concerns the whole file.
-type propertyFault struct {
-	line    int
-	key     string
-	message string
-}
-
-func (f propertyFault) describe(path string) string {
-	if f.line == 0 {
-		return fmt.Sprintf("%s: %s", path, f.message)
-	}
-	return fmt.Sprintf("%s:%d: %s: %s", path, f.line, f.key, f.message)
-}
-
 // propertyReader tracks which keys were understood, so that no security setting is dropped in silence.
 type propertyReader struct {
+	path     string
 	entries  map[string]clientprops.Entry
 	readFile func(string) ([]byte, error)
 	used     map[string]bool
-	faults   []propertyFault
+	// faults with no line concern the whole file, or a key that it lacks.
+	faults []Diagnostic
 }
 
 // openProperties returns a reader with one fault and no entries if the file cannot be read.
 func openProperties(path string, readFile func(string) ([]byte, error)) *propertyReader {
-	r := &propertyReader{readFile: readFile, used: map[string]bool{}}
-	if data, err := readFile(path); err != nil {
-		r.faults = []propertyFault{{message: "cannot be read: " + cmp.Or(errors.Unwrap(err), err).Error()}}
-	} else if r.entries, err = clientprops.Parse(data); err != nil {
-		r.faults = []propertyFault{{message: err.Error()}}
+	r := &propertyReader{path: path, readFile: readFile, used: map[string]bool{}}
+	data, err := readFile(path)
+	if err != nil {
+		r.refuse("", "cannot be read: "+cmp.Or(errors.Unwrap(err), err).Error(), "")
+		return r
+	}
+	r.entries, err = clientprops.Parse(data)
+	if err != nil {
+		r.refuse("", err.Error(), "")
 	}
 	return r
 }
 
-func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []propertyFault) {
+func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []Diagnostic) {
 	r := openProperties(k.PropertiesFile, readFile)
 	if len(r.faults) > 0 {
 		return k, r.faults
@@ -71,7 +68,7 @@ func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []p
 	if k.ClientID == "" {
 		k.ClientID = r.value("client.id")
 		if !isClientID(k.ClientID) {
-			r.refuse("client.id", "is not a client ID; %s", clientIDRule)
+			r.refuse("client.id", "is not a client ID", clientIDRule)
 		}
 	}
 	if len(k.Brokers) == 0 {
@@ -84,8 +81,8 @@ func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []p
 	}
 	if logsIn {
 		before := len(r.faults)
-		// After a refused mechanism, its other keys would only repeat the news.
 		k.SASL = r.sasl()
+		// Once a mechanism is refused, listing its other keys as unused would add nothing.
 		if len(r.faults) == before {
 			r.refuseUnused("sasl.")
 		}
@@ -93,25 +90,27 @@ func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []p
 	return k, r.sortedFaults()
 }
 
-func (r *propertyReader) sortedFaults() []propertyFault {
-	slices.SortStableFunc(r.faults, func(a, b propertyFault) int { return a.line - b.line })
+func (r *propertyReader) sortedFaults() []Diagnostic {
+	slices.SortStableFunc(r.faults, func(a, b Diagnostic) int { return a.Line - b.Line })
 	return r.faults
 }
 
 // refuse keeps a key's first fault, from which any later one follows.
-func (r *propertyReader) refuse(key, format string, args ...any) {
+func (r *propertyReader) refuse(key, cause, cure string) {
 	written := cmp.Or(r.entries[key].Key, key)
-	if !slices.ContainsFunc(r.faults, func(f propertyFault) bool { return f.key == written }) {
-		r.faults = append(r.faults, propertyFault{line: r.entries[key].Line, key: written, message: fmt.Sprintf(format, args...)})
+	if !slices.ContainsFunc(r.faults, func(fault Diagnostic) bool { return fault.Key == written }) {
+		r.faults = append(r.faults, Diagnostic{
+			Severity: SeverityError, File: r.path, Line: r.entries[key].Line, Key: written, Message: cause, Cure: cure,
+		})
 	}
 }
 
 // value reads a key as Java does.
 func (r *propertyReader) value(key string) string {
 	r.used[key] = true
-	value, err := clientprops.Expand(r.entries[key].Value, r.entries, r.readFile)
-	if err != nil {
-		r.refuse(key, "%v", err)
+	value, bad := clientprops.Expand(r.entries[key].Value, r.entries, r.readFile)
+	if bad != nil {
+		r.refuse(key, bad.Cause, bad.Cure)
 		return r.entries[key].Value
 	}
 	return value
@@ -143,13 +142,14 @@ func (r *propertyReader) brokers() []string {
 	for _, address := range strings.FieldsFunc(r.value(key), func(c rune) bool { return c == ',' || c <= ' ' }) {
 		parts := brokerAddress.FindStringSubmatch(address)
 		if parts == nil {
-			r.refuse(key, "is not a list of host:port; separate brokers by commas, with no quotes and no comment on the line")
+			r.refuse(key, "is not a list of host:port",
+				"separate brokers by commas, with no quotes and no comment on the line")
 			return nil
 		}
 		brokers = append(brokers, parts[1]+cmp.Or(parts[2], ":9092"))
 	}
 	if len(brokers) == 0 {
-		r.refuse(key, "bootstrap.servers is missing; set it, or kafka.brokers")
+		r.refuse(key, "bootstrap.servers is missing", "set it, or kafka.brokers")
 	}
 	return brokers
 }
@@ -161,7 +161,8 @@ func (r *propertyReader) protocol() (encrypted, logsIn bool) {
 		// Java would connect in plaintext, which cannot be what such a file is for.
 		for _, other := range r.keys() {
 			if securityKey.MatchString(other) {
-				r.refuse(other, "has no effect without security.protocol; add security.protocol=SSL, SASL_SSL or SASL_PLAINTEXT")
+				r.refuse(other, "has no effect without security.protocol",
+					"add security.protocol=SSL, SASL_SSL or SASL_PLAINTEXT")
 				break
 			}
 		}
@@ -173,7 +174,8 @@ func (r *propertyReader) protocol() (encrypted, logsIn bool) {
 	case "SASL_SSL":
 		return true, true
 	default:
-		r.refuse(key, "is not a protocol; write PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, with no quotes and no comment on the line")
+		r.refuse(key, "is not a protocol",
+			"write PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, with no quotes and no comment on the line")
 	}
 	return false, false
 }
@@ -199,24 +201,24 @@ var (
 func (r *propertyReader) refuseUnused(prefix string) {
 	for _, key := range r.keys() {
 		if strings.HasPrefix(key, prefix) && !r.used[key] && !harmlessKey.MatchString(key) {
-			r.refuse(key, "is not supported, or not with this file's other settings; remove it from a copy of the file")
+			r.refuse(key, "is not supported, or not with this file's other settings", "remove it from a copy of the file")
 		}
 	}
 }
 
 func (r *propertyReader) tls() TLS {
 	settings := TLS{
-		Enabled:          true,
-		CA:               cmp.Or(r.value("ssl.truststore.certificates"), r.value("ssl.ca.pem")),
-		CAFile:           cmp.Or(r.value("ssl.truststore.location"), r.verbatim("ssl.ca.location")),
-		CAPassword:       Secret(r.value("ssl.truststore.password")),
-		Cert:             cmp.Or(r.value("ssl.keystore.certificate.chain"), r.value("ssl.certificate.pem")),
-		CertFile:         r.verbatim("ssl.certificate.location"),
-		Key:              Secret(cmp.Or(r.value("ssl.keystore.key"), r.value("ssl.key.pem"))),
-		KeyFile:          r.verbatim("ssl.key.location"),
-		KeystoreFile:     r.value("ssl.keystore.location"),
-		KeystorePassword: Secret(r.value("ssl.keystore.password")),
+		Enabled:    true,
+		CA:         cmp.Or(r.value("ssl.truststore.certificates"), r.value("ssl.ca.pem")),
+		CAFile:     cmp.Or(r.value("ssl.truststore.location"), r.verbatim("ssl.ca.location")),
+		CAPassword: Secret(r.value("ssl.truststore.password")),
+		Cert:       cmp.Or(r.value("ssl.keystore.certificate.chain"), r.value("ssl.certificate.pem")),
+		CertFile:   r.verbatim("ssl.certificate.location"),
+		Key:        Secret(cmp.Or(r.value("ssl.keystore.key"), r.value("ssl.key.pem"))),
+		KeyFile:    r.verbatim("ssl.key.location"),
 	}
+	settings.KeystoreFile = r.value("ssl.keystore.location")
+	settings.KeystorePassword = Secret(r.value("ssl.keystore.password"))
 	if settings.KeyFile != "" {
 		settings.KeyPassword = Secret(r.verbatim("ssl.key.password"))
 	} else {
@@ -226,24 +228,24 @@ func (r *propertyReader) tls() TLS {
 		settings.CAFile = ""
 	}
 	if settings.CA != "" && settings.CAFile != "" {
-		r.refuse(r.spelling("ssl.truststore.certificates", "ssl.ca.pem"), "a CA file is set too; keep one of them")
+		r.refuse(r.spelling("ssl.truststore.certificates", "ssl.ca.pem"), "a CA file is set too", "keep one of them")
 	}
 	hasCert, hasKey := settings.Cert != "" || settings.CertFile != "", settings.Key != "" || settings.KeyFile != ""
 	culprit := r.spelling("ssl.keystore.certificate.chain", "ssl.certificate.pem", "ssl.certificate.location",
 		"ssl.keystore.key", "ssl.key.pem", "ssl.key.location")
 	switch {
 	case settings.KeystoreFile != "" && (hasCert || hasKey):
-		r.refuse(culprit, "ssl.keystore.location is set too; keep one of them")
+		r.refuse(culprit, "ssl.keystore.location is set too", "keep one of them")
 	case hasCert != hasKey:
-		r.refuse(culprit, "a client certificate and its key are needed together; set the other too")
+		r.refuse(culprit, "a client certificate and its key are needed together", "set the other too")
 	}
 	for _, key := range []string{"ssl.keystore.type", "ssl.truststore.type"} {
 		if kind := r.value(key); !slices.Contains([]string{"", "JKS", "PKCS12", "PEM"}, strings.ToUpper(kind)) {
-			r.refuse(key, "%s stores are not supported; convert the store to PKCS12, JKS or PEM", firstWord(kind))
+			r.refuse(key, firstWord(kind)+" stores are not supported", "convert the store to PKCS12, JKS or PEM")
 		}
 	}
 	if key := "enable.ssl.certificate.verification"; strings.EqualFold(r.value(key), "false") {
-		r.refuse(key, "false is not supported; set ssl.ca.location to the broker's CA or its self-signed certificate")
+		r.refuse(key, "false is not supported", "set ssl.ca.location to the broker's CA or its self-signed certificate")
 	}
 	const check = "ssl.endpoint.identification.algorithm"
 	switch strings.ToLower(r.value(check)) {
@@ -251,7 +253,7 @@ func (r *propertyReader) tls() TLS {
 	case "", "none":
 		_, settings.SkipHostnameCheck = r.entries[check]
 	default:
-		r.refuse(check, "is not known; write https, or leave it empty to skip the host name check")
+		r.refuse(check, "is not known", "write https, or leave it empty to skip the host name check")
 	}
 	return settings
 }

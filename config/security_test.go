@@ -112,7 +112,8 @@ const (
 func TestPropertiesBecomeSettings(t *testing.T) {
 	on := TLS{Enabled: true}
 	oauth := SASL{Mechanism: MechanismOAuth, OAuth: OAuth{
-		TokenURL: "https://sso/token", ClientID: "id", ClientSecret: "s", Scope: "kafka", Extensions: []Extension{{"logicalCluster", "lkc-1"}},
+		OAuthClient: OAuthClient{TokenURL: "https://sso/token", ClientID: "id", ClientSecret: "s", Scope: "kafka"},
+		Extensions:  []Extension{{"logicalCluster", "lkc-1"}},
 	}}
 	for name, test := range map[string]struct {
 		content string
@@ -124,12 +125,12 @@ func TestPropertiesBecomeSettings(t *testing.T) {
 			content: "bootstrap.servers=SSL://a:1\nsecurity.protocol=ssl\nssl.truststore.location=t.jks\nssl.truststore.password=t\n" +
 				"ssl.keystore.location=k.p12\nssl.keystore.type=PKCS12\nssl.keystore.password=k\nssl.key.password=p\n" +
 				"ssl.endpoint.identification.algorithm=\nssl.enabled.protocols=TLSv1.2\nschema.registry.url=${vault:x}",
-			tls: TLS{Enabled: true, CAFile: "t.jks", CAPassword: "t", KeystoreFile: "k.p12", KeystorePassword: "k", KeyPassword: "p", SkipHostnameCheck: true},
+			tls: TLS{Enabled: true, CAFile: "t.jks", CAPassword: "t", Keystore: Keystore{KeystoreFile: "k.p12", KeystorePassword: "k", KeyPassword: "p"}, SkipHostnameCheck: true},
 		},
 		"librdkafka": {
 			content: "metadata.broker.list=a:1\nsecurity.protocol=sasl_ssl\nsasl.mechanisms=SCRAM-SHA-256\nsasl.username=u\nsasl.password=pä\\ss\n" +
 				"ssl.ca.location=probe\nssl.certificate.location=c.pem\nssl.key.location=k.pem\nssl.key.password=a\\b",
-			tls:  TLS{Enabled: true, CertFile: "c.pem", KeyFile: "k.pem", KeyPassword: `a\b`},
+			tls:  TLS{Enabled: true, CertFile: "c.pem", KeyFile: "k.pem", Keystore: Keystore{KeyPassword: `a\b`}},
 			sasl: SASL{Mechanism: MechanismSCRAM256, Username: "u", Password: `pä\ss`},
 		},
 		"Event Hubs": {

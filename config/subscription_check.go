@@ -61,12 +61,8 @@ func refuseTemplate(at section, key, name string) {
 }
 
 func (c *Consumer) checkConsumer(at section) {
-	if c.Group == "" {
-		at.fail("group", "is missing", "name the Kafka consumer group to migrate")
-	}
-	if c.Subscription == "" {
-		at.fail("subscription", "is missing", "name the subscription that the group moves to")
-	}
+	at.require("group", c.Group, "name the Kafka consumer group to migrate")
+	at.require("subscription", c.Subscription, "name the subscription that the group moves to")
 	checkPubSubName(at, "subscription", c.Subscription, subscriptionsCollection)
 	c.checkSettings(at)
 }

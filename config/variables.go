@@ -13,6 +13,11 @@ import (
 // Service whose name starts with topicferry, the version that an install script picks, and those of the end-to-end tests.
 var foreignVariable = regexp.MustCompile(`^E2E_|^VERSION$|(^|_)(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$`)
 
+// VariableOf returns the environment variable that sets a dotted key.
+func VariableOf(key string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+}
+
 // warnOfStrayVariables reports each variable that sets nothing, but looks as if it was meant to.
 func warnOfStrayVariables(r *report, known []string) {
 	// The shared prefix would make every name look near.

@@ -78,7 +78,7 @@ func (c *initConnection) load(path string) (*config.Config, error) {
 }
 
 // blameFlag words a problem for someone who has written no file.
-func blameFlag(problem *config.Problem, flagOf map[string]string) {
+func blameFlag(problem *config.Diagnostic, flagOf map[string]string) {
 	if flag, ok := flagOf[problem.Variable]; ok {
 		problem.Variable = flag
 	}

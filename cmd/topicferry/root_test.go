@@ -101,7 +101,7 @@ func TestEveryCommandHasExamples(t *testing.T) {
 }
 
 func TestErrorsBecomeExitCodes(t *testing.T) {
-	invalid := &config.InvalidError{Problems: []config.Problem{{Severity: config.SeverityError, File: "f", Line: 1, Message: "m", Cure: "c"}}}
+	invalid := &config.InvalidError{Problems: []config.Diagnostic{{Severity: config.SeverityError, File: "f", Line: 1, Message: "m", Cure: "c"}}}
 	for _, c := range []struct {
 		err    error
 		code   int

@@ -35,16 +35,16 @@ with its line and cure. Exits 2 on errors, and 0 if there are only warnings.`,
 
 // validation is the JSON output of validate.
 type validation struct {
-	File     string           `json:"file"`
-	Valid    bool             `json:"valid"`
-	Routes   []string         `json:"routes"`
-	Errors   int              `json:"errors"`
-	Warnings int              `json:"warnings"`
-	Problems []config.Problem `json:"problems"`
+	File     string              `json:"file"`
+	Valid    bool                `json:"valid"`
+	Routes   []string            `json:"routes"`
+	Errors   int                 `json:"errors"`
+	Warnings int                 `json:"warnings"`
+	Problems []config.Diagnostic `json:"problems"`
 }
 
 func runValidate(app *app) error {
-	result := validation{File: app.configPath, Routes: []string{}, Problems: []config.Problem{}}
+	result := validation{File: app.configPath, Routes: []string{}, Problems: []config.Diagnostic{}}
 	cfg, err := app.loadConfig()
 	switch invalid, ok := errors.AsType[*config.InvalidError](err); {
 	case ok:

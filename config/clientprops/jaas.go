@@ -1,11 +1,11 @@
 package clientprops
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // A Login is the one login module of a sasl.jaas.config value.
@@ -20,30 +20,33 @@ var (
 )
 
 // ParseJAAS reads `module flag key=value ... ;` as Java's StreamTokenizer does.
-func ParseJAAS(text string) (Login, error) {
-	tokens, err := tokenize(text)
-	if err != nil {
-		return Login{}, err
+func ParseJAAS(text string) (Login, *problem.Problem) {
+	tokens, closed := tokenize(text)
+	if !closed {
+		return Login{}, problem.New(problem.Invalid, "a quote is never closed")
 	}
 	if len(tokens) < 2 || !className.MatchString(tokens[0].text) || !slices.Contains(controlFlags, strings.ToLower(tokens[1].text)) {
-		return Login{}, errors.New("it must begin with a login module's class name and the word required")
+		return Login{}, problem.New(problem.Invalid, "it must begin with a login module's class name and the word required")
 	}
 	login := Login{Module: tokens[0].text, Options: map[string]string{}}
 	rest := tokens[2:]
 	for option := 1; len(rest) > 0 && rest[0].mark != ';'; option++ {
 		if len(rest) < 3 || rest[0].mark != 0 || rest[1].mark != '=' || rest[2].mark != 0 {
-			return Login{}, fmt.Errorf(`option %d is not key="value"; put every value in straight double quotes`, option)
+			return Login{}, problem.New(problem.Invalid, `option %d is not key="value"`, option).
+				WithCure("put every value in straight double quotes")
 		}
 		login.Options[rest[0].text] = rest[2].text
 		rest = rest[3:]
 	}
 	switch len(rest) {
 	case 0:
-		return Login{}, errors.New("it must end with a semicolon; a value of several lines needs a backslash at the very end of each")
+		return Login{}, problem.New(problem.Invalid, "it must end with a semicolon").
+			WithCure("a value of several lines needs a backslash at the very end of each")
 	case 1:
 		return login, nil
 	default:
-		return Login{}, errors.New("something follows the semicolon; a client has exactly one login module")
+		return Login{}, problem.New(problem.Invalid, "something follows the semicolon").
+			WithCure("a client has exactly one login module")
 	}
 }
 
@@ -53,8 +56,8 @@ type token struct {
 	mark byte
 }
 
-func tokenize(text string) ([]token, error) {
-	var tokens []token
+// tokenize reports false if a quote is never closed.
+func tokenize(text string) (tokens []token, ok bool) {
 	for text != "" {
 		switch first := text[0]; {
 		case first <= ' ':
@@ -66,7 +69,7 @@ func tokenize(text string) ([]token, error) {
 		case first == '"' || first == '\'':
 			value, rest, closed := unquote(text[1:], first)
 			if !closed {
-				return nil, errors.New("a quote is never closed")
+				return nil, false
 			}
 			tokens, text = append(tokens, token{text: value}), rest
 		case isWordByte(first):
@@ -79,7 +82,7 @@ func tokenize(text string) ([]token, error) {
 			tokens, text = append(tokens, token{mark: first}), text[1:]
 		}
 	}
-	return tokens, nil
+	return tokens, true
 }
 
 // isWordByte leaves out what is not ASCII, so that typographic quotes are an error, not part of a password.

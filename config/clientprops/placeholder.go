@@ -2,15 +2,20 @@ package clientprops
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // placeholder matches ${provider:key} and ${provider:path:key}.
 var placeholder = regexp.MustCompile(`\$\{([\w.-]+):(?:([^}]*?):)?([^}]*)\}`)
+
+var errUnsupported = errors.New("is not supported")
 
 const providerPackage = "org.apache.kafka.common.config.provider."
 
@@ -26,7 +31,7 @@ var customaryProviders = map[string]string{
 func HasPlaceholder(value string) bool { return placeholder.MatchString(value) }
 
 // Expand resolves the placeholders of Kafka's three built-in config providers in a value of entries.
-func Expand(value string, entries map[string]Entry, readFile func(string) ([]byte, error)) (string, error) {
+func Expand(value string, entries map[string]Entry, readFile func(string) ([]byte, error)) (string, *problem.Problem) {
 	var expanded strings.Builder
 	for {
 		at := placeholder.FindStringIndex(value)
@@ -41,7 +46,11 @@ func Expand(value string, entries map[string]Entry, readFile func(string) ([]byt
 		}
 		text, err := provide(class, path, key, readFile)
 		if err != nil {
-			return "", fmt.Errorf("config provider %q: %w", name, err)
+			bad := problem.New(problem.Invalid, "config provider %q: %w", name, err)
+			if errors.Is(err, errUnsupported) {
+				bad.Cure = "use ${file:PATH:KEY}, ${dir:PATH:FILE} or ${env:NAME}"
+			}
+			return "", bad
 		}
 		expanded.WriteString(value[:at[0]] + text)
 		value = value[at[1]:]
@@ -72,6 +81,6 @@ func provide(class, path, key string, readFile func(string) ([]byte, error)) (st
 		}
 		return "", fmt.Errorf("%s has no key %s", path, key)
 	default:
-		return "", fmt.Errorf("%s is not supported; use ${file:PATH:KEY}, ${dir:PATH:FILE} or ${env:NAME}", cmp.Or(class, "it"))
+		return "", fmt.Errorf("%s %w", cmp.Or(class, "it"), errUnsupported)
 	}
 }

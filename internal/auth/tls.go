@@ -9,23 +9,26 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/auth/certstore"
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
-// TLS is what a config.TLS names, parsed.
+const pathCure = "correct the path in the config or the properties file"
+
+// TLS holds the parsed certificates that a config.TLS names.
 type TLS struct {
 	// authorities is nil for the system's, and Identity nil without a client certificate.
 	authorities *x509.CertPool
 	Identity    *tls.Certificate
 	serverName  string
-	anyName     bool
+	skipsName   bool
 }
 
-// LoadTLS reads the certificates for connections to a server, which errors call by this name.
+// LoadTLS reads the certificates for connections to a server. Errors call it by the name in server.
 func LoadTLS(server string, settings config.TLS, read ReadFile) (TLS, error) {
 	authorities, caErr := loadAuthorities(read, server, settings.CA, settings.CAFile, settings.CAPassword, settings.CAPasswordFile)
 	identity, identityErr := loadIdentity(read, server, settings)
 	return TLS{
-		authorities: authorities, Identity: identity, serverName: settings.ServerName, anyName: settings.SkipHostnameCheck,
+		authorities: authorities, Identity: identity, serverName: settings.ServerName, skipsName: settings.SkipHostnameCheck,
 	}, errors.Join(caErr, identityErr)
 }
 
@@ -36,13 +39,18 @@ func loadAuthorities(read ReadFile, server, inline, path string, password config
 	data, readErr := inlineOrFile(read, inline, path)
 	secret, secretErr := ReadSecret(read, password, passwordFile)
 	if err := cmp.Or(readErr, secretErr); err != nil {
-		return nil, fmt.Errorf("cannot read the CA for %s: %w; correct the path in the config or the properties file", server, err)
+		return nil, problem.New(problem.Invalid, "cannot read the CA for %s: %w", server, err).WithCure(pathCure)
 	}
 	pool, err := certstore.Authorities(data, secret)
-	if err != nil {
-		return nil, fmt.Errorf("the CA for %s in %s: %w", server, cmp.Or(path, "the settings"), err)
+	return pool, located(err, "the CA for %s in %s", server, cmp.Or(path, "the settings"))
+}
+
+// located makes a Problem of an error about a file's content, and says which file. Nil stays nil.
+func located(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
 	}
-	return pool, nil
+	return problem.As(problem.Wrap(problem.Invalid, err)).At(fmt.Sprintf(format, args...))
 }
 
 func loadIdentity(read ReadFile, server string, settings config.TLS) (*tls.Certificate, error) {
@@ -54,21 +62,15 @@ func loadIdentity(read ReadFile, server string, settings config.TLS) (*tls.Certi
 	keyPassword, keyPasswordErr := ReadSecret(read, settings.KeyPassword, settings.KeyPasswordFile)
 	storePassword, storePasswordErr := ReadSecret(read, settings.KeystorePassword, settings.KeystorePasswordFile)
 	if err := cmp.Or(chainErr, keyErr, keyPasswordErr, storePasswordErr); err != nil {
-		return nil, fmt.Errorf("cannot read the client certificate for %s: %w; correct the path in the config or the properties file", server, err)
+		return nil, problem.New(problem.Invalid, "cannot read the client certificate for %s: %w", server, err).WithCure(pathCure)
 	}
 	if settings.KeystoreFile != "" {
 		identity, err := certstore.Identity(chain, storePassword, keyPassword)
-		if err != nil {
-			return nil, fmt.Errorf("the key store %s: %w", settings.KeystoreFile, err)
-		}
-		return identity, nil
+		return identity, located(err, "the key store %s", settings.KeystoreFile)
 	}
 	identity, err := certstore.PEMIdentity(chain, key, keyPassword)
-	if err != nil {
-		return nil, fmt.Errorf("the client certificate in %s with the key in %s: %w",
-			cmp.Or(settings.CertFile, "the settings"), cmp.Or(settings.KeyFile, "the settings"), err)
-	}
-	return identity, nil
+	return identity, located(err, "the client certificate in %s with the key in %s",
+		cmp.Or(settings.CertFile, "the settings"), cmp.Or(settings.KeyFile, "the settings"))
 }
 
 func inlineOrFile(read ReadFile, inline, path string) ([]byte, error) {
@@ -78,27 +80,28 @@ func inlineOrFile(read ReadFile, inline, path string) ([]byte, error) {
 	return read(path)
 }
 
-// ConfigFor returns the settings for one connection. It calls asked if the broker wants a client certificate.
-func (m TLS) ConfigFor(host string, asked func()) *tls.Config {
+// ConfigFor returns the settings for one connection. It calls asked if the server wants a client certificate.
+func (t TLS) ConfigFor(host string, asked func()) *tls.Config {
 	settings := &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		RootCAs:    m.authorities,
-		ServerName: cmp.Or(m.serverName, host),
-		// Go would withhold a certificate whose issuer the broker does not list, and the refusal would then mislead.
+		RootCAs:    t.authorities,
+		ServerName: cmp.Or(t.serverName, host),
+		// Go would withhold a certificate whose issuer the server does not list.
+		// The server would then report a missing certificate, which hides the real cause.
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			asked()
-			return cmp.Or(m.Identity, &tls.Certificate{}), nil
+			return cmp.Or(t.Identity, &tls.Certificate{}), nil
 		},
 	}
-	if m.anyName {
-		settings.InsecureSkipVerify = true // verifyChain takes over
-		settings.VerifyConnection = m.verifyChain
+	if t.skipsName {
+		settings.InsecureSkipVerify = true // verifyChain still checks all but the name.
+		settings.VerifyConnection = t.verifyChain
 	}
 	return settings
 }
 
-func (m TLS) verifyChain(state tls.ConnectionState) error {
-	options := x509.VerifyOptions{Roots: m.authorities, Intermediates: x509.NewCertPool()}
+func (t TLS) verifyChain(state tls.ConnectionState) error {
+	options := x509.VerifyOptions{Roots: t.authorities, Intermediates: x509.NewCertPool()}
 	for _, issuer := range state.PeerCertificates[1:] {
 		options.Intermediates.AddCert(issuer)
 	}

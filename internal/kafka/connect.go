@@ -4,7 +4,6 @@ package kafka
 import (
 	"cmp"
 	"errors"
-	"os"
 	"slices"
 	"sync"
 
@@ -33,22 +32,14 @@ func NewDialer(cfg config.Kafka, log *zap.Logger) (*Dialer, error) {
 	if log == nil {
 		log = zap.NewNop()
 	}
-	first, err := cfg.WithProperties(os.ReadFile)
+	settings, err := auth.KafkaSettings(cfg)
 	if err != nil {
 		return nil, err
 	}
-	// A properties file that is cut short at a line's end still parses, and must not weaken the connection.
-	current := func(read auth.ReadFile) (config.Security, error) {
-		now, err := cfg.WithProperties(read)
-		if err == nil && auth.ShapeOf(now.Security) != auth.ShapeOf(first.Security) {
-			err = errors.New(cfg.PropertiesFile + " now asks for another kind of connection, which takes a restart")
-		}
-		return now.Security, err
-	}
-
+	first := settings.First
 	brokers := &socketDialer{logsIn: first.SASL.Mechanism != ""}
 	if first.Encrypted() {
-		brokers.tls, err = watchSecurity(log, current, loadTLS)
+		brokers.tls, err = auth.Watch(log, settings, loadTLS)
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +53,7 @@ func NewDialer(cfg config.Kafka, log *zap.Logger) (*Dialer, error) {
 		kgo.AlwaysRetryEOF(),
 	}
 	if brokers.logsIn {
-		logins, err := watchSecurity(log, current, loadLogin)
+		logins, err := auth.Watch(log, settings, loadLogin)
 		if err != nil {
 			return nil, err
 		}
@@ -117,17 +108,6 @@ func Codec(name string) kgo.CompressionCodec {
 	}
 }
 
-// watchSecurity builds a value from the security settings and the files that they name, and again when one changes.
-func watchSecurity[T any](log *zap.Logger, settings func(auth.ReadFile) (config.Security, error), build func(config.Security, auth.ReadFile) (T, error)) (*auth.Watched[T], error) {
-	return auth.Watch(log, func(read auth.ReadFile) (none T, err error) {
-		security, err := settings(read)
-		if err != nil {
-			return none, err
-		}
-		return build(security, read)
-	})
-}
-
-func loadTLS(security config.Security, read auth.ReadFile) (auth.TLS, error) {
-	return auth.LoadTLS("Kafka", security.TLS, read)
+func loadTLS(cfg config.Kafka, read auth.ReadFile) (auth.TLS, error) {
+	return auth.LoadTLS("Kafka", cfg.TLS, read)
 }

@@ -49,8 +49,8 @@ func (r *rotatingLogin) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _
 	}
 }
 
-func loadLogin(security config.Security, read auth.ReadFile) (login, error) {
-	settings := security.SASL
+func loadLogin(cfg config.Kafka, read auth.ReadFile) (login, error) {
+	settings := cfg.SASL
 	password, err := auth.ReadSecret(read, settings.Password, settings.PasswordFile)
 	if err != nil {
 		return login{}, err
@@ -90,14 +90,11 @@ func oauthLogin(settings config.OAuth, read auth.ReadFile) (login, error) {
 }
 
 func googleLogin(settings config.GoogleLogin) (login, error) {
-	if auth.Emulated() && settings.CredentialsFile == "" {
-		return login{}, &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "Managed Service for Apache Kafka needs Google credentials, and with " + auth.EmulatorVariable + " set none are looked for.",
-			Cure:  "Unset the variable, or name the credentials in kafka.sasl.google.credentials_file.",
-		}
+	const service = "Managed Service for Apache Kafka"
+	if err := auth.RequireGoogleCredentials(service, "kafka.sasl.google", settings.Identity); err != nil {
+		return login{}, err
 	}
-	tokens, err := token.GoogleKafka(auth.GoogleIdentity(settings.Identity), settings.Principal)
+	tokens, err := token.GoogleKafka(settings.Identity, settings.Principal)
 	if err != nil {
 		return login{}, err
 	}
@@ -105,29 +102,26 @@ func googleLogin(settings config.GoogleLogin) (login, error) {
 }
 
 func bearerLogin(tokens *token.Cache[string], extensions map[string]string) login {
-	return login{doubt: tokens.Doubt, Mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
+	return login{doubt: tokens.RenewSoon, Mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 		bearer, err := tokens.Get(ctx)
 		return oauth.Auth{Token: bearer, Extensions: extensions}, err
 	})}
 }
 
 func awsLogin(settings config.AWSLogin) (login, error) {
-	identity := token.AWSIdentity{
-		Profile: settings.Profile, RoleARN: settings.RoleARN, SessionName: settings.RoleSessionName,
-		ExternalID: settings.ExternalID, STSRegion: settings.STSRegion,
-	}
+	var noInstanceRole *problem.Problem
 	if auth.Emulated() {
-		identity.InstanceRoleRefusal = &problem.Problem{
+		noInstanceRole = &problem.Problem{
 			Kind:  problem.Misconfigured,
 			Cause: "MSK needs AWS credentials, and with " + auth.EmulatorVariable + " set the machine's role is not looked for.",
 			Cure:  "Unset the variable, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a profile.",
 		}
 	}
-	cache, err := token.AWS(identity)
+	cache, err := token.AWS(settings, noInstanceRole)
 	if err != nil {
 		return login{}, err
 	}
-	return login{doubt: cache.Doubt, Mechanism: aws.ManagedStreamingIAM(func(ctx context.Context) (aws.Auth, error) {
+	return login{doubt: cache.RenewSoon, Mechanism: aws.ManagedStreamingIAM(func(ctx context.Context) (aws.Auth, error) {
 		keys, err := cache.Get(ctx)
 		return aws.Auth{AccessKey: keys.AccessKeyID, SecretKey: keys.SecretAccessKey, SessionToken: keys.SessionToken, UserAgent: "topicferry"}, err
 	})}, nil

@@ -49,7 +49,7 @@ func (a *Admin) projectNumber(ctx context.Context, project string) (int64, error
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	identity := a.cfg.PubSub.Identity
-	credentials, err := token.GoogleHeaders(token.GoogleIdentity{CredentialsFile: identity.CredentialsFile, Impersonate: identity.ImpersonateServiceAccount})
+	credentials, err := token.GoogleHeaders(identity)
 	if err != nil {
 		return 0, err
 	}

@@ -36,7 +36,7 @@ func Connect(cfg config.PubSub) (*Pool, error) {
 
 // securePool uses plain gRPC, not Google's transport, which would look for DirectPath, S2A and device certificates.
 func securePool(cfg config.PubSub, authorities *x509.CertPool) (*Pool, error) {
-	headers, err := token.GoogleHeaders(auth.GoogleIdentity(cfg.Identity))
+	headers, err := token.GoogleHeaders(cfg.Identity)
 	if err != nil {
 		return nil, err
 	}

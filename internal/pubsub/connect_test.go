@@ -115,7 +115,7 @@ func TestEmulatorNeedsAndGetsNoCredentials(t *testing.T) {
 func TestCallCredentialsAllocateNothing(t *testing.T) {
 	tokentest.Isolate(t)
 	key := certtest.File(t, tokentest.NewIssuer(t).GoogleKey(t, "ferry@p.iam.gserviceaccount.com"))
-	headers, err := token.GoogleHeaders(token.GoogleIdentity{CredentialsFile: key})
+	headers, err := token.GoogleHeaders(config.Identity{CredentialsFile: key})
 	if err != nil {
 		t.Fatal(err)
 	}

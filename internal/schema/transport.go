@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
-	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -19,39 +16,25 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 )
 
-// maxRegistryAnswer bounds the body of one answer.
-const maxRegistryAnswer = 16 << 20
+// maxAnswerBytes bounds the body of one answer.
+const maxAnswerBytes = 16 << 20
 
 // newHTTPClient returns a client for a schema registry. It reads the credentials and does not connect.
 func newHTTPClient(cfg config.SchemaRegistry, log *zap.Logger) (*http.Client, error) {
-	first, firstTLS, err := cfg.WithProperties(os.ReadFile)
+	settings, err := auth.RegistrySettings(cfg)
 	if err != nil {
 		return nil, err
 	}
-	access, err := auth.Watch(log, func(read auth.ReadFile) (registryAccess, error) {
-		now, settings, err := cfg.WithProperties(read)
-		if err != nil {
-			return registryAccess{}, err
-		}
-		// A properties file that is cut short at a line's end still parses, and must not weaken the connection.
-		if now.Auth != first.Auth || auth.ShapeOf(config.Security{TLS: settings}) != auth.ShapeOf(config.Security{TLS: firstTLS}) {
-			return registryAccess{}, errors.New(cfg.PropertiesFile + " now asks for another kind of connection, which takes a restart")
-		}
-		return loadRegistryAccess(now, settings, read)
-	})
+	watched, err := auth.Watch(log, settings, loadCredentials)
 	if err != nil {
 		return nil, err
 	}
-	transport := &registryTransport{access: access}
-	if first.Auth == config.RegistryGoogle {
-		if auth.Emulated() && cfg.Google.CredentialsFile == "" {
-			return nil, &problem.Problem{
-				Kind:  problem.Misconfigured,
-				Cause: "The schema registry needs Google credentials, and with " + auth.EmulatorVariable + " set none are looked for.",
-				Cure:  "Unset the variable, or name the credentials in schema_registry.google.credentials_file.",
-			}
+	transport := &loginTransport{credentials: watched}
+	if settings.First.Auth == config.RegistryGoogle {
+		if err := auth.RequireGoogleCredentials("The schema registry", "schema_registry.google", cfg.Google); err != nil {
+			return nil, err
 		}
-		transport.google, err = token.GoogleHeaders(auth.GoogleIdentity(cfg.Google))
+		transport.google, err = token.GoogleHeaders(cfg.Google)
 		if err != nil {
 			return nil, err
 		}
@@ -60,76 +43,78 @@ func newHTTPClient(cfg config.SchemaRegistry, log *zap.Logger) (*http.Client, er
 	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, nil
 }
 
-// registryAccess is one version of the files that schema_registry names.
-type registryAccess struct {
+// credentials is what was last read from the files that schema_registry names.
+type credentials struct {
 	tls    auth.TLS
 	header http.Header
 	// tokens is nil without OAuth.
 	tokens *token.Cache[string]
 }
 
-func loadRegistryAccess(cfg config.SchemaRegistry, settings config.TLS, read auth.ReadFile) (registryAccess, error) {
-	material, tlsErr := auth.LoadTLS("the schema registry", settings, read)
+func loadCredentials(cfg config.SchemaRegistry, read auth.ReadFile) (credentials, error) {
+	certificates, tlsErr := auth.LoadTLS("the schema registry", cfg.TLS(), read)
 	secret, err := auth.ReadSecret(read, cmp.Or(cfg.Password, cfg.Token), cmp.Or(cfg.PasswordFile, cfg.TokenFile))
-	access := registryAccess{tls: material, header: http.Header{}}
+	current := credentials{tls: certificates, header: http.Header{}}
 	switch cfg.Auth {
 	case config.RegistryBasic:
-		access.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(cfg.Username+":"+secret)))
+		current.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(cfg.Username+":"+secret)))
 	case config.RegistryBearer:
-		access.header.Set("Authorization", "Bearer "+secret)
+		current.header.Set("Authorization", "Bearer "+secret)
 	case config.RegistryOAuth:
-		access.tokens, err = auth.OAuthTokens("schema_registry.oauth", cfg.OAuth.Grant(), read)
+		current.tokens, err = auth.OAuthTokens("schema_registry.oauth", config.OAuth{OAuthClient: cfg.OAuth}, read)
 	default:
 	}
 	if cfg.LogicalCluster != "" {
-		access.header.Set("target-sr-cluster", cfg.LogicalCluster)
+		current.header.Set("target-sr-cluster", cfg.LogicalCluster)
 	}
 	if cfg.IdentityPool != "" {
-		access.header.Set("Confluent-Identity-Pool-Id", cfg.IdentityPool)
+		current.header.Set("Confluent-Identity-Pool-Id", cfg.IdentityPool)
 	}
-	return access, cmp.Or(tlsErr, err)
+	return current, cmp.Or(tlsErr, err)
 }
 
-type registryTransport struct {
-	access *auth.Watched[registryAccess]
-	google *token.Cache[map[string]string]
+// A loginTransport sends each request with the current credentials.
+type loginTransport struct {
+	credentials *auth.Watched[credentials]
+	google      *token.Cache[map[string]string]
 }
 
-func (t *registryTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	access := t.access.Get()
+func (t *loginTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	current := t.credentials.Get()
 	request = request.Clone(request.Context())
-	if err := t.logIn(request.Context(), access, request.Header); err != nil {
+	if err := t.logIn(request.Context(), current, request.Header); err != nil {
 		return nil, err
 	}
-	// Look-ups are rare, so no connection is kept. An empty host name leaves it to net/http, which knows a proxy's too.
+	// Look-ups are rare, so no connection is kept. The server's name is left empty for net/http to fill in,
+	// because it may be that of a proxy.
 	var asked atomic.Bool
 	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true,
-		TLSClientConfig: access.tls.ConfigFor("", func() { asked.Store(true) }),
+		TLSClientConfig: current.tls.ConfigFor("", func() { asked.Store(true) }),
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		if asked.Load() && auth.RefusesCertificate(err) {
-			return nil, access.certificateRefused()
+			return nil, current.certificateRefused()
 		}
 		return nil, err
 	}
 	if response.StatusCode == http.StatusUnauthorized {
 		if t.google != nil {
-			t.google.Doubt()
-		} else if access.tokens != nil {
-			access.tokens.Doubt()
+			t.google.RenewSoon()
+		} else if current.tokens != nil {
+			current.tokens.RenewSoon()
 		}
 	}
-	response.Body = http.MaxBytesReader(nil, response.Body, maxRegistryAnswer)
+	response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerBytes)
 	return response, nil
 }
 
-func (t *registryTransport) logIn(ctx context.Context, access registryAccess, header http.Header) error {
-	maps.Copy(header, access.header)
+func (t *loginTransport) logIn(ctx context.Context, current credentials, header http.Header) error {
+	maps.Copy(header, current.header)
 	switch {
-	case access.tokens != nil:
-		bearer, err := access.tokens.Get(ctx)
+	case current.tokens != nil:
+		bearer, err := current.tokens.Get(ctx)
 		header.Set("Authorization", "Bearer "+bearer)
 		return err
 	case t.google != nil:
@@ -142,18 +127,15 @@ func (t *registryTransport) logIn(ctx context.Context, access registryAccess, he
 	return nil
 }
 
-func (a registryAccess) certificateRefused() *problem.Problem {
-	if a.tls.Identity == nil {
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "The schema registry requires a client certificate, and none is configured.",
-			Cure:  "Set schema_registry.cert_file and key_file, or a key store (in a properties file, schema.registry.ssl.keystore.location).",
-		}
+func (c credentials) certificateRefused() *problem.Problem {
+	if c.tls.Identity == nil {
+		return problem.New(problem.Misconfigured,
+			"The schema registry requires a client certificate, and none is configured.").
+			WithCure("Set schema_registry.cert_file and key_file, or a key store (in a properties file, schema.registry.ssl.keystore.location).")
 	}
-	leaf := a.tls.Identity.Leaf
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("The schema registry refused the client certificate (%s, %s).", leaf.Subject, cmp.Or(auth.OutOfDate(leaf), "issued by "+leaf.Issuer.String())),
-		Cure:  "Use a current certificate for client authentication from a CA in the registry's trust store, with its whole chain.",
-	}
+	leaf := c.tls.Identity.Leaf
+	detail := cmp.Or(auth.OutOfDate(leaf), "issued by "+leaf.Issuer.String())
+	return problem.New(problem.Misconfigured,
+		"The schema registry refused the client certificate (%s, %s).", leaf.Subject, detail).
+		WithCure("Use a current certificate for client authentication from a CA in the registry's trust store, with its whole chain.")
 }

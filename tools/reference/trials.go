@@ -141,7 +141,7 @@ func (k *Key) fileWith(settings string) string {
 }
 
 // problemsWith returns the errors that the loader finds at k in such a file.
-func (k *Key) problemsWith(settings string) (found []config.Problem) {
+func (k *Key) problemsWith(settings string) (found []config.Diagnostic) {
 	_, err := config.Parse("trial", []byte(k.fileWith(settings)))
 	if invalid, ok := errors.AsType[*config.InvalidError](err); ok {
 		for _, problem := range invalid.Problems {

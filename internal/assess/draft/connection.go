@@ -32,7 +32,7 @@ func (w *connectionWriter) write(p *yamlpage.Page) error {
 	if fromFile, err := withoutBrokers.WithProperties(os.ReadFile); err == nil && slices.Equal(fromFile.Brokers, kafka.Brokers) {
 		kafka = withoutBrokers
 	}
-	if os.Getenv(variableOf("kafka.instance_id")) != "" {
+	if os.Getenv(config.VariableOf("kafka.instance_id")) != "" {
 		kafka.InstanceID = "" // each replica has its own
 	}
 	p.Line(0, "kafka:")
@@ -59,7 +59,7 @@ func (w *connectionWriter) section(p *yamlpage.Page, depth int, path string, set
 			p.Line(depth, "%s:", key)
 			w.section(p, depth+1, path+"."+key, value, usual)
 		case field.Type == reflect.TypeFor[config.Secret]():
-			w.secret(p, depth, key, variableOf(path+"."+key), value.String())
+			w.secret(p, depth, key, config.VariableOf(path+"."+key), value.String())
 		case strings.HasSuffix(key, "_file"):
 			p.Line(depth, "%s: %s", key, yamlpage.Text(w.path(value.String())))
 		default:
@@ -79,10 +79,6 @@ func (w *connectionWriter) secret(p *yamlpage.Page, depth int, key, variable, va
 		p.Line(depth, "%s: %s", key, yamlpage.Text(value))
 		w.wroteSecret = true
 	}
-}
-
-func variableOf(key string) string {
-	return "TOPICFERRY_" + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
 }
 
 // path rewrites a relative path for a file whose paths start from its own folder.

@@ -9,6 +9,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"slices"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 var (
@@ -16,10 +18,12 @@ var (
 	jceksMagic = []byte{0xCE, 0xCE, 0xCE, 0xCE}
 
 	errNoCertificate = errors.New("it holds no certificate")
-	errJCEKS         = errors.New("JCEKS stores are not supported; convert it with keytool -importkeystore -deststoretype PKCS12")
 	errUnknownFormat = errors.New("it is empty or not PEM, JKS or PKCS12")
 	errStorePassword = errors.New("the store's password is wrong or missing")
 	errKeyPassword   = errors.New("the key's password is wrong or missing")
+
+	errJCEKS = problem.New(problem.Invalid, "JCEKS stores are not supported").
+			WithCure("convert it with keytool -importkeystore -deststoretype PKCS12")
 )
 
 // derSequence opens both a PKCS12 store and a bare certificate.

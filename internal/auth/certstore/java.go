@@ -11,6 +11,8 @@ import (
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 func loadJKS(data []byte, password string) (keystore.KeyStore, error) {
@@ -95,5 +97,6 @@ func pkcs12Error(err error) error {
 	if errors.Is(err, pkcs12.ErrIncorrectPassword) {
 		return errStorePassword
 	}
-	return fmt.Errorf("the PKCS12 store cannot be read (%w); if it is whole, convert it with openssl pkcs12 -in STORE -out store.pem", err)
+	return problem.New(problem.Invalid, "the PKCS12 store cannot be read (%w)", err).
+		WithCure("if it is whole, convert it with openssl pkcs12 -in STORE -out store.pem")
 }

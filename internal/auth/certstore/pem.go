@@ -8,11 +8,12 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/youmark/pkcs8"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 var (
@@ -58,7 +59,10 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 	for i, section := range sections {
 		if body, err := base64.StdEncoding.DecodeString(string(bytes.Join(bytes.Fields(section[2]), nil))); err == nil {
 			blocks[i] = &pem.Block{Type: string(section[1]), Bytes: body}
-		} else if blocks[i], _ = pem.Decode(section[0]); blocks[i] == nil { // a block with headers
+			continue
+		}
+		blocks[i], _ = pem.Decode(section[0]) // A block with headers is not plain base64.
+		if blocks[i] == nil {
 			return nil, errCutShort
 		}
 	}
@@ -102,7 +106,8 @@ func pemKey(block *pem.Block, password string) (crypto.PrivateKey, error) {
 	case block.Type == "ENCRYPTED PRIVATE KEY":
 		key, err := pkcs8.ParsePKCS8PrivateKey(block.Bytes, []byte(password))
 		if err != nil && strings.Contains(err.Error(), "supported") {
-			return nil, fmt.Errorf("the key's encryption is not supported (%w); convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc", err)
+			return nil, problem.New(problem.Invalid, "the key's encryption is not supported (%w)", err).
+				WithCure("convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc")
 		} else if err != nil {
 			return nil, errKeyPassword
 		}

@@ -20,7 +20,7 @@ const (
 type Cache[T any] struct {
 	// fetch runs once at a time. A zero expiry means none.
 	fetch   func(context.Context) (value T, expiry time.Time, err error)
-	current atomic.Pointer[lease[T]]
+	current atomic.Pointer[entry[T]]
 
 	mu       sync.Mutex
 	fetching chan struct{}
@@ -28,38 +28,38 @@ type Cache[T any] struct {
 	failedAt time.Time
 }
 
-type lease[T any] struct {
+type entry[T any] struct {
 	value T
 	// From renewAt a new value is fetched in the background. From waitAt callers wait for it,
 	// since a Kafka session ends when its token does.
 	fetchedAt, renewAt, waitAt, expiry time.Time
 }
 
-func newLease[T any](value T, expiry time.Time) *lease[T] {
+func newEntry[T any](value T, expiry time.Time) *entry[T] {
 	// Wall-clock time, because tokens also age while a machine sleeps.
 	now := time.Now().Round(0)
 	if expiry.IsZero() {
 		recheck := now.Add(recheckInterval)
-		return &lease[T]{value: value, fetchedAt: now, renewAt: recheck, waitAt: recheck}
+		return &entry[T]{value: value, fetchedAt: now, renewAt: recheck, waitAt: recheck}
 	}
 	life := max(expiry.Sub(now), retryPause)
-	return &lease[T]{value: value, fetchedAt: now, renewAt: now.Add(life / 4 * 3), waitAt: now.Add(life / 10 * 9), expiry: expiry.Round(0)}
+	return &entry[T]{value: value, fetchedAt: now, renewAt: now.Add(life / 4 * 3), waitAt: now.Add(life / 10 * 9), expiry: expiry.Round(0)}
 }
 
-func (l *lease[T]) usable() bool {
-	return l != nil && (l.expiry.IsZero() || time.Now().Before(l.expiry))
+func (e *entry[T]) usable() bool {
+	return e != nil && (e.expiry.IsZero() || time.Now().Before(e.expiry))
 }
 
 // Get returns the credential. While that is fresh, it takes no lock and allocates nothing.
 // While renewals fail, it returns the old one until that expires.
 func (c *Cache[T]) Get(ctx context.Context) (T, error) {
-	held := c.current.Load()
-	if held != nil && time.Now().Before(held.renewAt) {
-		return held.value, nil
+	cached := c.current.Load()
+	if cached != nil && time.Now().Before(cached.renewAt) {
+		return cached.value, nil
 	}
-	done, failure := c.renew(held)
-	if held.usable() && (failure != nil || time.Now().Before(held.waitAt)) {
-		return held.value, nil
+	done, failure := c.renew(cached)
+	if cached.usable() && (failure != nil || time.Now().Before(cached.waitAt)) {
+		return cached.value, nil
 	}
 	var none T
 	if done != nil {
@@ -71,20 +71,20 @@ func (c *Cache[T]) Get(ctx context.Context) (T, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	held = c.current.Load()
-	if c.failure != nil && !held.usable() {
+	cached = c.current.Load()
+	if c.failure != nil && !cached.usable() {
 		return none, c.failure
 	}
-	return held.value, nil
+	return cached.value, nil
 }
 
-// renew starts a fetch to replace stale, unless that is under way, done or paused.
+// renew starts a fetch to replace an old entry, unless one is under way, has replaced it, or has just failed.
 // It returns a channel that closes when the fetch ends, if there is one, and the previous fetch's error.
-func (c *Cache[T]) renew(stale *lease[T]) (<-chan struct{}, error) {
+func (c *Cache[T]) renew(old *entry[T]) (<-chan struct{}, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	paused := c.failure != nil && time.Since(c.failedAt) < retryPause
-	if c.fetching == nil && !paused && c.current.Load() == stale {
+	if c.fetching == nil && !paused && c.current.Load() == old {
 		c.fetching = make(chan struct{})
 		go c.replace()
 	}
@@ -101,22 +101,22 @@ func (c *Cache[T]) replace() {
 	defer c.mu.Unlock()
 	c.failure, c.failedAt = err, time.Now()
 	if err == nil {
-		c.current.Store(newLease(value, expiry))
+		c.current.Store(newEntry(value, expiry))
 	}
 	close(c.fetching)
 	c.fetching = nil
 }
 
-// Doubt brings the renewal forward after a server has refused the credential,
+// RenewSoon brings the renewal forward after a server has refused the credential,
 // so that a mended role or scope counts without waiting out the token's hour.
-func (c *Cache[T]) Doubt() {
-	held := c.current.Load()
-	if held == nil {
+func (c *Cache[T]) RenewSoon() {
+	cached := c.current.Load()
+	if cached == nil {
 		return
 	}
-	if recheck := held.fetchedAt.Add(recheckInterval); recheck.Before(held.renewAt) {
-		doubted := *held
-		doubted.renewAt, doubted.waitAt = recheck, recheck
-		c.current.CompareAndSwap(held, &doubted)
+	if recheck := cached.fetchedAt.Add(recheckInterval); recheck.Before(cached.renewAt) {
+		sooner := *cached
+		sooner.renewAt, sooner.waitAt = recheck, recheck
+		c.current.CompareAndSwap(cached, &sooner)
 	}
 }

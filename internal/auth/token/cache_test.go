@@ -83,7 +83,7 @@ func TestCacheRechecksDoubtedAndEverlastingCredentials(t *testing.T) {
 		doubted, everlasting := (&counter{lifetime: time.Hour}).cache(), new(counter).cache()
 		expect(t, doubted, 1, nil)
 		expect(t, everlasting, 1, nil)
-		doubted.Doubt()
+		doubted.RenewSoon()
 		expect(t, doubted, 1, nil)
 		time.Sleep(recheckInterval)
 		expect(t, doubted, 2, nil)

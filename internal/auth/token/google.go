@@ -19,23 +19,17 @@ import (
 	"cloud.google.com/go/auth/credentials/impersonate"
 	"cloud.google.com/go/compute/metadata"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 var googleScopes = []string{"https://www.googleapis.com/auth/cloud-platform"}
 
-// GoogleIdentity says who to be to Google. Its zero value means Application Default Credentials.
-type GoogleIdentity struct {
-	CredentialsFile string
-	// Impersonate is the email address of a service account to act as.
-	Impersonate string
-}
-
 // GoogleHeaders returns a cache of the headers that authorise a call to a Google API.
 // Callers share the map and must not change it.
-func GoogleHeaders(identity GoogleIdentity) (*Cache[map[string]string], error) {
-	account := &googleAccount{GoogleIdentity: identity}
+func GoogleHeaders(identity config.Identity) (*Cache[map[string]string], error) {
+	account := &googleAccount{Identity: identity}
 	if err := account.load(); err != nil {
 		return nil, err
 	}
@@ -46,7 +40,7 @@ func GoogleHeaders(identity GoogleIdentity) (*Cache[map[string]string], error) {
 		}
 		headers := map[string]string{"authorization": "Bearer " + access.Value}
 		// A user's quota project is not the impersonated account's, which may have no right to it.
-		if project, err := account.source.QuotaProjectID(ctx); err == nil && project != "" && identity.Impersonate == "" {
+		if project, err := account.credentials.QuotaProjectID(ctx); err == nil && project != "" && identity.ImpersonateServiceAccount == "" {
 			headers["x-goog-user-project"] = project
 		}
 		return headers, access.Expiry, nil
@@ -55,12 +49,12 @@ func GoogleHeaders(identity GoogleIdentity) (*Cache[map[string]string], error) {
 
 // GoogleKafka returns a cache of OAUTHBEARER tokens for Managed Service for Apache Kafka.
 // An empty principal is taken from the credentials.
-func GoogleKafka(identity GoogleIdentity, principal string) (*Cache[string], error) {
-	account := &googleAccount{GoogleIdentity: identity}
+func GoogleKafka(identity config.Identity, principal string) (*Cache[string], error) {
+	account := &googleAccount{Identity: identity}
 	if err := account.load(); err != nil {
 		return nil, err
 	}
-	principal = cmp.Or(principal, os.Getenv("GOOGLE_MANAGED_KAFKA_AUTH_PRINCIPAL"), identity.Impersonate)
+	principal = cmp.Or(principal, os.Getenv("GOOGLE_MANAGED_KAFKA_AUTH_PRINCIPAL"), identity.ImpersonateServiceAccount)
 	return &Cache[string]{fetch: func(ctx context.Context) (string, time.Time, error) {
 		access, err := account.token(ctx)
 		subject := principal
@@ -75,7 +69,7 @@ func GoogleKafka(identity GoogleIdentity, principal string) (*Cache[string], err
 	}}, nil
 }
 
-// wrapForKafka dresses an access token as a JWT, with the token in the signature's place.
+// wrapForKafka packs an access token in the form of a JWT, with the token in the signature's place.
 func wrapForKafka(access *auth.Token, subject string) (string, error) {
 	payload, err := json.Marshal(struct {
 		Expiry   int64  `json:"exp"`
@@ -88,8 +82,8 @@ func wrapForKafka(access *auth.Token, subject string) (string, error) {
 }
 
 type googleAccount struct {
-	GoogleIdentity
-	source *auth.Credentials
+	config.Identity
+	credentials *auth.Credentials
 }
 
 // credentialsFile is what we read of Google's credential files.
@@ -100,25 +94,25 @@ type credentialsFile struct {
 	ImpersonationURL string               `json:"service_account_impersonation_url"`
 }
 
-// load replaces the source if the credentials can be read.
+// load reads the credentials again. After an error it keeps those that it had.
 func (a *googleAccount) load() error {
 	// The library's background refresh would hand back the token that the Cache is replacing.
 	options := &credentials.DetectOptions{Scopes: googleScopes, DisableAsyncRefresh: true}
-	var source *auth.Credentials
-	var err error
-	if path := cmp.Or(a.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")); path != "" {
-		source, err = readGoogleFile(path, options)
+	path := cmp.Or(a.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"))
+	if path == "" {
+		found, err := credentials.DetectDefault(options)
 		if err != nil {
-			return &problem.Problem{
-				Kind:  problem.Misconfigured,
-				Cause: fmt.Sprintf("The Google credentials file %s cannot be used (%v).", path, err),
-				Cure:  "Point credentials_file or GOOGLE_APPLICATION_CREDENTIALS at a service account key or a workload identity configuration.",
-			}
+			return noGoogleCredentials(err)
 		}
-	} else if source, err = credentials.DetectDefault(options); err != nil {
-		return noGoogleCredentials(err)
+		a.credentials = found
+		return nil
 	}
-	a.source = source
+	found, err := readGoogleFile(path, options)
+	if err != nil {
+		return problem.New(problem.Misconfigured, "The Google credentials file %s cannot be used (%v).", path, err).
+			WithCure("Point credentials_file or GOOGLE_APPLICATION_CREDENTIALS at a service account key or a workload identity configuration.")
+	}
+	a.credentials = found
 	return nil
 }
 
@@ -135,25 +129,22 @@ func readGoogleFile(path string, options *credentials.DetectOptions) (*auth.Cred
 }
 
 func noGoogleCredentials(err error) *problem.Problem {
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("No Google credentials were found (%s).", OneLine(err.Error())),
-		Cure:  "Set credentials_file, run under Workload Identity, or run gcloud auth application-default login.",
-	}
+	return problem.New(problem.Misconfigured, "No Google credentials were found (%s).", OneLine(err.Error())).
+		WithCure("Set credentials_file, run under Workload Identity, or run gcloud auth application-default login.")
 }
 
 func (a *googleAccount) token(ctx context.Context) (*auth.Token, error) {
 	_ = a.load() // picks up a rotated key; a half-written file leaves the last good one in place
-	access, err := a.source.Token(ctx)
+	access, err := a.credentials.Token(ctx)
 	if err != nil {
 		return nil, explainGoogle(err, "Google refused the credentials",
 			"Check that the key and its account exist and are enabled, and that this machine's clock is right.")
 	}
-	if a.Impersonate == "" {
+	if a.ImpersonateServiceAccount == "" {
 		return access, nil
 	}
 	target, err := impersonate.NewCredentials(&impersonate.CredentialsOptions{
-		TargetPrincipal: a.Impersonate,
+		TargetPrincipal: a.ImpersonateServiceAccount,
 		Scopes:          googleScopes,
 		Client:          &http.Client{Transport: bearer(access.Value)},
 	})
@@ -161,7 +152,7 @@ func (a *googleAccount) token(ctx context.Context) (*auth.Token, error) {
 		access, err = target.Token(ctx)
 	}
 	if err != nil {
-		return nil, explainGoogle(err, "Google refused to let these credentials impersonate "+a.Impersonate,
+		return nil, explainGoogle(err, "Google refused to let these credentials impersonate "+a.ImpersonateServiceAccount,
 			"Grant them "+iam.TokenCreator+" on that account, and enable the IAM Service Account Credentials API.")
 	}
 	return access, nil
@@ -196,20 +187,18 @@ func explainGoogle(err error, refused, cure string) error {
 }
 
 func (a *googleAccount) email(ctx context.Context, access *auth.Token) (string, error) {
-	if a.source.JSON() == nil {
+	if a.credentials.JSON() == nil {
 		return metadata.EmailWithContext(ctx, "default")
 	}
 	var file credentialsFile
-	if err := json.Unmarshal(a.source.JSON(), &file); err != nil {
+	if err := json.Unmarshal(a.credentials.JSON(), &file); err != nil {
 		return "", err
 	}
 	_, impersonated, _ := strings.Cut(strings.TrimSuffix(file.ImpersonationURL, ":generateAccessToken"), "/serviceAccounts/")
 	if email := cmp.Or(impersonated, file.ClientEmail, file.Account, readClaims(access.MetadataString("id_token")).Email); email != "" {
 		return email, nil
 	}
-	return "", &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: "The Google credentials do not name their account, which Managed Service for Apache Kafka needs.",
-		Cure:  "Set kafka.sasl.google.principal or GOOGLE_MANAGED_KAFKA_AUTH_PRINCIPAL to the account's email address.",
-	}
+	return "", problem.New(problem.Misconfigured,
+		"The Google credentials do not name their account, which Managed Service for Apache Kafka needs.").
+		WithCure("Set kafka.sasl.google.principal or GOOGLE_MANAGED_KAFKA_AUTH_PRINCIPAL to the account's email address.")
 }

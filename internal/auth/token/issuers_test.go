@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 	"github.com/topicferry/topicferry/internal/problem"
@@ -128,7 +129,7 @@ func TestGoogleKafkaFollowsARotatedKey(t *testing.T) {
 	issuer := tokentest.NewIssuer(t)
 	file := certtest.File(t, issuer.GoogleKey(t, "old@p.iam.gserviceaccount.com"))
 	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", file)
-	cache, err := GoogleKafka(GoogleIdentity{}, "")
+	cache, err := GoogleKafka(config.Identity{}, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -159,7 +160,7 @@ func TestGoogleImpersonation(t *testing.T) {
 		fmt.Fprintf(w, `{"accessToken":"borrowed","expireTime":%q}`, time.Now().Add(time.Hour).Format(time.RFC3339))
 	})
 	route(t, map[string]string{"iamcredentials.googleapis.com": iam.Listener.Addr().String()})
-	identity := GoogleIdentity{CredentialsFile: certtest.File(t, tokentest.NewIssuer(t).GoogleKey(t, "me@p.iam.gserviceaccount.com")), Impersonate: target}
+	identity := config.Identity{CredentialsFile: certtest.File(t, tokentest.NewIssuer(t).GoogleKey(t, "me@p.iam.gserviceaccount.com")), ImpersonateServiceAccount: target}
 	get := func() (string, error) {
 		cache, err := GoogleKafka(identity, "")
 		if err != nil {
@@ -174,7 +175,7 @@ func TestGoogleImpersonation(t *testing.T) {
 	if subject, access := unwrapKafkaToken(t, wrapped); subject != target || access != "borrowed" {
 		t.Errorf("got %s with %s", subject, access)
 	}
-	identity.Impersonate = "admin@p.iam.gserviceaccount.com"
+	identity.ImpersonateServiceAccount = "admin@p.iam.gserviceaccount.com"
 	_, err = get()
 	requireRefusal(t, err, "roles/iam.serviceAccountTokenCreator")
 }
@@ -182,7 +183,7 @@ func TestGoogleImpersonation(t *testing.T) {
 func TestGoogleWorkloadIdentityFederation(t *testing.T) {
 	route(t, nil)
 	issuer := tokentest.NewIssuer(t)
-	identity := GoogleIdentity{CredentialsFile: certtest.File(t, fmt.Sprintf(`{
+	identity := config.Identity{CredentialsFile: certtest.File(t, fmt.Sprintf(`{
 		"type": "external_account", "audience": "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/p/providers/k",
 		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt", "token_url": %q, "quota_project_id": "billed",
 		"credential_source": {"file": %q}}`, issuer.URL, certtest.File(t, "pod-token")))}
@@ -207,10 +208,10 @@ func TestAWSProfileFollowsRotatedKeys(t *testing.T) {
 	const profile = "[ferry]\naws_access_key_id=%s\naws_secret_access_key=hunter2\n"
 	file := certtest.File(t, fmt.Sprintf(profile, "OLD"))
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", file)
-	_, err := AWS(AWSIdentity{Profile: "absent"})
+	_, err := AWS(config.AWSLogin{Profile: "absent"}, nil)
 	requireRefusal(t, err, "absent")
 
-	cache, err := AWS(AWSIdentity{Profile: "ferry"})
+	cache, err := AWS(config.AWSLogin{Profile: "ferry"}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -239,7 +240,7 @@ func TestAWSRole(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
 	const role = "arn:aws:iam::123456789012:role/ferry"
 	for externalID, words := range map[string]string{"right": "", "AccessDenied": "trust policy", "Throttling": ""} {
-		cache, err := AWS(AWSIdentity{RoleARN: role, ExternalID: externalID})
+		cache, err := AWS(config.AWSLogin{RoleARN: role, ExternalID: externalID}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

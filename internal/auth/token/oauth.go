@@ -66,25 +66,18 @@ func (c OAuthClient) explain(err error) error {
 			return fmt.Errorf("the OAuth token endpoint %s answers HTTP %d", c.TokenURL, status)
 		}
 		reason := OneLine(fmt.Sprintf("HTTP %d %s", status, strings.ReplaceAll(reply.ErrorCode, c.Secret, "")))
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("The OAuth token endpoint %s refused client %q (%s).", c.TokenURL, c.ID, reason),
-			Cure:  "Check the token URL, client ID, client secret and scope.",
-		}
+		return problem.New(problem.Misconfigured,
+			"The OAuth token endpoint %s refused client %q (%s).", c.TokenURL, c.ID, reason).
+			WithCure("Check the token URL, client ID, client secret and scope.")
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("The certificate of the OAuth token endpoint %s is not trusted (%v).", c.TokenURL, untrusted.Err),
-			Cure:  fmt.Sprintf("Check the URL's host name, and set %s.ca_file to the CA that signed the certificate.", c.Section),
-		}
+		return problem.New(problem.Misconfigured,
+			"The certificate of the OAuth token endpoint %s is not trusted (%v).", c.TokenURL, untrusted.Err).
+			WithCure("Check the URL's host name, and set %s.ca_file to the CA that signed the certificate.", c.Section)
 	}
 	if _, unreachable := errors.AsType[*url.Error](err); !unreachable && !strings.Contains(err.Error(), "cannot fetch token") {
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("The reply of %s holds no access token.", c.TokenURL),
-			Cure:  "Set the token URL to the identity provider's token endpoint.",
-		}
+		return problem.New(problem.Misconfigured, "The reply of %s holds no access token.", c.TokenURL).
+			WithCure("Set the token URL to the identity provider's token endpoint.")
 	}
 	return fmt.Errorf("fetching an OAuth token: %w", err)
 }

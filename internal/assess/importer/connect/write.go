@@ -15,7 +15,7 @@ const configName = "the new config"
 
 // checkedConfig writes the config, and lays what package config finds in it at the door of the properties.
 func (im *importation) checkedConfig() (string, error) {
-	var problems []config.Problem
+	var problems []config.Diagnostic
 	cfg, err := config.Parse(configName, []byte(im.write()))
 	if invalid, ok := errors.AsType[*config.InvalidError](err); ok {
 		problems = invalid.Problems
@@ -45,7 +45,7 @@ func (im *importation) checkedConfig() (string, error) {
 }
 
 // origin returns the property behind a problem, or nil if a flag or a variable is.
-func (im *importation) origin(problem config.Problem) *property {
+func (im *importation) origin(problem config.Diagnostic) *property {
 	s := &im.shared
 	switch {
 	case problem.File != configName && s.workersLogin:

@@ -44,9 +44,9 @@ type Result struct {
 	Config string `json:"config"`
 	Topics []Move `json:"topics"`
 	// Steps are to be run in order, once apply has made the topics and subscriptions.
-	Steps    []Step           `json:"steps"`
-	Warnings []config.Problem `json:"warnings"`
-	Capacity Capacity         `json:"capacity"`
+	Steps    []Step              `json:"steps"`
+	Warnings []config.Diagnostic `json:"warnings"`
+	Capacity Capacity            `json:"capacity"`
 }
 
 // A Move says what becomes of a Lite topic.
@@ -70,7 +70,7 @@ type migration struct {
 	projects  inventory.Options
 	inventory *inventory.Inventory
 	moves     []*Move
-	warnings  []config.Problem
+	warnings  []config.Diagnostic
 	leftOut   []string
 }
 
@@ -98,7 +98,7 @@ func Import(files []importer.File, options Options) (*Result, error) {
 	for _, move := range m.moves {
 		result.Topics = append(result.Topics, *move)
 	}
-	result.Warnings = append([]config.Problem{}, m.warnings...)
+	result.Warnings = append([]config.Diagnostic{}, m.warnings...)
 	return result, nil
 }
 

@@ -32,7 +32,7 @@ type Inventory struct {
 	Topics        []Topic
 	Subscriptions []Subscription
 	Reservations  []Reservation
-	Warnings      []config.Problem
+	Warnings      []config.Diagnostic
 }
 
 // A Name identifies a resource among those of its kind.
@@ -67,8 +67,8 @@ func (n Name) compare(other Name) int {
 }
 
 // Warning words a doubt about what is written at a place.
-func Warning(at importer.Place, message, cure string) config.Problem {
-	return config.Problem{Severity: config.SeverityWarning, File: at.File, Line: at.Line, Message: message, Cure: cure}
+func Warning(at importer.Place, message, cure string) config.Diagnostic {
+	return config.Diagnostic{Severity: config.SeverityWarning, File: at.File, Line: at.Line, Message: message, Cure: cure}
 }
 
 // A Resource is what all kinds have in common.
@@ -117,7 +117,7 @@ type Reservation struct {
 // Read returns what the files describe. Terraform's are told by the endings of their names.
 // Its error is a *config.InvalidError with all that it could not read.
 func Read(files []importer.File, options Options) (*Inventory, error) {
-	r := &reader{options: options, reported: map[config.Problem]bool{}}
+	r := &reader{options: options, reported: map[config.Diagnostic]bool{}}
 	var terraform []importer.File
 	for _, file := range files {
 		if isTerraform(file.Name) {
@@ -156,11 +156,11 @@ func isTerraform(name string) bool {
 type reader struct {
 	Inventory
 	options Options
-	errors  []config.Problem
+	errors  []config.Diagnostic
 	// failures also counts the errors that are not listed, as repeats or as too many.
 	failures int
 	// reported keeps a resource with many instances from repeating a problem.
-	reported map[config.Problem]bool
+	reported map[config.Diagnostic]bool
 }
 
 func (r *reader) count() int { return len(r.Topics) + len(r.Subscriptions) + len(r.Reservations) }

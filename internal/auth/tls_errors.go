@@ -19,7 +19,7 @@ func IsAlert(err error) bool {
 	return ok && op.Op == "remote error"
 }
 
-// OutOfDate says how a certificate misses its period of validity, or nothing.
+// OutOfDate says that a certificate has expired or is not valid yet, and when. It is empty for a current one.
 func OutOfDate(certificate *x509.Certificate) string {
 	switch now := time.Now(); {
 	case now.After(certificate.NotAfter):

@@ -12,17 +12,18 @@ func invalid(cause, cure string) *problem.Problem {
 	return &problem.Problem{Kind: problem.Invalid, Cause: cause, Cure: cure}
 }
 
-// Severity says whether a Problem keeps a configuration from being used.
+// Severity says whether a Diagnostic keeps a configuration from being used.
 type Severity string
 
-// The severities of a Problem.
+// The severities of a Diagnostic.
 const (
 	SeverityError   Severity = "error"
 	SeverityWarning Severity = "warning"
 )
 
-// A Problem is one finding about a configuration. It never holds a secret's value.
-type Problem struct {
+// A Diagnostic is one error or warning about an input file, as validate and the importers print it.
+// It never holds a secret's value.
+type Diagnostic struct {
 	Severity Severity `json:"severity"`
 	// File and Line say where the value is written. Line is 0 if the problem has no place in the file.
 	File string `json:"file,omitempty"`
@@ -36,21 +37,21 @@ type Problem struct {
 }
 
 // String returns "file:line: severity: key: message; cure".
-func (p Problem) String() string {
-	place := p.File + p.Variable
-	if p.Line > 0 {
-		place = fmt.Sprintf("%s:%d", place, p.Line)
+func (d Diagnostic) String() string {
+	place := d.File + d.Variable
+	if d.Line > 0 {
+		place = fmt.Sprintf("%s:%d", place, d.Line)
 	}
 	key := ""
-	if p.Key != "" {
-		key = p.Key + ": "
+	if d.Key != "" {
+		key = d.Key + ": "
 	}
-	return fmt.Sprintf("%s: %s: %s%s; %s", place, p.Severity, key, p.Message, p.Cure)
+	return fmt.Sprintf("%s: %s: %s%s; %s", place, d.Severity, key, d.Message, d.Cure)
 }
 
 // InvalidError is the error of Load and Parse. It lists every problem, warnings included, in the file's order.
 type InvalidError struct {
-	Problems []Problem
+	Problems []Diagnostic
 }
 
 // Error returns one line per problem of SeverityError.

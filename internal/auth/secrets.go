@@ -1,11 +1,31 @@
 package auth
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/auth/token"
 )
 
-// OAuthTokens takes the section of the config that settings come from.
+// ReadSecret returns a secret from its file, if it has one, without the line break that editors and echo add.
+func ReadSecret(read ReadFile, inline config.Secret, path string) (string, error) {
+	if path == "" {
+		return strings.TrimRight(string(inline), "\r\n"), nil
+	}
+	data, err := read(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read a secret: %w", err)
+	}
+	secret := strings.TrimRight(string(data), "\r\n")
+	if secret == "" {
+		return "", fmt.Errorf("the secret file %s is empty", path)
+	}
+	return secret, nil
+}
+
+// OAuthTokens reads the client's secret and CA, and returns a cache of its tokens.
+// section is where the config has the settings, for a cure to name.
 func OAuthTokens(section string, settings config.OAuth, read ReadFile) (*token.Cache[string], error) {
 	secret, err := ReadSecret(read, settings.ClientSecret, settings.ClientSecretFile)
 	if err != nil {
@@ -19,9 +39,4 @@ func OAuthTokens(section string, settings config.OAuth, read ReadFile) (*token.C
 		TokenURL: settings.TokenURL, ID: settings.ClientID, Secret: secret,
 		Scope: settings.Scope, Audience: settings.Audience, Authorities: authorities, Section: section,
 	}), nil
-}
-
-// GoogleIdentity says whom to be at Google.
-func GoogleIdentity(identity config.Identity) token.GoogleIdentity {
-	return token.GoogleIdentity{CredentialsFile: identity.CredentialsFile, Impersonate: identity.ImpersonateServiceAccount}
 }
