@@ -11,6 +11,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestABacklogOnManyBrokersIsReadOnce(t *testing.T) {
@@ -19,7 +20,7 @@ func TestABacklogOnManyBrokersIsReadOnce(t *testing.T) {
 	for name, settings := range map[string]string{"slow Pub/Sub": "", "rate limit": "rate_limit: {records_per_second: 2000}"} {
 		t.Run(name, func(t *testing.T) {
 			var sent atomic.Int64
-			r := newRig(t, pubsubd.Options{Latency: 50 * time.Millisecond}, kfake.NumBrokers(brokers), kfake.ListenFn(func(network, address string) (net.Listener, error) {
+			r := newScene(t, pubsubd.Options{Latency: 50 * time.Millisecond}, kfake.NumBrokers(brokers), kfake.ListenFn(func(network, address string) (net.Listener, error) {
 				listener, err := net.Listen(network, address)
 				return sandbox.Metered(listener, &sent), err
 			}))
@@ -29,13 +30,13 @@ func TestABacklogOnManyBrokersIsReadOnce(t *testing.T) {
 			for n, record := range backlog {
 				record.Partition = int32(n % partitions)
 			}
-			producer := r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(20<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
-			must(t, producer.ProduceSync(t.Context(), backlog...).FirstErr())
+			producer := r.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(20<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
+			rig.Must(t, producer.ProduceSync(t.Context(), backlog...).FirstErr())
 			sent.Store(0)
 
 			b := r.start("memory_budget: 8MiB", toPubSub("orders", settings), toPubSub("live", ""))
 			b.awaitSettled(0, 1)
-			r.produce(records("live", 0, 1, 1, 0))
+			r.Produce(records("live", 0, 1, 1, 0)...)
 			b.awaitSettled(1, 1)
 			var peak int64
 			b.await("the backlog is copied", func() bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // An electedLog answers fetches as a broker does after unclean elections, which kfake does not model.
@@ -21,12 +22,12 @@ import (
 type electedLog struct {
 	mu     sync.Mutex
 	epochs []int32 // by offset
-	rig    *rig
+	scene  *scene
 }
 
-func newElectedLog(r *rig, size int) *electedLog {
+func newElectedLog(r *scene, size int) *electedLog {
 	r.pair("orders", 1)
-	l := &electedLog{epochs: make([]int32, size), rig: r}
+	l := &electedLog{epochs: make([]int32, size), scene: r}
 	r.Kafka.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		r.Kafka.KeepControl()
 		r.Kafka.SleepControl(func() { time.Sleep(20 * time.Millisecond) }) // stands in for the long poll
@@ -55,8 +56,8 @@ func newElectedLog(r *rig, size int) *electedLog {
 // elect makes a leader that has only the first 5 records, and then writes more, up to an offset.
 func (l *electedLog) elect(epoch int32, to int) {
 	const from = 5
-	kafka := l.rig.Kafka
-	must(l.rig.t, kafka.MoveTopicPartition("orders", 0, kafka.LeaderFor("orders", 0))) // which begins the next epoch
+	kafka := l.scene.Kafka
+	rig.Must(l.scene.t, kafka.MoveTopicPartition("orders", 0, kafka.LeaderFor("orders", 0))) // which begins the next epoch
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.epochs = append(l.epochs[:from], slices.Repeat([]int32{epoch}, to-from)...)
@@ -93,10 +94,10 @@ func (l *electedLog) answer(asked kmsg.FetchRequestTopicPartition) kmsg.FetchRes
 }
 
 func (b *replica) awaitNumbers(want ...int) {
-	b.rig.t.Helper()
+	b.scene.t.Helper()
 	b.await(fmt.Sprint(want, " have arrived"), func() bool {
 		missing := slices.Clone(want)
-		for _, m := range b.rig.messages("orders") {
+		for _, m := range b.scene.Published("orders") {
 			missing = slices.DeleteFunc(missing, func(n int) bool { return n == numberOf(m.Data) })
 		}
 		return len(missing) == 0
@@ -104,7 +105,7 @@ func (b *replica) awaitNumbers(want ...int) {
 }
 
 func TestNewRecordsAtSettledOffsetsAreNotTakenForSettled(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	log := newElectedLog(r, 10)
 	r.refuse(func(n int) bool { return n == 2 })
 	b := r.start("", toPubSub("orders", ""))
@@ -117,7 +118,7 @@ func TestNewRecordsAtSettledOffsetsAreNotTakenForSettled(t *testing.T) {
 }
 
 func TestACutAtThePositionItselfHaltsNothing(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	log := newElectedLog(r, 5)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 5)
@@ -131,7 +132,7 @@ func TestACutAtThePositionItselfHaltsNothing(t *testing.T) {
 }
 
 func TestACutAboveTheCommitHaltsNoSuccessor(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	log := newElectedLog(r, 10)
 	var mended atomic.Int64
 	r.refuse(func(n int) bool { return n <= 2 && n > int(mended.Load()) })

@@ -1,6 +1,8 @@
 package bridge
 
-import "time"
+import (
+	"time"
+)
 
 // AgePushTrouble makes the first route, which is pushed, forget what it would have after so long.
 func (b *Bridge) AgePushTrouble(by time.Duration) {

@@ -14,32 +14,33 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // withoutTopicIDs is a rig whose Kafka is too old to give topics IDs.
-func withoutTopicIDs(t *testing.T) *rig {
-	r := newRig(t, pubsubd.Options{}, kfake.MaxVersions(kversion.V2_6_0()))
+func withoutTopicIDs(t *testing.T) *scene {
+	r := newScene(t, pubsubd.Options{}, kfake.MaxVersions(kversion.V2_6_0()))
 	r.pair("orders", 1)
 	return r
 }
 
 // recreate makes the topic anew, with the records from one number to another.
-func (r *rig) recreate(from, to int) {
-	must(r.t, r.Kafka.DeleteTopic("orders"))
-	must(r.t, r.CreateKafkaTopic("orders", 1))
-	must(r.t, r.client().ProduceSync(r.t.Context(), records("orders", from, to, 1, 10)...).FirstErr())
+func (r *scene) recreate(from, to int) {
+	rig.Must(r.t, r.Kafka.DeleteTopic("orders"))
+	rig.Must(r.t, r.CreateKafkaTopic("orders", 1))
+	rig.Must(r.t, r.NewClient().ProduceSync(r.t.Context(), records("orders", from, to, 1, 10)...).FirstErr())
 }
 
 func (b *replica) loseOffsets() {
-	_, err := b.rig.admin.DeleteGroup(b.rig.t.Context(), b.config.Links(nil)[0].Group)
-	must(b.rig.t, err)
+	_, err := b.scene.Admin.DeleteGroup(b.scene.t.Context(), b.config.Links(nil)[0].Group)
+	rig.Must(b.scene.t, err)
 }
 
-func (r *rig) requireOneRecordForEachID() {
+func (r *scene) requireOneRecordForEachID() {
 	r.t.Helper()
 	numbers := map[string]int{}
-	for _, m := range r.messages("orders") {
+	for _, m := range r.Published("orders") {
 		id, n := m.Attributes["ferry_id"], numberOf(m.Data)
 		if other, seen := numbers[id]; seen && other != n || id == "" {
 			r.t.Fatalf("records %d and %d share the ferry_id %q", other, n, id)
@@ -52,7 +53,7 @@ func TestATopicWithoutAnIDThatWasRecreatedHalts(t *testing.T) {
 	for _, skipWhile := range []string{"running", "stopped"} {
 		t.Run("skipped while "+skipWhile, func(t *testing.T) {
 			r := withoutTopicIDs(t)
-			r.produce(records("orders", 0, 10, 1, 10))
+			r.Produce(records("orders", 0, 10, 1, 10)...)
 			b := r.start("", toPubSub("orders", ""))
 			b.awaitSettled(0, 10)
 			b.stop()
@@ -66,13 +67,13 @@ func TestATopicWithoutAnIDThatWasRecreatedHalts(t *testing.T) {
 			if skipWhile == "stopped" {
 				b.stop()
 			}
-			must(t, b.skip(0, 0, patience))
+			rig.Must(t, b.skip(0, 0, rig.Timeout))
 			if skipWhile == "stopped" {
 				b = r.start("", toPubSub("orders", ""))
 			}
 			b.awaitSettled(0, 20)
 			b.stop()
-			must(t, r.client().ProduceSync(t.Context(), records("orders", 30, 40, 1, 10)...).FirstErr())
+			rig.Must(t, r.NewClient().ProduceSync(t.Context(), records("orders", 30, 40, 1, 10)...).FirstErr())
 			r.copyAndStop(toPubSub("orders", ""), 10)
 			r.requireOnceInOrder(r.inPubSub("orders"), 40)
 			r.requireOneRecordForEachID()
@@ -82,13 +83,13 @@ func TestATopicWithoutAnIDThatWasRecreatedHalts(t *testing.T) {
 
 func TestATopicThatIsFilledAgainFromTheSameFirstRecordHalts(t *testing.T) {
 	r := withoutTopicIDs(t)
-	first := *r.produce(records("orders", 0, 10, 1, 10))[0]
+	first := *r.Produce(records("orders", 0, 10, 1, 10)...)[0]
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 10)
 	b.stop()
 	r.recreate(0, 0)
 	again := []*kgo.Record{{Topic: "orders", Key: first.Key, Value: first.Value, Timestamp: first.Timestamp}}
-	must(t, r.client().ProduceSync(t.Context(), append(again, records("orders", 10, 30, 1, 10)...)...).FirstErr())
+	rig.Must(t, r.NewClient().ProduceSync(t.Context(), append(again, records("orders", 10, 30, 1, 10)...)...).FirstErr())
 	b.loseOffsets()
 	r.start("", toPubSub("orders", "")).awaitProblem(0, health.Halted, "deleted and re-created")
 }
@@ -99,13 +100,13 @@ func TestExpiredOffsetsOfATopicWithoutAnIDHaltNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := withoutTopicIDs(t)
-			r.produce(records("orders", 0, c.read, 1, 10))
+			r.Produce(records("orders", 0, c.read, 1, 10)...)
 			b := r.start("", toPubSub("orders", ""))
 			b.await("all is committed", func() bool { return b.committed(0) == int64(c.read) && b.route(0).State == health.Running })
 			b.stop()
 			b.loseOffsets()
-			r.produce(records("orders", c.read, 20, 1, 10))
-			must(t, r.Kafka.DeleteRecords("orders", 0, int64(c.deleted)))
+			r.Produce(records("orders", c.read, 20, 1, 10)...)
+			rig.Must(t, r.Kafka.DeleteRecords("orders", 0, int64(c.deleted)))
 			r.copyAndStop(toPubSub("orders", ""), 20-c.read)
 			r.requireOnceInOrder(r.inPubSub("orders"), 20)
 		})
@@ -115,32 +116,32 @@ func TestExpiredOffsetsOfATopicWithoutAnIDHaltNothing(t *testing.T) {
 // The first release noted no anchor.
 func TestWhereNothingTellsExpiryFromRecreationTheOperatorDecides(t *testing.T) {
 	r := withoutTopicIDs(t)
-	r.produce(records("orders", 0, 20, 1, 10))
-	must(t, r.Kafka.DeleteRecords("orders", 0, 5))
-	must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r.Produce(records("orders", 0, 20, 1, 10)...)
+	rig.Must(t, r.Kafka.DeleteRecords("orders", 0, 5))
+	rig.Must(t, r.CreateKafkaTopic("_topicferry", 1))
 	key := "source/orders/0/" + r.parse("", toPubSub("orders", "")).Links(nil)[0].Group
-	r.produce([]*kgo.Record{{Topic: "_topicferry", Key: []byte(key), Value: []byte(`{"v":1,"entry":{"topic_id":"AAAAAAAAAAAAAAAAAAAAAA","offset":10}}`)}})
+	r.Produce([]*kgo.Record{{Topic: "_topicferry", Key: []byte(key), Value: []byte(`{"v":1,"entry":{"topic_id":"AAAAAAAAAAAAAAAAAAAAAA","offset":10}}`)}}...)
 
 	b := r.start("", toPubSub("orders", ""))
 	if p := b.awaitProblem(0, health.Halted, "either the offset expired or"); !strings.Contains(p.Cure, "--to 5\n") || !strings.HasSuffix(p.Cure, "--to 10") {
 		t.Errorf("the cure is %q", p.Cure)
 	}
-	must(t, b.skip(0, 10, patience))
+	rig.Must(t, b.skip(0, 10, rig.Timeout))
 	b.awaitSettled(0, 10)
 	r.requireOnceInOrder(r.inPubSub("orders"), 20, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
 }
 
 func TestRecordsAtTheOffsetsOfLostOnesGetOtherIDs(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	log := newElectedLog(r, 10)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 10)
 	log.elect(1, 12)
 	b.awaitProblem(0, health.Halted, "Kafka lost offsets 5 to 9")
-	r.produce(records("orders", 0, 12, 1, 10)) // skip asks kfake itself where the log ends
+	r.Produce(records("orders", 0, 12, 1, 10)...) // skip asks kfake itself where the log ends
 	b.await("the cut is committed", func() bool { return b.committed(0) == 10 })
 	b.stop()
-	must(t, b.skip(0, 5, patience))
+	rig.Must(t, b.skip(0, 5, rig.Timeout))
 	r.start("", toPubSub("orders", "")).awaitNumbers(105, 106, 107, 108, 109, 110, 111)
 	r.requireOneRecordForEachID()
 }
@@ -148,23 +149,23 @@ func TestRecordsAtTheOffsetsOfLostOnesGetOtherIDs(t *testing.T) {
 // Kafka deletes a group's offset with the topic, so skip can find none while the running bridge still has its own.
 func TestASkipThatSawNoOffsetMovesARecreatedTopic(t *testing.T) {
 	r := withoutTopicIDs(t)
-	r.produce(records("orders", 0, 10, 1, 10))
+	r.Produce(records("orders", 0, 10, 1, 10)...)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 10)
 	r.recreate(10, 30)
 	b.awaitProblem(0, health.Halted, "deleted and re-created")
 
 	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
-	must(t, err)
+	rig.Must(t, err)
 	store, err := state.Open(kafka, b.config.Kafka)
-	must(t, err)
+	rig.Must(t, err)
 	defer store.Close()
-	move, err := skip.Plan(t.Context(), r.admin, skip.Move{Group: b.config.Links(nil)[0].Group, Topic: "orders"})
-	must(t, err)
+	move, err := skip.Plan(t.Context(), r.Admin, skip.Move{Group: b.config.Links(nil)[0].Group, Topic: "orders"})
+	rig.Must(t, err)
 	move.From = -1
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
 	defer cancel()
-	must(t, skip.Apply(ctx, r.admin, store, move))
+	rig.Must(t, skip.Apply(ctx, r.Admin, store, move))
 
 	b.awaitSettled(0, 30)
 	r.requireOnceInOrder(r.inPubSub("orders"), 30)

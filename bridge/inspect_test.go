@@ -14,10 +14,11 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // startWatchful starts a bridge that looks at Pub/Sub's settings all the time. The outage keeps its first look from passing before that is set.
-func (r *rig) startWatchful(routes ...string) *replica {
+func (r *scene) startWatchful(routes ...string) *replica {
 	r.PubSub.SetOutage(true)
 	defer r.PubSub.SetOutage(false)
 	b := r.start("", routes...)
@@ -25,21 +26,21 @@ func (r *rig) startWatchful(routes ...string) *replica {
 	return b
 }
 
-func (r *rig) transform(name string, enabled bool) {
+func (r *scene) transform(name string, enabled bool) {
 	r.t.Helper()
-	must(r.t, r.PubSub.SetTransforms(name, pubsubd.Transform(enabled)))
+	rig.Must(r.t, r.PubSub.SetTransforms(name, pubsubd.Transform(enabled)))
 }
 
 func (b *replica) awaitHeldForTransform(name string) {
-	b.rig.t.Helper()
+	b.scene.t.Helper()
 	if p := b.awaitProblem(0, health.Held, "message transform"); p.Where != name || !strings.Contains(p.Cure, "pubsub.accept_transforms") {
-		b.rig.t.Fatalf("%+v", p)
+		b.scene.t.Fatalf("%+v", p)
 	}
 	b.awaitRetries(5)
 }
 
 func TestATransformHoldsARouteTowardsPubSub(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
 	topic := sandbox.TopicName("orders")
 	r.transform(topic, true)
@@ -47,10 +48,10 @@ func TestATransformHoldsARouteTowardsPubSub(t *testing.T) {
 	for _, sent := range []int{0, 50} { // It is there from the start, and then comes while the route runs.
 		r.transform(topic, true)
 		b.awaitHeldForTransform(topic)
-		r.produce(records("orders", sent, sent+50, 5, 10))
+		r.Produce(records("orders", sent, sent+50, 5, 10)...)
 		b.awaitRetries(5)
 		r.requireOnceInOrder(r.inPubSub("orders"), sent)
-		if got := len(r.messages("orders")); got != sent {
+		if got := len(r.Published("orders")); got != sent {
 			t.Fatalf("%d messages were published, and %d before the transform", got, sent)
 		}
 		r.transform(topic, false)
@@ -64,7 +65,7 @@ func TestATransformHoldsARouteTowardsKafka(t *testing.T) {
 	t.Parallel()
 	for place, name := range map[string]string{"topic": sandbox.TopicName("orders"), "subscription": ordersSubscription} {
 		t.Run("on its "+place, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("orders", 2)
 			r.transform(name, true)
 			b := r.startWatchful("{name: orders, direction: to-kafka, kafka: {topic: orders}, pubsub: {subscription: orders}}")
@@ -84,24 +85,24 @@ func TestATransformHoldsARouteTowardsKafka(t *testing.T) {
 				b.awaitAcked()
 				b.awaitHealthy(0)
 			}
-			r.requireOnceInOrder(r.inKafka("orders"), 100)
+			r.requireOnceInOrder(r.Records("orders"), 100)
 		})
 	}
 }
 
 func TestAcceptedTransformsHoldNothing(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	r.pair("dead", 1)
 	for _, name := range []string{sandbox.TopicName("orders"), ordersSubscription, sandbox.TopicName("dead")} {
 		r.transform(name, true)
 	}
-	r.produce(append(records("orders", 0, 10, 2, 10), overHeaded("orders")))
+	r.Produce(append(records("orders", 0, 10, 2, 10), overHeaded("orders"))...)
 	r.publish(records("orders", 10, 20, 2, 10))
 	b := r.start("", sourced(config.Both, "accept_transforms: true", "dead_letter: {pubsub_topic: dead}"))
 	b.awaitSettled(0, 11)
 	b.awaitSettled(1, 10)
-	if letters := len(r.messages("dead")); letters != 1 {
+	if letters := len(r.Published("dead")); letters != 1 {
 		t.Errorf("%d dead letters", letters)
 	}
 }
@@ -112,16 +113,16 @@ func overHeaded(topic string) *kgo.Record {
 }
 
 func TestNoDeadLetterGoesThroughATransform(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	r.pair("dead", 1)
 	r.transform(sandbox.TopicName("dead"), true)
-	r.produce([]*kgo.Record{overHeaded("orders")})
+	r.Produce([]*kgo.Record{overHeaded("orders")}...)
 	b := r.start("", toPubSub("orders", "dead_letter: {pubsub_topic: dead}"))
 	if p := b.awaitProblem(0, health.Halted, "topics/dead has a message transform"); !strings.Contains(p.Cure, "pubsub.accept_transforms") {
 		t.Errorf("%+v", p)
 	}
-	if letters := len(r.messages("dead")); letters > 0 || b.committed(0) > 0 {
+	if letters := len(r.Published("dead")); letters > 0 || b.committed(0) > 0 {
 		t.Fatalf("%d messages reached the dead-letter topic, and offset %d is committed", letters, b.committed(0))
 	}
 	r.transform(sandbox.TopicName("dead"), false)
@@ -129,7 +130,7 @@ func TestNoDeadLetterGoesThroughATransform(t *testing.T) {
 }
 
 func TestAHangingDeadLetterTopicDelaysNoOther(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	for _, name := range []string{"orders", "refunds", "slow", "dead"} {
 		r.pair(name, 1)
 	}
@@ -142,9 +143,9 @@ func TestAHangingDeadLetterTopicDelaysNoOther(t *testing.T) {
 		return pubsubd.Fault{Hang: true}
 	})
 	b := r.start("", toPubSub("orders", "dead_letter: {pubsub_topic: slow}"), toPubSub("refunds", "dead_letter: {pubsub_topic: dead}"))
-	r.produce([]*kgo.Record{overHeaded("orders")})
+	r.Produce([]*kgo.Record{overHeaded("orders")}...)
 	b.await("a look hangs", func() bool { return looks.Load() > 0 })
-	r.produce([]*kgo.Record{overHeaded("refunds")})
+	r.Produce([]*kgo.Record{overHeaded("refunds")}...)
 	b.awaitSettled(1, 1)
 	if status := b.route(0); status.State == health.Halted || looks.Load() > 1 {
 		t.Errorf("the letter waited until the other topic's look had timed out: %+v", status.Problems)
@@ -152,13 +153,13 @@ func TestAHangingDeadLetterTopicDelaysNoOther(t *testing.T) {
 }
 
 func TestScratchSubscriptionsGetNoWarning(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	for _, id := range []string{scratch.Prefix + "cutover-20260101-000000-abcdefgh", "unordered"} { // in the order of a listing
-		must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName(id), Topic: sandbox.TopicName("orders")}))
+		rig.Must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName(id), Topic: sandbox.TopicName("orders")}))
 	}
 	b := r.start("", toPubSub("orders", ""))
-	r.produce(records("orders", 0, 1, 1, 10))
+	r.Produce(records("orders", 0, 1, 1, 10)...)
 	b.awaitSettled(0, 1)
 	b.awaitProblem(0, health.Running, "ordering off")
 	for _, p := range b.route(0).Problems {

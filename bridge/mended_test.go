@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A refusal from before the destination was mended can arrive behind the first success after it.
@@ -20,7 +21,7 @@ func TestALateRefusalFromPubSubIsTriedAgain(t *testing.T) {
 	t.Parallel()
 	for refused := range 2 {
 		t.Run(fmt.Sprint("of record ", refused), func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("orders", 1)
 			r.pair("dead", 1)
 			success, refusal := make(chan struct{}), make(chan struct{})
@@ -36,7 +37,7 @@ func TestALateRefusalFromPubSubIsTriedAgain(t *testing.T) {
 			})
 			b := r.start("", toPubSub("orders", "dead_letter: {kafka_topic: dead, max_attempts: 1}"))
 			for n := range sent {
-				r.produce(records("orders", n, n+1, 2, 10))
+				r.Produce(records("orders", n, n+1, 2, 10)...)
 				b.await("the record is on its way", sent[n].Load)
 			}
 			close(success)
@@ -49,11 +50,11 @@ func TestALateRefusalFromPubSubIsTriedAgain(t *testing.T) {
 }
 
 func TestALateRefusalFromKafkaIsTriedAgain(t *testing.T) {
-	r := newRig(t, pubsubd.Options{}, kfake.NumBrokers(2))
+	r := newScene(t, pubsubd.Options{}, kfake.NumBrokers(2))
 	r.pair("orders", 2)
 	r.pair("dead", 1)
 	for number := range int32(2) {
-		must(t, r.Kafka.MoveTopicPartition("orders", number, number))
+		rig.Must(t, r.Kafka.MoveTopicPartition("orders", number, number))
 	}
 	fault := r.failProduce(kerr.InvalidRecord, -1)
 	r.publish(records("orders", 0, 20, 20, 10))

@@ -20,95 +20,96 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // skip does what the command does, for the first route.
 func (b *replica) skip(partition int32, to int64, wait time.Duration) error {
-	t, link := b.rig.t, b.config.Links(nil)[0]
+	t, link := b.scene.t, b.config.Links(nil)[0]
 	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
-	must(t, err)
+	rig.Must(t, err)
 	store, err := state.Open(kafka, b.config.Kafka)
-	must(t, err)
+	rig.Must(t, err)
 	defer store.Close()
-	move, err := skip.Plan(t.Context(), b.rig.admin, skip.Move{Group: link.Group, Topic: link.KafkaTopic, Partition: partition, To: to})
+	move, err := skip.Plan(t.Context(), b.scene.Admin, skip.Move{Group: link.Group, Topic: link.KafkaTopic, Partition: partition, To: to})
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), wait)
 	defer cancel()
-	return skip.Apply(ctx, b.rig.admin, store, move)
+	return skip.Apply(ctx, b.scene.Admin, store, move)
 }
 
 func TestLatestAppliesOnlyToWhatExistedAtFirst(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	r.produce(records("orders", 0, 10, 1, 10))
+	r.Produce(records("orders", 0, 10, 1, 10)...)
 	const route = "{name: orders, direction: to-pubsub, kafka: {topic: orders, start: latest}, pubsub: {topic: orders}}"
 	b := r.start("", route)
 	b.await("the start is committed", func() bool { return b.committed(0) == 10 })
 	b.stop()
 
-	_, err := r.admin.CreatePartitions(t.Context(), 3, "orders")
-	must(t, err)
-	must(t, r.client().ProduceSync(t.Context(), records("orders", 10, 110, 20, 10)...).FirstErr())
+	_, err := r.Admin.CreatePartitions(t.Context(), 3, "orders")
+	rig.Must(t, err)
+	rig.Must(t, r.NewClient().ProduceSync(t.Context(), records("orders", 10, 110, 20, 10)...).FirstErr())
 	r.start("", route).awaitSettled(0, 100)
 	r.requireOnceInOrder(r.inPubSub("orders"), 110, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
 }
 
 func TestExpiredOffsetsHideNoGap(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	must(t, r.CreateKafkaTopic("_topicferry", 1))
-	r.produce(records("orders", 0, 10, 1, 10))
+	rig.Must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r.Produce(records("orders", 0, 10, 1, 10)...)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 10)
 	b.stop()
 
-	_, err := r.admin.DeleteGroup(t.Context(), b.config.Links(nil)[0].Group)
-	must(t, err)
-	r.produce(records("orders", 10, 20, 1, 10))
-	must(t, r.Kafka.DeleteRecords("orders", 0, 13))
+	_, err := r.Admin.DeleteGroup(t.Context(), b.config.Links(nil)[0].Group)
+	rig.Must(t, err)
+	r.Produce(records("orders", 10, 20, 1, 10)...)
+	rig.Must(t, r.Kafka.DeleteRecords("orders", 0, 13))
 	b = r.start("", toPubSub("orders", ""))
 	if p := b.awaitProblem(0, health.Halted, "offsets 10 to 12"); !strings.HasSuffix(p.Cure, "topicferry skip --route orders --partition 0 --to 13") {
 		t.Errorf("the cure is %q", p.Cure)
 	}
-	must(t, b.skip(0, 13, patience))
+	rig.Must(t, b.skip(0, 13, rig.Timeout))
 	b.awaitSettled(0, 7)
 	r.requireOnceInOrder(r.inPubSub("orders"), 20, 10, 11, 12)
 }
 
 func TestALogThatWasCutBackHalts(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	r.produce(records("orders", 0, 10, 1, 10))
+	r.Produce(records("orders", 0, 10, 1, 10)...)
 	cfg := r.parse("", toPubSub("orders", ""))
 	var beyond kadm.Offsets
 	beyond.AddOffset("orders", 0, 25, -1)
-	must(t, r.admin.CommitAllOffsets(t.Context(), cfg.Links(nil)[0].Group, beyond))
+	rig.Must(t, r.Admin.CommitAllOffsets(t.Context(), cfg.Links(nil)[0].Group, beyond))
 	b := r.startConfig(cfg)
 	b.awaitProblem(0, health.Halted, "lost offsets 10 to 24")
 
 	// Neither a log that regrows past the old position nor a restart may end the halt.
-	r.produce(records("orders", 10, 30, 1, 10))
+	r.Produce(records("orders", 10, 30, 1, 10)...)
 	b.stop()
 	b = r.startConfig(cfg)
 	b.awaitProblem(0, health.Halted, "lost offsets 10 to 24")
-	must(t, b.skip(0, 10, patience))
+	rig.Must(t, b.skip(0, 10, rig.Timeout))
 	b.awaitSettled(0, 20)
 	r.requireOnceInOrder(r.inPubSub("orders"), 30, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
 }
 
 func TestSkipMovesNoPartitionThatWaitsOutAnOutage(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	must(t, r.CreateKafkaTopic("_topicferry", 1))
-	r.produce(records("orders", 0, 10, 1, 10))
+	rig.Must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r.Produce(records("orders", 0, 10, 1, 10)...)
 	r.PubSub.Deny("", pubsubd.MethodPublish)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitProblem(0, health.Held, "PermissionDenied")
-	if !problem.Is(b.skip(0, 11, patience), problem.Invalid) {
+	if !problem.Is(b.skip(0, 11, rig.Timeout), problem.Invalid) {
 		t.Error("a skip beyond the end was not refused")
 	}
 	if err := b.skip(0, 5, 3*time.Second); !errors.Is(err, skip.ErrNotTaken) {
@@ -120,34 +121,34 @@ func TestSkipMovesNoPartitionThatWaitsOutAnOutage(t *testing.T) {
 }
 
 func TestCompactionIsNoGap(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1, "cleanup.policy=compact")
 	for from := 0; from < 100; from += 10 {
-		r.produce(records("orders", from, from+10, 15, 10))
+		r.Produce(records("orders", from, from+10, 15, 10)...)
 	}
 	r.Kafka.Compact()
 	b := r.start("", toPubSub("orders", ""))
 	b.await("the end is committed", func() bool { return b.committed(0) == 100 })
-	if arrived := len(r.messages("orders")); arrived < 15 || arrived == 100 {
+	if arrived := len(r.Published("orders")); arrived < 15 || arrived == 100 {
 		t.Errorf("%d records arrived", arrived)
 	}
 }
 
 func TestInterleavedTransactions(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	writers := []*kgo.Client{r.client(kgo.TransactionalID("a")), r.client(kgo.TransactionalID("b"))}
+	writers := []*kgo.Client{r.NewClient(kgo.TransactionalID("a")), r.NewClient(kgo.TransactionalID("b"))}
 	var aborted []int
 	for round := range 12 {
 		for _, w := range writers {
-			must(t, w.BeginTransaction())
+			rig.Must(t, w.BeginTransaction())
 		}
 		for n := 4 * round; n < 4*round+4; n++ {
-			must(t, writers[n%2].ProduceSync(t.Context(), records("orders", n, n+1, 1, 10)...).FirstErr())
+			rig.Must(t, writers[n%2].ProduceSync(t.Context(), records("orders", n, n+1, 1, 10)...).FirstErr())
 		}
 		for i, w := range writers {
 			commit := round>>i&1 == 0
-			must(t, w.EndTransaction(t.Context(), kgo.TransactionEndTry(commit)))
+			rig.Must(t, w.EndTransaction(t.Context(), kgo.TransactionEndTry(commit)))
 			if !commit {
 				aborted = append(aborted, 4*round+i, 4*round+i+2)
 			}
@@ -159,17 +160,17 @@ func TestInterleavedTransactions(t *testing.T) {
 }
 
 func TestSendsNothingWhileItsMembershipIsUnconfirmed(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	cfg := r.parse("", toPubSub("orders", ""))
 	cfg.Kafka.SessionTimeout = 2 * time.Second
 	b := r.startConfig(cfg)
-	r.produce(records("orders", 0, 10, 1, 10))
+	r.Produce(records("orders", 0, 10, 1, 10)...)
 	b.await("the first are committed", func() bool { return b.committed(0) == 10 })
 
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
 	time.Sleep(cfg.Kafka.SessionTimeout)
-	r.produce(records("orders", 10, 20, 1, 10))
+	r.Produce(records("orders", 10, 20, 1, 10)...)
 	b.await("the route says that it is stuck", func() bool { return b.route(0).State == health.Retrying })
 	if slices.ContainsFunc(r.inPubSub("orders"), func(o *kgo.Record) bool { return numberOf(o.Value) >= 10 }) {
 		t.Error("records were sent on a lapsed membership")
@@ -181,14 +182,14 @@ func TestSendsNothingWhileItsMembershipIsUnconfirmed(t *testing.T) {
 }
 
 func TestMissingKafkaRightsAndTopicsHoldTheRoute(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
-	must(t, errors.Join(r.CreatePubSubTopic("orders"), r.CreateSubscription("orders", "orders")))
+	r := newScene(t, pubsubd.Options{})
+	rig.Must(t, errors.Join(r.CreatePubSubTopic("orders"), r.CreateSubscription("orders", "orders")))
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitProblem(0, health.Held, "does not exist")
 
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "orders", Err: kerr.TopicAuthorizationFailed, Count: -1})
-	must(t, r.CreateKafkaTopic("orders", 1))
-	r.produce(records("orders", 0, 10, 1, 10))
+	rig.Must(t, r.CreateKafkaTopic("orders", 1))
+	r.Produce(records("orders", 0, 10, 1, 10)...)
 	b.awaitProblem(0, health.Held, "TOPIC_AUTHORIZATION_FAILED")
 	fault.Remove()
 	b.awaitSettled(0, 10)
@@ -196,65 +197,65 @@ func TestMissingKafkaRightsAndTopicsHoldTheRoute(t *testing.T) {
 }
 
 func TestAnUnreadableBatchHalts(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	r.produce(records("orders", 0, 3, 1, 10))
+	r.Produce(records("orders", 0, 3, 1, 10)...)
 	bomb := &kgo.Record{Topic: "orders", Value: make([]byte, 65<<20)}
-	must(t, r.client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(80<<20)).ProduceSync(t.Context(), bomb).FirstErr())
-	r.produce(records("orders", 4, 6, 1, 10))
+	rig.Must(t, r.NewClient(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(80<<20)).ProduceSync(t.Context(), bomb).FirstErr())
+	r.Produce(records("orders", 4, 6, 1, 10)...)
 	b := r.start("memory_budget: 8MiB", toPubSub("orders", ""))
 	b.awaitProblem(0, health.Halted, "offsets 3 to 3")
 	b.await("what came before is committed", func() bool { return b.committed(0) == 3 })
-	must(t, b.skip(0, 4, patience))
+	rig.Must(t, b.skip(0, 4, rig.Timeout))
 	b.awaitSettled(0, 5)
 	r.requireOnceInOrder(r.inPubSub("orders"), 6, 3)
 }
 
 func TestLatestReadsATopicThatAppearedWhileStoppedWhole(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders.eu", 1)
-	must(t, r.CreateKafkaTopic("_topicferry", 1))
-	r.produce(records("orders.eu", 0, 10, 1, 10))
+	rig.Must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r.Produce(records("orders.eu", 0, 10, 1, 10)...)
 	const route = "{name: orders, direction: to-pubsub, kafka: {topic_pattern: orders.*, start: latest}}"
 	b := r.start("", route)
 	b.awaitHealthy(0)
 	b.stop()
 
 	r.pair("orders.us", 1)
-	r.produce(records("orders.us", 0, 10, 1, 10))
+	r.Produce(records("orders.us", 0, 10, 1, 10)...)
 	r.start("", route).awaitSettled(0, 10)
 	r.requireOnceInOrder(r.inPubSub("orders.us"), 10)
-	if old := len(r.messages("orders.eu")); old > 0 {
+	if old := len(r.Published("orders.eu")); old > 0 {
 		t.Errorf("%d old records were sent", old)
 	}
 }
 
 func TestLatestReadsTheFirstTopicOfAnEmptyPatternWhole(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
-	must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r := newScene(t, pubsubd.Options{})
+	rig.Must(t, r.CreateKafkaTopic("_topicferry", 1))
 	const route = "{name: orders, direction: to-pubsub, kafka: {topic_pattern: orders.*, start: latest}}"
 	b := r.start("", route)
 	b.awaitHealthy(0)
 	b.stop()
 	r.pair("orders.us", 1)
-	r.produce(records("orders.us", 0, 10, 1, 10))
+	r.Produce(records("orders.us", 0, 10, 1, 10)...)
 	r.start("", route).awaitSettled(0, 10)
 }
 
 func TestCheckpointsSurviveARestart(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	began := time.Now().Truncate(time.Second)
 	var b *replica
 	for from := 0; from < 20; from += 10 {
-		r.produce(records("orders", from, from+10, 5, 10))
+		r.Produce(records("orders", from, from+10, 5, 10)...)
 		b = r.start("", toPubSub("orders", ""))
 		b.awaitSettled(0, 10)
 		b.stop()
 	}
-	offsets, err := r.admin.FetchOffsets(t.Context(), b.config.Links(nil)[0].Group)
-	must(t, err)
-	for _, m := range r.messages("orders") {
+	offsets, err := r.Admin.FetchOffsets(t.Context(), b.config.Links(nil)[0].Group)
+	rig.Must(t, err)
+	for _, m := range r.Published("orders") {
 		c, ok := note.Find(offsets, "orders", 0).Note.Checkpoints.Before(int64(numberOf(m.Data)))
 		if !ok || c.Time.Before(began) || c.Time.After(m.PublishTime.AsTime()) {
 			t.Fatalf("record %d was published at %v, yet its checkpoint is %+v", numberOf(m.Data), m.PublishTime.AsTime(), c)
@@ -263,43 +264,43 @@ func TestCheckpointsSurviveARestart(t *testing.T) {
 }
 
 func TestWarnsBeforeRetentionOvertakes(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	r.produce(records("orders", 0, 100, 1, 10))
+	r.Produce(records("orders", 0, 100, 1, 10)...)
 	b := r.start("", toPubSub("orders", "retry: {initial_backoff: 1m, max_backoff: 1m}"))
 	b.awaitSettled(0, 100)
 	r.PubSub.Deny("", pubsubd.MethodPublish)
-	r.produce(records("orders", 100, 1000, 1, 10))
-	must(t, r.Kafka.DeleteRecords("orders", 0, 90))
+	r.Produce(records("orders", 100, 1000, 1, 10)...)
+	rig.Must(t, r.Kafka.DeleteRecords("orders", 0, 90))
 	b.awaitProblem(0, health.Running, "retention is about to overtake")
 }
 
 func TestTheBeginningOfAPatternSurvivesAFailedWrite(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
-	must(t, r.CreateKafkaTopic("_topicferry", 1))
+	r := newScene(t, pubsubd.Options{})
+	rig.Must(t, r.CreateKafkaTopic("_topicferry", 1))
 	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "_topicferry", Err: kerr.InvalidRecord})
 	const route = "{name: orders, direction: to-pubsub, kafka: {topic_pattern: orders.*, start: latest}}"
 	b := r.start("", route)
 	b.awaitHealthy(0)
 	b.stop()
 	r.pair("orders.us", 1)
-	r.produce(records("orders.us", 0, 10, 1, 10))
+	r.Produce(records("orders.us", 0, 10, 1, 10)...)
 	r.copyAndStop(route, 10)
 }
 
 func TestAPartitionThatCannotStartBlocksNoSkip(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
-	writer := r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	must(t, writer.ProduceSync(t.Context(), records("orders", 0, 10, 1, 10)...).FirstErr())
-	must(t, r.Kafka.DeleteRecords("orders", 0, 5))
+	writer := r.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	rig.Must(t, writer.ProduceSync(t.Context(), records("orders", 0, 10, 1, 10)...).FirstErr())
+	rig.Must(t, r.Kafka.DeleteRecords("orders", 0, 5))
 	cfg := r.parse("", toPubSub("orders", ""))
 	var behind kadm.Offsets
 	behind.AddOffset("orders", 0, 2, -1)
-	must(t, r.admin.CommitAllOffsets(t.Context(), cfg.Links(nil)[0].Group, behind))
+	rig.Must(t, r.Admin.CommitAllOffsets(t.Context(), cfg.Links(nil)[0].Group, behind))
 	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Topic: "orders", Partitions: []int32{1}, Err: kerr.UnknownServerError, Count: -1})
 	b := r.startConfig(cfg)
 	b.awaitProblem(0, health.Halted, "offsets 2 to 4")
-	must(t, b.skip(0, 5, patience))
+	rig.Must(t, b.skip(0, 5, rig.Timeout))
 	b.awaitSettled(0, 5)
 }

@@ -15,18 +15,19 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const withDeadLetters = "dead_letter: {kafka_topic: dead}"
 
-func (r *rig) refuse(bad func(number int) bool) {
+func (r *scene) refuse(bad func(number int) bool) {
 	r.PubSub.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return bad(numberOf(m.Data)) })
 }
 
-func (r *rig) requireDeadLetters(want ...int) {
+func (r *scene) requireDeadLetters(want ...int) {
 	r.t.Helper()
 	var got []int
-	for _, letter := range r.inKafka("dead") {
+	for _, letter := range r.Records("dead") {
 		got = append(got, numberOf(letter.Value))
 	}
 	slices.Sort(got)
@@ -47,12 +48,12 @@ func TestScatteredBadRecordsAreIsolatedAndTripNoBreaker(t *testing.T) {
 	t.Parallel()
 	for _, keys := range []int{1, 30, 3000} {
 		t.Run(fmt.Sprint(keys, " keys"), func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("orders", 2)
 			r.pair("dead", 1)
 			bad := every(71, 2900)
 			r.refuse(func(n int) bool { return slices.Contains(bad, n) })
-			r.produce(records("orders", 0, 3000, keys, 10))
+			r.Produce(records("orders", 0, 3000, keys, 10)...)
 			b := r.start("", toPubSub("orders", withDeadLetters))
 			b.await("everything is committed", func() bool { return b.committed(0)+b.committed(1) == 3000 })
 			r.requireOnceInOrder(r.inPubSub("orders"), 3000, bad...)
@@ -62,11 +63,11 @@ func TestScatteredBadRecordsAreIsolatedAndTripNoBreaker(t *testing.T) {
 }
 
 func TestARefusalThatPassesWithinItsAttemptsKeepsItsPlace(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	r.pair("dead", 1)
 	r.refuse(func(n int) bool { return n == 7 })
-	r.produce(records("orders", 0, 20, 1, 10))
+	r.Produce(records("orders", 0, 20, 1, 10)...)
 	b := r.start("", toPubSub("orders", "dead_letter: {kafka_topic: dead, max_attempts: 100}"))
 	b.awaitSettled(0, 7)
 	b.awaitRetries(8)
@@ -79,14 +80,14 @@ func TestTheBreakerHoldsARouteThatPubSubRefusesWhole(t *testing.T) {
 	t.Parallel()
 	for _, keys := range []int{1, 50, 2000} {
 		t.Run(fmt.Sprint(keys, " keys"), func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("orders", 1)
 			r.pair("dead", 1)
 			r.refuse(func(n int) bool { return n >= 100 })
 			b := r.start("", toPubSub("orders", withDeadLetters))
-			r.produce(records("orders", 0, 100, keys, 10))
+			r.Produce(records("orders", 0, 100, keys, 10)...)
 			b.awaitSettled(0, 100)
-			r.produce(records("orders", 100, 1000, keys, 10))
+			r.Produce(records("orders", 100, 1000, keys, 10)...)
 			b.awaitProblem(0, health.Held, "10 records in a row")
 			b.awaitRetries(20)
 
@@ -94,7 +95,7 @@ func TestTheBreakerHoldsARouteThatPubSubRefusesWhole(t *testing.T) {
 			b.awaitSettled(0, 1000)
 			b.awaitHealthy(0)
 			var dead []int
-			for _, letter := range r.inKafka("dead") {
+			for _, letter := range r.Records("dead") {
 				dead = append(dead, numberOf(letter.Value))
 			}
 			if len(dead) > 9 {
@@ -109,12 +110,12 @@ func TestABadRecordHaltsItsPartitionUntilSkipped(t *testing.T) {
 	t.Parallel()
 	for name, size := range map[string]int{"refused": 10, "too large": 10_000_000} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("orders", 2)
 			r.refuse(func(n int) bool { return n == 50 && name == "refused" })
 			sent := records("orders", 0, 200, 10, 10)
 			sent[50].Value = numbered(50, size)
-			bad := r.produce(sent)[50]
+			bad := r.Produce(sent...)[50]
 			b := r.start("", toPubSub("orders", ""))
 			b.awaitProblem(0, health.Halted, fmt.Sprintf("offset %d cannot be published", bad.Offset))
 			b.await("all before it, and the other partition, are committed", func() bool {
@@ -123,7 +124,7 @@ func TestABadRecordHaltsItsPartitionUntilSkipped(t *testing.T) {
 			if slices.ContainsFunc(r.inPubSub("orders"), func(o *kgo.Record) bool { return numberOf(o.Value) == 60 }) {
 				t.Fatal("its key went on without it")
 			}
-			must(t, b.skip(bad.Partition, bad.Offset+1, patience))
+			rig.Must(t, b.skip(bad.Partition, bad.Offset+1, rig.Timeout))
 			b.awaitSettled(0, 199)
 			b.awaitHealthy(0)
 			r.requireOnceInOrder(r.inPubSub("orders"), 200, 50)
@@ -132,11 +133,11 @@ func TestABadRecordHaltsItsPartitionUntilSkipped(t *testing.T) {
 }
 
 func TestADeadLetterThatCannotBeWrittenHalts(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("out", 1)
 	r.pair("back", 1, "max.message.bytes=2000")
 	r.refuse(func(n int) bool { return n == 5 })
-	r.produce(records("out", 0, 10, 1, 10))
+	r.Produce(records("out", 0, 10, 1, 10)...)
 	r.publish(slices.Concat(records("back", 10, 15, 1, 10), records("back", 15, 16, 1, 5000), records("back", 16, 20, 1, 10)))
 	b := r.start("", toPubSub("out", withDeadLetters), toKafka("back", withDeadLetters))
 	for route := range 2 {
@@ -150,18 +151,18 @@ func TestADeadLetterThatCannotBeWrittenHalts(t *testing.T) {
 		b.awaitHealthy(route)
 	}
 	r.requireDeadLetters(5, 15)
-	r.requireOnceInOrder(slices.Concat(r.inPubSub("out"), r.inKafka("back")), 20, 5, 15)
+	r.requireOnceInOrder(slices.Concat(r.inPubSub("out"), r.Records("back")), 20, 5, 15)
 }
 
 func TestADeadLetterTopicThatKeepsNothingHalts(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	must(t, r.CreatePubSubTopic("dead"))
+	rig.Must(t, r.CreatePubSubTopic("dead"))
 	r.PubSub.RefuseMessages(func(topic string, _ *pubsubpb.PubsubMessage) bool { return topic == sandbox.TopicName("orders") })
-	r.produce(records("orders", 0, 1, 1, 10))
+	r.Produce(records("orders", 0, 1, 1, 10)...)
 	b := r.start("", toPubSub("orders", "dead_letter: {pubsub_topic: dead}"))
 	b.awaitProblem(0, health.Halted, "no subscription and no retention")
-	must(t, r.CreateSubscription("dead", "dead"))
+	rig.Must(t, r.CreateSubscription("dead", "dead"))
 	b.awaitSettled(0, 1)
 	if stats := r.PubSub.TopicStats(sandbox.TopicName("dead")); stats.Messages != 1 || stats.Discarded > 0 {
 		t.Errorf("the dead-letter topic has %+v", stats)
@@ -169,7 +170,7 @@ func TestADeadLetterTopicThatKeepsNothingHalts(t *testing.T) {
 }
 
 func TestAMessageTooLargeForKafkaHaltsOnlyItsKey(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1, "max.message.bytes=4000")
 	sent := records("orders", 0, 500, 10, 10)
 	sent[53].Value = numbered(53, 9000)
@@ -181,15 +182,15 @@ func TestAMessageTooLargeForKafkaHaltsOnlyItsKey(t *testing.T) {
 	if size := r.kafkaSize("orders"); size != 455 {
 		t.Fatalf("%d records written, but the key's 45 must wait", size)
 	}
-	_, err := r.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("100000")}}, "orders")
-	must(t, err)
+	_, err := r.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("100000")}}, "orders")
+	rig.Must(t, err)
 	b.awaitSettled(0, 500)
 	b.awaitHealthy(0)
-	r.requireOnceInOrder(r.inKafka("orders"), 500)
+	r.requireOnceInOrder(r.Records("orders"), 500)
 }
 
 func TestTheBreakerHoldsARouteThatKafkaRefusesWhole(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
 	r.pair("dead", 1)
 	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "orders", Err: kerr.InvalidRecord, Count: -1})
@@ -201,11 +202,11 @@ func TestTheBreakerHoldsARouteThatKafkaRefusesWhole(t *testing.T) {
 	b.awaitSettled(0, 300)
 	b.awaitHealthy(0)
 	var dead []int
-	for _, letter := range r.inKafka("dead") {
+	for _, letter := range r.Records("dead") {
 		dead = append(dead, numberOf(letter.Value))
 	}
 	if len(dead) != 9 {
 		t.Errorf("%d dead letters", len(dead))
 	}
-	r.requireOnceInOrder(r.inKafka("orders"), 300, dead...)
+	r.requireOnceInOrder(r.Records("orders"), 300, dead...)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
 
@@ -33,37 +34,37 @@ const (
 	asJSON      = "schema: {encoding: json}, "
 )
 
-// A schemaRig has the topics orders and dead, and a registry with orderV1.
-type schemaRig struct {
-	*rig
+// A schemaScene has the topics orders and dead, and a registry with orderV1.
+type schemaScene struct {
+	*scene
 	registry *registrytest.Registry
 	v1       sr.SubjectSchema
 }
 
-// newSchemaRig binds orderV1 to the Pub/Sub topic, unless the encoding is unspecified.
-func newSchemaRig(t *testing.T, encoding pubsubpb.Encoding) *schemaRig {
-	r := &schemaRig{rig: newRig(t, pubsubd.Options{}), registry: registrytest.New(t)}
+// newSchemaScene binds orderV1 to the Pub/Sub topic, unless the encoding is unspecified.
+func newSchemaScene(t *testing.T, encoding pubsubpb.Encoding) *schemaScene {
+	r := &schemaScene{scene: newScene(t, pubsubd.Options{}), registry: registrytest.New(t)}
 	r.v1 = r.registry.Avro("orders-value", orderV1)
 	topic := &pubsubpb.Topic{Name: sandbox.TopicName("orders")}
 	if encoding != pubsubpb.Encoding_ENCODING_UNSPECIFIED {
 		_, err := r.PubSub.CreateSchema(&pubsubpb.Schema{Name: orderSchema, Type: pubsubpb.Schema_AVRO, Definition: orderV1})
-		must(t, err)
+		rig.Must(t, err)
 		topic.SchemaSettings = &pubsubpb.SchemaSettings{Schema: orderSchema, Encoding: encoding}
 	}
-	must(t, r.PubSub.CreateTopic(topic))
-	must(t, r.CreateSubscription("orders", "orders"))
-	must(t, r.CreateKafkaTopic("orders", 1))
+	rig.Must(t, r.PubSub.CreateTopic(topic))
+	rig.Must(t, r.CreateSubscription("orders", "orders"))
+	rig.Must(t, r.CreateKafkaTopic("orders", 1))
 	r.pair("dead", 1)
 	return r
 }
 
-func (r *schemaRig) run(routes ...string) *replica {
+func (r *schemaScene) run(routes ...string) *replica {
 	return r.start("schema_registry: {url: "+r.registry.URL()+"}", routes...)
 }
 
-func (r *schemaRig) commitRevision(definition string) {
+func (r *schemaScene) commitRevision(definition string) {
 	_, err := r.PubSub.CommitSchema(&pubsubpb.Schema{Name: orderSchema, Type: pubsubpb.Schema_AVRO, Definition: definition})
-	must(r.t, err)
+	rig.Must(r.t, err)
 }
 
 // framedOrders holds each record's number as its one long.
@@ -76,18 +77,18 @@ func framedOrders(version sr.SubjectSchema, from, to int) []*kgo.Record {
 }
 
 // requireOrders numbers the messages by their offsets.
-func (r *schemaRig) requireOrders(total int, except ...int) {
+func (r *schemaScene) requireOrders(total int, except ...int) {
 	r.t.Helper()
 	var arrived []*kgo.Record
-	for _, m := range r.messages("orders") {
+	for _, m := range r.Published("orders") {
 		arrived = append(arrived, &kgo.Record{Key: []byte(m.Attributes["key"]), Value: []byte(m.Attributes["kafka.offset"])})
 	}
 	r.requireOnceInOrder(arrived, total, except...)
 }
 
-func (r *schemaRig) requireLetters(reason string, originals ...*kgo.Record) {
+func (r *schemaScene) requireLetters(reason string, originals ...*kgo.Record) {
 	r.t.Helper()
-	letters := r.inKafka("dead")
+	letters := r.Records("dead")
 	if len(letters) != len(originals) {
 		r.t.Fatalf("%d dead letters, want %d", len(letters), len(originals))
 	}
@@ -103,16 +104,16 @@ func (r *schemaRig) requireLetters(reason string, originals ...*kgo.Record) {
 }
 
 func (b *replica) requireNoComplaints() {
-	b.rig.t.Helper()
+	b.scene.t.Helper()
 	for _, entry := range b.logs.All() {
 		if entry.Message == string(health.Held) || entry.Message == string(health.Halted) || strings.Contains(fmt.Sprint(entry.ContextMap()["cause"]), "schema") {
-			b.rig.t.Errorf("logged %s: %v", entry.Message, entry.ContextMap())
+			b.scene.t.Errorf("logged %s: %v", entry.Message, entry.ContextMap())
 		}
 	}
 }
 
 func TestASlowLookUpPausesOnlyItsPartition(t *testing.T) {
-	r := newSchemaRig(t, pubsubpb.Encoding_JSON)
+	r := newSchemaScene(t, pubsubpb.Encoding_JSON)
 	r.pair("plain", 1)
 	r.commitRevision(orderV2)
 	v2, asked, release := r.registry.Avro("orders-value", orderV2), make(chan struct{}, 100), make(chan struct{})
@@ -126,10 +127,10 @@ func TestASlowLookUpPausesOnlyItsPartition(t *testing.T) {
 		}
 		return false
 	})
-	r.produce(slices.Concat(framedOrders(r.v1, 0, 50), framedOrders(v2, 50, 60), framedOrders(r.v1, 60, 100)))
+	r.Produce(slices.Concat(framedOrders(r.v1, 0, 50), framedOrders(v2, 50, 60), framedOrders(r.v1, 60, 100))...)
 	b := r.run(toPubSub("orders", asJSON), toPubSub("plain", ""))
 	b.await("the second schema is asked for", func() bool { return len(asked) > 0 })
-	r.produce(records("plain", 0, 10, 1, 0))
+	r.Produce(records("plain", 0, 10, 1, 0)...)
 	b.awaitSettled(1, 10)
 	b.awaitSettled(0, 50)
 	r.requireOrders(50)
@@ -137,7 +138,7 @@ func TestASlowLookUpPausesOnlyItsPartition(t *testing.T) {
 	b.awaitSettled(0, 100)
 	r.requireOrders(100)
 	b.requireNoComplaints()
-	if !slices.ContainsFunc(r.messages("orders"), func(m *pubsubpb.PubsubMessage) bool {
+	if !slices.ContainsFunc(r.Published("orders"), func(m *pubsubpb.PubsubMessage) bool {
 		return string(m.Data) == `{"cents":55}` && m.Attributes["ferry_schema"] == "1 json id=2"
 	}) {
 		t.Error("record 55 did not arrive as JSON of its own version")
@@ -145,8 +146,8 @@ func TestASlowLookUpPausesOnlyItsPartition(t *testing.T) {
 }
 
 func TestARegistryThatFailsIsRetriedAndBlamesNoRecord(t *testing.T) {
-	r := newSchemaRig(t, pubsubpb.Encoding_BINARY)
-	r.produce(framedOrders(r.v1, 0, 30))
+	r := newSchemaScene(t, pubsubpb.Encoding_BINARY)
+	r.Produce(framedOrders(r.v1, 0, 30)...)
 	r.registry.Fail(http.StatusServiceUnavailable)
 	b := r.run(toPubSub("orders", asBinary+withDeadLetters))
 	b.awaitProblem(0, health.Retrying, "HTTP 503")
@@ -162,14 +163,14 @@ func TestARegistryThatFailsIsRetriedAndBlamesNoRecord(t *testing.T) {
 func TestADeadLetterOfASchemaRouteHoldsTheOriginal(t *testing.T) {
 	t.Parallel()
 	t.Run("undecodable, and scattered", func(t *testing.T) {
-		r := newSchemaRig(t, pubsubpb.Encoding_BINARY)
+		r := newSchemaScene(t, pubsubpb.Encoding_BINARY)
 		all, bad := framedOrders(r.v1, 0, 300), every(10, 300)
 		var originals []*kgo.Record
 		for _, n := range bad {
 			all[n].Value, originals = append(all[n].Value, "left over"...), append(originals, all[n])
 		}
 		all[bad[0]].Value, all[bad[0]].Timestamp = []byte("\x00\x00\x00\x00\x63 has an unknown ID"), time.Now().Add(-time.Minute)
-		r.produce(all)
+		r.Produce(all...)
 		b := r.run(toPubSub("orders", asBinary+withDeadLetters))
 		b.awaitSettled(0, 300)
 		r.requireOrders(300, bad...)
@@ -177,7 +178,7 @@ func TestADeadLetterOfASchemaRouteHoldsTheOriginal(t *testing.T) {
 		b.requireNoComplaints()
 	})
 	t.Run("refused as JSON", func(t *testing.T) {
-		r := newSchemaRig(t, pubsubpb.Encoding_JSON)
+		r := newSchemaScene(t, pubsubpb.Encoding_JSON)
 		r.PubSub.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
 			if slices.ContainsFunc(call.Publish.GetMessages(), func(m *pubsubpb.PubsubMessage) bool { return string(m.Data) == `{"n":1}` }) {
 				fault.Err = status.Error(codes.InvalidArgument, "a transform failed")
@@ -187,15 +188,15 @@ func TestADeadLetterOfASchemaRouteHoldsTheOriginal(t *testing.T) {
 		all := framedOrders(r.v1, 0, 3)
 		all[1].Value = []byte("\x82\x00") // a long that JSON would not give back so
 		all[1].Headers = []kgo.RecordHeader{{Key: "__value_schema_id", Value: registrytest.Framed(r.v1, nil)}}
-		r.produce(all)
+		r.Produce(all...)
 		r.run(toPubSub("orders", asJSON+withDeadLetters)).awaitSettled(0, 3)
 		r.requireLetters("refused", all[1])
 	})
 }
 
 func TestARunOfUndecodableRecordsTripsTheBreaker(t *testing.T) {
-	r := newSchemaRig(t, pubsubpb.Encoding_ENCODING_UNSPECIFIED)
-	all := r.produce(slices.Concat(framedOrders(r.v1, 0, 5), records("orders", 5, 50, 3, 0), framedOrders(r.v1, 50, 55)))
+	r := newSchemaScene(t, pubsubpb.Encoding_ENCODING_UNSPECIFIED)
+	all := r.Produce(slices.Concat(framedOrders(r.v1, 0, 5), records("orders", 5, 50, 3, 0), framedOrders(r.v1, 50, 55))...)
 	b := r.run(toPubSub("orders", asBinary+withDeadLetters))
 	b.awaitProblem(0, health.Held, "10 records in a row do not decode")
 	b.await("the route has stopped", func() bool { return b.committed(0) == 14 })
@@ -214,11 +215,11 @@ func TestAVersionThatPubSubLacksHoldsTheRoute(t *testing.T) {
 		"blind to the revisions":   {pubsubpb.Encoding_JSON, asJSON, orderSchema + " ListSchemaRevisions", orderV3, "valid under"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newSchemaRig(t, c.encoding)
+			r := newSchemaScene(t, c.encoding)
 			if resource, method, ok := strings.Cut(c.denied, " "); ok {
 				r.PubSub.Deny(resource, method)
 			}
-			r.produce(slices.Concat(framedOrders(r.v1, 0, 40), framedOrders(r.registry.Avro("orders-value", c.definition), 40, 100)))
+			r.Produce(slices.Concat(framedOrders(r.v1, 0, 40), framedOrders(r.registry.Avro("orders-value", c.definition), 40, 100))...)
 			b := r.run(toPubSub("orders", c.route+withDeadLetters))
 			if held := b.awaitProblem(0, health.Held, c.says+" version 2 of subject orders-value (ID 2)"); !strings.Contains(held.Cure, "topicferry apply") {
 				t.Errorf("the cure is %q", held.Cure)
@@ -236,8 +237,8 @@ func TestAVersionThatPubSubLacksHoldsTheRoute(t *testing.T) {
 }
 
 func TestATopicOfTheOtherEncodingHoldsEvenTombstones(t *testing.T) {
-	r := newSchemaRig(t, pubsubpb.Encoding_JSON)
-	r.produce([]*kgo.Record{{Topic: "orders", Key: []byte("gone")}})
+	r := newSchemaScene(t, pubsubpb.Encoding_JSON)
+	r.Produce([]*kgo.Record{{Topic: "orders", Key: []byte("gone")}}...)
 	b := r.run(toPubSub("orders", "schema: {encoding: binary, tombstones: drop}"))
 	b.awaitProblem(0, health.Held, "takes json, but the route has schema.encoding: binary")
 	if dropped := b.route(0).Dropped.Records; dropped > 0 {
@@ -247,13 +248,13 @@ func TestATopicOfTheOtherEncodingHoldsEvenTombstones(t *testing.T) {
 
 func TestTombstonesFollowThePolicyOnlyWhereTheyAreRefused(t *testing.T) {
 	t.Parallel()
-	start := func(t *testing.T, encoding pubsubpb.Encoding, policy string) (r *schemaRig, b *replica, offsets []int, tombstones []*kgo.Record) {
-		r = newSchemaRig(t, encoding)
+	start := func(t *testing.T, encoding pubsubpb.Encoding, policy string) (r *schemaScene, b *replica, offsets []int, tombstones []*kgo.Record) {
+		r = newSchemaScene(t, encoding)
 		all := framedOrders(r.v1, 0, 60)
 		for n := 10; n < 50; n++ {
 			all[n].Value, offsets = nil, append(offsets, n)
 		}
-		r.produce(all)
+		r.Produce(all...)
 		return r, r.run(toPubSub("orders", "schema: {encoding: binary, tombstones: "+policy+"}, "+withDeadLetters)), offsets, all[10:50]
 	}
 	t.Run("no schema on the topic", func(t *testing.T) {
@@ -288,12 +289,12 @@ func TestTombstonesFollowThePolicyOnlyWhereTheyAreRefused(t *testing.T) {
 
 // One small batch becomes 30 MB of JSON.
 func TestJSONThatSwellsStaysWithinTheBudget(t *testing.T) {
-	r := newSchemaRig(t, pubsubpb.Encoding_ENCODING_UNSPECIFIED)
+	r := newSchemaScene(t, pubsubpb.Encoding_ENCODING_UNSPECIFIED)
 	all := framedOrders(r.registry.Avro("orders-value", `{"type":"array","items":"null"}`), 20_000, 20_300)
 	for _, record := range all {
 		record.Value = append(record.Value, 0)
 	}
-	r.produce(all)
+	r.Produce(all...)
 	release := make(chan struct{})
 	defer close(release)
 	r.PubSub.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
@@ -305,7 +306,7 @@ func TestJSONThatSwellsStaysWithinTheBudget(t *testing.T) {
 	r.pair("plain", 1)
 	b := r.run(toPubSub("orders", asJSON), toPubSub("plain", ""))
 	b.await("the partition's window is full", func() bool { return b.Status().MemoryUsed >= 6<<20 })
-	r.produce(records("plain", 0, 1, 1, 0))
+	r.Produce(records("plain", 0, 1, 1, 0)...)
 	b.awaitSettled(1, 1) // the fetcher has moved on
 	if used := b.Status().MemoryUsed; used > 10<<20 {
 		t.Errorf("%d bytes are held", used)
@@ -313,20 +314,20 @@ func TestJSONThatSwellsStaysWithinTheBudget(t *testing.T) {
 }
 
 func TestASchemaRouteInBothDirectionsFramesAndDoesNotLoop(t *testing.T) {
-	r := newSchemaRig(t, pubsubpb.Encoding_JSON)
-	must(t, r.CreateKafkaTopic("copy", 1))
-	must(t, r.CreateSubscription("copy", "orders"))
-	written := r.produce(framedOrders(r.v1, 0, 20))
-	must(t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte(`{"n": 20}`)}))
+	r := newSchemaScene(t, pubsubpb.Encoding_JSON)
+	rig.Must(t, r.CreateKafkaTopic("copy", 1))
+	rig.Must(t, r.CreateSubscription("copy", "orders"))
+	written := r.Produce(framedOrders(r.v1, 0, 20)...)
+	rig.Must(t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte(`{"n": 20}`)}))
 	b := r.run("{name: orders, direction: both, kafka: {topic: orders}, pubsub: {topic: orders, subscription: orders}, "+asJSON+"}",
 		"{name: copy, direction: to-kafka, kafka: {topic: copy}, pubsub: {topic: orders, subscription: copy}, schema: {encoding: json, subject: orders-value}}")
 	b.await("each copy has come back as an echo", func() bool { return b.route(0).Echoes.Records >= 1 && b.route(1).Echoes.Records >= 20 })
 	b.awaitSettled(2, 21)
-	if published := len(r.messages("orders")); published != 21 {
+	if published := len(r.Published("orders")); published != 21 {
 		t.Errorf("%d messages", published)
 	}
 	for _, topic := range []string{"orders", "copy"} {
-		got := r.inKafka(topic)
+		got := r.Records(topic)
 		for n, want := range append(written, framedOrders(r.v1, 20, 21)...) {
 			if len(got) != 21 || !slices.ContainsFunc(got, func(record *kgo.Record) bool { return bytes.Equal(record.Value, want.Value) }) {
 				t.Fatalf("%s has %d records, and not number %d in its framing", topic, len(got), n)

@@ -16,7 +16,7 @@ import (
 )
 
 func TestSynchronousPullOpensNoStreamAndRecovers(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 3)
 	r.PubSub.Deny("", pubsubd.MethodStreamingPull)
 	r.PubSub.Deny("", pubsubd.MethodPull)
@@ -26,11 +26,11 @@ func TestSynchronousPullOpensNoStreamAndRecovers(t *testing.T) {
 	r.PubSub.Allow("", pubsubd.MethodPull)
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	r.requireOnceInOrder(r.inKafka("orders"), 5000)
+	r.requireOnceInOrder(r.Records("orders"), 5000)
 }
 
 func TestSynchronousPullKeepsWithinItsFlowLimit(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 500, 500, 10))
@@ -42,15 +42,15 @@ func TestSynchronousPullKeepsWithinItsFlowLimit(t *testing.T) {
 	}
 	fault.Remove()
 	b.awaitAcked()
-	r.requireOnceInOrder(r.inKafka("orders"), 500)
+	r.requireOnceInOrder(r.Records("orders"), 500)
 }
 
 // eachPull runs a test on an ordered exactly-once subscription, with both ways to pull.
-func eachPull(t *testing.T, test func(r *rig, delivery string)) {
+func eachPull(t *testing.T, test func(r *scene, delivery string)) {
 	t.Parallel()
 	for _, delivery := range []config.Delivery{config.Streaming, config.Pull} {
 		t.Run(string(delivery), func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.source(3, &pubsubpb.Subscription{EnableExactlyOnceDelivery: true})
 			test(r, fmt.Sprint("delivery: ", delivery))
 		})
@@ -58,7 +58,7 @@ func eachPull(t *testing.T, test func(r *rig, delivery string)) {
 }
 
 func TestExactlyOnceAcksThatFailForAWhileAreRepeated(t *testing.T) {
-	eachPull(t, func(r *rig, delivery string) {
+	eachPull(t, func(r *scene, delivery string) {
 		r.PubSub.Deny("", "GetSubscription") // it must find out by itself
 		var asked atomic.Int64
 		r.PubSub.FailAckIDs(func(call pubsubd.Call, _ string) bool {
@@ -67,7 +67,7 @@ func TestExactlyOnceAcksThatFailForAWhileAreRepeated(t *testing.T) {
 		r.publish(records("orders", 0, 3000, 300, 10))
 		b := r.start("", sourced(config.ToKafka, delivery, ""))
 		b.awaitAcked()
-		r.requireOnceInOrder(r.inKafka("orders"), 3000)
+		r.requireOnceInOrder(r.Records("orders"), 3000)
 		if status := b.route(0); status.State != health.Running || asked.Load() <= 3000 {
 			r.t.Errorf("the route is %s after %d acks", status.State, asked.Load())
 		}
@@ -75,16 +75,16 @@ func TestExactlyOnceAcksThatFailForAWhileAreRepeated(t *testing.T) {
 }
 
 func TestExactlyOnceAcksAnEchoOnlyAfterItsKeysEarlierMessages(t *testing.T) {
-	eachPull(t, func(r *rig, delivery string) {
+	eachPull(t, func(r *scene, delivery string) {
 		out := r.start("", toPubSub("orders", ""))
 		for n := 0; n < 40; n += 2 {
 			r.publish(records("orders", n, n+1, 1, 10))
-			r.produce(records("orders", n+1, n+2, 1, 10))
+			r.Produce(records("orders", n+1, n+2, 1, 10)...)
 			out.awaitSettled(0, n/2+1)
 		}
 		b := r.start("", sourced(config.ToKafka, delivery, ""))
 		b.awaitAcked()
-		fromPubSub := r.inKafka("orders")[20:]
+		fromPubSub := r.Records("orders")[20:]
 		if status := b.route(0); status.Echoes.Records != 20 || len(fromPubSub) != 20 {
 			r.t.Fatalf("%d echoes and %d records", status.Echoes.Records, len(fromPubSub))
 		}
@@ -97,7 +97,7 @@ func TestExactlyOnceAcksAnEchoOnlyAfterItsKeysEarlierMessages(t *testing.T) {
 }
 
 func TestExactlyOnceDropsWhatItHoldsWhenTheLeaseIsRefused(t *testing.T) {
-	eachPull(t, func(r *rig, delivery string) {
+	eachPull(t, func(r *scene, delivery string) {
 		fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 		r.publish(records("orders", 0, 20, 1, 10))
 		b := r.start("", sourced(config.ToKafka, delivery, ""))
@@ -110,12 +110,12 @@ func TestExactlyOnceDropsWhatItHoldsWhenTheLeaseIsRefused(t *testing.T) {
 			r.PubSub.AdvanceClock(5 * time.Millisecond) // what was on its way to the dropped session comes again sooner
 			return r.PubSub.Backlog(ordersSubscription) == 0
 		})
-		r.requireOnceInOrder(r.inKafka("orders"), 20)
+		r.requireOnceInOrder(r.Records("orders"), 20)
 	})
 }
 
 func TestExactlyOnceReportsAnAckThatCameTooLate(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.source(1, &pubsubpb.Subscription{EnableExactlyOnceDelivery: true})
 	var late atomic.Bool
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -128,7 +128,7 @@ func TestExactlyOnceReportsAnAckThatCameTooLate(t *testing.T) {
 	b := r.start("", toKafka("orders", ""))
 	b.awaitAcked()
 	b.await("it says so", func() bool { return b.logs.FilterMessageSnippet("refused the acks").Len() > 0 })
-	copies := r.inKafka("orders")
+	copies := r.Records("orders")
 	identity := func(record *kgo.Record) string { return string(record.Headers[0].Value) }
 	if len(copies) != 2 || identity(copies[0]) != identity(copies[1]) || b.route(0).AckFailures == 0 {
 		t.Errorf("%d copies and %d failed acks", len(copies), b.route(0).AckFailures)

@@ -19,6 +19,7 @@ import (
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -26,18 +27,18 @@ const (
 	pushAccount = "pusher@p.iam.gserviceaccount.com"
 )
 
-// A pushRig has a subscription, orders, that pushes to the replicas that it starts.
-type pushRig struct {
-	*rig
+// A pushScene has a subscription, orders, that pushes to the replicas that it starts.
+type pushScene struct {
+	*scene
 	google   *issuer.Issuer
 	backends []string
 }
 
-func newPushRig(t *testing.T, partitions int32, edit func(*pubsubpb.PushConfig), configs ...string) *pushRig {
-	r := &pushRig{rig: newRig(t, pubsubd.Options{})}
+func newPushScene(t *testing.T, partitions int32, edit func(*pubsubpb.PushConfig), configs ...string) *pushScene {
+	r := &pushScene{scene: newScene(t, pubsubd.Options{})}
 	var err error
 	r.google, err = issuer.Start()
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(r.google.Close)
 	r.PubSub.SetPushIssuer(r.google)
 	r.PubSub.SetPushPace(pubsubd.PushPace{MinBackoff: time.Millisecond, MaxBackoff: 20 * time.Millisecond, MaxOutstanding: 50})
@@ -53,16 +54,16 @@ func newPushRig(t *testing.T, partitions int32, edit func(*pubsubpb.PushConfig),
 }
 
 // source makes the topics called orders, and an ordered subscription with these settings.
-func (r *rig) source(partitions int32, settings *pubsubpb.Subscription, configs ...string) {
+func (r *scene) source(partitions int32, settings *pubsubpb.Subscription, configs ...string) {
 	topicSettings := map[string]string{}
 	for _, setting := range configs {
 		key, value, _ := strings.Cut(setting, "=")
 		topicSettings[key] = value
 	}
-	must(r.t, r.Kafka.CreateTopic("orders", partitions, topicSettings))
-	must(r.t, r.CreatePubSubTopic("orders"))
+	rig.Must(r.t, r.Kafka.CreateTopic("orders", partitions, topicSettings))
+	rig.Must(r.t, r.CreatePubSubTopic("orders"))
 	settings.Name, settings.Topic, settings.EnableMessageOrdering = ordersSubscription, sandbox.TopicName("orders"), true
-	must(r.t, r.PubSub.CreateSubscription(settings))
+	rig.Must(r.t, r.PubSub.CreateSubscription(settings))
 }
 
 // sourced is the route from orders, with more settings for its pubsub section and for itself.
@@ -70,44 +71,44 @@ func sourced(direction config.Direction, pubsub, more string) string {
 	return fmt.Sprintf("{name: orders, direction: %s, kafka: {topic: orders}, pubsub: {topic: orders, subscription: orders, %s}, %s}", direction, pubsub, more)
 }
 
-func (r *pushRig) startPushed(route string, settings ...string) *replica {
+func (r *pushScene) startPushed(route string, settings ...string) *replica {
 	cfg := r.parse(fmt.Sprintf("push: {listen: '127.0.0.1:0', url: 'https://%s', service_account: %s, keys_url: %q}\n%s",
 		pushHost, pushAccount, r.google.KeysURL(), strings.Join(settings, "\n")), route)
 	cfg.PubSub.AckDeadline = 2 * time.Minute // only the test lets a request lapse
 	b := r.startConfig(cfg)
 	r.backends = append(r.backends, fmt.Sprint("http://", b.logs.FilterMessage("listening for push").All()[0].ContextMap()["address"]))
-	must(r.t, r.PubSub.RoutePush(pushHost, r.backends...))
+	rig.Must(r.t, r.PubSub.RoutePush(pushHost, r.backends...))
 	return b
 }
 
-func (r *pushRig) answers(status int) int {
+func (r *pushScene) answers(status int) int {
 	return r.PubSub.PushStats(ordersSubscription).Answers[status]
 }
 
 // giveUpOn abandons the open requests, and pushes no more until RoutePush.
-func (r *pushRig) giveUpOn(b *replica) {
-	must(r.t, r.PubSub.RoutePush(pushHost))
+func (r *pushScene) giveUpOn(b *replica) {
+	rig.Must(r.t, r.PubSub.RoutePush(pushHost))
 	r.PubSub.ExpireLeases(ordersSubscription)
 	b.await("it lets them go", func() bool { return b.route(0).LagRecords == 0 })
 }
 
 // post sends a message to the first replica by hand.
-func (r *pushRig) post(path, token string) int {
+func (r *pushScene) post(path, token string) int {
 	body := fmt.Sprintf(`{"subscription":%q,"message":{"messageId":"1","publishTime":%q,"data":"MA=="}}`, ordersSubscription, time.Now().Format(time.RFC3339))
 	request, err := http.NewRequestWithContext(r.t.Context(), http.MethodPost, r.backends[0]+"/"+path, strings.NewReader(body))
-	must(r.t, err)
+	rig.Must(r.t, err)
 	request.Close = true
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := new(http.Transport).RoundTrip(request)
-	must(r.t, err)
-	must(r.t, response.Body.Close())
+	rig.Must(r.t, err)
+	rig.Must(r.t, response.Body.Close())
 	return response.StatusCode
 }
 
 var pushedOrders = sourced(config.ToKafka, "delivery: push", "")
 
 func TestPushNeedsNoConnectionToPubSub(t *testing.T) {
-	r := newPushRig(t, 1, nil)
+	r := newPushScene(t, 1, nil)
 	var reachable atomic.Bool
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		if call.Method == pubsubd.MethodPush || reachable.Load() {
@@ -137,11 +138,11 @@ func TestPushNeedsNoConnectionToPubSub(t *testing.T) {
 	reachable.Store(true)
 	b.awaitAcked()
 	b.await("no problem is left", func() bool { return len(b.route(0).Problems) == 0 })
-	r.requireOnceInOrder(r.inKafka("orders"), 40)
+	r.requireOnceInOrder(r.Records("orders"), 40)
 }
 
 func TestPushIsAnsweredOnlyAfterKafkaAndPushesBackUnderPressure(t *testing.T) {
-	r := newPushRig(t, 3, nil)
+	r := newPushScene(t, 3, nil)
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 300, 30, 10))
 	b := r.startPushed(sourced(config.ToKafka, "delivery: push", "flow: {max_messages: 10}"))
@@ -153,11 +154,11 @@ func TestPushIsAnsweredOnlyAfterKafkaAndPushesBackUnderPressure(t *testing.T) {
 	fault.Remove()
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	r.requireOnceInOrder(r.inKafka("orders"), 300)
+	r.requireOnceInOrder(r.Records("orders"), 300)
 }
 
 func TestAPushThatPubSubGaveUpIsNeverWritten(t *testing.T) {
-	r := newPushRig(t, 1, nil)
+	r := newPushScene(t, 1, nil)
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 20, 2, 10))
 	first := r.startPushed(pushedOrders)
@@ -168,25 +169,25 @@ func TestAPushThatPubSubGaveUpIsNeverWritten(t *testing.T) {
 	second := r.startPushed(pushedOrders)
 	second.awaitAcked()
 	first.stop()
-	r.requireOnceInOrder(r.inKafka("orders"), 20)
+	r.requireOnceInOrder(r.Records("orders"), 20)
 	if written := first.route(0).Delivered.Records; written > 0 {
 		t.Errorf("the first replica wrote %d", written)
 	}
 }
 
 func TestARollingRestartOfPushReplicasMakesNoDuplicate(t *testing.T) {
-	r := newPushRig(t, 3, nil)
+	r := newPushScene(t, 3, nil)
 	r.publish(records("orders", 0, 600, 20, 10))
 	first := r.startPushed(pushedOrders)
 	first.awaitSettled(0, 50)
 	second := r.startPushed(pushedOrders)
 	first.stop()
 	second.awaitAcked()
-	r.requireOnceInOrder(r.inKafka("orders"), 600)
+	r.requireOnceInOrder(r.Records("orders"), 600)
 }
 
 func TestAPushedBadRecordIsDeadLetteredAlthoughItsRequestsLapse(t *testing.T) {
-	r := newPushRig(t, 1, nil, "max.message.bytes=2000")
+	r := newPushScene(t, 1, nil, "max.message.bytes=2000")
 	r.pair("dead", 1)
 	fault := r.failProduce(kerr.InvalidRecord, -1)
 	r.publish(records("orders", 0, 1, 1, 10))
@@ -202,30 +203,30 @@ func TestAPushedBadRecordIsDeadLetteredAlthoughItsRequestsLapse(t *testing.T) {
 	fault.Remove()
 	r.publish(records("orders", 1, 5, 1, 10))
 	b.awaitAcked()
-	r.requireOnceInOrder(r.inKafka("orders"), 5, 0)
+	r.requireOnceInOrder(r.Records("orders"), 5, 0)
 }
 
 func TestPushBothWaysMakesNoEcho(t *testing.T) {
-	r := newPushRig(t, 2, nil)
+	r := newPushScene(t, 2, nil)
 	b := r.startPushed(sourced(config.Both, "delivery: push", ""))
-	r.produce(records("orders", 0, 50, 5, 10))
+	r.Produce(records("orders", 0, 50, 5, 10)...)
 	b.await("the echoes are back", func() bool { return b.route(1).Echoes.Records >= 50 })
 	r.publish(records("orders", 50, 100, 5, 10))
 	b.await("the others' echoes are back", func() bool { return b.route(0).Echoes.Records >= 50 })
-	r.requireOnceInOrder(r.inKafka("orders"), 100)
+	r.requireOnceInOrder(r.Records("orders"), 100)
 	r.requireOnceInOrder(r.inPubSub("orders")[:50], 50)
 }
 
 func TestUnwrappedPush(t *testing.T) {
-	r := newPushRig(t, 1, func(push *pubsubpb.PushConfig) {
+	r := newPushScene(t, 1, func(push *pubsubpb.PushConfig) {
 		push.Wrapper = &pubsubpb.PushConfig_NoWrapper_{NoWrapper: &pubsubpb.PushConfig_NoWrapper{WriteMetadata: true}}
 	})
-	must(t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{OrderingKey: "k", Data: []byte("\x00hi"), Attributes: map[string]string{"region": "eu"}}))
+	rig.Must(t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{OrderingKey: "k", Data: []byte("\x00hi"), Attributes: map[string]string{"region": "eu"}}))
 	mistaken := r.startPushed(pushedOrders)
 	mistaken.awaitProblem(0, health.Held, "it is unwrapped")
 	mistaken.stop()
 	r.startPushed(sourced(config.ToKafka, "delivery: push, unwrapped: true", "")).awaitAcked()
-	got := r.inKafka("orders")[0]
+	got := r.Records("orders")[0]
 	if string(got.Key) != "k" || string(got.Value) != "\x00hi" || len(got.Headers) != 3 || got.Headers[0].Key != "region" || string(got.Headers[0].Value) != "eu" {
 		t.Errorf("got key %q, value %q and headers %q", got.Key, got.Value, got.Headers)
 	}
@@ -240,7 +241,7 @@ func TestASubscriptionThatCannotPushToUsHoldsTheRoute(t *testing.T) {
 		"but the subscription": func(push *pubsubpb.PushConfig) { push.Reset() },
 	} {
 		t.Run(cause, func(t *testing.T) {
-			r := newPushRig(t, 1, edit)
+			r := newPushScene(t, 1, edit)
 			r.publish(records("orders", 0, 1, 1, 10))
 			r.startPushed(pushedOrders).awaitProblem(0, health.Held, cause)
 			if r.kafkaSize("orders") > 0 {
@@ -251,7 +252,7 @@ func TestASubscriptionThatCannotPushToUsHoldsTheRoute(t *testing.T) {
 }
 
 func TestPushWaitsOutAnOutageOfTheKeyServer(t *testing.T) {
-	r := newPushRig(t, 1, nil)
+	r := newPushScene(t, 1, nil)
 	r.google.SetDown(true)
 	r.publish(records("orders", 0, 10, 1, 10))
 	b := r.startPushed(pushedOrders)
@@ -259,14 +260,14 @@ func TestPushWaitsOutAnOutageOfTheKeyServer(t *testing.T) {
 	r.google.SetDown(false)
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	r.requireOnceInOrder(r.inKafka("orders"), 10)
+	r.requireOnceInOrder(r.Records("orders"), 10)
 }
 
 func TestTroubleIsForgottenWhenThePushesHaveGoneElsewhere(t *testing.T) {
 	t.Parallel()
 	for state, answer := range map[health.State]*kerr.Error{health.Retrying: kerr.NotEnoughReplicas, health.Held: kerr.InvalidRecord} {
 		t.Run(string(state), func(t *testing.T) {
-			r := newPushRig(t, 1, nil)
+			r := newPushScene(t, 1, nil)
 			r.failProduce(answer, -1)
 			r.publish(records("orders", 0, 1, 1, 10))
 			b := r.startPushed(sourced(config.ToKafka, "delivery: push", "dead_letter: {kafka_topic: dead, max_attempts: 1, breaker: 1}"))
@@ -282,19 +283,19 @@ func TestTroubleIsForgottenWhenThePushesHaveGoneElsewhere(t *testing.T) {
 }
 
 func TestAKeylessPushDoesNotPassTheBreakerByChangingPartitions(t *testing.T) {
-	r := newPushRig(t, 2, nil)
+	r := newPushScene(t, 2, nil)
 	r.pair("dead", 1)
 	b := r.startPushed(sourced(config.ToKafka, "delivery: push", "dead_letter: {kafka_topic: dead, max_attempts: 1, breaker: 1}"))
 	b.awaitHealthy(0)
 	keyless := func() {
-		must(t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: numbered(0, 10)}))
+		rig.Must(t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: numbered(0, 10)}))
 	}
 	keyless() // gives one partition a success
 	b.awaitAcked()
 	r.failProduce(kerr.InvalidRecord, -1)
 	keyless()
 	for range 3 {
-		must(t, r.PubSub.RoutePush(pushHost, r.backends...))
+		rig.Must(t, r.PubSub.RoutePush(pushHost, r.backends...))
 		seen := b.route(0).Retries
 		b.await("it is refused", func() bool { status := b.route(0); return status.Retries > seen+1 || status.DeadLettered.Records > 0 })
 		r.giveUpOn(b)
@@ -305,7 +306,7 @@ func TestAKeylessPushDoesNotPassTheBreakerByChangingPartitions(t *testing.T) {
 }
 
 func TestAPushLargerThanTheBudgetPassesBesideOthers(t *testing.T) {
-	r := newPushRig(t, 1, nil, "max.message.bytes=20000000")
+	r := newPushScene(t, 1, nil, "max.message.bytes=20000000")
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	b := r.startPushed(pushedOrders, "memory_budget: 16MiB")
 	for n, size := range []int{10, 3_200_000} {
@@ -316,17 +317,17 @@ func TestAPushLargerThanTheBudgetPassesBesideOthers(t *testing.T) {
 	b.await("no more is", func() bool { return r.answers(http.StatusTooManyRequests) > 0 })
 	fault.Remove()
 	b.awaitAcked()
-	r.requireOnceInOrder(r.inKafka("orders"), 3)
+	r.requireOnceInOrder(r.Records("orders"), 3)
 }
 
 func TestPushThroughAProxyUnderAnotherNameOnlyWarns(t *testing.T) {
-	r := newPushRig(t, 1, func(push *pubsubpb.PushConfig) {
+	r := newPushScene(t, 1, func(push *pubsubpb.PushConfig) {
 		push.GetOidcToken().Audience = push.GetPushEndpoint()
 		push.PushEndpoint = "https://proxy.example.com/pubsub/" + ordersSubscription + "?token=secret"
 	})
 	r.publish(records("orders", 0, 5, 1, 10))
 	b := r.startPushed(pushedOrders)
-	must(t, r.PubSub.RoutePush("proxy.example.com", r.backends...))
+	rig.Must(t, r.PubSub.RoutePush("proxy.example.com", r.backends...))
 	b.awaitAcked()
 	b.awaitProblem(0, health.Running, "pushes to an address other than")
 	if status := b.route(0); status.State != health.Running || strings.Contains(fmt.Sprint(status.Problems), "secret") {
@@ -335,16 +336,16 @@ func TestPushThroughAProxyUnderAnotherNameOnlyWarns(t *testing.T) {
 }
 
 func TestAPullingRouteSaysThatItsSubscriptionPushes(t *testing.T) {
-	r := newPushRig(t, 1, nil)
+	r := newPushScene(t, 1, nil)
 	r.start("", toKafka("orders", "")).awaitProblem(0, health.Held, "the subscription pushes")
 }
 
 func TestMisdirectedPushesAreReportedWithoutFloodingTheLog(t *testing.T) {
-	r := newPushRig(t, 1, nil)
+	r := newPushScene(t, 1, nil)
 	b := r.startPushed(pushedOrders)
 	b.awaitHealthy(0)
 	token, err := r.google.Token(pushAccount, "https://"+pushHost+"/"+ordersSubscription)
-	must(t, err)
+	rig.Must(t, err)
 	began := time.Now()
 	for range 10 {
 		good, pathless := r.post(ordersSubscription, token), r.post("", token)

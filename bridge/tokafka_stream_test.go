@@ -15,14 +15,15 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestADeadStreamIsReportedAndReplaced(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
-	must(t, r.Kafka.CreateTopic("orders", 2, nil))
-	must(t, r.CreatePubSubTopic("orders"))
+	r := newScene(t, pubsubd.Options{})
+	rig.Must(t, r.Kafka.CreateTopic("orders", 2, nil))
+	rig.Must(t, r.CreatePubSubTopic("orders"))
 	r.PubSub.Deny("", "GetSubscription") // so only a stream's response can tell that ordering is off
-	must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: ordersSubscription, Topic: sandbox.TopicName("orders")}))
+	rig.Must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: ordersSubscription, Topic: sandbox.TopicName("orders")}))
 	r.PubSub.SetOutage(true)
 	b := r.start("", toKafka("orders", ""))
 	b.GiveUpStreamsAfter(time.Second)
@@ -49,7 +50,7 @@ func TestADeadStreamIsReportedAndReplaced(t *testing.T) {
 	close(mended)
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	r.requireInOrder(r.inKafka("orders"), 100)
+	r.requireInOrder(r.Records("orders"), 100)
 }
 
 // Pub/Sub gives a key to a second replica while the first still holds it, and cannot write.
@@ -57,7 +58,7 @@ func TestRedeliveryDuringALease(t *testing.T) {
 	t.Parallel()
 	for name, exactlyOnce := range map[string]bool{"repeats under the same identity": false, "leaves no key stale with exactly-once": true} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.source(1, &pubsubpb.Subscription{EnableExactlyOnceDelivery: exactlyOnce})
 			// Only the second replica compresses.
 			outage := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "orders", Err: kerr.NotEnoughReplicas, Count: -1, When: func(request kmsg.Request) bool {
@@ -82,7 +83,7 @@ func TestRedeliveryDuringALease(t *testing.T) {
 			}
 			outage.Remove()
 			first.await("it has written them", letGo)
-			written := r.inKafka("orders")
+			written := r.Records("orders")
 			if repeats := r.requireInOrder(written, 3); exactlyOnce && repeats > 0 {
 				t.Errorf("%d repeats", repeats)
 			}

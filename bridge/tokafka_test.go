@@ -19,21 +19,22 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 var ordersSubscription = sandbox.SubscriptionName("orders")
 
-func (r *rig) failProduce(err *kerr.Error, count int, partitions ...int32) *kfake.FaultHandle {
+func (r *scene) failProduce(err *kerr.Error, count int, partitions ...int32) *kfake.FaultHandle {
 	return r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "orders", Partitions: partitions, Err: err, Count: count})
 }
 
 func (b *replica) awaitAcked() {
-	b.rig.t.Helper()
-	b.await("the backlog is empty", func() bool { return b.rig.PubSub.Backlog(ordersSubscription) == 0 })
+	b.scene.t.Helper()
+	b.await("the backlog is empty", func() bool { return b.scene.PubSub.Backlog(ordersSubscription) == 0 })
 }
 
 func TestAcksOnlyAfterKafkaAndKeepsItsLeasesMeanwhile(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 3)
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 4000, 4000, 10)) // more ack IDs than one request holds
@@ -46,11 +47,11 @@ func TestAcksOnlyAfterKafkaAndKeepsItsLeasesMeanwhile(t *testing.T) {
 	fault.Remove()
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	r.requireOnceInOrder(r.inKafka("orders"), 4000)
+	r.requireOnceInOrder(r.Records("orders"), 4000)
 }
 
 func TestWritesNothingOnceItsLeasesMayHaveLapsed(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 20, 1, 10))
@@ -67,11 +68,11 @@ func TestWritesNothingOnceItsLeasesMayHaveLapsed(t *testing.T) {
 	}
 	r.PubSub.SetOutage(false)
 	b.awaitAcked()
-	r.requireOnceInOrder(r.inKafka("orders"), 20)
+	r.requireOnceInOrder(r.Records("orders"), 20)
 }
 
 func TestKafkasLostRepliesMakeNoDuplicate(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
 	b := r.start("", toKafka("orders", ""))
 	for round, err := range []*kerr.Error{kerr.RequestTimedOut, kerr.NotEnoughReplicasAfterAppend, kerr.NotLeaderForPartition, kerr.UnknownProducerID, kerr.InvalidRecord} {
@@ -79,12 +80,12 @@ func TestKafkasLostRepliesMakeNoDuplicate(t *testing.T) {
 		r.publish(records("orders", 200*round, 200*round+200, 7, 10))
 		b.awaitAcked()
 	}
-	r.requireOnceInOrder(r.inKafka("orders"), 1000)
+	r.requireOnceInOrder(r.Records("orders"), 1000)
 }
 
 // A broker takes a batch with the numbers of a stored one for its repeat, whatever it holds.
 func TestARecordAfterAnAbandonedBatchIsNotTakenForItsRepeat(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	r.pair("dead", 1)
 	r.failProduce(kerr.RequestTimedOut, 1)
@@ -95,11 +96,11 @@ func TestARecordAfterAnAbandonedBatchIsNotTakenForItsRepeat(t *testing.T) {
 		b.awaitAcked()
 	}
 	r.requireDeadLetters(0)
-	r.requireOnceInOrder(r.inKafka("orders"), 2)
+	r.requireOnceInOrder(r.Records("orders"), 2)
 }
 
 func TestAStuckKafkaPartitionStopsNoOther(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1, 0)
 	sent := records("orders", 0, 12_000, 12_000, 10) // the stuck half overfills a stream
@@ -111,11 +112,11 @@ func TestAStuckKafkaPartitionStopsNoOther(t *testing.T) {
 	b.awaitSettled(0, healthy)
 	fault.Remove()
 	b.awaitAcked()
-	r.requireOnceInOrder(r.inKafka("orders"), 12_000)
+	r.requireOnceInOrder(r.Records("orders"), 12_000)
 }
 
 func TestRevokedRightsTowardsKafka(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
 	r.publish(records("orders", 0, 100, 5, 10))
 	r.PubSub.Deny(ordersSubscription, pubsubd.MethodStreamingPull)
@@ -127,11 +128,11 @@ func TestRevokedRightsTowardsKafka(t *testing.T) {
 	fault.Remove()
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	r.requireOnceInOrder(r.inKafka("orders"), 100)
+	r.requireOnceInOrder(r.Records("orders"), 100)
 }
 
 func TestFailingAcksAreCountedReportedAndRetried(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	var broken atomic.Bool
 	broken.Store(true)
@@ -147,14 +148,14 @@ func TestFailingAcksAreCountedReportedAndRetried(t *testing.T) {
 	broken.Store(false)
 	b.awaitAcked()
 	b.awaitHealthy(0)
-	r.requireInOrder(r.inKafka("orders"), 100)
+	r.requireInOrder(r.Records("orders"), 100)
 	if b.route(0).AckFailures == 0 {
 		t.Error("no failure was counted")
 	}
 }
 
 func TestFlowLimitsTowardsKafka(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	fault := r.failProduce(kerr.NotEnoughReplicas, -1)
 	r.publish(records("orders", 0, 200, 200, 10))
@@ -168,7 +169,7 @@ func TestFlowLimitsTowardsKafka(t *testing.T) {
 }
 
 func TestOpensMoreStreamsThanOneCanCarry(t *testing.T) {
-	r := newRig(t, pubsubd.Options{LimitStreamRate: true, Latency: 10 * time.Millisecond})
+	r := newScene(t, pubsubd.Options{LimitStreamRate: true, Latency: 10 * time.Millisecond})
 	r.pair("orders", 4)
 	r.publish(records("orders", 0, 600, 200, 50_000))
 	b := r.start("", toKafka("orders", ""))
@@ -176,14 +177,14 @@ func TestOpensMoreStreamsThanOneCanCarry(t *testing.T) {
 	if streams := r.PubSub.OpenStreams(ordersSubscription); streams < 2 || streams > 16 {
 		t.Errorf("%d streams", streams)
 	}
-	r.requireOnceInOrder(r.inKafka("orders"), 600)
+	r.requireOnceInOrder(r.Records("orders"), 600)
 }
 
 func TestAWrongOrUnorderedSubscriptionIsReported(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	r.pair("other", 1)
-	must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName("loose"), Topic: sandbox.TopicName("orders")}))
+	rig.Must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName("loose"), Topic: sandbox.TopicName("orders")}))
 	r.publish(records("orders", 0, 1, 1, 10))
 	b := r.start("",
 		"{name: loose, direction: to-kafka, kafka: {topic: orders}, pubsub: {subscription: loose}}",
@@ -199,7 +200,7 @@ func TestAWrongOrUnorderedSubscriptionIsReported(t *testing.T) {
 }
 
 func TestASubscriptionWhoseTopicIsGoneIsDrainedAndReported(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	r.publish(records("orders", 0, 10, 1, 10))
 	r.deletePubSubTopic("orders")
@@ -212,7 +213,7 @@ func TestAHaltedKeyDoesNotUseUpTheRoutesLimits(t *testing.T) {
 	t.Parallel()
 	for _, limit := range []string{"flow: {max_messages: 20}", "rate_limit: {bytes_per_second: 4kB}"} {
 		t.Run(limit, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("orders", 2, "max.message.bytes=4000")
 			r.publish(slices.Concat(records("orders", 0, 1, 1, 9000), records("orders", 1, 50, 1, 10)))
 			b := r.start("", toKafka("orders", limit+", retry: {initial_backoff: 1m, max_backoff: 1m}"))
@@ -224,7 +225,7 @@ func TestAHaltedKeyDoesNotUseUpTheRoutesLimits(t *testing.T) {
 }
 
 func TestARingOfThreeEndsAndSourcePartitionsAreKept(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	names := []string{"one", "two", "three"}
 	var routes []string
 	for i, name := range names {
@@ -236,12 +237,12 @@ func TestARingOfThreeEndsAndSourcePartitionsAreKept(t *testing.T) {
 	for i, record := range sent {
 		record.Partition = int32(i % 20 % 4)
 	}
-	must(t, r.client(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), sent...).FirstErr())
+	rig.Must(t, r.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), sent...).FirstErr())
 	b := r.start("", routes...)
 	b.await("the last hop skips them all", func() bool { return b.route(5).Echoes.Records == 100 })
 	for _, name := range names {
 		r.requireOnceInOrder(r.inPubSub(name), 100)
-		arrived := r.inKafka(name)
+		arrived := r.Records(name)
 		r.requireOnceInOrder(arrived, 100)
 		for _, record := range arrived {
 			if want := sent[numberOf(record.Value)].Partition; record.Partition != want {
@@ -253,23 +254,23 @@ func TestARingOfThreeEndsAndSourcePartitionsAreKept(t *testing.T) {
 
 // Google's own fake checks that we speak the protocol as its authors read it.
 func TestSmokeAgainstPstest(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	fake := pstest.NewServerWithAddress("127.0.0.1:0")
-	t.Cleanup(func() { must(t, fake.Close()) })
+	t.Cleanup(func() { rig.Must(t, fake.Close()) })
 	r.pubsubAddr = fake.Addr
 	r.pair("orders", 1)
 	r.pair("copy", 1)
 	_, err := fake.GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: sandbox.TopicName("orders")})
-	must(t, err)
+	rig.Must(t, err)
 	_, err = fake.GServer.CreateSubscription(t.Context(), &pubsubpb.Subscription{
 		Name: ordersSubscription, Topic: sandbox.TopicName("orders"), EnableMessageOrdering: true, AckDeadlineSeconds: 60,
 	})
-	must(t, err)
-	r.produce(records("orders", 0, 20, 20, 10))
+	rig.Must(t, err)
+	r.Produce(records("orders", 0, 20, 20, 10)...)
 	b := r.start("", toPubSub("orders", ""), "{name: back, direction: to-kafka, kafka: {topic: copy}, pubsub: {subscription: orders}}")
 	b.awaitSettled(1, 20)
 	b.stop()
-	r.requireInOrder(r.inKafka("copy"), 20)
+	r.requireInOrder(r.Records("copy"), 20)
 	for _, m := range fake.Messages() {
 		if m.Acks == 0 || m.OrderingKey != m.Attributes["key"] {
 			t.Errorf("message %+v", m)

@@ -21,6 +21,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func holds(call pubsubd.Call, number int) bool {
@@ -31,9 +32,9 @@ func TestEachOrderingMode(t *testing.T) {
 	t.Parallel()
 	for ordering, orderingKeys := range map[string]int{"key": 200, "lanes": 2 * 16, "partition": 2, "none": 1} {
 		t.Run(ordering, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{Latency: 4 * time.Millisecond})
+			r := newScene(t, pubsubd.Options{Latency: 4 * time.Millisecond})
 			r.pair("orders", 2)
-			r.produce(records("orders", 0, 6000, 200, 100))
+			r.Produce(records("orders", 0, 6000, 200, 100)...)
 			b := r.start("", toPubSub("orders", "ordering: "+ordering))
 			b.await("everything is committed", func() bool { return b.committed(0)+b.committed(1) == 6000 })
 
@@ -42,7 +43,7 @@ func TestEachOrderingMode(t *testing.T) {
 				slices.SortFunc(arrived, func(a, b *kgo.Record) int { return numberOf(a.Value) - numberOf(b.Value) })
 			}
 			r.requireOnceInOrder(arrived, 6000)
-			for _, m := range r.messages("orders") {
+			for _, m := range r.Published("orders") {
 				keys[m.OrderingKey] = true
 			}
 			if len(keys) != orderingKeys || keys[""] != (ordering == "none") {
@@ -68,10 +69,10 @@ func TestRecoversInOrderAndDeadLettersNothing(t *testing.T) {
 		"revoked permission": {health.Held, codes.PermissionDenied}, "deleted topic": {health.Held, codes.NotFound},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{Latency: 2 * time.Millisecond})
+			r := newScene(t, pubsubd.Options{Latency: 2 * time.Millisecond})
 			r.pair("orders", 3)
 			r.pair("dead", 1)
-			r.produce(records("orders", 0, 6000, 300, 100))
+			r.Produce(records("orders", 0, 6000, 300, 100)...)
 			// It strikes midway, so that records beyond the oldest unsettled one have already arrived.
 			var calls atomic.Int64
 			r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -100,9 +101,9 @@ func TestRecoversInOrderAndDeadLettersNothing(t *testing.T) {
 }
 
 func TestLostRepliesRepeatUnderTheSameIdentity(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
-	r.produce(records("orders", 0, 5000, 500, 10))
+	r.Produce(records("orders", 0, 5000, 500, 10)...)
 	var mu sync.Mutex
 	dice := rand.New(rand.NewPCG(1, 2))
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -118,7 +119,7 @@ func TestLostRepliesRepeatUnderTheSameIdentity(t *testing.T) {
 		t.Fatal("no reply was lost")
 	}
 	identities := map[string]bool{}
-	for _, m := range r.messages("orders") {
+	for _, m := range r.Published("orders") {
 		identities[m.Attributes["ferry_id"]] = true
 	}
 	if len(identities) != 5000 {
@@ -127,9 +128,9 @@ func TestLostRepliesRepeatUnderTheSameIdentity(t *testing.T) {
 }
 
 func TestCommitsOnlyTheSettledPrefixAndNothingAfterGivingUp(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
-	r.produce(records("orders", 0, 100, 100, 10))
+	r.Produce(records("orders", 0, 100, 100, 10)...)
 	release := make(chan struct{})
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		if holds(call, 40) {
@@ -145,16 +146,16 @@ func TestCommitsOnlyTheSettledPrefixAndNothingAfterGivingUp(t *testing.T) {
 		t.Errorf("the log does not say that 60 records may repeat: %v", b.logs.All())
 	}
 	close(release)
-	b.await("the late request lands", func() bool { return len(r.messages("orders")) == 100 })
+	b.await("the late request lands", func() bool { return len(r.Published("orders")) == 100 })
 	if committed := b.committed(0); committed != 40 {
 		t.Errorf("committed %d", committed)
 	}
 }
 
 func TestALateReplyDoesNotCommitAPartitionThatHasMoved(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 2)
-	r.produce(records("orders", 0, 100, 100, 10))
+	r.Produce(records("orders", 0, 100, 100, 10)...)
 	oldReplies := make(chan struct{})
 	var calls atomic.Int64
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -169,9 +170,9 @@ func TestALateReplyDoesNotCommitAPartitionThatHasMoved(t *testing.T) {
 
 	// The newcomer talks to a server of its own, which never replies.
 	mute, err := sandbox.Start(sandbox.Options{})
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(mute.Close)
-	must(t, errors.Join(mute.CreatePubSubTopic("orders"), mute.CreateSubscription("orders", "orders")))
+	rig.Must(t, errors.Join(mute.CreatePubSubTopic("orders"), mute.CreateSubscription("orders", "orders")))
 	mute.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault { return pubsubd.Fault{Hang: call.Publish != nil} })
 	r.pubsubAddr = mute.PubSubAddr()
 	newcomer := r.start("drain_timeout: 1s", toPubSub("orders", ""))
@@ -185,16 +186,16 @@ func TestALateReplyDoesNotCommitAPartitionThatHasMoved(t *testing.T) {
 }
 
 func TestATopicThatKeepsNothingIsHeld(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
-	must(t, r.CreateKafkaTopic("orders", 1))
-	r.produce(records("orders", 0, 50, 5, 10))
+	r := newScene(t, pubsubd.Options{})
+	rig.Must(t, r.CreateKafkaTopic("orders", 1))
+	r.Produce(records("orders", 0, 50, 5, 10)...)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitProblem(0, health.Held, "NotFound")
-	must(t, r.CreatePubSubTopic("orders"))
+	rig.Must(t, r.CreatePubSubTopic("orders"))
 	b.awaitProblem(0, health.Held, "no subscription and no retention")
 	b.await("the partition is taken up", func() bool { return b.route(0).LagRecords == 50 })
 
-	must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName("loose"), Topic: sandbox.TopicName("orders")}))
+	rig.Must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName("loose"), Topic: sandbox.TopicName("orders")}))
 	b.awaitSettled(0, 50)
 	if discarded := r.PubSub.TopicStats(sandbox.TopicName("orders")).Discarded; discarded > 0 {
 		t.Errorf("%d records were discarded", discarded)
@@ -205,13 +206,13 @@ func TestATopicThatKeepsNothingIsHeld(t *testing.T) {
 }
 
 func TestMovingRecordsNeedsNoOtherPubSubRight(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("out", 1)
 	r.pair("back", 1)
 	for _, method := range []string{"GetTopic", "ListTopicSubscriptions", "GetSubscription"} {
 		r.PubSub.Deny("", method)
 	}
-	r.produce(records("out", 0, 10, 2, 10))
+	r.Produce(records("out", 0, 10, 2, 10)...)
 	r.publish(records("back", 0, 10, 2, 10))
 	b := r.start("", toPubSub("out", ""), toKafka("back", ""))
 	b.awaitSettled(0, 10)
@@ -219,11 +220,11 @@ func TestMovingRecordsNeedsNoOtherPubSubRight(t *testing.T) {
 }
 
 func TestStuckRoutesStarveNoOther(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	for _, name := range []string{"denied", "hanging", "slow"} {
 		r.pair(name, 8)
 		for from := 0; from < 10_000; from += 500 {
-			r.produce(records(name, from, from+500, 10_000, 1000))
+			r.Produce(records(name, from, from+500, 10_000, 1000)...)
 		}
 	}
 	r.pair("healthy", 2)
@@ -236,7 +237,7 @@ func TestStuckRoutesStarveNoOther(t *testing.T) {
 	b.awaitProblem(0, health.Held, "PermissionDenied")
 	b.await("the hanging route has taken its fill", func() bool { return b.Status().MemoryUsed > 4<<20 })
 
-	r.produce(records("healthy", 0, 5000, 50, 1000))
+	r.Produce(records("healthy", 0, 5000, 50, 1000)...)
 	b.await("the healthy route is done", func() bool {
 		if used := b.Status().MemoryUsed; used > 14<<20 {
 			t.Fatalf("%d bytes held, which is over the budget and one batch", used)
@@ -247,10 +248,10 @@ func TestStuckRoutesStarveNoOther(t *testing.T) {
 }
 
 func TestAThrottledKeyIsReportedAndHoldsUpOnlyItsPartition(t *testing.T) {
-	r := newRig(t, pubsubd.Options{LimitKeyRate: true})
+	r := newScene(t, pubsubd.Options{LimitKeyRate: true})
 	r.pair("orders", 4)
-	hot := r.produce(records("orders", 0, 600, 1, 100_000)) // a minute's worth
-	others := slices.DeleteFunc(r.produce(records("orders", 600, 3600, 600, 10)), func(o *kgo.Record) bool { return o.Partition == hot[0].Partition })
+	hot := r.Produce(records("orders", 0, 600, 1, 100_000)...) // a minute's worth
+	others := slices.DeleteFunc(r.Produce(records("orders", 600, 3600, 600, 10)...), func(o *kgo.Record) bool { return o.Partition == hot[0].Partition })
 	b := r.start("drain_timeout: 1s", toPubSub("orders", ""))
 	if p := b.awaitProblem(0, health.Running, "hot ordering key"); !strings.Contains(p.Cure, "1 MB/s") || strings.Contains(p.Cause, "key-0") {
 		t.Errorf("reported %+v", p)
@@ -264,9 +265,9 @@ func TestFlowAndRateLimitsTowardsPubSub(t *testing.T) {
 	t.Parallel()
 	for setting, most := range map[string]int64{"flow: {max_messages: 7}": 7, "flow: {max_bytes: 10kB}": 10} {
 		t.Run(setting, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("orders", 4)
-			r.produce(records("orders", 0, 300, 30, 1000))
+			r.Produce(records("orders", 0, 300, 30, 1000)...)
 			var flying, peak atomic.Int64
 			r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 				count := int64(len(call.Publish.GetMessages()))
@@ -290,10 +291,10 @@ func TestARateLimitIsNeverExceededAndADrainMakesNoDuplicate(t *testing.T) {
 	t.Parallel()
 	for _, limit := range []string{"records_per_second: 200", "bytes_per_second: 200kB"} {
 		t.Run(limit, func(t *testing.T) {
-			r := newRig(t, pubsubd.Options{})
+			r := newScene(t, pubsubd.Options{})
 			r.pair("out", 2)
 			r.pair("back", 2)
-			r.produce(records("out", 0, 2000, 20, 1000))
+			r.Produce(records("out", 0, 2000, 20, 1000)...)
 			r.publish(records("back", 0, 2000, 20, 1000))
 			began := time.Now()
 			b := r.start("", toPubSub("out", "rate_limit: {"+limit+"}"), toKafka("back", "rate_limit: {"+limit+"}"))
@@ -310,20 +311,20 @@ func TestARateLimitIsNeverExceededAndADrainMakesNoDuplicate(t *testing.T) {
 				return b.committed(0)+b.committed(1) == 2000 && r.PubSub.Backlog(sandbox.SubscriptionName("back")) == 0
 			})
 			r.requireOnceInOrder(r.inPubSub("out"), 2000)
-			r.requireOnceInOrder(r.inKafka("back"), 2000)
+			r.requireOnceInOrder(r.Records("back"), 2000)
 		})
 	}
 }
 
 // roundTrip sends records from Kafka to Pub/Sub and into another topic, and returns that copy.
-func (r *rig) roundTrip(sent []*kgo.Record, codec kgo.CompressionCodec, kafkaCompression, pubsubCompression string) []*kgo.Record {
+func (r *scene) roundTrip(sent []*kgo.Record, codec kgo.CompressionCodec, kafkaCompression, pubsubCompression string) []*kgo.Record {
 	r.pair("orders", 1)
 	r.pair("copy", 1)
-	must(r.t, r.client(kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(16<<20)).ProduceSync(r.t.Context(), sent...).FirstErr())
+	rig.Must(r.t, r.NewClient(kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(16<<20)).ProduceSync(r.t.Context(), sent...).FirstErr())
 	cfg := r.parse("", toPubSub("orders", ""), "{name: back, direction: to-kafka, kafka: {topic: copy}, pubsub: {subscription: orders}}")
 	cfg.Kafka.Compression, cfg.PubSub.Compression = kafkaCompression, pubsubCompression
 	r.startConfig(cfg).awaitSettled(1, len(sent))
-	copied := r.inKafka("copy")
+	copied := r.Records("copy")
 	r.requireOnceInOrder(copied, len(sent))
 	return copied
 }
@@ -335,7 +336,7 @@ func TestEachCodecIsReadAndWritten(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sent := records("orders", 0, 100, 3, 2000)
-			copied := newRig(t, pubsubd.Options{}).roundTrip(sent, codec, name, "gzip")
+			copied := newScene(t, pubsubd.Options{}).roundTrip(sent, codec, name, "gzip")
 			if got, want := copied[0].Attrs.CompressionType(), sent[0].Attrs.CompressionType(); got != want || got == 0 {
 				t.Errorf("written with codec %d, want %d", got, want)
 			}
@@ -345,31 +346,31 @@ func TestEachCodecIsReadAndWritten(t *testing.T) {
 
 func TestRequestsStayWithinPubSubsCountAndSize(t *testing.T) {
 	sent := slices.Concat(records("orders", 0, 1500, 1, 900), records("orders", 1500, 1501, 1, 9_999_000), records("orders", 1501, 3000, 1, 1))
-	copied := newRig(t, pubsubd.Options{}).roundTrip(sent, kgo.NoCompression(), "none", "none")
+	copied := newScene(t, pubsubd.Options{}).roundTrip(sent, kgo.NoCompression(), "none", "none")
 	if large := copied[1500].Value; len(large) < 9_999_000 || !bytes.Equal(large, sent[1500].Value) {
 		t.Errorf("the large record has %d bytes", len(large))
 	}
 }
 
 func TestFollowsMovingLeadersAndReadsOneTopicTwice(t *testing.T) {
-	r := newRig(t, pubsubd.Options{}, kfake.NumBrokers(3))
+	r := newScene(t, pubsubd.Options{}, kfake.NumBrokers(3))
 	r.pair("orders", 6)
 	r.pair("audit", 6)
 	b := r.start("", toPubSub("orders", ""), "{name: again, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: audit}}", toKafka("audit", ""))
-	writer := r.client(kgo.MetadataMinAge(10 * time.Millisecond))
+	writer := r.NewClient(kgo.MetadataMinAge(10 * time.Millisecond))
 	for from := 0; from < 4000; from += 500 {
-		must(t, writer.ProduceSync(t.Context(), records("orders", from, from+500, 40, 10)...).FirstErr())
+		rig.Must(t, writer.ProduceSync(t.Context(), records("orders", from, from+500, 40, 10)...).FirstErr())
 		r.Kafka.ShufflePartitionLeaders()
 		b.awaitSettled(0, from)
 	}
 	b.awaitSettled(0, 4000)
 	b.awaitSettled(2, 4000)
 	r.requireOnceInOrder(r.inPubSub("orders"), 4000)
-	r.requireOnceInOrder(r.inKafka("audit"), 4000)
+	r.requireOnceInOrder(r.Records("audit"), 4000)
 }
 
 func TestASlowRequestIsNotOvertaken(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	release := make(chan struct{})
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -378,10 +379,10 @@ func TestASlowRequestIsNotOvertaken(t *testing.T) {
 		}
 		return pubsubd.Fault{}
 	})
-	r.produce(records("orders", 0, 2, 2, 10))
+	r.Produce(records("orders", 0, 2, 2, 10)...)
 	b := r.start("", toPubSub("orders", ""))
 	b.awaitSettled(0, 1)
-	r.produce(records("orders", 2, 100, 2, 10))
+	r.Produce(records("orders", 2, 100, 2, 10)...)
 	b.awaitSettled(0, 50) // the other key does not wait
 	close(release)
 	b.awaitSettled(0, 100)
@@ -389,18 +390,18 @@ func TestASlowRequestIsNotOvertaken(t *testing.T) {
 }
 
 func TestATopicThatComesBackBareGetsNoBacklog(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	b := r.start("", toPubSub("orders", ""))
-	r.produce(records("orders", 0, 10, 5, 10))
+	r.Produce(records("orders", 0, 10, 5, 10)...)
 	b.awaitSettled(0, 10)
 	r.deletePubSubTopic("orders")
-	r.produce(records("orders", 10, 500, 5, 10))
+	r.Produce(records("orders", 10, 500, 5, 10)...)
 	b.awaitProblem(0, health.Held, "cannot look at the topic: NotFound")
 	b.await("no request is still on its way", func() bool { return b.Status().MemoryUsed == 0 })
-	must(t, r.CreatePubSubTopic("orders"))
+	rig.Must(t, r.CreatePubSubTopic("orders"))
 	b.awaitProblem(0, health.Held, "no subscription and no retention")
-	must(t, r.CreateSubscription("anew", "orders"))
+	rig.Must(t, r.CreateSubscription("anew", "orders"))
 	b.awaitSettled(0, 500)
 	if discarded := r.PubSub.TopicStats(sandbox.TopicName("orders")).Discarded; discarded > 0 {
 		t.Errorf("%d records were discarded", discarded)

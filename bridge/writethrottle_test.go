@@ -10,7 +10,7 @@ import (
 )
 
 func TestThrottledWritesAreReported(t *testing.T) {
-	r := newRig(t, pubsubd.Options{})
+	r := newScene(t, pubsubd.Options{})
 	r.pair("orders", 1)
 	r.Kafka.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		response := request.ResponseKind().(*kmsg.ProduceResponse)

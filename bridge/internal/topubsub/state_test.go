@@ -350,6 +350,9 @@ func (m *model) check() {
 				m.t.Fatalf("seed %d: %s, and a commit of %d would lose offset %d", m.seed, p.state, upTo, r.Offset)
 			}
 		}
+		if p.note.CutBackTo != nil && p.state.reads() {
+			m.t.Fatalf("seed %d: %s past a cut, without a skip", m.seed, p.state)
+		}
 		if empty := !p.state.reads() && p.state != stalling; empty && (p.ledger.bytes > 0 || p.inFlight > 0) {
 			m.t.Fatalf("seed %d: %s, yet with %d bytes and %d requests", m.seed, p.state, p.ledger.bytes, p.inFlight)
 		}
