@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/bench/internal/workload"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestMedianAndPercentile(t *testing.T) {
@@ -71,9 +72,7 @@ func TestChartScalesItsBars(t *testing.T) {
 			Width int `xml:"width,attr"`
 		} `xml:"rect"`
 	}
-	if err := xml.Unmarshal([]byte(drawChart([]comparison{exampleComparison()})), &chart); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, xml.Unmarshal([]byte(drawChart([]comparison{exampleComparison()})), &chart))
 	if ours, theirs := chart.Bars[0].Width, chart.Bars[1].Width; ours != longestBar || theirs != longestBar/2 {
 		t.Errorf("twice the rate is drawn as %d against %d", ours, theirs)
 	}

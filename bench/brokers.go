@@ -33,6 +33,6 @@ func onBrokers(brokers int, compressed bool) func(context.Context, *suite) ([]fi
 		if err != nil {
 			return nil, err
 		}
-		return withContext(result, append(read, peakRSS(result).atMost(memoryLimitMiB), measured("rate", result.rate(), "records/s"))...), nil
+		return withCommonFigures(result, append(read, peakRSS(result).atMost(memoryLimitMiB), measured("rate", result.rate(), "records/s"))...), nil
 	}
 }

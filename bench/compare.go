@@ -24,10 +24,10 @@ func (s *suite) compare(ctx context.Context, job tableJob) (comparison, error) {
 		bridges = append(bridges, baseline{})
 	}
 	samples := map[contender][]sample{}
-	err := s.onStage(ctx, sc, func(st *stage) error {
+	err := s.withFixture(ctx, sc, func(f *fixture) error {
 		for range s.runs {
 			for _, bridge := range bridges {
-				result, err := st.run(ctx, bridge, moveAll)
+				result, err := f.run(ctx, bridge, moveAll)
 				if err != nil {
 					return err
 				}
@@ -36,7 +36,7 @@ func (s *suite) compare(ctx context.Context, job tableJob) (comparison, error) {
 			slices.Reverse(bridges)
 		}
 		if s.profileDir != "" {
-			return st.profile(ctx, job.name)
+			return f.profile(ctx, job.name)
 		}
 		return nil
 	})
@@ -55,7 +55,7 @@ func newComparison(job tableJob, ours, theirs []sample) comparison {
 			measured("per CPU-second", c.Topicferry.PerCPUSecond/c.Baseline.PerCPUSecond, "x baseline").atLeast(job.cpuTarget),
 		}
 	}
-	c.Figures = append(c.Figures, measured("peak RSS, worst run", hungriest(ours).peakMiB(), "MiB").atMost(memoryLimitMiB))
+	c.Figures = append(c.Figures, measured("peak RSS, worst run", withHighestPeak(ours).peakMiB(), "MiB").atMost(memoryLimitMiB))
 	if c.Topicferry.Surplus > 0 {
 		c.Figures = append(c.Figures, measured("delivered beyond the backlog", float64(c.Topicferry.Surplus), "records").atMost(0))
 	}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/viper"
@@ -19,12 +17,6 @@ type contender interface {
 }
 
 func subscriptionName(topic string) string { return "projects/" + project + "/subscriptions/" + topic }
-
-// environment points every Google client at the benchmark's server, and keeps the user's own settings out of topicferry.
-func environment(pubsubAddr string) []string {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TOPICFERRY_") })
-	return append(env, "PUBSUB_EMULATOR_HOST="+pubsubAddr)
-}
 
 type baseline struct{}
 

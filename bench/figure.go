@@ -60,8 +60,8 @@ func (f figure) row() string {
 	return cells + fmt.Sprintf("%s %s\t%s", f.Limit.Relation, strconv.FormatFloat(f.Limit.Value, 'f', -1, 64), verdict)
 }
 
-// withContext adds what every limit job reports: the servers' load, and deliveries beyond the backlog.
-func withContext(result sample, figures ...figure) []figure {
+// withCommonFigures adds what every limit job reports: the servers' load, and deliveries beyond the backlog.
+func withCommonFigures(result sample, figures ...figure) []figure {
 	figures = append(figures, measured("servers' CPU", result.serverCores(), "cores"))
 	if result.Surplus > 0 {
 		figures = append(figures, measured("delivered beyond the backlog", float64(result.Surplus), "records").atMost(0))

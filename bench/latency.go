@@ -35,7 +35,7 @@ func measureLatency(ctx context.Context, s *suite, direction config.Direction) (
 	if err != nil {
 		return nil, err
 	}
-	return withContext(result,
+	return withCommonFigures(result,
 		measured("added latency, p50", percentile(times.added, 50), "ms"),
 		measured("added latency, p99", percentile(times.added, 99), "ms").atMost(latencyLimitMillis),
 		measured("direct path, subtracted, p50", percentile(times.direct, 50), "ms"),

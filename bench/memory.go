@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/topicferry/topicferry/bench/internal/benchpubsub"
 	"github.com/topicferry/topicferry/bench/internal/child"
-	"github.com/topicferry/topicferry/bench/internal/pubsubrig"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -23,15 +23,15 @@ const (
 func peakRSS(result sample) figure { return measured("peak RSS", result.peakMiB(), "MiB") }
 
 func measureRefusing(ctx context.Context, s *suite) ([]figure, error) {
-	return measureOutage(ctx, s, pubsubrig.Refusing)
+	return measureOutage(ctx, s, benchpubsub.Refusing)
 }
 
 func measureHanging(ctx context.Context, s *suite) ([]figure, error) {
-	return measureOutage(ctx, s, pubsubrig.Hanging)
+	return measureOutage(ctx, s, benchpubsub.Hanging)
 }
 
 // measureOutage keeps Pub/Sub down for long enough that a bridge with no bound would read the whole backlog.
-func measureOutage(ctx context.Context, s *suite, outage pubsubrig.Outage) ([]figure, error) {
+func measureOutage(ctx context.Context, s *suite, outage benchpubsub.Outage) ([]figure, error) {
 	sc := newScenario(config.ToPubSub, s.scaled(1_000_000))
 	sc.backlog.Compressible, sc.pubsub.Outage = true, outage
 	var compression, resumed figure
@@ -54,7 +54,7 @@ func measureOutage(ctx context.Context, s *suite, outage pubsubrig.Outage) ([]fi
 	if err != nil {
 		return nil, err
 	}
-	return withContext(result, peakRSS(result).atMost(memoryLimitMiB), compression, resumed), nil
+	return withCommonFigures(result, peakRSS(result).atMost(memoryLimitMiB), compression, resumed), nil
 }
 
 func measureLarge(ctx context.Context, s *suite, direction config.Direction) ([]figure, error) {
@@ -65,7 +65,7 @@ func measureLarge(ctx context.Context, s *suite, direction config.Direction) ([]
 	if err != nil {
 		return nil, err
 	}
-	return withContext(result, peakRSS(result).atMost(memoryLimitMiB), measured("rate", result.rate()*megabytes, "MB/s")), nil
+	return withCommonFigures(result, peakRSS(result).atMost(memoryLimitMiB), measured("rate", result.rate()*megabytes, "MB/s")), nil
 }
 
 func measureLong(ctx context.Context, s *suite) ([]figure, error) {
@@ -79,7 +79,7 @@ func measureLong(ctx context.Context, s *suite) ([]figure, error) {
 		return nil, err
 	}
 	long.Surplus += short.Surplus
-	return withContext(long,
+	return withCommonFigures(long,
 		peakRSS(long).atMost(memoryLimitMiB),
 		measured("peak RSS", long.peakMiB()/short.peakMiB(), "x the short backlog's").atMost(growthLimit),
 	), nil
@@ -107,7 +107,7 @@ func measureRoutes(ctx context.Context, s *suite, direction config.Direction) ([
 	if err != nil {
 		return nil, err
 	}
-	return withContext(result,
+	return withCommonFigures(result,
 		peakRSS(result).atMost(routesMemoryLimitMiB), idle.atMost(idleLimitPercent), measured("rate", result.rate(), "records/s"),
 	), nil
 }

@@ -13,31 +13,31 @@ import (
 )
 
 // profile makes one more run, which does not count, and saves JOB.cpu.pprof and JOB.heap.pprof.
-func (st *stage) profile(ctx context.Context, job string) error {
-	if err := os.MkdirAll(st.suite.profileDir, 0o755); err != nil {
+func (f *fixture) profile(ctx context.Context, job string) error {
+	if err := os.MkdirAll(f.suite.profileDir, 0o755); err != nil {
 		return err
 	}
 	addr, err := freeAddr(ctx)
 	if err != nil {
 		return err
 	}
-	url, path := "http://"+addr+"/debug/pprof/", filepath.Join(st.suite.profileDir, job)
+	url, path := "http://"+addr+"/debug/pprof/", filepath.Join(f.suite.profileDir, job)
 	progress("  profiling into %s.{cpu,heap}.pprof", path)
-	_, err = st.run(ctx, topicferry{pprofAddr: addr}, func(ctx context.Context, r *run) error {
+	_, err = f.run(ctx, topicferry{pprofAddr: addr}, func(ctx context.Context, r *run) error {
 		if err := r.awaitFirstRecord(ctx); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		length := time.Duration(st.suite.profileSeconds) * time.Second
+		length := time.Duration(f.suite.profileSeconds) * time.Second
 		cpu := make(chan error, 1)
 		go func() {
-			cpu <- download(ctx, fmt.Sprintf("%sprofile?seconds=%.0f", url, length.Seconds()), path+".cpu.pprof", length+st.suite.patience)
+			cpu <- download(ctx, fmt.Sprintf("%sprofile?seconds=%.0f", url, length.Seconds()), path+".cpu.pprof", length+f.suite.patience)
 		}()
 		if err := moveAll(ctx, r); err != nil {
 			return err
 		}
-		return errors.Join(<-cpu, download(ctx, url+"heap", path+".heap.pprof", st.suite.patience))
+		return errors.Join(<-cpu, download(ctx, url+"heap", path+".heap.pprof", f.suite.patience))
 	})
 	return err
 }

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/topicferry/topicferry/bench/internal/benchpubsub"
 	"github.com/topicferry/topicferry/bench/internal/child"
-	"github.com/topicferry/topicferry/bench/internal/pubsubrig"
 	"github.com/topicferry/topicferry/bench/internal/workload"
 )
 
@@ -19,15 +19,15 @@ const (
 
 // run is one bridge process, with a Pub/Sub of its own.
 type run struct {
-	*stage
+	*fixture
 	number     int
 	filePrefix string
-	// stateTopic is the run's own, or its group would go on where the last run's stood.
+	// Each run has its own state topic, or the bridge would resume where the previous run ended.
 	stateTopic string
 
-	server        *pubsubrig.Server
+	server        *benchpubsub.Server
 	published     *workload.Tally
-	subscriptions []*pubsubrig.Subscription
+	subscriptions []*benchpubsub.Subscription
 	process       *child.Process
 
 	kafkaBefore     int // records in the topics
@@ -38,10 +38,10 @@ type run struct {
 }
 
 // run starts the bridge, lets drive see the records through, then stops the bridge and counts.
-func (st *stage) run(ctx context.Context, bridge contender, drive func(context.Context, *run) error) (sample, error) {
-	st.suite.started++
-	r := &run{stage: st, number: st.suite.started}
-	r.filePrefix = filepath.Join(st.suite.dir, fmt.Sprintf("%03d-%s", r.number, bridge.name()))
+func (f *fixture) run(ctx context.Context, bridge contender, drive func(context.Context, *run) error) (sample, error) {
+	f.suite.started++
+	r := &run{fixture: f, number: f.suite.started}
+	r.filePrefix = filepath.Join(f.suite.dir, fmt.Sprintf("%03d-%s", r.number, bridge.name()))
 	if err := r.startPubSub(ctx); err != nil {
 		return sample{}, err
 	}
@@ -61,7 +61,7 @@ func (st *stage) run(ctx context.Context, bridge contender, drive func(context.C
 	}
 	r.serverCPUBefore = child.OwnCPU()
 	launched := time.Now()
-	r.process, err = child.Start(ctx, r.filePrefix+".log", environment(r.server.Addr), command[0], command[1:]...)
+	r.process, err = child.Start(ctx, r.filePrefix+".log", r.server.Addr, command[0], command[1:]...)
 	if err != nil {
 		return sample{}, err
 	}
@@ -89,14 +89,14 @@ func (r *run) startPubSub(ctx context.Context) (err error) {
 	default:
 		r.published = workload.NewTally(records, r.backlog.IsHot)
 	}
-	byName := map[string]*pubsubrig.Subscription{}
+	byName := map[string]*benchpubsub.Subscription{}
 	if r.writesKafka() {
-		messages, err := pubsubrig.NewMessages(r.backlog)
+		messages, err := benchpubsub.NewMessages(r.backlog)
 		if err != nil {
 			return err
 		}
 		for _, topic := range r.topics {
-			subscription := pubsubrig.NewSubscription(messages)
+			subscription := benchpubsub.NewSubscription(messages)
 			if !r.live {
 				subscription.Release(r.backlog.Records)
 			}
@@ -104,14 +104,14 @@ func (r *run) startPubSub(ctx context.Context) (err error) {
 			r.subscriptions = append(r.subscriptions, subscription)
 		}
 	}
-	r.server, err = pubsubrig.Start(ctx, r.pubsub, r.published, byName)
+	r.server, err = benchpubsub.Start(ctx, r.pubsub, r.published, byName)
 	return err
 }
 
 // toKafka is how many messages the subscriptions hold.
 func (r *run) toKafka() int { return len(r.subscriptions) * r.backlog.Records }
 
-func (r *run) pulled() (total pubsubrig.Progress) {
+func (r *run) pulled() (total benchpubsub.Progress) {
 	for _, subscription := range r.subscriptions {
 		one := subscription.Progress()
 		total.Sent += one.Sent

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 const mebibyte = 1 << 20
@@ -72,8 +74,8 @@ func summarize(runs []sample) summary {
 	return s
 }
 
-// hungriest is the run with the highest peak, since a limit on memory has to hold in every run.
-func hungriest(runs []sample) sample {
+// withHighestPeak is the run with the highest peak, since a limit on memory has to hold in every run.
+func withHighestPeak(runs []sample) sample {
 	return slices.MaxFunc(runs, func(a, b sample) int { return cmp.Compare(a.PeakRSS, b.PeakRSS) })
 }
 
@@ -90,12 +92,5 @@ func percentile(values []float64, percent int) float64 {
 
 // grouped writes a whole number with commas.
 func grouped(value float64) string {
-	digits := fmt.Sprintf("%.0f", math.Abs(value))
-	for at := len(digits) - 3; at > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	if value < 0 {
-		return "-" + digits
-	}
-	return digits
+	return units.Number(int64(math.RoundToEven(value)))
 }

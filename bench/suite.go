@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const module = "github.com/topicferry/topicferry"
@@ -105,10 +107,6 @@ func progress(format string, args ...any) {
 }
 
 func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+	retry.Sleep(ctx, d)
+	return ctx.Err()
 }

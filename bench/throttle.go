@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/topicferry/topicferry/bench/internal/pubsubrig"
+	"github.com/topicferry/topicferry/bench/internal/benchpubsub"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -18,7 +18,7 @@ func measureHotKey(ctx context.Context, s *suite) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	return withContext(result,
+	return withCommonFigures(result,
 		measured("rate", result.rate(), "records/s").atLeast(2/callDelay.Seconds()),
 		measured("batch", float64(result.Records)/float64(result.PublishCalls), "records a call"),
 	), nil
@@ -32,8 +32,8 @@ func measureStreams(ctx context.Context, s *suite) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	return withContext(result,
-		measured("rate", result.rate()*valueSize/1e6, "MB/s").atLeast(2*pubsubrig.StreamBytesPerSecond/1e6),
+	return withCommonFigures(result,
+		measured("rate", result.rate()*valueSize/1e6, "MB/s").atLeast(2*benchpubsub.StreamBytesPerSecond/1e6),
 		measured("streams", float64(result.Streams), "at once").atLeast(2),
 	), nil
 }
@@ -58,9 +58,9 @@ func measureThrottledKey(ctx context.Context, s *suite) ([]figure, error) {
 		}
 		beside = append(beside, result)
 	}
-	rate, worst := summarize(beside).Rate, hungriest(beside)
+	rate, worst := summarize(beside).Rate, withHighestPeak(beside)
 	worst.Surplus = summarize(append(alone, beside...)).Surplus
-	return withContext(worst,
+	return withCommonFigures(worst,
 		measured("other partitions' rate", rate, "records/s"),
 		measured("other partitions' rate", rate/summarize(alone).Rate, "x without that key").atLeast(unslowedLimit),
 		peakRSS(worst).atMost(memoryLimitMiB),
@@ -68,6 +68,6 @@ func measureThrottledKey(ctx context.Context, s *suite) ([]figure, error) {
 }
 
 func moveAllButHotKey(ctx context.Context, r *run) error {
-	defer r.server.LiftKeyLimit() // or the bridge could not drain when it is stopped
+	defer r.server.LiftKeyLimit() // with the limit still on, the bridge could not drain when it is stopped
 	return moveAll(ctx, r)
 }

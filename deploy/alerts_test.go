@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -20,9 +22,9 @@ func promtoolTest(t *testing.T, rules, cases string) {
 	t.Helper()
 	dir := t.TempDir()
 	_, err := output(exec.Command("promtool", "check", "rules", "--lint-fatal", writeFile(t, filepath.Join(dir, alertsFile), rules)))
-	check(t, err)
+	rig.Must(t, err)
 	_, err = output(exec.Command("promtool", "test", "rules", writeFile(t, filepath.Join(dir, alertCases), cases)))
-	check(t, err)
+	rig.Must(t, err)
 }
 
 func chartRules(t *testing.T, values ...string) ruleFile {

@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A cluster is kube-apiserver and etcd. It has no controllers and no nodes.
@@ -36,11 +38,11 @@ func startCluster(t *testing.T) *cluster {
 	startServer(t, etcd).await(t, func() error { _, err := get(etcdURL + "/health"); return err })
 
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	check(t, err)
+	rig.Must(t, err)
 	keyFile := tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 	address := freeAddress(t)
 	host, port, err := net.SplitHostPort(address)
-	check(t, err)
+	rig.Must(t, err)
 	c := &cluster{url: "https://" + address, token: rand.Text()}
 	apiserver := exec.Command("kube-apiserver", "--etcd-servers="+etcdURL, "--cert-dir="+dir,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
@@ -59,7 +61,7 @@ func startCluster(t *testing.T) *cluster {
 		}
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(certificate)
-		c.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, Timeout: patience}
+		c.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, Timeout: timeout}
 		_, err = c.call(http.MethodGet, "/readyz", "")
 		return err
 	})
@@ -99,7 +101,7 @@ func (c *cluster) create(t *testing.T, text string) {
 	t.Helper()
 	for _, item := range parseManifest(t, text) {
 		_, err := c.call(http.MethodPost, collectionOf(item)+"?fieldValidation=Strict", item.text)
-		check(t, err)
+		rig.Must(t, err)
 	}
 }
 

@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestLint(t *testing.T) {
 	t.Parallel()
 	for _, values := range []string{minimal, everything} {
 		_, err := helm(t, "lint", "--strict", chart, values)
-		check(t, err)
+		rig.Must(t, err)
 	}
 }
 
@@ -33,7 +34,7 @@ config:
       rate_limit: {records_per_second: 20000000}
 `)
 	cfg, err := config.Parse("rendered", []byte(render(t, minimal, "--values", values).file(t, "topicferry.yaml")))
-	check(t, err)
+	rig.Must(t, err)
 	route := cfg.Routes[0]
 	if cfg.PubSub.ProjectNumber != 123456789012 || route.RateLimit.RecordsPerSecond != 20000000 {
 		t.Errorf("numbers became %d and %d", cfg.PubSub.ProjectNumber, route.RateLimit.RecordsPerSecond)
@@ -65,7 +66,7 @@ func TestGracePeriodFollowsTheDrainTimeout(t *testing.T) {
 
 	rendered := render(t, minimal)
 	cfg, err := config.Parse("rendered", []byte(rendered.file(t, "topicferry.yaml")))
-	check(t, err)
+	rig.Must(t, err)
 	if got, want := rendered.workload(t).Spec.Template.Spec.GraceSeconds, int(cfg.DrainTimeout.Seconds())+15; got != want {
 		t.Errorf("the program's default drain_timeout gives %d seconds, want %d", got, want)
 	}
@@ -104,7 +105,7 @@ func TestSelectorsPickTheBridgeAlone(t *testing.T) {
 	rendered := render(t, everything)
 	pod, testPod := rendered.workload(t).Spec.Template, rendered.find(t, "Pod").Metadata
 	otherRelease, err := helm(t, "template", "other", chart, everything)
-	check(t, err)
+	rig.Must(t, err)
 	otherPod := parseManifest(t, otherRelease).workload(t).Spec.Template.Metadata
 	policy := rendered.find(t, "NetworkPolicy").Spec
 	for owner, s := range map[string]selector{

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -38,7 +40,7 @@ func template(t *testing.T, args ...string) (string, error) {
 func render(t *testing.T, args ...string) manifest {
 	t.Helper()
 	text, err := template(t, args...)
-	check(t, err)
+	rig.Must(t, err)
 	return parseManifest(t, text)
 }
 
@@ -54,9 +56,9 @@ func parseManifest(t *testing.T, text string) manifest {
 		if errors.Is(err, io.EOF) {
 			return objects
 		}
-		check(t, err)
+		rig.Must(t, err)
 		item := object{text: toYAML(t, &document)}
-		check(t, document.Decode(&item))
+		rig.Must(t, document.Decode(&item))
 		if item.Kind != "" {
 			objects = append(objects, item)
 		}
@@ -111,13 +113,13 @@ func (m manifest) kinds() []string {
 func fromYAML[T any](t *testing.T, text string) T {
 	t.Helper()
 	var value T
-	check(t, yaml.Unmarshal([]byte(text), &value))
+	rig.Must(t, yaml.Unmarshal([]byte(text), &value))
 	return value
 }
 
 func toYAML[T any](t *testing.T, value T) string {
 	t.Helper()
 	text, err := yaml.Marshal(value)
-	check(t, err)
+	rig.Must(t, err)
 	return string(text)
 }

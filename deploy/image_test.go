@@ -6,13 +6,15 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestDockerContextHoldsEveryPackage(t *testing.T) {
 	t.Parallel()
 	const module = "github.com/topicferry/topicferry/"
 	packages, err := output(exec.Command("go", "list", "-deps", module+"cmd/topicferry"))
-	check(t, err)
+	rig.Must(t, err)
 	ignore := readFile(t, "../.dockerignore")
 	for name := range strings.FieldsSeq(packages) {
 		path, ours := strings.CutPrefix(name, module)

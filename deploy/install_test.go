@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestInstall(t *testing.T) {
@@ -46,7 +48,7 @@ func TestInstall(t *testing.T) {
 		podsAfter := func(values string) string {
 			c.upgrade(t, "rolling", minimal, "--set="+values)
 			stored, err := c.call(http.MethodGet, "/apis/apps/v1/namespaces/ferry/deployments/rolling-topicferry", "")
-			check(t, err)
+			rig.Must(t, err)
 			return toYAML(t, podTemplate(t, stored))
 		}
 		first := podsAfter("replicas=2")
@@ -81,7 +83,7 @@ func (c *cluster) discovers(resource string) error {
 func (c *cluster) helm(t *testing.T, args ...string) string {
 	t.Helper()
 	text, err := helm(t, slices.Concat(args, []string{"--kubeconfig", c.kubeconfig, "--namespace", namespace})...)
-	check(t, err)
+	rig.Must(t, err)
 	return text
 }
 
@@ -99,7 +101,7 @@ func (c *cluster) checkObjects(t *testing.T, release, wantKinds string) manifest
 	}
 	for _, item := range installed {
 		_, err := c.call(http.MethodGet, collectionOf(item)+"/"+item.Metadata.Name, "")
-		check(t, err)
+		rig.Must(t, err)
 		// Fields are validated before the name is found to be taken.
 		wantRefusal(t, c.admit(item), "AlreadyExists")
 	}
@@ -111,8 +113,8 @@ func (c *cluster) checkRelease(t *testing.T, release, wantKinds string) {
 	t.Helper()
 	installed := c.checkObjects(t, release, wantKinds)
 	// Pod Security judges pods only, and no controller makes them here.
-	check(t, c.admit(podOf(t, installed.workload(t))))
-	check(t, c.admit(parseManifest(t, c.helm(t, "get", "hooks", release)).find(t, "Pod")))
+	rig.Must(t, c.admit(podOf(t, installed.workload(t))))
+	rig.Must(t, c.admit(parseManifest(t, c.helm(t, "get", "hooks", release)).find(t, "Pod")))
 }
 
 type rawTemplate struct {

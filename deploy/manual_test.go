@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const manualFile = "../docs/guide/deploying.md"
@@ -21,7 +22,7 @@ func TestTheManualsExampleWorks(t *testing.T) {
 	}
 	rendered := render(t, "--set-file=config="+tempFile(t, blocks[0][1]), "--values", tempFile(t, blocks[1][1]))
 	cfg, err := config.Parse(manualFile, []byte(rendered.file(t, "topicferry.yaml")))
-	check(t, err)
+	rig.Must(t, err)
 
 	render(t, everything, "--values", tempFile(t, blocks[2][1]))
 

@@ -16,17 +16,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-// patience bounds every wait. It only turns a hang into a failure.
-const patience = 3 * time.Minute
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+// timeout bounds every wait. It only turns a hang into a failure.
+const timeout = 3 * time.Minute
 
 // output runs a command to its end. The error holds all that it printed.
 func output(cmd *exec.Cmd) (string, error) {
@@ -50,7 +45,7 @@ func startServer(t *testing.T, cmd *exec.Cmd) *server {
 	cmd.Stdout, cmd.Stderr = &log, &log
 	// A test that times out runs no cleanup.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(t, cmd.Start())
+	rig.Must(t, cmd.Start())
 	s := &server{cmd: cmd, ended: make(chan struct{})}
 	go func() {
 		defer close(s.ended)
@@ -69,7 +64,7 @@ func startServer(t *testing.T, cmd *exec.Cmd) *server {
 // await repeats try until it succeeds, and fails at once if the server ends.
 func (s *server) await(t *testing.T, try func() error) {
 	t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(timeout)
 	for err := try(); err != nil; err = try() {
 		select {
 		case <-s.ended:
@@ -84,10 +79,10 @@ func (s *server) await(t *testing.T, try func() error) {
 // terminate sends SIGTERM, as the kubelet does, and returns the exit code.
 func (s *server) terminate(t *testing.T) int {
 	t.Helper()
-	check(t, s.cmd.Process.Signal(syscall.SIGTERM))
+	rig.Must(t, s.cmd.Process.Signal(syscall.SIGTERM))
 	select {
 	case <-s.ended:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Fatal("the process ignores SIGTERM")
 	}
 	return s.cmd.ProcessState.ExitCode()
@@ -104,13 +99,13 @@ func loopbackHost() string {
 func freeAddress(t *testing.T) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", loopbackHost()+":0")
-	check(t, err)
+	rig.Must(t, err)
 	defer listener.Close()
 	return listener.Addr().String()
 }
 
 // direct ignores proxy variables.
-var direct = &http.Client{Transport: &http.Transport{}, Timeout: patience}
+var direct = &http.Client{Transport: &http.Transport{}, Timeout: timeout}
 
 // send returns the body of a 2xx response, and any other as an error.
 func send(client *http.Client, request *http.Request) (string, error) {
@@ -137,14 +132,14 @@ func get(url string) (string, error) {
 func readFile(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	check(t, err)
+	rig.Must(t, err)
 	return string(data)
 }
 
 func writeFile(t *testing.T, path, text string) string {
 	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	rig.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	rig.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 

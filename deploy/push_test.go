@@ -16,6 +16,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // These are in everything-values.yaml.
@@ -95,15 +96,15 @@ func TestPushAndJobsThatCannotWorkAreRefused(t *testing.T) {
 }
 
 // preparePush makes what the push route needs, and returns the address of its keys.
-func preparePush(t *testing.T, brokers *sandbox.Sandbox) string {
+func preparePush(t *testing.T, brokers *rig.Rig) string {
 	t.Helper()
 	keys, err := issuer.Start()
-	check(t, err)
+	rig.Must(t, err)
 	t.Cleanup(keys.Close)
 	brokers.PubSub.SetPushIssuer(keys)
-	check(t, brokers.CreateKafkaTopic("refunds", 1))
-	check(t, brokers.CreatePubSubTopic("refunds"))
-	check(t, brokers.PubSub.CreateSubscription(&pubsubpb.Subscription{
+	brokers.KafkaTopic("refunds", 1)
+	brokers.PubSubTopic("refunds")
+	rig.Must(t, brokers.PubSub.CreateSubscription(&pubsubpb.Subscription{
 		Name: pushSubscription, Topic: sandbox.TopicName("refunds"), EnableMessageOrdering: true,
 		PushConfig: &pubsubpb.PushConfig{
 			PushEndpoint: pushListener.Endpoint(pushSubscription),
@@ -125,8 +126,8 @@ func (r release) pushOneMessage(t *testing.T) {
 		t.Fatalf("the Ingress does not lead the endpoint to the Service: %v", rule)
 	}
 	server := r.brokers.PubSub
-	check(t, server.RoutePush(rule.Host, "https://"+r.bridge.address(port.TargetPort)))
-	check(t, server.Publish(sandbox.TopicName("refunds"), &pubsubpb.PubsubMessage{Data: []byte("v")}))
+	rig.Must(t, server.RoutePush(rule.Host, "https://"+r.bridge.address(port.TargetPort)))
+	rig.Must(t, server.Publish(sandbox.TopicName("refunds"), &pubsubpb.PubsubMessage{Data: []byte("v")}))
 	r.bridge.await(t, func() error {
 		if stats := server.PushStats(pushSubscription); stats.Acked == 0 {
 			return fmt.Errorf("pushes were answered with %v", stats.Answers)
@@ -142,7 +143,7 @@ func tlsSecret(t *testing.T) map[string]string {
 	defer lender.Close()
 	pair := lender.TLS.Certificates[0]
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	check(t, err)
+	rig.Must(t, err)
 	return map[string]string{
 		"tls.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})),
 		"tls.key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A query is PromQL from an alert, a panel or the scaler.
@@ -51,7 +53,7 @@ func dashboardQueries(t *testing.T, text string) []query {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	check(t, json.Unmarshal([]byte(text), &dashboard))
+	rig.Must(t, json.Unmarshal([]byte(text), &dashboard))
 	var queries []query
 	values := []string{"$__rate_interval", "5m", "$__range", "1h"}
 	for _, variable := range dashboard.Templating.List {

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -28,7 +28,7 @@ func TestRenderedPodsRun(t *testing.T) {
 	t.Parallel()
 	binary := filepath.Join(t.TempDir(), "topicferry")
 	_, err := output(exec.Command("go", "build", "-o", binary, "../cmd/topicferry"))
-	check(t, err)
+	rig.Must(t, err)
 
 	t.Run("defaults", func(t *testing.T) {
 		r := startRelease(t, binary, minimal, nil)
@@ -87,8 +87,7 @@ func TestRenderedPodsRun(t *testing.T) {
 type release struct {
 	node
 	bridge  *pod
-	brokers *sandbox.Sandbox
-	kafka   *kgo.Client
+	brokers *rig.Rig
 }
 
 func startRelease(t *testing.T, binary, values string, cluster []kfake.Opt, login ...kgo.Opt) release {
@@ -101,23 +100,18 @@ func startRelease(t *testing.T, binary, values string, cluster []kfake.Opt, logi
 
 func newRelease(t *testing.T, binary string, values []string, cluster []kfake.Opt, login ...kgo.Opt) release {
 	t.Helper()
-	brokers, err := sandbox.Start(sandbox.Options{Kafka: cluster})
-	check(t, err)
-	t.Cleanup(brokers.Close)
-	check(t, brokers.CreateKafkaTopic("orders", 2))
-	check(t, brokers.CreateKafkaTopic("_topicferry", 1))
-	check(t, brokers.CreatePubSubTopic("orders"))
-	check(t, brokers.CreateSubscription("orders-ferry", "orders"))
-	check(t, brokers.CreateSubscription("witness", "orders"))
-	kafka, err := kgo.NewClient(append(login, kgo.SeedBrokers(brokers.KafkaBrokers()...))...)
-	check(t, err)
-	t.Cleanup(kafka.Close)
+	brokers := rig.Start(t, rig.Options{Kafka: cluster, Client: login})
+	brokers.KafkaTopic("orders", 2)
+	brokers.KafkaTopic("_topicferry", 1)
+	brokers.PubSubTopic("orders")
+	brokers.Subscription("orders-ferry", "orders")
+	brokers.Subscription("witness", "orders")
 
 	if slices.Contains(values, everything) {
 		values = append(values, "--set=config.push.keys_url="+preparePush(t, brokers))
 	}
 
-	return release{brokers: brokers, kafka: kafka, node: node{
+	return release{brokers: brokers, node: node{
 		binary:        binary,
 		pubSubAddress: brokers.PubSubAddr(),
 		rendered:      render(t, append(values, "--set=test.waitSeconds=1", "--set=config.kafka.brokers={"+brokers.KafkaBrokers()[0]+"}")...),
@@ -130,7 +124,7 @@ func newRelease(t *testing.T, binary string, values []string, cluster []kfake.Op
 
 func (r release) produce(t *testing.T) {
 	t.Helper()
-	check(t, r.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Key: []byte("k"), Value: []byte("v")}).FirstErr())
+	r.brokers.Produce(&kgo.Record{Topic: "orders", Key: []byte("k"), Value: []byte("v")})
 }
 
 func (r release) ferryOneRecord(t *testing.T) {
@@ -157,8 +151,8 @@ func (r release) awaitHelmTest(t *testing.T) {
 
 func (r release) wantStaticMember(t *testing.T, id string) {
 	t.Helper()
-	groups, err := kadm.NewClient(r.kafka).DescribeGroups(t.Context())
-	check(t, err)
+	groups, err := r.brokers.Admin.DescribeGroups(t.Context())
+	rig.Must(t, err)
 	for _, group := range groups {
 		for _, member := range group.Members {
 			if member.InstanceID != nil && *member.InstanceID == id {

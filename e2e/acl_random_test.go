@@ -11,7 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // Names are prefixes of one another, and a group is named like a topic. eve has no identity, and cat and dan share one.
@@ -61,7 +62,7 @@ type aclTranslation struct {
 }
 
 func (c guardedCluster) testRandomACLs(t *testing.T, sets int) {
-	r := c.rig(t)
+	r := c.runner(t)
 	for _, topic := range aclTopics {
 		r.CreateKafkaTopic(topic, 1)
 	}
@@ -85,9 +86,7 @@ func (c guardedCluster) testRandomACLs(t *testing.T, sets int) {
 		if c.apache && seed%20 == 0 {
 			saved := filepath.Join(t.TempDir(), "acls.txt")
 			listing := adminShell(t, `kafka-acls.sh --bootstrap-server `+c.address+` "$@" --list`)
-			if err := os.WriteFile(saved, []byte(listing), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			rig.Must(t, os.WriteFile(saved, []byte(listing), 0o600))
 			if _, fromFile := aclJSON[aclTranslation](t, r, "--config", config, "--from", saved, "--list-topics"); fromFile != live {
 				t.Errorf("the listing\n%s\ngives\n%s", listing, fromFile)
 			}
@@ -110,14 +109,14 @@ func justifiedBindings(witness *aclWitness) map[iamBinding]bool {
 		refused := witness.refusals(users)
 		for topic, sources := range aclPublishing {
 			if !slices.ContainsFunc(sources, func(source string) bool { return refused[attempt{"produce", source, ""}] }) {
-				justified[iamBinding{rig.TopicPath(topic), "roles/pubsub.publisher", member}] = true
+				justified[iamBinding{sandbox.TopicName(topic), "roles/pubsub.publisher", member}] = true
 			}
 		}
 		for subscription, reads := range aclSubscribing {
 			if !slices.ContainsFunc(reads.topics, func(topic string) bool {
 				return refused[attempt{"fetch", topic, ""}] || refused[attempt{"commit", topic, reads.group}]
 			}) {
-				justified[iamBinding{rig.SubscriptionPath(subscription), "roles/pubsub.subscriber", member}] = true
+				justified[iamBinding{sandbox.SubscriptionName(subscription), "roles/pubsub.subscriber", member}] = true
 			}
 		}
 	}

@@ -14,11 +14,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-const bridgeMember = "serviceAccount:bridge@e2e-project.iam.gserviceaccount.com"
+const bridgeMember = "serviceAccount:bridge@sandbox.iam.gserviceaccount.com"
 
 // A printedRight is one entry of acl --bridge, of either side.
 type printedRight struct {
@@ -32,7 +34,7 @@ type printedRight struct {
 
 // A rightsTrial has work for a bridge in each direction, and a bad record for each kind of dead-letter topic.
 type rightsTrial struct {
-	*rig.Rig
+	*harness.Runner
 	t      *testing.T
 	apache bool
 	// name starts each of its Kafka topics.
@@ -43,7 +45,7 @@ type rightsTrial struct {
 
 func (c guardedCluster) newRightsTrial(t *testing.T, name string) *rightsTrial {
 	t.Helper()
-	r := &rightsTrial{Rig: c.rig(t), t: t, apache: c.apache, name: name}
+	r := &rightsTrial{Runner: c.runner(t), t: t, apache: c.apache, name: name}
 	r.CreateKafkaTopic(name+"pair", 1)
 	r.CreateKafkaTopic(name+"dead", 1)
 	r.CreateKafkaTopic(name+"back", 1, "max.message.bytes=2000")
@@ -63,7 +65,7 @@ routes:
     consumers: [{group: app, subscription: pair-app}]
   - {name: back, direction: to-kafka, kafka: {topic: %[1]sback}, pubsub: {subscription: back-ferry}, dead_letter: {pubsub_topic: dead}}
 `, name, saslSettings("bridge"))
-	printed, _ := aclJSON[struct{ Kafka, PubSub []printedRight }](t, r.Rig, "--bridge", "--config", r.config)
+	printed, _ := aclJSON[struct{ Kafka, PubSub []printedRight }](t, r.Runner, "--bridge", "--config", r.config)
 	r.rights = append(printed.Kafka, printed.PubSub...)
 
 	r.Server.RefuseMessages(func(_ string, message *pubsubpb.PubsubMessage) bool { return string(message.GetData()) == "bad" })
@@ -89,9 +91,9 @@ func (r *rightsTrial) grant(rights ...printedRight) {
 			r.t.Fatal(err)
 		}
 	}
-	createACLs(r.t, r.Rig, acls)
+	createACLs(r.t, r.Runner, acls)
 	r.kafkaGranted += len(acls)
-	awaitACLs(r.t, r.Rig, r.name, r.kafkaGranted)
+	awaitACLs(r.t, r.Runner, r.name, r.kafkaGranted)
 }
 
 var gcloudGrant = regexp.MustCompile(`(?m)^gcloud pubsub (\w+) add-iam-policy-binding (projects/[^/]+/(\w+)/\S+) --member=(\S+) --role=(\S+)$`)
@@ -106,22 +108,20 @@ func (r *rightsTrial) grantByScript() {
 			r.t.Fatalf("%s: %v", words[0], err)
 		}
 	}
-	awaitACLs(r.t, r.Rig, "", len(r.rights)-len(grants))
+	awaitACLs(r.t, r.Runner, "", len(r.rights)-len(grants))
 }
 
-func (r *rightsTrial) start() *rig.Process {
+func (r *rightsTrial) start() *harness.Process {
 	r.t.Helper()
-	if r.apache && rig.KafkaBefore(2, 8) { // as the printed script's comment advises
-		createACLs(r.t, r.Rig, []kafkaACL{{
+	if r.apache && harness.KafkaBefore(2, 8) { // as the printed script's comment advises
+		createACLs(r.t, r.Runner, []kafkaACL{{
 			"User:bridge", "*", "kafka-cluster", kmsg.ACLResourceTypeCluster, kmsg.ACLResourcePatternTypeLiteral,
 			kmsg.ACLOperationIdempotentWrite, kmsg.ACLPermissionTypeAllow,
 		}})
-		awaitACLs(r.t, r.Rig, "kafka-cluster", 1)
+		awaitACLs(r.t, r.Runner, "kafka-cluster", 1)
 	}
 	address, err := r.Server.ListenAs(bridgeMember)
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	rig.Must(r.t, err)
 	return r.Start(r.config, "PUBSUB_EMULATOR_HOST="+address)
 }
 
@@ -134,7 +134,7 @@ func (r *rightsTrial) holds(topic string, least int64) error {
 }
 
 func (r *rightsTrial) waiting(subscription string, least int) error {
-	if backlog := r.Server.Backlog(rig.SubscriptionPath(subscription)); backlog < least {
+	if backlog := r.Server.Backlog(sandbox.SubscriptionName(subscription)); backlog < least {
 		return fmt.Errorf("subscription %s has %d messages, want %d", subscription, backlog, least)
 	}
 	return nil
@@ -154,7 +154,7 @@ var refusalInLog = regexp.MustCompile(`AUTHORIZATION_FAILED|PermissionDenied|may
 func (c guardedCluster) testPrintedRightsSuffice(t *testing.T) {
 	t.Run("all", func(t *testing.T) {
 		r := c.newRightsTrial(t, "all-")
-		replaceACLs(t, r.Rig, nil)
+		replaceACLs(t, r.Runner, nil)
 		if c.apache {
 			r.grantByScript()
 		} else {
@@ -183,14 +183,14 @@ func (c guardedCluster) testPrintedRightsSuffice(t *testing.T) {
 			}
 		}
 		// The config does not name this topic, so no right on it can be printed.
-		looked.Delete(rig.TopicPath("back"))
+		looked.Delete(sandbox.TopicName("back"))
 		for resource := range looked.Range {
 			t.Errorf("run looks at %s, and no printed right lets it", resource)
 		}
 	})
 	t.Run("only the required", func(t *testing.T) {
 		r := c.newRightsTrial(t, "least-")
-		replaceACLs(t, r.Rig, nil)
+		replaceACLs(t, r.Runner, nil)
 		r.grant(r.required()...)
 		bridge := r.start()
 		bridge.Eventually(r.finished)
@@ -200,7 +200,7 @@ func (c guardedCluster) testPrintedRightsSuffice(t *testing.T) {
 }
 
 // requireStopped is nil once a route says that it cannot go on.
-func requireStopped(bridge *rig.Process) error {
+func requireStopped(bridge *harness.Process) error {
 	held, _ := bridge.Metric("topicferry_route_state", `state="held"`)
 	halted, err := bridge.Metric("topicferry_route_state", `state="halted"`)
 	if held+halted == 0 {

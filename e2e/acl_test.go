@@ -16,7 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A guardedCluster has its authorizer on. Everyone logs in with SASL/PLAIN and guardedPassword, and admin is a super user.
@@ -39,23 +40,19 @@ func TestAccessOnKfake(t *testing.T) {
 	for _, user := range guardedUsers {
 		options = append(options, kfake.User("PLAIN", user, guardedPassword))
 	}
-	cluster, err := kfake.NewCluster(options...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cluster.Close)
+	cluster := rig.Cluster(t, options...)
 	guardedCluster{address: cluster.ListenAddrs()[0]}.testAccess(t, 10)
 }
 
 func TestAccessOnApacheKafka(t *testing.T) {
 	t.Parallel()
-	rig.NeedApacheKafka(t)
+	harness.NeedApacheKafka(t)
 	var logins strings.Builder
 	for _, user := range append([]string{"admin"}, guardedUsers...) {
 		fmt.Fprintf(&logins, " user_%s=%q", user, guardedPassword)
 	}
 	// The broker is anonymous on its own two listeners.
-	broker := rig.StartBroker(t, rig.Authorizer()+`
+	broker := harness.StartCluster(t, 1, harness.Authorizer()+`
 super.users=User:admin;User:ANONYMOUS
 listener.security.protocol.map=CLIENT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT
 listener.name.client.sasl.enabled.mechanisms=PLAIN
@@ -72,7 +69,7 @@ func (c guardedCluster) testAccess(t *testing.T, randomSets int) {
 }
 
 func (c guardedCluster) testForbiddenListing(t *testing.T) {
-	r := c.rig(t)
+	r := c.runner(t)
 	replaceACLs(t, r, nil)
 	result := r.Run("acl", "--config", r.Config("{kafka: {%s}}", saslSettings("ann")))
 	if result.Code != 3 || result.Stdout != "" || !strings.Contains(result.Stderr, "DESCRIBE on the cluster") {
@@ -82,10 +79,10 @@ func (c guardedCluster) testForbiddenListing(t *testing.T) {
 
 func TestClusterWithoutAuthorizerGivesNoBindings(t *testing.T) {
 	t.Parallel()
-	if os.Getenv(rig.BrokersVariable) == "" {
+	if os.Getenv(harness.BrokersVariable) == "" {
 		t.Skip("kfake does not say that it has no authorizer; make e2e runs it")
 	}
-	r := rig.New(t)
+	r := harness.New(t)
 	result := r.Run("acl", "--output", "json", "--config", r.Config(`
 principals: [{kafka: "User:ann", iam: "user:ann@example.com"}]
 routes: [{name: r, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}]`))
@@ -95,10 +92,10 @@ routes: [{name: r, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic:
 	}
 }
 
-// rig gives a test a Pub/Sub of its own, and the cluster as admin.
-func (c guardedCluster) rig(t *testing.T) *rig.Rig {
+// runner gives a test a Pub/Sub of its own, and the cluster as admin.
+func (c guardedCluster) runner(t *testing.T) *harness.Runner {
 	t.Helper()
-	return rig.NewOn(t, []string{c.address}, loginAs("admin"))
+	return harness.NewOn(t, []string{c.address}, loginAs("admin"))
 }
 
 func loginAs(user string) kgo.Opt {
@@ -118,7 +115,7 @@ type kafkaACL struct {
 }
 
 // replaceACLs leaves the broker with these distinct ACLs and no others.
-func replaceACLs(t *testing.T, r *rig.Rig, acls []kafkaACL) {
+func replaceACLs(t *testing.T, r *harness.Runner, acls []kafkaACL) {
 	t.Helper()
 	request := kmsg.NewPtrDeleteACLsRequest()
 	request.Filters = []kmsg.DeleteACLsRequestFilter{{
@@ -133,7 +130,7 @@ func replaceACLs(t *testing.T, r *rig.Rig, acls []kafkaACL) {
 	awaitACLs(t, r, "", len(acls))
 }
 
-func createACLs(t *testing.T, r *rig.Rig, acls []kafkaACL) {
+func createACLs(t *testing.T, r *harness.Runner, acls []kafkaACL) {
 	t.Helper()
 	if len(acls) == 0 {
 		return
@@ -146,9 +143,7 @@ func createACLs(t *testing.T, r *rig.Rig, acls []kafkaACL) {
 		})
 	}
 	response, err := request.RequestWith(t.Context(), r.Kafka)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	for i, result := range response.Results {
 		if err := kerr.ErrorForCode(result.ErrorCode); err != nil {
 			t.Fatalf("create %+v: %v", acls[i], err)
@@ -157,9 +152,9 @@ func createACLs(t *testing.T, r *rig.Rig, acls []kafkaACL) {
 }
 
 // awaitACLs waits until the broker's authorizer has so many ACLs on names that hold some text. It learns of them after the controller.
-func awaitACLs(t *testing.T, r *rig.Rig, nameHolds string, want int) {
+func awaitACLs(t *testing.T, r *harness.Runner, nameHolds string, want int) {
 	t.Helper()
-	rig.Eventually(t, func() error {
+	harness.Eventually(t, func() error {
 		request := kmsg.NewPtrDescribeACLsRequest()
 		request.ResourceType, request.ResourcePatternType = kmsg.ACLResourceTypeAny, kmsg.ACLResourcePatternTypeAny
 		request.Operation, request.PermissionType = kmsg.ACLOperationAny, kmsg.ACLPermissionTypeAny
@@ -192,14 +187,12 @@ func adminShell(t *testing.T, script string, env ...string) (stdout string) {
 		"admin.properties": "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n" +
 			`sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="` + guardedPassword + `";`,
 	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o700); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o700))
 	}
 	var stderr strings.Builder
 	shell := exec.CommandContext(t.Context(), "bash", "script", "--command-config", "admin.properties")
 	shell.Dir, shell.Stderr = dir, &stderr
-	shell.Env = append(append(os.Environ(), env...), "PATH="+dir+":"+os.Getenv("PATH"), rig.NewestKafka, "KAFKA_SCRIPT="+filepath.Join(rig.Root(), "e2e", "kafka.sh"))
+	shell.Env = append(append(os.Environ(), env...), "PATH="+dir+":"+os.Getenv("PATH"), harness.NewestKafka, "KAFKA_SCRIPT="+filepath.Join(harness.Root(), "e2e", "kafka.sh"))
 	output, err := shell.Output()
 	if err != nil {
 		t.Fatalf("%v\n%s%s", err, output, &stderr)
@@ -208,10 +201,10 @@ func adminShell(t *testing.T, script string, env ...string) (stdout string) {
 }
 
 // aclJSON runs the acl command and decodes what it prints.
-func aclJSON[Output any](t *testing.T, r *rig.Rig, args ...string) (output Output, text string) {
+func aclJSON[Output any](t *testing.T, r *harness.Runner, args ...string) (output Output, text string) {
 	t.Helper()
 	// Under the race detector, each exit would sleep for a second.
-	result := rig.Spawn(t, append(r.Env(), "GORACE=atexit_sleep_ms=0"), append([]string{"acl", "--output", "json"}, args...)...).Wait()
+	result := harness.Spawn(t, append(r.Env(), "GORACE=atexit_sleep_ms=0"), append([]string{"acl", "--output", "json"}, args...)...).Wait()
 	if err := json.Unmarshal([]byte(result.Stdout), &output); err != nil || result.Code != 0 {
 		t.Fatalf("acl %q: %v, %+v", args, err, result)
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A binding works from anywhere, so it is justified only by what works from each of these. No ACL names the last.
@@ -29,14 +30,12 @@ type aclWitness struct {
 	brokers map[string][]*kgo.Broker // by user, one for each host
 }
 
-func newACLWitness(t *testing.T, r *rig.Rig) *aclWitness {
+func newACLWitness(t *testing.T, r *harness.Runner) *aclWitness {
 	t.Helper()
 	topics, err := r.Admin.ListTopics(t.Context(), aclTopics...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	// The coordinator's own topic is made on first use.
-	rig.Eventually(t, func() error {
+	harness.Eventually(t, func() error {
 		_, err := r.Admin.CommitOffsets(t.Context(), "warm-up", kadm.Offsets{aclTopics[0]: {0: {LeaderEpoch: -1}}})
 		return err
 	})
@@ -58,9 +57,7 @@ func newACLWitness(t *testing.T, r *rig.Rig) *aclWitness {
 		for _, user := range guardedUsers {
 			client, err := kgo.NewClient(kgo.SeedBrokers(r.Brokers...), loginAs(user), kgo.Dialer(dialer.DialContext),
 				kgo.DisableClientMetrics(), kgo.MaxVersions(byName))
-			if err != nil {
-				t.Fatal(err)
-			}
+			rig.Must(t, err)
 			t.Cleanup(client.Close)
 			w.brokers[user] = append(w.brokers[user], client.SeedBrokers()[0])
 		}

@@ -16,10 +16,10 @@ import (
 	"cloud.google.com/go/pubsub/v2"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -75,7 +75,7 @@ func TestConfluentsRecordsArriveValidAndComeBackReadable(t *testing.T) {
 		t.Skipf("needs Confluent's Python client: run make e2e, or set %s=$(e2e/confluent.sh)", pythonVariable)
 	}
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	client := confluentClient{python: python, Brokers: strings.Join(r.Brokers, ","), Registry: startConfluentRegistry(t)}
 	sources, voyages := planVoyages(r)
 	farEnds := func() (topics []clientTopic) {
@@ -94,16 +94,14 @@ func TestConfluentsRecordsArriveValidAndComeBackReadable(t *testing.T) {
 	if result := r.Run("apply", "--config", config, "--yes"); result.Code != 0 {
 		t.Fatalf("apply: %+v", result)
 	}
-	inboxes := map[*voyage]*rig.Inbox{}
+	inboxes := map[*voyage]*harness.Inbox{}
 	for _, v := range voyages {
 		v.Definition = boundDefinition(t, r, v.name)
 		if v.bound != (v.Definition != "") {
 			t.Fatalf("%s has the definition %q", v.name, v.Definition)
 		}
-		watching := &pubsubpb.Subscription{Name: rig.SubscriptionPath(v.name + "-test"), Topic: rig.TopicPath(v.name), EnableMessageOrdering: true}
-		if err := r.Server.CreateSubscription(watching); err != nil {
-			t.Fatal(err)
-		}
+		watching := &pubsubpb.Subscription{Name: sandbox.SubscriptionName(v.name + "-test"), Topic: sandbox.TopicName(v.name), EnableMessageOrdering: true}
+		rig.Must(t, r.Server.CreateSubscription(watching))
 		inboxes[v] = r.Inbox(v.name + "-test")
 	}
 
@@ -144,7 +142,7 @@ func TestConfluentsRecordsArriveValidAndComeBackReadable(t *testing.T) {
 }
 
 // planVoyages gives each format and place of the ID every encoding, with and without a schema in Pub/Sub.
-func planVoyages(r *rig.Rig) (sources []clientTopic, voyages []*voyage) {
+func planVoyages(r *harness.Runner) (sources []clientTopic, voyages []*voyage) {
 	for _, source := range []clientTopic{
 		{Format: "avro"}, {Format: "avro", InHeader: true}, {Format: "protobuf"},
 		{Format: "nested-protobuf"}, {Format: "nested-protobuf", InHeader: true},
@@ -196,7 +194,7 @@ func (v *voyage) compare(t *testing.T, originals, returned []*kgo.Record) {
 	}
 }
 
-func holds(ctx context.Context, r *rig.Rig, topic string, count int) error {
+func holds(ctx context.Context, r *harness.Runner, topic string, count int) error {
 	ends, err := r.Admin.ListEndOffsets(ctx, topic)
 	if found := ends[topic][0].Offset; err == nil && found < int64(count) {
 		return fmt.Errorf("%s has %d records, want %d", topic, found, count)
@@ -205,23 +203,17 @@ func holds(ctx context.Context, r *rig.Rig, topic string, count int) error {
 }
 
 // boundDefinition is empty for a topic without a schema.
-func boundDefinition(t *testing.T, r *rig.Rig, name string) string {
+func boundDefinition(t *testing.T, r *harness.Runner, name string) string {
 	t.Helper()
-	topic, err := r.PubSub.TopicAdminClient.GetTopic(t.Context(), &pubsubpb.GetTopicRequest{Topic: rig.TopicPath(name)})
+	topic, err := r.PubSub.TopicAdminClient.GetTopic(t.Context(), &pubsubpb.GetTopicRequest{Topic: sandbox.TopicName(name)})
 	if err != nil {
 		t.Fatal(err)
 	} else if topic.GetSchemaSettings() == nil {
 		return ""
 	}
-	conn, err := grpc.NewClient(r.PubSubAddr, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
+	conn := rig.Dial(t, r.PubSubAddr)
 	schema, err := pubsubpb.NewSchemaServiceClient(conn).GetSchema(t.Context(),
 		&pubsubpb.GetSchemaRequest{Name: topic.GetSchemaSettings().GetSchema(), View: pubsubpb.SchemaView_FULL})
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return schema.GetDefinition()
 }

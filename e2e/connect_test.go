@@ -17,17 +17,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // importConnector returns the path of the config that import connect makes of a connector's properties.
-func importConnector(t *testing.T, r *rig.Rig, properties string) string {
+func importConnector(t *testing.T, r *harness.Runner, properties string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "connector.properties")
-	properties += "\nkey.converter=StringConverter\nvalue.converter=ByteArrayConverter\ncps.project=" + rig.Project
-	if err := os.WriteFile(path, []byte(properties), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	properties += "\nkey.converter=StringConverter\nvalue.converter=ByteArrayConverter\ncps.project=" + sandbox.Project
+	rig.Must(t, os.WriteFile(path, []byte(properties), 0o600))
 	imported := r.Run("import", "connect", path, "--brokers", r.Brokers[0])
 	if imported.Code != 0 {
 		t.Fatal(imported)
@@ -36,9 +36,9 @@ func importConnector(t *testing.T, r *rig.Rig, properties string) string {
 }
 
 // consumeAsConnectDoes reads topics in a group until stop, which commits and leaves. On Apache Kafka it is the Java consumer that Connect uses.
-func consumeAsConnectDoes(t *testing.T, r *rig.Rig, group string, topics []string) (stop func()) {
+func consumeAsConnectDoes(t *testing.T, r *harness.Runner, group string, topics []string) (stop func()) {
 	t.Helper()
-	if os.Getenv(rig.BrokersVariable) == "" {
+	if os.Getenv(harness.BrokersVariable) == "" {
 		client := r.KafkaClient(kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...), kgo.GreedyAutoCommit(), kgo.AutoCommitInterval(100*time.Millisecond))
 		var polling sync.WaitGroup
 		polling.Go(func() {
@@ -50,15 +50,11 @@ func consumeAsConnectDoes(t *testing.T, r *rig.Rig, group string, topics []strin
 		return client.LeaveGroup
 	}
 	settings := filepath.Join(t.TempDir(), "consumer.properties")
-	if err := os.WriteFile(settings, []byte("auto.commit.interval.ms=100\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	consumer := exec.Command(filepath.Join(rig.Root(), "e2e", "kafka.sh"), "tool", "org.apache.kafka.tools.consumer.ConsoleConsumer",
+	rig.Must(t, os.WriteFile(settings, []byte("auto.commit.interval.ms=100\n"), 0o600))
+	consumer := exec.Command(filepath.Join(harness.Root(), "e2e", "kafka.sh"), "tool", "org.apache.kafka.tools.consumer.ConsoleConsumer",
 		"--bootstrap-server", r.Brokers[0], "--group", group, "--include", strings.Join(topics, "|"), "--from-beginning", "--consumer.config", settings)
-	consumer.Env, consumer.Stderr = append(os.Environ(), rig.NewestKafka), t.Output()
-	if err := consumer.Start(); err != nil {
-		t.Fatal(err)
-	}
+	consumer.Env, consumer.Stderr = append(os.Environ(), harness.NewestKafka), t.Output()
+	rig.Must(t, consumer.Start())
 	stop = sync.OnceFunc(func() {
 		_ = consumer.Process.Signal(syscall.SIGTERM)
 		_ = consumer.Wait() // Java's exit code is the signal's
@@ -69,7 +65,7 @@ func consumeAsConnectDoes(t *testing.T, r *rig.Rig, group string, topics []strin
 
 func TestAnImportedSinkWaitsForItsConnectorAndThenSendsExactlyTheRest(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	name, topics := r.Name("shop"), []string{r.KafkaTopic("orders", 3), r.KafkaTopic("refunds", 2)}
 	r.PubSubTopic("shop", "reader")
 	inbox := r.Inbox("reader")
@@ -86,7 +82,7 @@ func TestAnImportedSinkWaitsForItsConnectorAndThenSendsExactlyTheRest(t *testing
 	produce("early")
 	stopConnector := consumeAsConnectDoes(t, r, "connect-"+name, topics)
 	for _, topic := range topics {
-		rig.Eventually(t, func() error { return r.Committed(topic) })
+		harness.Eventually(t, func() error { return r.Committed(topic) })
 	}
 
 	bridge := r.Start(importConnector(t, r, fmt.Sprintf(`name=%s
@@ -130,7 +126,7 @@ consumer.override.auto.offset.reset=latest`, name, strings.Join(topics, ","))))
 
 func TestAnImportedSourceLeavesItsSubscriptionAloneAndWritesWhatTheConnectorWrote(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	topic := r.KafkaTopic("payments", 12)
 	r.PubSubTopic("payments", "to-kafka")
 	config := importConnector(t, r, `connector.class=com.google.pubsub.kafka.source.CloudPubSubSourceConnector
@@ -143,10 +139,8 @@ kafka.partition.count=10
 kafka.topic=`+topic)
 
 	describe := func() *pubsubpb.Subscription {
-		subscription, err := r.PubSub.SubscriptionAdminClient.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: rig.SubscriptionPath("to-kafka")})
-		if err != nil {
-			t.Fatal(err)
-		}
+		subscription, err := r.PubSub.SubscriptionAdminClient.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: sandbox.SubscriptionName("to-kafka")})
+		rig.Must(t, err)
 		return subscription
 	}
 	before := describe()

@@ -14,13 +14,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A cutoverScene is a group that has consumed part of two topics, which a running bridge merges into one.
 type cutoverScene struct {
-	*rig.Rig
+	*harness.Runner
 	t             *testing.T
 	config, group string
 	topics        []string
@@ -28,8 +30,8 @@ type cutoverScene struct {
 }
 
 func newCutoverScene(t *testing.T) *cutoverScene {
-	r := rig.New(t)
-	s := &cutoverScene{Rig: r, t: t, group: r.Name("billing"), unconsumed: map[string]bool{}}
+	r := harness.New(t)
+	s := &cutoverScene{Runner: r, t: t, group: r.Name("billing"), unconsumed: map[string]bool{}}
 	s.topics = []string{r.KafkaTopic("orders.eu", 2), r.KafkaTopic("orders.us", 1)}
 	s.config = r.Config(`
 pubsub: {project_number: 42}
@@ -51,9 +53,7 @@ routes:
 			delete(s.unconsumed, string(record.Value))
 		}
 	}
-	if err := r.Admin.CommitAllOffsets(t.Context(), s.group, offsets); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, r.Admin.CommitAllOffsets(t.Context(), s.group, offsets))
 	return s
 }
 
@@ -71,7 +71,7 @@ func (s *cutoverScene) args(more ...string) []string {
 	return append([]string{"cutover", "-c", s.config, "--group", s.group}, more...)
 }
 
-func (s *cutoverScene) expect(result rig.Result, code int, says string) {
+func (s *cutoverScene) expect(result harness.Result, code int, says string) {
 	s.t.Helper()
 	if result.Code != code || !strings.Contains(result.Stdout+result.Stderr, says) {
 		s.t.Fatalf("got exit code %d, want %d and %q\n%s%s", result.Code, code, says, result.Stdout, result.Stderr)
@@ -132,13 +132,13 @@ func TestCutoverSurvivesSIGKILL(t *testing.T) {
 			if call.Method == pubsubd.MethodStreamingPull {
 				s.Server.AdvanceClock(0) // a busy machine must not make a seek later than its delay
 			}
-			if call.Method != method || call.Resource != rig.SubscriptionPath("billing") || held.Swap(true) {
+			if call.Method != method || call.Resource != sandbox.SubscriptionName("billing") || held.Swap(true) {
 				return pubsubd.Fault{}
 			}
 			close(reached)
 			return pubsubd.Fault{Until: killed}
 		})
-		process := rig.Spawn(t, s.Env(), s.args("--yes", "--settle", "200ms")...)
+		process := harness.Spawn(t, s.Env(), s.args("--yes", "--settle", "200ms")...)
 		select {
 		case <-reached:
 		case <-process.Exited():
@@ -154,13 +154,13 @@ func TestCutoverSurvivesSIGKILL(t *testing.T) {
 
 func TestCutoverUnderTrafficOnBothSides(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	topic, group := r.KafkaTopic("orders", 3), r.Name("billing")
 	config := r.Config(`
 routes:
   - {name: orders, direction: both, kafka: {topic: %s}, pubsub: {topic: orders, subscription: ferry}, consumers: [{group: %s, subscription: billing}]}
 `, topic, group)
-	s := &cutoverScene{Rig: r, t: t, config: config, group: group, topics: []string{topic, topic}, unconsumed: map[string]bool{}}
+	s := &cutoverScene{Runner: r, t: t, config: config, group: group, topics: []string{topic, topic}, unconsumed: map[string]bool{}}
 	s.expect(r.Run("apply", "-c", config, "--yes"), 0, "0 failed")
 	r.AwaitPartitions(r.StateTopic, 1)
 	bridge := r.Start(config)
@@ -182,11 +182,9 @@ routes:
 			delete(s.unconsumed, string(record.Value))
 		}
 	}
-	if err := r.Admin.CommitAllOffsets(t.Context(), group, offsets); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, r.Admin.CommitAllOffsets(t.Context(), group, offsets))
 
-	process := rig.Spawn(t, r.Env(), s.args("--yes")...)
+	process := harness.Spawn(t, r.Env(), s.args("--yes")...)
 	for running := true; running; round++ {
 		select {
 		case <-process.Exited():

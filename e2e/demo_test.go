@@ -6,17 +6,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 )
 
 func TestDemoRunsOutsideTheCheckout(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	// The process starts in an empty folder. It must bring its own brokers and ignore this one.
-	unused := rig.NewProxy(t, r.PubSubAddr)
-	unusedKafka := rig.NewProxy(t, r.Brokers[0])
+	unused := harness.NewProxy(t, r.PubSubAddr)
+	unusedKafka := harness.NewProxy(t, r.Brokers[0])
 	env := []string{"PUBSUB_EMULATOR_HOST=" + unused.Addr, "TOPICFERRY_KAFKA_BROKERS=" + unusedKafka.Addr, "HOME=" + t.TempDir()}
-	result := rig.Spawn(t, env, "demo").Wait()
+	result := harness.Spawn(t, env, "demo").Wait()
 	if result.Code != 0 || !strings.Contains(result.Stdout, "\nOK: ") {
 		t.Errorf("demo ended with code %d and printed:\n%s%s", result.Code, result.Stdout, result.Stderr)
 	}
@@ -27,15 +27,15 @@ func TestDemoRunsOutsideTheCheckout(t *testing.T) {
 
 func TestAKeptDemoTakesCommands(t *testing.T) {
 	t.Parallel()
-	demo := rig.Spawn(t, nil, "demo", "--keep", "--output", "json")
+	demo := harness.Spawn(t, nil, "demo", "--keep", "--output", "json")
 	var kept struct {
 		Config string
 		PubSub string `json:"pubsub_emulator_host"`
 	}
 	demo.Eventually(func() error { return json.Unmarshal([]byte(demo.Stdout()), &kept) })
 	env := []string{"PUBSUB_EMULATOR_HOST=" + kept.PubSub, "TOPICFERRY_CONFIG=" + kept.Config}
-	expectPlanExit(t, rig.Spawn(t, env, "plan", "--check").Wait(), 0, "Nothing to change")
-	expectPlanExit(t, rig.Spawn(t, env, "status").Wait(), 0, "billing is on-kafka")
+	expectPlanExit(t, harness.Spawn(t, env, "plan", "--check").Wait(), 0, "Nothing to change")
+	expectPlanExit(t, harness.Spawn(t, env, "status").Wait(), 0, "billing is on-kafka")
 	demo.Stop()
 	if _, err := os.Stat(kept.Config); err == nil {
 		t.Error("the demo left its config behind")

@@ -15,13 +15,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-// deadLetters is a rig whose route has a dead-letter topic.
+// deadLetters is a runner whose route has a dead-letter topic.
 type deadLetters struct {
-	*rig.Rig
+	*harness.Runner
 	t *testing.T
 	// setting is the topic's line in the route's dead_letter.
 	setting string
@@ -38,14 +40,14 @@ func withEachDeadLetterTopic(t *testing.T, test func(*testing.T, *deadLetters)) 
 	t.Parallel()
 	t.Run("in Kafka", func(t *testing.T) {
 		t.Parallel()
-		r := rig.New(t)
-		test(t, &deadLetters{Rig: r, t: t, setting: "kafka_topic: " + r.KafkaTopic("dead", 2, "max.message.bytes=100000")})
+		r := harness.New(t)
+		test(t, &deadLetters{Runner: r, t: t, setting: "kafka_topic: " + r.KafkaTopic("dead", 2, "max.message.bytes=100000")})
 	})
 	t.Run("in PubSub", func(t *testing.T) {
 		t.Parallel()
-		r := rig.New(t)
+		r := harness.New(t)
 		r.PubSubTopic("dead", "dead")
-		test(t, &deadLetters{Rig: r, t: t, setting: "pubsub_topic: dead"})
+		test(t, &deadLetters{Runner: r, t: t, setting: "pubsub_topic: dead"})
 	})
 }
 
@@ -79,9 +81,7 @@ func (d *deadLetters) dlq(code int, words string, args ...string) (stdout string
 func (d *deadLetters) list(reasons ...string) []listedLetter {
 	d.t.Helper()
 	var listing struct{ Letters []listedLetter }
-	if err := json.Unmarshal([]byte(d.dlq(0, "", "list", "--output", "json")), &listing); err != nil {
-		d.t.Fatal(err)
-	}
+	rig.Must(d.t, json.Unmarshal([]byte(d.dlq(0, "", "list", "--output", "json")), &listing))
 	if !slices.EqualFunc(listing.Letters, reasons, func(l listedLetter, reason string) bool { return l.Reason == reason && l.State == "waiting" }) {
 		d.t.Fatalf("listed %+v, want the reasons %v", listing.Letters, reasons)
 	}
@@ -90,7 +90,7 @@ func (d *deadLetters) list(reasons ...string) []listedLetter {
 
 func (d *deadLetters) refuseValues(prefix string) {
 	d.Server.RefuseMessages(func(topic string, m *pubsubpb.PubsubMessage) bool {
-		return topic == rig.TopicPath("orders") && bytes.HasPrefix(m.GetData(), []byte(prefix))
+		return topic == sandbox.TopicName("orders") && bytes.HasPrefix(m.GetData(), []byte(prefix))
 	})
 }
 
@@ -122,9 +122,7 @@ func TestDeadLettersTowardsPubSub(t *testing.T) {
 			record.Topic, record.Key = topic, []byte("k")
 		}
 		producer := d.KafkaClient(kgo.ProducerBatchMaxBytes(11_000_000))
-		if err := producer.ProduceSync(t.Context(), records...).FirstErr(); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 		d.bridge("to-pubsub", topic, func() error { return d.Committed(topic) })
 		inbox := d.Inbox("reader")
 		wantMessageData(t, inbox.Await(4), "0", "2", "4", "6")
@@ -168,7 +166,7 @@ func TestDeadLettersTowardsKafka(t *testing.T) {
 			t.Helper()
 			records := d.KafkaRecords(topic)
 			if !slices.EqualFunc(records, indexes, func(r *kgo.Record, i int) bool {
-				return string(r.Value) == values[i] && r.Partition == records[0].Partition && rig.Header(r, "a") == "b"
+				return string(r.Value) == values[i] && r.Partition == records[0].Partition && harness.Header(r, "a") == "b"
 			}) {
 				t.Fatalf("Kafka has %d records, which are not the values %v on one partition", len(records), indexes)
 			}
@@ -184,7 +182,7 @@ func TestDeadLettersTowardsKafka(t *testing.T) {
 			t.Fatalf("raise the limit: %v, %v", err, altered)
 		}
 		// A broker learns of the new limit a moment later.
-		rig.Eventually(t, func() error {
+		harness.Eventually(t, func() error {
 			if result := d.Run(d.args("redrive", "--yes")...); result.Code != 0 {
 				return fmt.Errorf("%+v", result)
 			}
@@ -192,7 +190,7 @@ func TestDeadLettersTowardsKafka(t *testing.T) {
 		})
 		d.dlq(0, "0 letters redriven", "redrive", "--yes")
 		d.list()
-		if redriven := wantRecords(0, 2, 4, 1, 3)[4]; rig.Header(redriven, "ferry_resend") != "1" {
+		if redriven := wantRecords(0, 2, 4, 1, 3)[4]; harness.Header(redriven, "ferry_resend") != "1" {
 			t.Errorf("redriven with the headers %v", redriven.Headers)
 		}
 
@@ -217,7 +215,7 @@ func TestRedriveCanBeInterruptedAndRepeated(t *testing.T) {
 		d.Server.RefuseMessages(nil)
 
 		// The signal comes while the third letter of the run is on its way, which it completes.
-		interrupt := func(signal syscall.Signal, args ...string) rig.Result {
+		interrupt := func(signal syscall.Signal, args ...string) harness.Result {
 			var publishes atomic.Int32
 			reached, signalled := make(chan struct{}), make(chan struct{})
 			d.Server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -227,8 +225,8 @@ func TestRedriveCanBeInterruptedAndRepeated(t *testing.T) {
 				close(reached)
 				return pubsubd.Fault{Until: signalled}
 			})
-			before := d.Server.TopicStats(rig.TopicPath("orders")).Messages
-			process := rig.Spawn(t, d.Env(), d.args(append([]string{"redrive", "--yes"}, args...)...)...)
+			before := d.Server.TopicStats(sandbox.TopicName("orders")).Messages
+			process := harness.Spawn(t, d.Env(), d.args(append([]string{"redrive", "--yes"}, args...)...)...)
 			select {
 			case <-reached:
 			case <-process.Exited():
@@ -239,8 +237,8 @@ func TestRedriveCanBeInterruptedAndRepeated(t *testing.T) {
 				process.Wait()
 			}
 			close(signalled)
-			rig.Eventually(t, func() error {
-				if got := d.Server.TopicStats(rig.TopicPath("orders")).Messages - before; got < 3 {
+			harness.Eventually(t, func() error {
+				if got := d.Server.TopicStats(sandbox.TopicName("orders")).Messages - before; got < 3 {
 					return fmt.Errorf("%d letters have arrived", got)
 				}
 				return nil

@@ -10,11 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // doctorSays is nil if a check has a status, and its findings the words.
-func doctorSays(r *rig.Rig, config, name, status, words string) error {
+func doctorSays(r *harness.Runner, config, name, status, words string) error {
 	result := r.Run("doctor", "--config", config, "--output", "json")
 	var report struct {
 		Checks []struct {
@@ -37,7 +38,7 @@ func doctorSays(r *rig.Rig, config, name, status, words string) error {
 
 func TestDoctorSeesRetentionOvertakeAStoppedBridge(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	topic := r.KafkaTopic("orders", 1, "retention.ms=36000000")
 	config := r.Config("routes: [{name: orders, direction: to-pubsub, kafka: {topic: %s}, pubsub: {topic: orders}}]", topic)
 	if result := r.Run("apply", "--yes", "--config", config); result.Code != 0 {
@@ -52,9 +53,7 @@ func TestDoctorSeesRetentionOvertakeAStoppedBridge(t *testing.T) {
 	bridge.Stop()
 	expect := func(status, words string) {
 		t.Helper()
-		if err := doctorSays(r, config, "retention", status, words); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, doctorSays(r, config, "retention", status, words))
 	}
 	expect("pass", "")
 	r.Produce(old(), old(), old())
@@ -68,14 +67,14 @@ func TestDoctorSeesRetentionOvertakeAStoppedBridge(t *testing.T) {
 // Apache Kafka, unlike kfake, answers newer requests about a group that does not exist yet without its operations.
 func TestDoctorTestsRightsOnApacheKafka(t *testing.T) {
 	t.Parallel()
-	rig.NeedApacheKafka(t)
-	broker := rig.StartBroker(t, rig.Authorizer()+`
+	harness.NeedApacheKafka(t)
+	broker := harness.StartCluster(t, 1, harness.Authorizer()+`
 super.users=User:ANONYMOUS
 listener.security.protocol.map=CLIENT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT
 listener.name.client.sasl.enabled.mechanisms=PLAIN
 listener.name.client.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_bridge="secret";
 `)
-	r := rig.NewOn(t, []string{broker.InternalAddr})
+	r := harness.NewOn(t, []string{broker.InternalAddr})
 	r.KafkaTopic("orders", 1)
 	r.Produce(&kgo.Record{Topic: "orders"})
 	config := r.Config(`
@@ -90,12 +89,12 @@ routes: [{name: orders, direction: to-pubsub, kafka: {topic: orders, group: ferr
 	}
 	expect := func(status, words string) {
 		t.Helper()
-		rig.Eventually(t, func() error { return doctorSays(r, config, "kafka-rights", status, words) })
+		harness.Eventually(t, func() error { return doctorSays(r, config, "kafka-rights", status, words) })
 	}
 	expect("fail", "{group ferry no READ")
 
 	allow(kadm.NewACLs().Topics("orders").Groups("ferry"), kadm.OpDescribe)
-	rig.Eventually(t, func() error {
+	harness.Eventually(t, func() error {
 		if result := r.Run("init", "--config", config, "--dry-run"); !strings.Contains(result.Stdout, "could not tell what it holds: Kafka does not allow it") {
 			return fmt.Errorf("%+v", result)
 		}
@@ -108,7 +107,7 @@ routes: [{name: orders, direction: to-pubsub, kafka: {topic: orders, group: ferr
 	expect("warn", "{_topicferry no WRITE")
 	r.CreateStateTopic()
 	allow(kadm.NewACLs().Topics(r.StateTopic), kadm.OpRead, kadm.OpWrite)
-	if rig.KafkaBefore(2, 8) {
+	if harness.KafkaBefore(2, 8) {
 		expect("warn", "the cluster no IDEMPOTENT_WRITE")
 		allow(kadm.NewACLs().Clusters(), kadm.OpIdempotentWrite)
 	}

@@ -8,7 +8,7 @@ import (
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 )
 
 func TestDualWriteGivesEachSideEveryRecordOnce(t *testing.T) {
@@ -25,7 +25,7 @@ func TestDualWriteGivesEachSideEveryRecordOnce(t *testing.T) {
 }
 
 func dualWrite(t *testing.T, directions []string) {
-	r := rig.New(t)
+	r := harness.New(t)
 	topic := r.KafkaTopic("orders", 6)
 	r.PubSubTopic("orders", "orders-ferry", "orders-check")
 	fromKafka, fromPubSub := r.KafkaStream("kafka", topic), r.PubSubStream("pubsub", "orders")
@@ -48,7 +48,7 @@ func dualWrite(t *testing.T, directions []string) {
 	})
 
 	stopKafka, stopPubSub := fromKafka.Flow(), fromPubSub.Flow()
-	var processes []*rig.Process
+	var processes []*harness.Process
 	for _, direction := range directions {
 		subscription := ", subscription: orders-ferry"
 		if direction == "to-pubsub" {
@@ -69,14 +69,14 @@ func dualWrite(t *testing.T, directions []string) {
 
 	// The first round settles the producers' records, and the second their copies, which must go no further.
 	for range 2 {
-		rig.Eventually(t, func() error { return errors.Join(r.Committed(topic), r.Acked("orders-ferry")) })
+		harness.Eventually(t, func() error { return errors.Join(r.Committed(topic), r.Acked("orders-ferry")) })
 	}
 	for _, process := range processes {
 		process.Stop()
 	}
-	rig.Eventually(t, func() error { return errors.Join(reader.CaughtUp(), r.Acked("orders-check")) })
+	harness.Eventually(t, func() error { return errors.Join(reader.CaughtUp(), r.Acked("orders-check")) })
 
-	for stream, own := range map[*rig.Stream]int64{fromKafka: ownInKafka.Load(), fromPubSub: ownInPubSub.Load()} {
+	for stream, own := range map[*harness.Stream]int64{fromKafka: ownInKafka.Load(), fromPubSub: ownInPubSub.Load()} {
 		report := stream.Report()
 		if err := report.ExactlyOnce(); err != nil {
 			t.Errorf("on the far side of %s: %v", stream.Key(0), err)

@@ -9,26 +9,27 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // gapTest is one route, and the values that Pub/Sub should have got so far.
 type gapTest struct {
-	*rig.Rig
+	*harness.Runner
 	t             *testing.T
 	topic, config string
-	inbox         *rig.Inbox
+	inbox         *harness.Inbox
 	want          []string
 }
 
 func newGapTest(t *testing.T, partitions int32) *gapTest {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	return newGapTestOn(t, r, r.KafkaTopic("orders", partitions), r.Brokers[0])
 }
 
-func newGapTestOn(t *testing.T, r *rig.Rig, topic, broker string) *gapTest {
-	g := &gapTest{Rig: r, t: t, topic: topic}
+func newGapTestOn(t *testing.T, r *harness.Runner, topic, broker string) *gapTest {
+	g := &gapTest{Runner: r, t: t, topic: topic}
 	r.PubSubTopic("orders", "orders-check")
 	g.inbox = r.Inbox("orders-check")
 	g.config = r.Config(`
@@ -48,9 +49,7 @@ func (g *gapTest) write(label string, partition int32, count int) (values []stri
 		values = append(values, fmt.Sprintf("%s-%02d", label, i))
 		records = append(records, &kgo.Record{Partition: partition, Key: []byte(label), Value: []byte(values[i])})
 	}
-	if err := producer.ProduceSync(g.t.Context(), records...).FirstErr(); err != nil {
-		g.t.Fatal(err)
-	}
+	rig.Must(g.t, producer.ProduceSync(g.t.Context(), records...).FirstErr())
 	return values
 }
 
@@ -72,7 +71,7 @@ func (g *gapTest) expect(values []string) {
 }
 
 // startCaughtUp starts the bridge, and lets it move and commit ten records of partition 0.
-func (g *gapTest) startCaughtUp() *rig.Process {
+func (g *gapTest) startCaughtUp() *harness.Process {
 	g.t.Helper()
 	values := g.write("first", 0, 10)
 	bridge := g.Start(g.config)

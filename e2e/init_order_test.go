@@ -9,24 +9,25 @@ import (
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/e2e/internal/ledger"
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/internal/sandbox"
 )
 
 // The runbook to the letter, with init's config, on a topic whose keys seldom repeat. The subscriber is behind when the producer moves.
 func TestInitsConfigKeepsEachKeyInOrderWhenItsProducerMoves(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
-	m := &migration{t: t, rig: r, topic: r.KafkaTopic("orders", 1), group: r.Name("billing"), config: filepath.Join(t.TempDir(), "topicferry.yaml")}
+	r := harness.New(t)
+	m := &migration{t: t, runner: r, topic: r.KafkaTopic("orders", 1), group: r.Name("billing"), config: filepath.Join(t.TempDir(), "topicferry.yaml")}
 	toKafka, toPubSub := r.KafkaStream("order", m.topic), r.PubSubStream("order", m.topic)
 	toPubSub.Ledger = toKafka.Ledger
 	toKafka.Send(4 * ledger.KeysAtOnce)
 	var start kadm.Offsets
 	start.AddOffset(m.topic, 0, 0, -1)
-	rig.Eventually(t, func() error { return r.Admin.CommitAllOffsets(t.Context(), m.group, start) })
+	harness.Eventually(t, func() error { return r.Admin.CommitAllOffsets(t.Context(), m.group, start) })
 
-	written := rig.Spawn(t, append(r.Env(), "TOPICFERRY_KAFKA_STATE_TOPIC="+r.StateTopic), "init", "--config", m.config, "--brokers", r.Brokers[0],
-		"--project", rig.Project, "--region", "us-east1", "--direction", "both", "--include", regexp.QuoteMeta(m.topic)).Wait()
+	written := harness.Spawn(t, append(r.Env(), "TOPICFERRY_KAFKA_STATE_TOPIC="+r.StateTopic), "init", "--config", m.config, "--brokers", r.Brokers[0],
+		"--project", sandbox.Project, "--region", "us-east1", "--direction", "both", "--include", regexp.QuoteMeta(m.topic)).Wait()
 	if written.Code != 0 {
 		t.Fatalf("init: %+v", written)
 	}

@@ -16,11 +16,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-// awkwardTopics returns 200 names that bear the rig's prefix, though not always at their start.
-func awkwardTopics(r *rig.Rig) []string {
+// awkwardTopics returns 200 names that bear the runner's prefix, though not always at their start.
+func awkwardTopics(r *harness.Runner) []string {
 	var topics []string
 	for _, name := range []string{"_audit", "3d", "eu", "google-ads", "GOOG", "true", "null", "007", "-dash", ".dot", "a-b", "a", "Orders", "orders"} {
 		topics = append(topics, name+r.Name(""))
@@ -36,7 +38,7 @@ func awkwardTopics(r *rig.Rig) []string {
 func TestInitApplyAndRunMoveAClusterWithNoEditing(t *testing.T) {
 	t.Parallel()
 	const recordsPerTopic = 6
-	r := rig.New(t)
+	r := harness.New(t)
 	topics := awkwardTopics(r)
 	created, err := r.Admin.CreateTopics(t.Context(), 2, -1, nil, topics...)
 	if err != nil || created.Error() != nil {
@@ -59,7 +61,7 @@ func TestInitApplyAndRunMoveAClusterWithNoEditing(t *testing.T) {
 		for _, topic := range read {
 			offsets.AddOffset(topic, 0, 0, -1)
 		}
-		rig.Eventually(t, func() error { return r.Admin.CommitAllOffsets(t.Context(), r.Name(group), offsets) })
+		harness.Eventually(t, func() error { return r.Admin.CommitAllOffsets(t.Context(), r.Name(group), offsets) })
 		subscriptions += len(read)
 	}
 
@@ -67,13 +69,13 @@ func TestInitApplyAndRunMoveAClusterWithNoEditing(t *testing.T) {
 	env := append(r.Env(), "TOPICFERRY_CONFIG="+config)
 	run := func(args ...string) string {
 		t.Helper()
-		result := rig.Spawn(t, append(env, "TOPICFERRY_KAFKA_STATE_TOPIC="+r.StateTopic), args...).Wait()
+		result := harness.Spawn(t, append(env, "TOPICFERRY_KAFKA_STATE_TOPIC="+r.StateTopic), args...).Wait()
 		if result.Code != 0 {
 			t.Fatalf("%s: exit %d\n%s%s", args[0], result.Code, result.Stdout, result.Stderr)
 		}
 		return result.Stdout
 	}
-	initialize := []string{"init", "--brokers", r.Brokers[0], "--project", rig.Project, "--region", "us-east1", "--include", ".*" + regexp.QuoteMeta(r.Name("")) + ".*"}
+	initialize := []string{"init", "--brokers", r.Brokers[0], "--project", sandbox.Project, "--region", "us-east1", "--include", ".*" + regexp.QuoteMeta(r.Name("")) + ".*"}
 	var scan struct {
 		Topics []struct {
 			Name, Verdict string
@@ -102,7 +104,7 @@ func TestInitApplyAndRunMoveAClusterWithNoEditing(t *testing.T) {
 	bridge.Eventually(func() error {
 		for _, topic := range scan.Topics {
 			for _, consumer := range topic.Consumers {
-				if backlog := r.Server.Backlog(rig.SubscriptionPath(consumer.Subscription)); backlog != recordsPerTopic {
+				if backlog := r.Server.Backlog(sandbox.SubscriptionName(consumer.Subscription)); backlog != recordsPerTopic {
 					return fmt.Errorf("%s holds %d messages", consumer.Subscription, backlog)
 				}
 				backlogs[consumer.Subscription] = true
@@ -117,7 +119,7 @@ func TestInitApplyAndRunMoveAClusterWithNoEditing(t *testing.T) {
 			t.Errorf("%s is %s", topic.Name, topic.Verdict)
 		}
 		for i := range recordsPerTopic {
-			want[fmt.Sprintf("%s %d", topic.Name, i)] = rig.TopicPath(topic.PubSubTopic)
+			want[fmt.Sprintf("%s %d", topic.Name, i)] = sandbox.TopicName(topic.PubSubTopic)
 		}
 	}
 	mu.Lock()
@@ -133,9 +135,7 @@ func TestInitApplyAndRunMoveAClusterWithNoEditing(t *testing.T) {
 	// A second scan must not take the bridge's new topics and groups for an application's.
 	routes := func() []string {
 		text, err := os.ReadFile(config)
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		return slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool { return line == "" || strings.TrimSpace(line)[0] == '#' })
 	}
 	first := routes()

@@ -17,29 +17,29 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func saveLiteFile(t *testing.T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func TestLiteMovesToPubSubWithoutKafka(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
-	imported := r.Run("import", "lite", filepath.Join(rig.Root(), "examples/lite/main.tf"), "--project", rig.Project)
+	r := harness.New(t)
+	imported := r.Run("import", "lite", filepath.Join(harness.Root(), "examples/lite/main.tf"), "--project", sandbox.Project)
 	expectPlanExit(t, imported, 0, "add-iam-policy-binding orders")
 	config := saveLiteFile(t, "topicferry.yaml", imported.Stdout)
 	expectPlanExit(t, r.Run("apply", "-c", config, "--yes"), 0, "5 done, 0 failed")
 	expectPlanExit(t, r.Run("plan", "-c", config, "--check"), 0, "Nothing to change")
 
-	sub, err := r.PubSub.SubscriptionAdminClient.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: rig.SubscriptionPath("billing")})
-	if err != nil || sub.GetTopic() != rig.TopicPath("orders") || !sub.GetEnableMessageOrdering() || sub.GetMessageRetentionDuration().AsDuration() != 14*24*time.Hour {
+	sub, err := r.PubSub.SubscriptionAdminClient.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: sandbox.SubscriptionName("billing")})
+	if err != nil || sub.GetTopic() != sandbox.TopicName("orders") || !sub.GetEnableMessageOrdering() || sub.GetMessageRetentionDuration().AsDuration() != 14*24*time.Hour {
 		t.Errorf("the subscription is %v: %v", sub, err)
 	}
 }
@@ -47,16 +47,16 @@ func TestLiteMovesToPubSubWithoutKafka(t *testing.T) {
 func TestLiteMovesToKafkaWithItsPartitionsAndEventTimes(t *testing.T) {
 	t.Parallel()
 	const partitions, keys, count = 7, 40, 120
-	r := rig.New(t)
+	r := harness.New(t)
 	topic := r.Name("orders")
 	inventory := saveLiteFile(t, "topics.json", fmt.Sprintf(`[{"name": "projects/42/locations/us-east1-b/topics/%s",
   "partitionConfig": {"count": "%d", "scale": 1}, "retentionConfig": {"perPartitionBytes": "32212254720", "period": "7776000s"}}]`, topic, partitions))
-	imported := r.Run("import", "lite", inventory, "--to", "kafka", "--project", rig.Project, "--brokers", strings.Join(r.Brokers, ","))
-	expectPlanExit(t, imported, 0, "--export-pubsub-topic="+rig.TopicPath(topic))
+	imported := r.Run("import", "lite", inventory, "--to", "kafka", "--project", sandbox.Project, "--brokers", strings.Join(r.Brokers, ","))
+	expectPlanExit(t, imported, 0, "--export-pubsub-topic="+sandbox.TopicName(topic))
 	config := r.Config("%s", imported.Stdout)
 	expectPlanExit(t, r.Run("apply", "-c", config, "--yes"), 0, "0 failed")
 	r.AwaitPartitions(topic, partitions)
-	rig.Eventually(t, func() error {
+	harness.Eventually(t, func() error {
 		described, err := r.Admin.DescribeTopicConfigs(t.Context(), topic)
 		if err != nil {
 			return err
@@ -78,9 +78,7 @@ func TestLiteMovesToKafkaWithItsPartitionsAndEventTimes(t *testing.T) {
 		switch at := eventTime(i); i % 3 {
 		case 0:
 			encoded, err := proto.Marshal(timestamppb.New(at))
-			if err != nil {
-				t.Fatal(err)
-			}
+			rig.Must(t, err)
 			messages[i].Attributes = map[string]string{"x-goog-pubsublite-event-time-timestamp-proto": base64.StdEncoding.EncodeToString(encoded)}
 		case 1:
 			messages[i].Attributes = map[string]string{"x-goog-pubsublite-event-time": fmt.Sprintf("%d,%d", at.Unix(), at.Nanosecond())}

@@ -12,14 +12,15 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/e2e/internal/ledger"
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/internal/sandbox"
 )
 
 // migration is one topic, with a producer and a consuming application that both change sides.
 type migration struct {
 	t                    *testing.T
-	rig                  *rig.Rig
+	runner               *harness.Runner
 	config, topic, group string
 	// seen holds all that was written to either side, and what the application got from either.
 	seen *ledger.Ledger
@@ -27,8 +28,8 @@ type migration struct {
 
 func TestAWholeMigrationUnderLiveTraffic(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
-	m := &migration{t: t, rig: r, topic: r.KafkaTopic("orders", 4), group: r.Name("billing")}
+	r := harness.New(t)
+	m := &migration{t: t, runner: r, topic: r.KafkaTopic("orders", 4), group: r.Name("billing")}
 	m.config = r.Config(`
 routes:
   - name: orders
@@ -48,7 +49,7 @@ routes:
 
 	t.Log("apply, backfill and verify")
 	m.run(0, "apply", "--yes")
-	replicas := []*rig.Process{r.Start(m.config), r.Start(m.config)}
+	replicas := []*harness.Process{r.Start(m.config), r.Start(m.config)}
 	m.awaitStatus(replicas[0], "mirrored", "on-kafka", false)
 	m.run(0, "verify")
 
@@ -74,7 +75,7 @@ routes:
 	t.Log("roll back")
 	// What the subscriber has handled and the bridge has yet to write would come on top of the overlap.
 	stopProducer()
-	rig.Eventually(t, func() error { return r.Acked("ferry") })
+	harness.Eventually(t, func() error { return r.Acked("ferry") })
 	stopProducer = toPubSub.Flow()
 	m.awaitBacklog()
 	var rollback struct {
@@ -88,9 +89,9 @@ routes:
 	stopConsumer = m.consumeKafka()
 	toPubSub.AwaitProgress()
 	stopProducer()
-	rig.Eventually(t, func() error { return r.Acked("ferry") })
+	harness.Eventually(t, func() error { return r.Acked("ferry") })
 	toKafka.Send(100)
-	rig.Eventually(t, func() error { return r.Committed(m.topic) })
+	harness.Eventually(t, func() error { return r.Committed(m.topic) })
 	stopConsumer()
 
 	report := m.seen.Report()
@@ -107,7 +108,7 @@ routes:
 func (m *migration) run(wantCode int, args ...string) (stdout string) {
 	m.t.Helper()
 	began := time.Now()
-	result := m.rig.Run(append(args, "--config", m.config)...)
+	result := m.runner.Run(append(args, "--config", m.config)...)
 	if args[0] != "status" {
 		m.t.Logf("%s took %s", args[0], time.Since(began).Round(time.Millisecond))
 	}
@@ -125,9 +126,9 @@ func (m *migration) decode(text string, into any) {
 }
 
 // awaitStatus also wants status to see the producer, and to refuse the topic's retirement.
-func (m *migration) awaitStatus(replica *rig.Process, phase, groupPhase string, caughtUp bool) {
+func (m *migration) awaitStatus(replica *harness.Process, phase, groupPhase string, caughtUp bool) {
 	m.t.Helper()
-	rig.Eventually(m.t, func() error {
+	harness.Eventually(m.t, func() error {
 		var status struct {
 			Migration struct {
 				Topics []struct {
@@ -153,7 +154,7 @@ func (m *migration) awaitStatus(replica *rig.Process, phase, groupPhase string, 
 // awaitBacklog makes sure that a handover has unconsumed records to get right.
 func (m *migration) awaitBacklog() {
 	m.t.Helper()
-	rig.Eventually(m.t, func() error {
+	harness.Eventually(m.t, func() error {
 		if waiting := m.seen.Outstanding(); waiting < 5*ledger.KeysAtOnce {
 			return fmt.Errorf("only %d records wait for the application", waiting)
 		}
@@ -163,7 +164,7 @@ func (m *migration) awaitBacklog() {
 
 // consumeKafka commits what it has handled, so it repeats nothing of its own accord.
 func (m *migration) consumeKafka() (stop func()) {
-	client := m.rig.KafkaClient(kgo.ConsumerGroup(m.group), kgo.ConsumeTopics(m.topic), kgo.DisableAutoCommit())
+	client := m.runner.KafkaClient(kgo.ConsumerGroup(m.group), kgo.ConsumeTopics(m.topic), kgo.DisableAutoCommit())
 	stopPolling := m.repeat(func(stopping context.Context) error {
 		records := client.PollRecords(stopping, 200).Records()
 		for _, record := range records {
@@ -182,7 +183,7 @@ func (m *migration) consumeKafka() (stop func()) {
 
 // consumePubSub acks what it has handled. A pull takes a few keys, so it stops with the keys at different places.
 func (m *migration) consumePubSub() (stop func()) {
-	client, subscription := m.rig.PubSub.SubscriptionAdminClient, rig.SubscriptionPath("billing")
+	client, subscription := m.runner.PubSub.SubscriptionAdminClient, sandbox.SubscriptionName("billing")
 	return m.repeat(func(context.Context) error {
 		pulled, err := client.Pull(m.t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 50})
 		if len(pulled.GetReceivedMessages()) == 0 {

@@ -7,23 +7,22 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestPatternPicksUpNewTopicsAndPartitions(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	producer := r.KafkaClient(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	write := func(topic string, partition int32) {
 		t.Helper()
 		producer.PurgeTopicsFromProducing(topic) // so that it sees new partitions at once
 		record := &kgo.Record{Topic: topic, Partition: partition, Value: fmt.Appendf(nil, "%s/%d", topic, partition)}
-		if err := producer.ProduceSync(t.Context(), record).FirstErr(); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, producer.ProduceSync(t.Context(), record).FirstErr())
 	}
 	early, late, longer := r.Name("sales.eu"), r.Name("sales.us"), r.Name("sales.eu.archive")
-	inboxes := map[string]*rig.Inbox{}
+	inboxes := map[string]*harness.Inbox{}
 	for _, topic := range []string{early, late, longer} {
 		r.PubSubTopic("copy-"+topic, "check-"+topic)
 		inboxes[topic] = r.Inbox("check-" + topic)

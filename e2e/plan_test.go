@@ -10,12 +10,13 @@ import (
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
 // planConfig names a Kafka topic and a Pub/Sub topic, neither of which exists yet.
-func planConfig(r *rig.Rig, pubsubSettings, consumerSettings string) string {
+func planConfig(r *harness.Runner, pubsubSettings, consumerSettings string) string {
 	return r.Config(`
 pubsub: {project_number: 42}
 routes:
@@ -29,7 +30,7 @@ routes:
 `, r.Name("orders"), pubsubSettings, consumerSettings)
 }
 
-func expectPlanExit(t *testing.T, result rig.Result, code int, says string) {
+func expectPlanExit(t *testing.T, result harness.Result, code int, says string) {
 	t.Helper()
 	if result.Code != code || !strings.Contains(result.Stdout+result.Stderr, says) {
 		t.Fatalf("got exit code %d, want %d and %q\n%s%s", result.Code, code, says, result.Stdout, result.Stderr)
@@ -38,7 +39,7 @@ func expectPlanExit(t *testing.T, result rig.Result, code int, says string) {
 
 func TestApplyMakesAllThatRunNeeds(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	config, topic := planConfig(r, "", ""), r.Name("orders")
 	expectPlanExit(t, r.Run("plan", "-c", config), 0, "at cutover, delivery: push to https://127.0.0.1/")
 	expectPlanExit(t, r.Run("apply", "-c", config), 2, "add --yes")
@@ -62,7 +63,7 @@ func TestApplyMakesAllThatRunNeeds(t *testing.T) {
 
 func TestApplyWarnsOfLossAndExplainsConflicts(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	expectPlanExit(t, r.Run("apply", "-c", planConfig(r, "", ""), "--yes"), 0, "done")
 	changed := planConfig(r, "retention: 1h", "filter: 'attributes:a'")
 	expectPlanExit(t, r.Run("apply", "-c", changed, "--yes"), 1, "goes from 7d to 1h: messages older than 1h can be deleted")
@@ -75,16 +76,16 @@ func TestApplyWarnsOfLossAndExplainsConflicts(t *testing.T) {
 		Problems        []struct{ Severity, Resource string }
 	}
 	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil || !report.Drift || !report.Complete || len(report.Actions) > 0 ||
-		len(report.Problems) != 1 || report.Problems[0].Severity != "conflict" || report.Problems[0].Resource != rig.SubscriptionPath("billing") {
+		len(report.Problems) != 1 || report.Problems[0].Severity != "conflict" || report.Problems[0].Resource != sandbox.SubscriptionName("billing") {
 		t.Errorf("%v in %s", err, result.Stdout)
 	}
 }
 
 func TestApplyGoesOnAfterAnInterruptAndAKill(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	config := planConfig(r, "", "")
-	stopAt := func(method string, signal syscall.Signal) rig.Result {
+	stopAt := func(method string, signal syscall.Signal) harness.Result {
 		reached := make(chan struct{}, 10)
 		r.Server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 			if call.Method != method {
@@ -94,7 +95,7 @@ func TestApplyGoesOnAfterAnInterruptAndAKill(t *testing.T) {
 			return pubsubd.Fault{Hang: true, LoseReply: true}
 		})
 		defer r.Server.SetHook(nil)
-		apply := rig.Spawn(t, r.Env(), "apply", "-c", config, "--yes")
+		apply := harness.Spawn(t, r.Env(), "apply", "-c", config, "--yes")
 		select {
 		case <-reached:
 			apply.Signal(signal)
@@ -111,7 +112,7 @@ func TestApplyGoesOnAfterAnInterruptAndAKill(t *testing.T) {
 
 func TestPlanSaysWhenItCannotTell(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	config := planConfig(r, "", "")
 	r.Server.Deny("", "CreateSubscription")
 	expectPlanExit(t, r.Run("apply", "-c", config, "--yes"), 1, "roles/pubsub.editor")
@@ -126,7 +127,7 @@ func TestPlanSaysWhenItCannotTell(t *testing.T) {
 
 func TestOnlyPlanWritesTerraformAndNeedsNoPubSub(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	config := planConfig(r, "", "")
 	r.Server.SetOutage(true)
 	expectPlanExit(t, r.Run("plan", "-c", config, "-o", "terraform"), 0, `resource "google_pubsub_subscription" "billing"`)

@@ -6,15 +6,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 )
 
 // Kafka refuses a batch that is too large but accepts the smaller ones behind it, which can then overtake it.
 func TestRefusedBatchReordersNothing(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	c := r.ToKafka(2)
-	proxy := rig.NewKafkaProxy(t, r.Brokers[0])
+	proxy := harness.NewKafkaProxy(t, r.Brokers[0])
 	bridge := r.Start(r.Config("{kafka: {brokers: [%q]}, routes: [%s]}", proxy.Addr, c.Route))
 	limit := func(bytes string) {
 		t.Helper()

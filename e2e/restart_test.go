@@ -5,21 +5,21 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 )
 
 // underLoad is both directions with records flowing, and always some in flight.
 type underLoad struct {
-	*rig.Rig
-	toPubSub, toKafka *rig.Crossing
+	*harness.Runner
+	toPubSub, toKafka *harness.Crossing
 	config            string
 	stopFlows         []func()
 }
 
 func startLoad(t *testing.T) *underLoad {
-	r := rig.New(t)
+	r := harness.New(t)
 	r.Server.SetLatency(100 * time.Millisecond)
-	l := &underLoad{Rig: r, toPubSub: r.ToPubSub(6), toKafka: r.ToKafka(3)}
+	l := &underLoad{Runner: r, toPubSub: r.ToPubSub(6), toKafka: r.ToKafka(3)}
 	// The drain has time enough on a busy machine, so any duplicate is the bridge's fault.
 	l.config = r.Config(`
 kafka: {session_timeout: 15s}
@@ -31,7 +31,7 @@ routes: [%s, %s]
 }
 
 // finish ends the load and then the replicas, and requires that every record arrived once.
-func (l *underLoad) finish(replicas ...*rig.Process) {
+func (l *underLoad) finish(replicas ...*harness.Process) {
 	l.toPubSub.AwaitProgress()
 	l.toKafka.AwaitProgress()
 	for _, stop := range l.stopFlows {
@@ -65,7 +65,7 @@ func TestRollingRestartMakesNoDuplicate(t *testing.T) {
 			t.Parallel()
 			l := startLoad(t)
 			// A replica that delivers has been given partitions, so each start after the first is a handover.
-			start := func(i int) *rig.Process {
+			start := func(i int) *harness.Process {
 				var env []string
 				if membership == "static" {
 					env = append(env, fmt.Sprintf("TOPICFERRY_KAFKA_INSTANCE_ID=replica-%d", i))
@@ -74,7 +74,7 @@ func TestRollingRestartMakesNoDuplicate(t *testing.T) {
 				replica.AwaitDelivery(l.toPubSub.Name)
 				return replica
 			}
-			replicas := []*rig.Process{start(0), start(1), start(2)}
+			replicas := []*harness.Process{start(0), start(1), start(2)}
 			for i := range replicas {
 				replicas[i].Stop()
 				replicas[i] = start(i)

@@ -18,21 +18,23 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // wayBack is a group that has been cut over after 4 of 12 numbered records. Even numbers are in partition 0.
 type wayBack struct {
-	*rig.Rig
+	*harness.Runner
 	t                    *testing.T
 	config, topic, group string
-	bridge               *rig.Process
+	bridge               *harness.Process
 }
 
 func newWayBack(t *testing.T, consumerSettings string) *wayBack {
-	r := rig.New(t)
-	w := &wayBack{Rig: r, t: t, topic: r.KafkaTopic("orders", 2), group: r.Name("billing")}
+	r := harness.New(t)
+	w := &wayBack{Runner: r, t: t, topic: r.KafkaTopic("orders", 2), group: r.Name("billing")}
 	w.config = r.Config(`
 pubsub: {project_number: 42}
 routes:
@@ -57,12 +59,10 @@ routes:
 
 func (w *wayBack) check(err error) {
 	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
+	rig.Must(w.t, err)
 }
 
-func (w *wayBack) run(command string, flags ...string) rig.Result {
+func (w *wayBack) run(command string, flags ...string) harness.Result {
 	return w.Run(append([]string{command, "-c", w.config, "--group", w.group}, flags...)...)
 }
 
@@ -71,7 +71,7 @@ func (w *wayBack) commit(offsets ...int64) {
 	for partition, offset := range offsets {
 		commits.AddOffset(w.topic, int32(partition), offset, -1)
 	}
-	rig.Eventually(w.t, func() error { return w.Admin.CommitAllOffsets(w.t.Context(), w.group, commits) })
+	harness.Eventually(w.t, func() error { return w.Admin.CommitAllOffsets(w.t.Context(), w.group, commits) })
 }
 
 func (w *wayBack) expectOffsets(first, second int64) {
@@ -85,8 +85,8 @@ func (w *wayBack) expectOffsets(first, second int64) {
 
 // ackAllBut pulls until only the given values are left, and returns the others, sorted.
 func (w *wayBack) ackAllBut(left ...string) (acked []string) {
-	api, name := w.PubSub.SubscriptionAdminClient, rig.SubscriptionPath("billing")
-	rig.Eventually(w.t, func() error {
+	api, name := w.PubSub.SubscriptionAdminClient, sandbox.SubscriptionName("billing")
+	harness.Eventually(w.t, func() error {
 		if w.Server.Backlog(name) == len(left) {
 			return nil
 		}
@@ -107,7 +107,7 @@ func (w *wayBack) ackAllBut(left ...string) (acked []string) {
 
 // leftovers is nil if no scratch subscription and no snapshot of a rollback exists.
 func (w *wayBack) leftovers() error {
-	api, project := w.PubSub.SubscriptionAdminClient, "projects/"+rig.Project
+	api, project := w.PubSub.SubscriptionAdminClient, "projects/"+sandbox.Project
 	var names []string
 	for snapshot, err := range api.ListSnapshots(w.t.Context(), &pubsubpb.ListSnapshotsRequest{Project: project}).All() {
 		w.check(err)
@@ -163,7 +163,7 @@ func TestRollbackAndThenCutoverAgain(t *testing.T) {
 		t.Errorf("after the second cutover the subscriber got %q, want %q", got, want)
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 	defer cancel()
 	member := w.KafkaClient(kgo.ConsumerGroup(w.group), kgo.ConsumeTopics(w.topic), kgo.DisableAutoCommit())
 	w.check(member.PollFetches(ctx).Err())
@@ -194,7 +194,7 @@ func TestRollbackIsKilledAtEveryCall(t *testing.T) {
 			}
 			return pubsubd.Fault{}
 		})
-		process := rig.Spawn(t, w.Env(), "rollback", "-c", w.config, "--group", w.group, "--yes", "--leave-dead-letters")
+		process := harness.Spawn(t, w.Env(), "rollback", "-c", w.config, "--group", w.group, "--yes", "--leave-dead-letters")
 		select {
 		case <-reached:
 			process.Signal(syscall.SIGKILL)
@@ -212,7 +212,7 @@ func TestRollbackIsKilledAtEveryCall(t *testing.T) {
 	}
 	w.Server.SetHook(nil)
 	w.expectOffsets(3, 4)
-	rig.Eventually(t, func() error {
+	harness.Eventually(t, func() error {
 		expectPlanExit(t, w.run("rollback"), 0, "on Kafka already")
 		return w.leftovers()
 	})

@@ -12,12 +12,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestRoundTripKeepsEveryByteAndEachKeysOrder(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	settings := []string{"max.message.bytes=12000000", "retention.ms=-1"}
 	a, b := r.KafkaTopic("a", 3, settings...), r.KafkaTopic("b", 5, settings...)
 	r.PubSubTopic("middle", "middle-ferry", "middle-check")
@@ -35,9 +36,7 @@ func TestRoundTripKeepsEveryByteAndEachKeysOrder(t *testing.T) {
 	}
 	producer := r.KafkaClient(kgo.DefaultProduceTopic(a), kgo.ProducerBatchMaxBytes(11_000_000),
 		kgo.ProducerBatchCompression(kgo.ZstdCompression()))
-	if err := producer.ProduceSync(t.Context(), sent...).FirstErr(); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, producer.ProduceSync(t.Context(), sent...).FirstErr())
 	originals := map[string]*kgo.Record{}
 	for _, record := range sent {
 		originals[fmt.Sprintf("%d.%d", record.Partition, record.Offset)] = record
@@ -70,7 +69,7 @@ routes:
 
 	previous := map[string]struct{ original, copied *kgo.Record }{}
 	for _, copied := range r.KafkaRecords(b) {
-		identity := rig.Header(copied, "ferry_id")
+		identity := harness.Header(copied, "ferry_id")
 		original := byIdentity[identity]
 		if original == nil {
 			t.Fatalf("record %q is unknown or came twice", identity)

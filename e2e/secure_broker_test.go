@@ -13,13 +13,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A secureBroker is Apache Kafka with a listener for each kind of security, and the files that its clients need.
 type secureBroker struct {
-	*rig.Cluster
+	*harness.Cluster
 	// The listeners. sasl has TLS too, and saslOnly has none.
 	plain, tls, mtls, mtls12, sasl, saslOnly string
 	dir, tokenURL                            string
@@ -49,7 +50,7 @@ openssl pkcs12 -export -in broker.pem -passout pass:store-pass -out broker.p12
 
 func startSecureBroker(t *testing.T) *secureBroker {
 	t.Helper()
-	rig.NeedApacheKafka(t)
+	harness.NeedApacheKafka(t)
 	b := &secureBroker{dir: t.TempDir(), tokenURL: startUnsecuredIssuer(t)}
 	ca, otherCA := certtest.NewCA(t, "ca"), certtest.NewCA(t, "other")
 	broker, stranger, expired := ca.Issue("127.0.0.1"), otherCA.Issue("stranger"), ca.IssueUntil("late", time.Now().Add(-time.Hour))
@@ -70,10 +71,10 @@ func startSecureBroker(t *testing.T) *secureBroker {
 	var controller string
 	reserveAddresses(t, &controller, &b.plain, &b.tls, &b.mtls, &b.mtls12, &b.sasl, &b.saslOnly)
 	listeners := "listeners=$LISTENERS\nadvertised.listeners=$LISTENERS"
-	if !rig.OnZooKeeper() {
+	if !harness.OnZooKeeper() {
 		listeners = strings.ReplaceAll(listeners, "=", "=CONTROLLER://"+controller+",") + "\ncontroller.quorum.voters=1@" + controller
 	}
-	b.Cluster = rig.StartBroker(t, b.expand(listeners+`
+	b.Cluster = harness.StartCluster(t, 1, b.expand(listeners+`
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT,TLS:SSL,MTLS:SSL,MTLS12:SSL,SASL:SASL_SSL,SASLONLY:SASL_PLAINTEXT
 ssl.keystore.type=PKCS12
 ssl.keystore.location=$DIR/broker.p12
@@ -93,12 +94,10 @@ listener.name.sasl.oauthbearer.sasl.jaas.config=$JAVA.oauthbearer.OAuthBearerLog
 listener.name.saslonly.sasl.enabled.mechanisms=SCRAM-SHA-512
 listener.name.saslonly.scram-sha-512.sasl.jaas.config=$JAVA.scram.ScramLoginModule required;
 `), "--add-scram", "SCRAM-SHA-256=[name=ferry,password=pass-256]", "--add-scram", "SCRAM-SHA-512=[name=ferry,password=pass-512]")
-	if rig.OnZooKeeper() {
-		if err := b.ConfigureUser("ferry", "SCRAM-SHA-256=[password=pass-256],SCRAM-SHA-512=[password=pass-512]"); err != nil {
-			t.Fatal(err)
-		}
+	if harness.OnZooKeeper() {
+		rig.Must(t, b.ConfigureUser("ferry", "SCRAM-SHA-256=[password=pass-256],SCRAM-SHA-512=[password=pass-512]"))
 		// The broker learns of the passwords a moment later.
-		rig.Eventually(t, func() error { return askMetadata(t.Context(), b.dial(t, b.saslOnly, scramLogin)) })
+		harness.Eventually(t, func() error { return askMetadata(t.Context(), b.dial(t, b.saslOnly, scramLogin)) })
 	}
 	return b
 }
@@ -111,7 +110,7 @@ func (b *secureBroker) expand(text string) string {
 	).Replace(text)
 }
 
-// reserveAddresses picks free ports between the rig's range and the ephemeral one, where nothing else takes them.
+// reserveAddresses picks free ports between the runner's range and the ephemeral one, where nothing else takes them.
 func reserveAddresses(t *testing.T, addresses ...*string) {
 	t.Helper()
 	for port := 32010 + os.Getpid()%70*10; len(addresses) > 0; port++ {

@@ -15,10 +15,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -49,13 +50,9 @@ func (b *secureBroker) dial(t *testing.T, address, keys string) *kafka.Dialer {
 	t.Helper()
 	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "kafka: {brokers: [%q], %s}\npubsub: {project: p}\n"+
 		"routes: [{name: r, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}]", address, b.expand(keys)))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	kafka, err := kafka.NewDialer(cfg.Kafka, zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return kafka
 }
 
@@ -72,9 +69,7 @@ func askMetadata(ctx context.Context, kafka *kafka.Dialer, options ...kgo.Opt) e
 func (b *secureBroker) testConnects(t *testing.T) {
 	inline := func(name string) string {
 		data, err := os.ReadFile(filepath.Join(b.dir, name))
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		return strings.ReplaceAll(string(data), "\n", " \\\n") + "\n"
 	}
 	for name, test := range map[string]struct{ address, keys string }{
@@ -128,7 +123,7 @@ func (b *secureBroker) testExplains(t *testing.T) {
 		"token of the wrong scope": {b.sasl, trustCA + ", " + fmt.Sprintf(oauthLogin, "other"), "refused the access token"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if (test.address == b.mtls || test.address == b.mtls12) && rig.KafkaBefore(3, 0) {
+			if (test.address == b.mtls || test.address == b.mtls12) && harness.KafkaBefore(3, 0) {
 				t.Skip("this Kafka sends no readable TLS alert when it refuses a client")
 			}
 			err := askMetadata(t.Context(), b.dial(t, test.address, test.keys))
@@ -142,19 +137,19 @@ func (b *secureBroker) testExplains(t *testing.T) {
 }
 
 func (b *secureBroker) testBridge(t *testing.T) {
-	r := rig.NewOn(t, []string{b.plain})
+	r := harness.NewOn(t, []string{b.plain})
 	r.CreateStateTopic()
 	out, in := r.ToPubSub(2), r.ToKafka(2)
-	start := func(address, keys string) *rig.Process {
+	start := func(address, keys string) *harness.Process {
 		return r.Start(r.Config("{kafka: {brokers: [%q], %s}, routes: [%s, %s]}", address, b.expand(keys), out.Route, in.Route))
 	}
 	cross := func() {
-		for _, crossing := range []*rig.Crossing{out, in} {
+		for _, crossing := range []*harness.Crossing{out, in} {
 			crossing.Send(200)
 			crossing.RequireExactlyOnce()
 		}
 	}
-	finish := func(bridge *rig.Process) {
+	finish := func(bridge *harness.Process) {
 		cross()
 		bridge.Stop()
 		for _, secret := range []string{"hunter2", "pass-512", "store-pass", "key-pass"} {

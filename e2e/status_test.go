@@ -17,26 +17,24 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-func monitorGet(t *testing.T, bridge *rig.Process, path string) (code int, body string) {
+func monitorGet(t *testing.T, bridge *harness.Process, path string) (code int, body string) {
 	t.Helper()
-	client := http.Client{Timeout: rig.Patience}
+	client := http.Client{Timeout: harness.Timeout}
 	response, err := client.Get("http://" + bridge.Addr() + path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return response.StatusCode, string(text)
 }
 
-func requireProbes(t *testing.T, bridge *rig.Process, when string, wantReady int) {
+func requireProbes(t *testing.T, bridge *harness.Process, when string, wantReady int) {
 	t.Helper()
 	health, _ := monitorGet(t, bridge, "/healthz")
 	ready, _ := monitorGet(t, bridge, "/readyz")
@@ -48,9 +46,9 @@ func requireProbes(t *testing.T, bridge *rig.Process, when string, wantReady int
 // A rollout during an outage starts pods that reach nothing. They must come up, and stay up.
 func TestProbesPassThroughOutages(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	c := r.ToPubSub(1)
-	kafka := rig.NewKafkaProxy(t, r.Brokers[0])
+	kafka := harness.NewKafkaProxy(t, r.Brokers[0])
 	endKafkaOutage := kafka.Outage()
 	r.Server.SetOutage(true)
 	bridge := r.Start(r.Config("{kafka: {brokers: [%q]}, defaults: {retry: {max_backoff: 200ms}}, routes: [%s]}", kafka.Addr, c.Route))
@@ -59,7 +57,7 @@ func TestProbesPassThroughOutages(t *testing.T) {
 
 	c.Send(5)
 	endKafkaOutage()
-	bridge.AwaitLog("retrying", rig.TopicPath("outbound"))
+	bridge.AwaitLog("retrying", sandbox.TopicName("outbound"))
 	requireProbes(t, bridge, "with Pub/Sub down", http.StatusOK)
 
 	r.Server.SetOutage(false)
@@ -70,7 +68,7 @@ func TestProbesPassThroughOutages(t *testing.T) {
 
 func TestUnreadyWhileDraining(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	c := r.ToPubSub(1)
 	publishing, release := make(chan struct{}), make(chan struct{})
 	announce := sync.OnceFunc(func() { close(publishing) })
@@ -102,13 +100,13 @@ func TestUnreadyWhileDraining(t *testing.T) {
 
 func TestStatusAndMetricsFollowAHeldRoute(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	out, in := r.ToPubSub(2), r.ToKafka(1)
-	r.Server.Deny(rig.TopicPath("outbound"), "Publish")
+	r.Server.Deny(sandbox.TopicName("outbound"), "Publish")
 	out.Send(30)
 	in.Send(20)
 	bridge := r.Start(r.Config("{defaults: {retry: {max_backoff: 200ms}}, routes: [%s, %s]}", out.Route, in.Route))
-	status := func(args ...string) rig.Result {
+	status := func(args ...string) harness.Result {
 		return r.Run(append([]string{"status", "--address", bridge.Addr()}, args...)...)
 	}
 
@@ -125,7 +123,7 @@ func TestStatusAndMetricsFollowAHeldRoute(t *testing.T) {
 		t.Errorf("status of the sound route exits %d:\n%s%s", other.Code, other.Stdout, other.Stderr)
 	}
 
-	r.Server.Allow(rig.TopicPath("outbound"), "Publish")
+	r.Server.Allow(sandbox.TopicName("outbound"), "Publish")
 	out.RequireExactlyOnce()
 	in.RequireExactlyOnce()
 	bridge.Eventually(func() error {
@@ -157,12 +155,8 @@ func TestStatusAndMetricsFollowAHeldRoute(t *testing.T) {
 func TestNoPayloadOrSecretIsShown(t *testing.T) {
 	t.Parallel()
 	const password, value, key, header = "private-password", "private-value", "private-key", "private-header"
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("PLAIN", "ferry", password))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cluster.Close)
-	r := rig.NewOn(t, cluster.ListenAddrs(), kgo.SASL(plain.Auth{User: "ferry", Pass: password}.AsMechanism()))
+	cluster := rig.Cluster(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "ferry", password))
+	r := harness.NewOn(t, cluster.ListenAddrs(), kgo.SASL(plain.Auth{User: "ferry", Pass: password}.AsMechanism()))
 	r.MayBreakLimits = true
 	lenient, strict, dead := r.KafkaTopic("lenient", 1), r.KafkaTopic("strict", 1), r.KafkaTopic("dead", 1)
 	small := r.KafkaTopic("small", 1, "max.message.bytes=2000")
@@ -172,7 +166,7 @@ func TestNoPayloadOrSecretIsShown(t *testing.T) {
 	// Every route gets a sound record, then one that its destination refuses.
 	sound, refused := []byte(value), slices.Repeat([]byte(value), 1000)
 	r.Server.RefuseMessages(func(topic string, message *pubsubpb.PubsubMessage) bool {
-		return topic == rig.TopicPath("out") && len(message.Data) > len(sound)
+		return topic == sandbox.TopicName("out") && len(message.Data) > len(sound)
 	})
 	for _, data := range [][]byte{sound, refused} {
 		for _, topic := range []string{lenient, strict} {

@@ -14,7 +14,8 @@ import (
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"google.golang.org/grpc"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // spanCollector notes, for each span, its service and the traceparent that it is a child of.
@@ -52,9 +53,7 @@ func (c *spanCollector) sorted() []string {
 func startSpanCollector(t *testing.T) (collector *spanCollector, address string) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	server, collector := grpc.NewServer(), new(spanCollector)
 	collectorpb.RegisterTraceServiceServer(server, collector)
 	go func() { _ = server.Serve(listener) }()
@@ -78,11 +77,11 @@ func TestTraceparentCrossesAndSampledRecordsGetASpan(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			collector, address := startSpanCollector(t)
-			network := rig.NewProxy(t, address)
+			network := harness.NewProxy(t, address)
 			if wantSpans == nil {
 				network.Outage()
 			}
-			r := rig.New(t)
+			r := harness.New(t)
 			source, destination := r.KafkaTopic("source", 1), r.KafkaTopic("destination", 1)
 			r.PubSubTopic("out", "out-check")
 			r.PubSubTopic("back", "in-ferry")
@@ -113,7 +112,7 @@ routes:
 				inPubSub[string(message.Data)] = message.Attributes["traceparent"]
 			}
 			for _, record := range r.KafkaRecords(destination) {
-				inKafka[string(record.Value)] = rig.Header(record, "traceparent")
+				inKafka[string(record.Value)] = harness.Header(record, "traceparent")
 			}
 			if !maps.Equal(inPubSub, fromKafka) || !maps.Equal(inKafka, fromPubSub) {
 				t.Errorf("Pub/Sub has %v, want %v\nKafka has %v, want %v", inPubSub, fromKafka, inKafka, fromPubSub)

@@ -5,15 +5,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestAbortedRecordsNeverArriveAndLagReachesZero(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	c := r.ToPubSub(3)
 	producer := r.KafkaClient(kgo.TransactionalID(r.Name("writer")), kgo.DefaultProduceTopic(c.KafkaTopic),
-		kgo.TransactionTimeout(rig.Patience))
+		kgo.TransactionTimeout(harness.Timeout))
 	transact := func(outcome kgo.TransactionEndTry) {
 		const count = 100
 		first := 0
@@ -29,15 +30,9 @@ func TestAbortedRecordsNeverArriveAndLagReachesZero(t *testing.T) {
 			}
 			records = append(records, record)
 		}
-		if err := producer.BeginTransaction(); err != nil {
-			t.Fatal(err)
-		}
-		if err := producer.ProduceSync(t.Context(), records...).FirstErr(); err != nil {
-			t.Fatal(err)
-		}
-		if err := producer.EndTransaction(t.Context(), outcome); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, producer.BeginTransaction())
+		rig.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
+		rig.Must(t, producer.EndTransaction(t.Context(), outcome))
 	}
 
 	transact(kgo.TryAbort)

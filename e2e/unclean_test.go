@@ -11,7 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // The brokers of an unclean election. The bystander stays up, and keeps the groups and the state topic.
@@ -26,21 +27,19 @@ const (
 // One election serves two bridges: one is stopped meanwhile, and the other runs but cannot reach Kafka.
 func TestUncleanElectionHaltsUntilSkipped(t *testing.T) {
 	t.Parallel()
-	rig.NeedApacheKafka(t)
-	cluster := rig.StartCluster(t, 3, rig.QuickFailover+"min.insync.replicas=1\noffsets.topic.num.partitions=1\n")
-	proxy := rig.NewKafkaProxy(t, cluster.Addr)
+	harness.NeedApacheKafka(t)
+	cluster := harness.StartCluster(t, 3, harness.QuickFailover+"min.insync.replicas=1\noffsets.topic.num.partitions=1\n")
+	proxy := harness.NewKafkaProxy(t, cluster.Addr)
 	stopped := newUncleanTest(t, cluster, "stopped", cluster.Addr)
 	cutOff := newUncleanTest(t, cluster, "cut-off", proxy.Addr)
 	both := []*uncleanTest{stopped, cutOff}
 	must := func(err error) {
 		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 	}
 
 	for _, topic := range []string{"__consumer_offsets", stopped.StateTopic} {
-		createTopicOn(t, stopped.Rig, topic, "cleanup.policy", "compact", bystander)
+		createTopicOn(t, stopped.Runner, topic, "cleanup.policy", "compact", bystander)
 	}
 	for _, u := range both {
 		u.awaitLeader(doomedLeader, 2)
@@ -78,19 +77,19 @@ func TestUncleanElectionHaltsUntilSkipped(t *testing.T) {
 
 type uncleanTest struct {
 	*gapTest
-	bridge *rig.Process
+	bridge *harness.Process
 }
 
-func newUncleanTest(t *testing.T, cluster *rig.Cluster, name, bridgesBroker string) *uncleanTest {
+func newUncleanTest(t *testing.T, cluster *harness.Cluster, name, bridgesBroker string) *uncleanTest {
 	t.Helper()
 	// Otherwise a broker that stops just as the test connects looks like a wrong login.
-	r := rig.NewOn(t, cluster.Addrs, kgo.AlwaysRetryEOF())
+	r := harness.NewOn(t, cluster.Addrs, kgo.AlwaysRetryEOF())
 	createTopicOn(t, r, name, "unclean.leader.election.enable", "true", doomedLeader, laggingFollower)
 	return &uncleanTest{gapTest: newGapTestOn(t, r, name, bridgesBroker)}
 }
 
 // createTopicOn creates a topic of one partition, with one setting, on the given brokers.
-func createTopicOn(t *testing.T, r *rig.Rig, topic, setting, value string, brokers ...int32) {
+func createTopicOn(t *testing.T, r *harness.Runner, topic, setting, value string, brokers ...int32) {
 	t.Helper()
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{
@@ -111,7 +110,7 @@ func createTopicOn(t *testing.T, r *rig.Rig, topic, setting, value string, broke
 // awaitLeader waits until a broker leads the partition, with so many replicas in sync.
 func (u *uncleanTest) awaitLeader(broker int32, inSync int) {
 	u.t.Helper()
-	rig.Eventually(u.t, func() error {
+	harness.Eventually(u.t, func() error {
 		topics, err := u.Admin.ListTopics(u.t.Context(), u.topic)
 		if err != nil {
 			return err

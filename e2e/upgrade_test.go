@@ -13,8 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/e2e/internal/ledger"
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // firstRelease wrote version 1 of every stored format.
@@ -26,19 +27,19 @@ const lastOfItsKey = 100*ledger.KeysAtOnce - 1
 // upgrade is a migration of orders, which two groups read, beside a route that only copies clicks.
 type upgrade struct {
 	*migration
-	release rig.Release
+	release harness.Release
 	fraud   *migration
 	// toKafka and toPubSub share the ledger of what billing saw. The others count the same records elsewhere.
-	toKafka, toPubSub *rig.Stream
+	toKafka, toPubSub *harness.Stream
 	inKafka, inPubSub *ledger.Ledger
-	clicks            *rig.Stream
+	clicks            *harness.Stream
 }
 
 func TestAMigrationThatTheFirstReleaseBeganIsFinished(t *testing.T) {
 	if fetchesByIDWithoutIDs(t) {
 		t.Skip("the first release cannot read from brokers that fetch by topic ID but give topics none, so no migration began there")
 	}
-	release := rig.BuildRelease(t, firstRelease) // before the parallel tests, which a compiler would starve
+	release := harness.BuildRelease(t, firstRelease) // before the parallel tests, which a compiler would starve
 	t.Parallel()
 	for name, rolling := range map[string]bool{"after a stop": false, "after a rollout": true} {
 		t.Run(name, func(t *testing.T) {
@@ -52,7 +53,7 @@ func TestAMigrationThatTheFirstReleaseBeganIsFinished(t *testing.T) {
 			u.send(u.toPubSub, 300)
 			u.clicks.Send(300)
 			u.run(0, "plan", "--check")
-			bridge := u.rig.Start(u.config)
+			bridge := u.runner.Start(u.config)
 			if rolling {
 				bridge.Eventually(func() error {
 					u.clicks.Send(ledger.KeysAtOnce)
@@ -81,20 +82,18 @@ func TestAMigrationThatTheFirstReleaseBeganIsFinished(t *testing.T) {
 }
 
 func fetchesByIDWithoutIDs(t *testing.T) bool {
-	r := rig.New(t)
+	r := harness.New(t)
 	topic := r.KafkaTopic("probe", 1)
 	topics, topicsErr := r.Admin.ListTopics(t.Context(), topic)
 	brokers, brokersErr := r.Admin.ApiVersions(t.Context())
-	if err := errors.Join(topicsErr, topics.Error(), brokersErr); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, errors.Join(topicsErr, topics.Error(), brokersErr))
 	const firstByID = 13
 	version, _ := brokers.Sorted()[0].KeyMaxVersion(kmsg.Fetch.Int16())
 	return version >= firstByID && topics[topic].ID == kadm.TopicID{}
 }
 
-func newUpgrade(t *testing.T, release rig.Release) *upgrade {
-	r := rig.New(t)
+func newUpgrade(t *testing.T, release harness.Release) *upgrade {
+	r := harness.New(t)
 	r.MayBreakLimits = true
 	orders, clicks := r.KafkaTopic("orders", 3), r.KafkaTopic("clicks", 4)
 	config := r.Config(`
@@ -116,15 +115,15 @@ topics:
 	u := &upgrade{
 		release: release, toKafka: r.KafkaStream("order", orders), toPubSub: r.PubSubStream("order", "orders"),
 		inKafka: ledger.New("order"), inPubSub: ledger.New("order"), clicks: r.KafkaStream("click", clicks),
-		fraud: &migration{t: t, rig: r, config: config, topic: orders, group: r.Name("fraud"), seen: ledger.New("order")},
+		fraud: &migration{t: t, runner: r, config: config, topic: orders, group: r.Name("fraud"), seen: ledger.New("order")},
 	}
 	u.toPubSub.Ledger = u.toKafka.Ledger
-	u.migration = &migration{t: t, rig: r, config: config, topic: orders, group: r.Name("billing"), seen: u.toKafka.Ledger}
+	u.migration = &migration{t: t, runner: r, config: config, topic: orders, group: r.Name("billing"), seen: u.toKafka.Ledger}
 
 	u.runOld("apply", "--yes")
 	r.AwaitPartitions(r.StateTopic, 1)
 	r.ReadKafka(orders, func(record *kgo.Record) {
-		u.inKafka.Arrive(string(record.Key), record.Value, "id "+rig.Header(record, "ferry_id"))
+		u.inKafka.Arrive(string(record.Key), record.Value, "id "+harness.Header(record, "ferry_id"))
 	})
 	r.ReadSubscription("all-orders", func(m *pubsub.Message) { u.inPubSub.Arrive(m.OrderingKey, m.Data, "id "+m.Attributes["ferry_id"]) })
 	r.ReadSubscription("all-clicks", u.clicks.ArriveInPubSub)
@@ -132,8 +131,8 @@ topics:
 }
 
 // begin leaves billing on Pub/Sub, fraud on Kafka, a dead letter, and the producer moved.
-func (u *upgrade) begin() (old *rig.Process, stopBilling, stopFraud func()) {
-	old = u.release.Spawn(u.t, u.rig.Env(), "run", "--config", u.config)
+func (u *upgrade) begin() (old *harness.Process, stopBilling, stopFraud func()) {
+	old = u.release.Spawn(u.t, u.runner.Env(), "run", "--config", u.config)
 	stopBilling, stopFraud = u.consumeKafka(), u.fraud.consumeKafka()
 	u.send(u.toKafka, 1000)
 	u.await(0, u.seen)
@@ -143,25 +142,25 @@ func (u *upgrade) begin() (old *rig.Process, stopBilling, stopFraud func()) {
 	stopBilling = u.consumePubSub()
 
 	refused := u.seen.Value(lastOfItsKey)
-	u.rig.Server.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return bytes.Equal(m.GetData(), refused) })
+	u.runner.Server.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return bytes.Equal(m.GetData(), refused) })
 	u.send(u.toKafka, lastOfItsKey+1-1500)
 	old.AwaitMetric(1, "topicferry_records_total", `outcome="dead_lettered"`)
-	u.rig.Server.RefuseMessages(nil)
+	u.runner.Server.RefuseMessages(nil)
 	u.send(u.toPubSub, 300)
 	u.await(1, u.seen, u.inPubSub)
 	u.await(0, u.inKafka)
 
 	// Under start: latest, only a commit says that the route has begun.
-	old.Eventually(func() error { return u.rig.Committed(u.rig.Name("clicks")) })
+	old.Eventually(func() error { return u.runner.Committed(u.runner.Name("clicks")) })
 	u.clicks.Send(300)
 	u.await(0, u.clicks.Ledger)
 	return old, stopBilling, stopFraud
 }
 
-func (u *upgrade) finish(bridge *rig.Process, stopBilling, stopFraud func()) {
+func (u *upgrade) finish(bridge *harness.Process, stopBilling, stopFraud func()) {
 	u.await(0, u.inKafka, u.clicks.Ledger, u.fraud.seen)
 	u.wantPhases(bridge, "on-pubsub", "on-kafka")
-	if got := runVerify(u.t, u.rig, u.config, 1, "--timeout", "5s", "--route", "orders"); got.DeadLettered != 1 || got.Matched != got.Records-1 {
+	if got := runVerify(u.t, u.runner, u.config, 1, "--timeout", "5s", "--route", "orders"); got.DeadLettered != 1 || got.Matched != got.Records-1 {
 		u.t.Errorf("with the dead letter, verify found %+v", got)
 	}
 	if said := u.run(0, "dlq", "redrive", "--yes"); !strings.Contains(said, "1 letter redriven") {
@@ -171,7 +170,7 @@ func (u *upgrade) finish(bridge *rig.Process, stopBilling, stopFraud func()) {
 	stopFraud()
 	u.send(u.toKafka, 300)
 	u.run(0, "cutover", "--group", u.fraud.group, "--yes")
-	u.rig.ReadSubscription("fraud", func(m *pubsub.Message) { u.fraud.seen.Arrive(m.OrderingKey, m.Data, "billing") })
+	u.runner.ReadSubscription("fraud", func(m *pubsub.Message) { u.fraud.seen.Arrive(m.OrderingKey, m.Data, "billing") })
 	u.await(0, u.seen)
 
 	stopBilling()
@@ -185,23 +184,23 @@ func (u *upgrade) finish(bridge *rig.Process, stopBilling, stopFraud func()) {
 	u.wantPhases(bridge, "on-kafka", "on-pubsub")
 
 	records := u.seen.Report().Sent + u.clicks.Report().Sent
-	if got, want := runVerify(u.t, u.rig, u.config, 0), (verified{Result: "same", Records: records, Matched: records, Resent: 1}); got != want {
+	if got, want := runVerify(u.t, u.runner, u.config, 0), (verified{Result: "same", Records: records, Matched: records, Resent: 1}); got != want {
 		u.t.Errorf("verify found %+v, want %+v", got, want)
 	}
 	u.run(0, "plan", "--check")
 	bridge.Eventually(func() error {
-		return errors.Join(u.rig.Acked("fraud"), u.rig.Acked("all-orders"), u.rig.Acked("all-clicks"))
+		return errors.Join(u.runner.Acked("fraud"), u.runner.Acked("all-orders"), u.runner.Acked("all-clicks"))
 	})
 }
 
 func (u *upgrade) runOld(args ...string) {
 	u.t.Helper()
-	if result := u.release.Spawn(u.t, u.rig.Env(), append(args, "--config", u.config)...).Wait(); result.Code != 0 {
+	if result := u.release.Spawn(u.t, u.runner.Env(), append(args, "--config", u.config)...).Wait(); result.Code != 0 {
 		u.t.Fatalf("the first release's %s: %+v", args[0], result)
 	}
 }
 
-func (u *upgrade) send(to *rig.Stream, count int) {
+func (u *upgrade) send(to *harness.Stream, count int) {
 	for _, elsewhere := range []*ledger.Ledger{u.fraud.seen, u.inKafka, u.inPubSub} {
 		elsewhere.Issue(count)
 	}
@@ -211,7 +210,7 @@ func (u *upgrade) send(to *rig.Stream, count int) {
 // await waits until each ledger lacks no more than so many records.
 func (u *upgrade) await(absent int, ledgers ...*ledger.Ledger) {
 	u.t.Helper()
-	rig.Eventually(u.t, func() error {
+	harness.Eventually(u.t, func() error {
 		for i, l := range ledgers {
 			if l.Outstanding() > absent {
 				return fmt.Errorf("ledger %d has %s", i, l.Report())
@@ -221,7 +220,7 @@ func (u *upgrade) await(absent int, ledgers ...*ledger.Ledger) {
 	})
 }
 
-func (u *upgrade) wantPhases(bridge *rig.Process, billing, fraud string) {
+func (u *upgrade) wantPhases(bridge *harness.Process, billing, fraud string) {
 	u.t.Helper()
 	var status struct {
 		Migration struct {

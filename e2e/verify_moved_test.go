@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 )
 
 // A producer writes each key twice to Kafka, moves, and publishes it twice with the key as its ordering key.
@@ -25,7 +25,7 @@ func TestVerifyReportsTheKeysThatAMovedProducerTakesOutOfOrder(t *testing.T) {
 	} {
 		t.Run(ordering, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t)
+			r := harness.New(t)
 			r.CreateStateTopic()
 			topic, config := verifiedRoute(t, r, "ordering: "+ordering)
 			var before []*kgo.Record
@@ -50,14 +50,14 @@ func TestVerifyReportsTheKeysThatAMovedProducerTakesOutOfOrder(t *testing.T) {
 
 func TestVerifyLetsAProducerLeaveAOneWayRouteOnlyAfterItsGroups(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
-	m := &migration{t: t, rig: r, topic: r.KafkaTopic("orders", 1), group: r.Name("billing")}
+	r := harness.New(t)
+	m := &migration{t: t, runner: r, topic: r.KafkaTopic("orders", 1), group: r.Name("billing")}
 	m.config = r.Config(`routes: [{name: orders, direction: to-pubsub, kafka: {topic: %s}, pubsub: {topic: orders},
   consumers: [{group: %s, subscription: billing}]}]`, m.topic, m.group)
 	r.Produce(&kgo.Record{Topic: m.topic, Key: []byte("k"), Value: []byte("0")})
 	var start kadm.Offsets
 	start.AddOffset(m.topic, 0, 1, -1)
-	rig.Eventually(t, func() error { return r.Admin.CommitAllOffsets(t.Context(), m.group, start) })
+	harness.Eventually(t, func() error { return r.Admin.CommitAllOffsets(t.Context(), m.group, start) })
 	m.run(0, "apply", "--yes")
 	r.AwaitPartitions(r.StateTopic, 1)
 	bridge := r.Start(m.config)

@@ -6,14 +6,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 )
 
 // On a cluster without topic IDs, only the generation in the bridge's commit tells the new records from the old.
 func TestVerifyMatchesARecreatedTopicsRecordsWithTheirOwnCopies(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
-	m := &migration{t: t, rig: r, topic: r.KafkaTopic("orders", 1)}
+	r := harness.New(t)
+	m := &migration{t: t, runner: r, topic: r.KafkaTopic("orders", 1)}
 	m.config = r.Config(`
 kafka: {refresh_interval: 1s}
 routes: [{name: orders, direction: to-pubsub, kafka: {topic: %s}, pubsub: {topic: orders, retention: 1d}}]`, m.topic)

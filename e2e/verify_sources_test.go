@@ -11,18 +11,17 @@ import (
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestVerifyAgreesWithEverySourceAndWithAReplay(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	tokens, err := issuer.Start()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	t.Cleanup(tokens.Close)
 	r.Server.SetPushIssuer(tokens)
 	r.Server.SetPushPace(pubsubd.PushPace{MaxBackoff: time.Second})
@@ -37,7 +36,7 @@ func TestVerifyAgreesWithEverySourceAndWithAReplay(t *testing.T) {
 			name, r.KafkaTopic(name, 1), settings))
 	}
 	config := r.Config(`{routes: [%s], push: {listen: "127.0.0.1:0", url: "https://ferry.example.com", keys_url: %q,
-  service_account: push@e2e-project.iam.gserviceaccount.com}}`, strings.Join(routes, ", "), tokens.KeysURL())
+  service_account: push@sandbox.iam.gserviceaccount.com}}`, strings.Join(routes, ", "), tokens.KeysURL())
 	if result := r.Run("apply", "--config", config, "--yes"); result.Code != 0 {
 		t.Fatalf("apply: %+v", result)
 	}
@@ -48,9 +47,7 @@ func TestVerifyAgreesWithEverySourceAndWithAReplay(t *testing.T) {
 
 	bridge := r.Start(config)
 	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(bridge.AwaitLog("listening for push"))
-	if err := r.Server.RoutePush("ferry.example.com", "http://"+address); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, r.Server.RoutePush("ferry.example.com", "http://"+address))
 	settled := func() error {
 		err := r.Committed(out)
 		for name := range sources {

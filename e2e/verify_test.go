@@ -16,7 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // verified is the part of the report that scripts rely on.
@@ -31,19 +33,17 @@ type verified struct {
 }
 
 // verifiedRoute sets up "orders" on both sides, with retention, and returns the Kafka topic and the config.
-func verifiedRoute(t *testing.T, r *rig.Rig, settings string) (topic, config string) {
+func verifiedRoute(t *testing.T, r *harness.Runner, settings string) (topic, config string) {
 	t.Helper()
 	topic = r.KafkaTopic("orders", 3)
 	err := errors.Join(
-		r.Server.CreateTopic(&pubsubpb.Topic{Name: rig.TopicPath("orders"), MessageRetentionDuration: durationpb.New(24 * time.Hour)}),
-		r.Server.CreateSubscription(&pubsubpb.Subscription{Name: rig.SubscriptionPath("ferry"), Topic: rig.TopicPath("orders"), EnableMessageOrdering: true}))
-	if err != nil {
-		t.Fatal(err)
-	}
+		r.Server.CreateTopic(&pubsubpb.Topic{Name: sandbox.TopicName("orders"), MessageRetentionDuration: durationpb.New(24 * time.Hour)}),
+		r.Server.CreateSubscription(&pubsubpb.Subscription{Name: sandbox.SubscriptionName("ferry"), Topic: sandbox.TopicName("orders"), EnableMessageOrdering: true}))
+	rig.Must(t, err)
 	return topic, r.Config("routes: [{name: orders, direction: both, kafka: {topic: %s}, pubsub: {topic: orders, subscription: ferry}, %s}]", topic, settings)
 }
 
-func runVerify(t *testing.T, r *rig.Rig, config string, code int, args ...string) (found verified) {
+func runVerify(t *testing.T, r *harness.Runner, config string, code int, args ...string) (found verified) {
 	t.Helper()
 	result := r.Run(append([]string{"verify", "--config", config, "--output", "json", "--settle", "200ms"}, args...)...)
 	if err := json.Unmarshal([]byte(result.Stdout), &found); err != nil || result.Code != code {
@@ -54,7 +54,7 @@ func runVerify(t *testing.T, r *rig.Rig, config string, code int, args ...string
 
 func TestVerifyAgreesWithTheBridgeAndNamesADeadLetter(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	r.MayBreakLimits = true
 	r.CreateStateTopic()
 	topic, config := verifiedRoute(t, r, fmt.Sprintf("dead_letter: {kafka_topic: %s, max_attempts: 1}", r.KafkaTopic("dead", 1)))
@@ -97,7 +97,7 @@ func TestVerifyAgreesWithTheBridgeAndNamesADeadLetter(t *testing.T) {
 
 func TestVerifyEndsUnderLiveTraffic(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	topic, config := verifiedRoute(t, r, "ordering: lanes")
 	bridge := r.Start(config)
 	sent := 0
@@ -109,7 +109,7 @@ func TestVerifyEndsUnderLiveTraffic(t *testing.T) {
 	for range 20 {
 		send()
 	}
-	verify := rig.Spawn(t, r.Env(), "verify", "--config", config, "--output", "json", "--settle", "200ms")
+	verify := harness.Spawn(t, r.Env(), "verify", "--config", config, "--output", "json", "--settle", "200ms")
 	for ended := false; !ended; send() {
 		select {
 		case <-verify.Exited():
@@ -127,22 +127,22 @@ func TestVerifyEndsUnderLiveTraffic(t *testing.T) {
 
 func TestAKilledVerifyIsCleanedUpByTheNextAndARunningOneIsNot(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	topic, config := verifiedRoute(t, r, "ordering: key")
 	// With no bridge, this keeps a verify waiting.
 	r.Produce(&kgo.Record{Topic: topic, Value: []byte("pending")})
 	scratch := func() (names []string) {
 		for subscription, err := range r.PubSub.SubscriptionAdminClient.ListSubscriptions(t.Context(),
-			&pubsubpb.ListSubscriptionsRequest{Project: "projects/" + rig.Project}).All() {
+			&pubsubpb.ListSubscriptionsRequest{Project: "projects/" + sandbox.Project}).All() {
 			if err != nil {
 				t.Fatal(err)
-			} else if subscription.GetName() != rig.SubscriptionPath("ferry") {
+			} else if subscription.GetName() != sandbox.SubscriptionName("ferry") {
 				names = append(names, subscription.GetName())
 			}
 		}
 		return names
 	}
-	waiting := rig.Spawn(t, r.Env(), "verify", "--config", config, "--timeout", "1h")
+	waiting := harness.Spawn(t, r.Env(), "verify", "--config", config, "--timeout", "1h")
 	waiting.Eventually(func() error {
 		if len(scratch()) == 0 {
 			return errors.New("there is no scratch subscription")
@@ -163,7 +163,7 @@ func TestAKilledVerifyIsCleanedUpByTheNextAndARunningOneIsNot(t *testing.T) {
 
 func TestVerifyRefusesBadFlags(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := harness.New(t)
 	_, config := verifiedRoute(t, r, "ordering: key")
 	for _, flags := range [][]string{
 		{"--by", "key"}, {"--since", ""}, {"--since", "yesterday"}, {"--since", "1h", "--until", "2h"}, {"--since", "2999-01-01T00:00:00Z"},

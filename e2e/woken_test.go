@@ -5,17 +5,17 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 )
 
 // A replica is frozen while it holds records that it could not send. Another takes them over and
 // sends newer ones. If the first then sent what it held, old values would land on top of new ones.
 func TestWokenReplicaDoesNotSendWhatItHeld(t *testing.T) {
 	t.Parallel()
-	outages := map[string]func(*rig.Proxy) (end func()){
-		"backing off": (*rig.Proxy).Outage,
+	outages := map[string]func(*harness.Proxy) (end func()){
+		"backing off": (*harness.Proxy).Outage,
 		// The client library has the request, and waits for a new connection's handshake.
-		"connecting": func(proxy *rig.Proxy) func() {
+		"connecting": func(proxy *harness.Proxy) func() {
 			defer proxy.Drop()
 			return proxy.HoldReplies()
 		},
@@ -30,12 +30,12 @@ func TestWokenReplicaDoesNotSendWhatItHeld(t *testing.T) {
 	}
 }
 
-func wakeReplica(t *testing.T, direction string, beginOutage func(*rig.Proxy) (end func())) {
+func wakeReplica(t *testing.T, direction string, beginOutage func(*harness.Proxy) (end func())) {
 	const held = 320
-	r := rig.New(t)
-	kafka, pubsub := rig.NewKafkaProxy(t, r.Brokers[0]), rig.NewProxy(t, r.PubSubAddr)
-	var c *rig.Crossing
-	var destination *rig.Proxy
+	r := harness.New(t)
+	kafka, pubsub := harness.NewKafkaProxy(t, r.Brokers[0]), harness.NewProxy(t, r.PubSubAddr)
+	var c *harness.Crossing
+	var destination *harness.Proxy
 	if direction == "to-pubsub" {
 		c, destination = r.ToPubSub(3), pubsub
 	} else {

@@ -1,4 +1,4 @@
-// Command scale measures the memory of topicferry verify on a large topic. It runs the given binary
+// Command verifyscale measures the memory of topicferry verify on a large topic. It runs the given binary
 // against kfake and a Pub/Sub that makes each message when it is pulled, with one record left out.
 //
 //	go run ./bench/verifyscale -binary ./topicferry -records 10000000
@@ -9,11 +9,10 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
@@ -23,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/grpc"
 
+	"github.com/topicferry/topicferry/bench/internal/child"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -86,7 +86,16 @@ func measure(ctx context.Context, binary string, each, routes int64) error {
 	if err := os.WriteFile(config, text, 0o600); err != nil {
 		return err
 	}
-	return watch(exec.CommandContext(ctx, binary, "verify", "--config", config, "--timeout", "10s"), listener.Addr().String())
+	started := time.Now()
+	verify, err := child.Start(ctx, filepath.Join(folder, "log"), listener.Addr().String(),
+		binary, "verify", "--config", config, "--timeout", "10s")
+	if err != nil {
+		return err
+	}
+	usage, outcome := verify.Wait(math.MaxInt64)
+	fmt.Printf("%s\n%v; peak RSS %d kB, %s of CPU, %s in all\n", verify.LogTail(math.MaxInt32), outcome,
+		usage.PeakRSS>>10, usage.CPU.Round(time.Second), time.Since(started).Round(time.Second))
+	return nil
 }
 
 // fill also commits the whole topic, as the bridge would have.
@@ -111,28 +120,4 @@ func fill(ctx context.Context, cluster *kfake.Cluster, topic string, records int
 		return err
 	}
 	return admin.CommitAllOffsets(ctx, topic, ends.Offsets())
-}
-
-// watch reads Linux's high-water mark. A child's rusage would start at this process's own size.
-func watch(verify *exec.Cmd, emulator string) error {
-	verify.Env, verify.Stdout, verify.Stderr = append(os.Environ(), "PUBSUB_EMULATOR_HOST="+emulator), os.Stdout, os.Stderr
-	started := time.Now()
-	if err := verify.Start(); err != nil {
-		return err
-	}
-	ended := make(chan error, 1)
-	go func() { ended <- verify.Wait() }()
-	for peak, line := "unknown", regexp.MustCompile(`VmHWM:\s*(.*)`); ; {
-		select {
-		case outcome := <-ended:
-			fmt.Printf("%v; peak RSS %s, %s of CPU, %s in all\n", outcome, peak,
-				(verify.ProcessState.UserTime() + verify.ProcessState.SystemTime()).Round(time.Second), time.Since(started).Round(time.Second))
-			return nil
-		case <-time.After(50 * time.Millisecond):
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", verify.Process.Pid))
-			if found := line.FindSubmatch(status); found != nil {
-				peak = string(found[1])
-			}
-		}
-	}
 }

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/e2e/internal/ledger"
-	"github.com/topicferry/topicferry/e2e/internal/rig"
 )
 
 type settings struct {
@@ -31,9 +31,9 @@ func TestMain(m *testing.M) {
 	flag.IntVar(&flags.faults, "faults", defaultFaults, "number of faults")
 	flag.IntVar(&flags.records, "records", 100_000, "number of records, half in each direction; pull, exactly-once and push add a quarter")
 	flag.DurationVar(&flags.interval, "interval", time.Second, "least time between the starts of two faults")
-	flag.BoolVar(&flags.ownCluster, "own-cluster", true, "run three brokers of Apache Kafka, with their faults; false uses kfake or "+rig.BrokersVariable)
+	flag.BoolVar(&flags.ownCluster, "own-cluster", true, "run three brokers of Apache Kafka, with their faults; false uses kfake or "+harness.BrokersVariable)
 	flag.StringVar(&flags.plant, "plant", "", "make the run fail with a planted loss or swap")
-	os.Exit(rig.Main(m))
+	os.Exit(harness.Main(m))
 }
 
 func TestChaos(t *testing.T) {
@@ -75,7 +75,7 @@ func run(t *testing.T, s settings) map[string]ledger.Report {
 	if least := 4 * ledger.KeysAtOnce * pushDivisor; s.faults < 1 || s.records < least {
 		t.Fatalf("a run needs at least 1 fault and %d records", least)
 	}
-	w := newWorld(t, s.ownCluster)
+	w := newDeployment(t, s.ownCluster)
 	defer w.faults.Wait()
 	for _, c := range w.routes {
 		plant(t, c.Stream, s.plant, perDirection/c.divisor/3)
@@ -133,7 +133,7 @@ func run(t *testing.T, s settings) map[string]ledger.Report {
 		t.Logf("%s: %v", c.Name, reports[c.Name])
 	}
 	t.Logf("pushes by status (0 is no answer): %v; %d push replies lost, %d ack IDs failed",
-		w.rig.Server.PushStats(pushSubscription).Answers, w.losingPushReplies.hits.Load(), w.failingAckIDs.hits.Load())
+		w.runner.Server.PushStats(pushSubscription).Answers, w.losingPushReplies.hits.Load(), w.failingAckIDs.hits.Load())
 	t.Logf("seed %d: %d faults in %v", s.seed, s.faults, time.Since(began).Round(time.Second))
 	return reports
 }
@@ -149,7 +149,7 @@ func awaitProgress(t *testing.T, routes []route, mostOutstanding int) {
 	for _, c := range routes {
 		c.Flush()
 		began := time.Now()
-		rig.Eventually(t, func() error {
+		harness.Eventually(t, func() error {
 			outstanding := c.Outstanding()
 			// What is outstanding of a settled source is lost, which the verdict reports.
 			if outstanding < before[c] && outstanding <= mostOutstanding/c.divisor || outstanding == 0 || c.Settled() == nil {
@@ -165,7 +165,7 @@ func awaitProgress(t *testing.T, routes []route, mostOutstanding int) {
 
 // plant tampers with one record behind the ledger's back. At the destination,
 // that looks exactly like a bridge that lost it or let the next one of its key overtake it.
-func plant(t *testing.T, stream *rig.Stream, what string, victim int) {
+func plant(t *testing.T, stream *harness.Stream, what string, victim int) {
 	write, successor := stream.Write, victim+ledger.KeysAtOnce
 	if what != "" && what != "loss" && what != "swap" {
 		t.Fatalf("-plant is %q, want loss or swap", what)

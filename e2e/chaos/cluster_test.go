@@ -12,7 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const brokers = 3
@@ -20,15 +21,15 @@ const brokers = 3
 // A cluster is the run's own Kafka, with a replica of every partition on each broker. Its faults come one at
 // a time. Each waits until it has had its effect, and then until the cluster is whole, so Kafka itself loses nothing.
 type cluster struct {
-	*rig.Cluster
-	t   *testing.T
-	rig *rig.Rig
+	*harness.Cluster
+	t      *testing.T
+	runner *harness.Runner
 }
 
 func startCluster(t *testing.T) *cluster {
-	c := &cluster{Cluster: rig.StartCluster(t, brokers, rig.QuickFailover+"auto.leader.rebalance.enable=false\n"), t: t}
+	c := &cluster{Cluster: harness.StartCluster(t, brokers, harness.QuickFailover+"auto.leader.rebalance.enable=false\n"), t: t}
 	// Otherwise a broker that stops just as the test connects looks like a wrong login, and fails the test's own writes.
-	c.rig = rig.NewOn(t, c.Addrs, kgo.AlwaysRetryEOF())
+	c.runner = harness.NewOn(t, c.Addrs, kgo.AlwaysRetryEOF())
 	return c
 }
 
@@ -40,8 +41,8 @@ func (c *cluster) killLeader() { c.takeDown(c.busiestLeader(), c.Kill, nil) }
 func (c *cluster) killCoordinator() {
 	var group string
 	var lost int32
-	rig.Eventually(c.t, func() error {
-		groups, err := c.rig.Admin.DescribeGroups(c.t.Context())
+	harness.Eventually(c.t, func() error {
+		groups, err := c.runner.Admin.DescribeGroups(c.t.Context())
 		for _, g := range groups {
 			if len(g.Members) > 0 {
 				group, lost = g.Group, g.Coordinator.NodeID
@@ -51,7 +52,7 @@ func (c *cluster) killCoordinator() {
 		return errors.Join(err, errors.New("no group has members"))
 	})
 	c.takeDown(lost, c.Kill, func() error {
-		found := c.rig.Admin.FindGroupCoordinators(c.t.Context(), group)[group]
+		found := c.runner.Admin.FindGroupCoordinators(c.t.Context(), group)[group]
 		if found.Err != nil || found.NodeID == lost {
 			return errors.Join(found.Err, fmt.Errorf("no broker has taken group %s over from broker %d", group, lost))
 		}
@@ -65,7 +66,7 @@ func (c *cluster) takeDown(broker int32, end func(int32) error, replaced func() 
 	c.must(end(broker))
 	c.awaitEach(func(p kadm.PartitionDetail) bool { return p.Leader != broker })
 	if replaced != nil {
-		rig.Eventually(c.t, replaced)
+		harness.Eventually(c.t, replaced)
 	}
 	c.must(c.Start(broker))
 	c.awaitEach(inSync)
@@ -77,8 +78,8 @@ func (c *cluster) electLeaders() {
 	for _, p := range c.assign(func(p kadm.PartitionDetail) []int32 { return append(followers(p), p.Leader) }) {
 		all.Add(p.Topic, p.Partition)
 	}
-	rig.Eventually(c.t, func() error {
-		results, err := c.rig.Admin.ElectLeaders(c.t.Context(), kadm.ElectPreferredReplica, all)
+	harness.Eventually(c.t, func() error {
+		results, err := c.runner.Admin.ElectLeaders(c.t.Context(), kadm.ElectPreferredReplica, all)
 		for _, topic := range results {
 			for _, result := range topic {
 				if !errors.Is(result.Err, kerr.ElectionNotNeeded) {
@@ -113,8 +114,8 @@ func (c *cluster) assign(choose func(kadm.PartitionDetail) []int32) []kadm.Parti
 	for _, p := range c.awaitEach(inSync) {
 		wanted.Assign(p.Topic, p.Partition, choose(p))
 	}
-	rig.Eventually(c.t, func() error {
-		responses, err := c.rig.Admin.AlterPartitionAssignments(c.t.Context(), wanted)
+	harness.Eventually(c.t, func() error {
+		responses, err := c.runner.Admin.AlterPartitionAssignments(c.t.Context(), wanted)
 		return errors.Join(err, responses.Error())
 	})
 	return c.awaitEach(func(p kadm.PartitionDetail) bool {
@@ -134,8 +135,8 @@ func (c *cluster) busiestLeader() int32 {
 // awaitEach waits until every partition, Kafka's own included, has a leader and meets the condition, and returns them.
 func (c *cluster) awaitEach(condition func(kadm.PartitionDetail) bool) (partitions []kadm.PartitionDetail) {
 	c.t.Helper()
-	rig.Eventually(c.t, func() error {
-		topics, err := c.rig.Admin.ListTopicsWithInternal(c.t.Context())
+	harness.Eventually(c.t, func() error {
+		topics, err := c.runner.Admin.ListTopicsWithInternal(c.t.Context())
 		if err = errors.Join(err, topics.Error()); err != nil {
 			return err
 		}
@@ -153,9 +154,7 @@ func (c *cluster) awaitEach(condition func(kadm.PartitionDetail) bool) (partitio
 
 func (c *cluster) must(err error) {
 	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	rig.Must(c.t, err)
 }
 
 func inSync(p kadm.PartitionDetail) bool { return len(p.ISR) == len(p.Replicas) }

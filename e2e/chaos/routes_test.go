@@ -8,22 +8,23 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 )
 
 const (
 	partitions  = 6
 	pushHost    = "ferry.example.com"
-	pushAccount = "push@" + rig.Project + ".iam.gserviceaccount.com"
+	pushAccount = "push@" + sandbox.Project + ".iam.gserviceaccount.com"
 	// Push takes a request for each record, and a round trip for each record of a key.
 	pushDivisor = 10
 )
 
-var pushSubscription = rig.SubscriptionPath("push-ferry")
+var pushSubscription = sandbox.SubscriptionName("push-ferry")
 
 // A route carries the records of one direction, divided by its divisor.
 type route struct {
-	*rig.Crossing
+	*harness.Crossing
 	divisor int
 }
 
@@ -36,7 +37,7 @@ func (r route) write(count int) {
 }
 
 // newRoutes makes one route to Pub/Sub, and one to Kafka for each way of receiving.
-func newRoutes(r *rig.Rig) []route {
+func newRoutes(r *harness.Runner) []route {
 	deadline := int32(ackDeadline.Seconds())
 	pulled := &pubsubpb.Subscription{AckDeadlineSeconds: deadline}
 	exactlyOnce := &pubsubpb.Subscription{AckDeadlineSeconds: deadline, EnableExactlyOnceDelivery: true}

@@ -21,7 +21,7 @@ type kind struct {
 	name              string
 	shortest, longest time.Duration
 	target            target
-	inflict           func(*world, fault)
+	inflict           func(*deployment, fault)
 }
 
 // A target is what a fault occupies. Faults on the same process or cluster queue up; all others overlap.
@@ -35,28 +35,28 @@ const (
 )
 
 var kinds = []kind{
-	{"SIGKILL", 0, time.Second, aReplica, (*world).kill},
-	{"SIGTERM", 0, 0, aReplica, (*world).leave},
-	{"replica leaves", 3 * time.Second, 6 * time.Second, aReplica, (*world).leave},
-	{"replica joins", 3 * time.Second, 6 * time.Second, theNetwork, (*world).join},
-	{"SIGSTOP within the session", 200 * time.Millisecond, sessionTimeout / 2, aReplica, (*world).pause},
-	{"SIGSTOP past the session", sessionTimeout + time.Second, ackDeadline - time.Second, aReplica, (*world).pause},
-	{"SIGSTOP past the lease", ackDeadline + time.Second, ackDeadline + 4*time.Second, aReplica, (*world).pause},
-	{"Kafka connections dropped", 0, 0, theNetwork, func(w *world, _ fault) { w.kafka.Drop() }},
-	{"Pub/Sub connections dropped", 0, 0, theNetwork, func(w *world, _ fault) { w.pubsub.Drop() }},
-	{"Kafka replies lost", 300 * time.Millisecond, time.Second, theNetwork, func(w *world, f fault) { w.loseReplies(w.kafka, f) }},
-	{"Pub/Sub replies lost", 300 * time.Millisecond, time.Second, theNetwork, func(w *world, f fault) { w.loseReplies(w.pubsub, f) }},
-	{"Kafka unreachable", time.Second, 3 * time.Second, theNetwork, func(w *world, f fault) { w.during(f, w.kafka.Outage()) }},
-	{"Pub/Sub unreachable", time.Second, 4 * time.Second, theNetwork, func(w *world, f fault) { w.during(f, w.pubsub.Outage()) }},
-	{"Pub/Sub unavailable", time.Second, 4 * time.Second, theNetwork, func(w *world, f fault) { w.during(f, w.refusingCalls.raise()) }},
-	{"push replies lost", 300 * time.Millisecond, time.Second, theNetwork, func(w *world, f fault) { w.during(f, w.losingPushReplies.raise()) }},
-	{"ack IDs fail", time.Second, 3 * time.Second, theNetwork, func(w *world, f fault) { w.during(f, w.failingAckIDs.raise()) }},
-	{"key rotated while its server is down", time.Second, 3 * time.Second, theKeyServer, (*world).rotateKeyUnseen},
-	{"leader restarted", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.restartLeader() }},
-	{"leader killed", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.killLeader() }},
-	{"coordinator killed", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.killCoordinator() }},
-	{"leaders elected", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.electLeaders() }},
-	{"partitions reassigned", 0, 0, theCluster, func(w *world, _ fault) { w.cluster.reassign() }},
+	{"SIGKILL", 0, time.Second, aReplica, (*deployment).kill},
+	{"SIGTERM", 0, 0, aReplica, (*deployment).leave},
+	{"replica leaves", 3 * time.Second, 6 * time.Second, aReplica, (*deployment).leave},
+	{"replica joins", 3 * time.Second, 6 * time.Second, theNetwork, (*deployment).join},
+	{"SIGSTOP within the session", 200 * time.Millisecond, sessionTimeout / 2, aReplica, (*deployment).pause},
+	{"SIGSTOP past the session", sessionTimeout + time.Second, ackDeadline - time.Second, aReplica, (*deployment).pause},
+	{"SIGSTOP past the lease", ackDeadline + time.Second, ackDeadline + 4*time.Second, aReplica, (*deployment).pause},
+	{"Kafka connections dropped", 0, 0, theNetwork, func(w *deployment, _ fault) { w.kafka.Drop() }},
+	{"Pub/Sub connections dropped", 0, 0, theNetwork, func(w *deployment, _ fault) { w.pubsub.Drop() }},
+	{"Kafka replies lost", 300 * time.Millisecond, time.Second, theNetwork, func(w *deployment, f fault) { w.loseReplies(w.kafka, f) }},
+	{"Pub/Sub replies lost", 300 * time.Millisecond, time.Second, theNetwork, func(w *deployment, f fault) { w.loseReplies(w.pubsub, f) }},
+	{"Kafka unreachable", time.Second, 3 * time.Second, theNetwork, func(w *deployment, f fault) { w.during(f, w.kafka.Outage()) }},
+	{"Pub/Sub unreachable", time.Second, 4 * time.Second, theNetwork, func(w *deployment, f fault) { w.during(f, w.pubsub.Outage()) }},
+	{"Pub/Sub unavailable", time.Second, 4 * time.Second, theNetwork, func(w *deployment, f fault) { w.during(f, w.refusingCalls.raise()) }},
+	{"push replies lost", 300 * time.Millisecond, time.Second, theNetwork, func(w *deployment, f fault) { w.during(f, w.losingPushReplies.raise()) }},
+	{"ack IDs fail", time.Second, 3 * time.Second, theNetwork, func(w *deployment, f fault) { w.during(f, w.failingAckIDs.raise()) }},
+	{"key rotated while its server is down", time.Second, 3 * time.Second, theKeyServer, (*deployment).rotateKeyUnseen},
+	{"leader restarted", 0, 0, theCluster, func(w *deployment, _ fault) { w.cluster.restartLeader() }},
+	{"leader killed", 0, 0, theCluster, func(w *deployment, _ fault) { w.cluster.killLeader() }},
+	{"coordinator killed", 0, 0, theCluster, func(w *deployment, _ fault) { w.cluster.killCoordinator() }},
+	{"leaders elected", 0, 0, theCluster, func(w *deployment, _ fault) { w.cluster.electLeaders() }},
+	{"partitions reassigned", 0, 0, theCluster, func(w *deployment, _ fault) { w.cluster.reassign() }},
 }
 
 type fault struct {

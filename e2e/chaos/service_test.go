@@ -14,7 +14,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/e2e/internal/rig"
+	"github.com/topicferry/topicferry/e2e/internal/harness"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
@@ -41,7 +42,7 @@ func (c *condition) strikes() bool {
 
 func (f *serviceFaults) injectInto(server *pubsubd.Server) {
 	server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
-		bridges := call.Resource == rig.TopicPath("outbound") || strings.HasSuffix(call.Resource, "-ferry")
+		bridges := call.Resource == sandbox.TopicName("outbound") || strings.HasSuffix(call.Resource, "-ferry")
 		if bridges && f.refusingCalls.strikes() {
 			return pubsubd.Fault{Err: status.Error(codes.Unavailable, "injected outage")}
 		}
@@ -57,15 +58,15 @@ type balancer struct {
 	server *pubsubd.Server
 
 	mu       sync.Mutex
-	backends map[*rig.Process]string
+	backends map[*harness.Process]string
 }
 
-func (b *balancer) add(process *rig.Process) {
+func (b *balancer) add(process *harness.Process) {
 	address := process.PushAddr()
 	b.change(func() { b.backends[process] = "http://" + address })
 }
 
-func (b *balancer) remove(process *rig.Process) { b.change(func() { delete(b.backends, process) }) }
+func (b *balancer) remove(process *harness.Process) { b.change(func() { delete(b.backends, process) }) }
 
 func (b *balancer) change(edit func()) {
 	b.mu.Lock()

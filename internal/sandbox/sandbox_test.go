@@ -5,50 +5,29 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func start(t *testing.T) (context.Context, *sandbox.Sandbox) {
-	t.Helper()
-	box, err := sandbox.Start(sandbox.Options{})
-	check(t, err)
-	t.Cleanup(box.Close)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	return ctx, box
-}
-
 func TestKafkaClientProduces(t *testing.T) {
-	ctx, box := start(t)
-	check(t, box.CreateKafkaTopic("orders", 3))
-	client, err := kgo.NewClient(kgo.SeedBrokers(box.KafkaBrokers()...))
-	check(t, err)
-	defer client.Close()
-	check(t, client.ProduceSync(ctx, &kgo.Record{Topic: "orders", Value: []byte("x")}).FirstErr())
-	if got := len(box.Kafka.PartitionInfos("orders")); got != 3 {
-		t.Errorf("got %d partitions, want 3", got)
-	}
+	r := rig.New(t)
+	rig.Must(t, r.CreateKafkaTopic("orders", 3))
+	r.Produce(&kgo.Record{Topic: "orders", Value: []byte("x")})
+	rig.Equal(t, "partitions", len(r.Kafka.PartitionInfos("orders")), 3)
 }
 
 func TestGoogleClientLibraryKeepsOrder(t *testing.T) {
-	ctx, box := start(t)
-	check(t, box.CreatePubSubTopic("orders"))
-	check(t, box.CreateSubscription("billing", "orders"))
-	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
+	box := rig.New(t)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
+	defer cancel()
+	rig.Must(t, box.CreatePubSubTopic("orders"))
+	rig.Must(t, box.CreateSubscription("billing", "orders"))
 	client, err := pubsub.NewClient(ctx, sandbox.Project)
-	check(t, err)
+	rig.Must(t, err)
 	defer client.Close()
 
 	publisher := client.Publisher("orders")
@@ -64,7 +43,7 @@ func TestGoogleClientLibraryKeepsOrder(t *testing.T) {
 	receiving, stop := context.WithCancel(ctx)
 	defer stop()
 	var got []string // callbacks of one key run one at a time
-	check(t, client.Subscriber("billing").Receive(receiving, func(_ context.Context, message *pubsub.Message) {
+	rig.Must(t, client.Subscriber("billing").Receive(receiving, func(_ context.Context, message *pubsub.Message) {
 		got = append(got, string(message.Data))
 		message.Ack()
 		if len(got) == len(sent) {

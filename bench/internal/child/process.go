@@ -4,10 +4,11 @@ package child
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -27,14 +28,16 @@ type Usage struct {
 }
 
 // Start runs a program with its output going to the file at logPath. It is killed when ctx ends.
-func Start(ctx context.Context, logPath string, env []string, program string, args ...string) (*Process, error) {
+// Its Google clients are pointed at pubsubAddr, and the user's own TOPICFERRY_ settings are kept from it.
+func Start(ctx context.Context, logPath, pubsubAddr, program string, args ...string) (*Process, error) {
 	log, err := os.Create(logPath)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 	p := &Process{command: exec.CommandContext(ctx, program, args...), logPath: logPath, exited: make(chan struct{})}
-	p.command.Env, p.command.Stdout, p.command.Stderr = env, log, log
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TOPICFERRY_") })
+	p.command.Env, p.command.Stdout, p.command.Stderr = append(env, "PUBSUB_EMULATOR_HOST="+pubsubAddr), log, log
 	if err := p.command.Start(); err != nil {
 		return nil, err
 	}
@@ -56,7 +59,7 @@ func (p *Process) Running() error {
 }
 
 // Stop asks the process to end, and fails unless it does so cleanly and in time.
-func (p *Process) Stop(patience time.Duration) (Usage, error) {
+func (p *Process) Stop(timeout time.Duration) (Usage, error) {
 	if err := p.Running(); err != nil {
 		return Usage{}, err
 	}
@@ -67,19 +70,27 @@ func (p *Process) Stop(patience time.Duration) (Usage, error) {
 	if err := p.command.Process.Signal(syscall.SIGTERM); err != nil {
 		return Usage{}, err
 	}
-	for deadline := time.Now().Add(patience); p.Running() == nil; time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return Usage{}, errors.New("the process did not stop when asked")
-		}
-		if draining, err := p.livePeakRSS(); err == nil { // it fails once the process is gone
-			peak = max(peak, draining)
-		}
+	usage, err := p.Wait(timeout)
+	if err != nil {
+		return Usage{}, fmt.Errorf("the process did not stop cleanly when asked: %w", err)
 	}
-	if p.exitErr != nil {
-		return Usage{}, fmt.Errorf("the process did not stop cleanly: %w", p.exitErr)
+	usage.PeakRSS = max(usage.PeakRSS, peak)
+	return usage, nil
+}
+
+// Wait watches the process's memory until it ends. If its exit status is the error, the usage is still valid.
+func (p *Process) Wait(timeout time.Duration) (Usage, error) {
+	var peak int64
+	for started := time.Now(); p.Running() == nil; time.Sleep(5 * time.Millisecond) {
+		if time.Since(started) > timeout {
+			return Usage{}, fmt.Errorf("it still runs after %s", timeout)
+		}
+		if live, err := p.livePeakRSS(); err == nil { // it fails once the process is gone
+			peak = max(peak, live)
+		}
 	}
 	state := p.command.ProcessState
-	return Usage{CPU: state.UserTime() + state.SystemTime(), PeakRSS: max(peak, finalPeakRSS(state))}, nil
+	return Usage{CPU: state.UserTime() + state.SystemTime(), PeakRSS: max(peak, finalPeakRSS(state))}, p.exitErr
 }
 
 // Kill ends the process if it still runs.

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestParseCPU(t *testing.T) {
@@ -20,10 +22,8 @@ func TestParseCPU(t *testing.T) {
 
 func TestPeakRSSIsNotTheParents(t *testing.T) {
 	ballast := bytes.Repeat([]byte{1}, 64<<20)
-	process, err := Start(t.Context(), filepath.Join(t.TempDir(), "log"), nil, "sleep", "60")
-	if err != nil {
-		t.Fatal(err)
-	}
+	process, err := Start(t.Context(), filepath.Join(t.TempDir(), "log"), "127.0.0.1:1", "sleep", "60")
+	rig.Must(t, err)
 	defer process.Kill()
 	if peak, err := process.livePeakRSS(); err != nil || peak >= int64(len(ballast)) {
 		t.Errorf("sleep is said to have peaked at %d bytes (%v)", peak, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -16,15 +17,11 @@ const (
 
 func TestAnIndependentVerifierJudgesTheTokens(t *testing.T) {
 	keys, err := issuer.Start()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	defer keys.Close()
 	must := func(token string, err error) string {
 		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		return token
 	}
 	want := func(what, token string, good bool) {

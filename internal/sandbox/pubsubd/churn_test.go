@@ -9,12 +9,13 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // TestChurnLosesNothingAndSkipsNothing has three streams ack out of order and nack.
 func TestChurnLosesNothingAndSkipsNothing(t *testing.T) {
 	const keys, perKey = 20, 150
-	r := sandboxRig(t, pubsubd.Options{Latency: time.Millisecond, LimitStreamRate: true})
+	r := sandboxService(t, pubsubd.Options{Latency: time.Millisecond, LimitStreamRate: true})
 	topic, subscription := r.newPair()
 	var streams []*testStream
 	for range 3 {
@@ -22,7 +23,7 @@ func TestChurnLosesNothingAndSkipsNothing(t *testing.T) {
 	}
 	for from := 0; from < perKey; from += 50 {
 		for key := range keys {
-			check(t, r.server.Publish(topic, messages(strconv.Itoa(key), numbers(from, 50)...)...))
+			rig.Must(t, r.server.Publish(topic, messages(strconv.Itoa(key), numbers(from, 50)...)...))
 		}
 	}
 
@@ -34,7 +35,7 @@ func TestChurnLosesNothingAndSkipsNothing(t *testing.T) {
 			for _, one := range held {
 				key := one.GetMessage().GetOrderingKey()
 				number, err := strconv.Atoi(string(one.GetMessage().GetData()))
-				check(t, err)
+				rig.Must(t, err)
 				if number > arrived[key] {
 					t.Fatalf("key %s: message %d came before %d", key, number, arrived[key])
 				}
@@ -52,6 +53,6 @@ func TestChurnLosesNothingAndSkipsNothing(t *testing.T) {
 		return r.server.Backlog(subscription) == 0
 	})
 	for key := range keys {
-		wantEqual(t, "messages of key "+strconv.Itoa(key), arrived[strconv.Itoa(key)], perKey)
+		rig.Equal(t, "messages of key "+strconv.Itoa(key), arrived[strconv.Itoa(key)], perKey)
 	}
 }

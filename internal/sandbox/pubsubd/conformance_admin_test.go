@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const day = 24 * time.Hour
@@ -19,7 +21,7 @@ const day = 24 * time.Hour
 func mask(paths ...string) *fieldmaskpb.FieldMask { return &fieldmaskpb.FieldMask{Paths: paths} }
 
 func TestConformanceNames(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	for _, id := range []string{"ab", "_orders", "1orders", "google", "GOOGle", "a b c", "a/b/c", strings.Repeat("a", 256)} {
 		_, err := r.topics.CreateTopic(r.ctx, &pubsubpb.Topic{Name: r.project + "/topics/" + id})
@@ -34,7 +36,7 @@ func TestConformanceNames(t *testing.T) {
 }
 
 func TestConformanceTopicLifecycle(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	_, err := r.topics.CreateTopic(r.ctx, &pubsubpb.Topic{Name: topic})
 	wantCode(t, "second create", err, codes.AlreadyExists)
@@ -46,19 +48,19 @@ func TestConformanceTopicLifecycle(t *testing.T) {
 		})
 		return err
 	}
-	check(t, retain(31*day))
+	rig.Must(t, retain(31*day))
 	wantCode(t, "32 days", retain(32*day), codes.InvalidArgument)
 	wantCode(t, "9 minutes", retain(9*time.Minute), codes.InvalidArgument)
 	got, err := r.topics.GetTopic(r.ctx, &pubsubpb.GetTopicRequest{Topic: topic})
-	check(t, err)
-	wantEqual(t, "retention", got.GetMessageRetentionDuration().AsDuration(), 31*day)
+	rig.Must(t, err)
+	rig.Equal(t, "retention", got.GetMessageRetentionDuration().AsDuration(), 31*day)
 
-	check(t, r.topics.DeleteTopic(r.ctx, &pubsubpb.DeleteTopicRequest{Topic: topic}))
+	rig.Must(t, r.topics.DeleteTopic(r.ctx, &pubsubpb.DeleteTopicRequest{Topic: topic}))
 	_, err = r.topics.CreateTopic(r.ctx, &pubsubpb.Topic{Name: topic})
-	check(t, err)
+	rig.Must(t, err)
 	r.eventually("the subscription is orphaned", func() bool {
 		orphan, err := r.subs.GetSubscription(r.ctx, &pubsubpb.GetSubscriptionRequest{Subscription: subscription})
-		check(t, err)
+		rig.Must(t, err)
 		return orphan.GetTopic() == "_deleted-topic_"
 	})
 	r.publish(topic, "", "for the new topic")
@@ -66,17 +68,17 @@ func TestConformanceTopicLifecycle(t *testing.T) {
 }
 
 func TestConformanceSubscriptionSettings(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	created, err := r.trySubscription(&pubsubpb.Subscription{
 		Topic: topic, RetryPolicy: &pubsubpb.RetryPolicy{}, DeadLetterPolicy: &pubsubpb.DeadLetterPolicy{DeadLetterTopic: r.newTopic()},
 	})
-	check(t, err)
-	wantEqual(t, "ack deadline", created.GetAckDeadlineSeconds(), 10)
-	wantEqual(t, "retention", created.GetMessageRetentionDuration().AsDuration(), 7*day)
-	wantEqual(t, "ttl", created.GetExpirationPolicy().GetTtl().AsDuration(), 31*day)
-	wantEqual(t, "attempts", created.GetDeadLetterPolicy().GetMaxDeliveryAttempts(), 5)
-	wantEqual(t, "minimum backoff", created.GetRetryPolicy().GetMinimumBackoff().AsDuration(), 10*time.Second)
+	rig.Must(t, err)
+	rig.Equal(t, "ack deadline", created.GetAckDeadlineSeconds(), 10)
+	rig.Equal(t, "retention", created.GetMessageRetentionDuration().AsDuration(), 7*day)
+	rig.Equal(t, "ttl", created.GetExpirationPolicy().GetTtl().AsDuration(), 31*day)
+	rig.Equal(t, "attempts", created.GetDeadLetterPolicy().GetMaxDeliveryAttempts(), 5)
+	rig.Equal(t, "minimum backoff", created.GetRetryPolicy().GetMinimumBackoff().AsDuration(), 10*time.Second)
 
 	for name, config := range map[string]*pubsubpb.Subscription{
 		"long deadline":       {AckDeadlineSeconds: 601},
@@ -97,10 +99,10 @@ func TestConformanceSubscriptionSettings(t *testing.T) {
 	updated, err := r.subs.UpdateSubscription(r.ctx, &pubsubpb.UpdateSubscriptionRequest{
 		Subscription: change, UpdateMask: mask("ack_deadline_seconds", "retry_policy"),
 	})
-	check(t, err)
-	wantEqual(t, "new deadline", updated.GetAckDeadlineSeconds(), 30)
-	wantEqual(t, "cleared policy", updated.GetRetryPolicy(), nil)
-	wantEqual(t, "untouched policy", updated.GetDeadLetterPolicy().GetMaxDeliveryAttempts(), 5)
+	rig.Must(t, err)
+	rig.Equal(t, "new deadline", updated.GetAckDeadlineSeconds(), 30)
+	rig.Equal(t, "cleared policy", updated.GetRetryPolicy(), nil)
+	rig.Equal(t, "untouched policy", updated.GetDeadLetterPolicy().GetMaxDeliveryAttempts(), 5)
 	for _, field := range []string{"topic", "enable_message_ordering", "filter", "no_such_field"} {
 		_, err := r.subs.UpdateSubscription(r.ctx, &pubsubpb.UpdateSubscriptionRequest{Subscription: change, UpdateMask: mask(field)})
 		wantCode(t, "updating "+field, err, codes.InvalidArgument)
@@ -114,13 +116,13 @@ func collect[Item any](t *testing.T, next func() (Item, error)) (items []Item) {
 		if errors.Is(err, iterator.Done) {
 			return items
 		}
-		check(t, err)
+		rig.Must(t, err)
 		items = append(items, item)
 	}
 }
 
 func TestConformanceListsArePaged(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topics := []string{r.newTopic(), r.newTopic(), r.newTopic()}
 	var subscriptions []string
 	for range 3 {
@@ -140,6 +142,6 @@ func TestConformanceListsArePaged(t *testing.T) {
 		listed[sub.GetName()]++
 	}
 	for _, name := range slices.Concat(topics, subscriptions) {
-		wantEqual(t, "listings of "+name, listed[name], 1)
+		rig.Equal(t, "listings of "+name, listed[name], 1)
 	}
 }

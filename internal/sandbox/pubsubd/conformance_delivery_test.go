@@ -11,17 +11,19 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestConformanceLeases(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	r.publish(topic, "", "x")
 	first := r.pull(subscription, 1)
 	r.letPass(11 * time.Second)
 	second := r.pull(subscription, 1)
-	wantEqual(t, "message ID", second[0].GetMessage().GetMessageId(), first[0].GetMessage().GetMessageId())
-	wantEqual(t, "the ack ID is new", second[0].GetAckId() != first[0].GetAckId(), true)
+	rig.Equal(t, "message ID", second[0].GetMessage().GetMessageId(), first[0].GetMessage().GetMessageId())
+	rig.Equal(t, "the ack ID is new", second[0].GetAckId() != first[0].GetAckId(), true)
 
 	r.setDeadline(subscription, 120, second...)
 	r.letPass(11 * time.Second)
@@ -36,7 +38,7 @@ func TestConformanceLeases(t *testing.T) {
 }
 
 func TestConformanceAckRequestLimits(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	r.publish(topic, "", "x")
 	ids := ackIDsOf(r.pull(subscription, 1))
@@ -48,11 +50,11 @@ func TestConformanceAckRequestLimits(t *testing.T) {
 	}
 	err := r.subs.ModifyAckDeadline(r.ctx, &pubsubpb.ModifyAckDeadlineRequest{Subscription: subscription, AckIds: ids, AckDeadlineSeconds: 601})
 	wantCode(t, "601 seconds", err, codes.InvalidArgument)
-	check(t, r.subs.Acknowledge(r.ctx, &pubsubpb.AcknowledgeRequest{Subscription: subscription, AckIds: slices.Repeat(ids, 2000)}))
+	rig.Must(t, r.subs.Acknowledge(r.ctx, &pubsubpb.AcknowledgeRequest{Subscription: subscription, AckIds: slices.Repeat(ids, 2000)}))
 }
 
 func TestConformanceRedeliveryRepeatsLaterMessagesOfTheKey(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	r.publish(topic, "k", "1", "2", "3", "4")
 	stream := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
@@ -64,7 +66,7 @@ func TestConformanceRedeliveryRepeatsLaterMessagesOfTheKey(t *testing.T) {
 }
 
 func TestConformancePullHasOneBatchOutPerKey(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	r.publish(topic, "k", "1")
 	first := r.pull(subscription, 1)
@@ -81,15 +83,15 @@ func TestConformancePullHasOneBatchOutPerKey(t *testing.T) {
 
 func TestConformanceKeyStaysWithItsDeadStream(t *testing.T) {
 	for name, c := range map[string]struct {
-		release func(r *rig, subscription string, held ...*pubsubpb.ReceivedMessage)
+		release func(r *service, subscription string, held ...*pubsubpb.ReceivedMessage)
 		want    []string
 	}{
-		"until acked":  {(*rig).ack, []string{"2"}},
-		"until nacked": {(*rig).nack, []string{"1", "2"}},
-		"until lapsed": {func(r *rig, _ string, _ ...*pubsubpb.ReceivedMessage) { r.letPass(61 * time.Second) }, []string{"1", "2"}},
+		"until acked":  {(*service).ack, []string{"2"}},
+		"until nacked": {(*service).nack, []string{"1", "2"}},
+		"until lapsed": {func(r *service, _ string, _ ...*pubsubpb.ReceivedMessage) { r.letPass(61 * time.Second) }, []string{"1", "2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := conformanceRig(t)
+			r := conformanceService(t)
 			topic, subscription := r.newPair()
 			r.publish(topic, "k", "1")
 			first := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription, MaxOutstandingMessages: 1})
@@ -110,7 +112,7 @@ func TestConformanceFlowControl(t *testing.T) {
 		"bytes":    {MaxOutstandingBytes: 15_000},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := conformanceRig(t)
+			r := conformanceService(t)
 			topic, subscription := r.newPair()
 			for range 4 {
 				r.publish(topic, "", strings.Repeat("x", 10_000))
@@ -119,9 +121,9 @@ func TestConformanceFlowControl(t *testing.T) {
 			stream := r.openStream(first)
 			ids := ackIDsOf(stream.take(2))
 			stream.wantQuiet()
-			check(t, stream.rpc.Send(&pubsubpb.StreamingPullRequest{AckIds: ids[:1]}))
+			rig.Must(t, stream.rpc.Send(&pubsubpb.StreamingPullRequest{AckIds: ids[:1]}))
 			stream.take(1)
-			check(t, stream.rpc.Send(&pubsubpb.StreamingPullRequest{ModifyDeadlineAckIds: ids[1:], ModifyDeadlineSeconds: []int32{0}}))
+			rig.Must(t, stream.rpc.Send(&pubsubpb.StreamingPullRequest{ModifyDeadlineAckIds: ids[1:], ModifyDeadlineSeconds: []int32{0}}))
 			stream.take(1)
 			stream.wantQuiet()
 		})
@@ -129,7 +131,7 @@ func TestConformanceFlowControl(t *testing.T) {
 }
 
 func TestConformanceStreamRules(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	_, subscription := r.newPair()
 	for name, later := range map[string]*pubsubpb.StreamingPullRequest{
 		"flow control again": {MaxOutstandingMessages: 1},
@@ -138,46 +140,46 @@ func TestConformanceStreamRules(t *testing.T) {
 		"long deadline":      {StreamAckDeadlineSeconds: 601},
 	} {
 		stream := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
-		check(t, stream.rpc.Send(later))
+		rig.Must(t, stream.rpc.Send(later))
 		wantCode(t, name, <-stream.ended, codes.InvalidArgument)
 	}
 	short := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription, StreamAckDeadlineSeconds: 9})
 	wantCode(t, "short deadline", <-short.ended, codes.InvalidArgument)
 
 	halfClosed := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
-	check(t, halfClosed.rpc.CloseSend())
+	rig.Must(t, halfClosed.rpc.CloseSend())
 	if err := <-halfClosed.ended; !errors.Is(err, io.EOF) {
 		t.Errorf("after a half-close: got %v, want EOF", err)
 	}
 
 	orphan := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
 	orphan.wantQuiet()
-	check(t, r.subs.DeleteSubscription(r.ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription}))
+	rig.Must(t, r.subs.DeleteSubscription(r.ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription}))
 	wantCode(t, "deleted subscription", <-orphan.ended, codes.NotFound)
 }
 
 func TestConformanceStreamAnswersPings(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	rpc, err := r.subs.StreamingPull(r.ctx)
-	check(t, err)
-	check(t, rpc.Send(&pubsubpb.StreamingPullRequest{Subscription: subscription, StreamAckDeadlineSeconds: 60, ProtocolVersion: 1}))
-	check(t, rpc.Send(&pubsubpb.StreamingPullRequest{}))
+	rig.Must(t, err)
+	rig.Must(t, rpc.Send(&pubsubpb.StreamingPullRequest{Subscription: subscription, StreamAckDeadlineSeconds: 60, ProtocolVersion: 1}))
+	rig.Must(t, rpc.Send(&pubsubpb.StreamingPullRequest{}))
 	response, err := rpc.Recv()
-	check(t, err)
+	rig.Must(t, err)
 	wantData(t, response.GetReceivedMessages())
 
 	r.publish(topic, "k", "x")
 	for len(response.GetReceivedMessages()) == 0 {
 		response, err = rpc.Recv()
-		check(t, err)
+		rig.Must(t, err)
 	}
-	wantEqual(t, "ordering is reported", response.GetSubscriptionProperties().GetMessageOrderingEnabled(), true)
+	rig.Equal(t, "ordering is reported", response.GetSubscriptionProperties().GetMessageOrderingEnabled(), true)
 }
 
 func TestConformanceRetryPolicyDelaysRedelivery(t *testing.T) {
 	for _, key := range []string{"", "k"} {
-		r := conformanceRig(t)
+		r := conformanceService(t)
 		topic := r.newTopic()
 		subscription := r.newSubscription(&pubsubpb.Subscription{
 			Topic: topic, EnableMessageOrdering: true, RetryPolicy: &pubsubpb.RetryPolicy{MinimumBackoff: durationpb.New(time.Minute)},
@@ -191,7 +193,7 @@ func TestConformanceRetryPolicyDelaysRedelivery(t *testing.T) {
 }
 
 func TestConformanceDeadLetterPolicy(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	deadTopic, deadSubscription := r.newPair()
 	topic := r.newTopic()
 	subscription := r.newSubscription(&pubsubpb.Subscription{
@@ -201,19 +203,19 @@ func TestConformanceDeadLetterPolicy(t *testing.T) {
 	var received []*pubsubpb.ReceivedMessage
 	for attempt := range int32(5) {
 		received = r.pull(subscription, 1)
-		wantEqual(t, "attempt", received[0].GetDeliveryAttempt(), attempt+1)
+		rig.Equal(t, "attempt", received[0].GetDeliveryAttempt(), attempt+1)
 		r.nack(subscription, received...)
 	}
 	letters := r.pull(deadSubscription, 1)
 	wantData(t, letters, "poison")
 	original, letter := received[0].GetMessage(), letters[0].GetMessage()
-	wantEqual(t, "the ID is new", letter.GetMessageId() != original.GetMessageId(), true)
+	rig.Equal(t, "the ID is new", letter.GetMessageId() != original.GetMessageId(), true)
 	source := func(name string) string { return letter.GetAttributes()["CloudPubSubDeadLetterSource"+name] }
-	wantEqual(t, "count", source("DeliveryCount"), "5")
-	wantEqual(t, "source", "projects/"+source("SubscriptionProject")+"/subscriptions/"+source("Subscription"), subscription)
+	rig.Equal(t, "count", source("DeliveryCount"), "5")
+	rig.Equal(t, "source", "projects/"+source("SubscriptionProject")+"/subscriptions/"+source("Subscription"), subscription)
 	published, err := time.Parse(time.RFC3339, source("TopicPublishTime"))
-	check(t, err)
-	wantEqual(t, "publish time", published.UnixMilli(), original.GetPublishTime().AsTime().UnixMilli())
+	rig.Must(t, err)
+	rig.Equal(t, "publish time", published.UnixMilli(), original.GetPublishTime().AsTime().UnixMilli())
 
 	r.publish(topic, "k", "next")
 	wantData(t, r.pull(subscription, 1), "next")

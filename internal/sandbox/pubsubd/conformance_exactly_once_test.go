@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -22,13 +23,13 @@ const (
 	unorderedAckID = "TRANSIENT_FAILURE_UNORDERED_ACK_ID"
 )
 
-func (r *rig) newExactlyOncePair() (topic, subscription string) {
+func (r *service) newExactlyOncePair() (topic, subscription string) {
 	r.t.Helper()
 	topic = r.newTopic()
 	return topic, r.newSubscription(&pubsubpb.Subscription{Topic: topic, EnableMessageOrdering: true, EnableExactlyOnceDelivery: true})
 }
 
-func (r *rig) tryAck(subscription string, received ...*pubsubpb.ReceivedMessage) error {
+func (r *service) tryAck(subscription string, received ...*pubsubpb.ReceivedMessage) error {
 	return r.subs.Acknowledge(r.ctx, &pubsubpb.AcknowledgeRequest{Subscription: subscription, AckIds: ackIDsOf(received)}, noRetry)
 }
 
@@ -45,7 +46,7 @@ func wantFailures(t *testing.T, err error, reason string, failed ...*pubsubpb.Re
 }
 
 func TestConformanceExactlyOnceNamesLateAckIDs(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newExactlyOncePair()
 	r.publish(topic, "", "x")
 	late := r.pull(subscription, 1)[0]
@@ -64,20 +65,20 @@ func TestConformanceExactlyOnceNamesLateAckIDs(t *testing.T) {
 }
 
 func TestConformanceStreamReportsExactlyOnce(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newExactlyOncePair()
 	r.publish(topic, "k", "x")
 	rpc, err := r.subs.StreamingPull(r.ctx)
-	check(t, err)
-	check(t, rpc.Send(&pubsubpb.StreamingPullRequest{Subscription: subscription, StreamAckDeadlineSeconds: 60}))
+	rig.Must(t, err)
+	rig.Must(t, rpc.Send(&pubsubpb.StreamingPullRequest{Subscription: subscription, StreamAckDeadlineSeconds: 60}))
 	response, err := rpc.Recv()
-	check(t, err)
-	wantEqual(t, "exactly-once is reported", response.GetSubscriptionProperties().GetExactlyOnceDeliveryEnabled(), true)
+	rig.Must(t, err)
+	rig.Equal(t, "exactly-once is reported", response.GetSubscriptionProperties().GetExactlyOnceDeliveryEnabled(), true)
 }
 
 // Not a conformance test, since the real service may hand out one message of a key at a time.
 func TestExactlyOnceConfirmsOnlyAcksThatAreFinal(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newExactlyOncePair()
 	r.publish(topic, "k", "1", "2", "3", "4")
 	first := r.pull(subscription, 4)
@@ -90,14 +91,14 @@ func TestExactlyOnceConfirmsOnlyAcksThatAreFinal(t *testing.T) {
 	r.nack(subscription, second...)
 	third := r.pull(subscription, 3)
 	slices.Reverse(third)
-	check(t, r.tryAck(subscription, third...))
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 0)
-	wantEqual(t, "violations", r.server.ViolationCount(), 0)
+	rig.Must(t, r.tryAck(subscription, third...))
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 0)
+	rig.Equal(t, "violations", r.server.ViolationCount(), 0)
 }
 
 func TestGooglesClientReadsAckResults(t *testing.T) {
 	t.Parallel()
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newExactlyOncePair()
 	r.publish(topic, "k", "x")
 	var failedOnce sync.Map
@@ -109,11 +110,11 @@ func TestGooglesClientReadsAckResults(t *testing.T) {
 		return !before
 	})
 	client, err := pubsub.NewClient(r.ctx, "test", option.WithGRPCConn(r.conn), option.WithoutAuthentication())
-	check(t, err)
+	rig.Must(t, err)
 	ctx, stop := context.WithCancel(r.ctx)
 	defer stop()
 	var results []pubsub.AcknowledgeStatus
-	check(t, client.Subscriber(subscription).Receive(ctx, func(_ context.Context, message *pubsub.Message) {
+	rig.Must(t, client.Subscriber(subscription).Receive(ctx, func(_ context.Context, message *pubsub.Message) {
 		if len(results) == 0 {
 			r.server.ExpireLeases(subscription)
 		}
@@ -126,18 +127,18 @@ func TestGooglesClientReadsAckResults(t *testing.T) {
 	if want := []pubsub.AcknowledgeStatus{pubsub.AcknowledgeStatusInvalidAckID, pubsub.AcknowledgeStatusSuccess}; !slices.Equal(results, want) {
 		t.Errorf("got the results %v, want %v", results, want)
 	}
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 0)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 0)
 }
 
 func TestTransientAckFailureSparesTheOtherIDs(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newExactlyOncePair()
 	r.publish(topic, "", "a", "b")
 	received := r.pull(subscription, 2)
 	r.server.FailAckIDs(func(_ pubsubd.Call, ackID string) bool { return ackID == received[0].GetAckId() })
 	wantFailures(t, r.tryAck(subscription, received...), "TRANSIENT_FAILURE_SERVICE_UNAVAILABLE", received[0])
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 1)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 1)
 	r.server.FailAckIDs(nil)
-	check(t, r.tryAck(subscription, received...))
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 0)
+	rig.Must(t, r.tryAck(subscription, received...))
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 0)
 }

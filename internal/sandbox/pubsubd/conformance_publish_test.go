@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func withAttribute(key, value string) []*pubsubpb.PubsubMessage {
@@ -43,7 +45,7 @@ func withBinaryKey() []*pubsubpb.PubsubMessage {
 }
 
 func TestConformancePublishLimits(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	refused := 0
 	for _, c := range []struct {
@@ -80,13 +82,13 @@ func TestConformancePublishLimits(t *testing.T) {
 	}
 	wantCode(t, "missing topic", r.tryPublish(r.newName("topics"), "", "x"), codes.NotFound)
 	if r.server != nil {
-		wantEqual(t, "violations counted", r.server.ViolationCount(), refused)
-		wantEqual(t, "violations listed", len(r.server.Violations()), refused)
+		rig.Equal(t, "violations counted", r.server.ViolationCount(), refused)
+		rig.Equal(t, "violations listed", len(r.server.Violations()), refused)
 	}
 }
 
 func TestConformancePublishIsAllOrNothing(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	wantCode(t, "publish", r.tryPublish(topic, "k", "good", ""), codes.InvalidArgument)
 	r.publish(topic, "k", "later")
@@ -94,26 +96,26 @@ func TestConformancePublishIsAllOrNothing(t *testing.T) {
 }
 
 func TestConformanceMessageArrivesWhole(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	sent := &pubsubpb.PubsubMessage{
 		Data: []byte{0, 0xff}, OrderingKey: "k", Attributes: map[string]string{"é": "", "b": "c"}, MessageId: "forged",
 	}
 	response, err := r.topics.Publish(r.ctx, &pubsubpb.PublishRequest{Topic: topic, Messages: []*pubsubpb.PubsubMessage{sent}},
 		gax.WithGRPCOptions(grpc.UseCompressor("gzip")))
-	check(t, err)
+	rig.Must(t, err)
 	received := r.pull(subscription, 1)[0]
 	got := received.GetMessage()
-	wantEqual(t, "data", string(got.GetData()), string(sent.GetData()))
-	wantEqual(t, "ordering key", got.GetOrderingKey(), "k")
-	wantEqual(t, "same attributes", maps.Equal(got.GetAttributes(), sent.GetAttributes()), true)
-	wantEqual(t, "ID", got.GetMessageId(), response.GetMessageIds()[0])
-	wantEqual(t, "has a publish time", got.GetPublishTime().GetSeconds() > 0, true)
-	wantEqual(t, "attempt without a dead-letter policy", received.GetDeliveryAttempt(), 0)
+	rig.Equal(t, "data", string(got.GetData()), string(sent.GetData()))
+	rig.Equal(t, "ordering key", got.GetOrderingKey(), "k")
+	rig.Equal(t, "same attributes", maps.Equal(got.GetAttributes(), sent.GetAttributes()), true)
+	rig.Equal(t, "ID", got.GetMessageId(), response.GetMessageIds()[0])
+	rig.Equal(t, "has a publish time", got.GetPublishTime().GetSeconds() > 0, true)
+	rig.Equal(t, "attempt without a dead-letter policy", received.GetDeliveryAttempt(), 0)
 }
 
 func TestConformanceSubscriptionGetsOnlyLaterMessages(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	r.publish(topic, "k", "before")
 	first := r.newSubscription(&pubsubpb.Subscription{Topic: topic, EnableMessageOrdering: true})

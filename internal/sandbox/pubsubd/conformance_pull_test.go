@@ -5,21 +5,23 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestConformancePullWaitsAndThenAnswersWithNothing(t *testing.T) {
 	t.Parallel()
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	_, subscription := r.newPair()
 	began := time.Now()
 	response, err := r.subs.Pull(r.ctx, &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1})
-	check(t, err)
+	rig.Must(t, err)
 	wantData(t, response.GetReceivedMessages())
-	wantEqual(t, "it waited", time.Since(began) >= time.Second, true)
+	rig.Equal(t, "it waited", time.Since(began) >= time.Second, true)
 }
 
 func TestConformancePullLeasesForTheSubscriptionsDeadline(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	subscription := r.newSubscription(&pubsubpb.Subscription{Topic: topic, AckDeadlineSeconds: 120})
 	r.publish(topic, "", "x")

@@ -10,12 +10,11 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/api/option"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -31,41 +30,41 @@ func protoFile(text string) *pubsubpb.Schema {
 	return &pubsubpb.Schema{Type: pubsubpb.Schema_PROTOCOL_BUFFER, Definition: `syntax = "proto3"; ` + text}
 }
 
-type schemaRig struct {
-	*rig
+type schemaClient struct {
+	*service
 	schemas *vkit.SchemaClient
 }
 
-func withSchemas(r *rig) schemaRig {
+func withSchemas(r *service) schemaClient {
 	var options []option.ClientOption
 	if r.server != nil {
 		options = append(options, option.WithGRPCConn(r.conn), option.WithoutAuthentication())
 	}
 	client, err := vkit.NewSchemaClient(r.ctx, options...)
-	check(r.t, err)
+	rig.Must(r.t, err)
 	r.t.Cleanup(func() { _ = client.Close() })
-	return schemaRig{r, client}
+	return schemaClient{r, client}
 }
 
-func (r schemaRig) newSchema(first *pubsubpb.Schema) (name, revision string) {
+func (r schemaClient) newSchema(first *pubsubpb.Schema) (name, revision string) {
 	r.t.Helper()
 	name = r.newName("schemas")
 	created, err := r.schemas.CreateSchema(r.ctx, &pubsubpb.CreateSchemaRequest{Parent: r.project, SchemaId: path.Base(name), Schema: first})
-	check(r.t, err)
+	rig.Must(r.t, err)
 	r.t.Cleanup(func() { _ = r.schemas.DeleteSchema(r.ctx, &pubsubpb.DeleteSchemaRequest{Name: name}) })
 	return name, created.GetRevisionId()
 }
 
-func (r schemaRig) commit(name string, next *pubsubpb.Schema) (string, error) {
+func (r schemaClient) commit(name string, next *pubsubpb.Schema) (string, error) {
 	committed, err := r.schemas.CommitSchema(r.ctx, &pubsubpb.CommitSchemaRequest{Name: name, Schema: next}, noRetry)
 	return committed.GetRevisionId(), err
 }
 
-func (r schemaRig) boundTopic(settings *pubsubpb.SchemaSettings) string {
+func (r schemaClient) boundTopic(settings *pubsubpb.SchemaSettings) string {
 	r.t.Helper()
 	name := r.newName("topics")
 	_, err := r.topics.CreateTopic(r.ctx, &pubsubpb.Topic{Name: name, SchemaSettings: settings})
-	check(r.t, err)
+	rig.Must(r.t, err)
 	r.t.Cleanup(func() { _ = r.topics.DeleteTopic(r.ctx, &pubsubpb.DeleteTopicRequest{Topic: name}) })
 	return name
 }
@@ -78,7 +77,7 @@ func codeIf(refused bool) codes.Code {
 }
 
 func TestConformanceSchemaDefinitions(t *testing.T) {
-	r := withSchemas(conformanceRig(t))
+	r := withSchemas(conformanceService(t))
 	for name, schema := range map[string]*pubsubpb.Schema{
 		"ok: nested types":  protoFile(`message A { message B {} enum E { X = 0; } B b = 1; E e = 2; }`),
 		"ok: recursion":     avroOrder(idField + noteField),
@@ -95,7 +94,7 @@ func TestConformanceSchemaDefinitions(t *testing.T) {
 }
 
 func TestConformanceSchemaValidatesMessages(t *testing.T) {
-	r := withSchemas(conformanceRig(t))
+	r := withSchemas(conformanceService(t))
 	avro, _ := r.newSchema(avroOrder(idField + noteField))
 	protobuf, _ := r.newSchema(protoFile(`message Order { int32 order_id = 1; }`))
 	for _, c := range []struct {
@@ -123,18 +122,18 @@ func TestConformanceSchemaValidatesMessages(t *testing.T) {
 					reason = info.GetReason()
 				}
 			}
-			wantEqual(t, "reason", reason, c.reason)
+			rig.Equal(t, "reason", reason, c.reason)
 		}
 	}
 }
 
 func TestConformanceSchemaMarksTheNewestRevisionThatFits(t *testing.T) {
-	r := withSchemas(conformanceRig(t))
+	r := withSchemas(conformanceService(t))
 	name, first := r.newSchema(avroOrder(idField))
 	second, err := r.commit(name, avroOrder(idField+noteField))
-	check(t, err)
+	rig.Must(t, err)
 	third, err := r.commit(name, avroOrder(idField+`,{"name":"tag","type":["null","int"],"default":null}`))
-	check(t, err)
+	rig.Must(t, err)
 	for _, c := range []struct{ from, to, data, want string }{
 		{"", "", "\x02", first}, {"", "", "\x02\x00", third}, {"", second, "\x02\x00", second}, {second, "", "\x02", ""},
 	} {
@@ -142,14 +141,14 @@ func TestConformanceSchemaMarksTheNewestRevisionThatFits(t *testing.T) {
 		subscription := r.newSubscription(&pubsubpb.Subscription{Topic: topic})
 		wantCode(t, "publish", r.tryPublish(topic, "", c.data), codeIf(c.want == ""))
 		if c.want != "" {
-			wantEqual(t, "attributes", fmt.Sprint(r.pull(subscription, 1)[0].GetMessage().GetAttributes()),
+			rig.Equal(t, "attributes", fmt.Sprint(r.pull(subscription, 1)[0].GetMessage().GetAttributes()),
 				"map[googclient_schemaencoding:BINARY googclient_schemaname:"+name+" googclient_schemarevisionid:"+c.want+"]")
 		}
 	}
 }
 
 func TestConformanceSchemaCompatibility(t *testing.T) {
-	r := withSchemas(conformanceRig(t))
+	r := withSchemas(conformanceService(t))
 	order := func(body string) *pubsubpb.Schema { return protoFile("message Order {" + body + "}") }
 	for name, pair := range map[string][2]*pubsubpb.Schema{
 		"ok: a default":         {avroOrder(idField), avroOrder(idField + noteField)},
@@ -169,12 +168,12 @@ func TestConformanceSchemaCompatibility(t *testing.T) {
 }
 
 func TestConformanceSchemaKeepsTwentyRevisions(t *testing.T) {
-	r := withSchemas(conformanceRig(t))
+	r := withSchemas(conformanceService(t))
 	name, oldest := r.newSchema(avroOrder(idField))
 	ids := oldest
 	for range 19 {
 		id, err := r.commit(name, avroOrder(idField))
-		check(t, err)
+		rig.Must(t, err)
 		ids = id + ids
 	}
 	if _, err := r.commit(name, avroOrder(idField)); err == nil {
@@ -182,46 +181,44 @@ func TestConformanceSchemaKeepsTwentyRevisions(t *testing.T) {
 	}
 	listed := ""
 	for revision, err := range r.schemas.ListSchemaRevisions(r.ctx, &pubsubpb.ListSchemaRevisionsRequest{Name: name}).All() {
-		check(t, err)
+		rig.Must(t, err)
 		listed += revision.GetRevisionId() + revision.GetDefinition()
 	}
-	wantEqual(t, "newest first, without definitions", listed, ids)
+	rig.Equal(t, "newest first, without definitions", listed, ids)
 
 	_, err := r.schemas.DeleteSchemaRevision(r.ctx, &pubsubpb.DeleteSchemaRevisionRequest{Name: name + "@" + oldest})
-	check(t, err)
+	rig.Must(t, err)
 	_, err = r.schemas.GetSchema(r.ctx, &pubsubpb.GetSchemaRequest{Name: name + "@" + oldest})
 	wantCode(t, "deleted revision", err, codes.NotFound)
 	_, err = r.commit(name, avroOrder(idField))
-	check(t, err)
+	rig.Must(t, err)
 }
 
 func TestConformanceDeletedSchemaRefusesEverything(t *testing.T) {
-	r := withSchemas(conformanceRig(t))
+	r := withSchemas(conformanceService(t))
 	name, _ := r.newSchema(avroOrder(idField))
 	topic := r.boundTopic(&pubsubpb.SchemaSettings{Schema: name, Encoding: pubsubpb.Encoding_BINARY})
-	check(t, r.schemas.DeleteSchema(r.ctx, &pubsubpb.DeleteSchemaRequest{Name: name}))
+	rig.Must(t, r.schemas.DeleteSchema(r.ctx, &pubsubpb.DeleteSchemaRequest{Name: name}))
 	r.eventually("publishing fails", func() bool { return status.Code(r.tryPublish(topic, "", "\x02")) == codes.InvalidArgument })
 	left, err := r.topics.GetTopic(r.ctx, &pubsubpb.GetTopicRequest{Topic: topic})
-	check(t, err)
-	wantEqual(t, "schema", left.GetSchemaSettings().GetSchema(), "_deleted-schema_")
+	rig.Must(t, err)
+	rig.Equal(t, "schema", left.GetSchemaSettings().GetSchema(), "_deleted-schema_")
 }
 
 func TestViewerOfASchemaMayListItsRevisionsOnly(t *testing.T) {
 	const member = "user:a@example.com"
-	r := withSchemas(sandboxRig(t, pubsubd.Options{}))
+	r := withSchemas(sandboxService(t, pubsubd.Options{}))
 	name, _ := r.newSchema(avroOrder(idField))
 	address, err := r.server.ListenAs(member)
-	check(t, err)
-	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	check(t, err)
-	defer conn.Close()
+	rig.Must(t, err)
+	conn := rig.Dial(t, address)
 	client, list := pubsubpb.NewSchemaServiceClient(conn), &pubsubpb.ListSchemaRevisionsRequest{Name: name}
 
 	_, err = client.ListSchemaRevisions(r.ctx, list)
 	wantCode(t, "without a role", err, codes.PermissionDenied)
-	check(t, r.server.Grant(name, "roles/pubsub.viewer", member))
+	rig.Must(t, r.server.Grant(name, "roles/pubsub.viewer", member))
 	_, err = client.ListSchemaRevisions(r.ctx, list)
-	check(t, err)
+	rig.Must(t, err)
 	_, err = client.CommitSchema(r.ctx, &pubsubpb.CommitSchemaRequest{Name: name, Schema: avroOrder(idField)})
 	wantCode(t, "commit", err, codes.PermissionDenied)
 }

@@ -9,6 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 	settleTime = time.Minute
 )
 
-func (r *rig) trySnapshot(subscription string) (*pubsubpb.Snapshot, error) {
+func (r *service) trySnapshot(subscription string) (*pubsubpb.Snapshot, error) {
 	name := r.newName("snapshots")
 	if r.server == nil {
 		r.t.Cleanup(func() { _ = r.subs.DeleteSnapshot(r.ctx, &pubsubpb.DeleteSnapshotRequest{Snapshot: name}) })
@@ -27,26 +29,26 @@ func (r *rig) trySnapshot(subscription string) (*pubsubpb.Snapshot, error) {
 	})
 }
 
-func (r *rig) newSnapshot(subscription string) *pubsubpb.Snapshot {
+func (r *service) newSnapshot(subscription string) *pubsubpb.Snapshot {
 	r.t.Helper()
 	taken, err := r.trySnapshot(subscription)
-	check(r.t, err)
+	rig.Must(r.t, err)
 	return taken
 }
 
-func (r *rig) trySeekToSnapshot(subscription, snapshot string) error {
+func (r *service) trySeekToSnapshot(subscription, snapshot string) error {
 	_, err := r.subs.Seek(r.ctx, &pubsubpb.SeekRequest{Subscription: subscription, Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: snapshot}})
 	return err
 }
 
-func (r *rig) seekToTime(subscription string, to time.Time) {
+func (r *service) seekToTime(subscription string, to time.Time) {
 	r.t.Helper()
 	_, err := r.subs.Seek(r.ctx, &pubsubpb.SeekRequest{Subscription: subscription, Target: &pubsubpb.SeekRequest_Time{Time: timestamppb.New(to)}})
-	check(r.t, err)
+	rig.Must(r.t, err)
 }
 
 // consume acks exactly the given messages of one key, and returns them.
-func (r *rig) consume(subscription string, want ...string) (all []*pubsubpb.ReceivedMessage) {
+func (r *service) consume(subscription string, want ...string) (all []*pubsubpb.ReceivedMessage) {
 	r.t.Helper()
 	for range want {
 		received := r.pull(subscription, 1)
@@ -62,12 +64,12 @@ func publishTime(received *pubsubpb.ReceivedMessage) time.Time {
 }
 
 func TestConformanceSnapshotAdministration(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	taken := r.newSnapshot(subscription)
 	name := taken.GetName()
-	wantEqual(t, "topic", taken.GetTopic(), topic)
-	wantEqual(t, "life without a backlog", time.Until(taken.GetExpireTime().AsTime()).Round(time.Hour), week)
+	rig.Equal(t, "topic", taken.GetTopic(), topic)
+	rig.Equal(t, "life without a backlog", time.Until(taken.GetExpireTime().AsTime()).Round(time.Hour), week)
 	_, err := r.subs.CreateSnapshot(r.ctx, &pubsubpb.CreateSnapshotRequest{Name: name, Subscription: subscription})
 	wantCode(t, "the same name again", err, codes.AlreadyExists)
 	_, err = r.trySnapshot(r.newName("subscriptions"))
@@ -76,31 +78,31 @@ func TestConformanceSnapshotAdministration(t *testing.T) {
 	_, err = r.subs.UpdateSnapshot(r.ctx, &pubsubpb.UpdateSnapshotRequest{
 		Snapshot: &pubsubpb.Snapshot{Name: name, Labels: map[string]string{"by": "update"}}, UpdateMask: mask("labels"),
 	})
-	check(t, err)
+	rig.Must(t, err)
 	got, err := r.subs.GetSnapshot(r.ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name})
-	check(t, err)
-	wantEqual(t, "label", got.GetLabels()["by"], "update")
+	rig.Must(t, err)
+	rig.Equal(t, "label", got.GetLabels()["by"], "update")
 
 	var listed []string
 	for snapshot, err := range r.subs.ListSnapshots(r.ctx, &pubsubpb.ListSnapshotsRequest{Project: r.project}).All() {
-		check(t, err)
+		rig.Must(t, err)
 		listed = append(listed, snapshot.GetName())
 	}
-	wantEqual(t, "listed in the project", slices.Contains(listed, name), true)
+	rig.Equal(t, "listed in the project", slices.Contains(listed, name), true)
 	first, err := r.topics.ListTopicSnapshots(r.ctx, &pubsubpb.ListTopicSnapshotsRequest{Topic: topic}).Next()
-	check(t, err)
-	wantEqual(t, "listed on the topic", first, name)
+	rig.Must(t, err)
+	rig.Equal(t, "listed on the topic", first, name)
 
 	_, ofOtherTopic := r.newPair()
 	wantCode(t, "seek from another topic", r.trySeekToSnapshot(ofOtherTopic, name), codes.FailedPrecondition)
 	_, err = r.subs.Seek(r.ctx, &pubsubpb.SeekRequest{Subscription: subscription})
 	wantCode(t, "seek to nothing", err, codes.InvalidArgument)
-	check(t, r.subs.DeleteSnapshot(r.ctx, &pubsubpb.DeleteSnapshotRequest{Snapshot: name}))
+	rig.Must(t, r.subs.DeleteSnapshot(r.ctx, &pubsubpb.DeleteSnapshotRequest{Snapshot: name}))
 	wantCode(t, "seek to a deleted snapshot", r.trySeekToSnapshot(subscription, name), codes.NotFound)
 }
 
 func TestConformanceSnapshotServesEverySubscriptionOfItsTopic(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, subscription := r.newPair()
 	r.publish(topic, "k", "acked", "unacked")
 	r.consume(subscription, "acked")
@@ -112,7 +114,7 @@ func TestConformanceSnapshotServesEverySubscriptionOfItsTopic(t *testing.T) {
 	newer := r.newSubscription(&pubsubpb.Subscription{Topic: topic, EnableMessageOrdering: true})
 	filtered := r.newSubscription(&pubsubpb.Subscription{Topic: topic, Filter: "attributes:absent"})
 	for _, seeker := range []string{subscription, newer, filtered} {
-		check(t, r.trySeekToSnapshot(seeker, snapshot))
+		rig.Must(t, r.trySeekToSnapshot(seeker, snapshot))
 	}
 	r.letPass(settleTime)
 	r.consume(subscription, "unacked", "later")
@@ -121,7 +123,7 @@ func TestConformanceSnapshotServesEverySubscriptionOfItsTopic(t *testing.T) {
 }
 
 func TestConformanceSeekToTimeRestoresOnlyWhatIsRetained(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic, forgetful := r.newPair()
 	retaining := r.newSubscription(&pubsubpb.Subscription{Topic: topic, EnableMessageOrdering: true, RetainAckedMessages: true})
 	untouched := r.newSubscription(&pubsubpb.Subscription{Topic: topic, EnableMessageOrdering: true})
@@ -142,12 +144,12 @@ func TestConformanceSeekToTimeRestoresOnlyWhatIsRetained(t *testing.T) {
 }
 
 func TestConformanceTopicRetentionReachesBeforeTheSubscription(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	_, err := r.topics.UpdateTopic(r.ctx, &pubsubpb.UpdateTopicRequest{
 		Topic: &pubsubpb.Topic{Name: topic, MessageRetentionDuration: durationpb.New(time.Hour)}, UpdateMask: mask("message_retention_duration"),
 	})
-	check(t, err)
+	rig.Must(t, err)
 	r.letPass(settleTime)
 	r.publish(topic, "k", "1", "2")
 	subscription := r.newSubscription(&pubsubpb.Subscription{Topic: topic, EnableMessageOrdering: true})

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestHookDecidesTheFateOfACall(t *testing.T) {
@@ -28,23 +29,23 @@ func TestHookDecidesTheFateOfACall(t *testing.T) {
 		"lose it with status": {pubsubd.Fault{LoseReply: true, Err: aborted}, codes.Aborted, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := sandboxRig(t, pubsubd.Options{Latency: 2 * time.Millisecond})
+			r := sandboxService(t, pubsubd.Options{Latency: 2 * time.Millisecond})
 			topic, subscription := r.newPair()
 			calls := make(chan pubsubd.Call, 1)
 			r.server.SetHook(func(call pubsubd.Call) pubsubd.Fault { calls <- call; return c.fault })
 			wantCode(t, "publish", r.tryPublish(topic, "k", "x"), c.want)
 			call := <-calls
-			wantEqual(t, "call", call.Method+" "+call.Resource, "Publish "+topic)
-			wantEqual(t, "key seen", call.Publish.GetMessages()[0].GetOrderingKey(), "k")
-			wantEqual(t, "backlog", r.server.Backlog(subscription), c.stored)
-			wantEqual(t, "requests", r.server.TopicStats(topic).Requests, 1)
-			wantEqual(t, "violations", r.server.ViolationCount(), 0)
+			rig.Equal(t, "call", call.Method+" "+call.Resource, "Publish "+topic)
+			rig.Equal(t, "key seen", call.Publish.GetMessages()[0].GetOrderingKey(), "k")
+			rig.Equal(t, "backlog", r.server.Backlog(subscription), c.stored)
+			rig.Equal(t, "requests", r.server.TopicStats(topic).Requests, 1)
+			rig.Equal(t, "violations", r.server.ViolationCount(), 0)
 		})
 	}
 }
 
 // abandonPublish sends a request, and gives it up once the fault has got hold of it.
-func (r *rig) abandonPublish(topic, data string, fault pubsubd.Fault) {
+func (r *service) abandonPublish(topic, data string, fault pubsubd.Fault) {
 	r.t.Helper()
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
@@ -55,7 +56,7 @@ func (r *rig) abandonPublish(topic, data string, fault pubsubd.Fault) {
 }
 
 func TestHeldRequestLandsLateAndHungOneNever(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	release := make(chan struct{})
 	r.abandonPublish(topic, "hung", pubsubd.Fault{Hang: true})
@@ -68,17 +69,17 @@ func TestHeldRequestLandsLateAndHungOneNever(t *testing.T) {
 }
 
 func TestLatencyHoldsACallBack(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	r.server.SetLatency(time.Hour)
 	go func() { _ = r.tryPublish(topic, "", "slow") }()
 	r.eventually("the request is in", func() bool { return r.server.TopicStats(topic).Requests == 1 })
 	time.Sleep(r.quietTime)
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 0)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 0)
 }
 
 func TestHookSeesAcksOnAStream(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	r.publish(topic, "", "x")
 	r.server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -88,35 +89,35 @@ func TestHookSeesAcksOnAStream(t *testing.T) {
 		return pubsubd.Fault{}
 	})
 	stream := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
-	check(t, stream.rpc.Send(&pubsubpb.StreamingPullRequest{AckIds: ackIDsOf(stream.take(1))}))
+	rig.Must(t, stream.rpc.Send(&pubsubpb.StreamingPullRequest{AckIds: ackIDsOf(stream.take(1))}))
 	wantCode(t, "stream", <-stream.ended, codes.Internal)
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 1)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 1)
 }
 
 func TestOutage(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	stream := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
 	r.eventually("the stream is open", func() bool { return r.server.OpenStreams(subscription) == 1 })
 	r.server.SetOutage(true)
 	wantCode(t, "open stream", <-stream.ended, codes.Unavailable)
-	wantEqual(t, "streams", r.server.OpenStreams(subscription), 0)
+	rig.Equal(t, "streams", r.server.OpenStreams(subscription), 0)
 	wantCode(t, "publish", r.tryPublish(topic, "", "x"), codes.Unavailable)
 	wantCode(t, "bad publish", r.tryPublish(topic, "", ""), codes.Unavailable)
-	wantEqual(t, "violations, which an outage does not hide", r.server.ViolationCount(), 1)
+	rig.Equal(t, "violations, which an outage does not hide", r.server.ViolationCount(), 1)
 	r.server.SetOutage(false)
 	r.publish(topic, "", "x")
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 1)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 1)
 }
 
 func TestDenyCoversOneResourceAndMethod(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	r.server.Deny(topic, pubsubd.MethodPublish)
 	wantCode(t, "publish", r.tryPublish(topic, "", "x"), codes.PermissionDenied)
 	r.publish(r.newTopic(), "", "x")
 	_, err := r.topics.GetTopic(r.ctx, &pubsubpb.GetTopicRequest{Topic: topic})
-	check(t, err)
+	rig.Must(t, err)
 	r.server.Allow(topic, pubsubd.MethodPublish)
 	r.publish(topic, "", "x")
 
@@ -129,20 +130,20 @@ func TestDenyCoversOneResourceAndMethod(t *testing.T) {
 }
 
 func TestRefusedMessageFailsItsRequestLikeASchema(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	r.server.RefuseMessages(func(_ string, message *pubsubpb.PubsubMessage) bool { return string(message.GetData()) == "bad" })
 	err := r.tryPublish(topic, "", "good", "bad")
 	wantCode(t, "publish", err, codes.InvalidArgument)
 	details, _ := apierror.FromError(err)
-	wantEqual(t, "reason", details.Domain()+" "+details.Reason(), "pubsub.googleapis.com INVALID_BINARY_AVRO_MESSAGE")
+	rig.Equal(t, "reason", details.Domain()+" "+details.Reason(), "pubsub.googleapis.com INVALID_BINARY_AVRO_MESSAGE")
 	r.publish(topic, "", "good")
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 1)
-	wantEqual(t, "violations", r.server.ViolationCount(), 0)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 1)
+	rig.Equal(t, "violations", r.server.ViolationCount(), 0)
 }
 
 func TestLeasesSurviveDroppedConnectionsUntilExpired(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	r.publish(topic, "k", "1", "2")
 	stream := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
@@ -150,14 +151,14 @@ func TestLeasesSurviveDroppedConnectionsUntilExpired(t *testing.T) {
 	r.server.DropConnections()
 	wantCode(t, "stream", <-stream.ended, codes.Unavailable)
 	r.eventually("the stream is gone", func() bool { return r.server.OpenStreams(subscription) == 0 })
-	wantEqual(t, "leases", r.server.Outstanding(subscription), 2)
+	rig.Equal(t, "leases", r.server.Outstanding(subscription), 2)
 	r.server.ExpireLeases(subscription)
 	r.ack(subscription, stale...) // too late
 	wantData(t, r.pull(subscription, 2), "1", "2")
 }
 
 func TestObserverSeesArrivalsInOrder(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	seen := make(chan string, 10)
 	stop := r.server.Observe(func(name string, message *pubsubpb.PubsubMessage) {
@@ -166,7 +167,7 @@ func TestObserverSeesArrivalsInOrder(t *testing.T) {
 		}
 	})
 	r.publish(topic, "", "1", "2")
-	check(t, r.server.Publish(topic, messages("k", "3")...))
+	rig.Must(t, r.server.Publish(topic, messages("k", "3")...))
 	stop()
 	r.publish(topic, "", "unseen")
 	close(seen)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -32,12 +33,12 @@ type push struct {
 // endpoint serves pushes to the test.
 type endpoint struct {
 	*httptest.Server
-	rig    *rig
-	pushes chan push
+	service *service
+	pushes  chan push
 }
 
-func (r *rig) newEndpoint(start func(http.Handler) *httptest.Server) *endpoint {
-	e := &endpoint{rig: r, pushes: make(chan push, 100)}
+func (r *service) newEndpoint(start func(http.Handler) *httptest.Server) *endpoint {
+	e := &endpoint{service: r, pushes: make(chan push, 100)}
 	e.Server = start(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
 		answer := make(chan int, 1)
@@ -55,22 +56,22 @@ func (r *rig) newEndpoint(start func(http.Handler) *httptest.Server) *endpoint {
 }
 
 func (e *endpoint) next() push {
-	e.rig.t.Helper()
+	e.service.t.Helper()
 	select {
 	case next := <-e.pushes:
 		return next
-	case <-e.rig.ctx.Done():
-		e.rig.t.Fatal("nothing was pushed")
+	case <-e.service.ctx.Done():
+		e.service.t.Fatal("nothing was pushed")
 		return push{}
 	}
 }
 
 func (e *endpoint) wantQuiet() {
-	e.rig.t.Helper()
+	e.service.t.Helper()
 	select {
 	case next := <-e.pushes:
-		e.rig.t.Fatalf("%q was pushed, want nothing", next.body)
-	case <-time.After(e.rig.quietTime):
+		e.service.t.Fatalf("%q was pushed, want nothing", next.body)
+	case <-time.After(e.service.quietTime):
 	}
 }
 
@@ -81,13 +82,13 @@ func unwrapped(metadata bool) *pubsubpb.PushConfig {
 	}
 }
 
-// pushRig has one ordered subscription, whose ack deadline only the test lets pass.
-func pushRig(t *testing.T, config *pubsubpb.PushConfig) (r *rig, e *endpoint, topic, subscription string) {
+// pushService has one ordered subscription, whose ack deadline only the test lets pass.
+func pushService(t *testing.T, config *pubsubpb.PushConfig) (r *service, e *endpoint, topic, subscription string) {
 	t.Helper()
 	t.Parallel()
-	r = sandboxRig(t, pubsubd.Options{})
+	r = sandboxService(t, pubsubd.Options{})
 	e = r.newEndpoint(httptest.NewServer)
-	check(t, r.server.RoutePush(pushHost, e.URL))
+	rig.Must(t, r.server.RoutePush(pushHost, e.URL))
 	r.server.SetPushPace(pubsubd.PushPace{MinBackoff: time.Nanosecond, MaxBackoff: time.Nanosecond})
 	topic = r.newTopic()
 	return r, e, topic, r.newSubscription(&pubsubpb.Subscription{
@@ -96,38 +97,38 @@ func pushRig(t *testing.T, config *pubsubpb.PushConfig) (r *rig, e *endpoint, to
 }
 
 // publishWith returns the message's ID.
-func (r *rig) publishWith(topic string, attributes map[string]string) string {
+func (r *service) publishWith(topic string, attributes map[string]string) string {
 	r.t.Helper()
 	response, err := r.topics.Publish(r.ctx, &pubsubpb.PublishRequest{
 		Topic: topic, Messages: []*pubsubpb.PubsubMessage{{Data: []byte("\xfb\xff"), OrderingKey: "k", Attributes: attributes}},
 	})
-	check(r.t, err)
+	rig.Must(r.t, err)
 	return response.GetMessageIds()[0]
 }
 
 func TestWrappedPush(t *testing.T) {
-	r, e, topic, subscription := pushRig(t, &pubsubpb.PushConfig{PushEndpoint: pushEndpoint})
+	r, e, topic, subscription := pushService(t, &pubsubpb.PushConfig{PushEndpoint: pushEndpoint})
 	id := r.publishWith(topic, map[string]string{"Colour": "red"})
 	got := e.next()
 	var envelope struct {
 		Message struct{ PublishTime time.Time }
 	}
-	check(t, json.Unmarshal([]byte(got.body), &envelope))
-	wantEqual(t, "body", got.body, fmt.Sprintf(`{"message":{"attributes":{"Colour":"red"},"data":"+/8=","messageId":%[1]q,"message_id":%[1]q,`+
+	rig.Must(t, json.Unmarshal([]byte(got.body), &envelope))
+	rig.Equal(t, "body", got.body, fmt.Sprintf(`{"message":{"attributes":{"Colour":"red"},"data":"+/8=","messageId":%[1]q,"message_id":%[1]q,`+
 		`"orderingKey":"k","publishTime":%[2]q,"publish_time":%[2]q},"subscription":%[3]q}`,
 		id, envelope.Message.PublishTime.Format(time.RFC3339Nano), subscription))
-	wantEqual(t, "request", got.Method+" https://"+got.Host+got.RequestURI, "POST "+pushEndpoint)
-	wantEqual(t, "type", got.Header.Get("Content-Type"), "application/json")
-	wantEqual(t, "token", got.Header.Get("Authorization"), "")
+	rig.Equal(t, "request", got.Method+" https://"+got.Host+got.RequestURI, "POST "+pushEndpoint)
+	rig.Equal(t, "type", got.Header.Get("Content-Type"), "application/json")
+	rig.Equal(t, "token", got.Header.Get("Authorization"), "")
 }
 
 func TestUnwrappedPush(t *testing.T) {
 	for _, metadata := range []bool{false, true} {
 		t.Run(strconv.FormatBool(metadata), func(t *testing.T) {
-			r, e, topic, subscription := pushRig(t, unwrapped(metadata))
+			r, e, topic, subscription := pushService(t, unwrapped(metadata))
 			id := r.publishWith(topic, map[string]string{"colour": "red", "no header": "x", "lines": "a\nb"})
 			got := e.next()
-			wantEqual(t, "body", got.body, "\xfb\xff")
+			rig.Equal(t, "body", got.body, "\xfb\xff")
 			for name, want := range map[string]string{
 				"colour": "red", "lines": "", "x-goog-pubsub-message-id": id,
 				"x-goog-pubsub-subscription-name": subscription, "x-goog-pubsub-ordering-key": "k",
@@ -135,58 +136,58 @@ func TestUnwrappedPush(t *testing.T) {
 				if !metadata {
 					want = ""
 				}
-				wantEqual(t, name, got.Header.Get(name), want)
+				rig.Equal(t, name, got.Header.Get(name), want)
 			}
 			_, err := time.Parse(time.RFC3339, got.Header.Get("x-goog-pubsub-publish-time"))
-			wantEqual(t, "has a publish time", err == nil, metadata)
+			rig.Equal(t, "has a publish time", err == nil, metadata)
 		})
 	}
 }
 
 func TestOnlyFiveAnswersAckAPush(t *testing.T) {
-	r, e, topic, subscription := pushRig(t, unwrapped(false))
+	r, e, topic, subscription := pushService(t, unwrapped(false))
 	r.publish(topic, "k", "102", "200", "201", "202", "204")
 	for _, status := range []int{203, 206, 307, 400, 429, 503} {
 		got := e.next()
-		wantEqual(t, "pushed", got.RequestURI+" "+got.body, "/in/orders?a=b 102")
+		rig.Equal(t, "pushed", got.RequestURI+" "+got.body, "/in/orders?a=b 102")
 		got.answer <- status
 	}
 	for _, status := range []int{102, 200, 201, 202, 204} {
 		got := e.next()
-		wantEqual(t, "pushed", got.body, strconv.Itoa(status))
+		rig.Equal(t, "pushed", got.body, strconv.Itoa(status))
 		got.answer <- status
 	}
 	r.eventually("all are acked", func() bool { return r.server.Backlog(subscription) == 0 })
 	stats := r.server.PushStats(subscription)
-	wantEqual(t, "counts", [3]int{stats.Acked, stats.Answers[102], stats.Answers[429]}, [3]int{5, 1, 1})
+	rig.Equal(t, "counts", [3]int{stats.Acked, stats.Answers[102], stats.Answers[429]}, [3]int{5, 1, 1})
 }
 
 func TestPushHasOneMessageOutPerKeyAndManyInAll(t *testing.T) {
-	r, e, topic, subscription := pushRig(t, unwrapped(false))
+	r, e, topic, subscription := pushService(t, unwrapped(false))
 	r.publish(topic, "k", "1", "2")
 	first := e.next()
 	r.publish(topic, "k", "3")
 	for i := range 20 {
 		r.publish(topic, strings.Repeat("x", i), "other")
-		wantEqual(t, "pushed", e.next().body, "other")
+		rig.Equal(t, "pushed", e.next().body, "other")
 	}
-	wantEqual(t, "outstanding", r.server.Outstanding(subscription), 21)
+	rig.Equal(t, "outstanding", r.server.Outstanding(subscription), 21)
 	first.answer <- http.StatusOK
-	wantEqual(t, "pushed", e.next().body, "2")
-	wantEqual(t, "outstanding", r.server.Outstanding(subscription), 21)
+	rig.Equal(t, "pushed", e.next().body, "2")
+	rig.Equal(t, "outstanding", r.server.Outstanding(subscription), 21)
 }
 
 func TestAckDeadlineEndsAPush(t *testing.T) {
-	r, e, topic, _ := pushRig(t, unwrapped(false))
+	r, e, topic, _ := pushService(t, unwrapped(false))
 	r.publish(topic, "k", "1", "2")
 	first := e.next()
 	r.letPass(10 * time.Minute)
 	r.eventually("the request is abandoned", func() bool { return first.Context().Err() != nil })
-	wantEqual(t, "pushed again", e.next().body, "1")
+	rig.Equal(t, "pushed again", e.next().body, "1")
 }
 
 func TestFailedPushesSlowTheWholeSubscription(t *testing.T) {
-	r, e, topic, subscription := pushRig(t, unwrapped(false))
+	r, e, topic, subscription := pushService(t, unwrapped(false))
 	r.server.SetPushPace(pubsubd.PushPace{MinBackoff: time.Hour, MaxBackoff: 10 * time.Hour, MaxOutstanding: 1})
 	r.publish(topic, "k", "1")
 	for round, pause := range []time.Duration{time.Hour, 2 * time.Hour} {
@@ -201,7 +202,7 @@ func TestFailedPushesSlowTheWholeSubscription(t *testing.T) {
 }
 
 func TestPushIsRepeatedAfterALostReply(t *testing.T) {
-	r, e, topic, subscription := pushRig(t, unwrapped(false))
+	r, e, topic, subscription := pushService(t, unwrapped(false))
 	r.server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		return pubsubd.Fault{LoseReply: call.Method == pubsubd.MethodPush}
 	})
@@ -217,45 +218,45 @@ func TestPushBearsAToken(t *testing.T) {
 	for audience, want := range map[string]string{"": pushEndpoint, "ferry": "ferry"} {
 		t.Run(audience, func(t *testing.T) {
 			const account = "push@test.iam.gserviceaccount.com"
-			r, e, topic, _ := pushRig(t, &pubsubpb.PushConfig{PushEndpoint: pushEndpoint, AuthenticationMethod: &pubsubpb.PushConfig_OidcToken_{
+			r, e, topic, _ := pushService(t, &pubsubpb.PushConfig{PushEndpoint: pushEndpoint, AuthenticationMethod: &pubsubpb.PushConfig_OidcToken_{
 				OidcToken: &pubsubpb.PushConfig_OidcToken{ServiceAccountEmail: account, Audience: audience},
 			}})
 			r.publish(topic, "k", "1")
 			signer, err := issuer.Start()
-			check(t, err)
+			rig.Must(t, err)
 			defer signer.Close()
 			r.server.SetPushIssuer(signer)
 			got := e.next()
 			token, err := signer.Token(account, want)
-			check(t, err)
-			wantEqual(t, "token", got.Header.Get("Authorization"), "Bearer "+token)
+			rig.Must(t, err)
+			rig.Equal(t, "token", got.Header.Get("Authorization"), "Bearer "+token)
 		})
 	}
 }
 
 func TestPushGoesOnlyWhereItIsRouted(t *testing.T) {
-	r, plain, topic, subscription := pushRig(t, &pubsubpb.PushConfig{PushEndpoint: "https://unrouted.example.com/"})
+	r, plain, topic, subscription := pushService(t, &pubsubpb.PushConfig{PushEndpoint: "https://unrouted.example.com/"})
 	for _, backend := range []string{"http://192.0.2.1:80", "http://localhost:80", "http://127.0.0.1", "127.0.0.1:80", "ftp://127.0.0.1:21"} {
-		wantEqual(t, backend+" is refused", r.server.RoutePush("unused.example.com", backend) != nil, true)
+		rig.Equal(t, backend+" is refused", r.server.RoutePush("unused.example.com", backend) != nil, true)
 	}
 	r.publish(topic, "", "1", "2")
 	plain.wantQuiet()
-	wantEqual(t, "attempts", r.server.Outstanding(subscription)+len(r.server.PushStats(subscription).Answers), 0)
+	rig.Equal(t, "attempts", r.server.Outstanding(subscription)+len(r.server.PushStats(subscription).Answers), 0)
 
 	secure := r.newEndpoint(httptest.NewTLSServer)
-	check(t, r.server.RoutePush("Unrouted.example.com", plain.URL, secure.URL))
+	rig.Must(t, r.server.RoutePush("Unrouted.example.com", plain.URL, secure.URL))
 	plain.next().answer <- http.StatusOK
 	secure.next().answer <- http.StatusOK
 	r.eventually("both are acked", func() bool { return r.server.Backlog(subscription) == 0 })
 
 	modify := func(endpoint string) {
-		check(t, r.subs.ModifyPushConfig(r.ctx, &pubsubpb.ModifyPushConfigRequest{
+		rig.Must(t, r.subs.ModifyPushConfig(r.ctx, &pubsubpb.ModifyPushConfigRequest{
 			Subscription: subscription, PushConfig: &pubsubpb.PushConfig{PushEndpoint: endpoint},
 		}))
 	}
 	modify(secure.URL + "/literal")
 	r.publish(topic, "", "3")
-	wantEqual(t, "path", secure.next().RequestURI, "/literal")
+	rig.Equal(t, "path", secure.next().RequestURI, "/literal")
 	modify("")
 	wantData(t, r.pull(subscription, 1), "3")
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func numbers(from, count int) []string {
@@ -26,21 +27,21 @@ func numbers(from, count int) []string {
 
 func TestFixedPortOnLoopback(t *testing.T) {
 	first, err := pubsubd.Start(pubsubd.Options{})
-	check(t, err)
+	rig.Must(t, err)
 	address := netip.MustParseAddrPort(first.Addr())
-	wantEqual(t, "loopback", address.Addr().IsLoopback(), true)
+	rig.Equal(t, "loopback", address.Addr().IsLoopback(), true)
 	if _, err := pubsubd.Start(pubsubd.Options{Port: int(address.Port())}); err == nil {
 		t.Error("started on a port that is taken")
 	}
 	first.Close()
 	second, err := pubsubd.Start(pubsubd.Options{Port: int(address.Port())})
-	check(t, err)
+	rig.Must(t, err)
 	defer second.Close()
-	wantEqual(t, "address", second.Addr(), address.String())
+	rig.Equal(t, "address", second.Addr(), address.String())
 }
 
 func TestMissingFeaturesAreRefused(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, _ := r.newPair()
 	_, err := r.trySubscription(&pubsubpb.Subscription{Topic: topic, Detached: true})
 	wantCode(t, "detached", err, codes.Unimplemented)
@@ -51,22 +52,22 @@ func TestMissingFeaturesAreRefused(t *testing.T) {
 }
 
 func TestTransformsAreStored(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
-	check(t, r.server.SetTransforms(topic, pubsubd.Transform(true), pubsubd.Transform(false)))
-	check(t, r.server.SetTransforms(subscription, pubsubd.Transform(true)))
+	rig.Must(t, r.server.SetTransforms(topic, pubsubd.Transform(true), pubsubd.Transform(false)))
+	rig.Must(t, r.server.SetTransforms(subscription, pubsubd.Transform(true)))
 	onTopic, err := r.topics.GetTopic(r.ctx, &pubsubpb.GetTopicRequest{Topic: topic})
-	check(t, err)
-	wantEqual(t, "the topic's transforms", len(onTopic.GetMessageTransforms()), 2)
+	rig.Must(t, err)
+	rig.Equal(t, "the topic's transforms", len(onTopic.GetMessageTransforms()), 2)
 	onSubscription, err := pubsubpb.NewSubscriberClient(r.conn).GetSubscription(r.ctx, &pubsubpb.GetSubscriptionRequest{Subscription: subscription})
-	check(t, err)
-	wantEqual(t, "the subscription's transforms", len(onSubscription.GetMessageTransforms()), 1)
+	rig.Must(t, err)
+	rig.Equal(t, "the subscription's transforms", len(onSubscription.GetMessageTransforms()), 1)
 	wantCode(t, "no type", r.server.SetTransforms(topic, &pubsubpb.MessageTransform{}), codes.InvalidArgument)
 	wantCode(t, "six", r.server.SetTransforms(subscription, slices.Repeat(onTopic.GetMessageTransforms(), 3)...), codes.InvalidArgument)
 }
 
 func TestHundredStreamsAConnection(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	var last *testStream
 	for range 100 {
@@ -82,7 +83,7 @@ func TestHundredStreamsAConnection(t *testing.T) {
 }
 
 func TestKeyRate(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{LimitKeyRate: true})
+	r := sandboxService(t, pubsubd.Options{LimitKeyRate: true})
 	topic := r.newTopic()
 	big := strings.Repeat("x", 9_000_000)
 	r.publish(topic, "hot", big)
@@ -92,43 +93,43 @@ func TestKeyRate(t *testing.T) {
 	r.publish(topic, "", "x")
 	r.letPass(9 * time.Second)
 	r.publish(topic, "hot", "x")
-	wantEqual(t, "stats", r.server.TopicStats(topic), pubsubd.TopicStats{Requests: 6, Throttled: 1, Messages: 5, Discarded: 5})
+	rig.Equal(t, "stats", r.server.TopicStats(topic), pubsubd.TopicStats{Requests: 6, Throttled: 1, Messages: 5, Discarded: 5})
 }
 
 func TestOrderNeedsAKeyAndAnOrderedSubscription(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	sent := numbers(100, 200)
 	for _, key := range []string{"", "k"} {
 		topic := r.newTopic()
 		subscription := r.newSubscription(&pubsubpb.Subscription{Topic: topic, EnableMessageOrdering: key == ""})
 		r.publish(topic, key, sent...)
 		got := dataOf(r.pull(subscription, len(sent)))
-		wantEqual(t, "in order", slices.Equal(got, sent), false)
-		wantEqual(t, "complete", slices.Equal(slices.Sorted(slices.Values(got)), sent), true)
+		rig.Equal(t, "in order", slices.Equal(got, sent), false)
+		rig.Equal(t, "complete", slices.Equal(slices.Sorted(slices.Values(got)), sent), true)
 	}
 }
 
 func TestLaterAcksWaitAndRewoundLeasesSettleNothing(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	r.publish(topic, "k", "1", "2", "3")
 	received := r.pull(subscription, 3)
-	wantEqual(t, "ack ID length", len(received[0].GetAckId()), 190)
+	rig.Equal(t, "ack ID length", len(received[0].GetAckId()), 190)
 	r.ack(subscription, received[2])
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 3)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 3)
 	r.nack(subscription, received[0])
 	r.wantNothingToPull(subscription) // 2 is still out
 	r.ack(subscription, received[1])
 	again := r.pull(subscription, 3)
 	wantData(t, again, "1", "2", "3")
 	r.ack(subscription, again[2], again[1], again[0])
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 0)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 0)
 }
 
 func TestRetentionAndExpiry(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic := r.newName("topics")
-	check(t, r.server.CreateTopic(&pubsubpb.Topic{Name: topic, MessageRetentionDuration: durationpb.New(2 * time.Hour)}))
+	rig.Must(t, r.server.CreateTopic(&pubsubpb.Topic{Name: topic, MessageRetentionDuration: durationpb.New(2 * time.Hour)}))
 	subscription := r.newSubscription(&pubsubpb.Subscription{
 		Topic: topic, EnableMessageOrdering: true, MessageRetentionDuration: durationpb.New(time.Hour),
 	})
@@ -138,14 +139,14 @@ func TestRetentionAndExpiry(t *testing.T) {
 	r.publish(topic, "", "old")
 	r.letPass(90 * time.Minute)
 	r.publish(topic, "k", "new")
-	wantEqual(t, "backlog within the topic's retention", r.server.Backlog(subscription), 4)
+	rig.Equal(t, "backlog within the topic's retention", r.server.Backlog(subscription), 4)
 	r.letPass(time.Hour)
-	wantEqual(t, "backlog", r.server.Backlog(subscription), 1)
-	wantEqual(t, "retained", r.server.TopicStats(topic).Retained, 1)
+	rig.Equal(t, "backlog", r.server.Backlog(subscription), 1)
+	rig.Equal(t, "retained", r.server.TopicStats(topic).Retained, 1)
 	wantData(t, r.pull(subscription, 1), "new")
 	r.wantNothingToPull(subscription)
 
 	r.letPass(32 * day)
-	wantEqual(t, "backlog of the expired subscription", r.server.Backlog(subscription), -1)
-	wantEqual(t, "backlog of the other", r.server.Backlog(immortal), 0)
+	rig.Equal(t, "backlog of the expired subscription", r.server.Backlog(subscription), -1)
+	rig.Equal(t, "backlog of the other", r.server.Backlog(immortal), 0)
 }

@@ -11,10 +11,11 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestConformanceFilters(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	for _, bad := range []string{`attributes.a = 1`, `attributes:a AND attributes:b OR attributes:c`, `attributes.kafka.topic = "a"`} {
 		_, err := r.trySubscription(&pubsubpb.Subscription{Topic: topic, Filter: bad})
@@ -24,16 +25,16 @@ func TestConformanceFilters(t *testing.T) {
 	batch := messages("k", "a", "b", "without")
 	batch[0].Attributes, batch[1].Attributes = map[string]string{"kafka.topic": "a"}, map[string]string{"kafka.topic": "b"}
 	_, err := r.topics.Publish(r.ctx, &pubsubpb.PublishRequest{Topic: topic, Messages: batch})
-	check(t, err)
+	rig.Must(t, err)
 	wantData(t, r.pull(subscription, 2), "b", "without")
 }
 
 func TestConformanceExactlyOnceRefusesALateAck(t *testing.T) {
-	r := conformanceRig(t)
+	r := conformanceService(t)
 	topic := r.newTopic()
 	created, err := r.trySubscription(&pubsubpb.Subscription{Topic: topic, EnableExactlyOnceDelivery: true})
-	check(t, err)
-	wantEqual(t, "ack deadline", created.GetAckDeadlineSeconds(), 60)
+	rig.Must(t, err)
+	rig.Equal(t, "ack deadline", created.GetAckDeadlineSeconds(), 60)
 	subscription := created.GetName()
 	r.publish(topic, "", "a")
 	first := r.pull(subscription, 1)
@@ -48,13 +49,13 @@ func TestConformanceExactlyOnceRefusesALateAck(t *testing.T) {
 			verdict = info.GetMetadata()[first[0].GetAckId()]
 		}
 	}
-	wantEqual(t, "verdict", verdict, "PERMANENT_FAILURE_INVALID_ACK_ID")
+	rig.Equal(t, "verdict", verdict, "PERMANENT_FAILURE_INVALID_ACK_ID")
 	r.ack(subscription, second...)
 	r.ack(subscription, second...)
 }
 
 func TestDeliverySettingsAreChecked(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	topic := r.newTopic()
 	push := &pubsubpb.PushConfig{PushEndpoint: "https://127.0.0.1/"}
 	for name, config := range map[string]*pubsubpb.Subscription{
@@ -74,7 +75,7 @@ func TestDeliverySettingsAreChecked(t *testing.T) {
 }
 
 func TestOnlyPullSubscriptionsCanBePulled(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	for field, config := range map[string]*pubsubpb.Subscription{
 		"push_config":          {PushConfig: &pubsubpb.PushConfig{PushEndpoint: "https://127.0.0.1/"}},
 		"bigquery_config":      {BigqueryConfig: &pubsubpb.BigQueryConfig{Table: "a.b.c"}},
@@ -88,24 +89,24 @@ func TestOnlyPullSubscriptionsCanBePulled(t *testing.T) {
 		_, err = r.subs.UpdateSubscription(r.ctx, &pubsubpb.UpdateSubscriptionRequest{
 			Subscription: &pubsubpb.Subscription{Name: subscription}, UpdateMask: mask(field),
 		})
-		check(t, err)
+		rig.Must(t, err)
 		wantData(t, r.pull(subscription, 1), "kept")
 	}
 }
 
 func TestSwitchingToPushEndsStreams(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{})
+	r := sandboxService(t, pubsubd.Options{})
 	_, subscription := r.newPair()
 	r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
 	r.eventually("the stream is open", func() bool { return r.server.OpenStreams(subscription) == 1 })
-	check(t, r.subs.ModifyPushConfig(r.ctx, &pubsubpb.ModifyPushConfigRequest{
+	rig.Must(t, r.subs.ModifyPushConfig(r.ctx, &pubsubpb.ModifyPushConfigRequest{
 		Subscription: subscription, PushConfig: &pubsubpb.PushConfig{PushEndpoint: "https://127.0.0.1/"},
 	}))
 	r.eventually("the stream has ended", func() bool { return r.server.OpenStreams(subscription) == 0 })
 }
 
 func TestAdminQuotaSparesTheDataPath(t *testing.T) {
-	r := sandboxRig(t, pubsubd.Options{AdminQuota: 2})
+	r := sandboxService(t, pubsubd.Options{AdminQuota: 2})
 	topic, subscription := r.newPair()
 	get := func() error {
 		_, err := pubsubpb.NewPublisherClient(r.conn).GetTopic(r.ctx, &pubsubpb.GetTopicRequest{Topic: topic})
@@ -115,6 +116,6 @@ func TestAdminQuotaSparesTheDataPath(t *testing.T) {
 	r.publish(topic, "", "a")
 	r.ack(subscription, r.pull(subscription, 1)...)
 	r.server.AdvanceClock(time.Minute)
-	check(t, get())
+	rig.Must(t, get())
 	r.server.AdvanceClock(time.Minute) // for the clean-up
 }

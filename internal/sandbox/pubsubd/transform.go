@@ -15,7 +15,8 @@ func Transform(enabled bool) *pubsubpb.MessageTransform {
 	}}
 }
 
-// SetTransforms replaces the message transforms of a topic or a subscription under the usual rules, but bypassing injected faults.
+// SetTransforms replaces the message transforms of a topic or a subscription under the usual rules,
+// but bypassing injected faults.
 func (s *Server) SetTransforms(name string, transforms ...*pubsubpb.MessageTransform) (err error) {
 	mask := &fieldmaskpb.FieldMask{Paths: []string{"message_transforms"}}
 	if strings.Contains(name, "/subscriptions/") {

@@ -1,6 +1,9 @@
 package rig
 
 import (
+	"errors"
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,24 +45,29 @@ func (r *Rig) configText(lines []string) []byte {
 
 func complete(t Reporter, lines []string, broker string, secured bool) []byte {
 	t.Helper()
-	document := map[string]any{}
-	Must(t, yaml.Unmarshal([]byte(strings.Join(lines, "\n")), &document))
-	fill := func(section, key string, value any) {
-		if document[section] == nil {
-			document[section] = map[string]any{}
-		}
-		if keys, ok := document[section].(map[string]any); ok && keys[key] == nil {
-			keys[key] = value
-		}
-	}
-	fill("kafka", "brokers", []string{broker})
-	fill("pubsub", "project", sandbox.Project)
+	var login string
 	if secured {
-		fill("kafka", "sasl", map[string]string{"mechanism": "plain", "username": "admin", "password": "secret"})
+		login = "sasl: {mechanism: plain, username: admin, password: secret}"
 	}
-	text, err := yaml.Marshal(document)
+	defaults := fmt.Sprintf("kafka: {brokers: [%q], %s}\npubsub: {project: %s}", broker, login, sandbox.Project)
+	return FillIn(t, strings.Join(lines, "\n"), defaults)
+}
+
+// FillIn returns a YAML document with every SECTION.KEY of defaults that it left out.
+func FillIn(t Reporter, text, defaults string) []byte {
+	t.Helper()
+	document, sections := map[string]any{}, map[string]map[string]any{}
+	Must(t, errors.Join(yaml.Unmarshal([]byte(text), &document), yaml.Unmarshal([]byte(defaults), &sections)))
+	for name, section := range sections {
+		given, isSection := document[name].(map[string]any)
+		if isSection || document[name] == nil {
+			maps.Copy(section, given)
+			document[name] = section
+		}
+	}
+	filled, err := yaml.Marshal(document)
 	Must(t, err)
-	return text
+	return filled
 }
 
 func parse(t Reporter, text []byte) *config.Config {

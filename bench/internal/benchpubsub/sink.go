@@ -1,0 +1,131 @@
+package benchpubsub
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topicferry/topicferry/bench/internal/workload"
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+)
+
+// Outage is a way for publishing to be down.
+type Outage int
+
+const (
+	// NoOutage accepts every call.
+	NoOutage Outage = iota
+	// Refusing answers Unavailable.
+	Refusing
+	// Hanging reads the request and does not answer.
+	Hanging
+)
+
+// Field numbers of PublishRequest and PubsubMessage.
+const (
+	publishMessages    = 2
+	messageData        = 1
+	messageOrderingKey = 5
+)
+
+// messageIDField is one entry of PublishResponse.message_ids, as long as a real ID.
+const messageIDField = "\x0a\x11" + "10000000000000000"
+
+var messageIDs = bytes.Repeat([]byte(messageIDField), maxMessagesPerCall)
+
+// Recover ends the outage. It may be called once.
+func (s *Server) Recover() { close(s.recovered) }
+
+// LiftKeyLimit ends Options.ThrottleKeys.
+func (s *Server) LiftKeyLimit() { s.throttleKeys.Store(false) }
+
+// PublishCalls is how many calls have been accepted.
+func (s *Server) PublishCalls() int { return int(s.publishCalls.Load()) }
+
+// publishRequest is what the sink keeps of a publish request.
+type publishRequest struct {
+	serials     []int
+	orderingKey string
+	size        int
+}
+
+func (p *publishRequest) decode(request []byte) error {
+	p.size = len(request)
+	fields := rawproto.Fields(request)
+	for fields.Next() {
+		if fields.Number != publishMessages {
+			continue
+		}
+		if len(p.serials) == 0 {
+			key, err := bytesField(fields.Bytes, messageOrderingKey)
+			if err != nil {
+				return err
+			}
+			p.orderingKey = string(key)
+		}
+		data, err := bytesField(fields.Bytes, messageData)
+		if err != nil {
+			return err
+		}
+		p.serials = append(p.serials, workload.Serial(data))
+	}
+	return checkScanned(&fields)
+}
+
+func (s *Server) publish(call grpc.ServerStream) error {
+	var request publishRequest
+	if err := call.RecvMsg(decoder(request.decode)); err != nil {
+		return err
+	}
+	count := len(request.serials)
+	if count == 0 || count > maxMessagesPerCall {
+		return status.Errorf(codes.InvalidArgument, "a request takes 1 to %d messages, not %d", maxMessagesPerCall, count)
+	}
+	s.noteRecord()
+	if err := s.applyOutage(call.Context()); err != nil {
+		return err
+	}
+	if s.throttleKeys.Load() && request.orderingKey != "" {
+		if err := sleep(call.Context(), s.chargeKey(request)); err != nil {
+			return err
+		}
+	}
+	s.published.Add(time.Now(), request.serials...)
+	s.publishCalls.Add(1)
+	time.Sleep(s.options.Delay)
+	return call.SendMsg(new(bytes.Clone(messageIDs[:count*len(messageIDField)])))
+}
+
+func (s *Server) applyOutage(ctx context.Context) error {
+	if s.options.Outage == NoOutage {
+		return nil
+	}
+	if s.options.Outage == Refusing {
+		time.Sleep(s.options.Delay)
+		select {
+		case <-s.recovered:
+			return nil
+		default:
+			return status.Error(codes.Unavailable, "the benchmark has taken Pub/Sub down")
+		}
+	}
+	select {
+	case <-s.recovered:
+		return nil
+	case <-ctx.Done():
+		return status.FromContextError(ctx.Err()).Err()
+	}
+}
+
+func (s *Server) chargeKey(request publishRequest) time.Duration {
+	s.keysMu.Lock()
+	defer s.keysMu.Unlock()
+	if s.keys[request.orderingKey] == nil {
+		s.keys[request.orderingKey] = new(pacer)
+	}
+	return s.keys[request.orderingKey].charge(time.Now(), request.size, keyBytesPerSecond)
+}

@@ -1,0 +1,78 @@
+package benchpubsub
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+)
+
+// decoder reads what it needs from an encoded request, and keeps none of the bytes.
+type decoder func(request []byte) error
+
+// rawCodec spares the server protobuf's messages. It decodes with a decoder, and sends a *[]byte from buffers.
+type rawCodec struct{}
+
+func (rawCodec) Name() string { return "proto" }
+
+func (rawCodec) Marshal(reply any) (mem.BufferSlice, error) {
+	encoded, ok := reply.(*[]byte)
+	if !ok {
+		return nil, fmt.Errorf("cannot send a %T", reply)
+	}
+	return mem.BufferSlice{mem.NewBuffer(encoded, &buffers)}, nil
+}
+
+func (rawCodec) Unmarshal(data mem.BufferSlice, request any) error {
+	decode, ok := request.(decoder)
+	if !ok {
+		return fmt.Errorf("cannot receive a %T", request)
+	}
+	if len(data) == 1 {
+		return decode(data[0].ReadOnlyData())
+	}
+	whole := buffers.Get(data.Len())
+	defer buffers.Put(whole)
+	data.CopyTo(*whole)
+	return decode(*whole)
+}
+
+// bufferPool, unlike gRPC's own, does not clear what it hands out.
+type bufferPool struct{ pool sync.Pool }
+
+var buffers bufferPool
+
+func (p *bufferPool) Get(length int) *[]byte {
+	buffer, ok := p.pool.Get().(*[]byte)
+	if !ok {
+		buffer = new([]byte)
+	}
+	*buffer = slices.Grow((*buffer)[:0], length)[:length]
+	return buffer
+}
+
+func (p *bufferPool) Put(buffer *[]byte) { p.pool.Put(buffer) }
+
+// checkScanned returns an error if a scanner stopped at a malformed field.
+func checkScanned(fields *rawproto.Scanner) error {
+	if fields.Malformed() {
+		return errors.New("the request is not valid protobuf")
+	}
+	return nil
+}
+
+// bytesField is the first field of that number, or nil.
+func bytesField(message []byte, number protowire.Number) ([]byte, error) {
+	fields := rawproto.Fields(message)
+	for fields.Next() {
+		if fields.Number == number {
+			return fields.Bytes, nil
+		}
+	}
+	return nil, checkScanned(&fields)
+}

@@ -1,0 +1,114 @@
+// Package harness runs the built binary between a Kafka cluster and the sandbox's Pub/Sub, and talks to both
+// through their real clients. It uses nothing that moves or translates records in the product.
+//
+// It is for tests that see the product only from outside, and that must also pass on Apache Kafka.
+// Tests that call the product's Go code use internal/sandbox/rig.
+package harness
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
+)
+
+// A Runner starts the binary between one test's Kafka and Pub/Sub. All that it makes ends with the test,
+// so tests can run in parallel.
+type Runner struct {
+	Brokers []string
+	// StateTopic is the name that Config gives the bridge. It exists only after CreateStateTopic.
+	StateTopic string
+	Kafka      *kgo.Client
+	Admin      *kadm.Client
+
+	PubSubAddr string
+	PubSub     *pubsub.Client
+	// Server is the Pub/Sub server itself, for faults and inspection.
+	Server *pubsubd.Server
+	// MayBreakLimits excuses requests that Pub/Sub refuses as invalid. Otherwise one fails the test.
+	MayBreakLimits bool
+
+	t            testing.TB
+	kafkaOptions []kgo.Opt
+	// prefix marks the test's topics and groups on a cluster that is not its own.
+	prefix string
+}
+
+// New sets up a runner on kfake, or on the cluster that BrokersVariable names.
+func New(t testing.TB) *Runner {
+	t.Helper()
+	if brokers := os.Getenv(BrokersVariable); brokers != "" {
+		r := newRunner(t, strings.Split(brokers, ","), fmt.Sprintf("e2e-%08x-", rand.Uint32()), nil)
+		t.Cleanup(r.cleanKafka)
+		return r
+	}
+	cluster := rig.Cluster(t, kfake.NumBrokers(3), kfake.GroupMinSessionTimeout(time.Second))
+	return NewOn(t, cluster.ListenAddrs())
+}
+
+// NewOn sets up a runner on a cluster that the test has to itself. The options go to the test's Kafka clients.
+func NewOn(t testing.TB, brokers []string, options ...kgo.Opt) *Runner {
+	t.Helper()
+	return newRunner(t, brokers, "", options)
+}
+
+func newRunner(t testing.TB, brokers []string, prefix string, options []kgo.Opt) *Runner {
+	t.Helper()
+	r := &Runner{t: t, Brokers: brokers, prefix: prefix, kafkaOptions: options}
+	r.StateTopic = r.Name("_topicferry")
+	r.Kafka = r.KafkaClient()
+	r.Admin = kadm.NewClient(r.Kafka)
+	// A slow creation that timed out would be tried again, and find its topics there.
+	r.Admin.SetTimeoutMillis(int32(Timeout.Milliseconds()))
+
+	var err error
+	r.Server, err = pubsubd.Start(pubsubd.Options{})
+	must(t, err, "start Pub/Sub")
+	t.Cleanup(func() {
+		r.Server.Close()
+		if violations := r.Server.Violations(); len(violations) > 0 && !r.MayBreakLimits {
+			t.Errorf("%d requests broke a rule of Pub/Sub, first %v", len(violations), violations[0])
+		}
+	})
+	r.PubSubAddr = r.Server.Addr()
+	r.PubSub, err = pubsub.NewClient(context.Background(), sandbox.Project,
+		option.WithEndpoint(r.PubSubAddr),
+		option.WithoutAuthentication(),
+		option.WithTelemetryDisabled(),
+		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
+	must(t, err, "make a Pub/Sub client")
+	t.Cleanup(func() { r.PubSub.Close() })
+	return r
+}
+
+// Name makes the name of a Kafka topic or group unique on the cluster, and has it deleted with the test.
+func (r *Runner) Name(name string) string { return r.prefix + name }
+
+// owns reports whether a topic or group is this test's. The prefix may stand anywhere in the name,
+// because the bridge's default group has its topic's name in the middle.
+func (r *Runner) owns(name string) bool { return strings.Contains(name, r.prefix) }
+
+// background runs work until the test ends, and waits for it before closing what it uses.
+func (r *Runner) background(work func(context.Context)) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work(r.t.Context())
+	}()
+	r.t.Cleanup(func() { <-done })
+}
