@@ -7,6 +7,7 @@ import (
 	"slices"
 	"text/tabwriter"
 
+	"github.com/topicferry/topicferry/bench/internal/benchpubsub"
 	"github.com/topicferry/topicferry/config"
 )
 
@@ -48,8 +49,8 @@ type limitJob struct {
 }
 
 var limitJobs = []limitJob{
-	{"down-refusing", "Pub/Sub refuses, then recovers; 1 GB compressed 20 to 1", measureRefusing},
-	{"down-hanging", "Pub/Sub hangs, then recovers; 1 GB compressed 20 to 1", measureHanging},
+	{"down-refusing", "Pub/Sub refuses, then recovers; 1 GB compressed 20 to 1", duringOutage(benchpubsub.Refusing)},
+	{"down-hanging", "Pub/Sub hangs, then recovers; 1 GB compressed 20 to 1", duringOutage(benchpubsub.Hanging)},
 	{"large-to-pubsub", "records of 5 MB to Pub/Sub", towards(config.ToPubSub, measureLarge)},
 	{"large-to-kafka", "records of 5 MB to Kafka", towards(config.ToKafka, measureLarge)},
 	{"long", "a backlog ten times as long", measureLong},

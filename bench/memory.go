@@ -22,12 +22,8 @@ const (
 
 func peakRSS(result sample) figure { return measured("peak RSS", result.peakMiB(), "MiB") }
 
-func measureRefusing(ctx context.Context, s *suite) ([]figure, error) {
-	return measureOutage(ctx, s, benchpubsub.Refusing)
-}
-
-func measureHanging(ctx context.Context, s *suite) ([]figure, error) {
-	return measureOutage(ctx, s, benchpubsub.Hanging)
+func duringOutage(outage benchpubsub.Outage) func(context.Context, *suite) ([]figure, error) {
+	return func(ctx context.Context, s *suite) ([]figure, error) { return measureOutage(ctx, s, outage) }
 }
 
 // measureOutage keeps Pub/Sub down for long enough that a bridge with no bound would read the whole backlog.

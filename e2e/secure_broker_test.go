@@ -110,7 +110,7 @@ func (b *secureBroker) expand(text string) string {
 	).Replace(text)
 }
 
-// reserveAddresses picks free ports between the runner's range and the ephemeral one, where nothing else takes them.
+// reserveAddresses picks free ports between the harness's range and the ephemeral one, where nothing else takes them.
 func reserveAddresses(t *testing.T, addresses ...*string) {
 	t.Helper()
 	for port := 32010 + os.Getpid()%70*10; len(addresses) > 0; port++ {

@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
-	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/env"
@@ -48,16 +47,15 @@ func (b *secureBroker) properties(t *testing.T, content string) string {
 // dial goes around the binary, which would take a process for each of these many cases.
 func (b *secureBroker) dial(t *testing.T, address, keys string) *kafka.Dialer {
 	t.Helper()
-	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "kafka: {brokers: [%q], %s}\npubsub: {project: p}\n"+
-		"routes: [{name: r, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}]", address, b.expand(keys)))
+	cfg := rig.Config(t, fmt.Sprintf("kafka: {brokers: [%q], %s}", address, b.expand(keys)),
+		"routes: [{name: r, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}]")
+	dialer, err := kafka.NewDialer(cfg.Kafka, zap.NewNop())
 	rig.Must(t, err)
-	kafka, err := kafka.NewDialer(cfg.Kafka, zap.NewNop())
-	rig.Must(t, err)
-	return kafka
+	return dialer
 }
 
-func askMetadata(ctx context.Context, kafka *kafka.Dialer, options ...kgo.Opt) error {
-	client, err := kafka.Client(options...)
+func askMetadata(ctx context.Context, dialer *kafka.Dialer, options ...kgo.Opt) error {
+	client, err := dialer.Client(options...)
 	if err != nil {
 		return err
 	}
@@ -180,11 +178,11 @@ func (b *secureBroker) testRestartIsNoMistake(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	failures := make(chan int)
-	for _, kafka := range clusters {
+	for _, dialer := range clusters {
 		go func() {
 			count := 0
 			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-				if err := askMetadata(ctx, kafka, kgo.RequestRetries(0)); err != nil && ctx.Err() == nil {
+				if err := askMetadata(ctx, dialer, kgo.RequestRetries(0)); err != nil && ctx.Err() == nil {
 					count++
 					if known := env.Explain(err); known != nil {
 						t.Errorf("%v was taken for a mistake: %s", err, known.Cause)

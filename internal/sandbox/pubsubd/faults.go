@@ -1,6 +1,7 @@
 package pubsubd
 
 import (
+	"net"
 	"sync"
 	"time"
 
@@ -124,7 +125,16 @@ func (s *Server) Allow(resource, method string) {
 }
 
 // DropConnections cuts every open connection. Leases stay, and clients may reconnect at once.
-func (s *Server) DropConnections() { s.listener.dropAll() }
+func (s *Server) DropConnections() {
+	// They are listed first, so that a client which reconnects at once is not cut again.
+	var open []net.Conn
+	for conn := range s.connections.Range {
+		open = append(open, conn.(net.Conn))
+	}
+	for _, conn := range open {
+		_ = conn.Close() // the peer may have closed it first
+	}
+}
 
 // SilenceStreams leaves a subscription's open streams open, and loses all that they send from now on. New ones work.
 func (s *Server) SilenceStreams(subscription string) {

@@ -3,13 +3,11 @@ package pubsubd
 import (
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 
 	"cloud.google.com/go/iam/apiv1/iampb"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/peer"
 )
 
 const maxTestedPermissions = 100
@@ -18,49 +16,11 @@ const maxTestedPermissions = 100
 // Grant or SetIamPolicy has given it. An emulator's clients send no credentials, so the port stands for them.
 // Callers at Addr may do everything.
 func (s *Server) ListenAs(member string) (address string, err error) {
-	inner, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	address, err = s.listen(0, caller{member: member, restricted: true})
 	if err != nil {
 		return "", fmt.Errorf("listen as %s: %w", member, err)
 	}
-	listener := memberListener{Listener: inner, member: member, tracker: s.listener}
-	s.background.Go(func() { _ = s.grpc.Serve(listener) }) // returns once Close has stopped it
-	return inner.Addr().String(), nil
-}
-
-// memberListener marks its connections with a member, which handlers find in the peer's local address.
-type memberListener struct {
-	net.Listener
-	member  string
-	tracker *trackingListener
-}
-
-type memberConn struct {
-	net.Conn
-	member string
-}
-
-type memberAddr struct {
-	net.Addr
-	member string
-}
-
-func (l memberListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return memberConn{l.tracker.track(conn), l.member}, nil
-}
-
-func (c memberConn) LocalAddr() net.Addr { return memberAddr{c.Conn.LocalAddr(), c.member} }
-
-func callerOf(ctx context.Context) (member string, enforced bool) {
-	from, ok := peer.FromContext(ctx)
-	if !ok {
-		return "", false
-	}
-	address, enforced := from.LocalAddr.(memberAddr)
-	return address.member, enforced
+	return address, nil
 }
 
 // authorize refuses a call that its caller may not make. A missing resource is refused too, unless a project role covers it.
@@ -93,17 +53,17 @@ func (s *Server) authorizeSecondResource(ctx context.Context, request any) error
 }
 
 func (s *Server) require(ctx context.Context, resource, permission string) error {
-	member, enforced := callerOf(ctx)
-	if !enforced {
+	who := callerOf(ctx)
+	if !who.restricted {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if own, err := s.resourcePolicy(resource); err == nil && own.permits(member, permission) {
+	if own, err := s.resourcePolicy(resource); err == nil && own.permits(who.member, permission) {
 		return nil
 	}
 	project, _, _ := strings.Cut(strings.TrimPrefix(resource, "projects/"), "/")
-	if inherited := s.projectPolicies["projects/"+project]; inherited != nil && inherited.permits(member, permission) {
+	if inherited := s.projectPolicies["projects/"+project]; inherited != nil && inherited.permits(who.member, permission) {
 		return nil
 	}
 	return errDenied

@@ -1,56 +1,71 @@
 package pubsubd
 
 import (
-	"maps"
+	"context"
 	"net"
-	"slices"
+	"strconv"
 	"sync"
+
+	"google.golang.org/grpc/peer"
 )
 
-// trackingListener remembers its open connections, so that a fault can cut them.
+// A caller is who the clients of one listener are taken to be.
+type caller struct {
+	member string
+	// restricted holds the caller to the IAM policies.
+	restricted bool
+}
+
+// listen serves on a loopback port until Close, and returns the address.
+func (s *Server) listen(port int, as caller) (string, error) {
+	inner, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:"+strconv.Itoa(port))
+	if err != nil {
+		return "", err
+	}
+	listener := trackingListener{Listener: inner, caller: as, open: &s.connections}
+	s.background.Go(func() { _ = s.grpc.Serve(listener) }) // returns once Close has stopped it
+	return inner.Addr().String(), nil
+}
+
+// trackingListener remembers its open connections, so that a fault can cut them, and marks each with its caller.
 type trackingListener struct {
 	net.Listener
-	mu   sync.Mutex
-	open map[*trackedConn]struct{}
+	caller caller
+	open   *sync.Map
 }
 
 type trackedConn struct {
 	net.Conn
-	listener *trackingListener
+	listener trackingListener
 }
 
-func newTrackingListener(inner net.Listener) *trackingListener {
-	return &trackingListener{Listener: inner, open: map[*trackedConn]struct{}{}}
+// callerAddr carries the caller to the handlers, which see nothing of a connection but its addresses.
+type callerAddr struct {
+	net.Addr
+	caller caller
 }
 
-func (l *trackingListener) Accept() (net.Conn, error) {
+func (l trackingListener) Accept() (net.Conn, error) {
 	inner, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return l.track(inner), nil
-}
-
-func (l *trackingListener) track(inner net.Conn) net.Conn {
 	conn := &trackedConn{Conn: inner, listener: l}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.open[conn] = struct{}{}
-	return conn
+	l.open.Store(conn, nil)
+	return conn, nil
 }
 
-func (l *trackingListener) dropAll() {
-	l.mu.Lock()
-	conns := slices.Collect(maps.Keys(l.open))
-	l.mu.Unlock()
-	for _, conn := range conns {
-		_ = conn.Close() // the peer may have closed it first
-	}
-}
+func (c *trackedConn) LocalAddr() net.Addr { return callerAddr{c.Conn.LocalAddr(), c.listener.caller} }
 
 func (c *trackedConn) Close() error {
-	c.listener.mu.Lock()
-	delete(c.listener.open, c)
-	c.listener.mu.Unlock()
+	c.listener.open.Delete(c)
 	return c.Conn.Close()
+}
+
+// callerOf is unrestricted for what does not come over a connection, such as a push.
+func callerOf(ctx context.Context) caller {
+	if from, ok := peer.FromContext(ctx); ok {
+		return from.LocalAddr.(callerAddr).caller
+	}
+	return caller{}
 }

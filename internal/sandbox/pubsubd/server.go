@@ -6,11 +6,8 @@
 package pubsubd
 
 import (
-	"context"
 	"fmt"
-	"net"
 	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
@@ -44,12 +41,13 @@ type Options struct {
 
 // Server is a running Pub/Sub server.
 type Server struct {
-	options    Options
-	listener   *trackingListener
-	grpc       *grpc.Server
-	closing    chan struct{}
-	closeOnce  sync.Once
-	background sync.WaitGroup
+	options     Options
+	address     string
+	connections sync.Map // the open ones of all listeners, as keys
+	grpc        *grpc.Server
+	closing     chan struct{}
+	closeOnce   sync.Once
+	background  sync.WaitGroup
 
 	faults     faults
 	violations violationLog
@@ -77,14 +75,8 @@ type Server struct {
 
 // Start listens on loopback and serves until Close.
 func Start(options Options) (*Server, error) {
-	address := net.JoinHostPort("127.0.0.1", strconv.Itoa(options.Port))
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("start the sandbox's Pub/Sub: %w", err)
-	}
 	s := &Server{
 		options:         options,
-		listener:        newTrackingListener(listener),
 		closing:         make(chan struct{}),
 		topics:          map[string]*topic{},
 		subscriptions:   map[string]*subscription{},
@@ -110,13 +102,17 @@ func Start(options Options) (*Server, error) {
 	pubsubpb.RegisterSchemaServiceServer(s.grpc, &schemaService{server: s})
 	iampb.RegisterIAMPolicyServer(s.grpc, &iamService{server: s})
 
-	s.background.Go(func() { _ = s.grpc.Serve(s.listener) }) // returns once Close has stopped it
+	var err error
+	s.address, err = s.listen(options.Port, caller{})
+	if err != nil {
+		return nil, fmt.Errorf("start the sandbox's Pub/Sub: %w", err)
+	}
 	s.background.Go(s.sweepUntilClosed)
 	return s, nil
 }
 
 // Addr returns the value for PUBSUB_EMULATOR_HOST.
-func (s *Server) Addr() string { return s.listener.Addr().String() }
+func (s *Server) Addr() string { return s.address }
 
 // Close ends all calls and connections and waits for them. It may be called again.
 func (s *Server) Close() {
