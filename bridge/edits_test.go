@@ -11,12 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
@@ -26,17 +25,15 @@ import (
 // accept does what the command does.
 func (b *replica) accept() error {
 	t := b.scene.t
-	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
+	e, err := env.Open(b.config, nil, env.Kafka())
 	rig.Must(t, err)
 	pubsub, err := grpc.NewClient(b.scene.PubSubAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	rig.Must(t, err)
 	defer func() { rig.Must(t, pubsub.Close()) }()
-	admin, err := provision.NewAdmin(b.config, kafka, pubsub, provision.Options{})
-	rig.Must(t, err)
+	admin := provision.NewAdmin(e, pubsub, 0)
 	defer admin.Close()
 	edits, err := admin.ReviewEdits(t.Context(), nil)
 	rig.Must(t, err)
-	defer edits.Close()
 	return errors.Join(edits.Gap, edits.Accept(t.Context()))
 }
 

@@ -10,9 +10,8 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/store/continuity"
-	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -32,7 +31,7 @@ the old config. One that is held with the new config goes on by itself.`,
 	routes := app.addRouteFlag(cmd)
 	cmd.Flag("route").Usage = "the route's `NAME`; can be repeated"
 	app.addYesFlag(cmd)
-	timeout := cmd.Flags().Duration("timeout", 30*time.Second, "how long to wait for Kafka")
+	timeout := addTimeoutFlag(cmd, "how long to wait for Kafka")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := app.loadConfig()
 		if err != nil {
@@ -50,12 +49,7 @@ the old config. One that is held with the new config goes on by itself.`,
 }
 
 func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []string, timeout time.Duration) error {
-	pool, err := pubsub.Connect(cfg.PubSub)
-	if err != nil {
-		return usageErrorf("%w", env.WithCure(err))
-	}
-	defer pool.Close()
-	admin, err := newPlanAdmin(app, cfg, pool, timeout)
+	admin, err := provision.Open(cfg, app.logger(cfg.Log), timeout)
 	if err != nil {
 		return err
 	}
@@ -64,14 +58,12 @@ func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []strin
 	if err != nil {
 		return env.Task{}.Failure(ctx, err)
 	}
-	defer edits.Close()
-	// Without the state topic the bridge goes by its commits alone, and so does this.
-	held := edits.With(continuity.Held)
-	if edits.Gap != nil && (len(held) == 0 || !errors.Is(edits.Gap, state.ErrUnusable)) {
-		return env.Task{}.Failure(ctx, edits.Gap)
+	holding, err := edits.Acceptable()
+	if err != nil {
+		return env.Task{}.Failure(ctx, err)
 	}
-	if len(held) > 0 {
-		if err := app.confirm(ctx, describeEdits(held)); err != nil {
+	if len(holding) > 0 {
+		if err := app.confirm(ctx, describeEdits(holding)); err != nil {
 			return err
 		}
 		accepting, cancel := context.WithTimeout(ctx, timeout)
@@ -86,11 +78,11 @@ func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []strin
 	case app.wantsJSON():
 		return app.printJSON(struct {
 			Accepted []continuity.Change `json:"accepted"`
-		}{held})
-	case len(held) == 0:
+		}{holding})
+	case len(holding) == 0:
 		app.printf("No edit holds %s; nothing was changed\n", units.Few(routes, mostNamed))
 	default:
-		app.printf("Accepted %s\n", units.Count(len(held), "edit"))
+		app.printf("Accepted %s\n", units.Count(len(holding), "edit"))
 	}
 	return nil
 }

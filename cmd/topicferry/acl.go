@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -24,7 +22,7 @@ type aclOptions struct {
 	files      []string
 	listTopics bool
 	bridge     bool
-	timeout    time.Duration
+	timeout    *time.Duration
 }
 
 func newACLCommand(app *app) *cobra.Command {
@@ -47,16 +45,13 @@ bindings unless you add --list-topics.`, aclreader.MaxFileBytes>>20),
 			if len(moreFiles) > 0 && len(options.files) == 0 {
 				return usageErrorf("put --from before %q to read ACLs from it", moreFiles[0])
 			}
-			if err := checkTimeout(options.timeout); err != nil {
-				return err
-			}
 			options.files = append(options.files, moreFiles...) // --from users/*.yaml
 			cfg, err := app.loadConfigAndWarn()
 			if err != nil {
 				return err
 			}
 			if options.bridge {
-				return runBridgeRights(cmd.Context(), app, cfg, options.timeout)
+				return runBridgeRights(cmd.Context(), app, cfg, *options.timeout)
 			}
 			return runACL(cmd.Context(), app, cfg, options)
 		},
@@ -64,7 +59,7 @@ bindings unless you add --list-topics.`, aclreader.MaxFileBytes>>20),
 	cmd.Flags().StringArrayVar(&options.files, "from", nil, "read the ACLs from `FILE`, or - for stdin; can be repeated")
 	cmd.Flags().BoolVar(&options.listTopics, "list-topics", false, "with --from, ask the cluster which topics the patterns match")
 	cmd.Flags().BoolVar(&options.bridge, "bridge", false, "print instead the least rights that the bridge itself needs, as commands")
-	cmd.Flags().DurationVar(&options.timeout, "timeout", 30*time.Second, "how long to wait for Kafka")
+	options.timeout = addTimeoutFlag(cmd, "how long to wait for Kafka")
 	cmd.MarkFlagsMutuallyExclusive("bridge", "from")
 	return cmd
 }
@@ -76,7 +71,7 @@ func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOption
 	}
 	live, topics := len(options.files) == 0, acl.Topics{Unknown: true}
 	if live || options.listTopics {
-		err := askForACLs(ctx, app, cfg, options.timeout, func(ctx context.Context, client *kgo.Client) (err error) {
+		err := askForACLs(ctx, app, cfg, *options.timeout, func(ctx context.Context, client *kgo.Client) (err error) {
 			topics, err = aclreader.Topics(ctx, client)
 			if err == nil && live {
 				acls, err = aclreader.Cluster(ctx, client)
@@ -99,7 +94,7 @@ func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOption
 	for _, warning := range result.Warnings {
 		app.notef("warning: %s\n", terminal.Safe(warning))
 	}
-	if topics.Unknown && len(aclPatternRoutes(cfg)) > 0 {
+	if topics.Unknown && env.HasPattern(cfg) {
 		app.notef("Add --list-topics to ask the cluster for its topics, or name them in the routes.\n")
 	}
 	return err
@@ -128,28 +123,18 @@ func readACLFiles(app *app, paths []string) (acl.Set, error) {
 
 // askForACLs runs ask against the cluster, and gives its failure a cure and an exit code.
 func askForACLs(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, ask func(context.Context, *kgo.Client) error) error {
-	kafka, err := kafka.NewDialer(cfg.Kafka, app.logger(cfg.Log))
-	if err != nil {
-		return usageErrorf("%w", err)
-	}
-	client, err := kafka.Client()
+	e, err := env.Open(cfg, app.logger(cfg.Log), env.Kafka())
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer e.Close()
+	asking, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err = ask(ctx, client)
-	if known := env.Explain(err); known != nil {
-		err = fmt.Errorf("%s\n%s", known.Cause, known.Cure)
-	} else if errors.Is(err, aclreader.ErrForbidden) {
+	err = ask(asking, e.Kafka)
+	if errors.Is(err, aclreader.ErrForbidden) {
 		err = fmt.Errorf("%w; log in as a principal that has it, or give --from a saved kafka-acls.sh --list", err)
 	}
-	return unreachable(err)
-}
-
-func aclPatternRoutes(cfg *config.Config) []config.Route {
-	return slices.DeleteFunc(slices.Clone(cfg.Routes), func(route config.Route) bool { return route.Kafka.TopicPattern == "" })
+	return env.Task{Question: true}.Failure(ctx, err)
 }
 
 func printTranslation(app *app, result acl.Result) {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
 	"github.com/topicferry/topicferry/internal/provision/rights"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
@@ -17,13 +18,12 @@ import (
 
 // runBridgeRights contacts Kafka only to learn what patterns match.
 func runBridgeRights(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration) error {
-	kafka, err := cfg.Kafka.WithProperties(os.ReadFile) // which may hold the brokers
+	connection, err := cfg.Kafka.WithProperties(os.ReadFile) // which may hold the brokers
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
 	var topics acl.Topics
-	patterned := aclPatternRoutes(cfg)
-	if len(patterned) > 0 {
+	if env.HasPattern(cfg) {
 		err := askForACLs(ctx, app, cfg, timeout, func(ctx context.Context, client *kgo.Client) (err error) {
 			topics, err = aclreader.Topics(ctx, client)
 			return err
@@ -40,13 +40,16 @@ func runBridgeRights(ctx context.Context, app *app, cfg *config.Config, timeout 
 			matches[link.Route.Name]++
 		}
 	}
-	for _, route := range patterned {
+	for _, route := range cfg.Routes {
+		if route.Kafka.TopicPattern == "" {
+			continue
+		}
 		app.notef("warning: these rights cover the %s that the pattern of route %s matches now, among those that this login may describe; "+
 			"the bridge does not see a later one until it has rights on it\n", units.Count(matches[route.Name], "topic"), terminal.Safe(route.Name))
 	}
 
 	needed := rights.Of(cfg, links)
-	steps := needed.Steps(kafka.Brokers)
+	steps := needed.Steps(connection.Brokers)
 	if app.wantsJSON() {
 		return app.printJSON(struct {
 			rights.Rights

@@ -26,15 +26,18 @@ not be reached or something could not be checked.`,
 		Args: cobra.NoArgs,
 	}
 	app.addYesFlag(cmd)
-	timeout := addPlanTimeoutFlag(cmd)
+	timeout := addTimeoutFlag(cmd, planTimeoutUsage)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := app.loadConfigAndWarn()
 		if err != nil {
 			return err
 		}
-		return withPlan(cmd.Context(), app, cfg, *timeout, env.Task{Leaves: nothingChanged}, func(admin *provision.Admin, planned *provision.Plan) error {
-			return runApply(cmd.Context(), app, admin, planned)
-		})
+		admin, err := provision.Open(cfg, app.logger(cfg.Log), *timeout)
+		if err != nil {
+			return err
+		}
+		defer admin.Close()
+		return runApply(cmd.Context(), app, admin)
 	}
 	return cmd
 }
@@ -45,11 +48,15 @@ type applyResult struct {
 	Failed   int                 `json:"failed"`
 	Skipped  int                 `json:"skipped"`
 	Actions  []provision.Outcome `json:"actions"`
-	Problems []provision.Problem `json:"problems"`
+	Problems []provision.Finding `json:"problems"`
 	Outside  []provision.Binding `json:"outside_grants"`
 }
 
-func runApply(ctx context.Context, app *app, admin *provision.Admin, planned *provision.Plan) error {
+func runApply(ctx context.Context, app *app, admin *provision.Admin) error {
+	planned, err := admin.Plan(ctx)
+	if err != nil {
+		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
+	}
 	if len(planned.Actions) > 0 {
 		if err := app.confirm(ctx, planText(planned)); err != nil {
 			return err
@@ -100,17 +107,17 @@ func (r applyResult) text(planned *provision.Plan) string {
 		return planText(planned)
 	}
 	var page prose
-	var failures []provision.Problem
+	var failures []provision.Finding
 	for _, outcome := range r.Actions {
 		switch {
 		case outcome.Status == provision.Failed:
-			failures = append(failures, provision.Problem{
+			failures = append(failures, provision.Finding{
 				Severity: provision.Severity("failed to " + outcome.Verb), Resource: outcome.Resource, Message: outcome.Error, Cure: outcome.Cure,
 			})
 		case outcome.Status == provision.Done:
 			page.line("done: %s", actionTitle(outcome.Action))
 		case outcome.Error != "":
-			failures = append(failures, provision.Problem{Severity: provision.Warning, Resource: outcome.Resource, Message: outcome.Error})
+			failures = append(failures, provision.Finding{Severity: provision.Warning, Resource: outcome.Resource, Message: outcome.Error})
 		}
 	}
 	return page.section() + outsideGrantsText(r.Outside) + problemsText(r.Problems) + problemsText(failures) +

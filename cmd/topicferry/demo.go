@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -85,7 +84,7 @@ func runDemo(ctx context.Context, app *app, keep bool) (err error) {
 	return err
 }
 
-// confineToDemo matters because variables override a config, and could aim the demo's apply at a real cluster.
+// confineToDemo clears the variables that override a config, since they could aim the demo's apply at a real cluster.
 func confineToDemo(servers *demo.Servers) error {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(strings.ToUpper(name), "TOPICFERRY_") {
@@ -99,32 +98,14 @@ func confineToDemo(servers *demo.Servers) error {
 
 // runInDemo runs a command line as main would, and keeps its progress for the case that it fails.
 func runInDemo(ctx context.Context, args ...string) (string, error) {
-	var stdout, stderr lockedText
+	var stdout, stderr strings.Builder
 	if code := newApp(strings.NewReader(""), &stdout, &stderr).execute(ctx, args); code != 0 {
 		return stdout.String(), fmt.Errorf("%s exited with code %d:\n%s", args[0], code, stderr.String())
 	}
 	return stdout.String(), nil
 }
 
-// lockedText takes a command's log and progress, which come from several goroutines.
-type lockedText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *lockedText) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(p)
-}
-
-func (t *lockedText) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
-}
-
-// demoBridge is run, in the background.
+// demoBridge does what the command run does, in the background.
 type demoBridge struct {
 	app     *app
 	address string

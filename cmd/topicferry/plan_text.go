@@ -79,23 +79,23 @@ func outsideGrantCommand(grant provision.Binding) string {
 }
 
 // problemsText tells each problem once, with the resources that have it.
-func problemsText(problems []provision.Problem) string {
-	var distinct []provision.Problem
-	resources := map[provision.Problem][]string{}
-	for _, problem := range problems {
-		resource := problem.Resource
-		problem.Resource = ""
-		if resources[problem] == nil {
-			distinct = append(distinct, problem)
+func problemsText(problems []provision.Finding) string {
+	var distinct []provision.Finding
+	resources := map[provision.Finding][]string{}
+	for _, finding := range problems {
+		resource := finding.Resource
+		finding.Resource = ""
+		if resources[finding] == nil {
+			distinct = append(distinct, finding)
 		}
-		resources[problem] = append(resources[problem], resource)
+		resources[finding] = append(resources[finding], resource)
 	}
 	var page prose
-	for _, problem := range distinct {
-		page.line("%s: %s", problem.Severity, units.Few(resources[problem], mostNamed))
-		page.line("    %s", problem.Message)
-		if problem.Cure != "" {
-			page.line("    What to do: %s", problem.Cure)
+	for _, finding := range distinct {
+		page.line("%s: %s", finding.Severity, units.Few(resources[finding], mostNamed))
+		page.line("    %s", finding.Message)
+		if finding.Cure != "" {
+			page.line("    What to do: %s", finding.Cure)
 		}
 	}
 	return page.section()

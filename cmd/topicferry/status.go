@@ -6,19 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 const (
@@ -246,12 +245,10 @@ func (c *statusCommand) showFrame(result statusResult) error {
 	if c.app.wantsJSON() {
 		return json.NewEncoder(c.app.stdout).Encode(result)
 	}
-	if file, ok := c.app.stdout.(*os.File); ok {
-		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 1 {
-			const home, clearBelow = "\x1b[H", "\x1b[J"
-			c.app.printf("%s%s\n", home+clearBelow, strings.Join(c.text(result).screen(width, height-1), "\n"))
-			return nil
-		}
+	if width, height := terminal.Size(c.app.stdout); width > 0 {
+		const home, clearBelow = "\x1b[H", "\x1b[J"
+		c.app.printf("%s%s\n", home+clearBelow, strings.Join(c.text(result).screen(width, height-1), "\n"))
+		return nil
 	}
 	c.app.printf("%s\n%s\n\n", time.Now().Format(time.DateTime), strings.Join(c.text(result).lines(), "\n"))
 	return nil

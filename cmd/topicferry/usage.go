@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -25,16 +26,16 @@ func explainArgs(check cobra.PositionalArgs) cobra.PositionalArgs {
 		case !strings.HasPrefix(err.Error(), "unknown command") || cmd.HasSubCommands():
 			return err
 		}
-		problem := fmt.Sprintf("%s takes only flags, not %q", cmd.Name(), args[0])
+		complaint := fmt.Sprintf("%s takes only flags, not %q", cmd.Name(), args[0])
 		if extension := strings.ToLower(filepath.Ext(args[0])); extension == ".yaml" || extension == ".yml" {
-			return fmt.Errorf("%s; name a config with --config", problem)
+			return fmt.Errorf("%s; name a config with --config", complaint)
 		}
 		for _, name := range []string{"group", "route"} {
 			if cmd.Flag(name) != nil {
-				return fmt.Errorf("%s; name a %s with --%[2]s", problem, name)
+				return fmt.Errorf("%s; name a %s with --%[2]s", complaint, name)
 			}
 		}
-		return errors.New(problem)
+		return errors.New(complaint)
 	}
 }
 
@@ -74,6 +75,13 @@ func hintAtFlags(cmd *cobra.Command, errorPattern, hint string) {
 		}
 		return suggestFlag(cmd, err)
 	})
+}
+
+// addTimeoutFlag gives cmd a --timeout of 30 seconds, and checks its value before cmd runs.
+func addTimeoutFlag(cmd *cobra.Command, usage string) *time.Duration {
+	timeout := cmd.Flags().Duration("timeout", 30*time.Second, usage)
+	cmd.PreRunE = func(*cobra.Command, []string) error { return checkTimeout(*timeout) }
+	return timeout
 }
 
 // refuseEmptyFlags keeps a script's unset variable, as in --id "$ID", from widening a choice to everything.

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/schema"
 )
 
 // A Task describes what a command was doing when a call to Kafka, Pub/Sub or the registry failed.
@@ -34,7 +35,7 @@ func (t Task) Failure(ctx context.Context, err error) error {
 		return problem.Wrap(problem.Invalid, err)
 	case ctx.Err() != nil:
 		err = errors.New("interrupted")
-	case problem.Is(err, problem.Refused):
+	case problem.Is(err, problem.Refused) && schema.RegistryProblem(err) == nil: // the command's own refusal
 	case t.Rights != "" && lacksRight(err):
 		err = fmt.Errorf("%w\nThis needs %s", err, t.Rights)
 	case t.Rights != "" && answeredNo(err):
@@ -57,6 +58,9 @@ func lacksRight(err error) bool {
 
 // answeredNo reports whether a system took the request and refused it. A failed login does not get that far.
 func answeredNo(err error) bool {
+	if schema.RegistryProblem(err) != nil {
+		return !schema.IsOutage(err)
+	}
 	if Explain(err) != nil {
 		return false
 	}

@@ -9,14 +9,13 @@ import (
 	"cloud.google.com/go/iam/apiv1/iampb"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/env"
 )
 
 const (
@@ -25,22 +24,12 @@ const (
 	defaultTimeout = 30 * time.Second
 )
 
-// Options tunes an Admin. The zero value is usable.
-type Options struct {
-	// Timeout is how long one call may go unanswered (30s).
-	Timeout time.Duration
-	Log     *zap.Logger
-}
-
 // Admin reads and changes both systems for one configuration. Its calls to Pub/Sub share one budget
 // under the admin quota, and are retried through short outages.
 type Admin struct {
-	cfg     *config.Config
+	env *env.Env
+	// timeout is how long one call may go unanswered.
 	timeout time.Duration
-	log     *zap.Logger
-
-	dialer *kafka.Dialer
-	kafka  *kgo.Client
 
 	topics        pubsubpb.PublisherClient
 	subscriptions pubsubpb.SubscriberClient
@@ -48,42 +37,51 @@ type Admin struct {
 	iam           iampb.IAMPolicyClient
 }
 
-// NewAdmin connects on first use. pubsub stays the caller's to close; it may be nil for an Admin that only surveys.
-func NewAdmin(cfg *config.Config, kafka *kafka.Dialer, pubsub grpc.ClientConnInterface, options Options) (*Admin, error) {
-	var client *kgo.Client
+// Open returns an Admin with clients of its own, which connect on first use. A timeout of zero is 30 seconds.
+func Open(cfg *config.Config, log *zap.Logger, timeout time.Duration) (*Admin, error) {
+	parts := []env.Part{env.PubSub}
 	if len(cfg.Routes) > 0 { // Without routes, the configuration need not name a broker.
-		var err error
-		client, err = kafka.Client()
-		if err != nil {
-			return nil, err
-		}
+		parts = append(parts, env.Kafka())
 	}
-	timeout := cmp.Or(options.Timeout, defaultTimeout)
-	paced := newPacedConn(pubsub, timeout, cmp.Or(options.Log, zap.NewNop()))
-	return &Admin{
-		cfg: cfg, timeout: timeout, log: options.Log, dialer: kafka, kafka: client,
-		topics: pubsubpb.NewPublisherClient(paced), subscriptions: pubsubpb.NewSubscriberClient(paced), iam: iampb.NewIAMPolicyClient(paced),
-		schemas: pubsubpb.NewSchemaServiceClient(paced),
-	}, nil
+	e, err := env.Open(cfg, log, parts...)
+	if err != nil {
+		return nil, err
+	}
+	return NewAdmin(e, e.Pool, timeout), nil
 }
 
-// Close releases the connections to Kafka.
-func (a *Admin) Close() {
-	if a.kafka != nil {
-		a.kafka.Close()
+// NewAdmin asks Kafka through e, and Pub/Sub through conn. A caller may leave out a system that it does not ask.
+func NewAdmin(e *env.Env, conn grpc.ClientConnInterface, timeout time.Duration) *Admin {
+	timeout = cmp.Or(timeout, defaultTimeout)
+	paced := newPacedConn(conn, timeout, cmp.Or(e.Log, zap.NewNop()))
+	return &Admin{
+		env: e, timeout: timeout,
+		topics: pubsubpb.NewPublisherClient(paced), subscriptions: pubsubpb.NewSubscriberClient(paced),
+		schemas: pubsubpb.NewSchemaServiceClient(paced), iam: iampb.NewIAMPolicyClient(paced),
 	}
+}
+
+// Close closes the Admin's Env.
+func (a *Admin) Close() { a.env.Close() }
+
+// Desire works out what the configuration needs, from what Kafka and the registry say. It does not ask Pub/Sub.
+func (a *Admin) Desire(ctx context.Context) (Cluster, *Desired, error) {
+	cluster, err := a.Survey(ctx)
+	if err == nil {
+		err = a.addSubjects(ctx, &cluster)
+	}
+	if err != nil {
+		return Cluster{}, nil, err
+	}
+	return cluster, Desire(a.env.Config, cluster), nil
 }
 
 // Plan compares the configuration with both systems, and changes nothing. An error means that it could not tell.
 func (a *Admin) Plan(ctx context.Context) (*Plan, error) {
-	cluster, err := a.Survey(ctx)
+	cluster, desired, err := a.Desire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := AddSubjects(ctx, a.cfg, &cluster, Options{Timeout: a.timeout, Log: a.log}); err != nil {
-		return nil, err
-	}
-	desired := Desire(a.cfg, cluster)
 	a.NameAgents(ctx, desired)
 	actual, err := a.Observe(ctx, cluster, desired)
 	if err != nil {
@@ -102,7 +100,7 @@ func isRefusal(err error) bool {
 	case codes.PermissionDenied, codes.NotFound, codes.AlreadyExists, codes.InvalidArgument, codes.FailedPrecondition, codes.Aborted, codes.Unimplemented:
 		return true
 	default:
-		return errors.Is(err, errStale)
+		return errors.Is(err, errOutdatedPlan)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
@@ -109,7 +110,7 @@ func cureFor(action Action, err error) string {
 		return "run this as a Kafka user that may CREATE the topic"
 	case errors.Is(err, kerr.InvalidReplicationFactor):
 		return "set kafka.replication_factor to what the cluster allows"
-	case action.Kind == KindKafkaTopic && isRefusal(err) && strings.Contains(err.Error(), maxMessageBytes):
+	case action.Kind == KindKafkaTopic && isRefusal(err) && strings.Contains(err.Error(), kafka.MaxMessageBytes):
 		return "set the route's kafka.max_message_bytes to what the cluster allows, such as 8MiB; a larger message then becomes a dead letter or halts its key"
 	case errors.Is(err, kerr.InvalidTopicException) && action.Purpose == ForState:
 		return "set kafka.state_topic to a name that the cluster allows, such as topicferry-state"

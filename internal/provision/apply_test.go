@@ -15,15 +15,17 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // halfMade has a topic and a subscription to update, besides all that ordersRoute creates and grants.
-func halfMade(t *testing.T) (*rig, *Admin, *Plan) {
+func halfMade(t *testing.T) (*fixture, *Admin, *Plan) {
 	t.Helper()
-	r := newRig(t)
-	check(t, r.CreatePubSubTopic("orders"))
-	check(t, r.CreateSubscription("ferry", "orders"))
+	r := newFixture(t)
+	rig.Must(t, r.CreatePubSubTopic("orders"))
+	rig.Must(t, r.CreateSubscription("ferry", "orders"))
 	admin := r.admin(ordersRoute)
 	return r, admin, r.plan(admin)
 }
@@ -43,8 +45,8 @@ func TestAFaultAtAnyCallIsMendedByRepeating(t *testing.T) {
 	r, admin, planned := halfMade(t)
 	r.onCall(noFault)
 	_, err := admin.Apply(t.Context(), planned, nil)
-	check(t, err)
-	wantEqual(t, "calls", r.callCounts(),
+	rig.Must(t, err)
+	rig.Equal(t, "calls", r.callCounts(),
 		"map[CreateSubscription:2 CreateTopic:1 GetIamPolicy:2 GetSubscription:1 GetTopic:1 SetIamPolicy:2 UpdateSubscription:1 UpdateTopic:1]")
 
 	for name, kind := range map[string]struct {
@@ -74,10 +76,10 @@ func TestAFaultAtAnyCallIsMendedByRepeating(t *testing.T) {
 					return kind.fault
 				})
 				outcomes, err := admin.Apply(ctx, planned, nil)
-				wantEqual(t, "cancelled", errors.Is(err, context.Canceled), kind.cancels)
-				wantEqual(t, "all done, with "+statuses(outcomes), statuses(outcomes) == "", kind.healsUp)
+				rig.Equal(t, "cancelled", errors.Is(err, context.Canceled), kind.cancels)
+				rig.Equal(t, "all done, with "+statuses(outcomes), statuses(outcomes) == "", kind.healsUp)
 				r.converge(admin)
-				wantEqual(t, "members", fmt.Sprint(r.PubSub.Members(topicName("dead"), publisher)), "["+agent+"]")
+				rig.Equal(t, "members", fmt.Sprint(r.PubSub.Members(topicName("dead"), publisher)), "["+agent+"]")
 			})
 		}
 	}
@@ -97,46 +99,46 @@ func TestCancellingAtAnyKafkaTopicIsMendedByRepeating(t *testing.T) {
 		})
 		_, err := admin.Apply(ctx, planned, nil)
 		cancel()
-		wantEqual(t, "error", err, context.Canceled)
+		rig.Equal(t, "error", err, context.Canceled)
 		r.converge(r.admin(ordersRoute))
 	}
 }
 
 func TestARefusalSkipsOnlyWhatDependsOnIt(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(ordersRoute)
 	r.PubSub.Deny(topicName("dead"), "CreateTopic")
 	reported := 0
 	outcomes, err := admin.Apply(t.Context(), r.plan(admin), func(string, int64, int64) { reported++ })
-	check(t, err)
-	wantEqual(t, "not done", statuses(outcomes), "failed create topic dead, skipped create subscription dead, skipped grant topic dead")
-	wantEqual(t, "progress", reported, len(outcomes)-2)
-	wantEqual(t, "cure", outcomes[3].Cure, "run this with roles/pubsub.editor on the project")
+	rig.Must(t, err)
+	rig.Equal(t, "not done", statuses(outcomes), "failed create topic dead, skipped create subscription dead, skipped grant topic dead")
+	rig.Equal(t, "progress", reported, len(outcomes)-2)
+	rig.Equal(t, "cure", outcomes[3].Cure, "run this with roles/pubsub.editor on the project")
 }
 
 func TestKafkasRefusalNamesTheKeyToChange(t *testing.T) {
-	r := newRig(t, kfake.NumBrokers(1))
+	r := newFixture(t, kfake.NumBrokers(1))
 	admin := r.admin(ordersRoute + fmt.Sprintf("kafka: {brokers: [%q], replication_factor: 3}", r.KafkaBrokers()[0]))
 	outcomes, err := admin.Apply(t.Context(), r.plan(admin), nil)
-	check(t, err)
-	wantEqual(t, "cure", outcomes[0].Cure, "set kafka.replication_factor to what the cluster allows")
-	wantEqual(t, "Pub/Sub's last", outcomes[len(outcomes)-1].Status, Done)
+	rig.Must(t, err)
+	rig.Equal(t, "cure", outcomes[0].Cure, "set kafka.replication_factor to what the cluster allows")
+	rig.Equal(t, "Pub/Sub's last", outcomes[len(outcomes)-1].Status, Done)
 }
 
 func TestLostCredentialsStopTheRest(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(ordersRoute)
 	planned := r.plan(admin)
 	r.onCall(func(pubsubd.Call, int) pubsubd.Fault {
 		return pubsubd.Fault{Err: status.Error(codes.Unauthenticated, "expired")}
 	})
 	outcomes, err := admin.Apply(t.Context(), planned, nil)
-	wantEqual(t, "code", status.Code(err), codes.Unauthenticated)
-	wantEqual(t, "last action", outcomes[len(outcomes)-1].Status, Skipped)
+	rig.Equal(t, "code", status.Code(err), codes.Unauthenticated)
+	rig.Equal(t, "last action", outcomes[len(outcomes)-1].Status, Skipped)
 }
 
 func TestAnExhaustedQuotaIsWaitedOut(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.onCall(func(_ pubsubd.Call, number int) pubsubd.Fault {
 		if number == 2 || number == 3 {
 			return pubsubd.Fault{Err: status.Error(codes.ResourceExhausted, "quota")}
@@ -144,11 +146,11 @@ func TestAnExhaustedQuotaIsWaitedOut(t *testing.T) {
 		return pubsubd.Fault{}
 	})
 	r.converge(r.admin("topics: [{name: abc}]"))
-	wantEqual(t, "calls", r.callCounts(), "map[CreateTopic:3 GetTopic:2]")
+	rig.Equal(t, "calls", r.callCounts(), "map[CreateTopic:3 GetTopic:2]")
 }
 
 func TestAStalePlanChangesNothingThatItDidNotShow(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const text = "topics: [{name: abc, retention: %[1]s, subscriptions: [{name: sub, retention: %[1]s}]}]"
 	r.converge(r.admin(fmt.Sprintf(text, "1d")))
 	admin := r.admin(fmt.Sprintf(text, "2d"))
@@ -156,31 +158,31 @@ func TestAStalePlanChangesNothingThatItDidNotShow(t *testing.T) {
 	r.converge(r.admin(fmt.Sprintf(text, "9d")))
 
 	outcomes, err := admin.Apply(t.Context(), planned, nil)
-	check(t, err)
-	wantEqual(t, "not done", statuses(outcomes), "failed update topic abc, failed update subscription sub")
-	wantEqual(t, "retention", retentionOf(r.subscription(admin, "sub")), 9*day)
+	rig.Must(t, err)
+	rig.Equal(t, "not done", statuses(outcomes), "failed update topic abc, failed update subscription sub")
+	rig.Equal(t, "retention", retentionOf(r.subscription(admin, "sub")), 9*units.Day)
 }
 
 func TestANamesakeMadeMeanwhileIsNotTakenForOurs(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(ordersRoute)
 	planned := r.plan(admin)
-	check(t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topicName("other"), MessageRetentionDuration: durationpb.New(day)}))
-	check(t, r.CreateSubscription("billing", "other"))
+	rig.Must(t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topicName("other"), MessageRetentionDuration: durationpb.New(units.Day)}))
+	rig.Must(t, r.CreateSubscription("billing", "other"))
 	outcomes, err := admin.Apply(t.Context(), planned, nil)
-	check(t, err)
-	wantEqual(t, "not done", statuses(outcomes), "failed create subscription billing, skipped grant subscription billing")
+	rig.Must(t, err)
+	rig.Equal(t, "not done", statuses(outcomes), "failed create subscription billing, skipped grant subscription billing")
 }
 
 func TestAStalePlanDoesNotUndoARollback(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(ordersRoute)
 	r.converge(admin)
 	r.setBillingPhase(admin, state.OnPubSub)
 	planned := r.plan(admin)
 	r.setBillingPhase(admin, state.OnKafka)
 	outcomes, err := admin.Apply(t.Context(), planned, nil)
-	check(t, err)
-	wantEqual(t, "not done", statuses(outcomes), "failed update subscription billing")
-	wantEqual(t, "delivery", deliveryText(r.subscription(admin, "billing")), pull)
+	rig.Must(t, err)
+	rig.Equal(t, "not done", statuses(outcomes), "failed update subscription billing")
+	rig.Equal(t, "delivery", deliveryText(r.subscription(admin, "billing")), pull)
 }

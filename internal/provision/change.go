@@ -16,8 +16,8 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
-// errStale keeps Apply from making a change that nobody was shown, such as cutting a retention that has just been raised.
-var errStale = errors.New("it has changed since the plan was made; run apply again to see how")
+// errOutdatedPlan keeps Apply from making a change that nobody was shown, such as cutting a retention that has just been raised.
+var errOutdatedPlan = errors.New("it has changed since the plan was made; run apply again to see how")
 
 var creationPoll = retry.Policy{Initial: 20 * time.Millisecond, Max: time.Second}
 
@@ -26,18 +26,17 @@ func (a *Admin) createKafkaTopic(ctx context.Context, topic KafkaTopic) error {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	spec := kafka.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replicas: topic.ReplicationFactor, Configs: topic.Configs}
-	if err := kafka.CreateTopic(ctx, a.kafka, spec); err != nil {
+	if err := kafka.CreateTopic(ctx, a.env.Kafka, spec); err != nil {
 		return err
 	}
-	for attempt := 1; ; attempt++ {
-		described, err := a.metadata(ctx, []string{topic.Name})
-		if err != nil || described[topic.Name].ErrorCode != kerr.UnknownTopicOrPartition.Code {
-			return err
+	unlisted := func(err error) bool { return errors.Is(err, kerr.UnknownTopicOrPartition) }
+	return creationPoll.Do(ctx, unlisted, func() error {
+		described, err := kafka.DescribeTopics(ctx, a.env.Kafka, topic.Name)
+		if answer := described.Topics[topic.Name].Err; unlisted(answer) {
+			return answer
 		}
-		if !retry.Sleep(ctx, creationPoll.Delay(attempt)) {
-			return ctx.Err()
-		}
-	}
+		return err
+	})
 }
 
 // createTopic accepts a topic that exists as desired: an earlier attempt's reply may have been lost.
@@ -48,7 +47,7 @@ func (a *Admin) createTopic(ctx context.Context, want Topic, binding *pubsubpb.S
 	}
 	have, err := a.getTopic(ctx, want.Name)
 	if err == nil && (!want.accepts(have) || lacksBinding(have, binding)) {
-		return errStale
+		return errOutdatedPlan
 	}
 	return err
 }
@@ -66,13 +65,13 @@ func (a *Admin) updateTopic(ctx context.Context, want Topic, binding *pubsubpb.S
 	mask := new(fieldmaskpb.FieldMask)
 	if !want.accepts(have) {
 		if have.GetMessageRetentionDuration().AsDuration() != plannedFrom.GetMessageRetentionDuration().AsDuration() {
-			return errStale
+			return errOutdatedPlan
 		}
 		mask.Paths = append(mask.Paths, "message_retention_duration")
 	}
 	if lacksBinding(have, binding) {
 		if bindingText(have.GetSchemaSettings()) != bindingText(plannedFrom.GetSchemaSettings()) {
-			return errStale
+			return errOutdatedPlan
 		}
 		mask.Paths = append(mask.Paths, "schema_settings")
 	}
@@ -95,7 +94,7 @@ func (a *Admin) createSubscription(ctx context.Context, want Subscription) error
 		return err
 	}
 	if _, foreign := want.wrongTopic(have); foreign || len(want.fixedDifferences(have)) > 0 || len(want.differences(have)) > 0 {
-		return errStale
+		return errOutdatedPlan
 	}
 	return nil
 }
@@ -119,7 +118,7 @@ func (a *Admin) updateSubscription(ctx context.Context, want Subscription, plann
 		case setting.text(plannedFrom):
 			mask.Paths = append(mask.Paths, setting.paths...)
 		default:
-			return errStale
+			return errOutdatedPlan
 		}
 	}
 	if len(mask.Paths) == 0 {
@@ -135,7 +134,7 @@ func (a *Admin) requirePhase(ctx context.Context, want Subscription) error {
 	defer cancel()
 	phases, err := a.readPhases(ctx, []string{want.Name()})
 	if err == nil && phases[want.Name()] != want.Phase {
-		return errStale
+		return errOutdatedPlan
 	}
 	return err
 }

@@ -25,19 +25,20 @@ func (a *Admin) listRevisions(ctx context.Context, name string) (revisions []*pu
 	return revisions, nil
 }
 
-// commit looks before each attempt. A commit whose reply was lost would otherwise use up a second revision.
+// commit lists the revisions before each try. A commit whose reply was lost would otherwise use up a second revision.
 func (a *Admin) commit(ctx context.Context, name string, steps []revision.Step) error {
-	for attempt := 1; ; attempt++ {
-		existing, err := a.listRevisions(ctx, name)
-		if err != nil && status.Code(err) != codes.NotFound {
-			return err
-		}
-		err = a.commitMissing(ctx, name, steps, existing)
-		again := status.Code(err) == codes.AlreadyExists || isOutage(err)
-		if !again || attempt == outageAttempts || !retry.Sleep(ctx, callRetry.Delay(attempt)) {
-			return err
-		}
+	listed := false // A failed listing, like an exhausted quota, has been retried already.
+	again := func(err error) bool {
+		return listed && !isOverQuota(err) && (retry.Transient(err) || status.Code(err) == codes.AlreadyExists)
 	}
+	return retry.Calls.Do(ctx, again, func() error {
+		existing, err := a.listRevisions(ctx, name)
+		listed = err == nil || status.Code(err) == codes.NotFound
+		if !listed {
+			return err
+		}
+		return a.commitMissing(ctx, name, steps, existing)
+	})
 }
 
 func (a *Admin) commitMissing(ctx context.Context, name string, steps []revision.Step, existing []*pubsubpb.Schema) (err error) {

@@ -12,6 +12,7 @@ import (
 	"cloud.google.com/go/iam/apiv1/iampb"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
@@ -32,7 +33,7 @@ type Actual struct {
 type Plan struct {
 	// Actions are in an order that can be followed.
 	Actions  []Action  `json:"actions"`
-	Problems []Problem `json:"problems"`
+	Problems []Finding `json:"problems"`
 	// Outside are the grants that someone must make outside Pub/Sub. They are not checked.
 	Outside []Binding `json:"outside_grants"`
 	// Unchanged counts the resources that are as desired.
@@ -42,8 +43,8 @@ type Plan struct {
 // Count returns the number of problems of one severity.
 func (p *Plan) Count(severity Severity) int {
 	count := 0
-	for _, problem := range p.Problems {
-		if problem.Severity == severity {
+	for _, finding := range p.Problems {
+		if finding.Severity == severity {
 			count++
 		}
 	}
@@ -103,8 +104,8 @@ const (
 
 // Compare lists what differs. It does no I/O.
 func Compare(desired *Desired, actual *Actual) *Plan {
-	c := comparison{actual: actual, untouchable: map[string]bool{}, toBind: map[string]*pubsubpb.SchemaSettings{}, Plan: &Plan{
-		Actions: []Action{}, Problems: append([]Problem{}, desired.Problems...), Outside: append([]Binding{}, desired.Outside...),
+	c := comparison{actual: actual, noBindings: map[string]bool{}, toBind: map[string]*pubsubpb.SchemaSettings{}, Plan: &Plan{
+		Actions: []Action{}, Problems: append([]Finding{}, desired.Problems...), Outside: append([]Binding{}, desired.Outside...),
 	}}
 	for _, topic := range desired.KafkaTopics {
 		c.resource(topic.Name, func() { c.kafkaTopic(topic) })
@@ -127,25 +128,25 @@ func Compare(desired *Desired, actual *Actual) *Plan {
 type comparison struct {
 	*Plan
 	actual *Actual
-	// untouchable resources get no bindings, as they may not be what the configuration means.
-	untouchable map[string]bool
+	// noBindings holds the resources that get no bindings, as they may not be what the configuration means.
+	noBindings map[string]bool
 	// toBind holds the topics that are to be given a schema.
 	toBind map[string]*pubsubpb.SchemaSettings
 }
 
 func (c *comparison) report(severity Severity, resource, message, cure string) {
-	c.Problems = append(c.Problems, Problem{severity, resource, message, cure})
+	c.Problems = append(c.Problems, Finding{severity, resource, message, cure})
 }
 
 func (c *comparison) resource(name string, compare func()) {
 	if err := c.actual.Unreadable[name]; err != nil {
-		c.untouchable[name] = true
+		c.noBindings[name] = true
 		c.report(Unknown, name, "cannot be read: "+brief(err), "run this with "+iam.Viewer+" in Pub/Sub, and DESCRIBE on the topic in Kafka")
 		return
 	}
 	actions, problems := len(c.Actions), len(c.Problems)
 	compare()
-	if len(c.Actions) == actions && !slices.ContainsFunc(c.Problems[problems:], func(p Problem) bool { return p.Severity != Warning }) {
+	if len(c.Actions) == actions && !slices.ContainsFunc(c.Problems[problems:], func(p Finding) bool { return p.Severity != Warning }) {
 		c.Unchanged++
 	}
 }
@@ -153,7 +154,7 @@ func (c *comparison) resource(name string, compare func()) {
 // kafkaTopic never changes a topic that exists: it may be shared, and more partitions would move its keys.
 func (c *comparison) kafkaTopic(want KafkaTopic) {
 	have, exists := c.actual.KafkaTopics[want.Name]
-	cure := fmt.Sprintf("run kafka-configs.sh --alter --topic %s --add-config %s=%s", want.Name, cleanupPolicy, want.Configs[cleanupPolicy])
+	cure := fmt.Sprintf("run kafka-configs.sh --alter --topic %s --add-config %s=%s", want.Name, kafka.CleanupPolicy, want.Configs[kafka.CleanupPolicy])
 	switch {
 	case !exists:
 		c.Actions = append(c.Actions, Action{
@@ -161,7 +162,7 @@ func (c *comparison) kafkaTopic(want KafkaTopic) {
 			run: func(ctx context.Context, admin *Admin) error { return admin.createKafkaTopic(ctx, want) },
 		})
 	case want.Purpose == ForState && have.CleanupPolicy != "" && have.CleanupPolicy != "compact":
-		c.report(Conflict, want.Name, "the state topic has "+cleanupPolicy+"="+have.CleanupPolicy+", so Kafka deletes what the bridge must remember", cure)
+		c.report(Conflict, want.Name, "the state topic has "+kafka.CleanupPolicy+"="+have.CleanupPolicy+", so Kafka deletes what the bridge must remember", cure)
 	case want.Purpose == ForDeadLetters && strings.Contains(have.CleanupPolicy, "compact"):
 		c.report(Conflict, want.Name, "this dead-letter topic is compacted, so a letter replaces earlier ones with its key", cure)
 	}

@@ -27,9 +27,9 @@ func (c *comparison) subscription(want Subscription) {
 		c.missingSubscription(want, action)
 		return
 	}
-	if problem, foreign := want.wrongTopic(have); foreign {
-		c.untouchable[name] = true
-		c.Problems = append(c.Problems, problem)
+	if finding, foreign := want.wrongTopic(have); foreign {
+		c.noBindings[name] = true
+		c.Problems = append(c.Problems, finding)
 		return
 	}
 	c.Problems = append(c.Problems, want.fixedDifferences(have)...)
@@ -67,7 +67,7 @@ func (c *comparison) subscription(want Subscription) {
 func (c *comparison) missingSubscription(want Subscription, action Action) {
 	now := want.Now()
 	if now.GetTopic() == "" {
-		c.untouchable[want.Name()] = true
+		c.noBindings[want.Name()] = true
 		c.report(Conflict, want.Name(), "does not exist, and its route names no Pub/Sub topic to attach it to", "set the route's pubsub.topic")
 		return
 	}
@@ -98,39 +98,39 @@ func (s Subscription) atCutover() []Change {
 }
 
 // wrongTopic finds a subscription that does not carry the configured topic's messages at all.
-func (s Subscription) wrongTopic(have *pubsubpb.Subscription) (Problem, bool) {
+func (s Subscription) wrongTopic(have *pubsubpb.Subscription) (Finding, bool) {
 	const cure = "name another subscription in the config, or drain and delete this one yourself"
-	problem := Problem{Severity: Conflict, Resource: s.Name(), Cure: cure}
+	finding := Finding{Severity: Conflict, Resource: s.Name(), Cure: cure}
 	switch topic := s.Configured.GetTopic(); {
 	case have.GetTopic() == pubsub.DeletedTopic:
-		problem.Message = "its topic was deleted, and Pub/Sub does not attach it to a new one of that name"
+		finding.Message = "its topic was deleted, and Pub/Sub does not attach it to a new one of that name"
 	case have.GetDetached():
-		problem.Message = "is detached from its topic, which cannot be undone"
+		finding.Message = "is detached from its topic, which cannot be undone"
 	case topic != "" && have.GetTopic() != topic:
-		problem.Message = fmt.Sprintf("its topic is %s and the config wants %s, but Pub/Sub cannot move a subscription", have.GetTopic(), topic)
+		finding.Message = fmt.Sprintf("its topic is %s and the config wants %s, but Pub/Sub cannot move a subscription", have.GetTopic(), topic)
 	}
-	return problem, problem.Message != ""
+	return finding, finding.Message != ""
 }
 
 // fixedDifferences explains the settings that Pub/Sub takes only at creation.
-func (s Subscription) fixedDifferences(have *pubsubpb.Subscription) []Problem {
-	var problems []Problem
+func (s Subscription) fixedDifferences(have *pubsubpb.Subscription) []Finding {
+	var problems []Finding
 	differs := func(setting setting, otherCure string) {
 		if is, wanted := setting.text(have), setting.text(s.Configured); is != wanted {
-			problems = append(problems, Problem{Conflict, s.Name(),
+			problems = append(problems, Finding{Conflict, s.Name(),
 				fmt.Sprintf("%s is %s and the config wants %s, but Pub/Sub sets it only at creation", setting.key, is, wanted),
 				replaceCure + "; to keep it, " + otherCure})
 		}
 	}
 	switch {
-	case !s.isKeeper():
+	case !s.isOurs():
 		differs(orderedSetting, fmt.Sprintf("set ordered: %t", have.GetEnableMessageOrdering()))
 		differs(filterSetting, "copy its filter into the config")
 	case s.Configured.GetEnableMessageOrdering(): // More order than the bridge needs does no harm.
 		differs(orderedSetting, "set the route's ordering: none")
 	}
-	if s.isKeeper() && have.GetFilter() != "" {
-		problems = append(problems, Problem{Warning, s.Name(), "topicferry sees only the messages that pass its filter, " + have.GetFilter(), replaceCure})
+	if s.isOurs() && have.GetFilter() != "" {
+		problems = append(problems, Finding{Warning, s.Name(), "topicferry sees only the messages that pass its filter, " + have.GetFilter(), replaceCure})
 	}
 	return problems
 }

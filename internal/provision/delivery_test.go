@@ -3,6 +3,8 @@ package provision
 import (
 	"fmt"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestTheBridgesSubscriptionFollowsItsDelivery(t *testing.T) {
@@ -12,7 +14,7 @@ func TestTheBridgesSubscriptionFollowsItsDelivery(t *testing.T) {
 push: {listen: "127.0.0.1:0", url: "https://ferry.example", service_account: push@sandbox.iam.gserviceaccount.com}
 routes: [{name: r, direction: to-kafka, kafka: {topic: orders}, pubsub: {topic: orders, subscription: ferry, %s}}]`
 	)
-	r := newRig(t)
+	r := newFixture(t)
 	for _, step := range []struct {
 		settings, want string
 		grants         int
@@ -24,18 +26,18 @@ routes: [{name: r, direction: to-kafka, kafka: {topic: orders}, pubsub: {topic: 
 		{"exactly_once: true", "pull; 30s; once true; retry none", 0},
 	} {
 		admin := r.admin(fmt.Sprintf(text, step.settings))
-		wantEqual(t, "outside grants", len(r.converge(admin).Outside), step.grants)
+		rig.Equal(t, "outside grants", len(r.converge(admin).Outside), step.grants)
 		sub := r.subscription(admin, "ferry")
-		wantEqual(t, step.settings, fmt.Sprintf("%s; %ds; once %t; retry %s",
+		rig.Equal(t, step.settings, fmt.Sprintf("%s; %ds; once %t; retry %s",
 			deliveryText(sub), sub.GetAckDeadlineSeconds(), sub.GetEnableExactlyOnceDelivery(), retryText(sub)), step.want)
 	}
 	wantProblem(t, r.plan(r.admin(fmt.Sprintf(text, "delivery: push, keep_settings: true"))).Problems, Conflict, "keep_settings keeps it")
 }
 
 func TestKeptResourcesAreOnlyCreated(t *testing.T) {
-	r := newRig(t)
-	check(t, r.CreatePubSubTopic("orders"))
-	check(t, r.CreateSubscription("ferry", "orders"))
+	r := newFixture(t)
+	rig.Must(t, r.CreatePubSubTopic("orders"))
+	rig.Must(t, r.CreateSubscription("ferry", "orders"))
 	planned := r.converge(r.admin("routes: [{name: r, direction: to-kafka, kafka: {topic: orders}, pubsub: {topic: orders, subscription: ferry, keep_settings: true}}]"))
-	wantEqual(t, "plan", summary(planned), "create kafka-topic _topicferry, create kafka-topic orders")
+	rig.Equal(t, "plan", summary(planned), "create kafka-topic _topicferry, create kafka-topic orders")
 }

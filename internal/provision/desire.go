@@ -12,15 +12,16 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
 
 const (
-	day              = 24 * time.Hour
-	defaultRetention = 7 * day
-	longestRetention = 31 * day
+	defaultRetention = 7 * units.Day
+	longestRetention = 31 * units.Day
 )
 
 // Desire computes what cfg needs, given a cluster. It does no I/O.
@@ -53,7 +54,7 @@ func Desire(cfg *config.Config, cluster Cluster) *Desired {
 	desired.Problems, desired.Members = d.problems, cluster.Members
 	// An ACL justifies a binding only on a subscription that ends up as its route describes it.
 	desired.Bindings = slices.DeleteFunc(slices.Clone(cluster.Bindings), func(binding Binding) bool {
-		return slices.ContainsFunc(d.problems, func(p Problem) bool { return p.Severity == Conflict && p.Resource == binding.Resource })
+		return slices.ContainsFunc(d.problems, func(p Finding) bool { return p.Severity == Conflict && p.Resource == binding.Resource })
 	})
 	for _, sub := range desired.Subscriptions {
 		desired.addGrants(sub.Configured)
@@ -64,8 +65,7 @@ func Desire(cfg *config.Config, cluster Cluster) *Desired {
 
 // NeedsCluster reports whether Desire's Pub/Sub resources and bindings depend on what Kafka holds.
 func NeedsCluster(cfg *config.Config) bool {
-	return len(cfg.Principals) > 0 ||
-		slices.ContainsFunc(cfg.Routes, func(route config.Route) bool { return route.Kafka.TopicPattern != "" }) ||
+	return len(cfg.Principals) > 0 || env.HasPattern(cfg) ||
 		slices.ContainsFunc(Desire(cfg, Cluster{}).Subscriptions, Subscription.Waits)
 }
 
@@ -94,12 +94,12 @@ type draft struct {
 	deadLetterTopics map[string]bool
 	topics           map[string]Topic
 	subscriptions    map[string]Subscription
-	problems         []Problem
+	problems         []Finding
 }
 
 func (d *draft) report(severity Severity, resource, message, cure string) {
-	if problem := (Problem{severity, resource, message, cure}); !slices.Contains(d.problems, problem) {
-		d.problems = append(d.problems, problem)
+	if finding := (Finding{severity, resource, message, cure}); !slices.Contains(d.problems, finding) {
+		d.problems = append(d.problems, finding)
 	}
 }
 
@@ -154,12 +154,12 @@ func (d *draft) addTopic(name string, purpose Purpose, retention *time.Duration,
 func (d *draft) addDeadLetters(topic, subscription string) {
 	d.deadLetterTopics[topic] = true
 	d.addTopic(topic, ForDeadLetters, nil, defaultRetention)
-	d.addSubscription(keeper(ForDeadLetters, subscription, topic))
+	d.addSubscription(ownSubscription(ForDeadLetters, subscription, topic))
 }
 
-// keeper is a subscription that topicferry itself reads. It holds messages for as long as Pub/Sub can,
+// ownSubscription is a subscription that topicferry itself reads. It holds messages for as long as Pub/Sub can,
 // and has no dead-letter policy, which an outage of Kafka would trigger.
-func keeper(purpose Purpose, name, topic string) Subscription {
+func ownSubscription(purpose Purpose, name, topic string) Subscription {
 	return Subscription{Purpose: purpose, Configured: &pubsubpb.Subscription{
 		Name: name, Topic: topic, AckDeadlineSeconds: 60,
 		MessageRetentionDuration: durationpb.New(longestRetention), ExpirationPolicy: &pubsubpb.ExpirationPolicy{},

@@ -71,13 +71,13 @@ func (d *Desired) nameAgent(project string, number int64) {
 	}
 }
 
-// unnamedAgents lists the projects whose number a binding lacks.
-func unnamedAgents(bindings []Binding) []string {
-	var projects []string
-	for _, binding := range bindings {
-		if binding.AgentOf != "" && !slices.Contains(projects, binding.AgentOf) {
+// UnnamedAgents lists, sorted, the projects whose number one of the bindings lacks.
+func UnnamedAgents(bindings ...[]Binding) (projects []string) {
+	for _, binding := range slices.Concat(bindings...) {
+		if binding.AgentOf != "" {
 			projects = append(projects, binding.AgentOf)
 		}
 	}
-	return projects
+	slices.Sort(projects)
+	return slices.Compact(projects)
 }

@@ -7,13 +7,10 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 const (
-	cleanupPolicy   = "cleanup.policy"
-	maxMessageBytes = "max.message.bytes"
-	retentionMillis = "retention.ms"
-
 	// largestFromPubSub holds Pub/Sub's largest message, 10,000,000 bytes, with our headers.
 	largestFromPubSub = 10 << 20
 	// kafkaDefaultLimit stands in for a source's limit that cannot be read.
@@ -32,11 +29,11 @@ func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 		}
 		if limit > 0 {
 			limits[topic.Name] = max(limits[topic.Name], limit)
-			topics[topic.Name].Configs[maxMessageBytes] = strconv.FormatInt(limits[topic.Name], 10)
+			topics[topic.Name].Configs[kafka.MaxMessageBytes] = strconv.FormatInt(limits[topic.Name], 10)
 		}
 	}
 	if len(d.cfg.Routes) > 0 {
-		add(KafkaTopic{Name: d.cfg.Kafka.StateTopic, Purpose: ForState, Partitions: 1, Configs: map[string]string{cleanupPolicy: "compact"}}, 0)
+		add(KafkaTopic{Name: d.cfg.Kafka.StateTopic, Purpose: ForState, Partitions: 1, Configs: map[string]string{kafka.CleanupPolicy: "compact"}}, 0)
 	}
 
 	// A copy with as many partitions as its original keeps each key, and partitioner: source, in place.
@@ -61,7 +58,7 @@ func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 		}
 		if link.DeadLetterKafkaTopic != "" {
 			add(KafkaTopic{Name: link.DeadLetterKafkaTopic, Purpose: ForDeadLetters, Partitions: 1, Configs: map[string]string{
-				cleanupPolicy: "delete", retentionMillis: strconv.FormatInt(longestRetention.Milliseconds(), 10),
+				kafka.CleanupPolicy: "delete", kafka.RetentionMillis: strconv.FormatInt(longestRetention.Milliseconds(), 10),
 			}}, cmp.Or(int64(settings.MaxMessageBytes), min(largest+letterOverhead, 1<<31-1)))
 		}
 	}
@@ -82,8 +79,8 @@ func retaining(retention *time.Duration) map[string]string {
 	case retention == nil:
 		return map[string]string{}
 	case *retention == 0:
-		return map[string]string{retentionMillis: "-1"}
+		return map[string]string{kafka.RetentionMillis: "-1"}
 	default:
-		return map[string]string{retentionMillis: strconv.FormatInt(retention.Milliseconds(), 10)}
+		return map[string]string{kafka.RetentionMillis: strconv.FormatInt(retention.Milliseconds(), 10)}
 	}
 }

@@ -3,6 +3,9 @@ package provision
 import (
 	"fmt"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestKafkaTopicsGetTheirRoutesRetention(t *testing.T) {
@@ -15,9 +18,9 @@ routes:
 `, nil)
 	got := ""
 	for _, topic := range desired.KafkaTopics {
-		got += fmt.Sprintf("%s:%s ", topic.Name, topic.Configs[retentionMillis])
+		got += fmt.Sprintf("%s:%s ", topic.Name, topic.Configs[kafka.RetentionMillis])
 	}
-	wantEqual(t, "retention", got, "_topicferry: always:-1 month:2592000000 usual: ")
+	rig.Equal(t, "retention", got, "_topicferry: always:-1 month:2592000000 usual: ")
 }
 
 func TestAnExistingTopicWithOtherPartitionsIsPointedOut(t *testing.T) {
@@ -29,5 +32,5 @@ routes: [{name: all, kafka: {topics: [absent, fewer, same]}}]
 	for _, problem := range desired.Problems {
 		got += fmt.Sprintf("%s:%s ", problem.Severity, problem.Resource)
 	}
-	wantEqual(t, "problems", got, "warning:fewer ")
+	rig.Equal(t, "problems", got, "warning:fewer ")
 }

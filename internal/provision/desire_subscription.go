@@ -37,7 +37,7 @@ func subscriptionOf(settings config.SubscriptionSettings) *pubsubpb.Subscription
 
 // bridgeSubscription is a link's own subscription.
 func bridgeSubscription(cfg *config.Config, link config.Link) Subscription {
-	route, own := link.Route, keeper(ForRoute, link.Subscription, link.PubSubTopic)
+	route, own := link.Route, ownSubscription(ForRoute, link.Subscription, link.PubSubTopic)
 	own.Delivery, own.Keep = cmp.Or(route.PubSub.Delivery, config.Streaming), route.PubSub.KeepSettings
 	sub := own.Configured
 	sub.EnableMessageOrdering, sub.EnableExactlyOnceDelivery = route.Ordering != mapping.OrderNone, route.PubSub.ExactlyOnce

@@ -4,11 +4,15 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func desire(t *testing.T, text string, topics map[string]ClusterTopic) *Desired {
 	t.Helper()
-	return Desire(parse(t, "127.0.0.1:1", text), Cluster{Topics: topics})
+	return Desire(rig.Config(t, withProjectNumber(text)), Cluster{Topics: topics})
 }
 
 func TestKafkaTopicsFitWhatTheyReceive(t *testing.T) {
@@ -21,9 +25,9 @@ routes:
 `, map[string]ClusterTopic{"big": {Partitions: 12, MaxMessageBytes: 20 << 20}})
 	got := ""
 	for _, topic := range desired.KafkaTopics {
-		got += fmt.Sprintf("%s:%d:%s:%s ", topic.Name, topic.Partitions, topic.Configs[maxMessageBytes], topic.Configs[cleanupPolicy])
+		got += fmt.Sprintf("%s:%d:%s:%s ", topic.Name, topic.Partitions, topic.Configs[kafka.MaxMessageBytes], topic.Configs[kafka.CleanupPolicy])
 	}
-	wantEqual(t, "topics", got,
+	rig.Equal(t, "topics", got,
 		"_topicferry:1::compact big.dead:1:21037056:delete copy:12:10485760: copy.dead:1:10551296:delete small:3:2097152: small.dead:1:2097152:delete ")
 }
 
@@ -33,9 +37,9 @@ routes:
   - {name: in, direction: to-kafka, kafka: {topic: shop.new}, pubsub: {topic: born, subscription: born}}
   - {name: out, direction: to-pubsub, kafka: {topic_pattern: 'shop\..*'}}
 `, map[string]ClusterTopic{"shop.old": {}, "other": {}})
-	wantEqual(t, "topics", fmt.Sprint(desired.Topics), fmt.Sprint([]Topic{
-		{topicName("born"), ForRoute, 7 * day, true, false}, {topicName("shop.new"), ForRoute, 7 * day, true, false},
-		{topicName("shop.old"), ForRoute, 7 * day, true, false},
+	rig.Equal(t, "topics", fmt.Sprint(desired.Topics), fmt.Sprint([]Topic{
+		{topicName("born"), ForRoute, 7 * units.Day, true, false}, {topicName("shop.new"), ForRoute, 7 * units.Day, true, false},
+		{topicName("shop.old"), ForRoute, 7 * units.Day, true, false},
 	}))
 }
 
@@ -49,10 +53,10 @@ topics:
   - {name: keyed, subscriptions: [{name: extra-on}]}
   - {name: alone, subscriptions: [{name: alone-off}, {name: alone-on, ordered: true}]}
 `, nil)
-	wantEqual(t, "subscriptions", len(desired.Subscriptions), 6)
+	rig.Equal(t, "subscriptions", len(desired.Subscriptions), 6)
 	for _, sub := range desired.Subscriptions {
-		wantEqual(t, sub.Name(), sub.Configured.GetEnableMessageOrdering(), sub.Name()[len(sub.Name())-3:] == "-on")
-		wantEqual(t, sub.Name(), expiryText(sub.Configured), "never")
+		rig.Equal(t, sub.Name(), sub.Configured.GetEnableMessageOrdering(), sub.Name()[len(sub.Name())-3:] == "-on")
+		rig.Equal(t, sub.Name(), expiryText(sub.Configured), "never")
 	}
 }
 
@@ -60,8 +64,8 @@ func TestWrittenRetentionBeatsADefault(t *testing.T) {
 	desired := desire(t, `
 routes: [{name: a, direction: to-pubsub, kafka: {topics: [abc]}}]
 topics: [{name: abc, retention: 1h}]`, nil)
-	wantEqual(t, "retention", durationText(desired.Topics[0].Retention), "1h")
-	wantEqual(t, "floor", desired.Topics[0].RetentionIsFloor, false)
+	rig.Equal(t, "retention", durationText(desired.Topics[0].Retention), "1h")
+	rig.Equal(t, "floor", desired.Topics[0].RetentionIsFloor, false)
 }
 
 func TestContradictionsAreConflicts(t *testing.T) {
@@ -86,7 +90,7 @@ topics:
       - {name: projects/other/subscriptions/files, cloud_storage: {bucket: files}}
 `, nil)
 	unknown := ServiceAgent("PROJECT_NUMBER")
-	wantEqual(t, "grants", fmt.Sprint(desired.Outside), fmt.Sprint([]Binding{
+	rig.Equal(t, "grants", fmt.Sprint(desired.Outside), fmt.Sprint([]Binding{
 		{KindBucket, "files", "roles/storage.legacyBucketReader", unknown, "other"},
 		{KindBucket, "files", "roles/storage.objectCreator", unknown, "other"},
 		{KindTable, "p.d.t", "roles/bigquery.dataEditor", "serviceAccount:w@x.com", ""},
@@ -97,13 +101,13 @@ topics:
 
 func TestAContestedSubscriptionGetsNoReader(t *testing.T) {
 	// Its dead letters would circle, so it is not made, and may be anyone's.
-	cfg := parse(t, "127.0.0.1:1", `
+	cfg := rig.Config(t, withProjectNumber(`
 routes:
   - {name: a, direction: to-pubsub, kafka: {topics: [salaries]}, consumers: [{group: pay, subscription: pay}]}
-  - {name: b, direction: to-pubsub, kafka: {topics: [news]}, consumers: [{group: audit, subscription: audit, dead_letter: {pubsub_topic: news}}]}`)
+  - {name: b, direction: to-pubsub, kafka: {topics: [news]}, consumers: [{group: audit, subscription: audit, dead_letter: {pubsub_topic: news}}]}`))
 	reader := func(id string) Binding {
 		return Binding{Kind: KindSubscription, Resource: subscriptionName(id), Role: subscriber, Member: "user:" + id + "@example.com"}
 	}
 	bindings := Desire(cfg, Cluster{Bindings: []Binding{reader("audit"), reader("pay")}}).Bindings
-	wantEqual(t, "readers of audit and pay", fmt.Sprint(slices.Contains(bindings, reader("audit")), slices.Contains(bindings, reader("pay"))), "false true")
+	rig.Equal(t, "readers of audit and pay", fmt.Sprint(slices.Contains(bindings, reader("audit")), slices.Contains(bindings, reader("pay"))), "false true")
 }

@@ -2,7 +2,7 @@
 //
 // Desire and Compare are pure. Admin reads both systems for them, and applies the actions of a Plan:
 //
-//	Admin.Survey → AddSubjects → Desire → Admin.NameAgents → Admin.Observe → Compare → Admin.Apply
+//	Admin.Survey → Admin.ReadSubjects → Desire → Admin.NameAgents → Admin.Observe → Compare → Admin.Apply
 //
 // Admin.Plan runs all but the last. Nothing here deletes or recreates a resource, or removes a binding.
 package provision
@@ -29,7 +29,7 @@ type Cluster struct {
 	// Subjects are those that the registry was asked for.
 	Subjects map[SubjectRange]Subject
 	// Problems are what could not be learned.
-	Problems []Problem
+	Problems []Finding
 }
 
 // ClusterTopic is a Kafka topic that exists. Its settings are zero if they were not read.
@@ -51,7 +51,7 @@ type Desired struct {
 	Members []string
 	// Outside are on tables, buckets and service accounts. Apply does not make them.
 	Outside  []Binding
-	Problems []Problem
+	Problems []Finding
 }
 
 // Purpose says why a resource is needed.
@@ -141,10 +141,10 @@ type Binding struct {
 	AgentOf string `json:"agent_of,omitempty"`
 }
 
-// Severity says what a Problem means for a plan.
+// Severity says what a Finding means for a plan.
 type Severity string
 
-// The severities of a Problem.
+// The severities of a Finding.
 const (
 	// Conflict is a difference that Apply cannot mend.
 	Conflict Severity = "conflict"
@@ -154,8 +154,8 @@ const (
 	Warning Severity = "warning"
 )
 
-// A Problem is something for the operator to do or to know.
-type Problem struct {
+// A Finding is one row of a plan's problems: something for the operator to do or to know.
+type Finding struct {
 	Severity Severity `json:"severity"`
 	Resource string   `json:"resource"`
 	Message  string   `json:"message"`

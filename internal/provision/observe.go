@@ -84,7 +84,7 @@ func (a *Admin) findHiddenKafkaTopics(ctx context.Context, desired *Desired, act
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	hidden, err := aclreader.Hidden(ctx, a.kafka, unlisted)
+	hidden, err := aclreader.Hidden(ctx, a.env.Kafka, unlisted)
 	for _, name := range hidden {
 		actual.Unreadable[name] = kerr.TopicAuthorizationFailed
 	}

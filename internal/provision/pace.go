@@ -2,7 +2,6 @@ package provision
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,21 +13,13 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
-const (
-	// A project may make 6,000 admin calls a minute. These allow 4,000 in any minute, and leave the rest to others.
-	callBurst      = 1000
-	callsPerSecond = 50
+// A project may make 6,000 admin calls a minute. These allow 4,000 in any minute, and leave the rest to others.
+const callBurst, callsPerSecond = 1000, 50
 
-	commitMethod = "/google.pubsub.v1.SchemaService/CommitSchema"
+// quotaRetry outlasts the minute over which the quota is counted.
+var quotaRetry = retry.Policy{Initial: 100 * time.Millisecond, Max: 10 * time.Second, Limit: 150 * time.Second}
 
-	outageAttempts = 6
-	// quotaPatience outlasts the minute over which the quota is counted.
-	quotaPatience = 150 * time.Second
-)
-
-var callRetry = retry.Policy{Initial: 100 * time.Millisecond, Max: 10 * time.Second}
-
-// A pacedConn rations unary calls and repeats those that may pass later. Every call of this package but a commit is safe to repeat.
+// A pacedConn rations unary calls. It repeats one through a short outage, and waits far longer for a quota.
 type pacedConn struct {
 	grpc.ClientConnInterface
 	budget  *rate.Limiter
@@ -44,30 +35,25 @@ func newPacedConn(conn grpc.ClientConnInterface, timeout time.Duration, log *zap
 	}
 }
 
-func isOutage(err error) bool {
-	return slices.Contains([]codes.Code{codes.Unavailable, codes.Internal, codes.Unknown, codes.DeadlineExceeded}, status.Code(err))
-}
+func isOverQuota(err error) bool { return status.Code(err) == codes.ResourceExhausted }
 
 func (c *pacedConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	began := time.Now()
-	for attempt := 1; ; attempt++ {
+	try := func() error {
 		if err := c.budget.Wait(ctx); err != nil {
 			return err
 		}
-		limited, cancel := context.WithTimeout(ctx, c.timeout)
-		err := c.ClientConnInterface.Invoke(limited, method, request, reply, options...)
-		cancel()
-
-		again := false
-		switch {
-		case status.Code(err) == codes.ResourceExhausted:
-			c.warning.Do(func() { c.log.Warn("Pub/Sub reports an exhausted quota; waiting for it to recover", zap.Error(err)) })
-			again = time.Since(began) < quotaPatience
-		case isOutage(err) && method != commitMethod:
-			again = attempt < outageAttempts && time.Since(began) < c.timeout
+		ctx, cancel := context.WithTimeout(ctx, c.timeout)
+		defer cancel()
+		err := c.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
+		if isOverQuota(err) {
+			c.warning.Do(func() {
+				c.log.Warn("Pub/Sub reports an exhausted quota; waiting for it to recover", zap.Error(err))
+			})
 		}
-		if !again || !retry.Sleep(ctx, callRetry.Delay(attempt)) {
-			return err
-		}
+		return err
 	}
+	outageRetry := retry.Calls
+	outageRetry.Limit = c.timeout
+	isOutage := func(err error) bool { return retry.Repeatable(method, err) && !isOverQuota(err) }
+	return quotaRetry.Do(ctx, isOverQuota, func() error { return outageRetry.Do(ctx, isOutage, try) })
 }

@@ -13,15 +13,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func TestAnEmptyProjectGetsEverythingOnce(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(ordersRoute)
 	planned := r.converge(admin)
-	wantEqual(t, "actions", summary(planned), "create kafka-topic _topicferry, create kafka-topic orders, create kafka-topic orders.dead, "+
+	rig.Equal(t, "actions", summary(planned), "create kafka-topic _topicferry, create kafka-topic orders, create kafka-topic orders.dead, "+
 		"create topic dead, create topic orders, create subscription dead, create subscription billing, create subscription ferry, "+
 		"grant subscription billing, grant topic dead")
 	if shown, _ := json.Marshal(planned); strings.Contains(string(shown), "secret") {
@@ -29,16 +32,16 @@ func TestAnEmptyProjectGetsEverythingOnce(t *testing.T) {
 	}
 
 	own := r.subscription(admin, "ferry")
-	wantEqual(t, "the bridge's", fmt.Sprint(own.GetEnableMessageOrdering(), retentionOf(own), own.GetDeadLetterPolicy() == nil), "true 744h0m0s true")
-	wantEqual(t, "forwarding", fmt.Sprint(r.PubSub.Members(topicName("dead"), publisher), r.PubSub.Members(subscriptionName("billing"), subscriber)),
+	rig.Equal(t, "the bridge's", fmt.Sprint(own.GetEnableMessageOrdering(), retentionOf(own), own.GetDeadLetterPolicy() == nil), "true 744h0m0s true")
+	rig.Equal(t, "forwarding", fmt.Sprint(r.PubSub.Members(topicName("dead"), publisher), r.PubSub.Members(subscriptionName("billing"), subscriber)),
 		fmt.Sprintf("[%s] [%s]", agent, agent))
-	r.PubSub.AdvanceClock(400 * day)
+	r.PubSub.AdvanceClock(400 * units.Day)
 	again := r.plan(admin)
-	wantEqual(t, "after an idle year", fmt.Sprint(again.Drifted(), again.Unchanged, again.Problems), "false 8 []")
+	rig.Equal(t, "after an idle year", fmt.Sprint(again.Drifted(), again.Unchanged, again.Problems), "false 8 []")
 }
 
 func TestEverySettingCanBeChangedAndRemoved(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, step := range []struct{ settings, changes string }{
 		{"ack_deadline: 10s", ""},
 		{"exactly_once: true, retain_acked: true, retention: 2d, expire_after: 3d, retry: {max_backoff: 1m}", "retention! expire_after! ack_deadline retain_acked exactly_once retry"},
@@ -60,12 +63,12 @@ func TestEverySettingCanBeChangedAndRemoved(t *testing.T) {
 				}
 			}
 		}
-		wantEqual(t, step.settings, strings.Join(changes, " "), step.changes)
+		rig.Equal(t, step.settings, strings.Join(changes, " "), step.changes)
 	}
 }
 
 func TestDeliveryFollowsThePhase(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(ordersRoute)
 	r.converge(admin)
 	for _, step := range []struct {
@@ -81,10 +84,10 @@ func TestDeliveryFollowsThePhase(t *testing.T) {
 		{state.OnKafka, "update subscription billing", false},
 	} {
 		r.setBillingPhase(admin, step.phase)
-		wantEqual(t, string(step.phase), summary(r.converge(admin)), step.actions)
+		rig.Equal(t, string(step.phase), summary(r.converge(admin)), step.actions)
 		sub := r.subscription(admin, "billing")
-		wantEqual(t, "pushes", sub.GetPushConfig().GetPushEndpoint() != "", step.live)
-		wantEqual(t, "forwards", sub.GetDeadLetterPolicy() != nil, step.live)
+		rig.Equal(t, "pushes", sub.GetPushConfig().GetPushEndpoint() != "", step.live)
+		rig.Equal(t, "forwards", sub.GetDeadLetterPolicy() != nil, step.live)
 	}
 
 	r.setBillingPhase(admin, "from-the-future")
@@ -94,7 +97,7 @@ func TestDeliveryFollowsThePhase(t *testing.T) {
 }
 
 func TestAHiddenStateTopicIsNotAnEmptyOne(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.Kafka.ControlKey(int16(kmsg.Metadata), func(raw kmsg.Request) (kmsg.Response, error, bool) {
 		r.Kafka.KeepControl()
 		request := raw.(*kmsg.MetadataRequest)
@@ -113,20 +116,20 @@ func TestAHiddenStateTopicIsNotAnEmptyOne(t *testing.T) {
 }
 
 func TestRetentionIsLoweredOnlyIfWrittenAndWithAWarning(t *testing.T) {
-	r := newRig(t)
-	long := durationpb.New(20 * day)
-	check(t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topicName("abc"), MessageRetentionDuration: long}))
-	check(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: subscriptionName("sub"), Topic: topicName("abc"), MessageRetentionDuration: long}))
+	r := newFixture(t)
+	long := durationpb.New(20 * units.Day)
+	rig.Must(t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topicName("abc"), MessageRetentionDuration: long}))
+	rig.Must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: subscriptionName("sub"), Topic: topicName("abc"), MessageRetentionDuration: long}))
 
 	admin := r.admin("topics: [{name: abc, subscriptions: [{name: sub}]}]")
-	wantEqual(t, "left out", fmt.Sprint(r.converge(admin).Actions[0].Changes), "[{expire_after 31d never }]")
-	wantEqual(t, "kept", retentionOf(r.subscription(admin, "sub")), 20*day)
+	rig.Equal(t, "left out", fmt.Sprint(r.converge(admin).Actions[0].Changes), "[{expire_after 31d never }]")
+	rig.Equal(t, "kept", retentionOf(r.subscription(admin, "sub")), 20*units.Day)
 
 	wantProblem(t, r.converge(r.admin("topics: [{name: abc, subscriptions: [{name: sub, expire_after: 10d}]}]")).Problems, Conflict, "write out a retention")
-	wantEqual(t, "kept despite a shorter expiry", retentionOf(r.subscription(admin, "sub")), 20*day)
+	rig.Equal(t, "kept despite a shorter expiry", retentionOf(r.subscription(admin, "sub")), 20*units.Day)
 
 	planned := r.converge(r.admin("topics: [{name: abc, retention: 0, subscriptions: [{name: sub, retention: 1d}]}]"))
-	wantEqual(t, "written", fmt.Sprint(planned.Actions[0].Changes, planned.Actions[1].Changes),
+	rig.Equal(t, "written", fmt.Sprint(planned.Actions[0].Changes, planned.Actions[1].Changes),
 		"[{retention 20d none the messages that only the topic holds are deleted for good}] [{retention 20d 1d messages older than 1d can be deleted for good}]")
 }
 
@@ -137,19 +140,19 @@ func TestWhatCannotBeChangedIsExplained(t *testing.T) {
 		"cannot move a subscription":                       {Topic: topicName("other")},
 		"its topic was deleted":                            {Topic: topicName("gone")},
 	} {
-		r := newRig(t)
+		r := newFixture(t)
 		admin := r.admin(ordersRoute)
-		check(t, r.CreatePubSubTopic(have.GetTopic()))
+		rig.Must(t, r.CreatePubSubTopic(have.GetTopic()))
 		have.Name = subscriptionName("billing")
-		check(t, r.PubSub.CreateSubscription(have))
+		rig.Must(t, r.PubSub.CreateSubscription(have))
 		_, _ = admin.topics.DeleteTopic(t.Context(), &pubsubpb.DeleteTopicRequest{Topic: topicName("gone")}) // only one case has it
 
 		r.converge(admin)
 		left := r.plan(admin)
 		wantProblem(t, left.Problems, Conflict, says)
-		wantEqual(t, "drift", left.Drifted(), true)
+		rig.Equal(t, "drift", left.Drifted(), true)
 		// Another topic's subscription is someone else's.
-		wantEqual(t, says+": granted", len(r.PubSub.Members(have.GetName(), subscriber)) > 0, have.GetTopic() == topicName("orders"))
+		rig.Equal(t, says+": granted", len(r.PubSub.Members(have.GetName(), subscriber)) > 0, have.GetTopic() == topicName("orders"))
 	}
 }
 
@@ -160,38 +163,38 @@ func TestAnExportThatPubSubCannotWriteIsPointedOut(t *testing.T) {
 		have.BigqueryConfig.State = state
 		return Compare(&Desired{Subscriptions: want}, &Actual{Subscriptions: map[string]*pubsubpb.Subscription{have.GetName(): have}})
 	}
-	wantEqual(t, "while active", len(compare(pubsubpb.BigQueryConfig_ACTIVE).Problems), 0)
+	rig.Equal(t, "while active", len(compare(pubsubpb.BigQueryConfig_ACTIVE).Problems), 0)
 	planned := compare(pubsubpb.BigQueryConfig_PERMISSION_DENIED)
 	wantProblem(t, planned.Problems, Warning, "PERMISSION_DENIED")
-	wantEqual(t, "drift", planned.Drifted(), false)
+	rig.Equal(t, "drift", planned.Drifted(), false)
 }
 
 func TestKafkaTopicsThatWouldLoseDataAreConflicts(t *testing.T) {
 	for topic, policy := range map[string]string{"_topicferry": "delete", "orders.dead": "compact"} {
-		r := newRig(t)
-		check(t, r.Kafka.CreateTopic(topic, 1, map[string]string{cleanupPolicy: policy}))
+		r := newFixture(t)
+		rig.Must(t, r.Kafka.CreateTopic(topic, 1, map[string]string{kafka.CleanupPolicy: policy}))
 		wantProblem(t, r.plan(r.admin(ordersRoute)).Problems, Conflict, "--topic "+topic)
 	}
 }
 
 func TestARouteWithoutATopicUsesTheSubscriptionThatExists(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin("routes: [{name: r, direction: to-kafka, kafka: {topic: a}, pubsub: {subscription: ferry}}]")
 	wantProblem(t, r.converge(admin).Problems, Conflict, "pubsub.topic")
-	check(t, r.CreatePubSubTopic("theirs"))
-	check(t, r.CreateSubscription("ferry", "theirs"))
-	wantEqual(t, "actions", summary(r.converge(admin)), "update subscription ferry")
+	rig.Must(t, r.CreatePubSubTopic("theirs"))
+	rig.Must(t, r.CreateSubscription("ferry", "theirs"))
+	rig.Equal(t, "actions", summary(r.converge(admin)), "update subscription ferry")
 }
 
 func TestWhatCannotBeReadIsNeitherMissingNorFine(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(ordersRoute)
 	r.converge(admin)
 	for method, says := range map[string]string{"GetSubscription": "roles/pubsub.viewer", "GetIamPolicy": "roles/pubsub.admin"} {
 		r.PubSub.Deny(subscriptionName("billing"), method)
 		planned := r.plan(admin)
 		wantProblem(t, planned.Problems, Unknown, says)
-		wantEqual(t, "drift", planned.Drifted(), false)
+		rig.Equal(t, "drift", planned.Drifted(), false)
 		r.PubSub.Allow(subscriptionName("billing"), method)
 	}
 }
@@ -213,14 +216,14 @@ routes:
 }
 
 func TestTwoHundredTopicsTakeTwoListsAndACallForEachPolicy(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	text := manyTopics(200)
 	desired := desire(t, text, nil)
 	for _, topic := range desired.Topics {
-		check(t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topic.Name, MessageRetentionDuration: durationpb.New(topic.Retention)}))
+		rig.Must(t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topic.Name, MessageRetentionDuration: durationpb.New(topic.Retention)}))
 	}
 	for _, sub := range desired.Subscriptions {
-		check(t, r.PubSub.CreateSubscription(sub.Now()))
+		rig.Must(t, r.PubSub.CreateSubscription(sub.Now()))
 	}
 
 	// The first policy reads are held until as many as are allowed have arrived, so this hangs if they go one by one.
@@ -235,9 +238,9 @@ func TestTwoHundredTopicsTakeTwoListsAndACallForEachPolicy(t *testing.T) {
 		}
 		return pubsubd.Fault{}
 	})
-	wantEqual(t, "actions", len(r.plan(r.admin(text)).Actions), 1+600)
-	wantEqual(t, "calls", r.callCounts(), "map[GetIamPolicy:600 ListSubscriptions:1 ListTopics:1]")
-	wantEqual(t, "calls at once", r.mostAtOnce, concurrency)
+	rig.Equal(t, "actions", len(r.plan(r.admin(text)).Actions), 1+600)
+	rig.Equal(t, "calls", r.callCounts(), "map[GetIamPolicy:600 ListSubscriptions:1 ListTopics:1]")
+	rig.Equal(t, "calls at once", r.mostAtOnce, concurrency)
 }
 
 func TestTheBudgetOfAMinuteIsUnderTheQuota(t *testing.T) {
@@ -253,19 +256,19 @@ func TestTheBudgetOfAMinuteIsUnderTheQuota(t *testing.T) {
 }
 
 func TestWithoutTheRightToListItReadsOneByOne(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	admin := r.admin(manyTopics(6))
 	r.converge(admin)
 	r.PubSub.Deny("projects/sandbox", "")
 	r.onCall(noFault)
-	wantEqual(t, "drift", r.plan(admin).Drifted(), false)
-	wantEqual(t, "calls", r.callCounts(), "map[GetIamPolicy:18 GetSubscription:18 GetTopic:12 ListSubscriptions:1 ListTopics:1]")
+	rig.Equal(t, "drift", r.plan(admin).Drifted(), false)
+	rig.Equal(t, "calls", r.callCounts(), "map[GetIamPolicy:18 GetSubscription:18 GetTopic:12 ListSubscriptions:1 ListTopics:1]")
 }
 
 func TestListingsArePaged(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for i := range pageSize {
-		check(t, r.CreatePubSubTopic(fmt.Sprintf("another-%d", i)))
+		rig.Must(t, r.CreatePubSubTopic(fmt.Sprintf("another-%d", i)))
 	}
 	r.onCall(noFault)
 	r.converge(r.admin(manyTopics(6)))

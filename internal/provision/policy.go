@@ -16,13 +16,10 @@ import (
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
-const (
-	// conditionsVersion is the policy format that shows conditions. Writing back an older one would drop them.
-	conditionsVersion = 3
-	policyAttempts    = 10
-)
+// conditionsVersion is the policy format that shows conditions. Writing back an older one would drop them.
+const conditionsVersion = 3
 
-var policyRetry = retry.Policy{Initial: 20 * time.Millisecond, Max: 2 * time.Second}
+var policyRetry = retry.Policy{Initial: 20 * time.Millisecond, Max: 2 * time.Second, Attempts: 10}
 
 // bindings adds one grant for each resource that lacks any. wanted is sorted by resource.
 func (c *comparison) bindings(wanted []Binding) {
@@ -31,7 +28,7 @@ func (c *comparison) bindings(wanted []Binding) {
 		err := c.actual.UnreadablePolicies[resource]
 		missing := lacking(c.actual.Policies[resource], bindings)
 		switch {
-		case c.untouchable[resource]:
+		case c.noBindings[resource]:
 		case status.Code(err) == codes.Unimplemented:
 			c.report(Warning, resource, "its bindings are left out, as this server has no IAM", "expect that of Google's emulator")
 		case err != nil:
@@ -129,7 +126,8 @@ func (a *Admin) policy(ctx context.Context, resource string) (*iampb.Policy, err
 
 // grant writes back the policy that it read, etag and version included, so that it overwrites nobody's change.
 func (a *Admin) grant(ctx context.Context, resource string, wanted []Binding) error {
-	for attempt := 1; ; attempt++ {
+	changedMeanwhile := func(err error) bool { return status.Code(err) == codes.Aborted }
+	return policyRetry.Do(ctx, changedMeanwhile, func() error {
 		policy, err := a.policy(ctx, resource)
 		if err != nil {
 			return err
@@ -142,13 +140,8 @@ func (a *Admin) grant(ctx context.Context, resource string, wanted []Binding) er
 			addMember(policy, binding)
 		}
 		_, err = a.iam.SetIamPolicy(ctx, &iampb.SetIamPolicyRequest{Resource: resource, Policy: policy})
-		if status.Code(err) != codes.Aborted || attempt == policyAttempts {
-			return err
-		}
-		if !retry.Sleep(ctx, policyRetry.Delay(attempt)) {
-			return ctx.Err()
-		}
-	}
+		return err
+	})
 }
 
 func addMember(policy *iampb.Policy, binding Binding) {

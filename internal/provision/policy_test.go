@@ -18,13 +18,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestAGrantKeepsWhatOthersGrantMeanwhile(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	dead := topicName("dead")
-	check(t, r.CreatePubSubTopic(dead))
-	check(t, r.PubSub.Grant(dead, "roles/pubsub.viewer", "user:before@example.com"))
+	rig.Must(t, r.CreatePubSubTopic(dead))
+	rig.Must(t, r.PubSub.Grant(dead, "roles/pubsub.viewer", "user:before@example.com"))
 	var once sync.Once
 	r.onCall(func(call pubsubd.Call, _ int) pubsubd.Fault {
 		if call.Method == "SetIamPolicy" && call.Resource == dead {
@@ -33,7 +34,7 @@ func TestAGrantKeepsWhatOthersGrantMeanwhile(t *testing.T) {
 		return pubsubd.Fault{}
 	})
 	r.converge(r.admin(ordersRoute))
-	wantEqual(t, "members", fmt.Sprint(r.PubSub.Members(dead, "roles/pubsub.viewer"), r.PubSub.Members(dead, publisher)),
+	rig.Equal(t, "members", fmt.Sprint(r.PubSub.Members(dead, "roles/pubsub.viewer"), r.PubSub.Members(dead, publisher)),
 		"[user:before@example.com] ["+agent+" user:meanwhile@example.com]")
 }
 
@@ -42,7 +43,7 @@ func TestAConditionalBindingIsKeptAndDoesNotCount(t *testing.T) {
 	conditional := &iampb.Binding{Role: publisher, Members: []string{agent}, Condition: &expr.Expr{Expression: "false"}}
 	policy := &iampb.Policy{Version: 3, Etag: []byte("e"), Bindings: []*iampb.Binding{proto.CloneOf(conditional)}}
 	wanted := []Binding{{Role: publisher, Member: agent}}
-	wantEqual(t, "lacking before", len(lacking(policy, wanted)), 1)
+	rig.Equal(t, "lacking before", len(lacking(policy, wanted)), 1)
 	addMember(policy, wanted[0])
 	want := &iampb.Policy{Version: 3, Etag: []byte("e"), Bindings: []*iampb.Binding{conditional, {Role: publisher, Members: []string{agent}}}}
 	if !proto.Equal(policy, want) || len(lacking(policy, wanted)) > 0 {
@@ -56,21 +57,21 @@ func TestPrincipalsGetWhatTheirACLsJustify(t *testing.T) {
 	create(kadm.NewACLs().Allow("User:billing").Topics("orders").Groups("billing").Operations(kadm.OpRead))
 	create(kadm.NewACLs().Allow("User:guest").Topics("*").Groups("*").Operations(kadm.OpRead))
 	r.converge(as("admin"))
-	wantEqual(t, "members", fmt.Sprint(r.PubSub.Members(topicName("orders"), publisher), r.PubSub.Members(subscriptionName("billing"), subscriber)),
+	rig.Equal(t, "members", fmt.Sprint(r.PubSub.Members(topicName("orders"), publisher), r.PubSub.Members(subscriptionName("billing"), subscriber)),
 		"[user:shop@example.com] ["+agent+" user:billing@example.com]")
 	wantProblem(t, r.plan(as("guest")).Problems, Unknown, "DESCRIBE on the cluster")
 }
 
 // aclRig has a super user, admin, and a user whose rights the test gives, guest. as returns an Admin for either.
-func aclRig(t *testing.T, text string) (r *rig, as func(user string) *Admin, create func(*kadm.ACLBuilder)) {
-	r = newRig(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.Superuser("PLAIN", "admin", "admin"), kfake.User("PLAIN", "guest", "guest"))
+func aclRig(t *testing.T, text string) (r *fixture, as func(user string) *Admin, create func(*kadm.ACLBuilder)) {
+	r = newFixture(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.Superuser("PLAIN", "admin", "admin"), kfake.User("PLAIN", "guest", "guest"))
 	as = func(user string) *Admin {
 		return r.admin(fmt.Sprintf("kafka: {brokers: [%q], sasl: {mechanism: plain, username: %[2]s, password: %[2]s}}\n", r.KafkaBrokers()[0], user) + text)
 	}
-	client := kadm.NewClient(as("admin").kafka)
+	client := kadm.NewClient(as("admin").env.Kafka)
 	return r, as, func(acls *kadm.ACLBuilder) {
 		_, err := client.CreateACLs(t.Context(), acls.ResourcePatternType(kadm.ACLPatternLiteral))
-		check(t, err)
+		rig.Must(t, err)
 	}
 }
 
@@ -80,37 +81,37 @@ routes: [{name: logs, direction: to-pubsub, kafka: {topic_pattern: 'log.*'}, pub
 
 func TestAMergedTopicThatTheLoginCannotSeeStillCounts(t *testing.T) {
 	r, as, create := aclRig(t, mergedLogs)
-	check(t, r.Kafka.CreateTopic("log.open", 1, nil))
+	rig.Must(t, r.Kafka.CreateTopic("log.open", 1, nil))
 	create(kadm.NewACLs().Allow("User:shop").Topics("*").Operations(kadm.OpWrite))
 	create(kadm.NewACLs().Deny("User:shop").Topics("log.secret").Operations(kadm.OpAll))
 	create(kadm.NewACLs().Allow("User:guest").Clusters().Topics("log.open", "_topicferry").Groups("*").Operations(kadm.OpDescribe))
-	wantEqual(t, "known not to exist", summary(r.plan(as("admin"))), "create kafka-topic _topicferry, create topic logs, grant topic logs")
+	rig.Equal(t, "known not to exist", summary(r.plan(as("admin"))), "create kafka-topic _topicferry, create topic logs, grant topic logs")
 
-	check(t, r.Kafka.CreateTopic("log.secret", 1, nil))
+	rig.Must(t, r.Kafka.CreateTopic("log.secret", 1, nil))
 	planned := r.plan(as("guest"))
-	wantEqual(t, "hidden", summary(planned), "create kafka-topic _topicferry, create topic logs")
+	rig.Equal(t, "hidden", summary(planned), "create kafka-topic _topicferry, create topic logs")
 	wantProblem(t, planned.Problems, Warning, "may not describe log.secret")
 }
 
 func TestABindingThatACLsNoLongerJustifyIsPointedOut(t *testing.T) {
 	r, as, create := aclRig(t, mergedLogs)
-	check(t, r.Kafka.CreateTopic("log.open", 1, nil))
+	rig.Must(t, r.Kafka.CreateTopic("log.open", 1, nil))
 	create(kadm.NewACLs().Allow("User:shop").Topics("log.open").Operations(kadm.OpWrite))
 	admin := as("admin")
 	r.converge(admin)
-	check(t, r.PubSub.Grant(topicName("logs"), publisher, "user:not-a-principal@example.com"))
-	surplus := func() []Problem {
-		return slices.DeleteFunc(r.converge(admin).Problems, func(p Problem) bool { return p.Resource == "principals" })
+	rig.Must(t, r.PubSub.Grant(topicName("logs"), publisher, "user:not-a-principal@example.com"))
+	surplus := func() []Finding {
+		return slices.DeleteFunc(r.converge(admin).Problems, func(p Finding) bool { return p.Resource == "principals" })
 	}
-	wantEqual(t, "while justified", len(surplus()), 0)
+	rig.Equal(t, "while justified", len(surplus()), 0)
 
-	check(t, r.Kafka.CreateTopic("log.secret", 1, nil))
+	rig.Must(t, r.Kafka.CreateTopic("log.secret", 1, nil))
 	wantProblem(t, surplus(), Warning, "gcloud pubsub topics remove-iam-policy-binding NAME --member=user:shop@example.com --role="+publisher)
-	wantEqual(t, "members kept", len(r.PubSub.Members(topicName("logs"), publisher)), 2)
+	rig.Equal(t, "members kept", len(r.PubSub.Members(topicName("logs"), publisher)), 2)
 }
 
 func TestWithoutAProjectNumberTheRestIsMade(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	planned := r.converge(r.admin(ordersRoute + "pubsub: {project: sandbox}"))
 	wantProblem(t, planned.Problems, Unknown, "set pubsub.project_number")
 	if actions := summary(planned); strings.Contains(actions, "grant") || !strings.Contains(actions, "create subscription billing") {
@@ -119,7 +120,7 @@ func TestWithoutAProjectNumberTheRestIsMade(t *testing.T) {
 }
 
 func TestAServerWithoutIAMIsNoFailure(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.onCall(func(call pubsubd.Call, _ int) pubsubd.Fault {
 		if call.Method == "GetIamPolicy" {
 			return pubsubd.Fault{Err: status.Error(codes.Unimplemented, "no")}
@@ -129,7 +130,7 @@ func TestAServerWithoutIAMIsNoFailure(t *testing.T) {
 	admin := r.admin(ordersRoute)
 	r.converge(admin)
 	planned := r.plan(admin)
-	wantEqual(t, "warnings and problems", fmt.Sprint(planned.Count(Warning), len(planned.Problems)), "2 2")
+	rig.Equal(t, "warnings and problems", fmt.Sprint(planned.Count(Warning), len(planned.Problems)), "2 2")
 }
 
 func TestLookingUpAProjectNumber(t *testing.T) {
@@ -150,6 +151,6 @@ func TestLookingUpAProjectNumber(t *testing.T) {
 		{"proxy", "t", "0 the look-up's reply holds no number"},
 	} {
 		number, err := lookUpProject(t.Context(), service.URL, map[string]string{"authorization": "Bearer " + c.bearer}, c.project)
-		wantEqual(t, c.project, fmt.Sprint(number, err), c.want)
+		rig.Equal(t, c.project, fmt.Sprint(number, err), c.want)
 	}
 }

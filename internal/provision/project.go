@@ -20,25 +20,25 @@ const resourceManager = "https://cloudresourcemanager.googleapis.com"
 
 // NameAgents looks up the project numbers that desired's bindings lack, and adds a problem for each that it cannot find.
 func (a *Admin) NameAgents(ctx context.Context, desired *Desired) {
-	for _, project := range unnamedAgents(slices.Concat(desired.Bindings, desired.Outside)) {
+	for _, project := range UnnamedAgents(desired.Bindings, desired.Outside) {
 		number, err := a.projectNumber(ctx, project)
 		if err == nil {
 			desired.nameAgent(project, number)
 			continue
 		}
-		problem := Problem{
+		finding := Finding{
 			Severity: Warning, Resource: "projects/" + project,
 			Message: fmt.Sprintf("its number, which names Pub/Sub's service agent, is not known (%v)", err),
 			Cure:    fmt.Sprintf("set pubsub.project_number to what this prints: gcloud projects describe %s --format='value(projectNumber)'", project),
 		}
-		if project != a.cfg.PubSub.Project {
-			problem.Cure = "run this with the permission resourcemanager.projects.get on that project, or give its subscriptions a config of their own"
+		if project != a.env.Config.PubSub.Project {
+			finding.Cure = "run this with the permission resourcemanager.projects.get on that project, or give its subscriptions a config of their own"
 		}
-		if slices.Contains(unnamedAgents(desired.Bindings), project) {
-			problem.Severity = Unknown
-			problem.Message += ", so the grants without which it forwards no dead letters are left out"
+		if slices.Contains(UnnamedAgents(desired.Bindings), project) {
+			finding.Severity = Unknown
+			finding.Message += ", so the grants without which it forwards no dead letters are left out"
 		}
-		desired.Problems = append(desired.Problems, problem)
+		desired.Problems = append(desired.Problems, finding)
 	}
 }
 
@@ -48,8 +48,7 @@ func (a *Admin) projectNumber(ctx context.Context, project string) (int64, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	identity := a.cfg.PubSub.Identity
-	credentials, err := token.GoogleHeaders(identity)
+	credentials, err := token.GoogleHeaders(a.env.Config.PubSub.Identity)
 	if err != nil {
 		return 0, err
 	}

@@ -1,16 +1,15 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
 
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/schema"
 )
@@ -34,7 +33,7 @@ type Subject struct {
 }
 
 // ReadSubjects reads the subjects of the links that have a schema. An error means that the registry is out of reach.
-func ReadSubjects(ctx context.Context, cfg *config.Config, links []config.Link, options Options) (map[SubjectRange]Subject, error) {
+func (a *Admin) ReadSubjects(ctx context.Context, links []config.Link) (map[SubjectRange]Subject, error) {
 	var ranges []SubjectRange
 	for _, link := range links {
 		if link.Refused == nil && link.Route.Schema.Enabled() && !slices.Contains(ranges, RangeOf(link)) {
@@ -45,20 +44,21 @@ func ReadSubjects(ctx context.Context, cfg *config.Config, links []config.Link, 
 	if len(ranges) == 0 {
 		return subjects, nil
 	}
-	registry, err := schema.Open(cfg, cmp.Or(options.Log, zap.NewNop()))
+	// The registry's credentials are read only here, since most configurations need none of its subjects.
+	opened, err := env.Open(a.env.Config, a.env.Log, env.Registry)
 	if err != nil {
 		return nil, err
 	}
-	defer registry.Close()
+	defer opened.Close()
 
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for _, wanted := range ranges {
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, cmp.Or(options.Timeout, defaultTimeout))
+			ctx, cancel := context.WithTimeout(ctx, a.timeout)
 			defer cancel()
-			versions, err := registry.Versions(ctx, wanted.Name, wanted.First)
+			versions, err := opened.Registry.Versions(ctx, wanted.Name, wanted.First)
 			refusal := schema.RegistryProblem(err)
 			switch {
 			case err != nil && (refusal == nil || schema.IsOutage(err)):
@@ -78,9 +78,9 @@ func ReadSubjects(ctx context.Context, cfg *config.Config, links []config.Link, 
 	return subjects, nil
 }
 
-// AddSubjects adds to a cluster the subjects that are to be bound to a topic.
-func AddSubjects(ctx context.Context, cfg *config.Config, cluster *Cluster, options Options) (err error) {
-	links := slices.DeleteFunc(linksOnceApplied(cfg, *cluster), func(link config.Link) bool { return !link.Route.Schema.Bind || link.PubSubTopic == "" })
-	cluster.Subjects, err = ReadSubjects(ctx, cfg, links, options)
+// addSubjects adds to a cluster the subjects that are to be bound to a topic.
+func (a *Admin) addSubjects(ctx context.Context, cluster *Cluster) (err error) {
+	unbound := func(link config.Link) bool { return !link.Route.Schema.Bind || link.PubSubTopic == "" }
+	cluster.Subjects, err = a.ReadSubjects(ctx, slices.DeleteFunc(linksOnceApplied(a.env.Config, *cluster), unbound))
 	return err
 }

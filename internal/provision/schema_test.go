@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
@@ -27,13 +28,13 @@ const (
 )
 
 type schemaRig struct {
-	*rig
+	*fixture
 	registry *registrytest.Registry
 }
 
 func newSchemaRig(t *testing.T, versions ...string) schemaRig {
-	r := schemaRig{newRig(t), registrytest.New(t)}
-	check(t, r.CreateKafkaTopic("orders", 1))
+	r := schemaRig{newFixture(t), registrytest.New(t)}
+	rig.Must(t, r.CreateKafkaTopic("orders", 1))
 	for _, text := range versions {
 		r.registry.Avro("orders-value", text)
 	}
@@ -59,37 +60,37 @@ func (r schemaRig) state(admin *Admin) string {
 
 func (r schemaRig) bindByHand(name, definition string, encoding pubsubpb.Encoding, pinned bool) {
 	first, err := r.PubSub.CreateSchema(&pubsubpb.Schema{Name: name, Type: pubsubpb.Schema_AVRO, Definition: definition})
-	check(r.t, err)
+	rig.Must(r.t, err)
 	settings := &pubsubpb.SchemaSettings{Schema: name, Encoding: encoding}
 	if pinned {
 		settings.LastRevisionId = first.GetRevisionId()
 	}
-	check(r.t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topicName("orders"), SchemaSettings: settings}))
+	rig.Must(r.t, r.PubSub.CreateTopic(&pubsubpb.Topic{Name: topicName("orders"), SchemaSettings: settings}))
 }
 
 func TestASchemaFollowsItsSubject(t *testing.T) {
 	r := newSchemaRig(t)
 	admin := r.route("encoding: binary")
 	wantProblem(t, r.converge(admin).Problems, Warning, "no subject orders-value")
-	wantEqual(t, "without a subject", r.state(admin), none)
+	rig.Equal(t, "without a subject", r.state(admin), none)
 
 	r.registry.Avro("orders-value", orderV1)
 	planned := r.converge(admin)
-	wantEqual(t, "plan", summary(planned), "create schema orders, update topic orders")
-	wantEqual(t, "binding a live topic is a risk", planned.Actions[1].Changes[0].Risk != "", true)
+	rig.Equal(t, "plan", summary(planned), "create schema orders, update topic orders")
+	rig.Equal(t, "binding a live topic is a risk", planned.Actions[1].Changes[0].Risk != "", true)
 
 	r.registry.Avro("orders-value", orderV2)
-	wantEqual(t, "plan", summary(r.converge(admin)), "update schema orders")
-	wantEqual(t, "state", r.state(admin), ordersSchema+", as binary "+orderV1+" "+orderV2)
+	rig.Equal(t, "plan", summary(r.converge(admin)), "update schema orders")
+	rig.Equal(t, "state", r.state(admin), ordersSchema+", as binary "+orderV1+" "+orderV2)
 
 	r.registry.Avro("orders-value", orderWidened)
 	wantProblem(t, r.converge(admin).Problems, Conflict, "one way only")
 
 	_, err := admin.schemas.DeleteSchema(t.Context(), &pubsubpb.DeleteSchemaRequest{Name: ordersSchema})
-	check(t, err)
+	rig.Must(t, err)
 	wantProblem(t, r.plan(r.route("encoding: binary, bind: false")).Problems, Conflict, "its schema was deleted")
 	r.converge(r.route("encoding: json, first_version: 3"))
-	wantEqual(t, "state", r.state(admin), ordersSchema+", as json "+orderWidened)
+	rig.Equal(t, "state", r.state(admin), ordersSchema+", as json "+orderWidened)
 }
 
 func TestProtobufWithImportsIsTakenByPubSub(t *testing.T) {
@@ -100,14 +101,14 @@ func TestProtobufWithImportsIsTakenByPubSub(t *testing.T) {
 	r.registry.Protobuf("orders-value", head+`import "money.proto"; message Order { google.protobuf.Timestamp at = 1; pay.Money total = 2; }`,
 		sr.SchemaReference{Name: "money.proto", Subject: "money", Version: 1})
 	wantProblem(t, r.converge(r.route("encoding: json")).Problems, Warning, "google.protobuf.Timestamp")
-	check(t, r.PubSub.Publish(topicName("orders"), &pubsubpb.PubsubMessage{Data: []byte(`{"at":{"seconds":"1"},"total":{"units":"2"}}`)}))
+	rig.Must(t, r.PubSub.Publish(topicName("orders"), &pubsubpb.PubsubMessage{Data: []byte(`{"at":{"seconds":"1"},"total":{"units":"2"}}`)}))
 }
 
 func TestAHistoryThatCannotMoveBindsNothing(t *testing.T) {
 	r := newSchemaRig(t, orderV1, orderWidened)
 	admin := r.route("encoding: binary")
 	wantProblem(t, r.converge(admin).Problems, Conflict, "schema.first_version: 2")
-	wantEqual(t, "state", r.state(admin), none)
+	rig.Equal(t, "state", r.state(admin), none)
 }
 
 func TestARefusedRevisionBindsNothingHoweverOftenItIsTried(t *testing.T) {
@@ -121,20 +122,20 @@ func TestARefusedRevisionBindsNothingHoweverOftenItIsTried(t *testing.T) {
 	admin := r.route("encoding: binary")
 	for range 2 {
 		_, err := admin.Apply(t.Context(), r.plan(admin), nil)
-		check(t, err)
-		wantEqual(t, "state", r.state(admin), none+" "+orderV1)
+		rig.Must(t, err)
+		rig.Equal(t, "state", r.state(admin), none+" "+orderV1)
 	}
 }
 
 func TestADeletedVersionIsToldBeforeTheTopicIsBound(t *testing.T) {
 	r := newSchemaRig(t, orderV1, orderV2)
 	client, err := sr.NewClient(sr.URLs(r.registry.URL()))
-	check(t, err)
-	check(t, client.DeleteSchema(t.Context(), "orders-value", 1, sr.SoftDelete))
-	wantEqual(t, "problems from version 2 on", len(r.plan(r.route("encoding: binary, first_version: 2")).Problems), 0)
+	rig.Must(t, err)
+	rig.Must(t, client.DeleteSchema(t.Context(), "orders-value", 1, sr.SoftDelete))
+	rig.Equal(t, "problems from version 2 on", len(r.plan(r.route("encoding: binary, first_version: 2")).Problems), 0)
 	admin := r.route("encoding: binary")
 	wantProblem(t, r.converge(admin).Problems, Warning, "version 1 of subject orders-value, which is deleted")
-	wantEqual(t, "problems afterwards", len(r.plan(admin).Problems), 0)
+	rig.Equal(t, "problems afterwards", len(r.plan(admin).Problems), 0)
 }
 
 func TestALostReplyCostsNoRevision(t *testing.T) {
@@ -146,7 +147,7 @@ func TestALostReplyCostsNoRevision(t *testing.T) {
 		})
 		admin := r.route("encoding: binary")
 		r.converge(admin)
-		wantEqual(t, method, r.state(admin), ordersSchema+", as binary "+orderV1+" "+orderV2)
+		rig.Equal(t, method, r.state(admin), ordersSchema+", as binary "+orderV1+" "+orderV2)
 	}
 }
 
@@ -155,11 +156,11 @@ func TestABindingThatExistsIsNeverChanged(t *testing.T) {
 	r := newSchemaRig(t, orderV1)
 	r.bindByHand(theirs, strings.ReplaceAll(orderV1, ":", ": "), pubsubpb.Encoding_BINARY, false)
 	admin := r.route("encoding: binary")
-	wantEqual(t, "problems with a schema that fits", len(r.converge(admin).Problems), 0)
+	rig.Equal(t, "problems with a schema that fits", len(r.converge(admin).Problems), 0)
 	wantProblem(t, r.converge(r.route("encoding: json")).Problems, Conflict, "set schema.encoding: binary")
 	r.registry.Avro("orders-value", orderV2)
 	wantProblem(t, r.converge(admin).Problems, Conflict, "commit a matching revision to "+theirs)
-	wantEqual(t, "state", r.state(admin), theirs+", as binary")
+	rig.Equal(t, "state", r.state(admin), theirs+", as binary")
 
 	r = newSchemaRig(t, orderV1, orderV2)
 	r.bindByHand(ordersSchema, orderV1, pubsubpb.Encoding_BINARY, true)
@@ -173,7 +174,7 @@ func TestTopicsThatGetNoSchema(t *testing.T) {
 		"differ in schema.encoding": other + "pubsub: {topic: orders}}",
 	} {
 		r := newSchemaRig(t, orderV1)
-		check(t, r.CreateKafkaTopic("other", 1))
+		rig.Must(t, r.CreateKafkaTopic("other", 1))
 		planned := r.plan(r.route("encoding: binary", route))
 		if len(planned.Problems) != 1 || !strings.Contains(planned.Problems[0].Message, says) || strings.Contains(summary(planned), "schema "+path.Base(planned.Problems[0].Resource)) {
 			t.Errorf("%s: got %s, with %+v", says, summary(planned), planned.Problems)
@@ -191,5 +192,5 @@ func TestWithoutTheRegistry(t *testing.T) {
 	if !schema.IsOutage(err) {
 		t.Errorf("got %v, want an outage", err)
 	}
-	wantEqual(t, "problems with nothing to bind", len(r.converge(r.route("encoding: binary, bind: false")).Problems), 0)
+	rig.Equal(t, "problems with nothing to bind", len(r.converge(r.route("encoding: binary, bind: false")).Problems), 0)
 }

@@ -9,20 +9,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestAServiceWithoutSomeRequestsStillGetsAPlan(t *testing.T) {
 	offered := kversion.Stable()
 	offered.SetMaxKeyVersion(kmsg.DescribeConfigs.Int16(), -1)
 	offered.SetMaxKeyVersion(kmsg.DescribeACLs.Int16(), -1)
-	r := newRig(t, kfake.MaxVersions(offered))
+	r := newFixture(t, kfake.MaxVersions(offered))
 	admin := r.admin(ordersRoute + "\nprincipals: [{kafka: 'User:billing', iam: 'serviceAccount:billing@sandbox.iam.gserviceaccount.com'}]")
 	r.converge(admin)
 	wantProblem(t, r.plan(admin).Problems, Unknown, "does not list ACLs")
 }
 
 func TestARefusedKafkaTopicNamesTheKeyToChange(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.Kafka.ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		r.Kafka.KeepControl()
 		topic := kmsg.CreateTopicsResponseTopic{Topic: request.(*kmsg.CreateTopicsRequest).Topics[0].Topic, ErrorCode: kerr.InvalidTopicException.Code}
@@ -33,7 +35,7 @@ func TestARefusedKafkaTopicNamesTheKeyToChange(t *testing.T) {
 	})
 	admin := r.admin(ordersRoute)
 	outcomes, err := admin.Apply(t.Context(), r.plan(admin), nil)
-	check(t, err)
+	rig.Must(t, err)
 	var cures strings.Builder
 	for _, outcome := range outcomes {
 		fmt.Fprintln(&cures, outcome.Resource, outcome.Cure)

@@ -29,8 +29,8 @@ var (
 	orderedSetting = setting{key: "ordered", text: func(s *pubsubpb.Subscription) string { return strconv.FormatBool(s.GetEnableMessageOrdering()) }}
 	filterSetting  = setting{key: "filter", text: func(s *pubsubpb.Subscription) string { return cmp.Or(s.GetFilter(), none) }}
 
-	// keeperSettings can lose messages, so they are managed on every subscription.
-	keeperSettings = []setting{
+	// A wrong value in safetySettings can lose messages, so they are managed on every subscription.
+	safetySettings = []setting{
 		{"delivery", []string{"push_config", "bigquery_config", "cloud_storage_config"}, deliveryText, deliveryRisk},
 		{"dead_letter", []string{"dead_letter_policy"}, deadLetterText, deadLetterRisk},
 		{"retention", []string{"message_retention_duration"},
@@ -38,7 +38,7 @@ var (
 			func(from, to *pubsubpb.Subscription) string { return retentionRisk(retentionOf(from), retentionOf(to)) }},
 		{"expire_after", []string{"expiration_policy"}, expiryText, expiryRisk},
 	}
-	mutableSettings = slices.Concat(keeperSettings, []setting{
+	mutableSettings = slices.Concat(safetySettings, []setting{
 		{"ack_deadline", []string{"ack_deadline_seconds"},
 			func(s *pubsubpb.Subscription) string { return fmt.Sprintf("%ds", s.GetAckDeadlineSeconds()) }, nil},
 		{"retain_acked", []string{"retain_acked_messages"},
@@ -61,8 +61,8 @@ func (s Subscription) managedSettings(have *pubsubpb.Subscription) []setting {
 		return nil
 	case s.Purpose == ForRoute:
 		return s.bridgeSettings(have)
-	case s.isKeeper():
-		return keeperSettings
+	case s.isOurs():
+		return safetySettings
 	case s.Phase == state.CuttingOver || s.Phase == state.RollingBack:
 		return slices.DeleteFunc(slices.Clone(mutableSettings), setting.followsPhase)
 	default:
@@ -84,7 +84,8 @@ func (s Subscription) bridgeSettings(have *pubsubpb.Subscription) []setting {
 
 func (s setting) followsPhase() bool { return s.key == "delivery" || s.key == "dead_letter" }
 
-func (s Subscription) isKeeper() bool { return s.Purpose == ForRoute || s.Purpose == ForDeadLetters }
+// isOurs reports whether topicferry itself reads the subscription.
+func (s Subscription) isOurs() bool { return s.Purpose == ForRoute || s.Purpose == ForDeadLetters }
 
 func retentionOf(s *pubsubpb.Subscription) time.Duration {
 	return cmp.Or(s.GetMessageRetentionDuration().AsDuration(), defaultRetention)

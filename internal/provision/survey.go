@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,36 +17,36 @@ import (
 	"github.com/topicferry/topicferry/mapping/acl"
 )
 
-// Survey reads what Desire needs from Kafka. A configuration without routes needs nothing.
+// Survey reads what Desire needs from Kafka. Without routes, or without a Kafka client, the cluster is empty.
 func (a *Admin) Survey(ctx context.Context) (Cluster, error) {
-	if len(a.cfg.Routes) == 0 {
+	if len(a.env.Config.Routes) == 0 || a.env.Kafka == nil {
 		return Cluster{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	listed, err := a.metadata(ctx, nil)
+	listed, err := kafka.ListTopics(ctx, a.env.Kafka)
 	if err != nil {
 		return Cluster{}, fmt.Errorf("list Kafka's topics: %w", err)
 	}
 	cluster := Cluster{Topics: map[string]ClusterTopic{}}
-	for name, topic := range listed {
+	for name, topic := range listed.Topics {
 		cluster.Topics[name] = ClusterTopic{Partitions: int32(len(topic.Partitions))}
 	}
-	links := linksOnceApplied(a.cfg, cluster)
+	links := linksOnceApplied(a.env.Config, cluster)
 	if err := a.readTopicSettings(ctx, cluster, links); err != nil {
 		return Cluster{}, fmt.Errorf("read the settings of Kafka's topics: %w", err)
 	}
 	var migrating []string
 	for _, link := range links {
 		for _, consumer := range link.Route.Consumers {
-			migrating = append(migrating, a.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic))
+			migrating = append(migrating, a.env.Config.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic))
 		}
 	}
 	cluster.Phases, err = a.readPhases(ctx, migrating)
 	if err != nil {
 		return Cluster{}, fmt.Errorf("learn which groups are cut over: %w", err)
 	}
-	if len(a.cfg.Principals) > 0 {
+	if len(a.env.Config.Principals) > 0 {
 		if err := a.translateACLs(ctx, &cluster); err != nil {
 			return Cluster{}, err
 		}
@@ -56,24 +55,25 @@ func (a *Admin) Survey(ctx context.Context) (Cluster, error) {
 }
 
 func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
-	acls, err := aclreader.Cluster(ctx, a.kafka)
-	if errors.Is(err, aclreader.ErrForbidden) {
-		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
-			"their bindings are left out, as " + err.Error(), "run this as a Kafka user that has it"})
+	acls, err := aclreader.Cluster(ctx, a.env.Kafka)
+	leaveOut := func(why, cure string) error {
+		cluster.Problems = append(cluster.Problems, Finding{Unknown, "principals", "their bindings are left out, as " + why, cure})
 		return nil
-	} else if err != nil && kafka.Lacks(ctx, a.kafka, kmsg.DescribeACLs) {
-		cluster.Problems = append(cluster.Problems, Problem{Unknown, "principals",
-			"their bindings are left out, as this Kafka service does not list ACLs", "remove principals, and make the bindings yourself"})
-		return nil
-	} else if err != nil {
+	}
+	switch {
+	case errors.Is(err, aclreader.ErrForbidden):
+		return leaveOut(err.Error(), "run this as a Kafka user that has it")
+	case err != nil && kafka.Lacks(ctx, a.env.Kafka, kmsg.DescribeACLs):
+		return leaveOut("this Kafka service does not list ACLs", "remove principals, and make the bindings yourself")
+	case err != nil:
 		return err
 	}
-	topics := acl.Topics{Names: topicsOnceApplied(a.cfg, *cluster)}
-	topics.Hidden, err = aclreader.Hidden(ctx, a.kafka, acl.Unlisted(a.cfg, topics.Names, acls))
+	topics := acl.Topics{Names: topicsOnceApplied(a.env.Config, *cluster)}
+	topics.Hidden, err = aclreader.Hidden(ctx, a.env.Kafka, acl.Unlisted(a.env.Config, topics.Names, acls))
 	if err != nil {
 		return err
 	}
-	result := acl.Translate(a.cfg, topics, acls)
+	result := acl.Translate(a.env.Config, topics, acls)
 	for _, binding := range result.Bindings {
 		kind := KindTopic
 		if strings.Contains(binding.Resource, "/subscriptions/") {
@@ -82,38 +82,19 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 		cluster.Bindings = append(cluster.Bindings, Binding{Kind: kind, Resource: binding.Resource, Role: binding.Role, Member: binding.Member})
 	}
 	if !acls.NoAuthorizer {
-		for _, principal := range a.cfg.Principals {
+		for _, principal := range a.env.Config.Principals {
 			cluster.Members = append(cluster.Members, principal.IAM)
 		}
 	}
 	for _, warning := range result.Warnings {
-		cluster.Problems = append(cluster.Problems, Problem{Warning, "principals", warning, "topicferry acl accounts for each ACL"})
+		cluster.Problems = append(cluster.Problems, Finding{Warning, "principals", warning, "topicferry acl accounts for each ACL"})
 	}
 	return nil
 }
 
-// metadata describes the named topics, or all for nil. Unlike kadm, it never answers from a cache.
-func (a *Admin) metadata(ctx context.Context, names []string) (map[string]kmsg.MetadataResponseTopic, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	for _, name := range names {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
-	response, err := request.RequestWith(ctx, a.kafka)
-	if err != nil {
-		return nil, err
-	}
-	topics := make(map[string]kmsg.MetadataResponseTopic, len(response.Topics))
-	for _, topic := range response.Topics {
-		if topic.Topic != nil {
-			topics[*topic.Topic] = topic
-		}
-	}
-	return topics, nil
-}
-
 // readTopicSettings goes without the settings that it may not read, or that the service does not offer.
 func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []config.Link) error {
-	names := []string{a.cfg.Kafka.StateTopic}
+	names := []string{a.env.Config.Kafka.StateTopic}
 	for _, link := range links {
 		names = append(names, link.KafkaTopic, link.DeadLetterKafkaTopic)
 	}
@@ -122,14 +103,14 @@ func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []
 		_, exists := cluster.Topics[name]
 		return !exists
 	})
-	read, err := kafka.ReadSettings(ctx, a.kafka, names, cleanupPolicy, maxMessageBytes)
-	if err != nil && !kafka.Lacks(ctx, a.kafka, kmsg.DescribeConfigs) {
+	read, err := kafka.ReadSettings(ctx, a.env.Kafka, names, kafka.CleanupPolicy, kafka.MaxMessageBytes)
+	if err != nil && !kafka.Lacks(ctx, a.env.Kafka, kmsg.DescribeConfigs) {
 		return err
 	}
 	for name, settings := range read {
 		topic := cluster.Topics[name]
-		topic.CleanupPolicy = settings.Values[cleanupPolicy]
-		topic.MaxMessageBytes, _ = strconv.ParseInt(settings.Values[maxMessageBytes], 10, 64) // zero means unknown
+		topic.CleanupPolicy = settings.Values[kafka.CleanupPolicy]
+		topic.MaxMessageBytes = settings.Number(kafka.MaxMessageBytes)
 		cluster.Topics[name] = topic
 	}
 	return nil
@@ -141,7 +122,7 @@ func (a *Admin) readPhases(ctx context.Context, subscriptions []string) (map[str
 	if len(subscriptions) == 0 {
 		return phases, nil
 	}
-	store, err := state.Open(a.dialer, a.cfg.Kafka, state.Handovers.Kind)
+	store, err := state.Open(a.env.Dialer, a.env.Config.Kafka, state.Handovers.Kind)
 	if err != nil {
 		return nil, err
 	}

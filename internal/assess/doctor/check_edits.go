@@ -21,7 +21,6 @@ func (f *facts) readEdits(ctx context.Context, admin *provision.Admin) {
 	edits, err := admin.ReviewEdits(ctx, f.options.Routes)
 	f.editsErr = err
 	if err == nil {
-		defer edits.Close()
 		f.edits, f.editsErr = edits.Changes, edits.Gap
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/rights"
@@ -72,7 +73,7 @@ func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	if f.pubSubErr == nil {
 		work.Go(func() { f.testPermissions(ctx, pubsub) })
 	}
-	f.subjects, f.registryErr = provision.ReadSubjects(ctx, cfg, f.links, provision.Options{Timeout: options.Timeout, Log: options.Log})
+	f.subjects, f.registryErr = provision.NewAdmin(&env.Env{Config: cfg, Log: options.Log}, nil, options.Timeout).ReadSubjects(ctx, f.links)
 	err := f.readResources(ctx, kafka, pubsub, topics)
 	work.Wait()
 	if f.pubSubErr == nil {
@@ -104,20 +105,16 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, pubsub 
 	if f.pubSubErr != nil {
 		return nil
 	}
-	if dialer == nil && usesKafka(f.cfg) { // An Admin wants one, though it is asked nothing.
-		var err error
-		dialer, err = kafka.NewDialer(config.Kafka{Brokers: f.cfg.Kafka.Brokers}, nil)
-		if err != nil {
-			return err
-		}
-	}
 	// Applications' bindings are plan's to check, and would need the right to list ACLs.
 	withoutPrincipals := *f.cfg
 	withoutPrincipals.Principals = nil
-	admin, err := provision.NewAdmin(&withoutPrincipals, dialer, pubsub, provision.Options{Timeout: f.options.Timeout, Log: f.options.Log})
-	if err != nil {
-		return err
+	e := &env.Env{Config: &withoutPrincipals, Log: f.options.Log, Dialer: dialer}
+	if dialer != nil && len(f.cfg.Routes) > 0 {
+		if err := env.Kafka()(e); err != nil {
+			return err
+		}
 	}
+	admin := provision.NewAdmin(e, pubsub, f.options.Timeout)
 	defer admin.Close()
 	f.surveyErr = f.kafkaErr
 	if f.kafkaErr == nil {
@@ -162,7 +159,7 @@ func (f *facts) chosen(desired *provision.Desired) *provision.Desired {
 	desired.Subscriptions = slices.DeleteFunc(desired.Subscriptions, func(sub provision.Subscription) bool {
 		return !named[sub.Name()] && (sub.Purpose != provision.ForDeadLetters || !named[sub.Configured.GetTopic()])
 	})
-	desired.Problems = slices.DeleteFunc(desired.Problems, func(problem provision.Problem) bool { return !named[problem.Resource] })
+	desired.Problems = slices.DeleteFunc(desired.Problems, func(problem provision.Finding) bool { return !named[problem.Resource] })
 	return desired
 }
 

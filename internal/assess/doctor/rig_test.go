@@ -16,6 +16,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/doctor"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/rights"
@@ -116,10 +117,9 @@ func (w *world) config() *config.Config {
 func (w *world) apply() {
 	w.t.Helper()
 	cfg := w.config()
-	kafka, err := kafka.NewDialer(cfg.Kafka, nil)
+	e, err := env.Open(cfg, nil, env.Kafka())
 	must(w.t, err)
-	admin, err := provision.NewAdmin(cfg, kafka, w.pubsub, provision.Options{})
-	must(w.t, err)
+	admin := provision.NewAdmin(e, w.pubsub, 0)
 	defer admin.Close()
 	planned, err := admin.Plan(w.t.Context())
 	must(w.t, err)

@@ -6,12 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
 
@@ -57,7 +58,7 @@ func Cluster(ctx context.Context, client *kgo.Client) (acl.Set, error) {
 
 // Topics lists the topics that the client may describe.
 func Topics(ctx context.Context, client *kgo.Client) (acl.Topics, error) {
-	listed, err := kadm.NewClient(client).ListTopics(ctx)
+	listed, err := kafka.ListTopics(ctx, client)
 	if err != nil {
 		return acl.Topics{}, fmt.Errorf("list Kafka's topics: %w", err)
 	}
@@ -65,22 +66,15 @@ func Topics(ctx context.Context, client *kgo.Client) (acl.Topics, error) {
 }
 
 // Hidden returns those of the topics that the client may not describe. Kafka does not say whether they exist.
-func Hidden(ctx context.Context, client *kgo.Client, topics []string) (hidden []string, err error) {
+func Hidden(ctx context.Context, client *kgo.Client, topics []string) ([]string, error) {
 	if len(topics) == 0 {
 		return nil, nil
 	}
-	request := kmsg.NewPtrMetadataRequest()
-	for _, topic := range topics {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
-	}
-	response, err := request.RequestWith(ctx, client)
+	described, err := kafka.DescribeTopics(ctx, client, topics...)
 	if err != nil {
 		return nil, fmt.Errorf("describe Kafka's topics: %w", err)
 	}
-	for _, topic := range response.Topics {
-		if topic.Topic != nil && topic.ErrorCode == kerr.TopicAuthorizationFailed.Code {
-			hidden = append(hidden, *topic.Topic)
-		}
-	}
-	return hidden, nil
+	return slices.DeleteFunc(slices.Clone(topics), func(name string) bool {
+		return !errors.Is(described.Topics[name].Err, kerr.TopicAuthorizationFailed)
+	}), nil
 }

@@ -30,7 +30,10 @@ func Write(desired *provision.Desired, homeProject string) ([]byte, error) {
 	w := writer{desired: desired, home: homeProject, addresses: map[string]address{}}
 	w.root = block{Body: file.Body(), err: new(error)}
 	w.header()
-	w.projects()
+	for _, project := range provision.UnnamedAgents(desired.Bindings, desired.Outside) {
+		// Terraform looks up the project numbers that are not known.
+		w.root.top("data", address{projectType, label(project, "")}).text("project_id", project)
+	}
 	for _, schema := range desired.Schemas {
 		if schema.Bind && len(schema.Versions) > 0 {
 			w.schema(schema)
@@ -67,20 +70,6 @@ func (w *writer) header() {
 		if sub.Configured.GetTopic() == "" {
 			w.root.comment(sub.Name() + " is not here either, as its route names no topic.")
 		}
-	}
-}
-
-// projects lets Terraform look up the numbers that are not known.
-func (w *writer) projects() {
-	var projects []string
-	for _, binding := range slices.Concat(w.desired.Bindings, w.desired.Outside) {
-		if binding.AgentOf != "" {
-			projects = append(projects, binding.AgentOf)
-		}
-	}
-	slices.Sort(projects)
-	for _, project := range slices.Compact(projects) {
-		w.root.top("data", address{projectType, label(project, "")}).text("project_id", project)
 	}
 }
 
@@ -137,7 +126,7 @@ func keepIf(keep bool, lifecycle block) {
 func (w *writer) schema(schema provision.Schema) {
 	steps, obstacle := schema.Steps(nil)
 	if obstacle != nil {
-		*w.root.err = fmt.Errorf("%s: %s; %s", schema.Name, obstacle.Cause, obstacle.Cure)
+		*w.root.err = obstacle.At(schema.Name)
 		return
 	}
 	resource := w.named(schemaType, schema.Name)

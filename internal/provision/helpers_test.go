@@ -10,14 +10,13 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -41,19 +40,19 @@ routes:
 
 var topicName, subscriptionName = sandbox.TopicName, sandbox.SubscriptionName
 
-type rig struct {
-	*sandbox.Sandbox
+type fixture struct {
+	*rig.Rig
 	t *testing.T
 
 	mu    sync.Mutex
 	calls map[string]int
-	// underWay and mostAtOnce count the calls of the rig's admins.
+	// underWay and mostAtOnce count the calls of the fixture's admins.
 	underWay, mostAtOnce int
 }
 
 type gaugedPool struct {
 	*pubsub.Pool
-	rig *rig
+	fixture *fixture
 }
 
 func (g gaugedPool) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
@@ -63,96 +62,69 @@ func (g gaugedPool) Invoke(ctx context.Context, method string, request, reply an
 }
 
 func (g gaugedPool) add(calls int) {
-	g.rig.mu.Lock()
-	defer g.rig.mu.Unlock()
-	g.rig.underWay += calls
-	g.rig.mostAtOnce = max(g.rig.mostAtOnce, g.rig.underWay)
+	g.fixture.mu.Lock()
+	defer g.fixture.mu.Unlock()
+	g.fixture.underWay += calls
+	g.fixture.mostAtOnce = max(g.fixture.mostAtOnce, g.fixture.underWay)
 }
 
-func newRig(t *testing.T, kafka ...kfake.Opt) *rig {
+func newFixture(t *testing.T, options ...kfake.Opt) *fixture {
 	t.Helper()
-	box, err := sandbox.Start(sandbox.Options{Kafka: kafka})
-	check(t, err)
-	t.Cleanup(func() {
-		box.Close()
-		if violations := box.PubSub.Violations(); len(violations) > 0 {
-			t.Errorf("broke a rule of Pub/Sub: %v", violations)
-		}
-	})
-	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
-	return &rig{Sandbox: box, t: t}
+	return &fixture{Rig: rig.New(t, options...), t: t}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+// withProjectNumber spares a config the look-up of the project's number, unless it has a pubsub section.
+func withProjectNumber(text string) string {
+	if strings.Contains("\n"+text, "\npubsub:") {
+		return text
 	}
+	return text + "\npubsub: {project: sandbox, project_number: 42}"
 }
 
-func parse(t *testing.T, broker, text string) *config.Config {
-	t.Helper()
-	if !strings.Contains("\n"+text, "\npubsub:") {
-		text += "\npubsub: {project: sandbox, project_number: 42}"
-	}
-	if !strings.Contains("\n"+text, "\nkafka:") {
-		text += fmt.Sprintf("\nkafka: {brokers: [%q]}", broker)
-	}
-	cfg, err := config.Parse("test.yaml", []byte(text))
-	check(t, err)
-	return cfg
-}
-
-func (r *rig) admin(text string) *Admin {
+func (r *fixture) admin(text string) *Admin {
 	r.t.Helper()
-	cfg := parse(r.t, r.KafkaBrokers()[0], text)
-	kafka, err := kafka.NewDialer(cfg.Kafka, zap.NewNop())
-	check(r.t, err)
-	pool, err := pubsub.Connect(cfg.PubSub)
-	check(r.t, err)
-	r.t.Cleanup(pool.Close)
-	admin, err := NewAdmin(cfg, kafka, gaugedPool{pool, r}, Options{Timeout: time.Minute})
-	check(r.t, err)
-	r.t.Cleanup(admin.Close)
-	return admin
+	e, err := env.Open(r.Config(withProjectNumber(text)), nil, env.Kafka(), env.PubSub)
+	rig.Must(r.t, err)
+	r.t.Cleanup(e.Close)
+	return NewAdmin(e, gaugedPool{e.Pool, r}, time.Minute)
 }
 
-func (r *rig) plan(admin *Admin) *Plan {
+func (r *fixture) plan(admin *Admin) *Plan {
 	r.t.Helper()
 	planned, err := admin.Plan(r.t.Context())
-	check(r.t, err)
+	rig.Must(r.t, err)
 	return planned
 }
 
 // converge applies a plan, requires that no action is left afterwards, and returns the plan.
-func (r *rig) converge(admin *Admin) *Plan {
+func (r *fixture) converge(admin *Admin) *Plan {
 	r.t.Helper()
 	planned := r.plan(admin)
 	outcomes, err := admin.Apply(r.t.Context(), planned, nil)
-	check(r.t, err)
+	rig.Must(r.t, err)
 	if left := r.plan(admin); len(left.Actions) > 0 {
 		r.t.Fatalf("still to do: %s\nafter %+v", summary(left), outcomes)
 	}
 	return planned
 }
 
-func (r *rig) subscription(admin *Admin, id string) *pubsubpb.Subscription {
+func (r *fixture) subscription(admin *Admin, id string) *pubsubpb.Subscription {
 	r.t.Helper()
 	sub, err := admin.getSubscription(r.t.Context(), subscriptionName(id))
-	check(r.t, err)
+	rig.Must(r.t, err)
 	return sub
 }
 
-func (r *rig) setBillingPhase(admin *Admin, phase state.Phase) {
+func (r *fixture) setBillingPhase(admin *Admin, phase state.Phase) {
 	r.t.Helper()
-	store, err := state.Open(admin.dialer, admin.cfg.Kafka)
-	check(r.t, err)
+	store, err := state.Open(admin.env.Dialer, admin.env.Config.Kafka)
+	rig.Must(r.t, err)
 	defer store.Close()
-	check(r.t, state.Handovers.Put(r.t.Context(), store, map[string]state.Handover{subscriptionName("billing"): {Group: "billing", Phase: phase}}))
+	rig.Must(r.t, state.Handovers.Put(r.t.Context(), store, map[string]state.Handover{subscriptionName("billing"): {Group: "billing", Phase: phase}}))
 }
 
 // onCall counts calls by method, afresh, and lets decide choose each one's fate. It is told the call's number, from 1.
-func (r *rig) onCall(decide func(call pubsubd.Call, number int) pubsubd.Fault) {
+func (r *fixture) onCall(decide func(call pubsubd.Call, number int) pubsubd.Fault) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.calls = map[string]int{}
@@ -169,7 +141,7 @@ func (r *rig) onCall(decide func(call pubsubd.Call, number int) pubsubd.Fault) {
 
 func noFault(pubsubd.Call, int) pubsubd.Fault { return pubsubd.Fault{} }
 
-func (r *rig) callCounts() string {
+func (r *fixture) callCounts() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return fmt.Sprint(r.calls)
@@ -184,14 +156,7 @@ func summary(planned *Plan) string {
 	return strings.Join(lines, ", ")
 }
 
-func wantEqual[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
-func wantProblem(t *testing.T, problems []Problem, severity Severity, says string) {
+func wantProblem(t *testing.T, problems []Finding, severity Severity, says string) {
 	t.Helper()
 	if len(problems) != 1 || problems[0].Severity != severity || !strings.Contains(problems[0].Message+"; "+problems[0].Cure, says) {
 		t.Errorf("got %+v\nwant one %s that says %q", problems, severity, says)
