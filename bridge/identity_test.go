@@ -8,14 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
-	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
-	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // withoutTopicIDs is a rig whose Kafka is too old to give topics IDs.
@@ -155,17 +152,15 @@ func TestASkipThatSawNoOffsetMovesARecreatedTopic(t *testing.T) {
 	r.recreate(10, 30)
 	b.awaitProblem(0, health.Halted, "deleted and re-created")
 
-	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
+	systems, err := skip.Open(b.config, nil)
 	rig.Must(t, err)
-	store, err := state.Open(kafka, b.config.Kafka)
-	rig.Must(t, err)
-	defer store.Close()
-	move, err := skip.Plan(t.Context(), r.Admin, skip.Move{Group: b.config.Links(nil)[0].Group, Topic: "orders"})
+	defer systems.Close()
+	move, err := skip.Plan(t.Context(), systems, skip.Move{Group: b.config.Links(nil)[0].Group, Topic: "orders"})
 	rig.Must(t, err)
 	move.From = -1
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
 	defer cancel()
-	rig.Must(t, skip.Apply(ctx, r.Admin, store, move))
+	rig.Must(t, skip.Apply(ctx, systems, move))
 
 	b.awaitSettled(0, 30)
 	r.requireOnceInOrder(r.inPubSub("orders"), 30)

@@ -13,33 +13,28 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
-	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // skip does what the command does, for the first route.
 func (b *replica) skip(partition int32, to int64, wait time.Duration) error {
 	t, link := b.scene.t, b.config.Links(nil)[0]
-	kafka, err := kafka.NewDialer(b.config.Kafka, zap.NewNop())
+	systems, err := skip.Open(b.config, nil)
 	rig.Must(t, err)
-	store, err := state.Open(kafka, b.config.Kafka)
-	rig.Must(t, err)
-	defer store.Close()
-	move, err := skip.Plan(t.Context(), b.scene.Admin, skip.Move{Group: link.Group, Topic: link.KafkaTopic, Partition: partition, To: to})
+	defer systems.Close()
+	move, err := skip.Plan(t.Context(), systems, skip.Move{Group: link.Group, Topic: link.KafkaTopic, Partition: partition, To: to})
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), wait)
 	defer cancel()
-	return skip.Apply(ctx, b.scene.Admin, store, move)
+	return skip.Apply(ctx, systems, move)
 }
 
 func TestLatestAppliesOnlyToWhatExistedAtFirst(t *testing.T) {

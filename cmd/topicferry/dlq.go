@@ -39,51 +39,44 @@ Pub/Sub's own dead-letter policy forwarded.`,
 	return cmd
 }
 
-// gather finds the letters of a query and calls use, during which those in Pub/Sub stay leased.
-func (s *dlqScope) gather(ctx context.Context, app *app, query redrive.Query, use func(*redrive.Desk, *redrive.Pile) error) error {
+// list finds the letters of a query and calls use, during which those in Pub/Sub stay leased.
+func (s *dlqScope) list(ctx context.Context, app *app, query redrive.Query, use func(*redrive.Client, *redrive.Listing) error) error {
 	if s.wait <= 0 {
 		return usageErrorf("--wait must be above 0")
 	}
-	cfg, err := app.loadConfig()
+	cfg, err := s.routes.load(app)
 	if err != nil {
 		return err
 	}
-	if _, err := s.routes.pick(cfg); err != nil {
+	client, err := redrive.Open(cfg, app.logger(cfg.Log))
+	if err != nil {
 		return err
 	}
-	desk, err := redrive.Open(ctx, cfg, app.logger(cfg.Log))
-	if err != nil {
-		return usageErrorf("%w", err)
-	}
-	defer desk.Close()
+	defer client.Close()
 
 	query.Routes, query.DeadLetterSubscriptions, query.Wait = s.routes.names, s.subscriptions, s.wait
-	pile, err := desk.Gather(ctx, query)
-	switch {
-	case errors.Is(err, redrive.ErrNowhere):
-		return usageErrorf("there is no dead-letter topic to read; set dead_letter.kafka_topic or " +
-			"dead_letter.pubsub_topic on the route, or name a dead-letter subscription with --subscription")
-	case err != nil:
+	listing, err := client.List(ctx, query)
+	if err != nil {
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	}
-	defer pile.Close()
-	for _, topic := range pile.MissingTopics {
+	defer listing.Close()
+	for _, topic := range listing.MissingTopics {
 		app.notef("The dead-letter topic %s does not exist.\n", terminal.Safe(topic))
 	}
-	return use(desk, pile)
+	return use(client, listing)
 }
 
 // unreadError makes a command exit 3 if part of what it was to read is unknown.
-func unreadError(pile *redrive.Pile) error {
-	return unreachable(env.WithCure(errors.Join(pile.Unread...)))
+func unreadError(listing *redrive.Listing) error {
+	return unreachable(env.WithCure(errors.Join(listing.Unread...)))
 }
 
-// noteUnseenLetters says why there may be more letters than a pile has.
-func noteUnseenLetters(app *app, pile *redrive.Pile) {
-	if pile.Truncated {
-		app.notef("Stopped at %s, and there are more. Narrow the filters, or raise --limit.\n", units.Count(len(pile.Entries), "letter"))
+// noteUnseenLetters says why there may be more letters than a listing has.
+func noteUnseenLetters(app *app, listing *redrive.Listing) {
+	if listing.Truncated {
+		app.notef("Stopped at %s, and there are more. Narrow the filters, or raise --limit.\n", units.Count(len(listing.Entries), "letter"))
 	}
-	if pile.FromPubSub() {
+	if listing.FromPubSub() {
 		app.notef("Pub/Sub cannot prove a listing complete: it may hold letters back, as it does while another reader has them. " +
 			"Try again, or raise --wait.\n")
 	}

@@ -67,18 +67,23 @@ func (f *dlqFilter) query(now time.Time) (redrive.Query, error) {
 		q.Offsets = append(q.Offsets, offsets)
 	}
 	var err error
-	q.Since, err = parseTimeOrAge(f.since, now)
-	if err != nil {
-		return q, usageErrorf("--since %q %w", f.since, err)
+	q.Since, q.Until, err = parseWindow(f.since, f.until, now)
+	return q, err
+}
+
+// parseWindow reads --since and --until, either of which may be empty.
+func parseWindow(sinceText, untilText string, now time.Time) (since, until time.Time, err error) {
+	since, sinceErr := parseTimeOrAge(sinceText, now)
+	until, untilErr := parseTimeOrAge(untilText, now)
+	switch {
+	case sinceErr != nil:
+		err = usageErrorf("--since %q %w", sinceText, sinceErr)
+	case untilErr != nil:
+		err = usageErrorf("--until %q %w", untilText, untilErr)
+	case !until.IsZero() && !since.Before(until):
+		err = usageErrorf("--since must be earlier than --until")
 	}
-	q.Until, err = parseTimeOrAge(f.until, now)
-	if err != nil {
-		return q, usageErrorf("--until %q %w", f.until, err)
-	}
-	if !q.Until.IsZero() && !q.Since.Before(q.Until) {
-		return q, usageErrorf("--since must be earlier than --until")
-	}
-	return q, nil
+	return since, until, err
 }
 
 func refuseEmptyFilters(cmd *cobra.Command) error {

@@ -35,12 +35,12 @@ Letters that were redriven are left out unless you add --all.`,
 			return err
 		}
 		query.WithRedriven = *all
-		return scope.gather(cmd.Context(), app, query, func(_ *redrive.Desk, pile *redrive.Pile) error {
-			if err := printLetters(app, pile); err != nil {
+		return scope.list(cmd.Context(), app, query, func(_ *redrive.Client, listing *redrive.Listing) error {
+			if err := printLetters(app, listing); err != nil {
 				return err
 			}
-			noteUnseenLetters(app, pile)
-			return unreadError(pile)
+			noteUnseenLetters(app, listing)
+			return unreadError(listing)
 		})
 	}
 	return cmd
@@ -101,10 +101,10 @@ func letterTime(at time.Time) string {
 	return utcText(at)
 }
 
-// printLetters prints a letter at a time, since a pile keeps most of them on disk.
-func printLetters(app *app, pile *redrive.Pile) error {
+// printLetters prints a letter at a time, since a listing keeps most of them on disk.
+func printLetters(app *app, listing *redrive.Listing) error {
 	if app.wantsJSON() {
-		return printLettersAsJSON(app, pile)
+		return printLettersAsJSON(app, listing)
 	}
 	const rowsPerTable = 1000
 	var table terminal.Table
@@ -114,11 +114,11 @@ func printLetters(app *app, pile *redrive.Pile) error {
 		}
 		table.Add(cells...)
 	}
-	for i, e := range pile.Entries {
+	for i, e := range listing.Entries {
 		if i == 0 {
 			row("ID", "TIME", "ROUTE", "SOURCE", "REASON", "ATTEMPTS", "BYTES", "STATE")
 		}
-		letter, err := pile.Letter(e)
+		letter, err := listing.Letter(e)
 		if err != nil {
 			return err
 		}
@@ -128,25 +128,25 @@ func printLetters(app *app, pile *redrive.Pile) error {
 			state += ": " + s.Problem
 		}
 		row(s.ID, letterTime(s.Time), s.Route, s.Source.String(), string(s.Reason), fmt.Sprint(s.Attempts), fmt.Sprint(s.Bytes), state)
-		if (i+1)%rowsPerTable == 0 || i+1 == len(pile.Entries) {
+		if (i+1)%rowsPerTable == 0 || i+1 == len(listing.Entries) {
 			app.printf("%s", &table)
 			table.Rows = nil
 		}
 	}
-	app.printf("%s", units.Count(len(pile.Entries), "dead letter"))
-	if pile.Hidden > 0 {
-		app.printf(", besides %d already redriven", pile.Hidden)
+	app.printf("%s", units.Count(len(listing.Entries), "dead letter"))
+	if listing.Hidden > 0 {
+		app.printf(", besides %d already redriven", listing.Hidden)
 	}
 	app.printf("\n")
 	return nil
 }
 
-func printLettersAsJSON(app *app, pile *redrive.Pile) error {
+func printLettersAsJSON(app *app, listing *redrive.Listing) error {
 	app.printf("{\n  \"complete\": %t,\n  \"truncated\": %t,\n  \"already_redriven\": %d,\n  \"letters\": [",
-		!pile.Truncated && !pile.FromPubSub() && len(pile.Unread) == 0, pile.Truncated, pile.Hidden+pile.Count(redrive.Redriven))
+		!listing.Truncated && !listing.FromPubSub() && len(listing.Unread) == 0, listing.Truncated, listing.Hidden+listing.Count(redrive.Redriven))
 	separator := ""
-	for _, e := range pile.Entries {
-		letter, err := pile.Letter(e)
+	for _, e := range listing.Entries {
+		letter, err := listing.Letter(e)
 		if err != nil {
 			return err
 		}

@@ -47,21 +47,21 @@ is made if there is none.`,
 			return usageErrorf("--rate must be 0 or more")
 		}
 		query.WithPayloads = !*dryRun
-		return scope.gather(cmd.Context(), app, query, func(desk *redrive.Desk, pile *redrive.Pile) error {
-			defer noteUnseenLetters(app, pile)
+		return scope.list(cmd.Context(), app, query, func(client *redrive.Client, listing *redrive.Listing) error {
+			defer noteUnseenLetters(app, listing)
 			if *dryRun {
-				app.notef("Dry run: a redrive would try %s.\n", units.Count(pile.Count(redrive.Waiting), "letter"))
-				return cmp.Or(printLetters(app, pile), unreadError(pile))
+				app.notef("Dry run: a redrive would try %s.\n", units.Count(listing.Count(redrive.Waiting), "letter"))
+				return cmp.Or(printLetters(app, listing), unreadError(listing))
 			}
 			// With part of a topic unread, a letter could overtake an earlier one of its key.
-			if err := unreadError(pile); err != nil {
+			if err := unreadError(listing); err != nil {
 				return fmt.Errorf("nothing was sent: %w", err)
 			}
-			if err := redriveLetters(cmd.Context(), app, desk, pile, *rate); err != nil {
+			if err := redriveLetters(cmd.Context(), app, client, listing, *rate); err != nil {
 				return err
 			}
-			if len(pile.NotFound) > 0 {
-				return fmt.Errorf("found no dead letter %s", strings.Join(pile.NotFound, ", "))
+			if len(listing.NotFound) > 0 {
+				return fmt.Errorf("found no dead letter %s", strings.Join(listing.NotFound, ", "))
 			}
 			return nil
 		})
@@ -90,17 +90,17 @@ type stayedLetter struct {
 	Problem string `json:"problem"`
 }
 
-func redriveLetters(ctx context.Context, app *app, desk *redrive.Desk, pile *redrive.Pile, rate float64) error {
-	waiting := pile.Count(redrive.Waiting)
+func redriveLetters(ctx context.Context, app *app, client *redrive.Client, listing *redrive.Listing, rate float64) error {
+	waiting := listing.Count(redrive.Waiting)
 	if waiting > 0 {
-		if err := app.confirm(ctx, describeRedrive(pile)); err != nil {
+		if err := app.confirm(ctx, describeRedrive(listing)); err != nil {
 			return err
 		}
 	}
-	report, err := desk.Redrive(ctx, pile, redrive.Options{Rate: rate, Progress: app.stderr.Show(0)})
+	report, err := client.Redrive(ctx, listing, redrive.Options{Rate: rate, Progress: app.stderr.Show(0)})
 	app.stderr.Hide()
 
-	result := newRedriveResult(pile, report)
+	result := newRedriveResult(listing, report)
 	if app.wantsJSON() {
 		err = cmp.Or(err, app.printJSON(result))
 	} else {
@@ -115,9 +115,9 @@ func redriveLetters(ctx context.Context, app *app, desk *redrive.Desk, pile *red
 	return nil
 }
 
-func describeRedrive(pile *redrive.Pile) string {
+func describeRedrive(listing *redrive.Listing) string {
 	counts := map[string]int{}
-	for _, e := range pile.Entries {
+	for _, e := range listing.Entries {
 		if e.State == redrive.Waiting {
 			counts[e.Destination()]++
 		}
@@ -127,16 +127,16 @@ func describeRedrive(pile *redrive.Pile) string {
 		fmt.Fprintf(&text, "Send %s to %s.\n", units.Count(counts[destination], "dead letter"), destination)
 	}
 	text.WriteString("They arrive after any newer records of their keys.\n")
-	if pile.NoStateTopic {
+	if listing.NoStateTopic {
 		text.WriteString("Create the state topic, to remember what was sent.\n")
 	}
 	return text.String()
 }
 
-func newRedriveResult(pile *redrive.Pile, report redrive.Report) redriveResult {
+func newRedriveResult(listing *redrive.Listing, report redrive.Report) redriveResult {
 	result := redriveResult{
-		Redriven: report.Redriven, AlreadyRedriven: pile.Hidden, Truncated: pile.Truncated, Stayed: []stayedLetter{},
-		NotTried: pile.Count(redrive.Waiting) - report.Redriven - len(report.Stayed),
+		Redriven: report.Redriven, AlreadyRedriven: listing.Hidden, Truncated: listing.Truncated, Stayed: []stayedLetter{},
+		NotTried: listing.Count(redrive.Waiting) - report.Redriven - len(report.Stayed),
 	}
 	for _, stay := range report.Stayed {
 		stayed := stayedLetter{ID: stay.ID, Cause: "refused", Problem: stay.Refusal}
@@ -145,7 +145,7 @@ func newRedriveResult(pile *redrive.Pile, report redrive.Report) redriveResult {
 		}
 		result.Stayed = append(result.Stayed, stayed)
 	}
-	for _, e := range pile.Entries {
+	for _, e := range listing.Entries {
 		if e.State != redrive.Waiting {
 			result.Stayed = append(result.Stayed, stayedLetter{ID: e.ID, Cause: string(e.State), Problem: e.Problem})
 		}

@@ -36,13 +36,13 @@ The text output shortens long values; JSON has all of them, in base64.`,
 			return usageErrorf("--value writes raw bytes: send them to a file or a pipe, without --output json")
 		}
 		query := redrive.Query{Filter: redrive.Filter{IDs: ids}, WithRedriven: true, WithPayloads: true}
-		return scope.gather(cmd.Context(), app, query, func(_ *redrive.Desk, pile *redrive.Pile) error {
-			if len(pile.Entries) == 0 {
-				noteUnseenLetters(app, pile)
-				return cmp.Or(unreadError(pile), fmt.Errorf("found no dead letter %s", ids[0]))
+		return scope.list(cmd.Context(), app, query, func(_ *redrive.Client, listing *redrive.Listing) error {
+			if len(listing.Entries) == 0 {
+				noteUnseenLetters(app, listing)
+				return cmp.Or(unreadError(listing), fmt.Errorf("found no dead letter %s", ids[0]))
 			}
-			entry := pile.Entries[0]
-			letter, err := pile.Letter(entry)
+			entry := listing.Entries[0]
+			letter, err := listing.Letter(entry)
 			if err != nil {
 				return err
 			}
@@ -52,7 +52,7 @@ The text output shortens long values; JSON has all of them, in base64.`,
 			if entry.Partial {
 				return fmt.Errorf("letter %s is incomplete, so its record cannot be shown", entry.ID)
 			}
-			return unreadError(pile)
+			return unreadError(listing)
 		})
 	}
 	return cmd

@@ -106,23 +106,19 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 	if err != nil {
 		return err
 	}
-	cfg, err := app.loadConfig()
+	cfg, err := f.routes.load(app)
 	if err != nil {
-		return err
-	}
-	if _, err := f.routes.pick(cfg); err != nil {
 		return err
 	}
 	if len(cfg.Routes) == 0 {
 		return usageErrorf("the configuration has no routes; to seek a subscription, name it with --subscription")
 	}
-	// Credentials are still needed for the requests that an interrupt waits for.
-	desk, err := replay.Open(context.WithoutCancel(ctx), cfg, app.logger(cfg.Log))
+	client, err := replay.Open(cfg, app.logger(cfg.Log))
 	if err != nil {
-		return usageErrorf("%w", err)
+		return err
 	}
-	defer desk.Close()
-	plan, err := desk.Plan(ctx, choice)
+	defer client.Close()
+	plan, err := client.Plan(ctx, choice)
 	switch {
 	case err != nil:
 		return resendTask.Failure(ctx, err)
@@ -138,7 +134,7 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 	}
 
 	f.Progress = app.stderr.Show(30 * time.Second)
-	report, err := desk.Send(ctx, plan, f.Options)
+	report, err := client.Send(ctx, plan, f.Options)
 	app.stderr.Hide()
 	result := resendResult{Plan: plan, Report: report, Resume: f.resumeCommands(app, report)}
 	if err = resendTask.Failure(ctx, err); app.wantsJSON() {

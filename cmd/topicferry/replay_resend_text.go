@@ -35,7 +35,7 @@ func resendPlanText(plan *replay.Plan) string {
 			}
 		} else if len(part.Unsent)+len(part.Deleted) > 0 || plan.Offsets() == 0 {
 			fmt.Fprintf(&text, "Route %s: nothing of %s to send again. Kafka has %s.\n", part.Route, part.KafkaTopic,
-				cmp.Or(units.Few(rangeTexts(part.Held), mostListed), "no records"))
+				cmp.Or(units.Few(rangeTexts(part.InKafka), mostListed), "no records"))
 		} else {
 			continue
 		}

@@ -48,6 +48,15 @@ func (s *routeSelector) pick(cfg *config.Config) ([]*config.Route, error) {
 	return routes, nil
 }
 
+// load loads the config, and checks that it has the routes that were named.
+func (s *routeSelector) load(app *app) (*config.Config, error) {
+	cfg, err := app.loadConfig()
+	if err == nil {
+		_, err = s.pick(cfg)
+	}
+	return cfg, err
+}
+
 // includes reports whether a route is chosen, as all are when none was named.
 func (s *routeSelector) includes(name string) bool {
 	return len(s.names) == 0 || slices.Contains(s.names, name)

@@ -38,11 +38,8 @@ is held or halted, or was stopped with records left; and 3 after an outage, or i
 		if err := job.check(cmd); err != nil {
 			return err
 		}
-		cfg, err := app.loadConfig()
+		cfg, err := routes.load(app)
 		if err != nil {
-			return err
-		}
-		if _, err := routes.pick(cfg); err != nil {
 			return err
 		}
 		if job.untilIdle {

@@ -14,7 +14,6 @@ import (
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/migrate/idle"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
@@ -53,20 +52,15 @@ func (f *idleFlags) check(cmd *cobra.Command) error {
 
 func runUntilIdle(ctx context.Context, app *app, cfg *config.Config, routes []string, options idle.Options) error {
 	log := app.logger(cfg.Log)
-	// Under a static ID, a job would fence the replica that has it, and keep its partitions after it has gone.
-	cfg.Kafka.InstanceID = ""
-	if options.Idle > 0 && options.Idle <= cfg.PubSub.AckDeadline {
-		log.Warn("--idle is no longer than pubsub.ack_deadline, so messages that a crashed run still holds can be missed")
+	options.Progress = app.stderr.Show(0)
+	job, err := idle.Open(cfg, log, options)
+	if err != nil {
+		return err
 	}
-	options.Progress, options.Log = app.stderr.Show(0), log
+	defer job.Close()
 
 	var report *idle.Report
-	err := withBridge(ctx, log, cfg, routes, func(b *bridge.Bridge) error {
-		connection, err := handover.Connect(context.WithoutCancel(ctx), cfg, log)
-		if err != nil {
-			return usageErrorf("%w", err)
-		}
-		defer connection.Close()
+	err = withBridge(ctx, log, cfg, routes, func(b *bridge.Bridge) error {
 		_, stopServing, err := serveMonitor(cfg, routes, b, log)
 		if errors.Is(err, syscall.EADDRINUSE) {
 			log.Warn("going on without metrics and probes", zap.String("where", cfg.HTTP.Listen), zap.String("cause", "the address is in use"),
@@ -76,7 +70,7 @@ func runUntilIdle(ctx context.Context, app *app, cfg *config.Config, routes []st
 		} else {
 			defer stopServing()
 		}
-		report, err = idle.Run(ctx, cfg, connection.Client, b, options)
+		report, err = job.Run(ctx, b)
 		return err
 	})
 	app.stderr.Hide()

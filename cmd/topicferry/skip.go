@@ -2,19 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/repair/skip"
-	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -86,25 +82,15 @@ func linkToSkip(cfg *config.Config, selector *routeSelector, topic string) (conf
 }
 
 func runSkip(ctx context.Context, app *app, cfg *config.Config, move skip.Move, timeout time.Duration) error {
-	kafka, err := kafka.NewDialer(cfg.Kafka, app.logger(cfg.Log))
-	if err != nil {
-		return usageErrorf("%w", err)
-	}
-	client, err := kafka.Client()
+	systems, err := skip.Open(cfg, app.logger(cfg.Log))
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	store, err := state.Open(kafka, cfg.Kafka)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
+	defer systems.Close()
 
 	planning, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	move, err = skip.Plan(planning, admin, move)
+	move, err = skip.Plan(planning, systems, move)
 	if err != nil {
 		return env.Task{}.Failure(ctx, err)
 	}
@@ -115,9 +101,7 @@ func runSkip(ctx context.Context, app *app, cfg *config.Config, move skip.Move, 
 		}
 		applying, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		if err := skip.Apply(applying, admin, store, move); errors.Is(err, skip.ErrNotTaken) {
-			return fmt.Errorf("%w, so it was withdrawn: it moves only a partition that is halted or held by a record; see topicferry status", err)
-		} else if err != nil {
+		if err := skip.Apply(applying, systems, move); err != nil {
 			return env.Task{}.Failure(ctx, err)
 		}
 	}

@@ -6,18 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/migrate/verify"
 	"github.com/topicferry/topicferry/internal/problem"
 )
-
-// verifyMemory is the collector's soft limit, which matters when many large routes are read at once.
-const verifyMemory = 320 << 20
 
 // verifyFlags are the flags of verify that need checking.
 type verifyFlags struct {
@@ -60,22 +55,16 @@ cannot tell, as when a key arrives under two ordering keys.`,
 		if err != nil {
 			return err
 		}
-		cfg, err := app.loadConfig()
+		cfg, err := routes.load(app)
 		if err != nil {
 			return err
-		}
-		if _, err := routes.pick(cfg); err != nil {
-			return err
-		}
-		if os.Getenv("GOMEMLIMIT") == "" {
-			debug.SetMemoryLimit(verifyMemory)
 		}
 		options.Routes, options.Log, options.Version = routes.names, app.logger(cfg.Log), currentVersion().String()
 		options.Progress = app.stderr.Show(30 * time.Second)
 		report, err := verify.Run(cmd.Context(), cfg, options)
 		app.stderr.Hide()
 		if err != nil {
-			return usageErrorf("%w", err)
+			return err
 		}
 		return finishVerify(app, report, given.report)
 	}
@@ -84,21 +73,9 @@ cannot tell, as when a key arrives under two ordering keys.`,
 
 func (f *verifyFlags) options(cmd *cobra.Command, now time.Time) (options verify.Options, err error) {
 	options = verify.Options{By: verify.By(f.by), Timeout: f.timeout, Settle: f.settle, AllowForeign: f.allowForeign}
-	if auth.Emulated() {
-		options.SeekDelay = 5 * time.Second
-	}
-	for _, name := range []string{"since", "until", "report"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return options, usageErrorf("--%s is empty", name)
-		}
-	}
-	options.Since, err = parseTimeOrAge(f.since, now)
-	if err != nil {
-		return options, usageErrorf("--since %q %w", f.since, err)
-	}
-	options.Until, err = parseTimeOrAge(f.until, now)
-	if err != nil {
-		return options, usageErrorf("--until %q %w", f.until, err)
+	options.Since, options.Until, err = parseWindow(f.since, f.until, now)
+	if err := cmp.Or(refuseEmptyFlags(cmd, "since", "until", "report"), err); err != nil {
+		return options, err
 	}
 	switch {
 	case options.By != verify.ByID && options.By != verify.ByContent:
@@ -107,8 +84,6 @@ func (f *verifyFlags) options(cmd *cobra.Command, now time.Time) (options verify
 		return options, usageErrorf("--timeout and --settle must be above 0")
 	case options.Since.After(now):
 		return options, usageErrorf("--since is in the future")
-	case !options.Until.IsZero() && !options.Since.Before(options.Until):
-		return options, usageErrorf("--since must be earlier than --until")
 	case f.report != "":
 		return options, checkReportPath(f.report)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -38,8 +39,8 @@ type Env struct {
 
 	// Pool repeats no call. The part PubSub sets it, and the three fields below.
 	Pool *pubsub.Pool
-	// PubSub repeats a unary call through a short outage, so a create may meet its own first attempt.
-	// Topics and Subscriptions call through it.
+	// PubSub repeats a unary call through a short outage, unless it is a publish or a pull. A create may so meet its
+	// own first attempt. Topics and Subscriptions call through it.
 	PubSub        grpc.ClientConnInterface
 	Topics        pubsubpb.PublisherClient
 	Subscriptions pubsubpb.SubscriberClient
@@ -123,7 +124,7 @@ func PubSub(e *Env) (err error) {
 		return err
 	}
 	e.OnClose(e.Pool.Close)
-	e.PubSub = retryingConn{e.Pool}
+	e.PubSub = retry.Conn(e.Pool)
 	e.Topics, e.Subscriptions = pubsubpb.NewPublisherClient(e.PubSub), pubsubpb.NewSubscriberClient(e.PubSub)
 	return nil
 }

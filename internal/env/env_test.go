@@ -18,6 +18,7 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -25,28 +26,17 @@ const (
 	patternRoute = "- {name: shop, direction: to-pubsub, kafka: {topic_pattern: 'shop.*'}, pubsub: {topic: '{topic}'}}\n"
 )
 
-func start(t *testing.T, routes string) (*sandbox.Sandbox, *config.Config) {
-	t.Helper()
-	box, err := sandbox.Start(sandbox.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(box.Close)
-	t.Setenv(auth.EmulatorVariable, box.PubSubAddr())
-	text := fmt.Sprintf("kafka: {brokers: [%q]}\npubsub: {project: sandbox}\nroutes:\n%s", box.KafkaBrokers()[0], routes)
-	cfg, err := config.Parse("test.yaml", []byte(text))
-	if err = errors.Join(err, box.CreateKafkaTopic("orders", 3), box.CreateKafkaTopic("shop.eu", 2)); err != nil {
-		t.Fatal(err)
-	}
-	return box, cfg
+func start(t *testing.T, routes string) (*rig.Rig, *config.Config) {
+	r := rig.New(t)
+	r.KafkaTopic("orders", 3)
+	r.KafkaTopic("shop.eu", 2)
+	return r, r.Config("routes:\n" + routes)
 }
 
 func open(t *testing.T, cfg *config.Config, parts ...Part) *Env {
 	t.Helper()
 	e, err := Open(cfg, nil, parts...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	t.Cleanup(e.Close)
 	return e
 }
@@ -73,10 +63,8 @@ func TestOpenReadsOnlyTheCredentialsThatItsPartsNeed(t *testing.T) {
 }
 
 func TestCloseEndsBothSystemsAfterWhatWasBuiltOnThem(t *testing.T) {
-	box, cfg := start(t, namedRoute)
-	if err := box.CreatePubSubTopic("orders"); err != nil {
-		t.Fatal(err)
-	}
+	r, cfg := start(t, namedRoute)
+	r.PubSubTopic("orders")
 	e := open(t, cfg, Kafka(), PubSub)
 	ask := func() (kafkaErr, pubSubErr error) {
 		_, pubSubErr = e.Topics.GetTopic(t.Context(), &pubsubpb.GetTopicRequest{Topic: sandbox.TopicName("orders")})
@@ -118,10 +106,10 @@ func TestLinksSayWhatTheClusterHas(t *testing.T) {
 }
 
 func TestAPatternKeepsATopicThatTheBrokerCannotDescribe(t *testing.T) {
-	box, cfg := start(t, patternRoute)
-	address := netip.MustParseAddrPort(box.KafkaBrokers()[0])
-	box.Kafka.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		box.Kafka.KeepControl()
+	r, cfg := start(t, patternRoute)
+	address := netip.MustParseAddrPort(r.KafkaBrokers()[0])
+	r.Kafka.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.Kafka.KeepControl()
 		if request.(*kmsg.MetadataRequest).Topics != nil {
 			return nil, nil, false
 		}

@@ -7,6 +7,8 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/schema"
 )
 
 // Explain recognises a failure to connect or log in to either system that waiting will not mend, or returns nil.
@@ -21,4 +23,12 @@ func WithCure(err error) error {
 		return err
 	}
 	return fmt.Errorf("%w\n%w", err, known)
+}
+
+// IsOutage reports whether a failure of Pub/Sub or of the schema registry may pass by itself.
+func IsOutage(err error) bool {
+	if schema.RegistryProblem(err) != nil {
+		return schema.IsOutage(err)
+	}
+	return retry.Transient(err) && Explain(err) == nil
 }

@@ -9,17 +9,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/mapping"
 )
 
-const metadataTimeout = 30 * time.Second
+// callTimeout bounds one question to Kafka, so that a command never hangs on a silent broker.
+const callTimeout = 30 * time.Second
 
 // ErrNoTopic means that neither a route nor its subscription names the Pub/Sub topic.
 var ErrNoTopic = errors.New("the route names no Pub/Sub topic, and neither does its subscription")
@@ -55,32 +57,47 @@ func Links(cfg *config.Config, view *topology.View) (links []Link) {
 // Links asks Kafka for its topics, never from a cache, and resolves every route against them.
 // It needs the part Kafka. The cluster's ID is returned too, since there may be no link to carry it.
 func (e *Env) Links(ctx context.Context) (links []Link, clusterID string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	for _, name := range TopicsToDescribe(e.Config) {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	var cluster kafka.Metadata
+	if HasPattern(e.Config) {
+		cluster, err = kafka.ListTopics(ctx, e.Kafka)
+	} else {
+		cluster, err = kafka.DescribeTopics(ctx, e.Kafka, TopicsToDescribe(e.Config)...)
 	}
-	response, err := request.RequestWith(ctx, e.Kafka)
 	if err != nil {
 		return nil, "", fmt.Errorf("reach Kafka: %w", err)
 	}
-	view := &topology.View{ClusterID: *cmp.Or(response.ClusterID, new("")), Topics: map[string]topology.Topic{}}
-	failures := map[string]error{}
-	for _, topic := range response.Topics {
-		switch err := kerr.ErrorForCode(topic.ErrorCode); {
-		case topic.Topic == nil, errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed):
-		case err != nil:
-			view.Topics[*topic.Topic], failures[*topic.Topic] = topology.Topic{}, err
-		default:
-			view.Topics[*topic.Topic] = topology.Topic{ID: topic.TopicID, Leaders: make([]topology.Leader, len(topic.Partitions))}
+	for _, link := range e.Config.Links(cluster.Names()) {
+		topic, listed := cluster.Topics[link.KafkaTopic]
+		live := Link{Link: link, ClusterID: cluster.ClusterID}
+		live.Exists = listed && !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) && !kafka.Forbidden(topic.Err)
+		if topic.Err == nil {
+			live.TopicID, live.Partitions = topic.ID, int32(len(topic.Partitions))
+		} else if live.Exists {
+			live.describeErr = topic.Err
 		}
+		links = append(links, live)
 	}
-	links = Links(e.Config, view)
-	for i := range links {
-		links[i].describeErr = failures[links[i].KafkaTopic]
+	return links, cluster.ClusterID, nil
+}
+
+// Commits returns what a group has committed, which is nothing if it does not exist. It needs the part Kafka.
+func (e *Env) Commits(ctx context.Context, group string) (kadm.OffsetResponses, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return kafka.Commits(ctx, e.Kafka, group)
+}
+
+// Extents measures each of a link's partitions, and fails if one fails. It needs the part Kafka.
+func (e *Env) Extents(ctx context.Context, link Link, times ...time.Time) ([]kafka.Extent, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	extents := kafka.Extents(ctx, e.Kafka, map[string]int{link.KafkaTopic: int(link.Partitions)}, times...)[link.KafkaTopic]
+	if err := kafka.FirstErr(extents); err != nil {
+		return nil, fmt.Errorf("list the offsets of the Kafka topic %s: %w", link.KafkaTopic, err)
 	}
-	return links, view.ClusterID, nil
+	return extents, nil
 }
 
 // HasPattern reports whether a route has a pattern, so that only the cluster can say what its links are.

@@ -20,9 +20,6 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
-// commitInterval is how often a group's settled offsets are committed.
-const commitInterval = time.Second
-
 // A membership is this replica's part in one consumer group: it takes partitions up,
 // commits what they have settled, and gives them back drained.
 type membership struct {
@@ -237,7 +234,7 @@ func (m *membership) release(partitions []*partition) {
 }
 
 func (m *membership) keepCommitting() {
-	for failures := 0; retry.Sleep(m.ctx, commitInterval); {
+	for failures := 0; retry.Sleep(m.ctx, group.CommitInterval); {
 		// A stop must not cut this commit off: it could still land, after the last one.
 		ctx, cancel := context.WithTimeout(context.Background(), route.SettleTimeout)
 		err := m.commit(ctx)

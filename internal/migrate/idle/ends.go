@@ -2,14 +2,14 @@ package idle
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -17,66 +17,69 @@ import (
 
 var commitPolling = retry.Policy{Initial: 100 * time.Millisecond, Max: time.Second}
 
-// A distance is how far a route's groups are from the ends that its partitions had at first.
-type distance struct {
-	// reached is more than left being 0: an empty partition has yet to be taken up, and one with a gap to halt.
+// A backlog is how far a route's groups are from the ends that its partitions had at the start of the run.
+type backlog struct {
+	// reached says more than that left is 0: the bridge must also have taken up each empty partition, and none may
+	// have a gap.
 	reached     bool
 	left, total int64
 	// behindTransactions is the part of left that an open transaction hid at first.
 	behindTransactions int64
-	// subscriptions are the route's own, and feeders the routes that may publish to them what is not an echo.
+	// subscriptions are the route's own. feeders are the routes of this run that may publish something other than an
+	// echo to them.
 	subscriptions, feeders []string
 	// err is why Kafka could not be asked last time.
 	err error
 }
 
-// An end is what one partition has to reach: its high watermark, as an open transaction also hides other producers' records.
+// An end is what one partition has to reach. That is its high watermark and not its stable end, because an open
+// transaction also hides the records that other producers have had confirmed.
 type end struct {
-	handover.Extent
+	kafka.Extent
 	first, left int64
-	// stale is a commit past the log's end, which Kafka has lost. It is -1 if there is none.
-	stale   int64
-	reached bool
+	// lostCommit is a commit past the log's end, which Kafka has lost. It is -1 if there is none.
+	lostCommit int64
+	reached    bool
 }
 
-// An errand is one Kafka topic on its way to Pub/Sub. It has no ends until Kafka has told them.
-type errand struct {
-	handover.Source
+// topicEnds is one Kafka topic on its way to Pub/Sub. It has no ends until Kafka has told them.
+type topicEnds struct {
+	env.Link
 	ends []end
 	err  error
 }
 
 // An endWatch follows committed offsets rather than this process's work, so other replicas may do part of it.
 type endWatch struct {
-	client *handover.Client
+	env    *env.Env
 	routes []string
 
 	listed  bool
-	inbound []handover.Source
-	errands []*errand
+	inbound []env.Link
+	topics  []*topicEnds
 
-	mu        sync.Mutex
-	distances map[string]distance // by route; nil until Kafka has listed its topics
-	err       error
+	mu       sync.Mutex
+	backlogs map[string]backlog // by route; nil until Kafka has listed its topics
+	err      error
 }
 
-// distance reports false until Kafka has listed its topics.
-func (w *endWatch) distance(route string) (distance, bool) {
+// backlog reports false until Kafka has listed its topics.
+func (w *endWatch) backlog(route string) (backlog, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.distances == nil {
-		return distance{err: w.err}, false
+	if w.backlogs == nil {
+		return backlog{err: w.err}, false
 	}
-	return w.distances[route], true
+	return w.backlogs[route], true
 }
 
 func (w *endWatch) run(ctx context.Context) {
-	for _, source := range w.listSources(ctx) {
-		if source.Receives() {
-			w.inbound = append(w.inbound, source)
+	for _, link := range w.listLinks(ctx) {
+		if link.Route.Receives() {
+			w.inbound = append(w.inbound, link)
 		}
-		if source.Publishes() {
-			w.errands = append(w.errands, &errand{Source: source})
+		if link.Route.Publishes() {
+			w.topics = append(w.topics, &topicEnds{Link: link})
 		}
 	}
 	w.listed = ctx.Err() == nil
@@ -86,19 +89,19 @@ func (w *endWatch) run(ctx context.Context) {
 	}
 }
 
-// refresh must not be called beside run.
+// refresh must not be called while run is running.
 func (w *endWatch) refresh(ctx context.Context) {
-	w.look(ctx)
+	w.update(ctx)
 	if w.listed && ctx.Err() == nil {
-		w.publish()
+		w.summarize()
 	}
 }
 
-func (w *endWatch) listSources(ctx context.Context) []handover.Source {
+func (w *endWatch) listLinks(ctx context.Context) []env.Link {
 	for failures := 1; ; failures++ {
-		sources, err := w.client.Sources(ctx)
+		links, _, err := w.env.Links(ctx)
 		if err == nil || ctx.Err() != nil {
-			return slices.DeleteFunc(sources, func(s handover.Source) bool { return !slices.Contains(w.routes, s.Route.Name) })
+			return slices.DeleteFunc(links, func(s env.Link) bool { return !slices.Contains(w.routes, s.Route.Name) })
 		}
 		w.mu.Lock()
 		w.err = err
@@ -107,92 +110,91 @@ func (w *endWatch) listSources(ctx context.Context) []handover.Source {
 	}
 }
 
-// look brings the unfinished errands up to date, and asks each group once.
-func (w *endWatch) look(ctx context.Context) {
-	var fresh []handover.Source
-	if slices.ContainsFunc(w.errands, func(e *errand) bool { return e.Partitions == 0 }) {
-		fresh, _ = w.client.Sources(ctx) // the topic stays missing, which is reported
+// update brings the unfinished topics up to date, and asks each group once.
+func (w *endWatch) update(ctx context.Context) {
+	var fresh []env.Link
+	if slices.ContainsFunc(w.topics, func(e *topicEnds) bool { return e.Partitions == 0 }) {
+		fresh, _, _ = w.env.Links(ctx) // the topic stays missing, which is reported
 	}
 	commits := map[string]kadm.OffsetResponses{}
-	for _, e := range w.errands {
-		if i := slices.IndexFunc(fresh, func(s handover.Source) bool { return s.Route == e.Route && s.KafkaTopic == e.KafkaTopic }); i >= 0 && e.Partitions == 0 {
-			e.Source = fresh[i]
+	for _, e := range w.topics {
+		i := slices.IndexFunc(fresh, func(l env.Link) bool { return l.Route == e.Route && l.KafkaTopic == e.KafkaTopic })
+		if i >= 0 && e.Partitions == 0 {
+			e.Link = fresh[i]
 		}
-		if e.Partitions == 0 {
-			e.err = fmt.Errorf("the Kafka topic %s does not exist, or may not be described", e.KafkaTopic)
-			continue
-		}
-		if e.reached() {
+		e.err = e.CheckTopic()
+		if e.err != nil || e.reached() {
 			continue
 		}
 		offsets, asked := commits[e.Group]
 		if !asked {
-			offsets, e.err = w.client.Offsets(ctx, e.Group)
+			offsets, e.err = w.env.Commits(ctx, e.Group)
 			if e.err != nil {
 				continue
 			}
 			commits[e.Group] = offsets
 		}
-		e.err = e.update(ctx, w.client, offsets)
+		e.err = w.measure(ctx, e, offsets)
 	}
 }
 
-// update needs offsets that were read before the ends, or another replica's commit could look stale.
-func (e *errand) update(ctx context.Context, client *handover.Client, offsets kadm.OffsetResponses) error {
+// measure needs offsets that were read before the ends, or another replica's commit could seem to lie past them.
+func (w *endWatch) measure(ctx context.Context, e *topicEnds, offsets kadm.OffsetResponses) error {
 	isFirst := e.ends == nil
 	if isFirst {
-		extents, err := client.Extents(ctx, e.Source)
+		extents, err := w.env.Extents(ctx, e.Link)
 		if err != nil {
 			return err
 		}
 		for _, extent := range extents {
-			e.ends = append(e.ends, end{Extent: extent, stale: -1})
+			e.ends = append(e.ends, end{Extent: extent, lostCommit: -1})
 		}
 	}
 	for number := range e.ends {
 		end, committed := &e.ends[number], note.Find(offsets, e.KafkaTopic, int32(number))
 		counts := committed.In(state.TopicID(e.TopicID))
-		end.left = max(end.HighWater-end.Start, 0)
+		end.left = max(end.HighWatermark-end.Start, 0)
 		if counts {
-			end.left = max(end.HighWater-committed.Offset, 0)
+			end.left = max(end.HighWatermark-committed.Offset, 0)
 		}
 		if isFirst {
 			end.first = end.left
-			if committed.Offset > end.HighWater {
-				end.stale = committed.Offset
+			if committed.Offset > end.HighWatermark {
+				end.lostCommit = committed.Offset
 			}
 		}
-		end.reached = counts && end.left == 0 && committed.Offset != end.stale && committed.Note.CutBackTo == nil
+		end.reached = counts && end.left == 0 && committed.Offset != end.lostCommit && committed.Note.CutBackTo == nil
 	}
 	return nil
 }
 
-func (e *errand) reached() bool {
+func (e *topicEnds) reached() bool {
 	return e.ends != nil && !slices.ContainsFunc(e.ends, func(end end) bool { return !end.reached })
 }
 
-// feeds assumes the worst of a subscription whose route names no Pub/Sub topic.
-func (e *errand) feeds(inbound handover.Source) bool {
+// feeds reports whether the topic's records may arrive on an inbound link's subscription. If that link names no
+// Pub/Sub topic, it assumes that they do.
+func (e *topicEnds) feeds(inbound env.Link) bool {
 	return e.KafkaTopic != inbound.KafkaTopic && (inbound.PubSubTopic == "" || inbound.PubSubTopic == e.PubSubTopic)
 }
 
-func (w *endWatch) publish() {
-	distances := map[string]distance{}
+func (w *endWatch) summarize() {
+	backlogs := map[string]backlog{}
 	for _, route := range w.routes {
-		distances[route] = distance{reached: true}
+		backlogs[route] = backlog{reached: true}
 	}
-	for _, source := range w.inbound {
-		d := distances[source.Route.Name]
-		d.subscriptions = append(d.subscriptions, source.Subscription)
-		for _, e := range w.errands {
-			if e.feeds(source) && !slices.Contains(d.feeders, e.Route.Name) {
+	for _, link := range w.inbound {
+		d := backlogs[link.Route.Name]
+		d.subscriptions = append(d.subscriptions, link.Subscription)
+		for _, e := range w.topics {
+			if e.feeds(link) && !slices.Contains(d.feeders, e.Route.Name) {
 				d.feeders = append(d.feeders, e.Route.Name)
 			}
 		}
-		distances[source.Route.Name] = d
+		backlogs[link.Route.Name] = d
 	}
-	for _, e := range w.errands {
-		d := distances[e.Route.Name]
+	for _, e := range w.topics {
+		d := backlogs[e.Route.Name]
 		d.reached = d.reached && e.reached()
 		if e.err != nil {
 			d.err = e.err
@@ -200,11 +202,11 @@ func (w *endWatch) publish() {
 		for _, end := range e.ends {
 			d.left += end.left
 			d.total += max(end.first, end.left)
-			d.behindTransactions += min(max(end.HighWater-end.End, 0), end.left)
+			d.behindTransactions += min(max(end.HighWatermark-end.StableEnd, 0), end.left)
 		}
-		distances[e.Route.Name] = d
+		backlogs[e.Route.Name] = d
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.distances = distances
+	w.backlogs = backlogs
 }

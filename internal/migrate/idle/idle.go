@@ -14,7 +14,7 @@ import (
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -38,36 +38,51 @@ type Options struct {
 	Timeout time.Duration
 	// Progress, if set, is called several times a second.
 	Progress terminal.Progress
-	// Log, if set, is told each reason to wait.
-	Log *zap.Logger
 
 	stuckAfter time.Duration
 	observe    func(Progress)
 }
 
-type watch struct {
-	cfg     *config.Config
+// A Job runs one bridge until it has caught up.
+type Job struct {
+	env     *env.Env
 	options Options
 	ends    *endWatch
 	routes  []*route
 }
 
-// Run runs the bridge until each route is done or can get no further, or ctx ends. It returns after the drain.
-func Run(ctx context.Context, cfg *config.Config, client *handover.Client, b *bridge.Bridge, options Options) (*Report, error) {
-	began := time.Now()
+// Open prepares a job. Call it before the bridge is made, since it clears cfg's kafka.instance_id: under a static ID,
+// a job would fence the replica that has it, and keep its partitions after it has gone.
+func Open(cfg *config.Config, log *zap.Logger, options Options) (*Job, error) {
+	cfg.Kafka.InstanceID = ""
+	e, err := env.Open(cfg, log, env.Kafka(), env.PubSub)
+	if err != nil {
+		return nil, err
+	}
+	if options.Idle > 0 && options.Idle <= cfg.PubSub.AckDeadline {
+		e.Log.Warn("--idle is no longer than pubsub.ack_deadline, so messages that a crashed run still holds can be missed")
+	}
 	options.Patience = cmp.Or(options.Patience, DefaultPatience)
 	if options.observe == nil {
-		options.observe = showProgress(options.Progress, cmp.Or(options.Log, zap.NewNop()))
+		options.observe = showProgress(options.Progress, e.Log)
 	}
-	w := &watch{cfg: cfg, options: options, ends: &endWatch{client: client}}
+	return &Job{env: e, options: options, ends: &endWatch{env: e}}, nil
+}
+
+// Close releases the job's connections.
+func (j *Job) Close() { j.env.Close() }
+
+// Run runs the bridge until each route is done or can get no further, or ctx ends. It returns after the drain.
+func (j *Job) Run(ctx context.Context, b *bridge.Bridge) (*Report, error) {
+	began, cfg := time.Now(), j.env.Config
 	for _, status := range b.Status().Routes {
 		configured := &cfg.Routes[slices.IndexFunc(cfg.Routes, func(r config.Route) bool { return r.Name == status.Name })]
-		w.ends.routes = append(w.ends.routes, status.Name)
-		w.routes = append(w.routes, &route{config: configured, status: status, lastProgress: began, quietSince: began})
+		j.ends.routes = append(j.ends.routes, status.Name)
+		j.routes = append(j.routes, &route{config: configured, status: status, lastProgress: began, quietSince: began})
 	}
-	if options.Timeout > 0 {
+	if j.options.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, options.Timeout, errTimedOut)
+		ctx, cancel = context.WithTimeoutCause(ctx, j.options.Timeout, errTimedOut)
 		defer cancel()
 	}
 
@@ -75,31 +90,31 @@ func Run(ctx context.Context, cfg *config.Config, client *handover.Client, b *br
 	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	workers.Go(func() { stop(b.Run(running)) })
-	workers.Go(func() { w.ends.run(running) })
-	w.wait(ctx, running, b)
+	workers.Go(func() { j.ends.run(running) })
+	j.wait(ctx, running, b)
 	err := context.Cause(running)
 	stop(nil)
 	workers.Wait()
 	if err != nil {
 		return nil, err
 	}
-	w.recount(ctx)
-	return w.report(b.Status(), time.Since(began)), nil
+	j.recount(ctx)
+	return j.report(b.Status(), time.Since(began)), nil
 }
 
-func (w *watch) wait(ctx, running context.Context, b *bridge.Bridge) {
+func (j *Job) wait(ctx, running context.Context, b *bridge.Bridge) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for running.Err() == nil {
 		stopped, now := ctx.Err() != nil, time.Now()
 		for i, status := range b.Status().Routes {
-			w.observe(ctx, w.routes[i], status, now)
+			j.observe(ctx, j.routes[i], status, now)
 		}
-		w.options.observe(w.progress())
+		j.options.observe(j.progress())
 		if stopped {
-			w.cutShort(context.Cause(ctx))
+			j.cutShort(context.Cause(ctx))
 		}
-		if !slices.ContainsFunc(w.routes, func(r *route) bool { return r.outcome == working }) {
+		if !slices.ContainsFunc(j.routes, func(r *route) bool { return r.outcome == working }) {
 			return
 		}
 		select {
@@ -109,12 +124,12 @@ func (w *watch) wait(ctx, running context.Context, b *bridge.Bridge) {
 	}
 }
 
-func (w *watch) cutShort(cause error) {
+func (j *Job) cutShort(cause error) {
 	why := "it was interrupted"
 	if errors.Is(cause, errTimedOut) {
 		why = errTimedOut.Error()
 	}
-	for _, r := range w.routes {
+	for _, r := range j.routes {
 		if r.outcome == working {
 			r.cutShort(why)
 		}
@@ -122,22 +137,22 @@ func (w *watch) cutShort(cause error) {
 }
 
 // recount takes in what the drain has committed, where offsets were left.
-func (w *watch) recount(ctx context.Context) {
+func (j *Job) recount(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recountTimeout)
 	defer cancel()
-	w.ends.refresh(ctx)
-	for _, r := range w.routes {
-		r.distance, _ = w.ends.distance(r.status.Name)
+	j.ends.refresh(ctx)
+	for _, r := range j.routes {
+		r.backlog, _ = j.ends.backlog(r.status.Name)
 	}
 }
 
-func (w *watch) progress() Progress {
+func (j *Job) progress() Progress {
 	var p Progress
 	copying := false
-	for _, r := range w.routes {
+	for _, r := range j.routes {
 		p.Moved += r.status.Delivered.Records
 		if r.status.Direction == config.ToPubSub {
-			p.Offsets, p.TotalOffsets = p.Offsets+r.distance.total-r.distance.left, p.TotalOffsets+r.distance.total
+			p.Offsets, p.TotalOffsets = p.Offsets+r.backlog.total-r.backlog.left, p.TotalOffsets+r.backlog.total
 		}
 		switch {
 		case r.outcome != working:
@@ -153,16 +168,16 @@ func (w *watch) progress() Progress {
 	return p
 }
 
-func (w *watch) report(drained health.Status, took time.Duration) *Report {
+func (j *Job) report(drained health.Status, took time.Duration) *Report {
 	report := &Report{Result: Done, Seconds: took.Round(time.Millisecond).Seconds()}
-	for i, r := range w.routes {
+	for i, r := range j.routes {
 		counts := drained.Routes[i]
 		line := RouteReport{
 			Name: counts.Name, Direction: counts.Direction, Result: r.outcome, Reason: r.reason, Problems: r.status.Problems,
 			Delivered: counts.Delivered, DeadLettered: counts.DeadLettered, Echoes: counts.Echoes, Dropped: counts.Dropped,
 		}
 		if counts.Direction == config.ToPubSub {
-			line.OffsetsLeft = r.distance.left
+			line.OffsetsLeft = r.backlog.left
 		}
 		report.Routes = append(report.Routes, line)
 		if slices.Index(bestFirst, r.outcome) > slices.Index(bestFirst, report.Result) {

@@ -7,69 +7,45 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-// environment guards PUBSUB_EMULATOR_HOST, as t.Setenv refuses parallel tests.
-var environment sync.Mutex
-
-type rig struct {
-	*sandbox.Sandbox
-	t     *testing.T
-	kafka *kgo.Client
+type fixture struct {
+	*rig.Rig
+	t *testing.T
 	// settings are more top-level ones.
 	settings string
 }
 
-// newRig gives each name a Kafka topic of two partitions, a Pub/Sub topic and a subscription.
-func newRig(t *testing.T, names ...string) *rig {
+// newFixture gives each name a Kafka topic of two partitions, a Pub/Sub topic and a subscription.
+func newFixture(t *testing.T, names ...string) *fixture {
 	t.Parallel()
-	box, err := sandbox.Start(sandbox.Options{})
-	r := &rig{Sandbox: box, t: t}
-	r.must(err)
-	t.Cleanup(box.Close)
+	r := &fixture{Rig: rig.New(t), t: t}
 	for _, name := range names {
-		r.must(box.CreateKafkaTopic(name, 2))
-		r.must(box.CreatePubSubTopic(name))
-		r.must(box.CreateSubscription(name, name))
+		r.KafkaTopic(name, 2)
+		r.PubSubTopic(name)
+		r.Subscription(name, name)
 	}
-	r.kafka = r.client()
 	return r
 }
 
-func (r *rig) must(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-func (r *rig) client(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(r.KafkaBrokers()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
-	r.must(err)
-	r.t.Cleanup(client.Close)
-	return client
-}
-
-func (r *rig) produce(client *kgo.Client, topic string, values ...string) {
+func (r *fixture) produce(client *kgo.Client, topic string, values ...string) {
 	for _, value := range values {
-		r.must(client.ProduceSync(r.t.Context(), &kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte(value)}).FirstErr())
+		rig.Must(r.t, client.ProduceSync(r.t.Context(), &kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte(value)}).FirstErr())
 	}
 }
 
@@ -80,29 +56,23 @@ func routeText(name string, direction config.Direction, pubsub string) string {
 	return fmt.Sprintf("{name: %s, direction: %s, kafka: {topic: %[1]s}, pubsub: {topic: %[1]s%[3]s}}", name, direction, pubsub)
 }
 
-func (r *rig) open(routes ...string) (*config.Config, *handover.Client, *bridge.Bridge) {
-	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, `
-kafka: {brokers: [%q]}
-pubsub: {project: sandbox}
-defaults: {retry: {initial_backoff: 5ms, max_backoff: 50ms}, dead_letter: {max_attempts: 1}}
-routes: [%s]
-%s`, r.KafkaBrokers()[0], strings.Join(routes, ", "), r.settings))
-	r.must(err)
-	environment.Lock()
-	defer environment.Unlock()
-	r.must(os.Setenv("PUBSUB_EMULATOR_HOST", r.PubSubAddr()))
-	connection, err := handover.Connect(r.t.Context(), cfg, zap.NewNop())
-	r.must(err)
-	r.t.Cleanup(connection.Close)
-	b, err := bridge.New(r.t.Context(), cfg, bridge.Options{})
-	r.must(err)
-	return cfg, connection.Client, b
+func (r *fixture) open(options Options, routes ...string) (job *Job, b *bridge.Bridge) {
+	cfg := r.Config("defaults: {retry: {initial_backoff: 5ms, max_backoff: 50ms}, dead_letter: {max_attempts: 1}}",
+		"routes: ["+strings.Join(routes, ", ")+"]", r.settings)
+	var jobErr, bridgeErr error
+	r.Connect(func() {
+		job, jobErr = Open(cfg, nil, options)
+		b, bridgeErr = bridge.New(r.t.Context(), cfg, bridge.Options{})
+	})
+	rig.Must(r.t, errors.Join(jobErr, bridgeErr))
+	r.t.Cleanup(job.Close)
+	return job, b
 }
 
 // run requires the outcomes, if given, one for each direction of each route. When stopAt first holds, the run is interrupted.
-func (r *rig) run(options Options, stopAt func(health.Status, Progress) bool, routes []string, want ...Outcome) *Report {
+func (r *fixture) run(options Options, stopAt func(health.Status, Progress) bool, routes []string, want ...Outcome) *Report {
 	r.t.Helper()
-	cfg, client, b := r.open(routes...)
+	var b *bridge.Bridge
 	ctx, interrupt := context.WithTimeoutCause(r.t.Context(), time.Minute, os.ErrDeadlineExceeded)
 	defer interrupt()
 	options.stuckAfter = 100 * time.Millisecond
@@ -111,8 +81,9 @@ func (r *rig) run(options Options, stopAt func(health.Status, Progress) bool, ro
 			interrupt()
 		}
 	}
-	report, err := Run(ctx, cfg, client, b, options)
-	r.must(err)
+	job, b := r.open(options, routes...)
+	report, err := job.Run(ctx, b)
+	rig.Must(r.t, err)
 	if errors.Is(context.Cause(ctx), os.ErrDeadlineExceeded) || want != nil && !slices.EqualFunc(report.Routes, want, func(r RouteReport, want Outcome) bool { return r.Result == want }) {
 		r.t.Fatalf("got %+v, want %v", report, want)
 	}
@@ -120,14 +91,14 @@ func (r *rig) run(options Options, stopAt func(health.Status, Progress) bool, ro
 }
 
 func TestEndsOnEmptyAndLiveTopicsMarkersAndPatterns(t *testing.T) {
-	r := newRig(t, "empty", "late", "pay.eu", "pay.us", "live")
-	r.produce(r.kafka, "late", "before the start")
-	r.produce(r.kafka, "pay.us", "1", "2")
-	writer := r.client(kgo.TransactionalID("t"))
+	r := newFixture(t, "empty", "late", "pay.eu", "pay.us", "live")
+	r.produce(r.Client, "late", "before the start")
+	r.produce(r.Client, "pay.us", "1", "2")
+	writer := r.NewClient(kgo.TransactionalID("t"))
 	for _, commit := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {
-		r.must(writer.BeginTransaction())
+		rig.Must(r.t, writer.BeginTransaction())
 		r.produce(writer, "pay.eu", fmt.Sprint(commit))
-		r.must(writer.EndTransaction(t.Context(), commit))
+		rig.Must(r.t, writer.EndTransaction(t.Context(), commit))
 	}
 	routes := []string{
 		routeText("empty", config.ToPubSub, ""),
@@ -136,33 +107,33 @@ func TestEndsOnEmptyAndLiveTopicsMarkersAndPatterns(t *testing.T) {
 		`{name: none, direction: both, kafka: {topic_pattern: 'none.*'}, pubsub: {topic: "{topic}", subscription: "{topic}"}}`,
 		routeText("live", config.ToPubSub, ""),
 	}
-	r.produce(r.kafka, "live", "first")
+	r.produce(r.Client, "live", "first")
 	report := r.run(Options{}, func(health.Status, Progress) bool {
-		r.produce(r.kafka, "live", "more")
+		r.produce(r.Client, "live", "more")
 		return false
 	}, routes, Done, Done, Done, Done, Done, Done)
 	if late, pay, live := report.Routes[1], report.Routes[2], report.Routes[5]; late.Delivered.Records != 0 || pay.Delivered.Records != 3 || live.Delivered.Records == 0 {
 		t.Errorf("%+v", report)
 	}
 	// The first run must have stored where "latest" was.
-	r.produce(r.kafka, "late", "between the runs")
+	r.produce(r.Client, "late", "between the runs")
 	if late := r.run(Options{}, nil, routes[1:2], Done).Routes[0]; late.Delivered.Records != 1 {
 		t.Errorf("%+v", late)
 	}
 }
 
 func TestAnOpenTransactionIsWaitedFor(t *testing.T) {
-	r := newRig(t, "orders")
-	writer := r.client(kgo.TransactionalID("t"))
-	r.must(writer.BeginTransaction())
+	r := newFixture(t, "orders")
+	writer := r.NewClient(kgo.TransactionalID("t"))
+	rig.Must(r.t, writer.BeginTransaction())
 	r.produce(writer, "orders", "open")
-	r.produce(r.kafka, "orders", "confirmed, and hidden")
+	r.produce(r.Client, "orders", "confirmed, and hidden")
 	routes := []string{routeText("orders", config.ToPubSub, "")}
 	report := r.run(Options{}, func(_ health.Status, p Progress) bool { return p.BehindTransaction }, routes, Unfinished)
 	if route := report.Routes[0]; route.OffsetsLeft != 2 || !strings.Contains(route.Reason, "transaction") {
 		t.Errorf("%+v", report)
 	}
-	r.must(writer.EndTransaction(t.Context(), kgo.TryAbort))
+	rig.Must(r.t, writer.EndTransaction(t.Context(), kgo.TryAbort))
 	report = r.run(Options{}, nil, routes, Done)
 	if report.Routes[0].Delivered.Records != 1 {
 		t.Errorf("%+v", report)
@@ -170,8 +141,8 @@ func TestAnOpenTransactionIsWaitedFor(t *testing.T) {
 }
 
 func TestARouteIsNotDoneBeforeTheOneThatFeedsIt(t *testing.T) {
-	r := newRig(t, "orders", "copy")
-	r.produce(r.kafka, "orders", strings.Split(strings.Repeat("m", 100), "")...)
+	r := newFixture(t, "orders", "copy")
+	r.produce(r.Client, "orders", strings.Split(strings.Repeat("m", 100), "")...)
 	routes := []string{
 		`{name: out, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}, rate_limit: {records_per_second: 1}}`,
 		`{name: back, direction: to-kafka, kafka: {topic: copy}, pubsub: {topic: orders, subscription: orders}}`,
@@ -190,11 +161,11 @@ func TestARouteIsNotDoneBeforeTheOneThatFeedsIt(t *testing.T) {
 }
 
 func TestAStuckRouteFailsTheRunAfterTheOthersHaveFinished(t *testing.T) {
-	r := newRig(t, "sound", "bad", "gap", "denied")
-	r.must(r.CreatePubSubTopic("missing"))
-	r.produce(r.kafka, "sound", "1", "2")
-	r.produce(r.kafka, "bad", "1", "poison", "3")
-	r.produce(r.kafka, "gap", "1", "2")
+	r := newFixture(t, "sound", "bad", "gap", "denied")
+	rig.Must(r.t, r.CreatePubSubTopic("missing"))
+	r.produce(r.Client, "sound", "1", "2")
+	r.produce(r.Client, "bad", "1", "poison", "3")
+	r.produce(r.Client, "gap", "1", "2")
 	r.PubSub.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return string(m.GetData()) == "poison" })
 	r.PubSub.Deny(sandbox.SubscriptionName("denied"), pubsubd.MethodStreamingPull)
 	routes := []string{
@@ -202,14 +173,12 @@ func TestAStuckRouteFailsTheRunAfterTheOthersHaveFinished(t *testing.T) {
 		routeText("missing", config.ToPubSub, ""), routeText("denied", config.ToKafka, ""),
 	}
 	// The topic is empty now, and the group stands before what was deleted.
-	var committed, cut kadm.Offsets
-	committed.AddOffset("gap", 0, 1, -1)
+	var cut kadm.Offsets
 	cut.AddOffset("gap", 0, 2, -1)
-	admin := kadm.NewClient(r.kafka)
 	routes[2] = strings.Replace(routes[2], "kafka: {", "kafka: {group: g, ", 1)
-	r.must(admin.CommitAllOffsets(t.Context(), "g", committed))
-	_, err := admin.DeleteRecords(t.Context(), cut)
-	r.must(err)
+	r.Commit("g", "gap", 1)
+	_, err := r.Admin.DeleteRecords(t.Context(), cut)
+	rig.Must(r.t, err)
 
 	report := r.run(Options{Idle: time.Hour}, nil, routes, Done, Stuck, Stuck, Stuck, Stuck)
 	for _, stuck := range report.Routes[1:] {
@@ -223,19 +192,16 @@ func TestAStuckRouteFailsTheRunAfterTheOthersHaveFinished(t *testing.T) {
 }
 
 func TestACommitPastTheLogsEndIsNotCaughtUp(t *testing.T) {
-	r := newRig(t, "orders")
-	r.produce(r.kafka, "orders", "written after Kafka lost its end")
-	var committed kadm.Offsets
-	committed.AddOffset("orders", 0, 5, -1)
-	committed.AddOffset("orders", 1, 0, -1)
-	r.must(kadm.NewClient(r.kafka).CommitAllOffsets(t.Context(), "g", committed))
+	r := newFixture(t, "orders")
+	r.produce(r.Client, "orders", "written after Kafka lost its end")
+	r.Commit("g", "orders", 5, 0)
 	r.run(Options{}, nil, []string{strings.Replace(routeText("orders", config.ToPubSub, ""), "kafka: {", "kafka: {group: g, ", 1)}, Stuck)
 }
 
 func TestTowardsKafkaSilenceCountsOnlyWhileHealthy(t *testing.T) {
 	for _, delivery := range []config.Delivery{config.Streaming, config.Pull} {
 		t.Run(string(delivery), func(t *testing.T) {
-			r := newRig(t, "orders")
+			r := newFixture(t, "orders")
 			routes := []string{routeText("orders", config.ToKafka, ", delivery: "+string(delivery))}
 			r.settings = "drain_timeout: 100ms" // a Pull that waits is otherwise waited for
 			r.PubSub.SetOutage(true)
@@ -243,7 +209,7 @@ func TestTowardsKafkaSilenceCountsOnlyWhileHealthy(t *testing.T) {
 			r.PubSub.SetOutage(false)
 
 			for range 50 {
-				r.must(r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("m")}))
+				rig.Must(r.t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("m")}))
 			}
 			report := r.run(Options{Idle: time.Hour}, func(s health.Status, p Progress) bool {
 				return r.PubSub.Backlog(sandbox.SubscriptionName("orders")) == 0 && s.Routes[0].LagRecords == 0 && p.Silence == time.Hour
@@ -257,9 +223,9 @@ func TestTowardsKafkaSilenceCountsOnlyWhileHealthy(t *testing.T) {
 }
 
 func TestOnlyEchoesFromABacklogBreakTheSilence(t *testing.T) {
-	r := newRig(t, "orders")
+	r := newFixture(t, "orders")
 	routes := []string{routeText("orders", config.Both, "")}
-	r.produce(r.kafka, "orders", "first")
+	r.produce(r.Client, "orders", "first")
 	r.PubSub.SetClockSkew(-time.Hour)
 	var back health.RouteStatus
 	r.run(Options{Idle: time.Hour}, func(s health.Status, _ Progress) bool {
@@ -272,17 +238,17 @@ func TestOnlyEchoesFromABacklogBreakTheSilence(t *testing.T) {
 
 	r.PubSub.SetClockSkew(0)
 	r.run(Options{Idle: 700 * time.Millisecond}, func(health.Status, Progress) bool {
-		r.produce(r.kafka, "orders", "more")
+		r.produce(r.Client, "orders", "more")
 		return false
 	}, routes, Done, Done)
 }
 
 func TestAPushedRouteThatHearsNothingIsNotDone(t *testing.T) {
-	r := newRig(t)
-	r.must(r.CreateKafkaTopic("orders", 1))
-	r.must(r.CreatePubSubTopic("orders"))
+	r := newFixture(t)
+	rig.Must(r.t, r.CreateKafkaTopic("orders", 1))
+	rig.Must(r.t, r.CreatePubSubTopic("orders"))
 	// The sandbox knows no way to this host, and so pushes nothing.
-	r.must(r.PubSub.CreateSubscription(&pubsubpb.Subscription{
+	rig.Must(r.t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{
 		Name: sandbox.SubscriptionName("orders"), Topic: sandbox.TopicName("orders"), EnableMessageOrdering: true,
 		PushConfig: &pubsubpb.PushConfig{
 			PushEndpoint: "https://ferry.example.com/" + sandbox.SubscriptionName("orders"),
@@ -292,10 +258,10 @@ func TestAPushedRouteThatHearsNothingIsNotDone(t *testing.T) {
 		},
 	}))
 	keys, err := issuer.Start()
-	r.must(err)
+	rig.Must(r.t, err)
 	defer keys.Close()
 	r.settings = fmt.Sprintf(`push: {listen: "127.0.0.1:0", url: "https://ferry.example.com", service_account: push@sandbox.iam.gserviceaccount.com, keys_url: %q}`, keys.KeysURL())
-	r.must(r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("never pushed")}))
+	rig.Must(r.t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("never pushed")}))
 	report := r.run(Options{Idle: time.Millisecond}, nil, []string{routeText("orders", config.ToKafka, ", delivery: push")}, Unknown)
 	if !strings.Contains(report.Routes[0].Reason, "nothing was pushed") {
 		t.Errorf("%+v", report)
@@ -303,7 +269,7 @@ func TestAPushedRouteThatHearsNothingIsNotDone(t *testing.T) {
 }
 
 func TestATimeoutIsNotDone(t *testing.T) {
-	r := newRig(t, "orders")
+	r := newFixture(t, "orders")
 	report := r.run(Options{Timeout: time.Millisecond}, nil, []string{routeText("orders", config.ToKafka, "")}, Unknown)
 	if !strings.Contains(report.Routes[0].Reason, "the time ran out") {
 		t.Errorf("%+v", report)
@@ -312,7 +278,7 @@ func TestATimeoutIsNotDone(t *testing.T) {
 
 func TestDefaultSilenceOutlastsLeasesAndRetryDelays(t *testing.T) {
 	cfg := &config.Config{PubSub: config.PubSub{AckDeadline: 30 * time.Second}}
-	patient := &pubsubpb.Subscription{AckDeadlineSeconds: 60, RetryPolicy: &pubsubpb.RetryPolicy{MaximumBackoff: durationpb.New(5 * time.Minute)}}
+	slow := &pubsubpb.Subscription{AckDeadlineSeconds: 60, RetryPolicy: &pubsubpb.RetryPolicy{MaximumBackoff: durationpb.New(5 * time.Minute)}}
 	for _, c := range []struct {
 		delivery config.Delivery
 		live     *pubsubpb.Subscription
@@ -320,15 +286,23 @@ func TestDefaultSilenceOutlastsLeasesAndRetryDelays(t *testing.T) {
 	}{
 		{config.Streaming, nil, 55 * time.Second},
 		{config.Pull, nil, 40 * time.Second},
-		{config.Streaming, patient, 5*time.Minute + 40*time.Second},
+		{config.Streaming, slow, 5*time.Minute + 40*time.Second},
 		{config.Streaming, &pubsubpb.Subscription{AckDeadlineSeconds: 60, EnableExactlyOnceDelivery: true}, 70 * time.Second},
-		{config.Pull, patient, 6*time.Minute + 10*time.Second},
-		{config.Push, patient, 7*time.Minute + 10*time.Second},
+		{config.Pull, slow, 6*time.Minute + 10*time.Second},
+		{config.Push, slow, 7*time.Minute + 10*time.Second},
 		{config.Push, nil, 11*time.Minute + 10*time.Second},
 	} {
 		route := &config.Route{Direction: config.ToKafka, PubSub: config.RoutePubSub{Delivery: c.delivery}}
 		if got := defaultSilence(cfg, route, c.live); got != c.want {
 			t.Errorf("%s, %v: got %s, want %s", c.delivery, c.live, got, c.want)
 		}
+	}
+}
+
+func TestAJobTakesNoStaticMembership(t *testing.T) {
+	r := newFixture(t, "orders")
+	r.settings = "kafka: {instance_id: replica-0}"
+	if job, _ := r.open(Options{}, routeText("orders", config.ToPubSub, "")); job.env.Config.Kafka.InstanceID != "" {
+		t.Error("the job would fence the replica that has its instance ID")
 	}
 }

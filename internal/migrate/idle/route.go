@@ -17,11 +17,11 @@ const stuckAfter = 10 * time.Second
 
 const transactionHint = "a Kafka transaction that was open at the start hides the rest, until its producer ends it or it times out"
 
-// A route is one direction of a configured route, as the watch last saw it.
+// A route is one direction of a configured route, as the job last saw it.
 type route struct {
-	config   *config.Route
-	status   health.RouteStatus
-	distance distance
+	config  *config.Route
+	status  health.RouteStatus
+	backlog backlog
 	// lastProgress is when a record was last settled, or the route was last seen listening.
 	lastProgress time.Time
 	outcome      Outcome
@@ -38,32 +38,34 @@ func settled(s health.RouteStatus) int64 {
 	return s.Delivered.Records + s.DeadLettered.Records + s.Echoes.Records + s.Dropped.Records
 }
 
-// activity grows with whatever breaks a subscription's silence. An echo from a backlog does, as a record may lie behind it.
+// activity grows with whatever breaks a subscription's silence. The echo of a record that was just published does not.
+// An echo from a backlog does, because an application's message may lie behind it.
 func activity(s health.RouteStatus) int64 {
 	return settled(s) - s.PromptEchoes + s.Retries + s.AckFailures
 }
 
 // observe judges a route afresh, so one that was stuck may still finish while others work.
-func (w *watch) observe(ctx context.Context, r *route, status health.RouteStatus, now time.Time) {
-	before, leftBefore := r.status, r.distance.left
+func (j *Job) observe(ctx context.Context, r *route, status health.RouteStatus, now time.Time) {
+	before, leftBefore := r.status, r.backlog.left
 	var listed bool
 	r.status = status
-	r.distance, listed = w.ends.distance(status.Name)
+	r.backlog, listed = j.ends.backlog(status.Name)
 	moved := settled(status) != settled(before)
 
 	var finished bool
 	if status.Direction == config.ToPubSub {
 		// What was written after the start is no progress, or a live partition would hide a stuck one for ever.
-		moved = r.distance.left != leftBefore
-		finished = r.distance.reached && (status.State == health.Running || status.State == health.Retrying)
+		moved = r.backlog.left != leftBefore
+		finished = r.backlog.reached && (status.State == health.Running || status.State == health.Retrying)
 	} else {
-		listening := listed && status.State == health.Running && status.Streams >= len(r.distance.subscriptions) && status.LagRecords == 0
-		if !listening || activity(status) != activity(before) || w.isFed(r) {
+		listening := listed && status.State == health.Running && status.Streams >= len(r.backlog.subscriptions) && status.LagRecords == 0
+		if !listening || activity(status) != activity(before) || j.isFed(r) {
 			r.quietSince = now
 		} else if !r.wasIdle {
-			w.listen(ctx, r, now)
+			j.checkIdle(ctx, r, now)
 		}
-		// What arrives after the silence is the next run's, or many routes would never be quiet at once.
+		// A route stays idle once it has been so, and leaves later messages to the next run. Otherwise many routes
+		// might never be quiet at the same time.
 		moved, finished = moved || listening && r.askErr == nil, r.wasIdle && status.State == health.Running
 	}
 	if moved || finished {
@@ -75,24 +77,24 @@ func (w *watch) observe(ctx context.Context, r *route, status health.RouteStatus
 		r.outcome, r.reason = Unknown, "nothing was pushed, which is also how an endpoint looks that Pub/Sub cannot reach; give a job pubsub.delivery: pull"
 	case finished:
 		r.outcome, r.reason = Done, ""
-	case r.isStuck() && still >= min(cmp.Or(w.options.stuckAfter, stuckAfter), w.options.Patience):
+	case r.isStuck() && still >= min(cmp.Or(j.options.stuckAfter, stuckAfter), j.options.Patience):
 		r.outcome, r.reason = Stuck, "it is "+string(status.State)
-	case still >= w.options.Patience:
-		r.outcome, r.reason = Unknown, fmt.Sprintf("it got no further for %s%s", units.Span(w.options.Patience), r.hint())
+	case still >= j.options.Patience:
+		r.outcome, r.reason = Unknown, fmt.Sprintf("it got no further for %s%s", units.Span(j.options.Patience), r.hint())
 	default:
 		r.outcome, r.reason = working, ""
 	}
 }
 
 // isFed reports whether a route of this run is still publishing what r has to copy.
-func (w *watch) isFed(r *route) bool {
-	return slices.ContainsFunc(w.routes, func(feeder *route) bool {
-		return feeder.outcome == working && feeder.status.Direction == config.ToPubSub && slices.Contains(r.distance.feeders, feeder.status.Name)
+func (j *Job) isFed(r *route) bool {
+	return slices.ContainsFunc(j.routes, func(feeder *route) bool {
+		return feeder.outcome == working && feeder.status.Direction == config.ToPubSub && slices.Contains(r.backlog.feeders, feeder.status.Name)
 	})
 }
 
 func (r *route) waitsForTransaction() bool {
-	return r.distance.left > 0 && r.distance.left == r.distance.behindTransactions
+	return r.backlog.left > 0 && r.backlog.left == r.backlog.behindTransactions
 }
 
 func (r *route) isStuck() bool {
@@ -101,7 +103,7 @@ func (r *route) isStuck() bool {
 
 // hint adds what the bridge's own problems do not say.
 func (r *route) hint() string {
-	switch err := cmp.Or(r.askErr, r.distance.err); {
+	switch err := cmp.Or(r.askErr, r.backlog.err); {
 	case err != nil:
 		return ": " + err.Error()
 	case r.status.Direction == config.ToKafka || r.status.State != health.Running:
@@ -117,7 +119,7 @@ func (r *route) hint() string {
 
 // cutShort judges a route that was still working when the run had to stop.
 func (r *route) cutShort(why string) {
-	left := r.distance.left
+	left := r.backlog.left
 	if r.status.Direction == config.ToKafka {
 		left = r.status.LagRecords
 	}

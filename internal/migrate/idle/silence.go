@@ -25,13 +25,13 @@ const (
 	askTimeout      = 10 * time.Second
 )
 
-// listen decides whether a route that is quiet has been so for long enough.
-func (w *watch) listen(ctx context.Context, r *route, now time.Time) {
+// checkIdle decides whether a route that is quiet has been so for long enough.
+func (j *Job) checkIdle(ctx context.Context, r *route, now time.Time) {
 	quiet := now.Sub(r.quietSince)
-	if quiet < cmp.Or(r.silence, min(firstAsk, cmp.Or(w.options.Idle, firstAsk))) && len(r.distance.subscriptions) > 0 {
+	if quiet < cmp.Or(r.silence, min(firstAsk, cmp.Or(j.options.Idle, firstAsk))) && len(r.backlog.subscriptions) > 0 {
 		return
 	}
-	silence, err := w.askForSilence(ctx, r.config, r.distance.subscriptions)
+	silence, err := j.requiredSilence(ctx, r.config, r.backlog.subscriptions)
 	if ctx.Err() != nil {
 		return
 	}
@@ -65,21 +65,21 @@ func defaultSilence(cfg *config.Config, route *config.Route, live *pubsubpb.Subs
 	return keptBack + silenceMargin
 }
 
-// askForSilence returns how long a route's subscriptions must be quiet. A dead connection is quiet too,
+// requiredSilence returns how long a route's subscriptions must be quiet. A dead connection is quiet too,
 // so it fails unless Pub/Sub answers for each, if only with a no.
-func (w *watch) askForSilence(ctx context.Context, route *config.Route, subscriptions []string) (time.Duration, error) {
+func (j *Job) requiredSilence(ctx context.Context, route *config.Route, subscriptions []string) (time.Duration, error) {
 	var longest time.Duration
 	for _, name := range subscriptions {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
-		live, err := w.ends.client.Subscriptions.GetSubscription(asking, &pubsubpb.GetSubscriptionRequest{Subscription: name})
+		live, err := j.env.Subscriptions.GetSubscription(asking, &pubsubpb.GetSubscriptionRequest{Subscription: name})
 		cancel()
 		if err != nil && status.Code(err) != codes.PermissionDenied {
 			return 0, err
 		}
-		longest = max(longest, defaultSilence(w.cfg, route, live))
+		longest = max(longest, defaultSilence(j.env.Config, route, live))
 	}
-	if w.options.Idle > 0 {
-		return w.options.Idle, nil
+	if j.options.Idle > 0 {
+		return j.options.Idle, nil
 	}
 	return longest, nil
 }

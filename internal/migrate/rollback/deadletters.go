@@ -58,12 +58,12 @@ func (t *topic) afterCutover(at place) bool {
 }
 
 func (v *survey) readKafkaLetters(ctx context.Context, t *topic, letters map[place]bool) error {
-	desk, err := redrive.Open(ctx, v.desk.cfg, v.desk.log)
+	desk, err := redrive.Open(v.desk.cfg, v.desk.log)
 	if err != nil {
 		return err
 	}
 	defer desk.Close()
-	pile, err := desk.Gather(ctx, redrive.Query{Routes: []string{t.Route.Name}, Filter: redrive.Filter{Topics: []string{t.KafkaTopic}}})
+	pile, err := desk.List(ctx, redrive.Query{Routes: []string{t.Route.Name}, Filter: redrive.Filter{Topics: []string{t.KafkaTopic}}})
 	if err != nil {
 		return err
 	}

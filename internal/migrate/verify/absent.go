@@ -10,24 +10,24 @@ import (
 )
 
 const (
-	// edge is how blurred the end of a retention is, by clocks that differ and requests that overlap.
-	edge = time.Minute
-	// margin is how much more is read than a window needs, since a seek is imprecise and clocks differ.
-	margin = 10 * time.Minute
+	// retentionBlur is how uncertain the end of a retention is, because clocks differ and requests overlap.
+	retentionBlur = time.Minute
+	// windowMargin is how much more is read than a window needs, since a seek is imprecise and clocks differ.
+	windowMargin = 10 * time.Minute
 )
 
 // whyAbsent judges a source record that has neither a copy nor a dead letter. It is overtaken if a
 // later record of its key has a copy, and covered if an earlier one has: retention and compaction
 // remove a key's oldest records first, so they cannot explain a covered one.
-func (j *judgement) whyAbsent(f *fate, history keyHistory, overtaken, covered bool) finding {
-	if j.legs[f.leg].direction == config.ToKafka {
-		return j.whyNotProduced(f, history, overtaken, covered)
+func (an *analysis) whyAbsent(f *keyEntry, history keyHistory, overtaken, covered bool) finding {
+	if an.legs[f.leg].direction == config.ToKafka {
+		return an.whyNotProduced(f, history, overtaken, covered)
 	}
-	return j.whyNotPublished(f, covered)
+	return an.whyNotPublished(f, covered)
 }
 
-func (j *judgement) whyNotPublished(f *fate, covered bool) finding {
-	leg, reach := j.legs[f.leg], j.accounts[f.leg].reach[f.partition]
+func (an *analysis) whyNotPublished(f *keyEntry, covered bool) finding {
+	leg, reach := an.legs[f.leg], an.results[f.leg].reach[f.partition]
 	commit, sent := leg.commits[f.partition], leg.sentAfter(f)
 	switch {
 	case f.offset >= commit.Offset, commit.Note.CutBackTo != nil && f.offset >= *commit.Note.CutBackTo:
@@ -36,21 +36,22 @@ func (j *judgement) whyNotPublished(f *fate, covered bool) finding {
 		return missing
 	case f.offset < reach.lowest && f.offset < leg.startedAt(f.partition):
 		return beforeStart
-	case sent.Before(j.horizon.Add(edge)) && f.offset < max(reach.lowest, reach.fading):
-		// Old checkpoints are thinned, so that one may be twice as old as the sending.
-		if !leg.knownBefore(f, j.horizon.Add(edge)) {
+	case sent.Before(an.horizon.Add(retentionBlur)) && f.offset < max(reach.lowest, reach.expiring):
+		// The bridge thins out old checkpoints, so the one before the record may be twice as old as the sending.
+		if !leg.knownBefore(f, an.horizon.Add(retentionBlur)) {
 			return unsure
 		}
 		return expired
-	case f.offset < reach.lowest && j.wholeTopic && sent.Add(margin+max(j.skew, 0)).Before(j.oldest):
+	case f.offset < reach.lowest && an.wholeTopic && sent.Add(windowMargin+max(an.skew, 0)).Before(an.oldest):
 		return unsure // the topic, or its retention, may be younger than the copy
 	default:
 		return missing
 	}
 }
 
-// sentAfter is a time before which the bridge cannot have published a record, or else the record's own.
-func (leg *leg) sentAfter(f *fate) time.Time {
+// sentAfter returns a time before which the bridge cannot have published a record. Without a checkpoint that says so,
+// it returns the record's own timestamp.
+func (leg *leg) sentAfter(f *keyEntry) time.Time {
 	if checkpoint, ok := leg.commits[f.partition].Note.Checkpoints.Before(f.offset); ok {
 		return checkpoint.Time
 	}
@@ -58,7 +59,7 @@ func (leg *leg) sentAfter(f *fate) time.Time {
 }
 
 // knownBefore reports whether a record's timestamp, or a checkpoint that follows it, precedes limit.
-func (leg *leg) knownBefore(f *fate, limit time.Time) bool {
+func (leg *leg) knownBefore(f *keyEntry, limit time.Time) bool {
 	return time.UnixMilli(f.millis).Before(limit) || slices.ContainsFunc(leg.commits[f.partition].Note.Checkpoints, func(c note.Checkpoint) bool {
 		return c.Offset > f.offset && c.Time.Before(limit)
 	})
@@ -77,9 +78,9 @@ func (leg *leg) startedAt(partition int32) int64 {
 	}
 }
 
-func (j *judgement) whyNotProduced(f *fate, history keyHistory, overtaken, covered bool) finding {
-	leg := j.legs[f.leg]
-	l := j.logs[leg.log]
+func (an *analysis) whyNotProduced(f *keyEntry, history keyHistory, overtaken, covered bool) finding {
+	leg := an.legs[f.leg]
+	l := an.logs[leg.log]
 	acked := f.published < leg.ackedBefore.UnixMicro() || overtaken && leg.receivesInOrder
 	if !acked {
 		return pending
@@ -87,19 +88,19 @@ func (j *judgement) whyNotProduced(f *fate, history keyHistory, overtaken, cover
 		return missing
 	}
 	if l.policy.compacted && f.key != 0 && l.hasHoles() {
-		if overtaken || history.held >= f.millis || history.deleted >= f.millis {
+		if overtaken || history.retained >= f.millis || history.deleted >= f.millis {
 			return compacted
 		}
-		if (!f.ordered || !leg.receivesInOrder) && history.held != math.MinInt64 {
+		if (!f.ordered || !leg.receivesInOrder) && history.retained != math.MinInt64 {
 			return unsure // without an order, the older record may have been written last
 		}
 	}
-	return l.whyGone(f.partition, f.millis, j.now)
+	return l.whyGone(f.partition, f.millis, an.now)
 }
 
 // mayBeCleaned reports whether a tombstone is old enough for Kafka to have removed it too.
-func (j *judgement) mayBeCleaned(f *fate) bool {
-	return j.now.Sub(time.UnixMilli(f.millis)) >= j.logs[j.legs[f.leg].log].policy.tombstoneLife
+func (an *analysis) mayBeCleaned(f *keyEntry) bool {
+	return an.now.Sub(time.UnixMilli(f.millis)) >= an.logs[an.legs[f.leg].log].policy.tombstoneLife
 }
 
 // whyGone judges a record with this timestamp that a partition lacks. With -1, any partition may have had it.
@@ -116,7 +117,7 @@ func (l *kafkaLog) whyGone(partition int32, millis int64, now time.Time) finding
 			return expired
 		case p.records > 0 && millis < p.oldest:
 			precedes++
-		case p.records == 0 || millis <= p.oldest+edge.Milliseconds():
+		case p.records == 0 || millis <= p.oldest+retentionBlur.Milliseconds():
 			borders++
 		}
 	}
@@ -130,37 +131,37 @@ func (l *kafkaLog) whyGone(partition int32, millis int64, now time.Time) finding
 	}
 }
 
-func (j *judgement) atRetentionsEdge(f *fate) bool {
-	leg := j.legs[f.leg]
+func (an *analysis) atRetentionsEdge(f *keyEntry) bool {
+	leg := an.legs[f.leg]
 	switch {
-	case j.By == ByContent:
-		return time.UnixMilli(f.millis).Before(j.horizon.Add(edge))
+	case an.By == ByContent:
+		return time.UnixMilli(f.millis).Before(an.horizon.Add(retentionBlur))
 	case leg.direction == config.ToKafka:
-		l := j.logs[leg.log]
+		l := an.logs[leg.log]
 		p := l.partitions[f.partition]
 		// Compaction removes a first copy in favour of its repeat.
 		return p.start > 0 && f.millis < p.oldest || l.policy.compacted && l.hasHoles()
 	default:
-		return f.offset <= j.accounts[f.leg].reach[f.partition].fading
+		return f.offset <= an.results[f.leg].reach[f.partition].expiring
 	}
 }
 
 // whyNotInPubSub judges, by content, a Kafka record whose value Pub/Sub lacks.
-func (j *judgement) whyNotInPubSub(s *sighting) finding {
+func (an *analysis) whyNotInPubSub(s *observation) finding {
 	if s.flags&isDroppable != 0 {
 		return dropped
 	}
-	if time.UnixMilli(s.millis).Before(j.horizon.Add(edge)) {
+	if time.UnixMilli(s.millis).Before(an.horizon.Add(retentionBlur)) {
 		return expired
 	}
 	return missing
 }
 
 // whyNotInKafka judges, by content, a message whose value Kafka lacks.
-func (j *judgement) whyNotInKafka(s *sighting) finding {
+func (an *analysis) whyNotInKafka(s *observation) finding {
 	verdict := missing
-	for _, l := range j.logs {
-		why := l.whyGone(-1, s.millis, j.now)
+	for _, l := range an.logs {
+		why := l.whyGone(-1, s.millis, an.now)
 		if why == expired {
 			return expired
 		} else if why == unsure || l.policy.compacted && l.hasHoles() {

@@ -5,14 +5,14 @@ const mostKeysOfAValue = 100_000
 
 // A contentTally is what a comparison by content notes of one value's occurrences.
 type contentTally struct {
-	inKafka, inPubSub excuses
+	inKafka, inPubSub allowances
 	keys              map[uint64]keyPresence
 }
 
 type keyPresence struct{ inKafka, inPubSub, inScope bool }
 
-// excuses counts one side's occurrences that the other side may rightly lack.
-type excuses struct{ dropped, expired, unsure int64 }
+// allowances counts the occurrences on one side that the other side may rightly lack, by the reason.
+type allowances struct{ dropped, expired, unsure int64 }
 
 func (t contentTally) emptied() contentTally {
 	if len(t.keys) > 8 {
@@ -22,15 +22,15 @@ func (t contentTally) emptied() contentTally {
 	return contentTally{keys: t.keys}
 }
 
-func (j *judgement) foldContent(t *contentTally, s *sighting) {
+func (an *analysis) foldContent(t *contentTally, s *observation) {
 	wanted := s.flags&inScope != 0
 	presence, known := t.keys[s.key]
 	if s.role == asSource {
 		presence.inKafka = true
-		t.inKafka.note(j.whyNotInPubSub(s), wanted)
+		t.inKafka.note(an.whyNotInPubSub(s), wanted)
 	} else {
 		presence.inPubSub = true
-		t.inPubSub.note(j.whyNotInKafka(s), wanted)
+		t.inPubSub.note(an.whyNotInKafka(s), wanted)
 	}
 	if t.keys == nil {
 		t.keys = map[uint64]keyPresence{}
@@ -41,7 +41,7 @@ func (j *judgement) foldContent(t *contentTally, s *sighting) {
 	}
 }
 
-// hasLoneKey reports a key in scope that only Kafka has, or else only Pub/Sub.
+// hasLoneKey reports whether a key in scope is only in Kafka or, if inKafka is false, only in Pub/Sub.
 func (t contentTally) hasLoneKey(inKafka bool) bool {
 	for key, presence := range t.keys {
 		if key != 0 && presence.inScope && presence.inKafka == inKafka && presence.inPubSub != inKafka {
@@ -51,14 +51,15 @@ func (t contentTally) hasLoneKey(inKafka bool) bool {
 	return false
 }
 
-func (e *excuses) note(ifLacked finding, wanted bool) {
+func (e *allowances) note(ifLacked finding, wanted bool) {
 	e.dropped += count(wanted && ifLacked == dropped)
 	e.expired += count(wanted && ifLacked == expired)
 	e.unsure += count(wanted && ifLacked == unsure)
 }
 
-// explain accounts for the occurrences that the other side lacks. Each excuse covers one.
-func (e excuses) explain(a *account, lacked int64, at place) {
+// explain gives a finding to each occurrence that the other side lacks. One allowance covers one occurrence, and the
+// rest are missing.
+func (e allowances) explain(a *legResult, lacked int64, at place) {
 	a.add(dropped, min(lacked, e.dropped), at)
 	lacked -= min(lacked, e.dropped)
 	old := min(lacked, e.expired)
@@ -69,11 +70,11 @@ func (e excuses) explain(a *account, lacked int64, at place) {
 }
 
 // concludeContent compares how often each side has one value. Sources are Kafka's, and copies Pub/Sub's.
-func (j *judgement) concludeContent(b *bundle, a *account) {
-	leg := j.legs[0]
+func (an *analysis) concludeContent(b *recordGroup, a *legResult) {
+	leg := an.legs[0]
 	lackedByPubSub, lackedByKafka := max(0, b.sourcesInScope-b.copies), max(0, b.copiesInScope-b.sources)
 	at := joined(&b.source, &b.copy)
-	// The route's source is the measure: the other side's repeats of what it has are duplicates.
+	// If the route's source side has the value, further occurrences on the other side are duplicates, not losses.
 	if toKafka := !leg.link.Route.Publishes(); toKafka && b.copies > 0 {
 		a.add(duplicate, lackedByPubSub, at)
 		lackedByPubSub = 0
@@ -85,7 +86,8 @@ func (j *judgement) concludeContent(b *bundle, a *account) {
 	b.content.inPubSub.explain(a, lackedByKafka, b.copy.place)
 	paired := min(b.sources, b.copies, max(b.sourcesInScope, b.copiesInScope))
 	a.Records += paired + lackedByPubSub + lackedByKafka
-	// Where one side has more, they are no stand-ins for another key's record.
+	// Equal counts must have equal keys. If one side has duplicates, they must not hide a key that only the other side
+	// has.
 	wrongKeys := b.sources == b.copies && b.sourceKeys != b.copyKeys ||
 		b.sources != b.copies && lackedByPubSub+lackedByKafka == 0 && b.content.hasLoneKey(b.sources < b.copies)
 	if paired > 0 && b.keyless == 0 && b.sourceKeys != 0 && wrongKeys {
@@ -93,7 +95,7 @@ func (j *judgement) concludeContent(b *bundle, a *account) {
 		paired--
 	} else if b.sources == 1 && b.copies > 0 && b.source.key != 0 {
 		// Only a value that Kafka has once has a known place in its key's order.
-		j.fates.add(j.fateOf(b, &b.source, leg))
+		an.keyEntries.add(an.keyEntryOf(b, &b.source, leg))
 	}
 	a.Matched += paired
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestWhatCannotBeReadIsUnknown(t *testing.T) {
@@ -25,9 +27,9 @@ func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 		"belongs to":                                         strings.Replace(toKafka, "topic: orders, subscription", "topic: bare, subscription", 1),
 	} {
 		t.Run(doubt, func(t *testing.T) {
-			r := newRig(t, route)
-			must(t, r.CreatePubSubTopic("bare"))
-			wantText(t, doubtsOf(r.expect(Options{Timeout: patient}, Unknown, Counts{})), doubt)
+			r := newFixture(t, route)
+			rig.Must(t, r.CreatePubSubTopic("bare"))
+			wantText(t, doubtsOf(r.expect(Options{Timeout: ample}, Unknown, Counts{})), doubt)
 		})
 	}
 }
@@ -42,12 +44,12 @@ func TestACureIsGivenOnceAndOnOneLine(t *testing.T) {
 }
 
 func TestProgressSaysWhatWaitsForTheBridge(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	sent := r.produce(records("a b c")...)
 	r.publish(r.encode(false, sent[0])...)
 	r.commit("orders", 1)
-	s, done := r.open(Options{Timeout: patient}), make(chan *Report, 1)
-	go func() { done <- s.run(t.Context(), r.cfg) }()
+	s, done := r.open(Options{Timeout: ample}), make(chan *Report, 1)
+	go func() { done <- s.run(t.Context()) }()
 	for s.counts.pending.Load() != 2 {
 		select {
 		case report := <-done:
@@ -72,11 +74,11 @@ func TestSilenceProvesNothing(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, bothWays)
+			r := newFixture(t, bothWays)
 			r.publish(r.encode(false, r.produce(records("a b")...)...)...)
 			r.commit("orders", 2)
 			r.publish(messages("lost")...)
-			r.ackAll()
+			r.Drain(ferrySubscription)
 			silence(r.PubSub)
 			for _, c := range r.expect(Options{Timeout: brief}, Unknown, Counts{Records: 2, Unsure: 2}).Comparisons {
 				if c.Result != Unknown {
@@ -88,7 +90,7 @@ func TestSilenceProvesNothing(t *testing.T) {
 }
 
 func TestCopiesWhoseMessagesNeverCameAreADoubt(t *testing.T) {
-	r := newRig(t, toKafka)
+	r := newFixture(t, toKafka)
 	r.produce(r.decode(r.publish(messages("a")...)...)...)
 	r.PubSub.AdvanceClock(time.Minute)
 	sent := r.publish(messages("b")...)
@@ -100,15 +102,15 @@ func TestCopiesWhoseMessagesNeverCameAreADoubt(t *testing.T) {
 
 // A new message is delivered at once, ahead of its key's past, and again when the seek takes effect.
 func TestASlowSeekMakesNoDuplicateAndNoSwap(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	copies := r.encode(false, r.produce(records("a a a")...)...)
 	r.publish(copies[:2]...)
 	r.PubSub.SetSeekDelay(time.Hour)
-	s, done := r.open(Options{Timeout: patient}), make(chan *Report, 1)
-	go func() { done <- s.run(t.Context(), r.cfg) }()
+	s, done := r.open(Options{Timeout: ample}), make(chan *Report, 1)
+	go func() { done <- s.run(t.Context()) }()
 	name := r.awaitScratch()
 	r.publish(copies[2])
-	r.await(func() bool { return r.PubSub.Backlog(name) == 0 })
+	rig.Eventually(t, "the new message is read", func() bool { return r.PubSub.Backlog(name) == 0 })
 	r.PubSub.AdvanceClock(time.Hour)
 	if report := <-done; report.Result != Same || report.Counts != (Counts{Records: 3, Matched: 3}) {
 		t.Errorf("%s %+v %s", report.Result, report.Counts, doubtsOf(report))
@@ -116,13 +118,13 @@ func TestASlowSeekMakesNoDuplicateAndNoSwap(t *testing.T) {
 }
 
 func TestAnInterruptIsUnknownAndLeavesNothing(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	r.produce(records("a")...)
 	r.PubSub.SetSeekDelay(time.Hour)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	s, done := r.open(Options{Timeout: patient}), make(chan *Report, 1)
-	go func() { done <- s.run(ctx, r.cfg) }()
+	s, done := r.open(Options{Timeout: ample}), make(chan *Report, 1)
+	go func() { done <- s.run(ctx) }()
 	name := r.awaitScratch()
 	interrupt()
 	if report := <-done; report.Result != Unknown || r.PubSub.Backlog(name) != -1 {
@@ -131,30 +133,21 @@ func TestAnInterruptIsUnknownAndLeavesNothing(t *testing.T) {
 }
 
 func TestWithoutSnapshotsOnlyAnOvertakenMessageIsMissing(t *testing.T) {
-	r := newRig(t, toKafka)
+	r := newFixture(t, toKafka)
 	r.produce(r.decode(r.publish(messages("a a b")...)[1])...)
-	r.ackAll()
+	r.Drain(ferrySubscription)
 	r.PubSub.Deny("", "CreateSnapshot")
 	report := r.expect(Options{Timeout: brief}, Different, Counts{Records: 3, Matched: 1, Missing: 1, Pending: 1})
 	wantText(t, doubtsOf(report), "cannot tell whether the bridge has passed")
 	wantText(t, notesOf(report), "only silence")
 }
 
-func (r *rig) await(condition func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(patient); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatal("it never happened")
-		}
-	}
-}
-
 // awaitScratch returns the name of a scratch subscription whose seek is pending.
-func (r *rig) awaitScratch() (name string) {
+func (r *fixture) awaitScratch() (name string) {
 	r.t.Helper()
-	r.await(func() bool {
-		listed, err := r.subscriber.ListSubscriptions(r.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: "projects/sandbox"})
-		must(r.t, err)
+	rig.Eventually(r.t, "a seek is pending", func() bool {
+		listed, err := r.Subscriptions.ListSubscriptions(r.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: "projects/sandbox"})
+		rig.Must(r.t, err)
 		for _, subscription := range listed.GetSubscriptions() {
 			if scratch.Is(subscription.GetName()) && r.PubSub.PendingSeeks(subscription.GetName()) > 0 {
 				name = subscription.GetName()
@@ -163,4 +156,22 @@ func (r *rig) awaitScratch() (name string) {
 		return name != ""
 	})
 	return name
+}
+
+// One replayed message does not show that the seek has brought back the others, so a short timeout waits for it too.
+func TestASeekThatHasBegunIsWaitedFor(t *testing.T) {
+	r := newFixture(t, toKafka)
+	r.produce(r.decode(r.publish(messages("a")...)...)...)
+	options := Options{Timeout: brief, timing: pubsub.Timing{SeekDelay: 4 * brief}}
+	report := r.expect(options, Same, Counts{Records: 1, Matched: 1})
+	if took := report.Finished.Sub(report.Started); took < options.timing.SeekDelay {
+		t.Errorf("it gave its verdict after %s", took)
+	}
+}
+
+func TestATopicOfTheSameNameInAnotherProjectIsNotTheRoutes(t *testing.T) {
+	r := newFixture(t, strings.Replace(toKafka, "subscription: ferry", "subscription: other", 1))
+	r.pubsubTopic("projects/elsewhere/topics/orders")
+	r.Subscription("other", "projects/elsewhere/topics/orders")
+	wantText(t, doubtsOf(r.expect(Options{Timeout: ample}, Unknown, Counts{})), "belongs to projects/elsewhere/topics/orders")
 }

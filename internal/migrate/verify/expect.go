@@ -24,7 +24,7 @@ func shaperOf(link config.Link) *mapping.Decoder {
 }
 
 // expect returns the record that a leg should make of a message, short of any schema's framing.
-// Restored is what readMessage made of it.
+// The argument restored is what readMessage made of the message.
 func (leg *leg) expect(m *pubsubpb.PubsubMessage, restored content, mark marker) content {
 	route, c := leg.link.Route, restored
 	if !mark.intact {
@@ -53,7 +53,7 @@ func (leg *leg) expect(m *pubsubpb.PubsubMessage, restored content, mark marker)
 	return content{key: r.Key, value: r.Value, headers: r.Headers[:len(r.Headers)-marker], millis: r.Timestamp.UnixMilli()}
 }
 
-// lowered has its attributes' names as HTTP leaves them.
+// lowered returns the message with its attribute names in lower case, as they are after a push over HTTP.
 func lowered(m *pubsubpb.PubsubMessage) *pubsubpb.PubsubMessage {
 	attributes := make(map[string]string, len(m.GetAttributes()))
 	for name, value := range m.GetAttributes() {

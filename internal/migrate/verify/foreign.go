@@ -18,8 +18,8 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// seeForeign notes a message that an application published. It may continue any leg's key, but only one leg counts it.
-func (p *pairing) seeForeign(s sighting, m *pubsubpb.PubsubMessage, mark marker) {
+// observeForeign notes a message that an application published. It may continue any leg's key, but only one leg counts it.
+func (p *pairing) observeForeign(s observation, m *pubsubpb.PubsubMessage, mark marker) {
 	s.id, s.role = identity{high: xxhash.Sum64String(m.GetMessageId()), low: s.message}, asForeign
 	// Among merged topics, an ordering key such as TOPIC/PARTITION says whose producer it was.
 	owner, _, named := strings.Cut(m.GetOrderingKey(), "/")
@@ -36,7 +36,7 @@ func (p *pairing) seeForeign(s sighting, m *pubsubpb.PubsubMessage, mark marker)
 		s.leg, s.log, s.key = uint16(number), int32(leg.log), foreignKey(m, leg.link.Route)
 		s.flags = flagIf(toCount && !leg.twoWay, inScope)
 		toCount = toCount && leg.twoWay
-		p.sightings.add(s)
+		p.observations.add(s)
 	}
 }
 
@@ -54,69 +54,65 @@ func foreignKey(m *pubsubpb.PubsubMessage, route *config.Route) uint64 {
 	return 0
 }
 
-func (j *judgement) concludeForeign(s *sighting, a *account, leg *leg) {
-	f := fate{leg: s.leg, key: s.key, role: asForeign, ordering: s.ordering}
+func (an *analysis) concludeForeign(s *observation, a *legResult, leg *leg) {
+	f := keyEntry{leg: s.leg, key: s.key, role: asForeign, ordering: s.ordering}
 	if leg.ordered && f.key != 0 {
-		j.fates.add(f)
+		an.keyEntries.add(f)
 	}
-	// Records without a key have an order to continue only where one ordering key holds them all.
+	// Records without a key have an order for the message to continue only if they all share one ordering key.
 	f.key = 0
 	if leg.link.Route.Ordering.ByPartition() && len(leg.ends) == 1 {
-		j.fates.add(f)
+		an.keyEntries.add(f)
 	}
 	if s.flags&inScope != 0 {
-		a.add(j.whyForeign(s), 1, s.place)
+		a.add(an.whyForeign(s), 1, s.place)
 	}
 }
 
 // whyForeign judges a message that no route takes to Kafka. It is harmless once no group reads there.
-func (j *judgement) whyForeign(s *sighting) finding {
-	if j.AllowForeign {
+func (an *analysis) whyForeign(s *observation) finding {
+	if an.AllowForeign {
 		return foreignOK
 	}
-	switch d := j.departure(); {
-	case d.err != nil, d.last.IsZero(), len(d.staying) > 0, s.published < d.last.Add(j.skew).UnixMicro():
+	switch d := an.cutovers(); {
+	case d.err != nil, d.last.IsZero(), len(d.staying) > 0, s.published < d.last.Add(an.skew).UnixMicro():
 		return foreign
 	default:
 		return foreignOK
 	}
 }
 
-// A departure says whether the groups of a pairing's one-way routes have left Kafka.
-type departure struct {
+// cutovers says whether the consumer groups of a pairing's one-way routes have left Kafka.
+type cutovers struct {
 	staying []string
 	// last is when the latest cutover ended. It is zero if no group has had one.
 	last time.Time
 	err  error
 }
 
-// readDeparture is called only once a foreign message is found, so most runs need no right to the state topic.
-func (p *pairing) readDeparture(ctx context.Context) (d departure) {
+// readCutovers is called only once a foreign message is found, so most runs need no right to the state topic.
+func (p *pairing) readCutovers(ctx context.Context) (d cutovers) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	groups := map[string]string{}
 	for _, leg := range p.legs {
 		for _, consumer := range leg.link.Route.Consumers {
 			if leg.direction == config.ToPubSub && !leg.twoWay {
-				groups[p.cfg.PubSub.SubscriptionName(consumer.Subscription, leg.link.KafkaTopic)] = consumer.Group
+				groups[p.env.Config.PubSub.SubscriptionName(consumer.Subscription, leg.link.KafkaTopic)] = consumer.Group
 			}
 		}
 	}
 	if len(groups) == 0 {
 		return d
 	}
-	store, err := state.Open(p.dialer, p.cfg.Kafka, state.Handovers.Kind)
-	if err != nil {
-		return departure{err: err}
-	}
-	defer store.Close()
+	store := p.env.State
 	if err := store.Sync(ctx); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return departure{err: err}
+		return cutovers{err: err}
 	}
 	for subscription, group := range groups {
 		switch handover, _, err := state.Handovers.Get(store, subscription); {
 		case err != nil:
-			return departure{err: err}
+			return cutovers{err: err}
 		case handover.Phase == state.OnPubSub && handover.Group == group:
 			d.last = latest(d.last, handover.Time)
 		default:
@@ -128,8 +124,8 @@ func (p *pairing) readDeparture(ctx context.Context) (d departure) {
 	return d
 }
 
-// weighForeign gives the cause and the cure of the foreign messages and split keys.
-func (p *pairing) weighForeign(c *Comparison, a *account) {
+// addForeignDoubts gives the cause and the cure of the foreign messages and split keys.
+func (p *pairing) addForeignDoubts(c *Comparison, a *legResult) {
 	if a.SplitKeys > 0 {
 		c.doubtf("%s arrived under two ordering keys, so a subscriber that was behind may have ended on a stale value. "+
 			"Write those keys again, and choose a --since after the change", units.Count(a.SplitKeys, "key"))
@@ -138,7 +134,7 @@ func (p *pairing) weighForeign(c *Comparison, a *account) {
 		return
 	}
 	what := fmt.Sprintf("applications published %s straight to Pub/Sub, and no route takes them to Kafka", units.Count(a.Foreign, "message"))
-	switch d := p.departure(); {
+	switch d := p.cutovers(); {
 	case d.err != nil:
 		c.doubtf("%s. Whether every group had left it by then is unknown: %s", what, explain(d.err))
 		a.absorb(&a.tally, foreign, unsure)

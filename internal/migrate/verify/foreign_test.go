@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -17,13 +18,11 @@ const (
 )
 
 // hand notes a group's phase, as a cutover or rollback does.
-func (r *rig) hand(group string, phase state.Phase) {
+func (r *fixture) hand(group string, phase state.Phase) {
 	r.t.Helper()
-	store, err := state.Open(r.open(Options{}).dialer, r.cfg.Kafka)
-	must(r.t, err)
-	defer store.Close()
-	must(r.t, store.Create(r.t.Context()))
-	must(r.t, state.Handovers.Put(r.t.Context(), store, map[string]state.Handover{
+	store := r.open(Options{}).env.State
+	rig.Must(r.t, store.Create(r.t.Context()))
+	rig.Must(r.t, state.Handovers.Put(r.t.Context(), store, map[string]state.Handover{
 		sandbox.SubscriptionName(group): {Group: group, Phase: phase, Time: time.Now()},
 	}))
 }
@@ -37,25 +36,25 @@ func recordsIn(topic, keys string) []*kgo.Record {
 }
 
 func TestMessagesThatBypassAOneWayRouteAreADifference(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	sent := r.produce(records("a b")...)
 	r.publish(append(r.encode(false, sent...), r.encode(true, sent[0])...)...)
 	early := r.publish(messages("a c c")...)
-	report := r.expect(Options{Timeout: patient}, Different, Counts{Records: 2, Matched: 2, Resent: 1, Foreign: 3})
+	report := r.expect(Options{Timeout: ample}, Different, Counts{Records: 2, Matched: 2, Resent: 1, Foreign: 3})
 	if got := report.Comparisons[0].Examples["foreign"][0]; got.MessageID != early[0].GetMessageId() || got.Position != nil {
 		t.Errorf("the example is %+v", got)
 	}
 	wantText(t, notesOf(report), "--allow-foreign")
-	r.expect(Options{Timeout: patient, AllowForeign: true}, Same, Counts{Records: 2, Matched: 2, Resent: 1, ForeignOK: 3})
-	r.expect(Options{Timeout: patient, Since: time.Now()}, Same, Counts{})
+	r.expect(Options{Timeout: ample, AllowForeign: true}, Same, Counts{Records: 2, Matched: 2, Resent: 1, ForeignOK: 3})
+	r.expect(Options{Timeout: ample, Since: time.Now()}, Same, Counts{})
 }
 
 func TestProducersMayLeaveAOneWayRouteOnceEveryGroupHas(t *testing.T) {
-	r := newRig(t, with(toPubSub, twoGroups))
+	r := newFixture(t, with(toPubSub, twoGroups))
 	r.publish(r.encode(false, r.produce(records("a")...)...)...)
 	r.hand("billing", state.OnPubSub)
 	r.publish(messages("a")...)
-	wantText(t, notesOf(r.expect(Options{Timeout: patient}, Different, Counts{Records: 1, Matched: 1, Foreign: 1})), "group fraud")
+	wantText(t, notesOf(r.expect(Options{Timeout: ample}, Different, Counts{Records: 1, Matched: 1, Foreign: 1})), "group fraud")
 
 	// The cutover does not mend what came too early. The pauses outlast any error in reading Pub/Sub's clock.
 	time.Sleep(500 * time.Millisecond)
@@ -63,37 +62,37 @@ func TestProducersMayLeaveAOneWayRouteOnceEveryGroupHas(t *testing.T) {
 	time.Sleep(500 * time.Millisecond)
 	since := time.Now()
 	r.publish(messages("a b")...)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 1, Matched: 1, Foreign: 1, ForeignOK: 2})
-	r.expect(Options{Timeout: patient, Since: since}, Same, Counts{ForeignOK: 2})
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 1, Matched: 1, Foreign: 1, ForeignOK: 2})
+	r.expect(Options{Timeout: ample, Since: since}, Same, Counts{ForeignOK: 2})
 
 	r.hand("billing", state.OnKafka)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 1, Matched: 1, Foreign: 3})
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 1, Matched: 1, Foreign: 3})
 }
 
 func TestAPubSubTopicWithSeveralSources(t *testing.T) {
-	r := newRig(t, toPubSub+", "+returns)
-	r.kafkaTopic("returns")
-	r.kafkaTopic("elsewhere")
+	r := newFixture(t, toPubSub+", "+returns)
+	r.KafkaTopic("returns", 1)
+	r.KafkaTopic("elsewhere", 1)
 	// The last is the copy of another config's bridge.
 	for _, topic := range []string{"orders", "returns", "elsewhere"} {
 		r.publish(r.encode(false, r.produce(recordsIn(topic, "a")...)...)...)
 	}
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 2, Matched: 2})
-	r.expect(Options{Timeout: patient, Routes: []string{"returns"}}, Same, Counts{Records: 1, Matched: 1})
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 2, Matched: 2})
+	r.expect(Options{Timeout: ample, Routes: []string{"returns"}}, Same, Counts{Records: 1, Matched: 1})
 	r.publish(messages("b")...)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 2, Matched: 2, Foreign: 1})
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 2, Matched: 2, Foreign: 1})
 }
 
 func TestKafkasOwnProducersAreNoFault(t *testing.T) {
-	r := newRig(t, toKafka)
+	r := newFixture(t, toKafka)
 	r.produce(records("a b")...)
 	r.produce(r.decode(r.publish(messages("a")...)...)...)
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 1, Matched: 1})
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 1, Matched: 1})
 }
 
 // With no record to wait for, only the seek shows what else the topic holds.
 func TestForeignMessagesBehindASlowSeekAreADoubt(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	r.publish(messages("a")...)
 	r.PubSub.SetSeekDelay(time.Hour)
 	wantText(t, doubtsOf(r.expect(Options{Timeout: brief}, Unknown, Counts{})), "a seek can take")
@@ -132,44 +131,44 @@ func TestAMovedProducerMustKeepTheOrderingKey(t *testing.T) {
 			if c.message.Attributes["user"] != "" {
 				route = strings.Replace(route, "kafka: {", "kafka: {key_attribute: user, ", 1)
 			}
-			r := newRig(t, route)
+			r := newFixture(t, route)
 			copies := r.encode(false, r.produce(records("a a")...)...)
 			copies[0].OrderingKey, copies[1].OrderingKey = c.copiedUnder, c.copiedUnder
 			r.publish(copies...)
 			since := time.Now()
 			r.produce(r.decode(r.publish(c.message)...)...)
 			if c.split == 0 {
-				r.expect(Options{Timeout: patient}, Same, Counts{Records: 3, Matched: 3})
+				r.expect(Options{Timeout: ample}, Same, Counts{Records: 3, Matched: 3})
 				return
 			}
-			report := r.expect(Options{Timeout: patient}, Unknown, Counts{Records: 3, Matched: 3, SplitKeys: 1})
+			report := r.expect(Options{Timeout: ample}, Unknown, Counts{Records: 3, Matched: 3, SplitKeys: 1})
 			wantText(t, doubtsOf(report), "1 key arrived under two ordering keys")
-			r.expect(Options{Timeout: patient, Since: since}, Same, Counts{Records: 1, Matched: 1})
+			r.expect(Options{Timeout: ample, Since: since}, Same, Counts{Records: 1, Matched: 1})
 		})
 	}
 }
 
 func TestAMovedProducerOfAnOrderedPartitionWithoutKeys(t *testing.T) {
-	r := newRig(t, with(toPubSub, "ordering: partition"))
+	r := newFixture(t, with(toPubSub, "ordering: partition"))
 	copies := r.encode(false, r.produce(&kgo.Record{Topic: "orders", Value: []byte("secret")})...)
 	copies[0].OrderingKey = "orders/0"
 	r.publish(copies[0], moved("orders/0"))
-	r.expect(Options{Timeout: patient, AllowForeign: true}, Same, Counts{Records: 1, Matched: 1, ForeignOK: 1})
+	r.expect(Options{Timeout: ample, AllowForeign: true}, Same, Counts{Records: 1, Matched: 1, ForeignOK: 1})
 	r.publish(moved(""))
-	r.expect(Options{Timeout: patient, AllowForeign: true}, Unknown, Counts{Records: 1, Matched: 1, ForeignOK: 2, SplitKeys: 1})
+	r.expect(Options{Timeout: ample, AllowForeign: true}, Unknown, Counts{Records: 1, Matched: 1, ForeignOK: 2, SplitKeys: 1})
 }
 
 func TestAKeyOfTwoMergedTopicsIsNotSplit(t *testing.T) {
-	r := newRig(t, with(toPubSub, "ordering: lanes")+", "+with(returns, "ordering: lanes"))
-	r.kafkaTopic("returns")
+	r := newFixture(t, with(toPubSub, "ordering: lanes")+", "+with(returns, "ordering: lanes"))
+	r.KafkaTopic("returns", 1)
 	for _, topic := range []string{"orders", "returns"} {
 		copies := r.encode(false, r.produce(recordsIn(topic, "a")...)...)
 		copies[0].OrderingKey = topic + "/0/3"
 		r.publish(copies...)
 	}
 	r.publish(moved("returns/0/3", "key"))
-	r.expect(Options{Timeout: patient, AllowForeign: true}, Same, Counts{Records: 2, Matched: 2, ForeignOK: 1})
-	r.expect(Options{Timeout: patient, AllowForeign: true, Routes: []string{"orders"}}, Same, Counts{Records: 1, Matched: 1})
+	r.expect(Options{Timeout: ample, AllowForeign: true}, Same, Counts{Records: 2, Matched: 2, ForeignOK: 1})
+	r.expect(Options{Timeout: ample, AllowForeign: true, Routes: []string{"orders"}}, Same, Counts{Records: 1, Matched: 1})
 }
 
 func TestTheBridgesOwnCopiesUnderTwoOrderingKeys(t *testing.T) {
@@ -187,13 +186,13 @@ func TestTheBridgesOwnCopiesUnderTwoOrderingKeys(t *testing.T) {
 		"a replay":                    {toPubSub, 0, true, Same, Counts{Resent: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, c.route)
+			r := newFixture(t, c.route)
 			sent := r.produce(records("a a")[:c.second+1]...)
 			changed := r.encode(c.resend, sent[c.second])[0]
 			changed.OrderingKey = "orders/0/3"
 			r.publish(r.encode(false, sent[0])[0], changed)
 			c.counts.Records, c.counts.Matched = int64(len(sent)), int64(len(sent))
-			r.expect(Options{Timeout: patient}, c.result, c.counts)
+			r.expect(Options{Timeout: ample}, c.result, c.counts)
 		})
 	}
 }

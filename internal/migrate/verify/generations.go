@@ -9,7 +9,8 @@ import (
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-// A generation names a partition's records from an offset on.
+// A generation names a partition's records from an offset on. A new one begins where Kafka lost the end of its log, so
+// that the records which take those offsets again get other IDs.
 type generation struct {
 	from int64
 	// id stands for the topic in dead letters, and prefix in a ferry_id.
@@ -51,16 +52,16 @@ func (leg *leg) generationAt(partition int32, offset int64) generation {
 	return generation{}
 }
 
-// birthplace returns where a record lies, if its ferry_id is that of the record which has the offset today.
-func (leg *leg) birthplace(id string) (partition int32, offset int64, current bool) {
-	prefix, partition, offset := splitBirthID(id)
+// origin returns the position that a ferry_id gives, and whether the ID is that of the record which is there today.
+func (leg *leg) origin(id string) (partition int32, offset int64, current bool) {
+	prefix, partition, offset := splitKafkaID(id)
 	return partition, offset, prefix != "" && prefix == leg.generationAt(partition, offset).prefix
 }
 
 // hasLost reports a copy of a record that was born in the log, at an offset that Kafka has since taken back.
 // Generations before the log's start are forgotten, so nothing is said of those offsets.
 func (leg *leg) hasLost(mark marker) bool {
-	partition, offset, current := leg.birthplace(mark.id)
+	partition, offset, current := leg.origin(mark.id)
 	bornHere := mark.intact && len(mark.path) == 2*hopLength && strings.HasPrefix(mark.id, "k.")
 	return bornHere && !current && int(partition) < len(leg.ends) && offset >= leg.starts[partition]
 }
@@ -70,11 +71,11 @@ func (leg *leg) sourceIdentity(mark marker, partition int32, offset int64) ident
 		return identify([]byte(mark.id))
 	}
 	var buffer [64]byte
-	return identify(birthID(buffer[:0], leg.generationAt(partition, offset).prefix, partition, offset))
+	return identify(kafkaID(buffer[:0], leg.generationAt(partition, offset).prefix, partition, offset))
 }
 
-// weighGenerations says what it means that Kafka has given offsets to a second record.
-func (leg *leg) weighGenerations(c *Comparison, a *account, l *kafkaLog) {
+// addGenerationDoubts says what it means that Kafka has given offsets to a second record.
+func (leg *leg) addGenerationDoubts(c *Comparison, a *legResult, l *kafkaLog) {
 	if leg.renamed {
 		c.doubtf("a partition lost the end of its log, or was skipped, during the comparison: run verify again")
 	}

@@ -3,29 +3,27 @@ package verify
 import (
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
-// note commits an offset with a note, and has the rig name records as a bridge with that note does.
-func (r *rig) note(offset int64, noted note.Note) {
+// note commits an offset with a note, and has the fixture name records as a bridge with that note does.
+func (r *fixture) note(offset int64, noted note.Note) {
 	r.t.Helper()
-	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: "orders", At: offset, LeaderEpoch: -1, Metadata: noted.Metadata()})
 	name := r.cfg.Links(nil)[0].Group
-	must(r.t, r.admin.CommitAllOffsets(r.t.Context(), name, offsets))
-	commits, err := r.admin.FetchOffsets(r.t.Context(), name)
-	must(r.t, err)
+	r.CommitWithMetadata(name, "orders", noted.Metadata(), offset)
+	commits, err := r.Admin.FetchOffsets(r.t.Context(), name)
+	rig.Must(r.t, err)
 	r.generations = note.Generations(commits, "orders", r.topicID("orders"))
 }
 
 // cutBack leaves the copies of five records, of which Kafka kept two and then took two new ones.
-func (r *rig) cutBack() (noted note.Note, fresh []*kgo.Record) {
+func (r *fixture) cutBack() (noted note.Note, fresh []*kgo.Record) {
 	r.t.Helper()
 	old := records("a b a b c")
 	r.produce(old[:2]...)
@@ -37,7 +35,7 @@ func (r *rig) cutBack() (noted note.Note, fresh []*kgo.Record) {
 }
 
 func TestRecordsOfANewGenerationFindTheirOwnCopies(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	noted, fresh := r.cutBack()
 	r.note(5, noted)
 	wantText(t, doubtsOf(r.expect(Options{Timeout: brief}, Unknown, Counts{Records: 4, Matched: 2, Pending: 2})), "waits for a skip")
@@ -47,21 +45,21 @@ func TestRecordsOfANewGenerationFindTheirOwnCopies(t *testing.T) {
 	// The lost record's copy is no stand-in for the new one at its offset.
 	r.expect(Options{Timeout: brief}, Different, Counts{Records: 4, Matched: 3, Missing: 1})
 	r.publish(r.encode(false, fresh[1])...)
-	wantText(t, notesOf(r.expect(Options{Timeout: patient}, Same, Counts{Records: 4, Matched: 4})), "3 records that Pub/Sub has and Kafka lost")
+	wantText(t, notesOf(r.expect(Options{Timeout: ample}, Same, Counts{Records: 4, Matched: 4})), "3 records that Pub/Sub has and Kafka lost")
 
 	fresh[1].Value = []byte("other")
 	r.publish(r.encode(false, fresh[1])...)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 4, Matched: 3, Altered: 1})
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 4, Matched: 3, Altered: 1})
 }
 
 func TestADeadLetterBelongsToItsGeneration(t *testing.T) {
-	r := newRig(t, with(toPubSub, "dead_letter: {kafka_topic: dead}"))
-	r.kafkaTopic("dead")
+	r := newFixture(t, with(toPubSub, "dead_letter: {kafka_topic: dead}"))
+	r.KafkaTopic("dead", 1)
 	noted, _ := r.cutBack()
 	r.note(4, noted.Skipped(5, 2))
-	for offset, birthplace := range map[int64][16]byte{2: r.topicID("orders"), 3: r.generations[0][0].ID} {
+	for offset, origin := range map[int64][16]byte{2: r.topicID("orders"), 3: r.generations[0][0].ID} {
 		r.writeLetters(deadletter.Target{KafkaTopic: "dead"}, deadletter.Letter{
-			Direction: config.ToPubSub, Destination: ordersTopic, Source: deadletter.Source{Topic: "orders", TopicID: birthplace, Offset: offset},
+			Direction: config.ToPubSub, Destination: ordersTopic, Source: deadletter.Source{Topic: "orders", TopicID: origin, Offset: offset},
 		})
 	}
 	report := r.expect(Options{Timeout: brief}, Different, Counts{Records: 4, Matched: 2, Missing: 1, DeadLettered: 1})
@@ -71,45 +69,45 @@ func TestADeadLetterBelongsToItsGeneration(t *testing.T) {
 }
 
 func TestWithoutTheNotesALostGenerationIsADoubt(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	noted, fresh := r.cutBack()
 	r.note(4, noted.Skipped(5, 2))
 	r.publish(r.encode(false, fresh...)...)
-	_, err := r.admin.DeleteGroup(t.Context(), r.cfg.Links(nil)[0].Group)
-	must(t, err)
-	wantText(t, doubtsOf(r.expect(Options{Timeout: patient}, Unknown, Counts{Records: 4, Matched: 2, Unsure: 2})), "used offsets twice")
+	_, err := r.Admin.DeleteGroup(t.Context(), r.cfg.Links(nil)[0].Group)
+	rig.Must(t, err)
+	wantText(t, doubtsOf(r.expect(Options{Timeout: ample}, Unknown, Counts{Records: 4, Matched: 2, Unsure: 2})), "used offsets twice")
 }
 
 func TestATopicThatGainedAnIDKeepsItsCopies(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	noted := note.Note{TopicID: state.NoTopicID, Partitions: 1}
 	r.note(2, noted)
 	r.publish(r.encode(false, r.produce(records("a b")...)...)...)
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 2, Matched: 2})
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 2, Matched: 2})
 
 	r.note(3, noted.Under(state.TopicID(r.topicID("orders"))).WithGeneration(2))
 	r.publish(r.encode(false, r.produce(records("a")...)...)...)
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 3, Matched: 3})
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 3, Matched: 3})
 }
 
 func TestASkipDuringTheComparisonIsADoubt(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	noted, fresh := r.cutBack()
 	r.note(5, noted)
 	s := r.open(Options{Timeout: brief})
-	links, err := s.resolve(t.Context(), r.cfg)
-	must(t, err)
+	links, err := s.resolve(t.Context())
+	rig.Must(t, err)
 	p := s.pairingsOf(s.legsOf(t.Context(), links), links)[0]
-	p.hop, p.sightings.compare = hop(p.topic), compareSightings
-	must(t, p.open(t.Context()))
-	defer func() { must(t, p.feed.close(t.Context())) }()
+	p.hop, p.observations.compare = hop(p.topic), compareObservations
+	rig.Must(t, p.open(t.Context()))
+	defer func() { rig.Must(t, p.topicReader.close(t.Context())) }()
 
 	r.note(4, noted.Skipped(5, 2))
 	r.publish(r.encode(false, fresh...)...)
 	p.readCommits(t.Context(), p.legs[0])
-	accounts, e, err := p.settle(t.Context())
-	must(t, err)
-	report := &Report{Comparisons: p.verdicts(accounts, e)}
+	results, e, err := p.settle(t.Context())
+	rig.Must(t, err)
+	report := &Report{Comparisons: p.verdicts(results, e)}
 	report.sum()
 	if report.Result != Unknown {
 		t.Errorf("got %s %+v", report.Result, report.Counts)

@@ -10,20 +10,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/internal/kafka/logrange/lograngetest"
 	"github.com/topicferry/topicferry/internal/kafka/topology/topologytest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // wantLogRead writes three records to "orders", and reads them back as a comparison does.
-func wantLogRead(t *testing.T, cluster *kfake.Cluster) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...))
-	must(t, err)
-	defer client.Close()
-	must(t, client.ProduceSync(t.Context(), records("a b c")...).FirstErr())
-	log, err := openLog(t.Context(), client, "cluster", "orders")
-	must(t, err)
+func wantLogRead(t *testing.T, r *rig.Rig) {
+	r.Produce(records("a b c")...)
+	log, err := openLog(t.Context(), r.Client, "cluster", "orders")
+	rig.Must(t, err)
 	var keys string
-	must(t, log.read(t.Context(), func(r *kgo.Record) { keys += string(r.Key) }))
+	rig.Must(t, log.read(t.Context(), func(r *kgo.Record) { keys += string(r.Key) }))
 	if keys != "abc" {
 		t.Errorf("read %q", keys)
 	}
@@ -33,21 +30,18 @@ func TestATopicWithoutAnIDIsRead(t *testing.T) {
 	t.Parallel()
 	var metadata topologytest.Metadata
 	metadata.Set(topologytest.NoIDs)
-	cluster := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"), metadata.Option())
-	defer cluster.Close()
-	wantLogRead(t, cluster)
+	wantLogRead(t, rig.New(t, kfake.SeedTopics(1, "orders"), metadata.Option()))
 }
 
 func TestATopicInTieredStorageIsRead(t *testing.T) {
 	t.Parallel()
-	cluster := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
-	defer cluster.Close()
-	lograngetest.Tier(cluster)
-	wantLogRead(t, cluster)
+	r := rig.New(t, kfake.SeedTopics(1, "orders"))
+	rig.TierStorage(r.Kafka)
+	wantLogRead(t, r)
 }
 
 func TestARecordOfFormatV0IsExpectedWithoutATimestamp(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	sent := r.produce(&kgo.Record{Topic: "orders", Value: []byte("v")})
 	sent[0].Timestamp = time.Time{}
 	r.publish(r.encode(false, sent...)...)
@@ -65,5 +59,5 @@ func TestARecordOfFormatV0IsExpectedWithoutATimestamp(t *testing.T) {
 		response.Topics = []kmsg.FetchResponseTopic{{TopicID: id, Partitions: []kmsg.FetchResponseTopicPartition{answer}}}
 		return response, nil, len(request.Topics) == 1 && request.Topics[0].TopicID == id
 	})
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 1, Matched: 1})
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 1, Matched: 1})
 }

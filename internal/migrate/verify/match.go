@@ -9,21 +9,21 @@ import (
 	"github.com/topicferry/topicferry/config"
 )
 
-// A judgement is the verdict on the sightings so far. It takes two sorted passes: by identity,
-// which pairs sources with copies, and by key, which judges order and what has no copy.
-type judgement struct {
+// An analysis turns the observations so far into findings. It takes two sorted passes. The first, by identity, pairs
+// sources with their copies. The second, by key, checks the order and explains the records that have no copy.
+type analysis struct {
 	*pairing
-	evidence
-	accounts []account
-	fates    spill[fate]
+	readState
+	results    []legResult
+	keyEntries diskSorter[keyEntry]
 }
 
-// An account is one leg's part of a judgement.
-type account struct {
+// A legResult is one leg's part of an analysis.
+type legResult struct {
 	tally
 	// orphans are copies in Kafka of messages that the topic should hold, and has not delivered.
 	orphans int64
-	// lookalikes bear the marker of a record whose copy is sound.
+	// lookalikes counts the records with other bytes that carry the marker of a record whose copy is intact.
 	lookalikes int64
 	// opaque counts the unsure records that have a copy, and no schema to compare it by.
 	opaque int64
@@ -33,7 +33,8 @@ type account struct {
 	scattered int64
 	// lost counts the records that Pub/Sub has, and whose offsets Kafka has taken back.
 	lost int64
-	// firstCopied is the earliest publish time, and lastMissing the latest, of a source with that fate.
+	// firstCopied is the earliest publish time of a source that has a copy, and lastMissing the latest of one that is
+	// missing.
 	firstCopied, lastMissing int64
 	// reach is by source partition, towards Pub/Sub.
 	reach []reach
@@ -42,13 +43,14 @@ type account struct {
 // A reach is how far back Pub/Sub has copies of a partition.
 type reach struct {
 	lowest int64
-	// fading is the highest offset whose copy is about to expire.
-	fading int64
+	// expiring is the highest offset whose copy is about to expire.
+	expiring int64
 }
 
-// A bundle is every sighting of one identity on one leg, folded so that its size has no bound.
-type bundle struct {
-	source, copy, damaged sighting
+// A recordGroup sums up every observation of one identity on one leg. It keeps counts rather than the observations,
+// because there is no bound on their number.
+type recordGroup struct {
+	source, copy, damaged observation
 	// digests are those of the sources. There are several if a message fits several schemas, or a topic upstream holds an altered copy.
 	digests []uint64
 
@@ -60,71 +62,71 @@ type bundle struct {
 	keyless              int64
 	// first and last are the arrivals of the copies that were not resent.
 	first, last arrival
-	// onTwoLines says that some came under another ordering key, or in another partition.
-	onTwoLines bool
-	letter     bool
-	foreign    bool
-	content    contentTally
+	// onTwoStreams says that some came under another ordering key, or in another partition.
+	onTwoStreams bool
+	letter       bool
+	foreign      bool
+	content      contentTally
 }
 
-func (p *pairing) judge(ctx context.Context, e evidence) ([]account, error) {
-	defer p.takeTurn()()
-	j := &judgement{pairing: p, evidence: e, accounts: make([]account, len(p.legs)), fates: spill[fate]{compare: compareFates}}
-	defer j.fates.close()
+func (p *pairing) judge(ctx context.Context, e readState) ([]legResult, error) {
+	defer p.acquireSlot()()
+	an := &analysis{pairing: p, readState: e, results: make([]legResult, len(p.legs)), keyEntries: diskSorter[keyEntry]{compare: compareKeyEntries}}
+	defer an.keyEntries.close()
 	for i, leg := range p.legs {
-		j.accounts[i].firstCopied = math.MaxInt64
-		j.accounts[i].reach = slices.Repeat([]reach{{lowest: math.MaxInt64, fading: -1}}, len(leg.ends))
+		an.results[i].firstCopied = math.MaxInt64
+		an.results[i].reach = slices.Repeat([]reach{{lowest: math.MaxInt64, expiring: -1}}, len(leg.ends))
 	}
-	if err := j.pair(ctx); err != nil {
+	if err := an.pair(ctx); err != nil {
 		return nil, err
 	}
-	if err := j.walkKeys(ctx); err != nil {
+	if err := an.walkKeys(ctx); err != nil {
 		return nil, err
 	}
-	return j.accounts, ctx.Err()
+	return an.results, ctx.Err()
 }
 
-func (j *judgement) pair(ctx context.Context) error {
-	var b bundle
-	var held sighting
-	holding := false
-	// A sighting is held until the next shows that it was its message's last delivery. A redelivery
-	// repeats the later messages of its key, so the last deliveries are in order, even across a seek.
-	release := func(next *sighting) {
-		same := next != nil && next.id == held.id && next.leg == held.leg
-		if same && next.role == held.role && held.role != asReading && held.delivery != 0 && next.delivery != 0 && next.message == held.message {
+func (an *analysis) pair(ctx context.Context) error {
+	var b recordGroup
+	var previous observation
+	hasPrevious := false
+	// Only the last delivery of a message counts, so each observation waits until the next shows that it was the last.
+	// A redelivery repeats the later messages of its key, so the last deliveries are in order, even across a seek.
+	flush := func(next *observation) {
+		same := next != nil && next.id == previous.id && next.leg == previous.leg
+		if same && next.role == previous.role && previous.role != asAlternative && previous.delivery != 0 && next.delivery != 0 && next.message == previous.message {
 			return
 		}
-		j.fold(&b, &held)
+		an.fold(&b, &previous)
 		if !same {
-			j.conclude(&b, held.leg)
-			b = bundle{digests: b.digests[:0], content: b.content.emptied()}
+			an.conclude(&b, previous.leg)
+			b = recordGroup{digests: b.digests[:0], content: b.content.emptied()}
 		}
 	}
-	err := j.sightings.each(func(s *sighting) bool {
-		if s.role == asHolder || s.role == asDeletion {
-			j.fates.add(fate{leg: s.leg, key: s.key, role: s.role, millis: s.millis})
+	err := an.observations.each(func(s *observation) bool {
+		if s.role == asRetained || s.role == asDeletion {
+			an.keyEntries.add(keyEntry{leg: s.leg, key: s.key, role: s.role, millis: s.millis})
 			return true
 		}
-		if holding {
-			release(s)
+		if hasPrevious {
+			flush(s)
 		}
-		held, holding = *s, true
+		previous, hasPrevious = *s, true
 		return ctx.Err() == nil
 	})
-	if holding {
-		release(nil)
+	if hasPrevious {
+		flush(nil)
 	}
 	return err
 }
 
-func (j *judgement) fold(b *bundle, s *sighting) {
-	if j.By == ByContent {
-		j.foldContent(&b.content, s)
+func (an *analysis) fold(b *recordGroup, s *observation) {
+	if an.By == ByContent {
+		an.foldContent(&b.content, s)
 	}
 	switch s.role {
 	case asSource:
-		// The one that stands for all is the earliest of those that must have a copy.
+		// One source represents the group: the earliest of those that must have a copy.
 		earlier := s.delivery < b.source.delivery && s.flags&inScope == b.source.flags&inScope
 		if b.sources == 0 || s.flags&inScope > b.source.flags&inScope || earlier {
 			b.source = *s
@@ -136,7 +138,7 @@ func (j *judgement) fold(b *bundle, s *sighting) {
 		b.sourcesInScope += count(s.flags&inScope != 0)
 		b.resentSources += count(s.flags&isResent != 0)
 		b.sourceKeys += s.key
-	case asReading:
+	case asAlternative:
 		if !slices.Contains(b.digests, s.digest) {
 			b.digests = append(b.digests, s.digest)
 		}
@@ -152,7 +154,7 @@ func (j *judgement) fold(b *bundle, s *sighting) {
 	}
 }
 
-func (b *bundle) foldCopy(s *sighting) {
+func (b *recordGroup) foldCopy(s *observation) {
 	if b.sources > 0 && !slices.Contains(b.digests, s.digest) {
 		b.damaged = *s
 		b.wrongCopies++
@@ -168,11 +170,11 @@ func (b *bundle) foldCopy(s *sighting) {
 		return
 	}
 	at := arrivalOf(s)
-	b.onTwoLines = b.onTwoLines || b.first.known && at.line != b.first.line
-	if !b.first.known || at.line == b.first.line && at.position < b.first.position {
+	b.onTwoStreams = b.onTwoStreams || b.first.known && at.stream != b.first.stream
+	if !b.first.known || at.stream == b.first.stream && at.position < b.first.position {
 		b.first = at
 	}
-	if !b.last.known || at.line == b.last.line && at.position > b.last.position {
+	if !b.last.known || at.stream == b.last.stream && at.position > b.last.position {
 		b.last = at
 	}
 }
@@ -184,8 +186,8 @@ func count(condition bool) int64 {
 	return 0
 }
 
-// joined is a record's place on both sides.
-func joined(source, copied *sighting) place {
+// joined combines a record's place in Kafka with its place in Pub/Sub.
+func joined(source, copied *observation) place {
 	inKafka, inPubSub := source.place, copied.place
 	if source.delivery != 0 {
 		inKafka, inPubSub = inPubSub, inKafka
@@ -194,28 +196,28 @@ func joined(source, copied *sighting) place {
 	return inKafka
 }
 
-func (j *judgement) conclude(b *bundle, leg uint16) {
-	a := &j.accounts[leg]
+func (an *analysis) conclude(b *recordGroup, leg uint16) {
+	a := &an.results[leg]
 	switch {
-	case j.By == ByContent:
-		j.concludeContent(b, a)
+	case an.By == ByContent:
+		an.concludeContent(b, a)
 	case b.foreign:
-		j.concludeForeign(&b.source, a, j.legs[leg])
+		an.concludeForeign(&b.source, a, an.legs[leg])
 	case b.sources > 0:
-		j.concludeSource(b, a, j.legs[leg])
+		an.concludeSource(b, a, an.legs[leg])
 	case b.copies > 0:
-		j.concludeOrphan(b, a, j.legs[leg])
+		an.concludeOrphan(b, a, an.legs[leg])
 	}
 }
 
-func (j *judgement) concludeSource(b *bundle, a *account, leg *leg) {
+func (an *analysis) concludeSource(b *recordGroup, a *legResult, leg *leg) {
 	wanted := b.sourcesInScope > 0
 	harmed := b.wrongCopies > 0 || b.damagedCopies > 0 && (b.copies == 0 || !leg.twoWay)
 	droppable := b.source.flags&isDroppable != 0
 	if b.copies > 0 {
-		j.noteCopied(b, &b.source, a, leg)
+		an.noteCopied(b, &b.source, a, leg)
 	} else if wanted && !harmed && !b.letter && !droppable {
-		j.fates.add(j.fateOf(b, &b.source, leg))
+		an.keyEntries.add(an.keyEntryOf(b, &b.source, leg))
 	}
 	if !wanted {
 		return
@@ -241,38 +243,38 @@ func (j *judgement) concludeSource(b *bundle, a *account, leg *leg) {
 	a.add(duplicate, b.copies-b.resentCopies-max(1, b.sources-b.resentSources), at)
 }
 
-// concludeOrphan judges copies whose source was not read. Most have only outlived it.
-func (j *judgement) concludeOrphan(b *bundle, a *account, leg *leg) {
+// concludeOrphan judges copies whose source was not read. Usually that is harmless, because the source has expired.
+func (an *analysis) concludeOrphan(b *recordGroup, a *legResult, leg *leg) {
 	c := &b.copy
 	if leg.direction == config.ToKafka {
-		a.orphans += count(b.copiesInScope > 0 && time.UnixMilli(c.millis).After(j.horizon.Add(edge)))
+		a.orphans += count(b.copiesInScope > 0 && time.UnixMilli(c.millis).After(an.horizon.Add(retentionBlur)))
 		return
 	}
-	l := j.logs[leg.log]
+	l := an.logs[leg.log]
 	if c.flags&knowsSource == 0 {
 		a.lost += count(c.flags&isLost != 0)
 		return
 	}
 	read := c.offset >= l.partitions[c.partition].from && c.offset < leg.ends[c.partition]
-	if read && !l.policy.compacted && l.policy.err == nil && j.inWindow(c.millis) {
+	if read && !l.policy.compacted && l.policy.err == nil && an.inWindow(c.millis) {
 		a.add(unexpected, 1, c.place)
 		return
 	}
 	// A late copy of a record that compaction has since removed still leaves its key stale.
 	source := *c
 	source.delivery = 0
-	source.flags |= flagIf(c.offset < leg.ends[c.partition] && j.inWindow(c.millis), inScope)
-	j.noteCopied(b, &source, a, leg)
+	source.flags |= flagIf(c.offset < leg.ends[c.partition] && an.inWindow(c.millis), inScope)
+	an.noteCopied(b, &source, a, leg)
 }
 
-func (j *judgement) noteCopied(b *bundle, source *sighting, a *account, leg *leg) {
-	if f := j.fateOf(b, source, leg); f.first.known || leg.direction == config.ToKafka && f.ordering != 0 {
+func (an *analysis) noteCopied(b *recordGroup, source *observation, a *legResult, leg *leg) {
+	if f := an.keyEntryOf(b, source, leg); f.first.known || leg.direction == config.ToKafka && f.ordering != 0 {
 		if leg.direction == config.ToPubSub && leg.link.Route.Ordering.ByPartition() {
 			acrossKeys := f
 			acrossKeys.key, f.orderJudgedElsewhere = wholePartition, true
-			j.fates.add(acrossKeys)
+			an.keyEntries.add(acrossKeys)
 		}
-		j.fates.add(f)
+		an.keyEntries.add(f)
 	}
 	switch {
 	case !b.first.known:
@@ -282,8 +284,8 @@ func (j *judgement) noteCopied(b *bundle, source *sighting, a *account, leg *leg
 		a.unordered += count(leg.ordered && source.flags&inScope != 0 && b.copy.ordering == 0 && b.copy.key != 0)
 		r := &a.reach[source.partition]
 		r.lowest = min(r.lowest, source.offset)
-		if b.copy.flags&isResent == 0 && b.copy.published < j.horizon.Add(edge).UnixMicro() {
-			r.fading = max(r.fading, source.offset)
+		if b.copy.flags&isResent == 0 && b.copy.published < an.horizon.Add(retentionBlur).UnixMicro() {
+			r.expiring = max(r.expiring, source.offset)
 		}
 	}
 }

@@ -9,41 +9,43 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// An arrival is a copy's turn at the destination. Only arrivals on one line have an order.
+// An arrival is a copy's position at the destination. Only arrivals in the same stream have an order.
 type arrival struct {
 	// position is an offset, or the number of a delivery.
 	position int64
-	// line is a Kafka partition, or stands for an ordering key.
-	line  uint32
-	known bool
+	// stream is a Kafka partition, or the hash of an ordering key.
+	stream uint32
+	known  bool
 }
 
-func arrivalOf(s *sighting) arrival {
+func arrivalOf(s *observation) arrival {
 	if s.delivery != 0 {
-		return arrival{position: s.delivery, line: s.ordering, known: true}
+		return arrival{position: s.delivery, stream: s.ordering, known: true}
 	}
-	return arrival{position: s.offset, line: uint32(s.partition), known: true}
+	return arrival{position: s.offset, stream: uint32(s.partition), known: true}
 }
 
 func (a arrival) after(other arrival) bool {
-	return a.known && other.known && a.line == other.line && a.position > other.position
+	return a.known && other.known && a.stream == other.stream && a.position > other.position
 }
 
-// A fate is a source record with the arrivals of its copies, or, by its role, an event of a key.
-type fate struct {
+// A keyEntry is an item of the pass by key. Usually it is a source record with the arrivals of its copies. With
+// another role, it says that the key was retained, deleted, or published by an application.
+type keyEntry struct {
 	key uint64
-	// sequence is the record's turn in its lane, which is a source partition or an ordering key.
+	// sequence is the record's position in its sourceStream, which is a partition or an ordering key.
 	sequence    int64
 	millis      int64
 	first, last arrival
 	place
-	lane, ordering uint32
-	leg            uint16
-	role           role
-	copied, wanted bool
+	sourceStream, ordering uint32
+	leg                    uint16
+	role                   role
+	copied, wanted         bool
 	// ordered is whether the record has a place in its key's order.
 	ordered bool
-	// Under ordering: partition, a second fate under wholePartition judges the order, and the key's own only staleness.
+	// With ordering: partition a record has two entries. The one under wholePartition is checked for order, and the
+	// one under its key only for staleness.
 	orderJudgedElsewhere bool
 	// split says that the record itself was published under two ordering keys.
 	split bool
@@ -52,16 +54,17 @@ type fate struct {
 // wholePartition stands where a key's hash would.
 const wholePartition = math.MaxUint64
 
-// compareFates brings a key's fates together: its events, and then each lane from its last record back.
-func compareFates(a, b *fate) int {
+// compareKeyEntries brings a key's entries together: first those with a role, and then the records of each source
+// stream, from the last one backwards.
+func compareKeyEntries(a, b *keyEntry) int {
 	if a.key != b.key {
 		return cmp.Compare(a.key, b.key)
 	}
-	return cmp.Or(cmp.Compare(a.leg, b.leg), cmp.Compare(b.role, a.role), cmp.Compare(a.lane, b.lane), cmp.Compare(b.sequence, a.sequence))
+	return cmp.Or(cmp.Compare(a.leg, b.leg), cmp.Compare(b.role, a.role), cmp.Compare(a.sourceStream, b.sourceStream), cmp.Compare(b.sequence, a.sequence))
 }
 
-func (j *judgement) fateOf(b *bundle, source *sighting, leg *leg) fate {
-	f := fate{
+func (an *analysis) keyEntryOf(b *recordGroup, source *observation, leg *leg) keyEntry {
+	f := keyEntry{
 		leg: source.leg, key: source.key, millis: source.millis, place: source.place, ordering: source.ordering,
 		first: b.first, last: b.last, copied: b.copies > 0, wanted: source.flags&inScope != 0,
 	}
@@ -73,21 +76,21 @@ func (j *judgement) fateOf(b *bundle, source *sighting, leg *leg) fate {
 	}
 	// A delivery from before the seek took effect has jumped the queue, and has yet to come again.
 	if leg.direction == config.ToKafka {
-		f.lane, f.sequence = source.ordering, source.delivery
-		f.ordered = source.ordering != 0 && source.delivery >= j.firstReplayed
+		f.sourceStream, f.sequence = source.ordering, source.delivery
+		f.ordered = source.ordering != 0 && source.delivery >= an.firstReplayed
 	} else {
-		f.lane, f.sequence = uint32(source.log)<<20|uint32(source.partition), source.offset
-		f.split = b.onTwoLines && b.sources <= 1 && j.By == ByID
-		f.ordered = !f.copied && f.key != 0 || b.first.line != 0 && b.first.position >= j.firstReplayed
+		f.sourceStream, f.sequence = uint32(source.log)<<20|uint32(source.partition), source.offset
+		f.split = b.onTwoStreams && b.sources <= 1 && an.By == ByID
+		f.ordered = !f.copied && f.key != 0 || b.first.stream != 0 && b.first.position >= an.firstReplayed
 	}
 	f.ordered = f.ordered && leg.ordered && source.flags&isResent == 0
 	return f
 }
 
-// A keyWalk goes back through one lane of one key.
+// A keyWalk goes backwards through the records of one key in one source stream.
 type keyWalk struct {
 	// newest is the last record that has arrived, and earliest the first arrival of any later record.
-	newest   fate
+	newest   keyEntry
 	earliest arrival
 	isStale  bool
 	// A record without a copy is judged both ways, until an earlier record shows whether the destination reaches back past it.
@@ -95,38 +98,40 @@ type keyWalk struct {
 	undecided        bool
 }
 
-// keyHistory is what is known of one key across its lanes.
+// keyHistory is what is known of one key across its source streams.
 type keyHistory struct {
-	// held and deleted are what a compacted destination shows, in record timestamps.
-	held, deleted int64
-	// foreign has the first two ordering keys that applications used. Any line differs from one of two.
+	// retained is the newest record timestamp that a compacted destination has for the key. deleted is that of the
+	// newest tombstone which Kafka may have removed.
+	retained, deleted int64
+	// foreign has the first two ordering keys that applications used. Two are enough, since any stream differs from
+	// one of them.
 	foreign  [2]uint32
 	foreigns int
-	// line is the ordering key of the first copy that was seen, from whichever partition, or 0.
-	line    uint32
+	// stream is the ordering key of the first copy that was seen, from whichever partition, or 0.
+	stream  uint32
 	isSplit bool
 }
 
-func (j *judgement) walkKeys(ctx context.Context) error {
+func (an *analysis) walkKeys(ctx context.Context) error {
 	var walk keyWalk
 	var history keyHistory
-	var previous fate
+	var previous keyEntry
 	started := false
-	err := j.fates.each(func(f *fate) bool {
+	err := an.keyEntries.each(func(f *keyEntry) bool {
 		newKey := !started || f.key != previous.key || f.leg != previous.leg
-		if newKey || f.lane != previous.lane {
-			walk.decide(&j.accounts[previous.leg], false)
-			walk.newest, walk.earliest, walk.isStale = fate{}, arrival{}, false
+		if newKey || f.sourceStream != previous.sourceStream {
+			walk.decide(&an.results[previous.leg], false)
+			walk.newest, walk.earliest, walk.isStale = keyEntry{}, arrival{}, false
 		}
 		if newKey {
-			history = keyHistory{held: math.MinInt64, deleted: math.MinInt64}
+			history = keyHistory{retained: math.MinInt64, deleted: math.MinInt64}
 		}
 		previous, started = *f, true
 		switch {
-		case f.role == asHolder:
-			history.held = max(history.held, f.millis)
+		case f.role == asRetained:
+			history.retained = max(history.retained, f.millis)
 		case f.role == asDeletion:
-			if j.mayBeCleaned(f) {
+			if an.mayBeCleaned(f) {
 				history.deleted = max(history.deleted, f.millis)
 			}
 		case f.role == asForeign:
@@ -135,48 +140,48 @@ func (j *judgement) walkKeys(ctx context.Context) error {
 				history.foreigns++
 			}
 		case !f.copied:
-			j.stepOver(f, &walk, history)
+			an.stepOver(f, &walk, history)
 		case f.ordered && f.first.known:
-			j.checkLine(f, &walk, &history)
-			j.step(f, &walk)
+			an.checkStream(f, &walk, &history)
+			an.step(f, &walk)
 		}
 		return ctx.Err() == nil
 	})
-	walk.decide(&j.accounts[previous.leg], false)
+	walk.decide(&an.results[previous.leg], false)
 	return err
 }
 
-// checkLine finds a key whose records arrived on two lines, between which there is no order.
-func (j *judgement) checkLine(f *fate, walk *keyWalk, history *keyHistory) {
+// checkStream finds a key whose records arrived in two streams, between which there is no order.
+func (an *analysis) checkStream(f *keyEntry, walk *keyWalk, history *keyHistory) {
 	if !f.wanted || f.key == wholePartition || history.isSplit {
 		return
 	}
-	a, leg := &j.accounts[f.leg], j.legs[f.leg]
-	strays := f.key != 0 && (f.split || walk.newest.copied && f.first.line != walk.newest.first.line)
+	a, leg := &an.results[f.leg], an.legs[f.leg]
+	isSplit := f.key != 0 && (f.split || walk.newest.copied && f.first.stream != walk.newest.first.stream)
 	if leg.direction == config.ToKafka {
 		// The source partitioner rightly keeps a key in each partition that it came from.
-		a.scattered += count(strays && leg.link.Route.Kafka.Partitioner != mapping.SourcePartition)
+		a.scattered += count(isSplit && leg.link.Route.Kafka.Partitioner != mapping.SourcePartition)
 		return
 	}
 	// A key changes partitions when its topic gains some, and with them its lanes.
-	history.line = cmp.Or(history.line, f.first.line)
-	strays = strays || f.key != 0 && f.first.line != history.line
+	history.stream = cmp.Or(history.stream, f.first.stream)
+	isSplit = isSplit || f.key != 0 && f.first.stream != history.stream
 	for _, moved := range history.foreign[:history.foreigns] {
-		strays = strays || moved != f.first.line
+		isSplit = isSplit || moved != f.first.stream
 	}
-	a.add(splitKeys, count(strays), f.place)
-	history.isSplit = strays
+	a.add(splitKeys, count(isSplit), f.place)
+	history.isSplit = isSplit
 }
 
-func (j *judgement) step(f *fate, walk *keyWalk) {
-	a := &j.accounts[f.leg]
+func (an *analysis) step(f *keyEntry, walk *keyWalk) {
+	a := &an.results[f.leg]
 	walk.decide(a, true)
 	if !walk.newest.copied {
 		walk.newest, walk.earliest = *f, f.first
 		return
 	}
 	// Where the destination's retention ends, what looks like a first arrival may be a repeat.
-	if f.wanted && !f.orderJudgedElsewhere && f.first.after(walk.earliest) && !j.atRetentionsEdge(f) {
+	if f.wanted && !f.orderJudgedElsewhere && f.first.after(walk.earliest) && !an.atRetentionsEdge(f) {
 		a.add(outOfOrder, 1, f.place)
 	}
 	if (f.wanted || walk.newest.wanted) && f.key != 0 && f.key != wholePartition && !walk.isStale && f.last.after(walk.newest.last) {
@@ -188,9 +193,9 @@ func (j *judgement) step(f *fate, walk *keyWalk) {
 	}
 }
 
-func (j *judgement) stepOver(f *fate, walk *keyWalk, history keyHistory) {
-	a, overtaken := &j.accounts[f.leg], f.ordered && walk.newest.copied
-	otherwise := j.whyAbsent(f, history, overtaken, false)
+func (an *analysis) stepOver(f *keyEntry, walk *keyWalk, history keyHistory) {
+	a, overtaken := &an.results[f.leg], f.ordered && walk.newest.copied
+	otherwise := an.whyAbsent(f, history, overtaken, false)
 	if otherwise == missing {
 		a.lastMissing = max(a.lastMissing, f.published)
 	}
@@ -200,10 +205,10 @@ func (j *judgement) stepOver(f *fate, walk *keyWalk, history keyHistory) {
 	}
 	walk.undecided = true
 	walk.ifNot.add(otherwise, 1, f.place)
-	walk.ifCovered.add(j.whyAbsent(f, history, overtaken, true), 1, f.place)
+	walk.ifCovered.add(an.whyAbsent(f, history, overtaken, true), 1, f.place)
 }
 
-func (w *keyWalk) decide(a *account, covered bool) {
+func (w *keyWalk) decide(a *legResult, covered bool) {
 	if !w.undecided {
 		return
 	}

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
@@ -22,30 +20,31 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// roundPolicy spaces out the looks at what is still absent. Each costs administrative calls.
+// roundPolicy spaces out the rounds that look for records which are still absent, since each costs administrative
+// calls.
 var roundPolicy = retry.Policy{Initial: 250 * time.Millisecond, Max: 5 * time.Second}
 
 // A pairing is one Pub/Sub topic with the Kafka topics that it is joined to. Each is read once, for all legs.
 type pairing struct {
-	*session
+	*verifier
 	topic, hop string
 	legs       []*leg
 	// kafkaTopics are the names of the logs.
-	kafkaTopics []string
-	logs        []*kafkaLog
-	boxes       []*letterbox
+	kafkaTopics  []string
+	logs         []*kafkaLog
+	letterTopics []*deadLetterTopic
 	// links and unframers serve a comparison by content, whose one leg stands for all the logs.
 	links     []config.Link
 	unframers []*unframer
 	// merged holds every Kafka topic that the config copies to this one, chosen or not.
-	merged    map[string]bool
-	departure func() departure
+	merged   map[string]bool
+	cutovers func() cutovers
 
-	feed *feed
+	topicReader *topicReader
 	// from and end are publish times. wholeTopic is whether from leaves nothing out.
-	from, end  time.Time
-	wholeTopic bool
-	sightings  spill[sighting]
+	from, end    time.Time
+	wholeTopic   bool
+	observations diskSorter[observation]
 	// refusesTombstones is asked only if a route drops them.
 	refusesTombstones bool
 	// pending is this pairing's share of progressCounts.pending.
@@ -59,13 +58,13 @@ type leg struct {
 	log       int
 	// twoWay is whether applications are meant to write to the destination too.
 	twoWay, ordered bool
-	box             *letterbox
+	letters         *deadLetterTopic
 	unframer        *unframer
 	// starts and ends are the log's at the start. Unlike the log's own, they never change.
 	starts, ends []int64
 
-	// commits and generations are by partition, towards Pub/Sub. The generations never change either:
-	// renamed says that the bridge's have.
+	// commits and generations are by partition, on a leg towards Pub/Sub. The generations stay as they were at the
+	// start, and renamed says that the bridge has begun a new one since.
 	commits     []note.Committed
 	generations [][]generation
 	renamed     bool
@@ -85,33 +84,34 @@ type leg struct {
 	notes []string
 }
 
-// compare never fails: what goes wrong is a doubt.
+// compare reports whatever goes wrong as a doubt. Its error is only about scratch subscriptions that it could not
+// delete.
 func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleaning error) {
-	p.hop, p.sightings.compare = hop(p.topic), compareSightings
-	p.departure = sync.OnceValue(func() departure { return p.readDeparture(ctx) })
+	p.hop, p.observations.compare = hop(p.topic), compareObservations
+	p.cutovers = sync.OnceValue(func() cutovers { return p.readCutovers(ctx) })
 	defer func() {
-		if p.feed != nil {
-			cleaning = p.feed.close(ctx)
+		if p.topicReader != nil {
+			cleaning = p.topicReader.close(ctx)
 		}
-		for _, box := range p.boxes {
-			cleaning = errors.Join(cleaning, box.close(ctx))
+		for _, letters := range p.letterTopics {
+			cleaning = errors.Join(cleaning, letters.close(ctx))
 		}
-		p.sightings.close()
+		p.observations.close()
 	}()
 	if err := p.open(ctx); err != nil {
 		return p.failed(err), nil
 	}
-	accounts, e, err := p.settle(ctx)
+	results, e, err := p.settle(ctx)
 	if err != nil {
 		return p.failed(err), nil
 	}
-	return p.verdicts(accounts, e), nil
+	return p.verdicts(results, e), nil
 }
 
 // open fixes both end points and starts to read Pub/Sub.
 func (p *pairing) open(ctx context.Context) (err error) {
 	for number, topic := range p.kafkaTopics {
-		l, err := openLog(ctx, p.kafka, p.clusterID, topic)
+		l, err := openLog(ctx, p.env.Kafka, p.clusterID, topic)
 		if err != nil {
 			return err
 		}
@@ -123,19 +123,19 @@ func (p *pairing) open(ctx context.Context) (err error) {
 		}
 		leg.shaper, leg.unframer = shaperOf(leg.link), p.unframerOf(ctx, leg.link)
 		if p.By != ByContent {
-			leg.box = p.letterboxOf(leg.link)
+			leg.letters = p.deadLetterTopicOf(leg.link)
 		}
 		if leg.direction == config.ToPubSub {
 			p.readCommits(ctx, leg)
 		}
 	}
-	p.feed, err = p.openFeed(ctx, p.topic, true)
+	p.topicReader, err = p.openTopicReader(ctx, p.topic, true)
 	if err != nil {
 		return err
 	}
-	p.end = p.feed.end
+	p.end = p.topicReader.end
 	if slices.ContainsFunc(p.links, dropsTombstones) || slices.ContainsFunc(p.legs, func(leg *leg) bool { return dropsTombstones(leg.link) }) {
-		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.pubsub, p.feed.topic)
+		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.env.Pool, p.topicReader.topic)
 		if err != nil {
 			return err
 		}
@@ -147,9 +147,9 @@ func (p *pairing) open(ctx context.Context) (err error) {
 		p.counts.expected.Add(2 * l.unread())
 	}
 	var d digester
-	return p.feed.start(ctx, p.from, func(m *pubsubpb.PubsubMessage, delivery int64) bool {
+	return p.topicReader.start(ctx, p.from, func(m *pubsubpb.PubsubMessage, delivery int64) bool {
 		p.counts.read.Add(1)
-		return p.seeMessage(m, delivery, &d)
+		return p.observeMessage(m, delivery, &d)
 	})
 }
 
@@ -163,7 +163,7 @@ func (p *pairing) narrow(ctx context.Context) error {
 	for number, l := range p.logs {
 		// A copy in Kafka keeps the timestamp of its birth, which may be long before the window.
 		if !slices.ContainsFunc(p.legs, func(leg *leg) bool { return leg.log == number && leg.direction == config.ToKafka }) {
-			if err := l.skipTo(ctx, p.Since.Add(-margin)); err != nil {
+			if err := l.skipTo(ctx, p.Since.Add(-windowMargin)); err != nil {
 				return err
 			}
 		}
@@ -180,25 +180,17 @@ func (p *pairing) narrow(ctx context.Context) error {
 	}
 	p.wholeTopic = from.IsZero()
 	if !p.wholeTopic {
-		p.from = from.Add(min(p.feed.skew, 0) - margin)
+		p.from = from.Add(min(p.topicReader.skew, 0) - windowMargin)
 	}
 	return nil
 }
 
 func (p *pairing) readCommits(ctx context.Context, leg *leg) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	l := p.logs[leg.log]
-	offsets, err := l.admin.FetchOffsets(ctx, leg.link.Group)
-	if err = errors.Join(err, offsets.Error()); errors.Is(err, kerr.GroupIDNotFound) {
-		err = nil
-	}
-	leg.progressErr = nil
-	if err != nil {
-		leg.progressErr = fmt.Errorf("fetch the offsets of group %s: %w", leg.link.Group, err)
-		if leg.commits != nil {
-			return
-		}
+	offsets, err := p.env.Commits(ctx, leg.link.Group)
+	leg.progressErr = err
+	if err != nil && leg.commits != nil {
+		return
 	}
 	first := leg.commits == nil
 	for number := range leg.ends {
@@ -218,12 +210,12 @@ func (p *pairing) readCommits(ctx context.Context, leg *leg) {
 }
 
 func (p *pairing) readKafka(ctx context.Context) error {
-	defer p.takeTurn()()
+	defer p.acquireSlot()()
 	var d digester
 	for number, l := range p.logs {
 		if err := l.read(ctx, func(r *kgo.Record) {
 			p.counts.read.Add(1)
-			p.seeRecord(number, r, &d)
+			p.observeRecord(number, r, &d)
 		}); err != nil {
 			return err
 		}
@@ -231,22 +223,22 @@ func (p *pairing) readKafka(ctx context.Context) error {
 	return nil
 }
 
-// settle judges the sightings, again and again, until nothing is open or the time is up.
-func (p *pairing) settle(ctx context.Context) ([]account, evidence, error) {
+// settle judges the observations, again and again, until nothing is open or the time is up.
+func (p *pairing) settle(ctx context.Context) ([]legResult, readState, error) {
 	if err := p.readKafka(ctx); err != nil {
-		return nil, evidence{}, err
+		return nil, readState{}, err
 	}
 	kafkaRead := time.Now()
 	defer p.showPending(nil)
-	var accounts []account
-	var e evidence
+	var results []legResult
+	var e readState
 	for round, notBefore := 1, kafkaRead; ; round++ {
 		left, err := p.awaitSilence(ctx, kafkaRead, notBefore)
 		if err != nil {
 			return nil, e, err
 		}
 		began := time.Now()
-		e, err = p.gather(ctx, accounts, left)
+		e, err = p.gather(ctx, results, left)
 		if err != nil {
 			return nil, e, err
 		}
@@ -254,27 +246,27 @@ func (p *pairing) settle(ctx context.Context) ([]account, evidence, error) {
 			notBefore = time.Now().Add(roundPolicy.Delay(round))
 			continue
 		}
-		firstJudgement := accounts == nil
-		accounts, err = p.judge(ctx, e)
+		firstAnalysis := results == nil
+		results, err = p.judge(ctx, e)
 		if err = errors.Join(err, p.unframingErr()); err != nil {
 			return nil, e, err
 		}
-		// Even with no time left, a first look at the bridge's progress and its letters is due.
-		if p.isSettled(accounts, e) || left <= 0 && !firstJudgement {
-			return accounts, e, nil
+		// Even with no time left, the bridge's progress and its dead letters are read once, in a second round.
+		if p.isSettled(results, e) || left <= 0 && !firstAnalysis {
+			return results, e, nil
 		}
 		notBefore = time.Now()
-		if !firstJudgement {
-			p.showPending(accounts)
+		if !firstAnalysis {
+			p.showPending(results)
 			notBefore = notBefore.Add(max(roundPolicy.Delay(round), time.Since(began)))
 		}
 	}
 }
 
-func (p *pairing) showPending(accounts []account) {
+func (p *pairing) showPending(results []legResult) {
 	var pending int64
-	for i := range accounts {
-		pending += accounts[i].Pending
+	for i := range results {
+		pending += results[i].Pending
 	}
 	p.counts.pending.Add(pending - p.pending)
 	p.pending = pending
@@ -291,11 +283,12 @@ func (p *pairing) unframingErr() (first error) {
 }
 
 // awaitSilence waits until copies have stopped coming, and returns what is left of the timeout.
-// That runs from when both sides' past was read, so a large topic does not use it up.
+// The timeout runs from when both sides' past was read, so a large topic does not use it up. It does not end while a
+// seek is still bringing messages back.
 func (p *pairing) awaitSilence(ctx context.Context, kafkaRead, notBefore time.Time) (time.Duration, error) {
 	for {
-		old, awaited, err := p.feed.silence()
-		left := p.Timeout - min(old, time.Since(kafkaRead))
+		old, awaited, err := p.topicReader.silence()
+		left := max(p.Timeout-min(old, time.Since(kafkaRead)), p.topicReader.seekLeft())
 		if err != nil || left <= 0 || awaited >= p.Settle && time.Now().After(notBefore) {
 			return left, err
 		}
@@ -306,9 +299,9 @@ func (p *pairing) awaitSilence(ctx context.Context, kafkaRead, notBefore time.Ti
 }
 
 // gather reads how far the bridge has got, and only then where its copies and letters would be.
-// It looks further only for legs of which the last judgement left something open.
-func (p *pairing) gather(ctx context.Context, last []account, left time.Duration) (evidence, error) {
-	var boxes []*letterbox
+// It looks further only for legs of which the last analysis left something open.
+func (p *pairing) gather(ctx context.Context, last []legResult, left time.Duration) (readState, error) {
+	var letterTopics []*deadLetterTopic
 	for i, leg := range p.legs {
 		if last == nil || !last[i].hasAbsent() {
 			continue
@@ -320,16 +313,16 @@ func (p *pairing) gather(ctx context.Context, last []account, left time.Duration
 			acked, err := p.ackedBefore(ctx, leg.link.Subscription)
 			leg.ackedBefore, leg.progressErr = latest(leg.ackedBefore, acked), err
 		}
-		if leg.box != nil && !slices.Contains(boxes, leg.box) {
-			boxes = append(boxes, leg.box)
+		if leg.letters != nil && !slices.Contains(letterTopics, leg.letters) {
+			letterTopics = append(letterTopics, leg.letters)
 		}
 	}
-	e, err := p.feed.look(ctx)
+	e, err := p.topicReader.look(ctx)
 	if err != nil {
 		return e, err
 	}
 	for _, l := range p.logs {
-		if p.readsPubSubAsSource() || l.hung() {
+		if p.readsPubSubAsSource() || l.hasStuckTransaction() {
 			if err := l.refresh(ctx); err != nil {
 				return e, err
 			}
@@ -338,8 +331,8 @@ func (p *pairing) gather(ctx context.Context, last []account, left time.Duration
 	if p.readsPubSubAsSource() {
 		err = p.readKafka(ctx)
 	}
-	for _, box := range boxes {
-		p.readLetters(ctx, box)
+	for _, letters := range letterTopics {
+		p.readLetters(ctx, letters)
 	}
 	return e, err
 }
@@ -348,30 +341,30 @@ func (p *pairing) readsPubSubAsSource() bool {
 	return slices.ContainsFunc(p.legs, func(leg *leg) bool { return leg.direction != config.ToPubSub })
 }
 
-func (a *account) hasAbsent() bool {
+func (a *legResult) hasAbsent() bool {
 	return a.Missing+a.Pending+a.Unsure-a.opaque+a.Expired+a.Compacted > 0
 }
 
 // isSettled reports whether waiting could change nothing.
-func (p *pairing) isSettled(accounts []account, e evidence) bool {
+func (p *pairing) isSettled(results []legResult, e readState) bool {
 	if !e.drained {
 		return false
 	}
 	for i, leg := range p.legs {
-		if leg.direction == config.ToPubSub && p.logs[leg.log].hung() {
+		if leg.direction == config.ToPubSub && p.logs[leg.log].hasStuckTransaction() {
 			return false
 		}
-		a := &accounts[i]
+		a := &results[i]
 		if !a.hasAbsent() && a.orphans == 0 {
 			continue
 		}
-		lettersDue := leg.box != nil && !leg.box.complete && leg.box.err == nil
+		lettersDue := leg.letters != nil && !leg.letters.complete && leg.letters.err == nil
 		// Kafka has an end, so what it lacks after the ack will not come. Pub/Sub may still deliver.
 		mayCome := leg.direction != config.ToKafka || p.isBlocked()
 		if a.Pending+a.orphans > 0 || a.Missing+a.Unsure > a.opaque && (mayCome || lettersDue) {
 			return false
 		}
-		if lettersDue && leg.box.log == nil && leg.box.feed == nil {
+		if lettersDue && leg.letters.log == nil && leg.letters.topicReader == nil {
 			return false // what looks expired or compacted may be a letter
 		}
 	}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // The six records have the keys a b a b a b.
@@ -41,7 +43,7 @@ func TestPlantedFaultsTowardsPubSub(t *testing.T) {
 	t.Parallel()
 	for _, fault := range plantedFaults {
 		t.Run(fault.name, func(t *testing.T) {
-			r := newRig(t, toPubSub)
+			r := newFixture(t, toPubSub)
 			copies := r.encode(false, r.produce(records("a b a b a b")...)...)
 			if fault.flip {
 				copies[2].Data = flipped(copies[2].Data)
@@ -60,15 +62,15 @@ func TestPlantedFaultsTowardsKafka(t *testing.T) {
 	t.Parallel()
 	for _, fault := range plantedFaults {
 		t.Run(fault.name, func(t *testing.T) {
-			r := newRig(t, toKafka)
+			r := newFixture(t, toKafka)
 			sent := r.publish(messages("a b a b a b")...)
 			copies := r.decode(sent...)
 			if fault.flip {
 				copies[2].Value = flipped(copies[2].Value)
 			}
 			r.produce(pick(copies, fault.arrivals...)...)
-			r.ackAll()
-			examples := r.expect(Options{Timeout: patient}, fault.result, fault.counts).Comparisons[0].Examples
+			r.Drain(ferrySubscription)
+			examples := r.expect(Options{Timeout: ample}, fault.result, fault.counts).Comparisons[0].Examples
 			if want := sent[fault.example].GetMessageId(); fault.name != "nothing" && examples[findingNames[fault.finding]][0].MessageID != want {
 				t.Errorf("the examples are %+v, want message %s", examples, want)
 			}
@@ -78,7 +80,7 @@ func TestPlantedFaultsTowardsKafka(t *testing.T) {
 
 // A bridge that damaged a record before marking it would write a checksum that fits.
 func TestDamageUnderASoundMarkerIsAltered(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	sent := records("a b c d e")
 	sent[4].Value = []byte{}
 	r.produce(sent...)
@@ -88,37 +90,37 @@ func TestDamageUnderASoundMarkerIsAltered(t *testing.T) {
 	sent[3].Timestamp = sent[3].Timestamp.Add(week)
 	sent[4].Value = nil
 	r.publish(r.encode(false, sent...)...)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 5, Altered: 5})
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 5, Altered: 5})
 }
 
 func TestAResentRecordIsNeitherLateNorADuplicate(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	sent := r.produce(records("a a a")...)
 	r.publish(slices.Concat(r.encode(false, sent[1:]...), r.encode(true, sent[:2]...))...)
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 3, Matched: 3, Resent: 2})
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 3, Matched: 3, Resent: 2})
 }
 
 func TestBothWaysWithEchoesAndCopiedMarkers(t *testing.T) {
-	r := newRig(t, bothWays)
+	r := newFixture(t, bothWays)
 	fromKafka := r.publish(r.encode(false, r.produce(records("a b")...)...)...)
 	r.produce(r.decode(r.publish(messages("c d e")...)...)...)
 	// An application answers on the same topic, with the attributes that it got.
 	answer := proto.CloneOf(fromKafka[0])
 	answer.Data, answer.MessageId, answer.PublishTime = []byte("answer"), "", nil
 	r.produce(r.decode(r.publish(answer)...)...)
-	report := r.expect(Options{Timeout: patient}, Same, Counts{Records: 6, Matched: 6})
+	report := r.expect(Options{Timeout: ample}, Same, Counts{Records: 6, Matched: 6})
 	if out, in := report.Comparisons[0].Records, report.Comparisons[1].Records; out != 2 || in != 4 {
 		t.Errorf("%d records towards Pub/Sub and %d towards Kafka, want 2 and 4", out, in)
 	}
 
 	// Where only the bridge should write, the same is a damaged copy.
 	r.configure(toPubSub)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 2, Matched: 1, Altered: 1, Foreign: 3})
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 2, Matched: 1, Altered: 1, Foreign: 3})
 }
 
 func TestMergedTopicsAreToldApart(t *testing.T) {
-	r := newRig(t, "{name: all, direction: to-pubsub, kafka: {topics: [orders, returns]}, pubsub: {topic: orders}}")
-	r.kafkaTopic("returns")
+	r := newFixture(t, "{name: all, direction: to-pubsub, kafka: {topics: [orders, returns]}, pubsub: {topic: orders}}")
+	r.KafkaTopic("returns", 1)
 	returns := records("a a")
 	for _, record := range returns {
 		record.Topic = "returns"
@@ -134,40 +136,38 @@ func TestMergedTopicsAreToldApart(t *testing.T) {
 
 // The source holds a repeat of its own, late, which the route rightly passes on.
 func TestRecordsThatPassThrough(t *testing.T) {
-	r := newRig(t, toKafka)
-	r.kafkaTopic("upstream")
+	r := newFixture(t, toKafka)
+	r.KafkaTopic("upstream", 1)
 	born := records("a a b")
 	for _, record := range born {
 		record.Topic = "upstream"
 	}
 	passing := r.decode(r.publish(pick(r.encode(false, r.produce(born...)...), 0, 1, 0, 2)...)...)
 	r.produce(passing[:3]...)
-	r.ackAll()
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 3, Matched: 2, Missing: 1})
+	r.Drain(ferrySubscription)
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 3, Matched: 2, Missing: 1})
 }
 
 func TestAbortedRecordsAreNoLossAndMustNotArrive(t *testing.T) {
-	r := newRig(t, toPubSub)
+	r := newFixture(t, toPubSub)
 	r.publish(r.encode(false, r.produce(records("a")...)...)...)
-	producer, err := kgo.NewClient(kgo.SeedBrokers(r.KafkaBrokers()...), kgo.TransactionalID("t"))
-	must(t, err)
-	defer producer.Close()
+	producer := r.NewClient(kgo.TransactionalID("t"))
 	aborted := records("b")
-	must(t, producer.BeginTransaction())
-	must(t, producer.ProduceSync(t.Context(), aborted...).FirstErr())
+	rig.Must(t, producer.BeginTransaction())
+	rig.Must(t, producer.ProduceSync(t.Context(), aborted...).FirstErr())
 	wantText(t, doubtsOf(r.expect(Options{Timeout: brief}, Unknown, Counts{Records: 1, Matched: 1})), "open transaction")
-	must(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 1, Matched: 1})
+	rig.Must(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 1, Matched: 1})
 
 	r.publish(r.encode(false, aborted...)...)
-	r.expect(Options{Timeout: patient}, Different, Counts{Records: 1, Matched: 1, Unexpected: 1})
+	r.expect(Options{Timeout: ample}, Different, Counts{Records: 1, Matched: 1, Unexpected: 1})
 }
 
 func TestByContent(t *testing.T) {
 	t.Parallel()
 	for _, fault := range plantedFaults {
 		t.Run(fault.name, func(t *testing.T) {
-			r := newRig(t, toPubSub)
+			r := newFixture(t, toPubSub)
 			r.produce(records("a b a b a b")...)
 			copies, want := messages("a b a b a b"), fault.counts
 			if fault.flip {
@@ -179,7 +179,7 @@ func TestByContent(t *testing.T) {
 		})
 	}
 	t.Run("equal values and a wrong key", func(t *testing.T) {
-		r := newRig(t, toPubSub)
+		r := newFixture(t, toPubSub)
 		r.produce(pick(records("a b"), 0, 0, 0, 1)...)
 		copies := messages("a b")
 		copies[1].OrderingKey = "c"

@@ -42,7 +42,7 @@ type Report struct {
 	Comparisons []Comparison `json:"comparisons"`
 }
 
-// Counts are numbers of records, except Stale and SplitKeys, which count keys. docs/reference/checks.md defines them.
+// Counts are numbers of records, except Stale and SplitKeys, which count keys.
 type Counts struct {
 	Records      int64 `json:"records"`
 	Matched      int64 `json:"matched"`

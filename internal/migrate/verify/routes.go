@@ -10,30 +10,31 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/mapping"
 )
 
-func (s *session) takes(route *config.Route) bool {
-	return len(s.Routes) == 0 || slices.Contains(s.Routes, route.Name)
+func (v *verifier) takes(route *config.Route) bool {
+	return len(v.Routes) == 0 || slices.Contains(v.Routes, route.Name)
 }
 
 // legsOf returns the directions of the chosen links, in their order.
-func (s *session) legsOf(ctx context.Context, links []config.Link) (legs []*leg) {
+func (v *verifier) legsOf(ctx context.Context, links []config.Link) (legs []*leg) {
 	var describing errgroup.Group
 	describing.SetLimit(pairingsAtOnce)
 	for _, link := range links {
 		for _, direction := range []config.Direction{config.ToPubSub, config.ToKafka} {
-			if !s.takes(link.Route) || link.Route.Direction != direction && link.Route.Direction != config.Both {
+			if !v.takes(link.Route) || link.Route.Direction != direction && link.Route.Direction != config.Both {
 				continue
 			}
 			leg := &leg{link: link, direction: direction, ordered: link.Route.Ordering != mapping.OrderNone, doubt: link.Refused}
 			leg.passes = func(map[string]string) bool { return true }
 			legs = append(legs, leg)
-			if direction == config.ToKafka && leg.doubt == nil && (s.By != ByContent || link.PubSubTopic == "") {
+			if direction == config.ToKafka && leg.doubt == nil && (v.By != ByContent || link.PubSubTopic == "") {
 				describing.Go(func() error {
-					leg.doubt = s.describeSubscription(ctx, leg)
+					leg.doubt = v.describeSubscription(ctx, leg)
 					return nil
 				})
 			}
@@ -50,22 +51,18 @@ func (s *session) legsOf(ctx context.Context, links []config.Link) (legs []*leg)
 }
 
 // describeSubscription finds out which messages the bridge is meant to get.
-func (s *session) describeSubscription(ctx context.Context, leg *leg) error {
+func (v *verifier) describeSubscription(ctx context.Context, leg *leg) error {
 	name := leg.link.Subscription
-	var found *pubsubpb.Subscription
-	err := retryPubSub(ctx, func(ctx context.Context) (err error) {
-		found, err = pubsubpb.NewSubscriberClient(s.pubsub).GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
-		return err
-	})
+	found, err := v.env.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
 	if err != nil {
 		return describeFailure(name, err)
 	}
-	// The bridge's markers name the topic as the config does, which may give its project by number.
-	leg.link.PubSubTopic = cmp.Or(leg.link.PubSubTopic, found.GetTopic())
+	topic, err := env.SubscribedTopic(leg.link, found.GetTopic())
+	leg.link.PubSubTopic = cmp.Or(topic, leg.link.PubSubTopic)
 	if found.GetTopic() == pubsub.DeletedTopic || found.GetDetached() {
 		return fmt.Errorf("%s has lost its topic", name)
-	} else if pubsub.ShortName(found.GetTopic()) != pubsub.ShortName(leg.link.PubSubTopic) {
-		return fmt.Errorf("%s belongs to %s, not to %s", name, found.GetTopic(), leg.link.PubSubTopic)
+	} else if err != nil {
+		return err
 	}
 	passes, err := filter.Parse(found.GetFilter())
 	if err != nil {
@@ -90,19 +87,19 @@ func (s *session) describeSubscription(ctx context.Context, leg *leg) error {
 }
 
 // pairingsOf groups legs by Pub/Sub topic, so that merged topics and both directions share one reading.
-func (s *session) pairingsOf(legs []*leg, links []config.Link) (pairings []*pairing) {
+func (v *verifier) pairingsOf(legs []*leg, links []config.Link) (pairings []*pairing) {
 	byTopic := map[string]*pairing{}
 	for _, leg := range legs {
 		p := byTopic[leg.link.PubSubTopic]
 		if p == nil || leg.doubt != nil {
-			p = &pairing{session: s, topic: leg.link.PubSubTopic, merged: map[string]bool{}}
+			p = &pairing{verifier: v, topic: leg.link.PubSubTopic, merged: map[string]bool{}}
 			pairings = append(pairings, p)
 		}
 		if leg.doubt == nil {
 			byTopic[p.topic] = p
 		}
 		leg.log = p.join(leg.link)
-		if s.By != ByContent {
+		if v.By != ByContent {
 			p.legs = append(p.legs, leg)
 		} else if len(p.legs) == 0 {
 			leg.direction, p.legs = config.Both, append(p.legs, leg)
@@ -115,7 +112,7 @@ func (s *session) pairingsOf(legs []*leg, links []config.Link) (pairings []*pair
 		}
 		// Nothing says which Kafka topic an application's message belongs to, so all are needed.
 		p.merged[link.KafkaTopic] = true
-		if s.By == ByContent {
+		if v.By == ByContent {
 			p.join(link)
 		}
 	}

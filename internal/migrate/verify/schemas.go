@@ -15,12 +15,10 @@ import (
 	"github.com/topicferry/topicferry/internal/schema"
 )
 
-const registryAttempts = 4
-
 // An unframer brings the records and messages of a schema route to one form: the framing, and the body or,
-// under encoding: json, its meaning. It is safe for concurrent use. A nil unframer changes nothing.
+// under encoding: json, its normalized form. It is safe for concurrent use. A nil unframer changes nothing.
 type unframer struct {
-	interpreter
+	normalizer
 	settings config.RouteSchema
 	subject  string
 	// lookup and versions find nothing once there is a failure, after which no verdict holds.
@@ -29,21 +27,21 @@ type unframer struct {
 	failure  atomic.Pointer[error]
 }
 
-func (s *session) unframerOf(ctx context.Context, link config.Link) *unframer {
+func (v *verifier) unframerOf(ctx context.Context, link config.Link) *unframer {
 	if !link.Route.Schema.Enabled() {
 		return nil
 	}
 	u := &unframer{settings: link.Route.Schema, subject: link.Subject()}
 	u.lookup = func(ref schema.Ref) (found *schema.Schema) {
 		u.ask(ctx, func() (err error) {
-			found, err = s.registry.Lookup(ctx, u.subject, ref)
+			found, err = v.env.Registry.Lookup(ctx, u.subject, ref)
 			return err
 		})
 		return found
 	}
 	u.versions = sync.OnceValue(func() (found []schema.Version) {
 		u.ask(ctx, func() (err error) {
-			found, err = s.registry.Versions(ctx, u.subject, u.settings.FirstVersion)
+			found, err = v.env.Registry.Versions(ctx, u.subject, u.settings.FirstVersion)
 			return err
 		})
 		return found
@@ -51,16 +49,13 @@ func (s *session) unframerOf(ctx context.Context, link config.Link) *unframer {
 	return u
 }
 
-// ask takes "no such schema" for an answer.
+// ask calls the registry, and records a failure. "No such schema" is an answer, not a failure.
 func (u *unframer) ask(ctx context.Context, call func() error) {
-	for attempt := 1; u.err() == nil; attempt++ {
-		err := call()
-		if err == nil || schema.IsNotFound(err) {
-			return
-		}
-		if !schema.IsOutage(err) || attempt == registryAttempts || !retry.Sleep(ctx, retryPolicy.Delay(attempt)) {
-			u.fail(fmt.Errorf("ask the schema registry: %w", err))
-		}
+	if u.err() != nil {
+		return
+	}
+	if err := retry.Calls.Do(ctx, schema.IsOutage, call); err != nil && !schema.IsNotFound(err) {
+		u.fail(fmt.Errorf("ask the schema registry: %w", err))
 	}
 }
 
@@ -73,7 +68,7 @@ func (u *unframer) err() error {
 	return *u.failure.Load()
 }
 
-// record marks as opaque a value that it cannot read.
+// record unframes a Kafka record, and marks its value as opaque if no schema reads it.
 func (u *unframer) record(c content) content {
 	if u == nil || c.value == nil {
 		return c
@@ -143,8 +138,8 @@ func (u *unframer) message(m *pubsubpb.PubsubMessage, c content, mark marker) (r
 			continue
 		}
 		for _, written := range forms {
-			if meaning, fits := u.meaning(w, c.value, written); fits {
-				readings = append(readings, u.compose(f, w, c, written, meaning))
+			if normalized, fits := u.normalize(w, c.value, written); fits {
+				readings = append(readings, u.compose(f, w, c, written, normalized))
 			}
 			if w.Message == nil {
 				break // only Protobuf has two forms of JSON
@@ -173,14 +168,14 @@ func (u *unframer) under(f framing, c content, written form) (content, bool) {
 	if u.settings.Encoding == config.Binary {
 		return u.compose(f, w, c, written, nil), true
 	}
-	meaning, fits := u.meaning(w, c.value, written)
-	return u.compose(f, w, c, written, meaning), fits
+	normalized, fits := u.normalize(w, c.value, written)
+	return u.compose(f, w, c, written, normalized), fits
 }
 
-func (u *unframer) compose(f framing, w schema.Writer, c content, written form, meaning []byte) content {
+func (u *unframer) compose(f framing, w schema.Writer, c content, written form, normalized []byte) content {
 	c.framing, c.headers = f.identity(), withoutSchemaID(c.headers)
 	if u.settings.Encoding == config.JSON {
-		c.value = append([]byte{}, meaning...)
+		c.value = append([]byte{}, normalized...)
 	} else if written != formBinary && w.Schema.Kind != schema.JSONSchema {
 		u.fail(errors.New("the topic holds JSON, which the route's schema.encoding: binary cannot compare: set it to json, or choose a later --since"))
 	}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 	"github.com/topicferry/topicferry/mapping"
@@ -41,39 +42,39 @@ var languages = map[string]language{
 	},
 }
 
-// A schemaRig frames and unframes as the bridge does. Twin is the same schema under another ID.
-type schemaRig struct {
-	*rig
+// A schemaFixture frames and unframes as the bridge does. Twin is the same schema under another ID.
+type schemaFixture struct {
+	*fixture
 	language
 	registry      *registrytest.Registry
 	codec         *schema.Codec
 	version, twin sr.SubjectSchema
 }
 
-func newSchemaRig(t *testing.T, route, settings string, l language) *schemaRig {
-	r := &schemaRig{rig: newRig(t, route), language: l, registry: registrytest.New(t)}
+func newSchemaFixture(t *testing.T, route, settings string, l language) *schemaFixture {
+	r := &schemaFixture{fixture: newFixture(t, route), language: l, registry: registrytest.New(t)}
 	r.version = r.registry.Add("orders-value", l.schema)
 	l.schema.Schema = strings.Replace(l.schema.Schema, "Order", "Twin", 1)
 	r.twin = r.registry.Add("twin", l.schema)
 	r.configure(with(route, "schema: {"+settings+"}"), fmt.Sprintf("schema_registry: {url: %q}", r.registry.URL()))
 	opened, err := schema.Open(r.cfg, nil)
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(opened.Close)
 	r.codec = opened.Codec(r.cfg.Links(nil)[0])
 	return r
 }
 
-func forEachEncoding(t *testing.T, route string, test func(*testing.T, *schemaRig)) {
+func forEachEncoding(t *testing.T, route string, test func(*testing.T, *schemaFixture)) {
 	t.Parallel()
 	for name, l := range languages {
 		for _, encoding := range []string{"binary", "json"} {
-			t.Run(name+" as "+encoding, func(t *testing.T) { test(t, newSchemaRig(t, route, "encoding: "+encoding, l)) })
+			t.Run(name+" as "+encoding, func(t *testing.T) { test(t, newSchemaFixture(t, route, "encoding: "+encoding, l)) })
 		}
 	}
 }
 
 // framed makes a record of the first value for each key.
-func (r *schemaRig) framed(keys string) []*kgo.Record {
+func (r *schemaFixture) framed(keys string) []*kgo.Record {
 	made := records(keys)
 	for _, record := range made {
 		record.Value = registrytest.Framed(r.version, []byte(r.first))
@@ -81,22 +82,22 @@ func (r *schemaRig) framed(keys string) []*kgo.Record {
 	return made
 }
 
-func (r *schemaRig) unframe(records ...*kgo.Record) (messages []*message) {
+func (r *schemaFixture) unframe(records ...*kgo.Record) (messages []*message) {
 	for _, record := range records {
 		unframed, err := r.codec.Unframe(r.t.Context(), record)
-		must(r.t, err)
+		rig.Must(r.t, err)
 		encoded, _, err := mapping.NewEncoder(mapping.EncoderConfig{
 			ClusterID: r.clusterID, KafkaTopic: record.Topic, TopicID: r.topicID(record.Topic), PubSubTopic: ordersTopic,
 		}).AppendUnframed(nil, record, unframed.Data, unframed.Note)
 		m := new(message)
-		must(r.t, errors.Join(err, proto.Unmarshal(encoded, m)))
+		rig.Must(r.t, errors.Join(err, proto.Unmarshal(encoded, m)))
 		messages = append(messages, m)
 	}
 	return messages
 }
 
 // born is the first value as a publisher of the route's encoding writes it.
-func (r *schemaRig) born(keys string) []*message {
+func (r *schemaFixture) born(keys string) []*message {
 	made := messages(keys)
 	for _, m := range made {
 		m.Data = []byte(r.first)
@@ -108,7 +109,7 @@ func (r *schemaRig) born(keys string) []*message {
 }
 
 func TestSchemaRoutesTowardsPubSub(t *testing.T) {
-	forEachEncoding(t, toPubSub, func(t *testing.T, r *schemaRig) {
+	forEachEncoding(t, toPubSub, func(t *testing.T, r *schemaFixture) {
 		sent := r.framed("sound header tombstone payload id")
 		prefix := registrytest.Framed(r.version, nil)
 		sent[1].Value, sent[1].Headers = []byte(r.first), append(sent[1].Headers, kgo.RecordHeader{Key: nameSchemaID, Value: prefix})
@@ -125,8 +126,8 @@ func TestSchemaRoutesTowardsPubSub(t *testing.T) {
 }
 
 func TestSchemaRoutesTowardsKafka(t *testing.T) {
-	forEachEncoding(t, toKafka, func(t *testing.T, r *schemaRig) {
-		r.kafkaTopic("elsewhere")
+	forEachEncoding(t, toKafka, func(t *testing.T, r *schemaFixture) {
+		r.KafkaTopic("elsewhere", 1)
 		bridged := r.framed("sound payload id")
 		for _, record := range bridged {
 			record.Topic = "elsewhere"
@@ -134,24 +135,24 @@ func TestSchemaRoutesTowardsKafka(t *testing.T) {
 		copies := r.decode(r.publish(append(r.unframe(r.produce(bridged...)...), r.born("born born-payload born-id")...)...)...)
 		wrong := [][]byte{nil, registrytest.Framed(r.version, []byte(r.second)), registrytest.Framed(r.twin, []byte(r.first))}
 		for i, record := range copies {
-			must(t, r.codec.Frame(t.Context(), record))
+			rig.Must(t, r.codec.Frame(t.Context(), record))
 			if value := wrong[i%3]; value != nil {
-				must(t, mapping.Reframe(record, func(record *kgo.Record, _ []byte) error {
+				rig.Must(t, mapping.Reframe(record, func(record *kgo.Record, _ []byte) error {
 					record.Value = value
 					return nil
 				}))
 			}
 		}
 		r.produce(copies...)
-		r.ackAll()
+		r.Drain(ferrySubscription)
 		// The bridge would choose this one now.
 		r.registry.Add("orders-value", sr.Schema{Type: r.schema.Type, Schema: strings.Replace(r.schema.Schema, "Order", "Later", 1)})
-		r.expect(Options{Timeout: patient}, Different, Counts{Records: 6, Matched: 2, Altered: 4})
+		r.expect(Options{Timeout: ample}, Different, Counts{Records: 6, Matched: 2, Altered: 4})
 	})
 }
 
 func TestSchemaRoutesByContent(t *testing.T) {
-	forEachEncoding(t, bothWays, func(t *testing.T, r *schemaRig) {
+	forEachEncoding(t, bothWays, func(t *testing.T, r *schemaFixture) {
 		sent := r.framed("a b")
 		sent[1].Value = registrytest.Framed(r.version, []byte(r.second))
 		r.produce(sent...)
@@ -160,18 +161,18 @@ func TestSchemaRoutesByContent(t *testing.T) {
 	})
 }
 
-func (r *schemaRig) bind(kind pubsubpb.Schema_Type, definition string) {
+func (r *schemaFixture) bind(kind pubsubpb.Schema_Type, definition string) {
 	settings := &pubsubpb.SchemaSettings{Schema: "projects/sandbox/schemas/" + kind.String(), Encoding: pubsubpb.Encoding_BINARY}
 	_, err := r.PubSub.CreateSchema(&pubsubpb.Schema{Name: settings.GetSchema(), Type: kind, Definition: definition})
-	must(r.t, err)
-	_, err = pubsubpb.NewPublisherClient(r.open(Options{}).pubsub).UpdateTopic(r.t.Context(), &pubsubpb.UpdateTopicRequest{
+	rig.Must(r.t, err)
+	_, err = r.Topics.UpdateTopic(r.t.Context(), &pubsubpb.UpdateTopicRequest{
 		Topic: &pubsubpb.Topic{Name: ordersTopic, SchemaSettings: settings}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"schema_settings"}},
 	})
-	must(r.t, err)
+	rig.Must(r.t, err)
 }
 
 func TestATombstoneIsDroppedOnlyWhereTheTopicRefusesIt(t *testing.T) {
-	r := newSchemaRig(t, toPubSub, "encoding: binary, tombstones: drop", languages["avro"])
+	r := newSchemaFixture(t, toPubSub, "encoding: binary, tombstones: drop", languages["avro"])
 	sent := r.framed("a a")
 	sent[1].Value = nil
 	r.publish(r.unframe(r.produce(sent...)[0])...)
@@ -180,35 +181,35 @@ func TestATombstoneIsDroppedOnlyWhereTheTopicRefusesIt(t *testing.T) {
 	r.bind(pubsubpb.Schema_PROTOCOL_BUFFER, `syntax = "proto3"; message Order {}`)
 	r.expect(Options{Timeout: brief}, Different, Counts{Records: 2, Matched: 1, Missing: 1})
 	r.bind(pubsubpb.Schema_AVRO, r.schema.Schema)
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 2, Matched: 1, Dropped: 1})
-	r.expect(Options{Timeout: patient, By: ByContent}, Same, Counts{Records: 2, Matched: 1, Dropped: 1})
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 2, Matched: 1, Dropped: 1})
+	r.expect(Options{Timeout: ample, By: ByContent}, Same, Counts{Records: 2, Matched: 1, Dropped: 1})
 }
 
 func TestWithoutItsSchemasVerifyCannotTell(t *testing.T) {
-	r := newSchemaRig(t, toPubSub, "encoding: json", languages["avro"])
+	r := newSchemaFixture(t, toPubSub, "encoding: json", languages["avro"])
 	r.publish(r.unframe(r.produce(r.framed("a")...)...)...)
 	r.commit("orders", 1)
 	r.registry.Fail(http.StatusServiceUnavailable)
-	wantText(t, doubtsOf(r.expect(Options{Timeout: patient}, Unknown, Counts{})), "schema registry")
+	wantText(t, doubtsOf(r.expect(Options{Timeout: ample}, Unknown, Counts{})), "schema registry")
 	r.registry.Reset()
 	r.registry.Fail(0)
-	wantText(t, doubtsOf(r.expect(Options{Timeout: patient}, Unknown, Counts{Records: 1, Unsure: 1})), "no schema that reads 1 record")
+	wantText(t, doubtsOf(r.expect(Options{Timeout: ample}, Unknown, Counts{Records: 1, Unsure: 1})), "no schema that reads 1 record")
 }
 
 func TestARouteWithoutASchemaPassesTheNoteOn(t *testing.T) {
-	r := newSchemaRig(t, toKafka, "encoding: json", languages["avro"])
-	r.kafkaTopic("elsewhere")
+	r := newSchemaFixture(t, toKafka, "encoding: json", languages["avro"])
+	r.KafkaTopic("elsewhere", 1)
 	sent := r.framed("a")
 	sent[0].Topic = "elsewhere"
 	published := r.publish(r.unframe(r.produce(sent...)...)...)
 	r.configure(toKafka)
 	r.produce(r.decode(published...)...)
-	r.ackAll()
-	r.expect(Options{Timeout: patient}, Same, Counts{Records: 1, Matched: 1})
+	r.Drain(ferrySubscription)
+	r.expect(Options{Timeout: ample}, Same, Counts{Records: 1, Matched: 1})
 }
 
 func TestAHostileLengthHasNoMeaning(t *testing.T) {
-	r := newSchemaRig(t, toPubSub, "encoding: json", language{schema: sr.Schema{Type: sr.TypeAvro, Schema: `{"type": "array", "items": "null"}`}})
+	r := newSchemaFixture(t, toPubSub, "encoding: json", language{schema: sr.Schema{Type: sr.TypeAvro, Schema: `{"type": "array", "items": "null"}`}})
 	u := r.open(Options{}).unframerOf(t.Context(), r.cfg.Links(nil)[0])
 	for count, opaque := range map[int64]bool{3: false, 1 << 50: true} {
 		if read := u.record(content{value: registrytest.Framed(r.version, append(binary.AppendVarint(nil, count), 0))}); read.opaque != opaque {
@@ -233,10 +234,10 @@ func TestWhatALenientDecoderForgivesIsAltered(t *testing.T) {
 		"inside of an Any": {holder, "\x0a\x0e\x0a\x07x/Order\x12\x03\x98\x06\x01", `{"a": {"value": "mAYB", "typeUrl": "x/Order"}}`, `{"a": {"typeUrl": "x/Order", "value": "mAYC"}}`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newSchemaRig(t, toPubSub, "encoding: json", language{schema: c.schema, first: c.body})
+			r := newSchemaFixture(t, toPubSub, "encoding: json", language{schema: c.schema, first: c.body})
 			record, u := r.framed("a")[0], r.open(Options{}).unframerOf(t.Context(), r.cfg.Links(nil)[0])
 			unframed, err := r.codec.Unframe(t.Context(), record)
-			must(t, err)
+			rig.Must(t, err)
 			source := u.record(content{value: record.Value})
 			for data, want := range map[string]bool{c.same: true, c.other: false} {
 				got := u.noted(content{value: []byte(data), note: string(unframed.Note)})
@@ -250,11 +251,11 @@ func TestWhatALenientDecoderForgivesIsAltered(t *testing.T) {
 
 func TestByContentALaterVersionAddsNoFieldToAMessage(t *testing.T) {
 	const head = `{"type": "record", "name": "Order", "fields": [{"name": "id", "type": "int"}`
-	r := newSchemaRig(t, bothWays, "encoding: json", language{schema: sr.Schema{Type: sr.TypeAvro, Schema: head + `]}`}, first: "\x0e", asJSON: `{"id": 7}`})
+	r := newSchemaFixture(t, bothWays, "encoding: json", language{schema: sr.Schema{Type: sr.TypeAvro, Schema: head + `]}`}, first: "\x0e", asJSON: `{"id": 7}`})
 	r.registry.Avro("orders-value", head+`, {"name": "note", "type": ["null", "string"], "default": null}]}`)
 	r.produce(r.framed("a")...)
 	r.publish(r.born("a")...)
-	r.expect(Options{Timeout: patient, By: ByContent}, Same, Counts{Records: 1, Matched: 1})
+	r.expect(Options{Timeout: ample, By: ByContent}, Same, Counts{Records: 1, Matched: 1})
 }
 
 func TestANoteInAnUnknownFormIsNotRead(t *testing.T) {
@@ -275,10 +276,10 @@ func TestAPayloadIsNotTakenForANegativeIDOrAGUID(t *testing.T) {
 }
 
 func TestTopLevelAvroBytesHaveNoLength(t *testing.T) {
-	r := newSchemaRig(t, toPubSub, "encoding: json", language{schema: sr.Schema{Type: sr.TypeAvro, Schema: `"bytes"`}})
+	r := newSchemaFixture(t, toPubSub, "encoding: json", language{schema: sr.Schema{Type: sr.TypeAvro, Schema: `"bytes"`}})
 	u := r.open(Options{}).unframerOf(t.Context(), r.cfg.Links(nil)[0])
 	record := u.record(content{value: registrytest.Framed(r.version, []byte("ab"))})
-	meaning, fits := u.meaning(schema.Writer{Schema: u.lookup(schema.Ref{ID: uint32(r.version.ID)})}, []byte(`"ab"`), formJSON)
+	meaning, fits := u.normalize(schema.Writer{Schema: u.lookup(schema.Ref{ID: uint32(r.version.ID)})}, []byte(`"ab"`), formJSON)
 	if record.opaque || !fits || string(record.value) != string(meaning) {
 		t.Errorf("the record reads as %+v, and its JSON as %q", record, meaning)
 	}

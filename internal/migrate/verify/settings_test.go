@@ -9,7 +9,7 @@ import (
 )
 
 func TestWhatARouteOmitsIsNotMissed(t *testing.T) {
-	r := newRig(t, strings.Replace(toPubSub, "pubsub: {", "pubsub: {omit_metadata: true, omit_headers: true, ", 1))
+	r := newFixture(t, strings.Replace(toPubSub, "pubsub: {", "pubsub: {omit_metadata: true, omit_headers: true, ", 1))
 	sent := r.produce(records("a b c")...)
 	sent[2].Timestamp = sent[2].Timestamp.Add(week)
 	r.publish(r.encode(false, sent...)...)
@@ -18,7 +18,7 @@ func TestWhatARouteOmitsIsNotMissed(t *testing.T) {
 }
 
 func TestPartitionNumbersOrderAcrossKeys(t *testing.T) {
-	r := newRig(t, with(toPubSub, "ordering: partition-number"))
+	r := newFixture(t, with(toPubSub, "ordering: partition-number"))
 	copies := r.encode(false, r.produce(records("a b c")...)...)
 	for _, m := range copies {
 		m.OrderingKey = "0"
@@ -29,7 +29,7 @@ func TestPartitionNumbersOrderAcrossKeys(t *testing.T) {
 }
 
 func TestALateRepeatOfANullKeyLeavesNothingStale(t *testing.T) {
-	r := newRig(t, with(toPubSub, "ordering: partition"))
+	r := newFixture(t, with(toPubSub, "ordering: partition"))
 	sent := records("a b")
 	sent[0].Key, sent[1].Key = nil, nil
 	copies := r.encode(false, r.produce(sent...)...)
@@ -46,7 +46,7 @@ func TestRecordsAreExpectedInTheRoutesShape(t *testing.T) {
 		"attributes: fields, key_format: json, value_format: json-envelope, ordering_key_attribute: orderingKey, timestamp_attribute: at",
 	} {
 		t.Run(settings, func(t *testing.T) {
-			r := newRig(t, strings.Replace(toKafka, "kafka: {", "kafka: {"+settings+", ", 1))
+			r := newFixture(t, strings.Replace(toKafka, "kafka: {", "kafka: {"+settings+", ", 1))
 			sent := messages("a b c")
 			sent[1].OrderingKey = ""
 			for _, m := range sent {
@@ -54,25 +54,25 @@ func TestRecordsAreExpectedInTheRoutesShape(t *testing.T) {
 			}
 			elsewhere := records("d")[0]
 			elsewhere.Topic = "elsewhere"
-			r.kafkaTopic("elsewhere")
+			r.KafkaTopic("elsewhere", 1)
 			sent = r.publish(append(sent, r.encode(true, r.produce(elsewhere)...)...)...)
 			r.produce(r.decode(sent...)...)
-			r.ackAll()
-			r.expect(Options{Timeout: patient}, Same, Counts{Records: 4, Matched: 4, Resent: 1})
+			r.Drain(ferrySubscription)
+			r.expect(Options{Timeout: ample}, Same, Counts{Records: 4, Matched: 4, Resent: 1})
 			r.expect(Options{Timeout: brief, By: ByContent}, Same, Counts{Records: 4, Matched: 4})
 
 			sent[0].Data = flipped(sent[0].Data)
 			r.produce(r.decode(sent[0])...)
-			r.expect(Options{Timeout: patient}, Different, Counts{Records: 4, Matched: 3, Altered: 1, Resent: 1})
+			r.expect(Options{Timeout: ample}, Different, Counts{Records: 4, Matched: 3, Altered: 1, Resent: 1})
 		})
 	}
 }
 
 func TestUnwrappedPushIsAllowedWhatHTTPDoesToAttributes(t *testing.T) {
-	r := newRig(t, toKafka)
+	r := newFixture(t, toKafka)
 	r.configure(strings.NewReplacer("pubsub: {", "pubsub: {delivery: push, unwrapped: true, ", "kafka: {", "kafka: {key_attribute: user, ").Replace(toKafka),
 		`push: {listen: "127.0.0.1:0", url: "https://ferry.example.com", service_account: push@sandbox.iam.gserviceaccount.com}`)
-	r.kafkaTopic("elsewhere")
+	r.KafkaTopic("elsewhere", 1)
 	bridged := records("c d")
 	bridged[0].Topic, bridged[1].Topic, bridged[1].Headers[0].Key = "elsewhere", "elsewhere", "Trace"
 	born := messages("a b")
@@ -85,7 +85,7 @@ func TestUnwrappedPushIsAllowedWhatHTTPDoesToAttributes(t *testing.T) {
 		}
 		r.produce(r.decode(pushed)...)
 	}
-	r.ackAll()
-	report := r.expect(Options{Timeout: patient}, Different, Counts{Records: 4, Matched: 3, Altered: 1})
+	r.Drain(ferrySubscription)
+	report := r.expect(Options{Timeout: ample}, Different, Counts{Records: 4, Matched: 3, Altered: 1})
 	wantText(t, notesOf(report), "unwrapped")
 }

@@ -40,7 +40,7 @@ func (t *tally) keep(f finding, at place) {
 	}
 }
 
-// absorb moves another tally's count of one finding here, as a finding that may be another.
+// absorb moves the count and the examples of the finding from in another tally to the finding to in this one.
 func (t *tally) absorb(other *tally, from, to finding) {
 	count, places := *other.of(from), other.places[from]
 	*other.of(from), other.places[from] = 0, nil

@@ -34,7 +34,7 @@ func describeFailure(name string, err error) error {
 	return fmt.Errorf("describe %s: %w", name, err)
 }
 
-// heading is a comparison of which nothing is known yet.
+// heading returns a comparison that has its names and no findings yet.
 func (p *pairing) heading(leg *leg) Comparison {
 	c := Comparison{Route: leg.link.Route.Name, Direction: leg.direction, PubSub: PubSubExtent{Topic: p.topic}, Notes: leg.notes}
 	for number, topic := range p.kafkaTopics {
@@ -62,11 +62,11 @@ func (p *pairing) failed(err error) (comparisons []Comparison) {
 	return comparisons
 }
 
-func (p *pairing) verdicts(accounts []account, e evidence) (comparisons []Comparison) {
+func (p *pairing) verdicts(results []legResult, e readState) (comparisons []Comparison) {
 	for i, leg := range p.legs {
-		c, a := p.heading(leg), &accounts[i]
-		p.weigh(&c, a, leg, e)
-		p.annotate(&c, a, leg)
+		c, a := p.heading(leg), &results[i]
+		p.addDoubts(&c, a, leg, e)
+		p.addNotes(&c, a, leg)
 		p.describeExtent(&c, leg, e)
 		c.Counts, c.Examples = a.Counts, p.examples(a)
 		comparisons = append(comparisons, c)
@@ -74,8 +74,8 @@ func (p *pairing) verdicts(accounts []account, e evidence) (comparisons []Compar
 	return comparisons
 }
 
-// weigh says what could not be told, and withdraws each "missing" that the evidence does not carry.
-func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
+// addDoubts says what could not be told, and turns each "missing" that what was read does not prove into "unsure".
+func (p *pairing) addDoubts(c *Comparison, a *legResult, leg *leg, e readState) {
 	if a.opaque > 0 {
 		c.doubtf("the registry has no schema that reads %s with a copy: see that it is the bridge's, and that no version was deleted", units.Count(a.opaque, "record"))
 	}
@@ -85,8 +85,8 @@ func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
 	}
 	withdraw := func(f finding) { a.absorb(&a.tally, f, unsure) }
 	if !e.drained {
-		if e.quiet {
-			c.doubtf("Pub/Sub has delivered none of the topic's past, and a seek can take a minute: use a --timeout above %s", p.SeekDelay+p.Settle)
+		if e.quiet && e.firstReplayed == 0 {
+			c.doubtf("Pub/Sub has delivered none of the topic's past, and a seek can take a minute: use a --timeout above %s", p.timing.EmptySeekDelay+p.Settle)
 		} else {
 			c.doubtf("Pub/Sub had not delivered all of the topic's past by the timeout")
 		}
@@ -99,16 +99,16 @@ func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
 		c.doubtf("an open transaction hides the end of the Kafka topic")
 		withdraw(missing)
 	}
-	if leg.direction == config.ToPubSub && p.logs[leg.log].hung() {
+	if leg.direction == config.ToPubSub && p.logs[leg.log].hasStuckTransaction() {
 		c.doubtf("an open transaction has hidden the end of the Kafka topic all along, from the bridge too: end it, or raise --timeout")
 	}
 	if a.scattered > 0 {
 		c.doubtf("%s arrived in another partition than their key's last, so nothing orders them. Choose a --since after that change",
 			units.Count(a.scattered, "record"))
 	}
-	if box := leg.box; a.Missing > 0 && box != nil && !box.complete {
-		if box.err != nil {
-			c.doubtf("cannot tell a loss from a dead letter: %s", explain(box.err))
+	if letters := leg.letters; a.Missing > 0 && letters != nil && !letters.complete {
+		if letters.err != nil {
+			c.doubtf("cannot tell a loss from a dead letter: %s", explain(letters.err))
 			withdraw(missing)
 		} else {
 			// Either way the destination lacks the record.
@@ -134,11 +134,11 @@ func (p *pairing) weigh(c *Comparison, a *account, leg *leg, e evidence) {
 			c.doubtf("partition %d lost the end of its log from offset %d on, and waits for a skip", number, *commit.Note.CutBackTo)
 		}
 	}
-	leg.weighGenerations(c, a, p.logs[leg.log])
-	p.weighForeign(c, a)
+	leg.addGenerationDoubts(c, a, p.logs[leg.log])
+	p.addForeignDoubts(c, a)
 }
 
-func (p *pairing) annotate(c *Comparison, a *account, leg *leg) {
+func (p *pairing) addNotes(c *Comparison, a *legResult, leg *leg) {
 	if leg.direction == config.ToKafka && a.Missing > 0 && a.lastMissing > 0 && a.lastMissing < a.firstCopied {
 		c.notef("a subscription gets nothing from before it was made: if that is why the oldest messages are missing, choose a later --since")
 	}
@@ -156,13 +156,13 @@ func (p *pairing) annotate(c *Comparison, a *account, leg *leg) {
 	} else if leg.direction == config.ToPubSub && l.blocked() {
 		c.notef("the end point in Kafka is where an open transaction begins")
 	}
-	if p.feed.noSnapshots != nil {
-		c.notef("only silence marks the end of the messages, and this machine's clock their end point: %s", explain(p.feed.noSnapshots))
+	if p.topicReader.noSnapshots != nil {
+		c.notef("only silence marks the end of the messages, and this machine's clock their end point: %s", explain(p.topicReader.noSnapshots))
 	}
 }
 
-func (p *pairing) describeExtent(c *Comparison, leg *leg, e evidence) {
-	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.feed.opened.UTC(), leg.ackedBefore.UTC()
+func (p *pairing) describeExtent(c *Comparison, leg *leg, e readState) {
+	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.topicReader.opened.UTC(), leg.ackedBefore.UTC()
 	c.Kafka = nil
 	for number, l := range p.logs {
 		if number != leg.log && p.By != ByContent {
@@ -183,7 +183,7 @@ func (p *pairing) describeExtent(c *Comparison, leg *leg, e evidence) {
 	}
 }
 
-func (p *pairing) examples(a *account) map[string][]Example {
+func (p *pairing) examples(a *legResult) map[string][]Example {
 	examples := map[string][]Example{}
 	for f, places := range a.places {
 		for _, at := range places {

@@ -1,29 +1,26 @@
 // Package verify compares Kafka and Pub/Sub record by record. It publishes and produces nothing,
-// and reads Pub/Sub only through scratch subscriptions. docs/internals/verify.md says how it judges.
+// and reads Pub/Sub only through scratch subscriptions.
 package verify
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
-	"github.com/topicferry/topicferry/internal/retry"
-	"github.com/topicferry/topicferry/internal/schema"
+	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -36,8 +33,10 @@ const (
 
 const (
 	pairingsAtOnce = 16
-	// turnsAtOnce bounds the pairings that fetch from Kafka or judge, which is where memory goes.
-	turnsAtOnce = 4
+	// memorySlots is how many pairings may fetch from Kafka or analyse at once, since those two use the memory.
+	memorySlots = 4
+	// memoryLimit is the collector's soft limit, which matters when many large routes are read at once.
+	memoryLimit = 320 << 20
 )
 
 // By is what makes a record on one side the same as one on the other.
@@ -61,89 +60,65 @@ type Options struct {
 	Timeout time.Duration
 	// Settle is the silence after which no further copy is expected.
 	Settle time.Duration
-	// SeekDelay is how long a seek may take. Only an emulator's is shorter than the default.
-	SeekDelay time.Duration
 	// Version goes into the report.
 	Version  string
 	Log      *zap.Logger
 	Progress terminal.Progress
+
+	timing pubsub.Timing
 }
 
-// A session is what the pairings of one run share.
-type session struct {
+// A verifier is what the pairings of one run share.
+type verifier struct {
 	Options
-	cfg                *config.Config
-	project, clusterID string
-	dialer             *kafka.Dialer
-	kafka              *kgo.Client
-	pubsub             *pubsub.Pool
-	registry           *schema.Registry
-	turns              chan struct{}
-	counts             progressCounts
+	env       *env.Env
+	clusterID string
+	slots     chan struct{}
+	counts    progressCounts
 }
 
-// takeTurn needs no context: whoever has a turn gives it back when the run is interrupted.
-func (s *session) takeTurn() (giveBack func()) {
-	s.turns <- struct{}{}
-	return func() { <-s.turns }
+// acquireSlot needs no context, because whoever has a slot releases it when the run is interrupted.
+func (v *verifier) acquireSlot() (release func()) {
+	v.slots <- struct{}{}
+	return func() { <-v.slots }
 }
 
-// Run compares the routes of a config. Its error is for credentials that cannot be read.
-// Whatever else goes wrong, an interrupt included, is a doubt in the report.
+// Run compares the routes of a config. It sets the process's soft memory limit, unless GOMEMLIMIT has.
+// Its error is for credentials that cannot be read. Whatever else goes wrong, an interrupt included,
+// is a doubt in the report.
 func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, error) {
-	s, err := openSession(ctx, cfg, options)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memoryLimit)
+	}
+	options.timing = pubsub.DefaultTiming()
+	v, err := newVerifier(cfg, options)
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	stopPolling := options.Progress.Poll(s.counts.describe)
+	defer v.env.Close()
+	stopPolling := options.Progress.Poll(v.counts.describe)
 	defer stopPolling()
-	return s.run(ctx, cfg), nil
+	return v.run(ctx), nil
 }
 
-func openSession(ctx context.Context, cfg *config.Config, options Options) (*session, error) {
+func newVerifier(cfg *config.Config, options Options) (*verifier, error) {
 	options.By = cmp.Or(options.By, ByID)
 	options.Timeout, options.Settle = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Settle, DefaultSettle)
-	options.SeekDelay = cmp.Or(options.SeekDelay, pubsub.ServiceSeekDelay)
-	s := &session{Options: options, cfg: cfg, project: cfg.PubSub.Project, turns: make(chan struct{}, turnsAtOnce)}
-	kafka, err := kafka.NewDialer(cfg.Kafka, options.Log)
-	if err != nil {
-		return nil, err
-	}
-	s.dialer = kafka
-	s.registry, err = schema.Open(cfg, options.Log)
-	if err != nil {
-		return nil, err
-	}
-	s.kafka, err = kafka.Client(kgo.RetryTimeout(5*time.Second), kgo.MetadataMinAge(250*time.Millisecond))
-	if err != nil {
-		return nil, err
-	}
-	// Credentials must outlive an interrupt, after which scratch subscriptions are still to be deleted.
-	s.pubsub, err = pubsub.Connect(cfg.PubSub)
-	if err != nil {
-		s.kafka.Close()
-		return nil, err
-	}
-	return s, nil
+	e, err := env.Open(cfg, options.Log,
+		env.Kafka(kgo.RetryTimeout(5*time.Second)), env.State(state.Handovers.Kind), env.PubSub, env.Registry)
+	return &verifier{Options: options, env: e, slots: make(chan struct{}, memorySlots)}, err
 }
 
-func (s *session) close() {
-	s.kafka.Close()
-	s.pubsub.Close()
-	s.registry.Close()
-}
-
-func (s *session) run(ctx context.Context, cfg *config.Config) *Report {
+func (v *verifier) run(ctx context.Context) *Report {
 	report := &Report{
-		Version: reportVersion, Tool: s.Version, By: s.By, Since: s.Since.UTC(), Until: s.Until.UTC(),
+		Version: reportVersion, Tool: v.Version, By: v.By, Since: v.Since.UTC(), Until: v.Until.UTC(),
 		Started: time.Now().UTC(), Comparisons: []Comparison{},
 	}
 	var sweeping sync.WaitGroup
 	var swept []string
 	var sweepErr error
-	sweeping.Go(func() { swept, sweepErr = scratch.Sweep(ctx, s.pubsub, s.project) })
-	cleaningErr := s.compareAll(ctx, cfg, report)
+	sweeping.Go(func() { swept, sweepErr = scratch.Sweep(ctx, v.env.Pool, v.env.Config.PubSub.Project) })
+	cleaningErr := v.compareAll(ctx, report)
 	sweeping.Wait()
 	if len(swept) > 0 {
 		report.Notes = append(report.Notes, "deleted what earlier runs had left: "+units.Few(swept, 3))
@@ -157,20 +132,20 @@ func (s *session) run(ctx context.Context, cfg *config.Config) *Report {
 }
 
 // compareAll fills in the report, and returns what it could not clean up.
-func (s *session) compareAll(ctx context.Context, cfg *config.Config, report *Report) error {
-	links, err := s.resolve(ctx, cfg)
+func (v *verifier) compareAll(ctx context.Context, report *Report) error {
+	links, err := v.resolve(ctx)
 	if err != nil {
 		report.Doubts = append(report.Doubts, explain(err))
 		return nil
 	}
-	report.ClusterID = s.clusterID
-	for i := range cfg.Routes {
-		route := &cfg.Routes[i]
-		if s.takes(route) && !slices.ContainsFunc(links, func(link config.Link) bool { return link.Route == route }) {
+	report.ClusterID = v.clusterID
+	for i := range v.env.Config.Routes {
+		route := &v.env.Config.Routes[i]
+		if v.takes(route) && !slices.ContainsFunc(links, func(link config.Link) bool { return link.Route == route }) {
 			report.Doubts = append(report.Doubts, "the pattern of route "+route.Name+" matches no topic that this identity may describe")
 		}
 	}
-	pairings := s.pairingsOf(s.legsOf(ctx, links), links)
+	pairings := v.pairingsOf(v.legsOf(ctx, links), links)
 	if len(pairings)+len(report.Doubts) == 0 {
 		report.Doubts = append(report.Doubts, "there is no route to compare")
 	}
@@ -193,32 +168,11 @@ func (s *session) compareAll(ctx context.Context, cfg *config.Config, report *Re
 	return errors.Join(cleaning...)
 }
 
-func (s *session) resolve(ctx context.Context, cfg *config.Config) ([]config.Link, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	admin := kadm.NewClient(s.kafka)
-	describe := admin.BrokerMetadata
-	if slices.ContainsFunc(cfg.Routes, func(r config.Route) bool { return r.Kafka.TopicPattern != "" }) {
-		describe = func(ctx context.Context) (kadm.Metadata, error) { return admin.Metadata(ctx) }
+func (v *verifier) resolve(ctx context.Context) (links []config.Link, err error) {
+	var live []env.Link
+	live, v.clusterID, err = v.env.Links(ctx)
+	for _, link := range live {
+		links = append(links, link.Link)
 	}
-	cluster, err := describe(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reach Kafka: %w", err)
-	}
-	s.clusterID = cluster.Cluster
-	cluster.Topics.FilterInternal()
-	return cfg.Links(cluster.Topics.Names()), nil
-}
-
-// retryPubSub rides out a few seconds of faults that may pass.
-func retryPubSub(ctx context.Context, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	passing := []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Aborted, codes.Internal}
-	for failures := 1; ; failures++ {
-		err := call(ctx)
-		if failures == 5 || !slices.Contains(passing, status.Code(err)) || !retry.Sleep(ctx, retryPolicy.Delay(failures)) {
-			return err
-		}
-	}
+	return links, err
 }

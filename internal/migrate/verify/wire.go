@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// The wire*.go files read docs/reference/formats.md anew. With package mapping they would
+// The wire*.go files are a second, independent reading of the wire format. With package mapping they would
 // repeat any mistake that the bridge makes, and call the result a match.
 
 const (
@@ -46,7 +46,7 @@ type marker struct {
 	id string
 	// path is empty unless it ends with the topic that the record was found in.
 	path string
-	// intact is whether the marker counts. If not, the record is damaged or its marker was copied.
+	// intact is whether the marker passes its checksum. If not, the record is damaged or its marker was copied.
 	intact, resent bool
 }
 
@@ -86,7 +86,7 @@ func sumIs(sum uint64, written string) bool {
 	return string(text[:]) == written
 }
 
-// readRecord takes a Kafka record apart. The content leaves out a marker that counts.
+// readRecord takes a Kafka record apart. The content leaves out an intact marker.
 func readRecord(r *kgo.Record, topic string, brokerTime bool) (content, marker) {
 	whole := content{key: r.Key, value: r.Value, headers: r.Headers, millis: r.Timestamp.UnixMilli()}
 	n := len(r.Headers)
@@ -160,14 +160,14 @@ func keyHash(key []byte) uint64 {
 	return xxhash.Sum64(key) | 1
 }
 
-// birthID is the ferry_id of a record born in Kafka, given its topic's prefix.
-func birthID(buffer []byte, prefix string, partition int32, offset int64) []byte {
+// kafkaID is the ferry_id of a record born in Kafka, given its topic's prefix.
+func kafkaID(buffer []byte, prefix string, partition int32, offset int64) []byte {
 	buffer = strconv.AppendInt(append(buffer, prefix...), int64(partition), 10)
 	return strconv.AppendInt(append(buffer, '.'), offset, 10)
 }
 
-// splitBirthID is the inverse of birthID. Any other ID has no prefix.
-func splitBirthID(id string) (prefix string, partition int32, offset int64) {
+// splitKafkaID is the inverse of kafkaID. Any other ID has no prefix.
+func splitKafkaID(id string) (prefix string, partition int32, offset int64) {
 	const length = len("k.") + hopLength + len(".")
 	if len(id) < length || !strings.HasPrefix(id, "k.") {
 		return "", 0, 0

@@ -20,7 +20,7 @@ var connectorNames = []string{"key", "kafka.topic", "kafka.partition", "kafka.of
 
 func isGoogles(name string) bool { return len(name) >= 4 && strings.EqualFold(name[:4], "goog") }
 
-// readMessage returns a message's marker and, if that counts, the record that it was made from.
+// readMessage returns a message's marker and, if that is intact, the record that it was made from.
 func readMessage(m *pubsubpb.PubsubMessage, topic string) (content, marker) {
 	attributes := m.GetAttributes()
 	id, named := attributes[nameID]
@@ -91,7 +91,7 @@ func restore(m *pubsubpb.PubsubMessage) (c content, ok bool) {
 	return c, ok
 }
 
-// extra is what attributes cannot say.
+// extra is the part of a record that plain attributes cannot carry. It travels in ferry_x0, ferry_x1 and so on.
 type extra struct {
 	key, order []byte
 	headers    []kgo.RecordHeader

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/sandbox/seeded"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -88,7 +89,7 @@ func TestAnyMessageKeepsItsDigestOverTwoHops(t *testing.T) {
 }
 
 func TestASpillSortsWhatMemoryDoesNotHold(t *testing.T) {
-	s := spill[uint64]{compare: func(a, b *uint64) int { return cmp.Compare(*a, *b) }}
+	s := diskSorter[uint64]{compare: func(a, b *uint64) int { return cmp.Compare(*a, *b) }}
 	defer s.close()
 	random := rand.New(rand.NewPCG(1, 2))
 	var want []uint64
@@ -99,7 +100,7 @@ func TestASpillSortsWhatMemoryDoesNotHold(t *testing.T) {
 			s.add(want[len(want)-1])
 		}
 		var got []uint64
-		must(t, s.each(func(item *uint64) bool { got = append(got, *item); return true }))
+		rig.Must(t, s.each(func(item *uint64) bool { got = append(got, *item); return true }))
 		slices.Sort(want)
 		if !slices.Equal(got, want) {
 			t.Fatalf("%d items came back as %d, or unsorted", len(want), len(got))

@@ -17,41 +17,41 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// Pub/Sub cannot deliver to one subscription alone.
+// notOurSubscription is why such a letter is stranded: Pub/Sub cannot deliver to one subscription alone.
 const notOurSubscription = "its subscription is not the bridge's on a route with this dead-letter topic, and publishing it again " +
 	"would show it to every subscriber a second time; let its consumer read the dead-letter subscription, " +
 	"or, if it is the bridge's, name that subscription with --subscription"
 
-// forwards makes letters of what Pub/Sub's own dead-letter policy put in one box.
-type forwards struct {
-	desk *Desk
-	from *box
+// A forwardReader makes letters of what Pub/Sub's own dead-letter policy has forwarded to one subscription.
+type forwardReader struct {
+	client *Client
+	from   *deadLetterQueue
 	// links and decoders are by the bridge's subscription.
 	links    map[string]*config.Link
 	decoders map[string]*mapping.Decoder
 }
 
-func newForwards(desk *Desk, from *box) *forwards {
-	f := &forwards{desk: desk, from: from, links: map[string]*config.Link{}, decoders: map[string]*mapping.Decoder{}}
-	for way, link := range from.links {
-		if way.direction == config.ToKafka && link.Refused == nil {
-			f.links[way.source] = link
+func newForwardReader(client *Client, from *deadLetterQueue) *forwardReader {
+	f := &forwardReader{client: client, from: from, links: map[string]*config.Link{}, decoders: map[string]*mapping.Decoder{}}
+	for key, link := range from.links {
+		if key.direction == config.ToKafka && link.Refused == nil {
+			f.links[key.source] = link
 		}
 	}
 	return f
 }
 
 // read takes the copy's publish time for when the message became a letter.
-func (f *forwards) read(ctx context.Context, forward deadletter.Forward, copied time.Time) (*Entry, *deadletter.Letter) {
+func (f *forwardReader) read(ctx context.Context, forward deadletter.Forward, copied time.Time) (*Entry, *deadletter.Letter) {
 	subscription, original := f.sourceOf(forward), forward.Original
-	letter := asItIs(original, subscription)
+	letter := rawLetter(original, subscription)
 	letter.Reason, letter.Detail, letter.Attempts, letter.Time = deadletter.Forwarded, forward.Detail, forward.Attempts, copied
-	// The messages of one publish request may share their time.
+	// The messages of one publish request may share their time, so their Kafka offset breaks the tie.
 	id := original.GetAttributes()["ferry_id"] // unlike kafka.offset, no setting leaves it out
 	offset, _ := strconv.ParseInt(id[strings.LastIndexByte(id, '.')+1:], 10, 64)
 	e := &Entry{
 		State: Waiting, FoundIn: f.from.name, link: f.links[subscription],
-		place: place{sequence: xxhash.Sum64String(subscription), major: letter.Timestamp.UnixNano(), minor: offset},
+		sourcePosition: sourcePosition{sequence: xxhash.Sum64String(subscription), major: letter.Timestamp.UnixNano(), minor: offset},
 	}
 	if err := f.translate(ctx, e, original, letter); err != nil {
 		e.State, e.Problem = Stranded, err.Error()
@@ -59,19 +59,19 @@ func (f *forwards) read(ctx context.Context, forward deadletter.Forward, copied 
 	return e, letter
 }
 
-func (f *forwards) sourceOf(forward deadletter.Forward) string {
+func (f *forwardReader) sourceOf(forward deadletter.Forward) string {
 	name, project := forward.Subscription, forward.Project
 	if isSubscription(name) {
 		return name
 	}
-	if ours := f.desk.cfg.PubSub; project == "" || project == strconv.FormatInt(ours.ProjectNumber, 10) {
+	if ours := f.client.Config.PubSub; project == "" || project == strconv.FormatInt(ours.ProjectNumber, 10) {
 		project = ours.Project
 	}
 	return "projects/" + project + "/subscriptions/" + name
 }
 
 // translate gives the letter the record that the bridge would have written.
-func (f *forwards) translate(ctx context.Context, e *Entry, original *pubsubpb.PubsubMessage, letter *deadletter.Letter) error {
+func (f *forwardReader) translate(ctx context.Context, e *Entry, original *pubsubpb.PubsubMessage, letter *deadletter.Letter) error {
 	link := e.link
 	if link == nil {
 		return errors.New(notOurSubscription)
@@ -96,21 +96,19 @@ func (f *forwards) translate(ctx context.Context, e *Entry, original *pubsubpb.P
 	return nil
 }
 
-func (f *forwards) decoder(ctx context.Context, link *config.Link) (*mapping.Decoder, error) {
+func (f *forwardReader) decoder(ctx context.Context, link *config.Link) (*mapping.Decoder, error) {
 	if decoder := f.decoders[link.Subscription]; decoder != nil {
 		return decoder, nil
 	}
 	topic := link.PubSubTopic
 	if topic == "" {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		described, err := f.desk.subscriber.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: link.Subscription})
+		described, err := f.client.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: link.Subscription})
 		if err != nil {
 			return nil, fmt.Errorf("set the route's pubsub.topic, since its subscription cannot be described: %w", err)
 		}
 		topic = described.GetTopic()
 	}
-	decoding := link.DecoderConfig(f.desk.clusterID)
+	decoding := link.DecoderConfig(f.client.clusterID)
 	decoding.PubSubTopic = topic
 	f.decoders[link.Subscription] = mapping.NewDecoder(decoding)
 	return f.decoders[link.Subscription], nil

@@ -5,19 +5,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/internal/kafka/logrange/lograngetest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestLettersInTieredStorageAreListed(t *testing.T) {
-	r := newRig(t, inKafka)
+	r := newFixture(t, inKafka)
 	letter := fromKafka("orders", 1, "a", "v")
 	r.write(letter)
-	lograngetest.Tier(r.Kafka)
+	rig.TierStorage(r.Kafka)
 	wantList(t, "letters", ids(r.list(Query{})), letter.ID())
 }
 
 func TestRetentionThatOvertakesAListingLeavesTheRest(t *testing.T) {
-	r := newRig(t, inKafka)
+	r := newFixture(t, inKafka)
 	kept := fromKafka("orders", 2, "a", "v")
 	r.write(fromKafka("orders", 1, "a", "v"), kept)
 	r.Kafka.ControlKey(int16(kmsg.Fetch), func(raw kmsg.Request) (kmsg.Response, error, bool) {

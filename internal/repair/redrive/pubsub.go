@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
@@ -20,62 +22,60 @@ const (
 	emptyPullPause = 50 * time.Millisecond
 )
 
-// isSubscription tells the name of a box: that of a Kafka topic has no slash.
+// isSubscription tells the name of a dead-letter queue: that of a Kafka topic has no slash.
 func isSubscription(name string) bool { return strings.Contains(name, "/") }
 
 // readPubSub pulls until the subscription has handed out nothing new for the query's wait.
-func (d *Desk) readPubSub(ctx context.Context, from *box, held *leases, s *sorter) error {
-	forwards := newForwards(d, from)
+func (c *Client) readPubSub(ctx context.Context, from *deadLetterQueue, leased *leases, s *collector) error {
+	forwardReader := newForwardReader(c, from)
 	// Silence could also be a slow or dead network, so the first pull is one that Pub/Sub must
 	// answer, and so is each pull after a fruitful one.
 	var lastNew time.Time
-	for answer := true; answer || time.Since(lastNew) < s.query.Wait; {
+	for immediately := true; immediately || time.Since(lastNew) < s.query.Wait; {
 		timeout := s.query.Wait
-		if answer {
+		if immediately {
 			timeout = callTimeout
 		}
 		//nolint:staticcheck // ReturnImmediately is discouraged as the only way to pull; a waiting pull follows it here.
-		request := &pubsubpb.PullRequest{Subscription: from.name, MaxMessages: maxPull, ReturnImmediately: answer}
-		received, err := d.pull(ctx, request, timeout)
-		if !answer && status.Code(err) == codes.DeadlineExceeded {
+		request := &pubsubpb.PullRequest{Subscription: from.name, MaxMessages: maxPull, ReturnImmediately: immediately}
+		reply, err := c.pull(ctx, request, timeout)
+		if !immediately && status.Code(err) == codes.DeadlineExceeded {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		fresh := held.take(received)
+		fresh := leased.Add(reply.GetReceivedMessages())
+		leased.Extend(ctx, reply.GetReceivedMessages())
 		for _, message := range fresh {
-			held.label(message.GetMessageId(), takeMessage(ctx, message, from, forwards, s))
+			leased.label(message.GetMessageId(), takeMessage(ctx, message, from, forwardReader, s))
 		}
-		if answer {
+		if immediately {
 			lastNew = time.Now()
 		} else if len(fresh) == 0 {
 			time.Sleep(emptyPullPause)
 		}
-		answer = len(fresh) > 0
+		immediately = len(fresh) > 0
 	}
 	return nil
 }
 
-func (d *Desk) pull(ctx context.Context, request *pubsubpb.PullRequest, timeout time.Duration) (received []*pubsubpb.ReceivedMessage, err error) {
-	err = retryCall(ctx, mayPassInPubSub, func() error {
+// pull does not repeat a try that timed out, since that is how a waiting pull reports silence.
+func (c *Client) pull(ctx context.Context, request *pubsubpb.PullRequest, timeout time.Duration) (reply *pubsubpb.PullResponse, err error) {
+	again := func(err error) bool { return env.IsOutage(err) && status.Code(err) != codes.DeadlineExceeded }
+	err = retry.Calls.Do(ctx, again, func() (err error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		reply, err := d.subscriber.Pull(ctx, request)
-		received = reply.GetReceivedMessages()
+		reply, err = pubsubpb.NewSubscriberClient(c.Pool).Pull(ctx, request)
 		return err
 	})
-	return received, err
-}
-
-func mayPassInPubSub(err error) bool {
-	return slices.Contains([]codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Aborted, codes.Internal}, status.Code(err))
+	return reply, err
 }
 
 // takeMessage returns the ID of the letter that the message belongs to.
-func takeMessage(ctx context.Context, m *pubsubpb.PubsubMessage, from *box, forwards *forwards, s *sorter) string {
+func takeMessage(ctx context.Context, m *pubsubpb.PubsubMessage, from *deadLetterQueue, forwardReader *forwardReader, s *collector) string {
 	// Forwarding comes first: any publisher of the source topic can set attributes named like ours.
 	if forward, ok := deadletter.ReadForward(m); ok {
-		e, letter := forwards.read(ctx, forward, m.GetPublishTime().AsTime())
+		e, letter := forwardReader.read(ctx, forward, m.GetPublishTime().AsTime())
 		s.other(e, letter)
 		return e.ID
 	}
@@ -85,12 +85,12 @@ func takeMessage(ctx context.Context, m *pubsubpb.PubsubMessage, from *box, forw
 		return piece.ID
 	}
 	e := &Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}
-	s.other(e, asItIs(m, from.name))
+	s.other(e, rawLetter(m, from.name))
 	return e.ID
 }
 
-// asItIs makes a letter of a message that no route translates, so that it can be listed and shown.
-func asItIs(m *pubsubpb.PubsubMessage, subscription string) *deadletter.Letter {
+// rawLetter makes a letter of a message that no route translates, so that it can be listed and shown.
+func rawLetter(m *pubsubpb.PubsubMessage, subscription string) *deadletter.Letter {
 	letter := &deadletter.Letter{
 		Source: deadletter.Source{Subscription: subscription, MessageID: m.GetMessageId(), OrderingKey: m.GetOrderingKey()},
 		Time:   m.GetPublishTime().AsTime(), Timestamp: m.GetPublishTime().AsTime(),

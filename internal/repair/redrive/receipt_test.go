@@ -4,16 +4,18 @@ import (
 	"encoding/json"
 	"testing"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A receipt that went unrecognised would have its letter sent twice. Package state pins what surrounds the entry.
 func TestVersion1OfAReceiptIsWrittenAndReadAsReleased(t *testing.T) {
 	const released = `{"time":"2026-03-01T12:00:00Z"}`
-	wantEqual(t, "kind", receipts.Kind, "redriven")
+	rig.Equal(t, "kind", receipts.Kind, "redriven")
 	var read receipt
-	check(t, json.Unmarshal([]byte(released), &read))
-	wantEqual(t, "read", read, receipt{Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)})
+	rig.Must(t, json.Unmarshal([]byte(released), &read))
+	rig.Equal(t, "read", read, receipt{Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)})
 	written, err := json.Marshal(read)
-	check(t, err)
-	wantEqual(t, "written", string(written), released)
+	rig.Must(t, err)
+	rig.Equal(t, "written", string(written), released)
 }

@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// lanes is how many letters are in flight, and so the most that a kill can make a repeat send twice.
-	lanes     = 8
-	laneQueue = 16
+	// workers is how many letters are in flight, and so the most that a kill can make a repeat send twice.
+	workers     = 8
+	workerQueue = 16
 	// maxLoaded bounds the bytes of the letters that are queued or in flight. A single letter always passes.
 	maxLoaded = 16 << 20
 )
@@ -35,15 +35,15 @@ type Options struct {
 	Progress terminal.Progress
 }
 
-// A Report says what became of the waiting letters of a pile. Those that it leaves out were not tried.
+// A Report says what became of the waiting letters of a listing. Those that it leaves out were not tried.
 type Report struct {
 	Redriven int
-	// Stayed is in the pile's order.
-	Stayed []Stay
+	// Stayed is in the listing's order.
+	Stayed []StayedLetter
 }
 
-// A Stay is a letter that remains a dead letter.
-type Stay struct {
+// A StayedLetter is a letter that remains a dead letter.
+type StayedLetter struct {
 	ID string
 	// Behind is the ID of the refused letter of the same key, if this one was held back for it.
 	Behind string
@@ -52,8 +52,8 @@ type Stay struct {
 }
 
 type run struct {
-	desk    *Desk
-	pile    *Pile
+	client  *Client
+	listing *Listing
 	options Options
 	waiting int
 	limiter *rate.Limiter
@@ -61,71 +61,71 @@ type run struct {
 
 	mu       sync.Mutex
 	redriven int
-	stayed   map[int]Stay
+	stayed   map[int]StayedLetter
 }
 
 type job struct {
-	turn   int
+	index  int
 	entry  *Entry
 	letter deadletter.Letter
 }
 
-// Redrive sends the waiting letters of a pile that was gathered with payloads, and makes the state
+// Redrive sends the waiting letters of a listing that was made with payloads, and makes the state
 // topic if there is none. When ctx ends or a destination fails, it finishes the letters in flight,
 // and returns what was done along with the error.
-func (d *Desk) Redrive(ctx context.Context, pile *Pile, options Options) (Report, error) {
-	for _, held := range pile.leases {
-		held.ack(pile.leftovers...)
+func (c *Client) Redrive(ctx context.Context, listing *Listing, options Options) (Report, error) {
+	for _, leased := range listing.leases {
+		leased.ack(ctx, listing.leftovers...)
 	}
-	if pile.Count(Waiting) == 0 {
+	if listing.Count(Waiting) == 0 {
 		return Report{}, nil
 	}
-	if err := d.prepareReceipts(ctx); err != nil {
+	if err := c.prepareReceipts(ctx); err != nil {
 		return Report{}, fmt.Errorf("nothing was sent, because it could not be remembered: %w", err)
 	}
 	r := &run{
-		desk: d, pile: pile, options: options, waiting: pile.Count(Waiting), stayed: map[int]Stay{},
+		client: c, listing: listing, options: options, waiting: listing.Count(Waiting), stayed: map[int]StayedLetter{},
 		limiter: rate.NewLimiter(rate.Inf, 1), loaded: semaphore.NewWeighted(maxLoaded),
 	}
 	if options.Rate > 0 {
 		r.limiter.SetLimit(rate.Limit(options.Rate))
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	queues := make([]chan job, lanes)
+	queues := make([]chan job, workers)
 	for i := range queues {
-		queues[i] = make(chan job, laneQueue)
+		queues[i] = make(chan job, workerQueue)
 		group.Go(func() error { return r.work(ctx, queues[i]) })
 	}
-	group.Go(func() error { return r.deal(ctx, queues) })
+	group.Go(func() error { return r.dispatch(ctx, queues) })
 	err := group.Wait()
 
 	report := Report{Redriven: r.redriven}
-	for _, turn := range slices.Sorted(maps.Keys(r.stayed)) {
-		report.Stayed = append(report.Stayed, r.stayed[turn])
+	for _, index := range slices.Sorted(maps.Keys(r.stayed)) {
+		report.Stayed = append(report.Stayed, r.stayed[index])
 	}
 	return report, err
 }
 
-// deal hands out the letters in order, all of one key to one lane.
-func (r *run) deal(ctx context.Context, queues []chan job) error {
+// dispatch hands out the letters in order, and all those of one key to the same worker.
+func (r *run) dispatch(ctx context.Context, queues []chan job) error {
 	defer func() {
 		for _, queue := range queues {
 			close(queue)
 		}
 	}()
-	for turn, e := range r.pile.Entries {
+	for index, e := range r.listing.Entries {
 		if e.State != Waiting {
 			continue
 		}
 		if err := r.loaded.Acquire(ctx, weight(e)); err != nil {
 			return err
 		}
-		letter, err := r.pile.Letter(e)
+		letter, err := r.listing.Letter(e)
 		if err != nil {
 			return err
 		}
 		select {
-		case queues[laneOf(e.link, &letter)] <- job{turn, e, letter}:
+		case queues[workerOf(e.link, &letter)] <- job{index, e, letter}:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -135,11 +135,11 @@ func (r *run) deal(ctx context.Context, queues []chan job) error {
 
 func weight(e *Entry) int64 { return int64(min(e.Size, maxLoaded)) }
 
-func laneOf(link *config.Link, l *deadletter.Letter) uint64 {
+func workerOf(link *config.Link, l *deadletter.Letter) uint64 {
 	if l.Direction == config.ToPubSub && link.Route.Ordering.ByPartition() {
-		return uint64(l.Source.Partition) % lanes
+		return uint64(l.Source.Partition) % workers
 	}
-	return keyOf(l) % lanes
+	return keyOf(l) % workers
 }
 
 func keyOf(l *deadletter.Letter) uint64 {
@@ -151,8 +151,8 @@ func (r *run) work(ctx context.Context, queue <-chan job) error {
 	refused := map[uint64]string{}
 	for j := range queue {
 		key := keyOf(&j.letter)
-		if behind, held := refused[key]; held {
-			r.settle(j, &Stay{ID: j.entry.ID, Behind: behind})
+		if behind, blocked := refused[key]; blocked {
+			r.settle(j, &StayedLetter{ID: j.entry.ID, Behind: behind})
 			continue
 		}
 		if err := r.limiter.Wait(ctx); err != nil {
@@ -163,7 +163,7 @@ func (r *run) work(ctx context.Context, queue <-chan job) error {
 			if j.entry.link.Route.Ordering != mapping.OrderNone {
 				refused[key] = j.entry.ID
 			}
-			r.settle(j, &Stay{ID: j.entry.ID, Refusal: fault.Error()})
+			r.settle(j, &StayedLetter{ID: j.entry.ID, Refusal: fault.Error()})
 		} else if err != nil {
 			return err
 		} else {
@@ -173,40 +173,40 @@ func (r *run) work(ctx context.Context, queue <-chan job) error {
 	return nil
 }
 
-// deliver sends, remembers and acks, in that order. An interrupt does not cut it short.
+// deliver sends a letter, writes its receipt and acks it, in that order. An interrupt does not cut it short.
 func (r *run) deliver(ctx context.Context, j job) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
 	id := j.entry.ID
 	// Another redrive may have sent it while this one waited for its confirmation.
-	_, done, err := receipts.Get(r.desk.store, id)
+	_, done, err := receipts.Get(r.client.State, id)
 	if err != nil {
 		return err
 	}
 	if !done && !j.entry.echo {
-		if err := r.desk.send(ctx, j.entry.link, &j.letter); err != nil {
+		if err := r.client.send(ctx, j.entry.link, &j.letter); err != nil {
 			return fmt.Errorf("send letter %s to %s: %w", id, j.letter.Destination, err)
 		}
 	}
 	if !done {
-		if err := r.desk.writeReceipt(ctx, id); err != nil {
+		if err := r.client.writeReceipt(ctx, id); err != nil {
 			return fmt.Errorf("letter %s was sent, and a repeat may send it again: %w", id, err)
 		}
 	}
-	for _, held := range r.pile.leases {
-		held.ack(id)
+	for _, leased := range r.listing.leases {
+		leased.ack(ctx, id)
 	}
 	return nil
 }
 
-func (r *run) settle(j job, stay *Stay) {
+func (r *run) settle(j job, stay *StayedLetter) {
 	r.loaded.Release(weight(j.entry))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if stay == nil {
 		r.redriven++
 	} else {
-		r.stayed[j.turn] = *stay
+		r.stayed[j.index] = *stay
 	}
 	r.options.Progress.Count("Redriving", r.redriven+len(r.stayed), r.waiting)
 }

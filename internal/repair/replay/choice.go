@@ -1,13 +1,13 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -57,29 +57,27 @@ func (c Choice) bounds(topic string, partition int32) (first, last int64, chosen
 	return c.First, c.Last, len(c.Ranges) == 0
 }
 
-// pick returns the chosen sources, and refuses a name that chooses nothing, which is more likely a slip than a wish.
-func (c Choice) pick(all []handover.Source) ([]handover.Source, error) {
+// pick returns the chosen links, and refuses a name that chooses nothing, which is more likely a slip than a wish.
+func (c Choice) pick(all []env.Link) ([]env.Link, error) {
 	wanted := slices.Clone(c.Topics)
 	for _, r := range c.Ranges {
 		wanted = append(wanted, r.Topic)
 	}
-	var picked []handover.Source
+	var picked []env.Link
 	var known []string
 	partitions, most := map[string]int32{}, int32(0)
-	for _, source := range all {
-		if !source.Publishes() || len(c.Routes) > 0 && !slices.Contains(c.Routes, source.Route.Name) {
+	for _, link := range all {
+		if !link.Route.Publishes() || len(c.Routes) > 0 && !slices.Contains(c.Routes, link.Route.Name) {
 			continue
 		}
-		known = append(known, source.KafkaTopic)
-		switch {
-		case len(wanted) > 0 && !slices.Contains(wanted, source.KafkaTopic):
+		known = append(known, link.KafkaTopic)
+		if len(wanted) > 0 && !slices.Contains(wanted, link.KafkaTopic) {
 			continue
-		case source.Refused != nil:
-			return nil, problem.New(problem.Invalid, "%s", source.Refused.Error())
-		case source.Partitions == 0:
-			return nil, problem.New(problem.Refused, "the Kafka topic %s of route %s does not exist, or may not be described", source.KafkaTopic, source.Route.Name)
 		}
-		picked, partitions[source.KafkaTopic], most = append(picked, source), source.Partitions, max(most, source.Partitions)
+		if err := cmp.Or(problem.Wrap(problem.Invalid, link.Refused), link.CheckTopic()); err != nil {
+			return nil, err
+		}
+		picked, partitions[link.KafkaTopic], most = append(picked, link), link.Partitions, max(most, link.Partitions)
 	}
 	if len(known) == 0 {
 		return nil, problem.New(problem.Invalid, "no chosen route copies a Kafka topic to Pub/Sub; to repeat messages towards Kafka, seek the route's subscription with --subscription")
@@ -105,7 +103,7 @@ func (c Choice) checkPartitions(counts map[string]int32, most int32) error {
 	}
 	seen := map[string]bool{}
 	for _, r := range c.Ranges {
-		name, _, _ := strings.Cut(r.String(), "@")
+		name := fmt.Sprintf("%s/%d", r.Topic, r.Partition)
 		if r.Partition >= counts[r.Topic] {
 			return problem.New(problem.Invalid, "there is no partition %s; the highest is %d", name, counts[r.Topic]-1)
 		} else if seen[name] {

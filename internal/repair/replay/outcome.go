@@ -1,10 +1,6 @@
 package replay
 
 import (
-	"strings"
-
-	"google.golang.org/grpc/status"
-
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
@@ -13,12 +9,9 @@ import (
 // mostFailures bounds the report.
 const mostFailures = 10_000
 
-func (p *publisher) refused(m message, answer *status.Status) {
-	reason, bySchema := answer.Message(), strings.Contains(strings.ToLower(answer.Message()), "schema")
-	if why, ok := pubsub.SchemaMismatch(answer); ok {
-		reason, bySchema = why, true
-	}
-	if settings := p.source.Route.Schema; m.tombstone && bySchema && settings.Enabled() {
+// refused settles a message that Pub/Sub has refused by itself, and stops the replay after too many in a row.
+func (p *publisher) refused(m message, refusal pubsub.Refusal) {
+	if settings := p.link.Route.Schema; m.tombstone && refusal.BySchema && settings.Enabled() {
 		if settings.Tombstones == config.TombstonesDrop {
 			p.settle([]message{m}, func(report *Report) { report.Tombstones++ })
 		} else {
@@ -26,19 +19,19 @@ func (p *publisher) refused(m message, answer *status.Status) {
 		}
 		return
 	}
-	p.fail(m, "Pub/Sub refused it: "+reason)
+	p.fail(m, "Pub/Sub refused it: "+refusal.Reason)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refusals++
-	if p.refusals >= p.source.Route.DeadLetter.Breaker {
+	if p.refusals >= p.link.Route.DeadLetter.Breaker {
 		p.stop(problem.New(problem.Refused, "%s refused %d records in a row, so the fault may be the topic's, such as a changed schema; topicferry doctor checks it",
-			p.source.PubSubTopic, p.refusals))
+			p.link.PubSubTopic, p.refusals))
 	}
 }
 
 func (p *publisher) fail(m message, reason string) {
 	p.settle([]message{m}, func(report *Report) {
-		report.Failed = append(report.Failed, Failure{p.source.Route.Name, p.source.KafkaTopic, m.partition, m.offset, reason})
+		report.Failed = append(report.Failed, Failure{p.link.Route.Name, p.link.KafkaTopic, m.partition, m.offset, reason})
 		if len(report.Failed) >= mostFailures {
 			p.stop(problem.New(problem.Refused, "%d records could not be sent; mend the cause before going on", len(report.Failed)))
 		}

@@ -1,24 +1,22 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
-
-const askTimeout = 30 * time.Second
 
 // A Plan is what a replay would send.
 type Plan struct {
@@ -37,14 +35,14 @@ type Part struct {
 	Unsent []Range `json:"left_to_the_route"`
 	// Deleted were chosen by offset, and Kafka no longer has them.
 	Deleted []Range `json:"deleted"`
-	// Held is all that Kafka has of the chosen partitions, chosen or not.
-	Held []Range `json:"in_kafka"`
+	// InKafka is all that Kafka has of the chosen partitions, chosen or not.
+	InKafka []Range `json:"in_kafka"`
 	// BothWays says that the route also copies the Pub/Sub topic to this one.
 	BothWays bool `json:"both_ways"`
 	// BeginsLate says that Kafka has deleted records which may have been within the chosen times.
 	BeginsLate bool `json:"begins_late"`
 
-	source handover.Source
+	link env.Link
 }
 
 // Offsets counts all that is to be read.
@@ -64,20 +62,20 @@ func Offsets(ranges []Range) (total int64) {
 }
 
 // Plan turns a choice into offsets. It changes nothing.
-func (d *Desk) Plan(ctx context.Context, choice Choice) (*Plan, error) {
-	all, err := d.client.Sources(ctx)
+func (c *Client) Plan(ctx context.Context, choice Choice) (*Plan, error) {
+	all, _, err := c.Links(ctx)
 	if err != nil {
 		return nil, err
 	}
-	sources, err := choice.pick(all)
+	links, err := choice.pick(all)
 	if err != nil {
 		return nil, err
 	}
 	plan := new(Plan)
-	for _, source := range sources {
-		part, err := d.planPart(ctx, source, choice)
+	for _, link := range links {
+		part, err := c.planPart(ctx, link, choice)
 		if err == nil && len(part.Ranges) > 0 {
-			part.Subscriptions, err = d.audience(ctx, source.Link)
+			part.Subscriptions, err = c.audience(ctx, link.Link)
 		}
 		if err != nil {
 			return nil, err
@@ -87,95 +85,67 @@ func (d *Desk) Plan(ctx context.Context, choice Choice) (*Plan, error) {
 	return plan, nil
 }
 
-func (d *Desk) planPart(ctx context.Context, source handover.Source, choice Choice) (*Part, error) {
-	commits, err := d.client.Offsets(ctx, source.Group)
+func (c *Client) planPart(ctx context.Context, link env.Link, choice Choice) (*Part, error) {
+	commits, err := c.Commits(ctx, link.Group)
 	if err != nil {
 		return nil, err
 	}
-	source.Generations = note.Generations(commits, source.KafkaTopic, source.TopicID)
-	extents, err := d.client.Extents(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	since, err := d.offsetsAt(ctx, source, choice.Since)
-	if err != nil {
-		return nil, err
-	}
-	until, err := d.offsetsAt(ctx, source, choice.Until)
+	link.Generations = note.Generations(commits, link.KafkaTopic, link.TopicID)
+	times := slices.DeleteFunc([]time.Time{choice.Since, choice.Until}, time.Time.IsZero)
+	extents, err := c.Extents(ctx, link, times...)
 	if err != nil {
 		return nil, err
 	}
 	part := &Part{
-		Route: source.Route.Name, KafkaTopic: source.KafkaTopic, PubSubTopic: source.PubSubTopic, source: source,
-		Ranges: []Range{}, Unsent: []Range{}, Deleted: []Range{}, Held: []Range{}, BothWays: source.Receives(),
+		Route: link.Route.Name, KafkaTopic: link.KafkaTopic, PubSubTopic: link.PubSubTopic, link: link,
+		Ranges: []Range{}, Unsent: []Range{}, Deleted: []Range{}, InKafka: []Range{}, BothWays: link.Route.Receives(),
 	}
-	for partition := range source.Partitions {
-		first, last, chosen := choice.bounds(source.KafkaTopic, partition)
+	for partition := range link.Partitions {
+		first, last, chosen := choice.bounds(link.KafkaTopic, partition)
 		if !chosen {
 			continue
 		}
 		add := func(to *[]Range, first, last int64) {
 			if first <= last {
-				*to = append(*to, Range{source.KafkaTopic, partition, first, last})
+				*to = append(*to, Range{link.KafkaTopic, partition, first, last})
 			}
 		}
 		extent := extents[partition]
-		add(&part.Held, extent.Start, extent.End-1)
-		if since != nil {
-			first = max(first, since[partition])
-			part.BeginsLate = part.BeginsLate || extent.Start > 0 && since[partition] <= extent.Start
+		add(&part.InKafka, extent.Start, extent.StableEnd-1)
+		if !choice.Since.IsZero() {
+			since := extent.Firsts[0].Offset
+			first = max(first, since)
+			part.BeginsLate = part.BeginsLate || extent.Start > 0 && since <= extent.Start
 		}
-		if until != nil {
-			last = min(last, until[partition]-1)
+		if !choice.Until.IsZero() {
+			last = min(last, extent.Firsts[len(times)-1].Offset-1)
 		}
-		sent := sentUpTo(note.Find(commits, source.KafkaTopic, partition), source, extent)
+		sent := sentUpTo(note.Find(commits, link.KafkaTopic, partition), link, extent)
 		add(&part.Deleted, first, min(last, extent.Start-1))
-		first, last = max(first, extent.Start), min(last, extent.End-1)
+		first, last = max(first, extent.Start), min(last, extent.StableEnd-1)
 		add(&part.Ranges, first, min(last, sent-1))
 		add(&part.Unsent, max(first, sent), last)
 	}
 	return part, nil
 }
 
-// sentUpTo is the offset below which the route has settled the records that the partition holds now.
-func sentUpTo(committed note.Committed, source handover.Source, extent handover.Extent) int64 {
+// sentUpTo returns the offset below which the route has settled the records that the partition has today. A commit
+// from before the topic was re-created, or its log was cut, says nothing about those.
+func sentUpTo(committed note.Committed, link env.Link, extent kafka.Extent) int64 {
 	switch {
-	case !committed.In(state.TopicID(source.TopicID)):
+	case !committed.In(state.TopicID(link.TopicID)):
 		return 0
 	case committed.Note.CutBackTo != nil:
 		return min(committed.Offset, *committed.Note.CutBackTo)
-	case committed.Offset > extent.HighWater: // the log has lost its end, and the route has yet to find out where
+	case committed.Offset > extent.HighWatermark: // the log has lost its end, and the route has yet to find out where
 		return 0
 	default:
 		return committed.Offset
 	}
 }
 
-// offsetsAt returns, by partition, the first offset with a timestamp at or after a time, or the end. The zero time gives nil.
-func (d *Desk) offsetsAt(ctx context.Context, source handover.Source, at time.Time) ([]int64, error) {
-	if at.IsZero() {
-		return nil, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	// To Kafka, negative times are words such as "latest".
-	listed, err := d.client.Admin.ListOffsetsAfterMilli(ctx, max(at.UnixMilli(), 0), source.KafkaTopic)
-	offsets := make([]int64, source.Partitions)
-	for partition := range source.Partitions {
-		found, ok := listed.Lookup(source.KafkaTopic, partition)
-		if !ok {
-			found.Err = kerr.UnknownTopicOrPartition
-		}
-		if err := cmp.Or(err, found.Err); err != nil {
-			return nil, fmt.Errorf("look up times in the Kafka topic %s: %w", source.KafkaTopic, err)
-		}
-		offsets[partition] = found.Offset
-	}
-	return offsets, nil
-}
-
-func (d *Desk) audience(ctx context.Context, link config.Link) ([]string, error) {
-	subscriptions, err := pubsub.Audience(ctx, d.client.Topics, link.PubSubTopic, "", link.Route.PubSub.AcceptTransforms)
+func (c *Client) audience(ctx context.Context, link config.Link) ([]string, error) {
+	subscriptions, err := pubsub.Audience(ctx, c.Topics, link.PubSubTopic, "", link.Route.PubSub.AcceptTransforms)
 	if problem.Is(err, problem.Refused) || err == nil {
 		return subscriptions, err
 	} else if status.Code(err) == codes.NotFound {

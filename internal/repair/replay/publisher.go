@@ -6,20 +6,15 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding/gzip"
-	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
-	"github.com/topicferry/topicferry/internal/schema"
 )
 
 const (
@@ -28,27 +23,26 @@ const (
 	defaultBudget = 32 << 20
 	// messageOverhead covers a message's place in a queue and in a request.
 	messageOverhead = 256
-	mostLanes       = 400
-	// unorderedLanes share the messages without an ordering key.
-	unorderedLanes = 16
-	batchMessages  = 1000
+	mostQueues      = 400
+	// unorderedQueues share the messages without an ordering key.
+	unorderedQueues = 16
+	batchMessages   = 1000
 	// batchBytes is half of what an ordering key may carry in a second.
-	batchBytes     = 500_000
-	publishTimeout = 30 * time.Second
+	batchBytes = 500_000
 )
 
 type message struct {
 	encoded   []byte
 	partition int32
 	offset    int64
-	// offsets is how many of the plan's it stands for: its own, and those without a record before it.
+	// offsets is how many of the plan's offsets it stands for: its own, and those before it that hold no record.
 	offsets   int64
 	payload   int
 	tombstone bool
 }
 
-// A lane is a queue with one request in flight.
-type lane struct {
+// A queueKey names a queue, which has at most one request in flight.
+type queueKey struct {
 	orderingKey string
 	spread      int64
 }
@@ -57,7 +51,7 @@ type lane struct {
 // Once it has stopped it starts no request, so no key goes on past a message that was not sent.
 type publisher struct {
 	pool        *pubsub.Pool
-	source      handover.Source
+	link        env.Link
 	options     Options
 	callOptions []grpc.CallOption
 	ctx         context.Context
@@ -68,23 +62,23 @@ type publisher struct {
 	sending       sync.WaitGroup
 
 	mu     sync.Mutex
-	queues map[lane][]message // a lane is here while it has a sender
+	queues map[queueKey][]message // a queue is here while it has a sender
 	unsent []message
 	report *Report
 	// refusals counts those since the last success.
 	refusals int
 }
 
-func (d *Desk) newPublisher(ctx context.Context, source handover.Source, options Options, report *Report) *publisher {
+func (c *Client) newPublisher(ctx context.Context, link env.Link, options Options, report *Report) *publisher {
 	p := &publisher{
-		pool: d.client.Pool, source: source, options: options, report: report, queues: map[lane][]message{},
-		callOptions: []grpc.CallOption{rawproto.Passthrough}, budget: cmp.Or(int64(d.cfg.MemoryBudget/2), defaultBudget), // requests hold a second copy
+		pool: c.Pool, link: link, options: options, report: report, queues: map[queueKey][]message{},
+		callOptions: []grpc.CallOption{rawproto.Passthrough}, budget: cmp.Or(int64(c.Config.MemoryBudget/2), defaultBudget), // requests hold a second copy
 	}
-	if d.cfg.PubSub.Compression == gzip.Name {
+	if c.Config.PubSub.Compression == gzip.Name {
 		p.callOptions = append(p.callOptions, grpc.UseCompressor(gzip.Name))
 	}
-	p.memory, p.slots = semaphore.NewWeighted(p.budget), semaphore.NewWeighted(mostLanes)
-	p.ctx, p.stop = context.WithCancelCause(pubsub.Routed(ctx, "topic", source.PubSubTopic))
+	p.memory, p.slots = semaphore.NewWeighted(p.budget), semaphore.NewWeighted(mostQueues)
+	p.ctx, p.stop = context.WithCancelCause(pubsub.Routed(ctx, "topic", link.PubSubTopic))
 	return p
 }
 
@@ -92,47 +86,48 @@ func (p *publisher) weight(m message) int64 {
 	return min(int64(len(m.encoded)+messageOverhead), p.budget)
 }
 
-// add queues a message, and blocks while memory or lanes are used up. One goroutine calls it.
+// add queues a message, and blocks while memory or queues are used up. One goroutine calls it.
 func (p *publisher) add(orderingKey string, m message) error {
 	if err := p.memory.Acquire(p.ctx, p.weight(m)); err != nil {
 		return context.Cause(p.ctx)
 	}
-	l := lane{orderingKey: orderingKey}
+	key := queueKey{orderingKey: orderingKey}
 	if orderingKey == "" {
-		l.spread = m.offset / batchMessages % unorderedLanes
+		key.spread = m.offset / batchMessages % unorderedQueues
 	}
 	p.mu.Lock()
-	queue, busy := p.queues[l]
+	queue, busy := p.queues[key]
 	if busy {
-		p.queues[l] = append(queue, m)
+		p.queues[key] = append(queue, m)
 	}
 	p.mu.Unlock()
 	if busy {
 		return nil
 	}
-	// A lane that has given up has stopped the publisher first, so this also keeps its key from starting anew.
+	// A queue whose request failed has stopped the publisher before it closed, so this also keeps its key from
+	// starting anew.
 	if err := p.slots.Acquire(p.ctx, 1); err != nil {
 		return context.Cause(p.ctx)
 	}
 	p.mu.Lock()
-	p.queues[l] = []message{m}
+	p.queues[key] = []message{m}
 	p.mu.Unlock()
 	p.sending.Go(func() {
 		defer p.slots.Release(1)
-		for batch := p.nextBatch(l); len(batch) > 0; batch = p.nextBatch(l) {
+		for batch := p.nextBatch(key); len(batch) > 0; batch = p.nextBatch(key) {
 			p.send(batch)
 		}
 	})
 	return nil
 }
 
-// nextBatch takes whatever has queued. With nothing, it closes the lane.
-func (p *publisher) nextBatch(l lane) []message {
+// nextBatch takes whatever has queued. With nothing, it closes the queue.
+func (p *publisher) nextBatch(key queueKey) []message {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	queue := p.queues[l]
+	queue := p.queues[key]
 	if len(queue) == 0 {
-		delete(p.queues, l)
+		delete(p.queues, key)
 		return nil
 	}
 	count, size := 1, len(queue[0].encoded)
@@ -141,13 +136,14 @@ func (p *publisher) nextBatch(l lane) []message {
 	}
 	batch := slices.Clone(queue[:count])
 	clear(queue[:count])
-	p.queues[l] = queue[count:]
+	p.queues[key] = queue[count:]
 	return batch
 }
 
 // send halves a batch that is refused until it has the culprits, as Pub/Sub does not name them.
 func (p *publisher) send(batch []message) {
 	err := p.retry(func() error { return p.publish(batch) })
+	refusal, refused := pubsub.AsRefusal(err)
 	switch {
 	case err == nil:
 		p.settle(batch, func(report *Report) {
@@ -156,8 +152,8 @@ func (p *publisher) send(batch []message) {
 				report.Bytes += int64(m.payload)
 			}
 		})
-	case status.Code(err) != codes.InvalidArgument:
-		p.stop(fmt.Errorf("publish to %s: %w", p.source.PubSubTopic, err))
+	case !refused:
+		p.stop(fmt.Errorf("publish to %s: %w", p.link.PubSubTopic, err))
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.unsent = append(p.unsent, batch...)
@@ -165,46 +161,32 @@ func (p *publisher) send(batch []message) {
 		p.send(batch[:len(batch)/2])
 		p.send(batch[len(batch)/2:])
 	default:
-		p.refused(batch[0], status.Convert(err))
+		p.refused(batch[0], refusal)
 	}
 }
 
 func (p *publisher) publish(batch []message) error {
-	request := rawproto.AppendBytes(nil, 1, []byte(p.source.PubSubTopic))
+	request := rawproto.AppendBytes(nil, 1, []byte(p.link.PubSubTopic))
 	for _, m := range batch {
 		request = rawproto.AppendBytes(request, 2, m.encoded)
 	}
 	// A stop waits for the answer: a request that landed after a resumed replay's would leave its key stale.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), publishTimeout)
+	ctx, cancel := pubsub.Uninterrupted(p.ctx)
 	defer cancel()
 	return p.pool.Invoke(ctx, publishMethod, rawproto.NewFrame(request), (*rawproto.Frame)(nil), p.callOptions...)
 }
 
-// isOutage takes an error of Pub/Sub's or of the schema registry's.
-func isOutage(err error) bool {
-	if schema.RegistryProblem(err) != nil {
-		return schema.IsOutage(err)
-	}
-	answer, byPubSub := status.FromError(err)
-	misconfigured := env.Explain(err) != nil
-	return byPubSub && !misconfigured && (handover.IsOutage(err) || answer.Code() == codes.Unknown || answer.Code() == codes.Canceled)
-}
-
-// retry repeats an attempt through an outage, for as long as the patience lasts and the publisher has not stopped.
+// retry repeats an attempt through an outage, for as long as --patience allows and the publisher has not stopped.
 func (p *publisher) retry(attempt func() error) error {
-	policy := retry.Policy{Initial: p.source.Route.Retry.InitialBackoff, Max: p.source.Route.Retry.MaxBackoff}
-	giveUp := time.Now().Add(p.options.Patience)
-	for failures := 1; p.ctx.Err() == nil; failures++ {
-		err := attempt()
-		if err == nil || !isOutage(err) || time.Now().After(giveUp) {
-			return err
-		}
-		retry.Sleep(p.ctx, min(policy.Delay(failures), time.Until(giveUp)))
+	if p.ctx.Err() != nil {
+		return p.ctx.Err()
 	}
-	return p.ctx.Err()
+	backoff := p.link.Route.Retry
+	policy := retry.Policy{Initial: backoff.InitialBackoff, Max: backoff.MaxBackoff, Limit: p.options.Patience}
+	return policy.Do(p.ctx, env.IsOutage, attempt)
 }
 
-// finish waits for every lane, and returns what was queued and not settled, and why.
+// finish waits for every queue, and returns what was queued and not settled, and why.
 func (p *publisher) finish() ([]message, error) {
 	p.sending.Wait()
 	defer p.stop(nil)

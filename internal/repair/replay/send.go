@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
@@ -51,7 +51,7 @@ type Failure struct {
 }
 
 // Send carries out a plan, a topic at a time. The report is complete also after an error.
-func (d *Desk) Send(ctx context.Context, plan *Plan, options Options) (*Report, error) {
+func (c *Client) Send(ctx context.Context, plan *Plan, options Options) (*Report, error) {
 	options.Patience, options.settled = cmp.Or(options.Patience, DefaultPatience), new(atomic.Int64)
 	total := plan.Offsets()
 	stopPolling := options.Progress.Poll(func() (string, int64, int64) {
@@ -64,7 +64,7 @@ func (d *Desk) Send(ctx context.Context, plan *Plan, options Options) (*Report, 
 	for _, part := range plan.Parts {
 		left := part.Ranges
 		if err == nil && len(left) > 0 {
-			left, err = d.sendPart(ctx, part, options, report)
+			left, err = c.sendPart(ctx, part, options, report)
 		}
 		if len(left) > 0 {
 			report.Left[part.Route] = append(report.Left[part.Route], left...)
@@ -76,34 +76,36 @@ func (d *Desk) Send(ctx context.Context, plan *Plan, options Options) (*Report, 
 	return report, err
 }
 
-func (d *Desk) sendPart(ctx context.Context, part *Part, options Options, report *Report) (left []Range, err error) {
-	source := part.source
-	encoding := source.Encoding()
+func (c *Client) sendPart(ctx context.Context, part *Part, options Options, report *Report) (left []Range, err error) {
+	link := part.link
+	encoding := link.Encoding()
 	encoding.Resend = true
-	limit := source.Route.RateLimit
-	in := &intake{
-		publisher: d.newPublisher(ctx, source, options, report), encoder: mapping.NewEncoder(encoding), codec: d.schemas.Codec(source.Link),
-		pace: pace{records: cmp.Or(options.Rate, float64(limit.RecordsPerSecond)), bytes: float64(limit.BytesPerSecond)},
-		next: map[int32]int64{},
+	limit := link.Route.RateLimit
+	conv := &converter{
+		publisher: c.newPublisher(ctx, link, options, report), next: map[int32]int64{},
+		encoder: mapping.NewEncoder(encoding), codec: c.Registry.Codec(link.Link),
+		records: newLimiter(cmp.Or(options.Rate, float64(limit.RecordsPerSecond))),
+		bytes:   newLimiter(float64(limit.BytesPerSecond)),
 	}
-	in.gate = in.codec.Gate(d.client.Pool, source.PubSubTopic)
-	ranges := map[int32]handover.Range{}
+	conv.gate = conv.codec.Gate(c.Pool, link.PubSubTopic)
+	ranges := map[int32]logrange.Range{}
 	for _, r := range part.Ranges {
-		ranges[r.Partition], in.next[r.Partition] = handover.Range{From: r.First, To: r.Last + 1}, r.First
+		ranges[r.Partition], conv.next[r.Partition] = logrange.Range{From: r.First, To: r.Last + 1}, r.First
 	}
-	readErr := d.client.ScanRecords(in.ctx, source.KafkaTopic, ranges, in.take)
+	reader := logrange.Reader{Client: c.Kafka, Topic: link.KafkaTopic, ID: link.TopicID}
+	readErr := reader.Read(conv.ctx, ranges, conv.take)
 	for partition, span := range ranges {
-		if readErr == nil { // the rest was markers and holes
-			options.settled.Add(span.To - in.next[partition])
-			in.next[partition] = span.To
+		if readErr == nil { // the remaining offsets held transaction markers, or nothing
+			options.settled.Add(span.To - conv.next[partition])
+			conv.next[partition] = span.To
 		}
 	}
-	unsent, sendErr := in.finish()
+	unsent, sendErr := conv.finish()
 	for _, m := range unsent {
-		in.next[m.partition] = min(in.next[m.partition], m.offset)
+		conv.next[m.partition] = min(conv.next[m.partition], m.offset)
 	}
 	for _, r := range part.Ranges {
-		r.First = in.next[r.Partition]
+		r.First = conv.next[r.Partition]
 		if r.First <= r.Last {
 			left = append(left, r)
 		}

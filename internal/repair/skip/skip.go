@@ -9,16 +9,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
-
-// nextCommit is twice the time between two commits of a running bridge.
-const nextCommit = 2 * time.Second
 
 // A Move is a change of one partition's position.
 type Move struct {
@@ -41,35 +42,35 @@ type Move struct {
 // Needed reports false if the partition is already at or past the target, as after a skip that has been done.
 func (m Move) Needed() bool { return m.To > m.From || m.To < m.From && m.cutBack || m.marked }
 
-// ErrNotTaken reports an order that the running bridge did not act on. It has been withdrawn.
-var ErrNotTaken = errors.New("the running bridge did not take the order")
+// ErrNotTaken reports an order that the running bridge did not act on.
+var ErrNotTaken = problem.New(problem.Refused, "the running bridge did not take the order, so it was withdrawn: "+
+	"it moves only a partition that is halted or held by a record").WithCure("see topicferry status")
+
+// Open returns what Plan and Apply need. It looks for no credentials of Pub/Sub's.
+func Open(cfg *config.Config, log *zap.Logger) (*env.Env, error) {
+	return env.Open(cfg, log, env.Kafka(), env.State())
+}
 
 // Plan completes a move that has its group, topic, partition and target. It changes nothing.
 // A move that makes no sense is a problem of kind Invalid.
-func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
-	topics, err := admin.ListTopics(ctx, m.Topic)
-	if err == nil {
-		err = topics.Error()
-	}
+func Plan(ctx context.Context, e *env.Env, m Move) (Move, error) {
+	topic, err := kafka.DescribeTopic(ctx, e.Kafka, m.Topic)
 	if err != nil {
 		return m, fmt.Errorf("describe topic %s: %w", m.Topic, err)
 	}
-	topic := topics[m.Topic]
-	if _, exists := topic.Partitions[m.Partition]; !exists {
+	if m.Partition < 0 || int(m.Partition) >= len(topic.Partitions) {
 		return m, problem.New(problem.Invalid, "%s has partitions 0 to %d, not %d", m.Topic, len(topic.Partitions)-1, m.Partition)
 	}
-	start, err := m.offsetIn(admin.ListStartOffsets(ctx, m.Topic))
-	if err != nil {
-		return m, err
+	extent := kafka.Extents(ctx, e.Kafka, map[string]int{m.Topic: len(topic.Partitions)})[m.Topic][m.Partition]
+	if extent.Err != nil {
+		return m, fmt.Errorf("list the offsets of %s/%d: %w", m.Topic, m.Partition, extent.Err)
 	}
-	end, err := m.offsetIn(admin.ListEndOffsets(ctx, m.Topic))
-	if err != nil {
-		return m, err
-	}
-	committed, err := m.committed(ctx, admin)
-	// A bridge that has just halted at a cut says so in its next commit.
-	if err == nil && m.To < committed.Offset && committed.Offset <= end && committed.Note.CutBackTo == nil && retry.Sleep(ctx, nextCommit) {
-		committed, err = m.committed(ctx, admin)
+	start, end := extent.Start, extent.HighWatermark
+	committed, err := m.committed(ctx, e)
+	// Going back makes sense only after a cut. A bridge that has just halted at one says so in its next commit.
+	goesBack := m.To < committed.Offset && committed.Offset <= end
+	if err == nil && goesBack && committed.Note.CutBackTo == nil && retry.Sleep(ctx, 2*group.CommitInterval) {
+		committed, err = m.committed(ctx, e)
 	}
 	if err != nil {
 		return m, err
@@ -89,50 +90,34 @@ func Plan(ctx context.Context, admin *kadm.Client, m Move) (Move, error) {
 	return m, nil
 }
 
-func (m Move) offsetIn(listed kadm.ListedOffsets, err error) (int64, error) {
-	found, ok := listed.Lookup(m.Topic, m.Partition)
-	if ok {
-		err = found.Err
-	} else if err == nil {
-		err = kerr.LeaderNotAvailable
-	}
-	if err != nil {
-		return 0, fmt.Errorf("list the offsets of %s/%d: %w", m.Topic, m.Partition, err)
-	}
-	return found.Offset, nil
-}
-
-func (m Move) committed(ctx context.Context, admin *kadm.Client) (note.Committed, error) {
-	offsets, err := admin.FetchOffsets(ctx, m.Group)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return note.Committed{}, fmt.Errorf("fetch the offsets of group %s: %w", m.Group, err)
-	}
-	return note.Find(offsets, m.Topic, m.Partition), nil
+func (m Move) committed(ctx context.Context, e *env.Env) (note.Committed, error) {
+	offsets, err := kafka.Commits(ctx, e.Kafka, m.Group)
+	return note.Find(offsets, m.Topic, m.Partition), err
 }
 
 // Apply commits the new position if the bridge is stopped. Kafka refuses that while it runs,
 // so then Apply leaves an order in the state topic and waits, until ctx ends, for it to be obeyed.
-func Apply(ctx context.Context, admin *kadm.Client, store *state.Store, m Move) error {
+func Apply(ctx context.Context, e *env.Env, m Move) error {
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.note.Metadata()})
-	err := admin.CommitAllOffsets(ctx, m.Group, offsets)
+	err := e.Admin.CommitAllOffsets(ctx, m.Group, offsets)
 	if !kafka.HasMembers(err) {
 		return err
 	}
 
 	name := state.PartitionName(m.Group, m.Topic, m.Partition)
 	order := map[string]state.Skip{name: {TopicID: m.note.TopicID, From: m.From, To: m.To, Time: time.Now().UTC()}}
-	if err := place(ctx, store, order); err != nil {
+	if err := placeOrder(ctx, e.State, order); err != nil {
 		return fmt.Errorf("%w; without the state topic, stop the bridge and skip again", err)
 	}
 	for retry.Sleep(ctx, 200*time.Millisecond) {
-		if now, err := m.committed(ctx, admin); err == nil && m.doneAt(now) {
+		if now, err := m.committed(ctx, e); err == nil && m.doneAt(now) {
 			return nil
 		}
 	}
 	withdrawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	if err := state.Skips.Put(withdrawing, store, map[string]state.Skip{name: {}}); err != nil {
+	if err := state.Skips.Put(withdrawing, e.State, map[string]state.Skip{name: {}}); err != nil {
 		return fmt.Errorf("the bridge has not taken the order, and it could not be withdrawn: %w", err)
 	}
 	return ErrNotTaken
@@ -142,7 +127,8 @@ func (m Move) doneAt(now note.Committed) bool {
 	return now.In(m.note.TopicID) && now.Note.CutBackTo == nil && now.Offset >= m.To && (now.Offset != m.From || m.marked)
 }
 
-func place(ctx context.Context, store *state.Store, order map[string]state.Skip) error {
+// placeOrder creates the state topic if there is none, and waits until the brokers know it.
+func placeOrder(ctx context.Context, store *state.Store, order map[string]state.Skip) error {
 	err := state.Skips.Put(ctx, store, order)
 	if !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err

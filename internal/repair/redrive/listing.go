@@ -2,6 +2,7 @@ package redrive
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +25,7 @@ const (
 	Stranded State = "stranded"
 )
 
-// An Entry is a letter in a pile.
+// An Entry is a letter in a listing.
 type Entry struct {
 	ID    string
 	State State
@@ -42,15 +43,16 @@ type Entry struct {
 	direction config.Direction
 	// echo is whether the record came from its destination, so that a redrive settles it without sending.
 	echo bool
-	// told is whether the spool has the letter's story.
-	told   bool
-	ticket deadletter.Ticket
-	time   time.Time
-	place  place
+	// spooled is whether the spool has the letter, or at least its description.
+	spooled        bool
+	ticket         deadletter.Ticket
+	time           time.Time
+	sourcePosition sourcePosition
 }
 
-// A place is a letter's position in a sequence that its source vouches for. Some have none.
-type place struct {
+// A sourcePosition is where a letter's record stood in a partition or a subscription, which sequence names. It is zero
+// for a letter whose order is unknown.
+type sourcePosition struct {
 	sequence     uint64
 	major, minor int64
 }
@@ -71,8 +73,8 @@ func (e *Entry) Destination() string {
 	return e.link.KafkaTopic
 }
 
-// A Pile is the letters that a query found. It holds the leases of those in Pub/Sub until Close.
-type Pile struct {
+// A Listing is the letters that a query found. It holds the leases of those in Pub/Sub until Close.
+type Listing struct {
 	// Entries are oldest first, and in their source's order where the letters tell it.
 	Entries []*Entry
 	// Hidden counts the redriven letters that were left out.
@@ -95,12 +97,12 @@ type Pile struct {
 }
 
 // FromPubSub reports whether a subscription was read, so that there may be letters that it did not hand out.
-func (p *Pile) FromPubSub() bool { return len(p.leases) > 0 }
+func (l *Listing) FromPubSub() bool { return len(l.leases) > 0 }
 
 // Count returns how many entries are in a state.
-func (p *Pile) Count(state State) int {
+func (l *Listing) Count(state State) int {
 	count := 0
-	for _, e := range p.Entries {
+	for _, e := range l.Entries {
 		if e.State == state {
 			count++
 		}
@@ -109,12 +111,12 @@ func (p *Pile) Count(state State) int {
 }
 
 // Letter returns an entry's letter, with key, value and headers only if the query asked for them.
-// It is the zero letter if an incomplete one does not tell its story.
-func (p *Pile) Letter(e *Entry) (deadletter.Letter, error) {
-	if !e.told {
+// It is the zero letter if the parts that were found do not describe it.
+func (l *Listing) Letter(e *Entry) (deadletter.Letter, error) {
+	if !e.spooled {
 		return deadletter.Letter{}, nil
 	}
-	encoded, err := p.spool.Get(e.ticket)
+	encoded, err := l.spool.Get(e.ticket)
 	if err != nil {
 		return deadletter.Letter{}, err
 	}
@@ -122,33 +124,33 @@ func (p *Pile) Letter(e *Entry) (deadletter.Letter, error) {
 }
 
 // Close gives back every message that was not redriven.
-func (p *Pile) Close() {
+func (l *Listing) Close() {
 	var releasing sync.WaitGroup
-	for _, held := range p.leases {
-		releasing.Go(held.release)
+	for _, leased := range l.leases {
+		releasing.Go(func() { _ = leased.Release(context.Background()) }) // a lease that stays ends by itself
 	}
 	releasing.Wait()
-	p.spool.Close()
+	l.spool.Close()
 }
 
-// sort orders by time, then lets the letters of each sequence swap seats until they are in its
-// order: a record that is retried for longer becomes a letter later than its successor.
-func (p *Pile) sort() {
-	slices.SortStableFunc(p.Entries, func(a, b *Entry) int { return a.time.Compare(b.time) })
+// sort orders the entries by time, and then reorders those of each sequence among their own slots. Time alone would
+// not do, because a record that is retried for longer becomes a letter later than its successor.
+func (l *Listing) sort() {
+	slices.SortStableFunc(l.Entries, func(a, b *Entry) int { return a.time.Compare(b.time) })
 	sequences := map[uint64][]*Entry{}
-	for _, e := range p.Entries {
-		if e.place.sequence != 0 {
-			sequences[e.place.sequence] = append(sequences[e.place.sequence], e)
+	for _, e := range l.Entries {
+		if e.sourcePosition.sequence != 0 {
+			sequences[e.sourcePosition.sequence] = append(sequences[e.sourcePosition.sequence], e)
 		}
 	}
 	for _, entries := range sequences {
 		slices.SortStableFunc(entries, func(a, b *Entry) int {
-			return cmp.Or(cmp.Compare(a.place.major, b.place.major), cmp.Compare(a.place.minor, b.place.minor))
+			return cmp.Or(cmp.Compare(a.sourcePosition.major, b.sourcePosition.major), cmp.Compare(a.sourcePosition.minor, b.sourcePosition.minor))
 		})
 	}
-	for seat, e := range p.Entries {
-		if sequence := e.place.sequence; sequence != 0 {
-			p.Entries[seat], sequences[sequence] = sequences[sequence][0], sequences[sequence][1:]
+	for slot, e := range l.Entries {
+		if sequence := e.sourcePosition.sequence; sequence != 0 {
+			l.Entries[slot], sequences[sequence] = sequences[sequence][0], sequences[sequence][1:]
 		}
 	}
 }

@@ -16,9 +16,9 @@ const (
 	pageLength = 128
 )
 
-// A spill sorts more items than memory holds, through a nameless temporary file.
+// A diskSorter sorts more items than memory holds, through a nameless temporary file.
 // Items are stored as their bytes, so they must hold no pointers. It is safe for concurrent use.
-type spill[Item any] struct {
+type diskSorter[Item any] struct {
 	compare func(a, b *Item) int
 
 	mu     sync.Mutex
@@ -32,8 +32,8 @@ func bytesOf[Item any](items []Item) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(items))), len(items)*int(unsafe.Sizeof(items[0])))
 }
 
-// add keeps a failure for each to report.
-func (s *spill[Item]) add(item Item) {
+// add takes an item. If the file cannot be written, the next call of each returns the error.
+func (s *diskSorter[Item]) add(item Item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.buffer = append(s.buffer, item)
@@ -45,7 +45,7 @@ func (s *spill[Item]) add(item Item) {
 	}
 }
 
-func (s *spill[Item]) writeRun() (err error) {
+func (s *diskSorter[Item]) writeRun() (err error) {
 	if s.file == nil {
 		s.file, err = os.CreateTemp("", "topicferry-verify-")
 		if err != nil {
@@ -60,7 +60,7 @@ func (s *spill[Item]) writeRun() (err error) {
 }
 
 // sorted returns a sorted copy of the buffer. It sorts indexes, which are cheaper to move.
-func (s *spill[Item]) sorted() []Item {
+func (s *diskSorter[Item]) sorted() []Item {
 	order := make([]int32, len(s.buffer))
 	for i := range order {
 		order[i] = int32(i)
@@ -75,7 +75,7 @@ func (s *spill[Item]) sorted() []Item {
 
 // each visits, in order, the items added before the call, until visit reports false.
 // An item is valid only during its visit.
-func (s *spill[Item]) each(visit func(*Item) bool) error {
+func (s *diskSorter[Item]) each(visit func(*Item) bool) error {
 	s.mu.Lock()
 	m := merge[Item]{compare: s.compare}
 	file, runs, err, newest := s.file, s.runs, s.err, s.sorted()
@@ -85,7 +85,7 @@ func (s *spill[Item]) each(visit func(*Item) bool) error {
 	}
 	for run := 0; run < runs && err == nil; run++ {
 		c := &cursor[Item]{room: make([]Item, pageLength), next: int64(run) * runLength, left: runLength}
-		m.cursors, err = append(m.cursors, c), c.turnPage(file)
+		m.cursors, err = append(m.cursors, c), c.readPage(file)
 	}
 	if err == nil {
 		heap.Init(&m)
@@ -94,7 +94,7 @@ func (s *spill[Item]) each(visit func(*Item) bool) error {
 		c := m.cursors[0]
 		c.page = c.page[1:]
 		if len(c.page) == 0 && c.left > 0 {
-			err = c.turnPage(file)
+			err = c.readPage(file)
 		}
 		if len(c.page) == 0 {
 			heap.Pop(&m)
@@ -108,7 +108,7 @@ func (s *spill[Item]) each(visit func(*Item) bool) error {
 	return nil
 }
 
-func (s *spill[Item]) close() {
+func (s *diskSorter[Item]) close() {
 	if s.file != nil {
 		_ = s.file.Close()
 		_ = os.Remove(s.file.Name())
@@ -121,7 +121,7 @@ type cursor[Item any] struct {
 	next, left int64
 }
 
-func (c *cursor[Item]) turnPage(file *os.File) error {
+func (c *cursor[Item]) readPage(file *os.File) error {
 	_, err := file.ReadAt(bytesOf(c.room), c.next*int64(unsafe.Sizeof(c.room[0])))
 	c.page, c.next, c.left = c.room, c.next+pageLength, c.left-pageLength
 	return err

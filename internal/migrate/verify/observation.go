@@ -13,21 +13,21 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// A role is what a sighting is to its leg.
+// A role is what an observation is to its leg.
 type role uint8
 
 const (
 	asSource role = iota
-	// asReading is one more digest that a source's copy may have.
-	asReading
+	// asAlternative is one more digest that a source's copy may have, because the message fits several schemas.
+	asAlternative
 	asCopy
-	// asDamaged claims to be a copy, but its marker does not count.
+	// asDamaged claims to be a copy, but its marker fails the checksum.
 	asDamaged
 	asLetter
 	// asForeign is a message that an application published to the topic of a leg towards Pub/Sub.
 	asForeign
-	// asHolder and asDeletion say what became of a key in a compacted destination.
-	asHolder
+	// asRetained and asDeletion say what became of a key in a compacted destination.
+	asRetained
 	asDeletion
 )
 
@@ -46,15 +46,15 @@ const (
 	isLost
 )
 
-// A sighting is one record or delivery, reduced to a fixed size. Both sides' go into one spill.
-type sighting struct {
+// An observation is one record or delivery, reduced to a fixed size. Those of both sides are sorted together.
+type observation struct {
 	id          identity
 	digest, key uint64
 	// millis is the record's timestamp.
 	millis int64
 	// delivery numbers the scratch subscription's deliveries from 1. It is 0 in Kafka.
 	delivery int64
-	// A message that is a source has, as its partition, the one that it belongs in, or -1.
+	// For a Pub/Sub message that is a source, the partition is the one that it belongs in, or -1.
 	place
 	// ordering stands for the ordering key, and is 0 without one.
 	ordering uint32
@@ -63,8 +63,8 @@ type sighting struct {
 	flags    flags
 }
 
-// compareSightings brings a record's sightings together: sources first, and a message's deliveries in a row.
-func compareSightings(a, b *sighting) int {
+// compareObservations brings a record's observations together: sources first, and a message's deliveries in a row.
+func compareObservations(a, b *observation) int {
 	if a.id.high != b.id.high {
 		return cmp.Compare(a.id.high, b.id.high)
 	}
@@ -94,19 +94,19 @@ func (p *pairing) inWindow(millis int64) bool {
 	return (p.Since.IsZero() || millis >= p.Since.UnixMilli()) && (p.Until.IsZero() || millis < p.Until.UnixMilli())
 }
 
-// seeRecord notes what a Kafka record is to each leg of its topic.
-func (p *pairing) seeRecord(log int, r *kgo.Record, d *digester) {
+// observeRecord notes what a Kafka record is to each leg of its topic.
+func (p *pairing) observeRecord(log int, r *kgo.Record, d *digester) {
 	l, millis := p.logs[log], r.Timestamp.UnixMilli()
 	c, mark := readRecord(r, l.hop, r.Attrs.TimestampType() == 1)
 	early := r.Offset < l.partitions[r.Partition].end
-	seen := sighting{
+	seen := observation{
 		key: keyHash(r.Key), millis: millis, flags: flagIf(mark.resent, isResent),
 		place: place{log: int32(log), partition: r.Partition, offset: r.Offset},
 	}
 	if p.By == ByContent {
 		seen.id = valueIdentity(p.unframers[log].record(c).value)
 		seen.flags = flagIf(early && p.inWindow(millis), inScope) | flagIf(p.drops(p.links[log], r), isDroppable)
-		p.sightings.add(seen)
+		p.observations.add(seen)
 		return
 	}
 	for number, leg := range p.legs {
@@ -121,12 +121,12 @@ func (p *pairing) seeRecord(log int, r *kgo.Record, d *digester) {
 				sent.millis = millis // where the broker sets it, that is the one that travels on
 				s.id, s.digest = leg.sourceIdentity(mark, r.Partition, r.Offset), d.digest(p.compared(sent, leg, mark.id))
 				s.flags |= flagIf(p.inWindow(millis), inScope) | flagIf(sent.opaque, isOpaque) | flagIf(p.drops(leg.link, r), isDroppable)
-				p.sightings.add(s)
+				p.observations.add(s)
 			}
 			continue
 		}
 		if l.policy.compacted {
-			p.sightings.add(keyEvent(s, asHolder))
+			p.observations.add(keyEvent(s, asRetained))
 		}
 		if mark.cameFrom(p.hop) {
 			s.id, s.role = identify([]byte(mark.id)), asDamaged
@@ -137,9 +137,9 @@ func (p *pairing) seeRecord(log int, r *kgo.Record, d *digester) {
 			if id := voidedID(c, p.hop); leg.unwrapped && id != "" {
 				voided := s
 				voided.id, voided.role, s.flags = identify([]byte(id)), asDamaged, s.flags&^inScope
-				p.sightings.add(voided)
+				p.observations.add(voided)
 			}
-			p.sightings.add(s)
+			p.observations.add(s)
 		}
 	}
 }
@@ -152,8 +152,8 @@ func dropsTombstones(link config.Link) bool {
 	return link.Route.Publishes() && link.Route.Schema.Tombstones == config.TombstonesDrop
 }
 
-// keyEvent belongs to no record. Its identity only spreads it over the sort.
-func keyEvent(s sighting, as role) sighting {
+// keyEvent makes an observation that is about a key and no record. Its identity only spreads it over the sort.
+func keyEvent(s observation, as role) observation {
 	s.id, s.role = identity{high: s.key}, as
 	return s
 }
@@ -165,12 +165,12 @@ func valueIdentity(value []byte) identity {
 	return identify(value)
 }
 
-// seeMessage notes what a delivery is to each leg. It reports whether the message is one that a
+// observeMessage notes what a delivery is to each leg. It reports whether the message is one that a
 // leg waits for, although it may have been published after the end point.
-func (p *pairing) seeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *digester) (awaited bool) {
+func (p *pairing) observeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *digester) (awaited bool) {
 	published := m.GetPublishTime().AsTime()
 	c, mark := readMessage(m, p.hop)
-	seen := sighting{
+	seen := observation{
 		delivery: delivery, flags: flagIf(mark.resent, isResent),
 		place: place{offset: -1, published: published.UnixMicro(), message: messageNumber(m.GetMessageId())},
 	}
@@ -185,11 +185,11 @@ func (p *pairing) seeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *diges
 			shaped := leg.expect(m, c, mark)
 			seen.id, seen.key = valueIdentity(shaped.value), keyHash(shaped.key)
 		}
-		p.sightings.add(seen)
+		p.observations.add(seen)
 		return false
 	}
 	if wanted && !mark.intact {
-		p.seeForeign(seen, m, mark)
+		p.observeForeign(seen, m, mark)
 	}
 	for number, leg := range p.legs {
 		s, l := seen, p.logs[leg.log]
@@ -197,10 +197,10 @@ func (p *pairing) seeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *diges
 		switch {
 		case leg.direction == config.ToKafka:
 			s.flags |= flagIf(wanted && leg.passes(m.GetAttributes()), inScope)
-			p.seeSourceMessage(s, m, c, mark, d)
+			p.observeSourceMessage(s, m, c, mark, d)
 		case mark.cameFrom(l.hop):
 			s.id, s.role = identify([]byte(mark.id)), asDamaged
-			partition, offset, bornThere := leg.birthplace(mark.id)
+			partition, offset, bornThere := leg.origin(mark.id)
 			if mark.intact {
 				s.role, s.digest, s.key, s.millis = asCopy, d.digest(leg.unframer.noted(c)), keyHash(c.key), c.millis
 			}
@@ -210,13 +210,13 @@ func (p *pairing) seeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *diges
 				s.flags |= isLost
 			}
 			awaited = awaited || bornThere && offset < leg.ends[partition]
-			p.sightings.add(s)
+			p.observations.add(s)
 		}
 	}
 	return awaited
 }
 
-func (p *pairing) seeSourceMessage(s sighting, m *pubsubpb.PubsubMessage, c content, mark marker, d *digester) {
+func (p *pairing) observeSourceMessage(s observation, m *pubsubpb.PubsubMessage, c content, mark marker, d *digester) {
 	leg := p.legs[s.leg]
 	l, route, id := p.logs[leg.log], leg.link.Route, mark.id
 	routed := mapping.Decoded{OrderingKey: []byte(m.GetOrderingKey()), Record: kgo.Record{Partition: -1}}
@@ -231,7 +231,7 @@ func (p *pairing) seeSourceMessage(s sighting, m *pubsubpb.PubsubMessage, c cont
 		s.key = keyHash([]byte(m.GetOrderingKey())) // the short hash alone would mix ordering keys up
 	}
 	if l.policy.compacted && c.value == nil {
-		p.sightings.add(keyEvent(s, asDeletion))
+		p.observations.add(keyEvent(s, asDeletion))
 	}
 	if mark.visited(l.hop) {
 		return
@@ -243,8 +243,8 @@ func (p *pairing) seeSourceMessage(s sighting, m *pubsubpb.PubsubMessage, c cont
 	s.id = identify([]byte(id))
 	for _, reading := range leg.unframer.message(m, c, mark) {
 		s.digest, s.flags = d.digest(p.compared(reading, leg, id)), s.flags|flagIf(reading.opaque, isOpaque)
-		p.sightings.add(s)
-		s.role = asReading
+		p.observations.add(s)
+		s.role = asAlternative
 	}
 }
 

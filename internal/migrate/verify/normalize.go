@@ -18,35 +18,35 @@ import (
 	"github.com/topicferry/topicferry/internal/schema"
 )
 
-// An interpreter gives a value's meaning: bytes that are the same however it was written.
-// It decodes with the formats' libraries, where the bridge has an Avro codec of its own.
-type interpreter struct {
+// A normalizer turns a value into bytes that are the same however the value was encoded. It decodes with the formats'
+// own libraries, so that it does not share a mistake with the bridge's Avro codec.
+type normalizer struct {
 	// bare has each Avro schema without its logical types and defaults, which would round values or make them up.
 	bare sync.Map
 }
 
-// meaning reports false for data that the writer cannot have written in that form.
-func (i *interpreter) meaning(w schema.Writer, data []byte, written form) ([]byte, bool) {
+// normalize reports false for data that the writer cannot have written in that form.
+func (n *normalizer) normalize(w schema.Writer, data []byte, written form) ([]byte, bool) {
 	switch {
 	case w.Schema.Sealed:
 		return data, written == formBinary
 	case w.Schema.Kind == schema.Avro:
-		return i.avroMeaning(w.Schema, data, written)
+		return n.normalizeAvro(w.Schema, data, written)
 	case w.Schema.Kind == schema.Protobuf:
-		return protobufMeaning(w, data, written)
+		return normalizeProtobuf(w, data, written)
 	}
 	value, ok := parseJSON(data)
 	return appendValue(nil, value), ok
 }
 
-func (i *interpreter) avroMeaning(s *schema.Schema, data []byte, written form) ([]byte, bool) {
-	known, ok := i.bare.Load(s.Ref)
+func (n *normalizer) normalizeAvro(s *schema.Schema, data []byte, written form) ([]byte, bool) {
+	known, ok := n.bare.Load(s.Ref)
 	if !ok {
 		parsed, err := avro.Parse(string(s.Avro.Canonical()), avro.WithLaxNames(nil))
 		if err != nil {
 			return nil, false
 		}
-		known, _ = i.bare.LoadOrStore(s.Ref, parsed)
+		known, _ = n.bare.LoadOrStore(s.Ref, parsed)
 	}
 	var value any
 	var rest []byte
@@ -56,7 +56,7 @@ func (i *interpreter) avroMeaning(s *schema.Schema, data []byte, written form) (
 	} else if written == formBinary {
 		rest, err = bare.Decode(data, &value, avro.TaggedUnions())
 	} else if err = bare.DecodeJSON(data, &value, avro.TaggedUnions(), avro.RejectUnknownKeys()); err == nil {
-		if text, ok := parseJSON(data); !ok || !spellsOut(text, value) {
+		if text, ok := parseJSON(data); !ok || !isExplicit(text, value) {
 			return nil, false
 		}
 	}
@@ -70,9 +70,10 @@ func parseJSON(data []byte) (value any, ok bool) {
 	return value, ok
 }
 
-// spellsOut reports whether JSON has all that the Avro library read in it.
-// That makes up a union's tag, null for a missing field and NaN for null, as neither the bridge nor Pub/Sub does.
-func spellsOut(text, read any) bool {
+// isExplicit reports whether JSON has all that the Avro library read in it.
+// The library is lenient: it supplies a union's tag, null for a missing field and NaN for null. Neither the bridge nor
+// Pub/Sub accepts such JSON.
+func isExplicit(text, read any) bool {
 	switch read := read.(type) {
 	case map[string]any:
 		members, ok := text.(map[string]any)
@@ -86,14 +87,14 @@ func spellsOut(text, read any) bool {
 					of, found = branch, strings.HasSuffix(tag, "."+key)
 				}
 			}
-			if !found || !spellsOut(member, of) {
+			if !found || !isExplicit(member, of) {
 				return false
 			}
 		}
 		return true
 	case []any:
 		items, ok := text.([]any)
-		return ok && slices.EqualFunc(items, read, spellsOut)
+		return ok && slices.EqualFunc(items, read, isExplicit)
 	default:
 		return (text == nil) == (read == nil)
 	}
@@ -123,7 +124,7 @@ func appendValue(b []byte, value any) []byte {
 	}
 }
 
-func protobufMeaning(w schema.Writer, data []byte, written form) ([]byte, bool) {
+func normalizeProtobuf(w schema.Writer, data []byte, written form) ([]byte, bool) {
 	if written != formBinary {
 		parsed, types, err := w.NewMessage(written == formPlainJSON)
 		if err != nil || (protojson.UnmarshalOptions{Resolver: types}).Unmarshal(data, parsed) != nil {
@@ -144,17 +145,17 @@ func protobufMeaning(w schema.Writer, data []byte, written form) ([]byte, bool) 
 		return nil, false
 	}
 	// Unlike the binary form, JSON also puts what an Any holds in one order. It has no form for a time out of range.
-	meaning, err := protojson.MarshalOptions{Resolver: types}.Marshal(known)
+	normalized, err := protojson.MarshalOptions{Resolver: types}.Marshal(known)
 	if err != nil {
-		meaning, err = proto.MarshalOptions{Deterministic: true}.Marshal(known)
-		return meaning, err == nil
+		normalized, err = proto.MarshalOptions{Deterministic: true}.Marshal(known)
+		return normalized, err == nil
 	}
 	// JSON leaves out the fields in an Any that its type lacks, though they travel where the Any is written field by field.
 	err = protorange.Options{Stable: true, Resolver: types}.Range(known.ProtoReflect(), func(at protopath.Values) error {
 		if last := at.Index(-1); last.Step.Kind() == protopath.UnknownAccessStep {
-			meaning = appendField(append(meaning, at.Path[1:].String()...), last.Value.Bytes())
+			normalized = appendField(append(normalized, at.Path[1:].String()...), last.Value.Bytes())
 		}
 		return nil
 	}, nil)
-	return meaning, err == nil
+	return normalized, err == nil
 }

@@ -18,28 +18,29 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 func TestListingConsumesNothingAndShowsALetterOnce(t *testing.T) {
-	onBothKinds(t, func(t *testing.T, r *rig) {
+	onBothKinds(t, func(t *testing.T, r *fixture) {
 		first, second := fromKafka("orders", 1, "a", "1"), fromKafka("orders", 2, "b", strings.Repeat("large", 2_100_000))
 		first.Time = second.Time.Add(time.Hour) // it was retried for longer
 		r.write(second, first, first)
 		for range 2 {
 			wantList(t, "letters", ids(r.list(Query{})), first.ID(), second.ID())
-			wantEqual(t, "leases left", r.PubSub.Outstanding(deadSub), 0)
+			rig.Equal(t, "leases left", r.PubSub.Outstanding(deadSub), 0)
 		}
-		r.with(Query{Filter: Filter{IDs: []string{second.ID()}}, WithPayloads: true}, func(_ *Desk, pile *Pile) {
-			letter, err := pile.Letter(pile.Entries[0])
-			check(t, err)
-			wantEqual(t, "the value is whole", bytes.Equal(letter.Value, second.Value), true)
+		r.with(Query{Filter: Filter{IDs: []string{second.ID()}}, WithPayloads: true}, func(_ *Client, listing *Listing) {
+			letter, err := listing.Letter(listing.Entries[0])
+			rig.Must(t, err)
+			rig.Equal(t, "the value is whole", bytes.Equal(letter.Value, second.Value), true)
 		})
 	})
 }
 
 func TestQueries(t *testing.T) {
-	r := newRig(t, inKafka)
+	r := newFixture(t, inKafka)
 	a, b, c := fromKafka("orders", 1, "k", "v"), fromKafka("clicks", 2, "k", "v"), r.fromPubSub(3, "k", "v")
 	b.Source.Partition = 0
 	r.write(a, b, c)
@@ -58,14 +59,14 @@ func TestQueries(t *testing.T) {
 		"limit":        {Query{Limit: 2}, []string{a.ID(), b.ID()}},
 		"exact limit":  {Query{Limit: 3}, []string{a.ID(), b.ID(), c.ID()}},
 	} {
-		pile := r.list(test.query)
-		wantList(t, name, ids(pile), test.want...)
-		wantEqual(t, name+" is truncated", pile.Truncated, name == "limit")
+		listing := r.list(test.query)
+		wantList(t, name, ids(listing), test.want...)
+		rig.Equal(t, name+" is truncated", listing.Truncated, name == "limit")
 	}
 }
 
 func TestIncompleteLetterIsReportedUntilItIsWrittenAgain(t *testing.T) {
-	r := newRig(t, inPubSub)
+	r := newFixture(t, inPubSub)
 	letter := fromKafka("orders", 1, "k", strings.Repeat("x", 10_000_001))
 	var parts atomic.Int32
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
@@ -74,62 +75,59 @@ func TestIncompleteLetterIsReportedUntilItIsWrittenAgain(t *testing.T) {
 		}
 		return pubsubd.Fault{}
 	})
-	wantEqual(t, "the write's error", status.Code(r.writer.Write(t.Context(), inPubSub, letter)), codes.Unavailable)
+	rig.Equal(t, "the write's error", status.Code(r.writer.Write(t.Context(), inPubSub, letter)), codes.Unavailable)
 	entry := r.list(Query{Routes: []string{"orders"}}).Entries[0]
-	wantEqual(t, "entry", entry.ID+" "+string(entry.State)+": "+entry.Problem, letter.ID()+" incomplete: found 1 of its 3 parts")
+	rig.Equal(t, "entry", entry.ID+" "+string(entry.State)+": "+entry.Problem, letter.ID()+" incomplete: found 1 of its 3 parts")
 
 	r.PubSub.SetHook(nil)
 	letter.Time = letter.Time.Add(time.Minute)
 	r.write(letter)
-	pile := r.list(Query{})
-	wantList(t, "letters", ids(pile), letter.ID())
-	wantEqual(t, "state", pile.Entries[0].State, Waiting)
+	listing := r.list(Query{})
+	wantList(t, "letters", ids(listing), letter.ID())
+	rig.Equal(t, "state", listing.Entries[0].State, Waiting)
 }
 
 func TestWhatCannotBeRedrivenIsListedAndLeftAlone(t *testing.T) {
-	onBothKinds(t, func(t *testing.T, r *rig) {
+	onBothKinds(t, func(t *testing.T, r *fixture) {
 		elsewhere := fromKafka("orders", 1, "k", "v")
 		elsewhere.Destination = "projects/sandbox/topics/clicks"
 		r.write(elsewhere)
-		client, err := r.kafka.Client()
-		check(t, err)
-		defer client.Close()
-		check(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "dead", Value: []byte("a stranger's")}).FirstErr())
-		check(t, r.PubSub.Publish(inPubSub.PubSubTopic, &pubsubpb.PubsubMessage{Data: []byte("a stranger's")}))
+		r.Produce(&kgo.Record{Topic: "dead", Value: []byte("a stranger's")})
+		rig.Must(t, r.PubSub.Publish(inPubSub.PubSubTopic, &pubsubpb.PubsubMessage{Data: []byte("a stranger's")}))
 
 		r.wantRedriven(Query{}, 0)
-		pile := r.list(Query{})
-		wantList(t, "stranded and unreadable", []int{pile.Count(Stranded), pile.Count(Unreadable)}, 1, 1)
-		wantEqual(t, "messages published", len(r.messages()), 0)
+		listing := r.list(Query{})
+		wantList(t, "stranded and unreadable", []int{listing.Count(Stranded), listing.Count(Unreadable)}, 1, 1)
+		rig.Equal(t, "messages published", len(r.messages()), 0)
 	})
 }
 
 func TestLetterReachesOnlyRoutesOfItsDeadLetterTopic(t *testing.T) {
-	r := newRig(t, inKafka)
+	r := newFixture(t, inKafka)
 	r.cfg.Routes[1].DeadLetter.KafkaTopic = "clicks.dead"
 	r.write(fromKafka("clicks", 1, "k", "v"))
-	pile := r.list(Query{})
-	wantEqual(t, "stranded letters", pile.Count(Stranded), 1)
-	wantList(t, "missing topics", pile.MissingTopics, "clicks.dead")
+	listing := r.list(Query{})
+	rig.Equal(t, "stranded letters", listing.Count(Stranded), 1)
+	wantList(t, "missing topics", listing.MissingTopics, "clicks.dead")
 }
 
 func TestUnreadableBoxIsNotAnEmptyOne(t *testing.T) {
-	onBothKinds(t, func(t *testing.T, r *rig) {
+	onBothKinds(t, func(t *testing.T, r *fixture) {
 		r.write(fromKafka("orders", 1, "k", "v"))
 		r.PubSub.Deny(deadSub, "")
 		r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "dead", Err: kerr.TopicAuthorizationFailed, Count: -1})
-		r.with(Query{}, func(_ *Desk, pile *Pile) {
-			wantEqual(t, "a right is reported missing", denied(errors.Join(pile.Unread...)), true)
+		r.with(Query{}, func(_ *Client, listing *Listing) {
+			rig.Equal(t, "a right is reported missing", denied(errors.Join(listing.Unread...)), true)
 		})
 	})
 }
 
 func TestLeasesOutlastTheirDeadline(t *testing.T) {
-	r := newRig(t, inPubSub)
+	r := newFixture(t, inPubSub)
 	r.cfg.PubSub.AckDeadline = 3 * time.Second
 	r.write(fromKafka("orders", 1, "k", "v"))
 	extended := make(chan struct{}, 100)
-	r.with(Query{}, func(*Desk, *Pile) {
+	r.with(Query{}, func(*Client, *Listing) {
 		r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 			if call.Method == pubsubd.MethodModifyAckDeadline {
 				extended <- struct{}{}
@@ -139,14 +137,14 @@ func TestLeasesOutlastTheirDeadline(t *testing.T) {
 		for range 4 {
 			<-extended
 		}
-		wantEqual(t, "leases held", r.PubSub.Outstanding(deadSub), 1)
+		rig.Equal(t, "leases held", r.PubSub.Outstanding(deadSub), 1)
 	})
-	wantEqual(t, "leases left", r.PubSub.Outstanding(deadSub), 0)
+	rig.Equal(t, "leases left", r.PubSub.Outstanding(deadSub), 0)
 }
 
 func TestPileKeepsMostOfALargeTopicOutOfMemory(t *testing.T) {
 	const letters, size = 200, 500_000
-	r := newRig(t, inKafka)
+	r := newFixture(t, inKafka)
 	for n := range int64(letters) {
 		r.write(fromKafka("orders", n, "k", strings.Repeat("x", size)))
 	}
@@ -158,12 +156,12 @@ func TestPileKeepsMostOfALargeTopicOutOfMemory(t *testing.T) {
 		return int(stats.HeapAlloc)
 	}
 	before := live()
-	r.with(Query{WithPayloads: true}, func(_ *Desk, pile *Pile) {
-		if held := live() - before; held > 2*spoolBudget {
-			t.Errorf("a pile of %d bytes holds %d in memory", letters*size, held)
+	r.with(Query{WithPayloads: true}, func(_ *Client, listing *Listing) {
+		if leased := live() - before; leased > 2*spoolBudget {
+			t.Errorf("a pile of %d bytes holds %d in memory", letters*size, leased)
 		}
-		last, err := pile.Letter(pile.Entries[letters-1])
-		check(t, err)
-		wantEqual(t, "the last letter", string(last.Value) == strings.Repeat("x", size), true)
+		last, err := listing.Letter(listing.Entries[letters-1])
+		rig.Must(t, err)
+		rig.Equal(t, "the last letter", string(last.Value) == strings.Repeat("x", size), true)
 	})
 }

@@ -1,0 +1,161 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+)
+
+const owner = "verify"
+
+var errNoRetention = errors.New("has no retention, so what it held cannot be read again; set pubsub.retention and run apply, " +
+	"and from then on its messages can be verified with --since")
+
+// A topicReader reads a Pub/Sub topic's past through a scratch subscription, and says when that seems done.
+type topicReader struct {
+	*verifier
+	subscription *scratch.Subscription
+	retention    time.Duration
+	topic        *pubsubpb.Topic
+	// opened is Pub/Sub's time when the subscription was made. Any older message proves the seek.
+	opened time.Time
+	// end is the fixed end point: the same moment, by whichever clock is ahead.
+	end time.Time
+	// skew is how far Pub/Sub's clock is ahead of ours.
+	skew time.Duration
+	// noSnapshots says why only silence tells the end.
+	noSnapshots error
+	reader      *scratch.Reader
+	isDrained   bool
+
+	mu sync.Mutex
+	// lastAwaited is when a copy that a leg waits for last came, even if it was published after the end point.
+	lastAwaited   time.Time
+	deliveries    int64
+	firstReplayed int64
+	// oldest and newest are publish times.
+	oldest, newest time.Time
+}
+
+// openTopicReader fixes the end point. The caller closes the topicReader.
+func (v *verifier) openTopicReader(ctx context.Context, topic string, ordered bool) (*topicReader, error) {
+	described, err := v.env.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topic})
+	if err != nil {
+		return nil, describeFailure(topic, err)
+	}
+	f := &topicReader{verifier: v, topic: described, retention: described.GetMessageRetentionDuration().AsDuration()}
+	if f.retention == 0 {
+		return nil, fmt.Errorf("%s %w", topic, errNoRetention)
+	}
+	f.opened = time.Now()
+	f.subscription, err = scratch.Create(ctx, v.env.Pool, scratch.Options{Project: v.env.Config.PubSub.Project, Topic: topic, Owner: owner, Ordered: ordered})
+	if err != nil {
+		return nil, err
+	}
+	theirs, err := v.ackedBefore(ctx, f.subscription.Name)
+	f.end, f.noSnapshots = time.Now(), err
+	if err == nil && !theirs.IsZero() {
+		f.opened, f.skew = theirs, theirs.Sub(f.end)
+		f.end = latest(f.end, theirs.Add(time.Millisecond))
+	}
+	return f, nil
+}
+
+func (v *verifier) ackedBefore(ctx context.Context, subscription string) (time.Time, error) {
+	return scratch.AckedBefore(ctx, v.env.Pool, v.env.Config.PubSub.Project, owner, subscription)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// start reads from a publish time on. take gets one message at a time, and says whether it was awaited.
+func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pubsubpb.PubsubMessage, delivery int64) bool) error {
+	if err := r.subscription.SeekToTime(ctx, latest(from, time.Unix(1, 0))); err != nil {
+		return err
+	}
+	// Only a message from before the end point breaks the reader's silence, or live traffic would keep it going.
+	r.reader = r.subscription.Start(ctx, func(m *pubsubpb.PubsubMessage) (bool, error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		published := m.GetPublishTime().AsTime()
+		r.deliveries++
+		if r.firstReplayed == 0 && published.Before(r.opened) {
+			r.firstReplayed = r.deliveries
+		}
+		if r.oldest.IsZero() || published.Before(r.oldest) {
+			r.oldest = published
+		}
+		r.newest = latest(r.newest, published)
+		if take(m, r.deliveries) {
+			r.lastAwaited = time.Now()
+		}
+		return !published.After(r.end), nil
+	})
+	return nil
+}
+
+// silence returns for how long no message from before the end point has come, and for how long no awaited one either.
+func (r *topicReader) silence() (old, awaited time.Duration, err error) {
+	old, err = r.reader.Silence()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return old, min(old, time.Since(r.lastAwaited)), err
+}
+
+// seekLeft returns how much longer a seek that has brought some messages back may take to bring the rest.
+func (r *topicReader) seekLeft() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.firstReplayed == 0 {
+		return 0
+	}
+	return r.timing.SeekDelay + min(r.Settle, r.Timeout) - r.subscription.SinceSeek()
+}
+
+// readState is what a topicReader knows at one moment.
+type readState struct {
+	// quiet is whether nothing from before the end point is coming, and drained whether the seek has surely happened too.
+	quiet, drained bool
+	// firstReplayed is the first delivery that the seek brought back, or 0.
+	firstReplayed int64
+	// now is by whichever clock is ahead, and horizon is where the topic's retention ends.
+	now, horizon, oldest time.Time
+	skew                 time.Duration
+}
+
+// look asks Pub/Sub, where it may, whether messages from before the end point are still unread.
+func (r *topicReader) look(ctx context.Context) (readState, error) {
+	r.mu.Lock()
+	e := readState{firstReplayed: r.firstReplayed, oldest: r.oldest, skew: r.skew, now: latest(time.Now().Add(max(r.skew, 0)), r.newest)}
+	r.mu.Unlock()
+	e.horizon = e.now.Add(-r.retention)
+	end := scratch.End{SeekDelay: r.timing.SeekDelay, Quiet: min(r.Settle, r.Timeout)}
+	if e.firstReplayed == 0 {
+		end.SeekDelay = r.timing.EmptySeekDelay + r.Settle - end.Quiet
+	}
+	if r.noSnapshots == nil && !r.isDrained {
+		end.Fence = r.opened
+	}
+	progress, err := r.reader.State(ctx, end)
+	e.quiet, e.drained = progress != scratch.Reading, progress == scratch.Drained
+	r.isDrained = e.drained
+	return e, err
+}
+
+// close returns why the scratch subscription is left behind, if it is.
+func (r *topicReader) close(ctx context.Context) error {
+	if r.reader != nil {
+		r.reader.Stop()
+	}
+	return r.subscription.Delete(ctx)
+}

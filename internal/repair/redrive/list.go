@@ -1,0 +1,147 @@
+package redrive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
+)
+
+const (
+	// spoolBudget is the memory for letters, and as much again for parts. The rest goes to a file.
+	spoolBudget         = 16 << 20
+	subscriptionsAtOnce = 8
+)
+
+// ErrNowhere reports a query that names nothing to read.
+var ErrNowhere = problem.New(problem.Invalid, "there is no dead-letter topic to read").WithCure("set dead_letter.kafka_topic " +
+	"or dead_letter.pubsub_topic on the route, or name a dead-letter subscription with --subscription")
+
+// A Query says where to look for letters, and which to keep.
+type Query struct {
+	Filter
+	// Routes are names. Empty takes every route, and letters that belong to none.
+	Routes []string
+	// DeadLetterSubscriptions, short or full names, are read instead of the routes' dead-letter topics.
+	DeadLetterSubscriptions []string
+	WithRedriven            bool
+	WithPayloads            bool
+	// Limit bounds the entries. Zero is no limit.
+	Limit int
+	// Wait is how long a subscription must hand out nothing new to count as read.
+	Wait time.Duration
+}
+
+// A deadLetterQueue is a Kafka topic or a subscription that holds dead letters.
+type deadLetterQueue struct {
+	name string
+	// links are those that a letter in the dead-letter queue may be redriven through, by source and destination.
+	// Whoever can write to one route's dead-letter topic must not reach another route's destination.
+	links map[linkKey]*config.Link
+}
+
+type linkKey struct {
+	direction           config.Direction
+	source, destination string
+}
+
+func (q *deadLetterQueue) serve(link *config.Link) {
+	if link.Route.Publishes() {
+		q.links[linkKey{config.ToPubSub, link.KafkaTopic, link.PubSubTopic}] = link
+	}
+	if link.Subscription != "" {
+		q.links[linkKey{config.ToKafka, link.Subscription, link.KafkaTopic}] = link
+	}
+}
+
+func (q *deadLetterQueue) linkOf(l *deadletter.Letter) *config.Link {
+	if l.Direction == config.ToPubSub {
+		return q.links[linkKey{l.Direction, l.Source.Topic, l.Destination}]
+	}
+	return q.links[linkKey{l.Direction, l.Source.Subscription, l.Destination}]
+}
+
+func (c *Client) deadLetterQueues(q *Query) (topics, subscriptions map[string]*deadLetterQueue) {
+	topics, subscriptions = map[string]*deadLetterQueue{}, map[string]*deadLetterQueue{}
+	open := func(deadLetterQueues map[string]*deadLetterQueue, name string) {
+		if name != "" {
+			deadLetterQueues[name] = &deadLetterQueue{name: name, links: map[linkKey]*config.Link{}}
+		}
+	}
+	for _, name := range q.DeadLetterSubscriptions {
+		open(subscriptions, c.Config.PubSub.SubscriptionName(name, ""))
+	}
+	named := slices.Collect(maps.Values(subscriptions))
+	for _, link := range c.links {
+		if len(named) == 0 && allows(q.Routes, link.Route.Name) {
+			open(topics, link.DeadLetterKafkaTopic)
+			open(subscriptions, link.DeadLetterSubscription)
+		}
+	}
+	for i := range c.links {
+		link := &c.links[i].Link
+		for _, b := range append([]*deadLetterQueue{topics[link.DeadLetterKafkaTopic], subscriptions[link.DeadLetterSubscription]}, named...) {
+			if b != nil {
+				b.serve(link)
+			}
+		}
+	}
+	return topics, subscriptions
+}
+
+// List reads the dead-letter topics and consumes nothing. The caller closes the listing.
+func (c *Client) List(ctx context.Context, q Query) (*Listing, error) {
+	var err error
+	c.links, c.clusterID, err = c.Links(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, subscriptions := c.deadLetterQueues(&q)
+	if len(topics)+len(subscriptions) == 0 {
+		return nil, ErrNowhere
+	}
+	listing := &Listing{spool: deadletter.NewSpool(spoolBudget)}
+	exists, err := c.readReceipts(ctx)
+	listing.NoStateTopic = !exists
+	if err != nil {
+		listing.Unread = append(listing.Unread, fmt.Errorf("cannot tell which letters were redriven: %w", err))
+	}
+	parts := deadletter.NewSpool(spoolBudget)
+	defer parts.Close()
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	s := newCollector(c, &q, listing, deadletter.NewAssembler(parts), stop)
+
+	var readers errgroup.Group
+	readers.SetLimit(subscriptionsAtOnce)
+	if len(topics) > 0 {
+		readers.Go(func() error { return c.readKafka(reading, topics, s) })
+	}
+	for _, name := range slices.Sorted(maps.Keys(subscriptions)) {
+		leased := &leases{
+			Leases: pubsub.KeepLeases(ctx, c.Subscriptions, name, c.Config.PubSub.AckDeadline), messages: map[string][]string{},
+		}
+		listing.leases = append(listing.leases, leased)
+		readers.Go(func() error {
+			if err := c.readPubSub(reading, subscriptions[name], leased, s); err != nil && reading.Err() == nil {
+				s.unread(fmt.Errorf("read the subscription %s: %w", name, err))
+			}
+			return nil
+		})
+	}
+	_ = readers.Wait() // the readers report to the listing
+	if err := errors.Join(ctx.Err(), s.finish()); err != nil {
+		listing.Close()
+		return nil, err
+	}
+	return listing, nil
+}
