@@ -66,7 +66,7 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem,
 	for i, l := range j.links {
 		links[i] = continuity.Link{Link: l.Link, Direction: j.route.Direction, Partitions: l.Partitions}
 	}
-	memory := continuity.Memory{Config: b.env.Config, Admin: admin, State: b.services.State, Subscriptions: pubsubpb.NewSubscriberClient(b.services.PubSub)}
+	memory := continuity.Memory{Config: b.env.Config, Kafka: b.env.Kafka, State: b.services.State, Subscriptions: pubsubpb.NewSubscriberClient(b.services.PubSub)}
 	review, err := memory.Review(ctx, links)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -19,7 +20,7 @@ const groupsPerRequest = 100
 
 type consumerGroup struct {
 	name string
-	// topics are those in which it has an offset or a partition.
+	// topics are those in which it has an offset or a member.
 	topics map[string]bool
 	// bridge says that its commits bear the bridge's note.
 	bridge bool
@@ -27,9 +28,10 @@ type consumerGroup struct {
 
 // readGroups returns the consumer groups, sorted by name.
 func (r *Report) readGroups(ctx context.Context, cluster *sample.Cluster) (groups []consumerGroup) {
-	listed, err := cluster.Admin.ListGroups(ctx)
+	admin := kadm.NewClient(cluster.Client)
+	listed, err := admin.ListGroups(ctx)
 	if err != nil {
-		r.caveat("Could not list all consumer groups (%s), so some may lack a subscription.", sample.Why(err))
+		r.caveat("Could not list all consumer groups (%s), so some may lack a subscription.", kafka.Why(err))
 	}
 	// A group that only commits has no protocol. Connect workers and schema registries have their own.
 	var names, sharing []string
@@ -47,11 +49,15 @@ func (r *Report) readGroups(ctx context.Context, cluster *sample.Cluster) (group
 	var unread []string
 	var cause error
 	for some := range slices.Chunk(names, groupsPerRequest) {
-		offsets, assigned := cluster.Admin.FetchManyOffsets(ctx, some...), assignedTopics(ctx, cluster.Admin, some)
+		offsets := admin.FetchManyOffsets(ctx, some...)
+		// The members reveal readers that commit nothing to Kafka. A failure loses only those, so it is passed over.
+		described := kafka.DescribeGroups(ctx, cluster.Client, some...)
 		for _, name := range some {
 			g := consumerGroup{name: name, topics: map[string]bool{}}
-			for _, topic := range assigned[name] {
-				g.topics[topic] = true
+			for _, member := range described[name].Members {
+				for _, topic := range member.Topics {
+					g.topics[topic] = true
+				}
 			}
 			fetched := offsets[name].Fetched
 			fetched.Each(func(o kadm.OffsetResponse) {
@@ -66,22 +72,7 @@ func (r *Report) readGroups(ctx context.Context, cluster *sample.Cluster) (group
 		}
 	}
 	if len(unread) > 0 {
-		r.caveat("Could not tell which topics these groups read (%s): %s.", sample.Why(cause), units.Few(unread, 5))
+		r.caveat("Could not tell which topics these groups read (%s): %s.", kafka.Why(cause), units.Few(unread, 5))
 	}
 	return groups
-}
-
-// assignedTopics finds the readers that commit nothing to Kafka. A failure loses only those, and
-// each kind of group is unknown to the other kind's request, so errors are passed over.
-func assignedTopics(ctx context.Context, admin *kadm.Client, groups []string) map[string][]string {
-	assigned := map[string][]string{}
-	classic, _ := admin.DescribeGroups(ctx, groups...)
-	for name, described := range classic {
-		assigned[name] = described.AssignedPartitions().Topics()
-	}
-	modern, _ := admin.DescribeConsumerGroups(ctx, groups...)
-	for name, described := range modern {
-		assigned[name] = append(assigned[name], described.AssignedPartitions().Topics()...)
-	}
-	return assigned
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
@@ -24,7 +25,7 @@ func (r *Report) readPrincipals(ctx context.Context, cluster *sample.Cluster, to
 	acls, err := aclreader.Cluster(ctx, cluster.Client)
 	switch {
 	case err != nil:
-		r.caveat("Could not tell which principals need a Google identity (%s).", sample.Why(err))
+		r.caveat("Could not tell which principals need a Google identity (%s).", kafka.Why(err))
 	case acls.NoAuthorizer:
 		r.caveat("Kafka has no authorizer, so there are no principals to carry over. Pub/Sub allows nobody until you grant it.")
 	default:

@@ -62,9 +62,9 @@ type Omission struct {
 
 // Run scans the cluster. What it may not see, or has no time for before ctx ends, it reports as unknown.
 func Run(ctx context.Context, cluster *sample.Cluster, options Options) *Report {
-	report := &Report{ClusterID: cluster.ID, Topics: []Topic{}, LeftOut: []Omission{}, Principals: []Principal{}, Caveats: []string{}}
+	report := &Report{ClusterID: cluster.ClusterID, Topics: []Topic{}, LeftOut: []Omission{}, Principals: []Principal{}, Caveats: []string{}}
 	groups := report.readGroups(ctx, cluster)
-	chosen := report.chooseTopics(cluster.Topics(), groups, options)
+	chosen := report.chooseTopics(cluster.Names(), groups, options)
 	if len(chosen) == 0 {
 		return report
 	}

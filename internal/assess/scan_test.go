@@ -19,13 +19,14 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
 
 func TestVerdicts(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	roomy := map[string]string{"max.message.bytes": "16000000"}
 	unhindered := map[string]string{"max.message.bytes": "9000000"}
 	now := time.Now()
@@ -60,11 +61,11 @@ func TestVerdicts(t *testing.T) {
 	r.topic("busy", 1, unhindered, 101, func(i int, record *kgo.Record) { flood(i, record); keyed(101)(i, record) })
 
 	r.topic("ledger", 1, nil, 0, nil)
-	transactor := r.newClient(kgo.TransactionalID("t"))
+	transactor := r.NewClient(kgo.TransactionalID("t"))
 	for _, outcome := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
-		must(t, transactor.BeginTransaction())
-		must(t, transactor.ProduceSync(t.Context(), &kgo.Record{Topic: "ledger", Value: []byte("v")}).FirstErr())
-		must(t, transactor.EndTransaction(t.Context(), outcome))
+		rig.Must(t, transactor.BeginTransaction())
+		rig.Must(t, transactor.ProduceSync(t.Context(), &kgo.Record{Topic: "ledger", Value: []byte("v")}).FirstErr())
+		rig.Must(t, transactor.EndTransaction(t.Context(), outcome))
 	}
 
 	report := r.scan(t.Context())
@@ -98,14 +99,14 @@ func TestVerdicts(t *testing.T) {
 		t.Errorf("%+v\n%+v", archive, ledger)
 	}
 	encoded, err := json.Marshal(report)
-	must(t, err)
+	rig.Must(t, err)
 	if strings.Contains(string(encoded), "confidential") {
 		t.Error("the report holds a record's contents")
 	}
 }
 
 func TestTheSampleIsBoundedAndSpread(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.options.Records = 30
 	r.topic("long", 1, nil, 10_000, func(i int, record *kgo.Record) {
 		if i == 3 || i == 2500 || i == 5000 || i == 9999 {
@@ -124,10 +125,10 @@ func TestTheSampleIsBoundedAndSpread(t *testing.T) {
 }
 
 func TestAddedPartitionsAreNoticed(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("grown", 3, nil, 100, keyed(100))
-	_, err := r.admin.CreatePartitions(t.Context(), 4, "grown")
-	must(t, err)
+	_, err := r.Admin.CreatePartitions(t.Context(), 4, "grown")
+	rig.Must(t, err)
 	got := r.scan(t.Context()).named(t, "grown")
 	if !strings.Contains(got.digest(), "partitions-added: has 7 partitions, and some keys were placed when it had 3 (at ") || got.Placement.Outcome != sample.Fits {
 		t.Errorf("%+v", got)
@@ -135,15 +136,15 @@ func TestAddedPartitionsAreNoticed(t *testing.T) {
 }
 
 func TestTrafficIsPriced(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	// A record an hour for two weeks, of which one counts.
 	r.topic("steady", 1, map[string]string{"retention.ms": "1814400000"}, 336, func(i int, record *kgo.Record) {
 		record.Value, record.Timestamp = make([]byte, 2000), time.Now().Add(time.Duration(i-336)*time.Hour+time.Minute)
 	})
-	r.commit("app", "steady", "")
-	r.commit("connect-bigquery", "steady", "")
+	r.Commit("app", "steady", 0)
+	r.Commit("connect-bigquery", "steady", 0)
 	r.options.Direction = config.Both
-	must(t, r.options.Exports.Add("connect-.*"))
+	rig.Must(t, r.options.Exports.Add("connect-.*"))
 	report := r.scan(t.Context())
 	topic, bill := report.named(t, "steady"), report.Cost
 	near := func(got, want float64) bool { return math.Abs(got/want-1) < 0.001 }
@@ -156,7 +157,7 @@ func TestTrafficIsPriced(t *testing.T) {
 }
 
 func TestKeysThatSeldomRepeatArePricedARequestEachAndOfferedLanes(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.options.Records = 90
 	r.topic("few-keys", 1, nil, 2000, keyed(5))
 	r.topic("many-keys", 1, nil, 2000, keyed(2000))
@@ -184,7 +185,7 @@ func TestTheLanesOfferFollowsTheTraffic(t *testing.T) {
 }
 
 func TestWhatIsLeftOut(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	want := map[string]string{
 		"__strimzi_store_topic": "internal", "_confluent-metrics": "internal", "_schemas": "schema registry",
 		"connect-offsets": "Kafka Connect", "docker-connect-configs": "Kafka Connect", "connect-cluster-status": "Kafka Connect",
@@ -197,21 +198,21 @@ func TestWhatIsLeftOut(t *testing.T) {
 		r.topic(name, 1, nil, 0, nil)
 	}
 	for name, reason := range map[string]string{"topicferry.orders.1": "the bridge's own", "console-consumer-42": "a console consumer", "app": "", "configured": "the bridge's own"} {
-		r.commit(name, "orders", "")
+		r.Commit(name, "orders", 0)
 		if reason != "" {
 			want[name] = reason
 		}
 	}
-	r.commit("renamed", "orders", note.Note{}.Metadata())
+	r.CommitWithMetadata("renamed", "orders", note.Note{}.Metadata(), 0)
 	want["renamed"] = "the bridge's own"
 	r.options.Config.Kafka.StateTopic = "notes"
 	r.options.Config.Routes = []config.Route{{
 		Kafka: config.RouteKafka{Topic: "orders", Group: "configured"}, DeadLetter: config.DeadLetter{KafkaTopic: "rejects"},
 	}}
 	for _, expression := range []string{".*", "orders.dlq", "notes", "order"} {
-		must(t, r.options.Include.Add(expression))
+		rig.Must(t, r.options.Include.Add(expression))
 	}
-	must(t, r.options.Exclude.Add(`tmp\..*|orders-`))
+	rig.Must(t, r.options.Exclude.Add(`tmp\..*|orders-`))
 
 	report := r.scan(t.Context())
 	got := map[string]string{}
@@ -230,12 +231,12 @@ func TestWhatIsLeftOut(t *testing.T) {
 }
 
 func TestAGlobThatMatchesNothingIsPointedOut(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("pii-cards", 1, nil, 0, nil)
-	r.commit("sink-bigquery", "pii-cards", "")
-	must(t, r.options.Exclude.Add("pii-*"))
-	must(t, r.options.Exports.Add("sink-*"))
-	must(t, r.options.Exports.Add("sink-.*"))
+	r.Commit("sink-bigquery", "pii-cards", 0)
+	rig.Must(t, r.options.Exclude.Add("pii-*"))
+	rig.Must(t, r.options.Exports.Add("sink-*"))
+	rig.Must(t, r.options.Exports.Add("sink-.*"))
 	if text := fmt.Sprint(r.scan(t.Context()).Caveats); !strings.Contains(text, "--exclude pii-* matches no topic") ||
 		!strings.Contains(text, "--export sink-* matches no group") || strings.Contains(text, "sink-.*") {
 		t.Error(text)
@@ -243,20 +244,20 @@ func TestAGlobThatMatchesNothingIsPointedOut(t *testing.T) {
 }
 
 func TestAReaderThatCommitsNothingIsFound(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("orders", 1, nil, 1, nil)
-	must(t, r.newClient(kgo.ConsumerGroup("flink"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit()).PollFetches(t.Context()).Err())
+	rig.Must(t, r.NewClient(kgo.ConsumerGroup("flink"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit()).PollFetches(t.Context()).Err())
 	if consumers := r.scan(t.Context()).named(t, "orders").Consumers; len(consumers) != 1 {
 		t.Errorf("%v", consumers)
 	}
 }
 
 func TestStreamsAndShareGroupsAreNotPassedOver(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("orders", 1, nil, 1, nil)
-	r.commit("counter", "orders", "")
-	r.kafka.ControlKey(kmsg.ListGroups.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		r.kafka.KeepControl()
+	r.Commit("counter", "orders", 0)
+	r.Kafka.ControlKey(kmsg.ListGroups.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.Kafka.KeepControl()
 		response := request.ResponseKind().(*kmsg.ListGroupsResponse)
 		response.Groups = []kmsg.ListGroupsResponseGroup{{Group: "counter", ProtocolType: "streams"}, {Group: "workers", ProtocolType: "share"}}
 		return response, nil, true
@@ -267,7 +268,7 @@ func TestStreamsAndShareGroupsAreNotPassedOver(t *testing.T) {
 }
 
 func TestPrincipalsWithoutAnIdentityAreListed(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("shop.a", 1, nil, 0, nil)
 	r.topic("shop.b", 1, nil, 0, nil)
 	r.allow("User:reader", kadm.OpRead, kadm.ACLPatternPrefixed, "shop.")
@@ -283,7 +284,7 @@ func TestPrincipalsWithoutAnIdentityAreListed(t *testing.T) {
 }
 
 func TestWhatMayNotBeReadIsUnknown(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for name, operations := range map[string][]kadm.ACLOperation{
 		"open": {kadm.OpRead, kadm.OpDescribeConfigs}, "sealed": {kadm.OpDescribe, kadm.OpDescribeConfigs}, "unlabelled": {kadm.OpRead}, "hidden": nil,
 	} {
@@ -312,21 +313,21 @@ func TestWhatMayNotBeReadIsUnknown(t *testing.T) {
 }
 
 func TestATopicWhoseRecordsAreGoneIsNeitherReadyNorFree(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("nightly", 1, nil, 10, nil)
-	_, err := r.admin.DeleteRecords(t.Context(), kadm.Offsets{"nightly": {0: {Topic: "nightly", At: 10}}})
-	must(t, err)
+	_, err := r.Admin.DeleteRecords(t.Context(), kadm.Offsets{"nightly": {0: {Topic: "nightly", At: 10}}})
+	rig.Must(t, err)
 	if report := r.scan(t.Context()); report.named(t, "nightly").Verdict != Unknown || report.Cost.Unpriced != 1 {
 		t.Errorf("%+v", report)
 	}
 }
 
 func TestAScanThatIsCutShortSaysSo(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("orders", 1, nil, 10, nil)
 	ctx, cancel := context.WithCancel(t.Context())
-	r.kafka.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		r.kafka.KeepControl()
+	r.Kafka.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		r.Kafka.KeepControl()
 		cancel()
 		return nil, nil, true
 	})
@@ -336,15 +337,15 @@ func TestAScanThatIsCutShortSaysSo(t *testing.T) {
 }
 
 func TestAScanOnlyReads(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("orders", 2, nil, 10, nil)
-	r.commit("app", "orders", "")
-	r.client.Close()
+	r.Commit("app", "orders", 0)
+	r.Client.Close()
 	reading := []kmsg.Key{
 		kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.Metadata, kmsg.FindCoordinator, kmsg.DescribeConfigs, kmsg.DescribeACLs,
 		kmsg.ListGroups, kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.ListOffsets, kmsg.OffsetFetch, kmsg.Fetch,
 	}
-	r.kafka.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+	r.Kafka.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 		if metadata, ok := request.(*kmsg.MetadataRequest); ok && metadata.AllowAutoTopicCreation || !slices.Contains(reading, kmsg.Key(request.Key())) {
 			t.Errorf("the scan sent %s", kmsg.NameForKey(request.Key()))
 		}
@@ -357,7 +358,7 @@ func TestAScanOnlyReads(t *testing.T) {
 
 func TestEveryFindingIsInTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/reference/checks.md")
-	must(t, err)
+	rig.Must(t, err)
 	for kind := range kinds {
 		if !strings.Contains(string(manual), "| `"+string(kind)+"` |") {
 			t.Errorf("docs/reference/checks.md has no row for %s", kind)
@@ -366,7 +367,7 @@ func TestEveryFindingIsInTheManual(t *testing.T) {
 }
 
 func TestAnOldMessageFormatIsNamed(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.topic("old", 1, map[string]string{"message.format.version": "0.10.2"}, 10, keyed(10))
 	if topic := r.scan(t.Context()).named(t, "old"); !topic.has(OldFormat) || topic.Verdict != Review {
 		t.Errorf("got %s", topic.digest())

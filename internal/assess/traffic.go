@@ -23,7 +23,7 @@ type traffic struct {
 	allKeys float64
 	// The means are over the records that can be published.
 	meanRecord, meanMessage, meanOrderingKey float64
-	perSecond, held                          float64
+	perSecond, retained                      float64
 	partitionPeak, unkeyedPeak               float64
 	hottest                                  hotKey
 }
@@ -53,16 +53,16 @@ func measureTraffic(s *sample.Sample) traffic {
 	t.distinctKeys, t.allKeys = len(keys), estimateKeys(keys)
 
 	// Offsets also count markers and aborted records. Those that compaction has removed were records in their time.
-	heldPerOffset, writtenPerOffset := 1.0, 1.0
+	retainedPerOffset, writtenPerOffset := 1.0, 1.0
 	if s.Offsets > 0 {
-		heldPerOffset = float64(t.records) / float64(s.Offsets)
+		retainedPerOffset = float64(t.records) / float64(s.Offsets)
 	}
-	if !s.Settings.Compacted {
-		writtenPerOffset = heldPerOffset
+	if !s.Settings.Compacts() {
+		writtenPerOffset = retainedPerOffset
 	}
 	for _, p := range s.Partitions {
 		t.perSecond += p.PerSecond * writtenPerOffset
-		t.held += float64(p.End-p.Start) * heldPerOffset
+		t.retained += float64(p.StableEnd-p.Start) * retainedPerOffset
 		if records := byPartition[p.Number]; len(records) > 0 {
 			t.addPartition(records, max(p.PerSecond, peakOffsets(records))*writtenPerOffset)
 		}

@@ -141,19 +141,19 @@ func assess(s *sample.Sample) (Topic, traffic) {
 	flow := measureTraffic(s)
 	t := Topic{
 		Name: s.Topic, Verdict: Ready, Findings: []Finding{}, Consumers: []Consumer{},
-		Partitions: len(s.Partitions), SampledRecords: flow.records, Records: int64(flow.held + 0.5), RecordsPerSecond: flow.perSecond,
+		Partitions: len(s.Partitions), SampledRecords: flow.records, Records: int64(flow.retained + 0.5), RecordsPerSecond: flow.perSecond,
 		PubSubTopic: mapping.PubSubName(s.Topic), DeadLetterTopic: deadLetterTopic(s.Topic),
 		Ordering: flow.ordering(s), Placement: s.Placement(),
 	}
-	retention := min(max(s.Settings.Retention, DefaultRetention), maxRetention)
+	retention := min(max(s.Retention(), DefaultRetention), maxRetention)
 	t.RetentionDays = int((retention + units.Day - 1) / units.Day)
 
 	t.judgeRecords(s)
 	t.judgeTraffic(flow)
 	t.judgeSettings(s)
 	t.judgePlacement()
-	if kafka.RefusesIdempotence(s.Settings.Format) {
-		t.find(OldFormat, nil, "has %s=%s", kafka.MessageFormat, s.Settings.Format)
+	if format := s.Settings.Values[kafka.MessageFormat]; kafka.RefusesIdempotence(format) {
+		t.find(OldFormat, nil, "has %s=%s", kafka.MessageFormat, format)
 	}
 	if t.PubSubTopic != t.Name {
 		t.find(IllegalName, nil, "becomes %s", t.PubSubTopic)
@@ -163,7 +163,7 @@ func assess(s *sample.Sample) (Topic, traffic) {
 		if flow.records > 0 {
 			what = "could read only a part"
 		}
-		t.find(NotSampled, nil, "%s: %s", what, sample.Why(s.Err))
+		t.find(NotSampled, nil, "%s: %s", what, kafka.Why(s.Err))
 	} else if flow.records == 0 && slices.ContainsFunc(s.Partitions, func(p sample.Partition) bool { return p.Start > 0 }) {
 		t.find(Expired, nil, "has had records, but Kafka has deleted them all")
 	}
@@ -192,8 +192,8 @@ func (t *Topic) judgeRecords(s *sample.Sample) {
 	}
 	if found := where(s, func(r sample.Record) bool { return r.Transactional }); len(found) > 0 {
 		t.find(Transactions, found, "written in transactions: %s", share(found))
-	} else if open := slices.IndexFunc(s.Partitions, func(p sample.Partition) bool { return p.Written > p.End }); open >= 0 {
-		t.find(Transactions, []sample.Position{{Partition: int32(open), Offset: s.Partitions[open].End}}, "a transaction is open")
+	} else if open := slices.IndexFunc(s.Partitions, sample.Partition.OpenTransaction); open >= 0 {
+		t.find(Transactions, []sample.Position{{Partition: int32(open), Offset: s.Partitions[open].StableEnd}}, "a transaction is open")
 	}
 	// A few binary values may start that way by chance.
 	values := len(where(s, func(r sample.Record) bool { return !r.Tombstone }))
@@ -215,12 +215,12 @@ func (t *Topic) judgeTraffic(flow traffic) {
 }
 
 func (t *Topic) judgeSettings(s *sample.Sample) {
-	if s.SettingsErr != nil {
-		t.find(SettingsUnknown, nil, "could not tell its settings: %s", sample.Why(s.SettingsErr))
+	if s.Settings.Err != nil {
+		t.find(SettingsUnknown, nil, "could not tell its settings: %s", kafka.Why(s.Settings.Err))
 		return
 	}
-	settings := s.Settings
-	if settings.Compacted {
+	settings, retention := s.Settings, s.Retention()
+	if settings.Compacts() {
 		if tombstones := where(s, func(r sample.Record) bool { return r.Tombstone }); len(tombstones) > 0 {
 			t.find(Compacted, tombstones, "compacted, with tombstones")
 		} else {
@@ -228,10 +228,10 @@ func (t *Topic) judgeSettings(s *sample.Sample) {
 		}
 	}
 	// That compaction alone keeps records for ever has just been said.
-	if settings.Retention > maxRetention && (!settings.Compacted || settings.Retention != sample.Forever) {
+	if retention > maxRetention && (!settings.Compacts() || retention != kafka.Forever) {
 		kept := "Kafka keeps records for ever"
-		if settings.Retention != sample.Forever {
-			kept = "Kafka keeps records for " + units.Span(settings.Retention)
+		if retention != kafka.Forever {
+			kept = "Kafka keeps records for " + units.Span(retention)
 		}
 		old := where(s, func(r sample.Record) bool { return r.Time.Unix() > 0 && time.Since(r.Time) > maxRetention })
 		if len(old) > 0 {
@@ -239,8 +239,8 @@ func (t *Topic) judgeSettings(s *sample.Sample) {
 		}
 		t.find(LongRetention, old, "%s", kept)
 	}
-	if settings.MaxMessageBytes > rawproto.MaxPublishBytes && !t.has(Oversized) {
-		t.find(LargeLimit, nil, "max.message.bytes allows %s", units.Bytes(float64(settings.MaxMessageBytes)))
+	if limit := settings.Number(kafka.MaxMessageBytes); limit > rawproto.MaxPublishBytes && !t.has(Oversized) {
+		t.find(LargeLimit, nil, "max.message.bytes allows %s", units.Bytes(float64(limit)))
 	}
 }
 
@@ -261,7 +261,7 @@ func (t *Topic) judgePlacement() {
 // usage is the topic's traffic under the ordering that it is given.
 func (t *Topic) usage(flow traffic) cost.Usage {
 	usage := cost.Usage{
-		PerSecond: flow.perSecond, Held: flow.held, RecordBytes: flow.meanRecord, MessageBytes: flow.meanMessage,
+		PerSecond: flow.perSecond, Held: flow.retained, RecordBytes: flow.meanRecord, MessageBytes: flow.meanMessage,
 		Streams: float64(t.Partitions), Retention: time.Duration(t.RetentionDays) * units.Day,
 	}
 	switch {

@@ -26,7 +26,7 @@ func TestMetadataHasEveryTopicThatWasAskedFor(t *testing.T) {
 		t.Errorf("the topics are %+v", named.Topics)
 	}
 	none, err := kafka.DescribeTopics(t.Context(), r.Client)
-	if err != nil || len(none.Topics) != 0 || none.ClusterID == "" || none.Brokers != 1 {
+	if err != nil || len(none.Topics) != 0 || none.ClusterID == "" || len(none.Brokers) != 1 {
 		t.Errorf("without names the answer is %+v: %v", none, err)
 	}
 	all, err := kafka.ListTopics(t.Context(), r.Client)

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/plugin/kzap"
@@ -23,8 +22,8 @@ type Dialer struct {
 	// eventHubs is true for Azure's service, which goes by its host name.
 	eventHubs bool
 	noBrokers bool
-	// throttles holds each broker's last throttle of a writer, by its ID.
-	throttles sync.Map
+	// throttles are those of the clients that write.
+	throttles Throttles
 }
 
 // NewDialer reads the credentials. It does not connect.
@@ -79,7 +78,7 @@ func (k *Dialer) Client(extra ...kgo.Opt) (*kgo.Client, error) {
 		return nil, errors.New("this command needs routes and kafka.brokers, and the config has only Pub/Sub's topics")
 	}
 	// NewClient writes to this option's list of codecs, so clients cannot share it.
-	own := []kgo.Opt{kgo.ProducerBatchCompression(k.codec), kgo.WithHooks(&throttleWatch{byBroker: &k.throttles})}
+	own := []kgo.Opt{kgo.ProducerBatchCompression(k.codec), kgo.WithHooks(&throttleWatch{throttles: &k.throttles})}
 	return kgo.NewClient(slices.Concat(k.options, own, k.logging(), extra)...)
 }
 

@@ -8,20 +8,21 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestAClientWithoutBrokersNamesTheKey(t *testing.T) {
-	kafka, err := NewDialer(config.Kafka{}, nil)
+	dialer, err := NewDialer(config.Kafka{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := kafka.Client(); err == nil || !strings.Contains(err.Error(), "kafka.brokers") {
+	if _, err := dialer.Client(); err == nil || !strings.Contains(err.Error(), "kafka.brokers") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestClientID(t *testing.T) {
-	cluster := startKafka(t)
+	cluster := rig.Cluster(t)
 	file := certtest.File(t, "client.id=billing,warpstream_az=us-east1-b")
 	for keys, want := range map[string]string{
 		"":                         "topicferry",

@@ -11,7 +11,7 @@ import (
 // Metadata is one broker's description of the cluster. Unlike kadm's, it never comes from a cache.
 type Metadata struct {
 	ClusterID string
-	Brokers   int
+	Brokers   []kmsg.MetadataResponseBroker
 	// Topics has every topic that was asked for, by name. One that is missing or forbidden has only its Err.
 	Topics map[string]Topic
 }
@@ -85,7 +85,7 @@ func askMetadata(ctx context.Context, client kmsg.Requestor, request *kmsg.Metad
 	if err != nil {
 		return Metadata{}, err
 	}
-	metadata := Metadata{Brokers: len(response.Brokers), Topics: make(map[string]Topic, len(response.Topics))}
+	metadata := Metadata{Brokers: response.Brokers, Topics: make(map[string]Topic, len(response.Topics))}
 	if response.ClusterID != nil {
 		metadata.ClusterID = *response.ClusterID
 	}

@@ -15,18 +15,19 @@ import (
 	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestPasswords(t *testing.T) {
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
 		t.Run(mechanism, func(t *testing.T) {
-			cluster := startKafka(t, kfake.EnableSASL(), kfake.Superuser(mechanism, "ferry", " right "))
+			cluster := rig.Cluster(t, kfake.EnableSASL(), kfake.Superuser(mechanism, "ferry", " right "))
 			file := certtest.File(t, "hunter2\n")
-			kafka := connect(t, cluster, "sasl: {mechanism: %s, username: ferry, password_file: %s}", mechanism, file)
-			requireExplained(t, ask(t, kafka), "refused the login", "password")
+			dialer := connect(t, cluster, "sasl: {mechanism: %s, username: ferry, password_file: %s}", mechanism, file)
+			requireExplained(t, ask(t, dialer), "refused the login", "password")
 			for _, content := range []string{" right \r\n", "", " right "} {
 				certtest.Overwrite(t, file, content)
-				requireConnects(t, kafka)
+				requireConnects(t, dialer)
 			}
 			requireExplained(t, ask(t, connect(t, cluster, "")), "requires a SASL login (it offers PLAIN, SCRAM-SHA-256, SCRAM-SHA-512)", "kafka.sasl")
 		})
@@ -35,7 +36,7 @@ func TestPasswords(t *testing.T) {
 
 func TestRotatedPropertiesFile(t *testing.T) {
 	ca := certtest.NewCA(t, "ca")
-	cluster := startKafka(t, kfake.TLS(ca.Issue("127.0.0.1").Server()), kfake.EnableSASL(), kfake.Superuser("PLAIN", "ferry", "right"))
+	cluster := rig.Cluster(t, kfake.TLS(ca.Issue("127.0.0.1").Server()), kfake.EnableSASL(), kfake.Superuser("PLAIN", "ferry", "right"))
 	brokers := "bootstrap.servers=" + cluster.ListenAddrs()[0] + "\n"
 	properties := func(password string) string {
 		return brokers + "security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\n" +
@@ -43,32 +44,32 @@ func TestRotatedPropertiesFile(t *testing.T) {
 			"ssl.truststore.type=PEM\nssl.truststore.certificates=" + strings.ReplaceAll(ca.CertPEM(), "\n", " \\\n")
 	}
 	file, secret := certtest.File(t, properties("hunter2")), certtest.File(t, "pw=hunter2")
-	kafka, err := NewDialer(configure(t, "properties_file: %s", file), zap.NewNop())
+	dialer, err := NewDialer(configure(t, "properties_file: %s", file), zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
-	requireExplained(t, ask(t, kafka), "refused the login", "properties file")
+	requireExplained(t, ask(t, dialer), "refused the login", "properties file")
 	whole := properties("${file:" + secret + ":pw}")
 	certtest.Overwrite(t, file, whole)
-	requireExplained(t, ask(t, kafka), "refused the login", "properties file")
+	requireExplained(t, ask(t, dialer), "refused the login", "properties file")
 	certtest.Overwrite(t, secret, "pw=right")
-	requireConnects(t, kafka)
+	requireConnects(t, dialer)
 	for length := range len(whole) / 20 {
 		certtest.Overwrite(t, file, whole[:length*20])
-		requireConnects(t, kafka)
+		requireConnects(t, dialer)
 	}
 }
 
 func TestOAuth(t *testing.T) {
-	issuer, cluster := tokentest.NewIssuer(t), startKafka(t)
+	issuer, cluster := tokentest.NewIssuer(t), rig.Cluster(t)
 	broker, secret := guard(cluster, "OAUTHBEARER"), certtest.File(t, "hunter2\n")
-	kafka := connect(t, cluster, `sasl: {mechanism: oauthbearer, oauth: {token_url: %q, client_id: ferry, client_secret_file: %s,
+	dialer := connect(t, cluster, `sasl: {mechanism: oauthbearer, oauth: {token_url: %q, client_id: ferry, client_secret_file: %s,
 		scope: read write, audience: kafka, extensions: [{name: logicalCluster, value: lkc-1}]}}`, issuer.URL, secret)
 
 	var clients sync.WaitGroup
 	for range 200 {
 		clients.Go(func() {
-			if err := ask(t, kafka); err != nil {
+			if err := ask(t, dialer); err != nil {
 				t.Error(err)
 			}
 		})
@@ -84,23 +85,23 @@ func TestOAuth(t *testing.T) {
 	}
 
 	broker.refuse(`{"status":"invalid_token"}`)
-	requireExplained(t, ask(t, kafka), "refused the access token", "audience")
+	requireExplained(t, ask(t, dialer), "refused the access token", "audience")
 	issuer.Answer(http.StatusUnauthorized, 0)
 	certtest.Overwrite(t, secret, "hunter2-rotated")
-	requireExplained(t, ask(t, kafka), `refused client "ferry"`, "client secret")
+	requireExplained(t, ask(t, dialer), `refused client "ferry"`, "client secret")
 	issuer.Answer(http.StatusServiceUnavailable, 0)
 	certtest.Overwrite(t, secret, "hunter2-again")
-	requireOutage(t, ask(t, kafka))
+	requireOutage(t, ask(t, dialer))
 
 	requireExplained(t, ask(t, connect(t, cluster, "sasl: {mechanism: plain, username: u, password: hunter2}")), "(it offers OAUTHBEARER)", "mechanism")
 }
 
 func TestTokenFile(t *testing.T) {
-	cluster, file := startKafka(t), certtest.File(t, "first")
+	cluster, file := rig.Cluster(t), certtest.File(t, "first")
 	broker := guard(cluster, "OAUTHBEARER")
-	kafka := connect(t, cluster, "sasl: {mechanism: oauthbearer, oauth: {token_file: %s}}", file)
+	dialer := connect(t, cluster, "sasl: {mechanism: oauthbearer, oauth: {token_file: %s}}", file)
 	certtest.Overwrite(t, file, "second\n")
-	requireConnects(t, kafka)
+	requireConnects(t, dialer)
 	if got := broker.last(); got != "n,,\x01auth=Bearer second\x01\x01" {
 		t.Errorf("the broker saw %q", got)
 	}
@@ -109,7 +110,7 @@ func TestTokenFile(t *testing.T) {
 func TestGoogleManagedKafka(t *testing.T) {
 	tokentest.Isolate(t)
 	ca := certtest.NewCA(t, "ca")
-	cluster := startKafka(t, kfake.TLS(ca.Issue("127.0.0.1").Server()))
+	cluster := rig.Cluster(t, kfake.TLS(ca.Issue("127.0.0.1").Server()))
 	broker := guard(cluster, "OAUTHBEARER")
 	key := certtest.File(t, tokentest.NewIssuer(t).GoogleKey(t, "ferry@p.iam.gserviceaccount.com"))
 	requireConnects(t, connect(t, cluster, "tls: {ca: %q}, sasl: {mechanism: google, google: {credentials_file: %s}}", ca.CertPEM(), key))
@@ -130,20 +131,20 @@ func TestMSKIAM(t *testing.T) {
 	t.Setenv("AWS_ACCESS_KEY_ID", "AKIDFERRY")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
 	ca := certtest.NewCA(t, "ca")
-	cluster := startKafka(t, kfake.TLS(ca.Issue("127.0.0.1").Server()))
+	cluster := rig.Cluster(t, kfake.TLS(ca.Issue("127.0.0.1").Server()))
 	broker := guard(cluster, "AWS_MSK_IAM")
-	kafka := connect(t, cluster, "tls: {ca: %q}, sasl: {mechanism: AWS_MSK_IAM}", ca.CertPEM())
-	requireExplained(t, ask(t, kafka), "region", "AWS_REGION")
+	dialer := connect(t, cluster, "tls: {ca: %q}, sasl: {mechanism: AWS_MSK_IAM}", ca.CertPEM())
+	requireExplained(t, ask(t, dialer), "region", "AWS_REGION")
 
 	t.Setenv("AWS_REGION", "eu-west-1")
-	requireConnects(t, kafka)
+	requireConnects(t, dialer)
 	if got := broker.last(); !strings.Contains(got, `"x-amz-credential":"AKIDFERRY/`) || !strings.Contains(got, "/eu-west-1/kafka-cluster/") {
 		t.Errorf("the broker saw %s", got)
 	}
 	broker.refuse("[0b1c]: Access denied")
-	requireExplained(t, ask(t, kafka), "denied access", "kafka-cluster:Connect")
+	requireExplained(t, ask(t, dialer), "denied access", "kafka-cluster:Connect")
 	broker.refuse("[0b1c]: Too many connects")
-	requireOutage(t, ask(t, kafka))
+	requireOutage(t, ask(t, dialer))
 }
 
 func TestEmulatorKeepsMSKFromTheInstanceRole(t *testing.T) {
@@ -165,15 +166,15 @@ func TestEmulatorKeepsMSKFromTheInstanceRole(t *testing.T) {
 }
 
 func TestClientLogIsQuietUnlessDebugging(t *testing.T) {
-	cluster := startKafka(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "ferry", "right"))
+	cluster := rig.Cluster(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "ferry", "right"))
 	for _, level := range []zap.AtomicLevel{zap.NewAtomicLevelAt(zap.InfoLevel), zap.NewAtomicLevelAt(zap.DebugLevel)} {
 		core, logs := observer.New(level)
-		kafka, err := NewDialer(configure(t, "brokers: [%s], sasl: {mechanism: plain, username: ferry, password: hunter2}", cluster.ListenAddrs()[0]), zap.New(core))
+		dialer, err := NewDialer(configure(t, "brokers: [%s], sasl: {mechanism: plain, username: ferry, password: hunter2}", cluster.ListenAddrs()[0]), zap.New(core))
 		if err != nil {
 			t.Fatal(err)
 		}
-		requireExplained(t, ask(t, kafka), "refused the login", "password")
-		if text := fmt.Sprintf("%+v %+v", logs.All(), kafka); (logs.Len() > 0) != level.Enabled(zap.DebugLevel) || strings.Contains(text, "hunter2") {
+		requireExplained(t, ask(t, dialer), "refused the login", "password")
+		if text := fmt.Sprintf("%+v %+v", logs.All(), dialer); (logs.Len() > 0) != level.Enabled(zap.DebugLevel) || strings.Contains(text, "hunter2") {
 			t.Errorf("at level %s: %s", level, text)
 		}
 	}
@@ -181,11 +182,11 @@ func TestClientLogIsQuietUnlessDebugging(t *testing.T) {
 
 func TestEventHubsGetsSmallRequests(t *testing.T) {
 	for broker, small := range map[string]bool{"ns.servicebus.windows.net:9093": true, "broker-1:9092": false} {
-		kafka, err := NewDialer(configure(t, "brokers: [%s]", broker), nil) // does not connect
+		dialer, err := NewDialer(configure(t, "brokers: [%s]", broker), nil) // does not connect
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := kafka.RequestBytes(4 << 20); (got < 1_046_528) != small {
+		if got := dialer.RequestBytes(4 << 20); (got < 1_046_528) != small {
 			t.Errorf("%s gets requests of %d bytes", broker, got)
 		}
 	}

@@ -5,19 +5,21 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestOnlyAWritersThrottleIsNoted(t *testing.T) {
-	cluster := startKafka(t)
+	cluster := rig.Cluster(t)
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		return &kmsg.FetchResponse{Version: request.GetVersion(), ThrottleMillis: 700}, nil, true
 	})
 	cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		return &kmsg.ProduceResponse{Version: request.GetVersion(), ThrottleMillis: 900}, nil, true
 	})
-	kafka := connect(t, cluster, "")
+	dialer := connect(t, cluster, "")
 	throttleAfter := func(request kmsg.Request) time.Duration {
-		client, err := kafka.Client()
+		client, err := dialer.Client()
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -25,12 +27,12 @@ func TestOnlyAWritersThrottleIsNoted(t *testing.T) {
 		if _, err := client.Broker(0).Request(t.Context(), request); err != nil {
 			t.Fatal(err)
 		}
-		return kafka.WritesThrottled(0)
+		return dialer.WritesThrottled(0)
 	}
 	if got := throttleAfter(kmsg.NewPtrFetchRequest()); got != 0 {
 		t.Errorf("a fetch's throttle of %v counts against writes", got)
 	}
-	if got := throttleAfter(&kmsg.ProduceRequest{Acks: -1}); got != 900*time.Millisecond || kafka.WritesThrottled(1) != 0 {
-		t.Errorf("the throttle is %v, and another broker's %v", got, kafka.WritesThrottled(1))
+	if got := throttleAfter(&kmsg.ProduceRequest{Acks: -1}); got != 900*time.Millisecond || dialer.WritesThrottled(1) != 0 {
+		t.Errorf("the throttle is %v, and another broker's %v", got, dialer.WritesThrottled(1))
 	}
 }

@@ -15,14 +15,15 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestBrokerCertificate(t *testing.T) {
 	ca := certtest.NewCA(t, "ca")
 	right, wrong := certtest.File(t, ca.CertPEM()), certtest.File(t, certtest.NewCA(t, "other").CertPEM())
-	byAddress := startKafka(t, kfake.TLS(ca.Issue("127.0.0.1").Server()))
-	byName := startKafka(t, kfake.TLS(ca.Issue("kafka.example").Server()))
-	expired := startKafka(t, kfake.TLS(ca.IssueUntil("127.0.0.1", time.Now().Add(-time.Hour)).Server()))
+	byAddress := rig.Cluster(t, kfake.TLS(ca.Issue("127.0.0.1").Server()))
+	byName := rig.Cluster(t, kfake.TLS(ca.Issue("kafka.example").Server()))
+	expired := rig.Cluster(t, kfake.TLS(ca.IssueUntil("127.0.0.1", time.Now().Add(-time.Hour)).Server()))
 
 	requireConnects(t, connect(t, byAddress, "tls: {ca_file: %s}", right))
 	requireConnects(t, connect(t, byAddress, "tls: {ca: %q}", ca.CertPEM()))
@@ -42,7 +43,7 @@ func TestClientCertificate(t *testing.T) {
 		t.Run(tls.VersionName(version), func(t *testing.T) {
 			server := certtest.Mutual(ca.Issue("127.0.0.1"), ca)
 			server.MaxVersion = version
-			cluster := startKafka(t, kfake.TLS(server))
+			cluster := rig.Cluster(t, kfake.TLS(server))
 			as := func(client *certtest.Pair) *Dialer {
 				return connect(t, cluster, "tls: {ca: %q, cert: %q, key: %q}", ca.CertPEM(), client.CertPEM(), client.KeyPEM())
 			}
@@ -56,28 +57,28 @@ func TestClientCertificate(t *testing.T) {
 
 func TestRotatedCertificates(t *testing.T) {
 	var server atomic.Pointer[tls.Config]
-	cluster := startKafka(t, kfake.TLS(&tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return server.Load(), nil }}))
+	cluster := rig.Cluster(t, kfake.TLS(&tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return server.Load(), nil }}))
 	oldCA, newCA := certtest.NewCA(t, "old"), certtest.NewCA(t, "new")
 	oldClient, newClient := oldCA.Issue("ferry"), newCA.Issue("ferry")
 	caFile, certFile, keyFile := certtest.File(t, oldCA.CertPEM()), certtest.File(t, oldClient.CertPEM()), certtest.File(t, oldClient.KeyPEM())
 	core, logs := observer.New(zap.InfoLevel)
-	kafka, err := NewDialer(configure(t, "brokers: [%s], tls: {ca_file: %s, cert_file: %s, key_file: %s}", cluster.ListenAddrs()[0], caFile, certFile, keyFile), zap.New(core))
+	dialer, err := NewDialer(configure(t, "brokers: [%s], tls: {ca_file: %s, cert_file: %s, key_file: %s}", cluster.ListenAddrs()[0], caFile, certFile, keyFile), zap.New(core))
 	if err != nil {
 		t.Fatal(err)
 	}
 	server.Store(certtest.Mutual(oldCA.Issue("127.0.0.1"), oldCA))
-	requireConnects(t, kafka)
+	requireConnects(t, dialer)
 
 	certtest.Overwrite(t, caFile, newCA.CertPEM()[:200])
-	requireConnects(t, kafka)
-	requireConnects(t, kafka)
+	requireConnects(t, dialer)
+	requireConnects(t, dialer)
 	certtest.Overwrite(t, caFile, newCA.CertPEM())
 	certtest.Overwrite(t, certFile, newClient.CertPEM()) // does not match the key yet
-	requireConnects(t, kafka)
+	requireConnects(t, dialer)
 
 	certtest.Overwrite(t, keyFile, newClient.KeyPEM())
 	server.Store(certtest.Mutual(newCA.Issue("127.0.0.1"), newCA))
-	requireConnects(t, kafka)
+	requireConnects(t, dialer)
 	if got := fmt.Sprint(logs.FilterLevelExact(zap.WarnLevel).Len(), logs.Len()); got != "2 3" {
 		t.Errorf("want a warning for each bad state and one line for the good one, got %v", logs.All())
 	}
@@ -112,7 +113,7 @@ func (c *pickyConn) Read(buffer []byte) (int, error) {
 }
 
 func startPickyKafka(t *testing.T, first func(byte) bool, options ...kfake.Opt) *kfake.Cluster {
-	return startKafka(t, append(options, kfake.ListenFn(func(network, address string) (net.Listener, error) {
+	return rig.Cluster(t, append(options, kfake.ListenFn(func(network, address string) (net.Listener, error) {
 		listener, err := net.Listen(network, address)
 		return hangUpOn{listener, first}, err
 	}))...)
@@ -127,15 +128,15 @@ func TestTLSOnAPlaintextPort(t *testing.T) {
 
 func TestOutagesAreNotMistakes(t *testing.T) {
 	const login = "sasl: {mechanism: plain, username: u, password: hunter2}"
-	stopped := startKafka(t)
+	stopped := rig.Cluster(t)
 	proxyOfStopped := startPickyKafka(t, func(byte) bool { return true })
 	var clients []*Dialer
 	for _, settings := range []string{"", "tls: {enabled: true}", login} {
 		clients = append(clients, connect(t, stopped, "%s", settings), connect(t, proxyOfStopped, "%s", settings))
 	}
 	stopped.Close()
-	for _, kafka := range clients {
-		requireOutage(t, ask(t, kafka))
+	for _, dialer := range clients {
+		requireOutage(t, ask(t, dialer))
 	}
 
 	// One hang-up at any step of a new connection is retried in silence.
@@ -150,5 +151,5 @@ func TestOutagesAreNotMistakes(t *testing.T) {
 }
 
 func TestPlaintextBrokerThatIgnoresTLS(t *testing.T) {
-	requireExplained(t, ask(t, connect(t, startKafka(t), "tls: {enabled: true}")), "does not speak TLS", "remove kafka.tls")
+	requireExplained(t, ask(t, connect(t, rig.Cluster(t), "tls: {enabled: true}")), "does not speak TLS", "remove kafka.tls")
 }

@@ -56,7 +56,7 @@ func (a *Admin) ReviewEdits(ctx context.Context, routes []string) (Edits, error)
 	} else if unread != nil && !errors.Is(unread, state.ErrUnusable) {
 		return Edits{}, unread
 	}
-	memory := continuity.Memory{Config: a.env.Config, Admin: a.env.Admin, State: store, Subscriptions: a.subscriptions}
+	memory := continuity.Memory{Config: a.env.Config, Kafka: a.env.Kafka, State: store, Subscriptions: a.subscriptions}
 	review, err := memory.Review(ctx, continuity.Links(a.env.Config, partitions, routes...))
 	return Edits{Review: review, Gap: cmp.Or(err, unread)}, nil
 }

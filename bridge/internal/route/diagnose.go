@@ -27,7 +27,7 @@ func KafkaProblem(err error, where, action string) health.Problem {
 	case known != nil:
 		p.Cause, p.Cure = known.Cause, known.Cure
 	case tooOld:
-		p.Cause, p.Cure = old.Cause(), "Upgrade the broker."
+		p.Cause, p.Cure = old.Error(), "Upgrade the broker."
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		p.Cure = "Grant the bridge's principal READ on a topic that it reads, and WRITE on one that it writes."
 	case errors.Is(err, kerr.GroupAuthorizationFailed):

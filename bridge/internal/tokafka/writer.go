@@ -11,6 +11,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/bridge/internal/route"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -126,7 +127,7 @@ func (w *partitionWriter) gather(allowed route.Size) (size route.Size) {
 	return size
 }
 
-// write returns nil once Kafka has the batch. Otherwise it returns a refusal, errLapsed, a *produce.ExpiredError,
+// write returns nil once Kafka has the batch. Otherwise it returns a refusal, errLapsed, produce.ErrExpired,
 // or the error that ended the pipeline. It waits out every other failure.
 func (w *partitionWriter) write(batch []*inbound) error {
 	source := w.pipeline.source
@@ -149,8 +150,9 @@ func (w *partitionWriter) write(batch []*inbound) error {
 		}
 		w.route.CountRetry()
 		w.failures++
-		if expired, ok := errors.AsType[*produce.ExpiredError](err); ok {
-			w.pipeline.problems.Set(w.where, health.Problem{State: health.Held, Where: w.link.KafkaTopic, Cause: expired.Cause(), Cure: expired.Cure()})
+		if errors.Is(err, produce.ErrExpired) {
+			expired := problem.As(err)
+			w.pipeline.problems.Set(w.where, health.Problem{State: health.Held, Where: w.link.KafkaTopic, Cause: expired.Cause, Cure: expired.Cure})
 			return err
 		}
 		// A moving leader costs an attempt or two.
@@ -199,12 +201,11 @@ func (w *partitionWriter) load(batch []*inbound) error {
 func (w *partitionWriter) conclude(err error, size route.Size) time.Duration {
 	why, refused := route.AsRefusal(err)
 	batch := w.batch
-	_, expired := errors.AsType[*produce.ExpiredError](err)
-	if expired || errors.Is(err, errLapsed) {
+	if errors.Is(err, produce.ErrExpired) || errors.Is(err, errLapsed) {
 		w.batch = nil
 		w.queue.PushFront(batch)
 	}
-	if expired { // a later record may join the next batch, and its timestamp would keep these from expiring
+	if errors.Is(err, produce.ErrExpired) { // a later record may join the next batch, and its timestamp would keep these from expiring
 		w.blocked = true
 		return w.route.Backoff.Delay(w.failures)
 	}

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision/rights"
@@ -62,11 +61,11 @@ func why(err error) string {
 	if reply, ok := status.FromError(err); ok {
 		return reply.Message()
 	}
-	return sample.Why(err)
+	return kafka.Why(err)
 }
 
 func isForbidden(err error) bool {
-	return errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) || status.Code(err) == codes.PermissionDenied
+	return kafka.Forbidden(err) || status.Code(err) == codes.PermissionDenied
 }
 
 // fixUnless returns fix for a refusal, and otherwise what fixFor does.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/store/note"
@@ -43,8 +44,8 @@ func (c *Check) eachLog(f *facts, move func(config.Link) bool, visit func(config
 
 func checkSizeLimits(f *facts, c *Check) {
 	c.eachLog(f, func(config.Link) bool { return true }, func(link config.Link, log *sample.Log) {
-		if log.SettingsErr != nil {
-			c.add(Unknown, log.Topic, fixUnless(log.SettingsErr, fixDescribeConfigs), "could not tell its max.message.bytes: %s", why(log.SettingsErr))
+		if log.Settings.Err != nil {
+			c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell its max.message.bytes: %s", why(log.Settings.Err))
 			return
 		}
 		halts := link.DeadLetterKafkaTopic == "" && link.DeadLetterPubSubTopic == ""
@@ -52,7 +53,7 @@ func checkSizeLimits(f *facts, c *Check) {
 		if halts {
 			fate = "halts the route's partition or key"
 		}
-		limit := log.Settings.MaxMessageBytes
+		limit := log.Settings.Number(kafka.MaxMessageBytes)
 		// What apply gives a two-way topic is only a little over Pub/Sub's limit, for the bridge's headers.
 		roomy := limit > rawproto.MaxPublishBytes && (!receives(link) || limit > 10<<20)
 		switch unfit := f.samples[log.Topic].unfit; {
@@ -125,16 +126,16 @@ func checkRetention(f *facts, c *Check) {
 		for _, p := range log.Partitions {
 			committed, topicID := note.Find(commits.Fetched, log.Topic, p.Number), state.TopicID(log.ID)
 			// With neither an offset nor an entry, the bridge has not started, and has missed nothing.
-			switch source, seen := f.sources[state.PartitionName(link.Group, log.Topic, p.Number)]; {
+			switch source, seen, err := f.source(state.PartitionName(link.Group, log.Topic, p.Number)); {
 			case committed.In(topicID):
 				c.judgeLag(f, link, log, p, committed.Offset)
 			case committed.Offset >= 0, seen && state.Recreated(source.TopicID, topicID):
 				c.add(Fail, placeOf(log, p), fixSkip(link, p), "the topic was deleted and re-created, and the bridge may not have read all of the old one")
 			case seen:
 				c.judgeLag(f, link, log, p, source.Offset)
-			case f.sourcesErr != nil:
-				c.add(Unknown, f.cfg.Kafka.StateTopic, fixUnless(f.sourcesErr, "Run doctor with READ on the state topic."),
-					"could not tell whether the bridge's offsets have expired: %s", why(f.sourcesErr))
+			case err != nil:
+				c.add(Unknown, f.cfg.Kafka.StateTopic, fixUnless(err, "Run doctor with READ on the state topic."),
+					"could not tell whether the bridge's offsets have expired: %s", why(err))
 			}
 		}
 	})
@@ -158,23 +159,23 @@ func fixSkip(link config.Link, p sample.Partition) string {
 
 func (c *Check) judgeLag(f *facts, link config.Link, log *sample.Log, p sample.Partition, next int64) {
 	const fixCatchUp = "Raise the topic's retention now. Then start the bridge, or see topicferry status for what holds it."
-	place, unread := placeOf(log, p), units.Count(p.End-next, "offset")
-	fresh, listed := f.fresh.Lookup(log.Topic, p.Number)
-	switch settings := log.Settings; {
+	place, unread := placeOf(log, p), units.Count(p.StableEnd-next, "offset")
+	maxBytes, fresh := log.Settings.Number(kafka.RetentionBytes), f.fresh[log.Topic]
+	switch {
 	case p.Err != nil:
 		c.add(Unknown, place, fixFor(p.Err), "could not tell its offsets: %s", why(p.Err))
 	case next < p.Start:
 		c.add(Fail, place, fixSkip(link, p), "offsets %d to %d were deleted before the bridge had read them", next, p.Start-1)
-	case next >= p.End:
-	case log.SettingsErr != nil:
-		c.add(Unknown, log.Topic, fixUnless(log.SettingsErr, fixDescribeConfigs), "the bridge is behind, and its retention is not known: %s", why(log.SettingsErr))
-	case settings.RetentionBytes > 0 && p.Start > 0 && float64(p.End-next) > retentionUsed*float64(p.End-p.Start):
-		c.add(Warn, place, fixCatchUp, "%s unread, which is most of the %s that retention.bytes keeps", unread, units.Bytes(float64(settings.RetentionBytes)))
-	case settings.Retention == sample.Forever:
-	case !listed || fresh.Err != nil:
-		c.add(Unknown, place, fixFor(fresh.Err), "could not tell the age of its unread records")
-	case next < fresh.Offset:
+	case next >= p.StableEnd:
+	case log.Settings.Err != nil:
+		c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "the bridge is behind, and its retention is not known: %s", why(log.Settings.Err))
+	case log.Settings.Deletes() && maxBytes > 0 && p.Start > 0 && float64(p.StableEnd-next) > retentionUsed*float64(p.StableEnd-p.Start):
+		c.add(Warn, place, fixCatchUp, "%s unread, which is most of the %s that retention.bytes keeps", unread, units.Bytes(float64(maxBytes)))
+	case log.Retention() == kafka.Forever:
+	case fresh[p.Number].Err != nil:
+		c.add(Unknown, place, fixFor(fresh[p.Number].Err), "could not tell the age of its unread records")
+	case next < fresh[p.Number].Firsts[0].Offset:
 		c.add(Warn, place, fixCatchUp, "%s unread, and retention can delete the oldest within %s", unread,
-			units.Span(time.Duration((1-retentionUsed)*float64(settings.Retention))))
+			units.Span(time.Duration((1-retentionUsed)*float64(log.Retention()))))
 	}
 }

@@ -140,9 +140,9 @@ func checkStateTopic(f *facts, c *Check) {
 		c.add(Warn, name, fixApply, "does not exist, so a stopped bridge cannot notice an edited route, a re-created topic or expired offsets")
 	case log == nil:
 		c.add(Unknown, name, fixUnless(err, "Run doctor with DESCRIBE on the topic."), "could not tell whether it exists")
-	case log.SettingsErr != nil:
-		c.add(Unknown, name, fixUnless(log.SettingsErr, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.SettingsErr))
-	case !log.Settings.Compacted || log.Settings.Deletes:
+	case log.Settings.Err != nil:
+		c.add(Unknown, name, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.Settings.Err))
+	case !log.Settings.Compacts() || log.Settings.Deletes():
 		c.add(Fail, name, "Set cleanup.policy=compact on it with kafka-configs.sh.", "Kafka deletes old records from it, and with them what the bridge must remember")
 	}
 }
@@ -196,9 +196,9 @@ func checkDrift(f *facts, c *Check) {
 	for _, link := range f.links {
 		switch log := f.logs[link.DeadLetterKafkaTopic]; {
 		case log == nil:
-		case log.SettingsErr != nil:
-			c.add(Unknown, log.Topic, fixUnless(log.SettingsErr, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.SettingsErr))
-		case log.Settings.Compacted:
+		case log.Settings.Err != nil:
+			c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.Settings.Err))
+		case log.Settings.Compacts():
 			c.add(Fail, log.Topic, "Set cleanup.policy=delete on it with kafka-configs.sh.",
 				"this dead-letter topic is compacted, so a letter replaces earlier ones with its key")
 		}

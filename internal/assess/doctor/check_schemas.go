@@ -84,9 +84,9 @@ func checkTombstones(f *facts, c *Check) {
 	c.eachLog(f, func(link config.Link) bool { return publishes(link) && hasSchema(link) }, func(link config.Link, log *sample.Log) {
 		switch {
 		case link.Route.Schema.Tombstones != config.TombstonesHalt || !c.needsPubSub(f) || !f.refusesTombstones(link.PubSubTopic):
-		case log.SettingsErr != nil:
-			c.add(Unknown, log.Topic, fixUnless(log.SettingsErr, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.SettingsErr))
-		case log.Settings.Compacted:
+		case log.Settings.Err != nil:
+			c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.Settings.Err))
+		case log.Settings.Compacts():
 			c.add(Warn, log.Topic, "Set the route's schema.tombstones to dead-letter or drop. To deliver them, use a topic without a schema, and schema.bind: false.",
 				"is compacted, and the schema of %s refuses tombstones, so the first one halts the route's partition", link.PubSubTopic)
 		}

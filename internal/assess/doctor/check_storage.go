@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
@@ -39,12 +38,13 @@ func (c *Check) eachWritten(f *facts, visit func(topic, holds string)) {
 
 func checkReplication(f *facts, c *Check) {
 	c.eachWritten(f, func(topic, holds string) {
-		replicas, counted := f.replicas[topic]
-		if !counted {
+		partitions := f.metadata.Topics[topic].Partitions
+		if len(partitions) == 0 {
 			c.add(Unknown, topic, fixAgain, "could not count its replicas")
 			return
 		}
-		possible := min(kafka.SafeReplicas, f.brokers)
+		replicas := slices.MinFunc(partitions, func(a, b kafka.Partition) int { return a.Replicas - b.Replicas }).Replicas
+		possible := min(kafka.SafeReplicas, len(f.metadata.Brokers))
 		fix := fmt.Sprintf("Give it %d with kafka-reassign-partitions.sh.", possible)
 		switch chosen := f.cfg.Kafka.ReplicationFactor; {
 		case replicas >= possible:
@@ -56,28 +56,28 @@ func checkReplication(f *facts, c *Check) {
 			c.add(Fail, topic, fix+" If the service keeps copies in another way, set kafka.replication_factor: 1.",
 				"has one replica, so one lost disk takes %s", holds)
 		}
-		c.judgeInSync(topic, holds, replicas, f.settings[topic])
+		c.judgeInSync(topic, holds, replicas, f.logs[topic].Settings)
 	})
 }
 
 func (c *Check) judgeInSync(topic, holds string, replicas int, settings kafka.Settings) {
 	if settings.Err != nil {
 		if replicas > 1 {
-			c.add(Unknown, topic, fixUnless(settings.Err, fixDescribeConfigs), "could not tell its %s: %s", minInSync, why(settings.Err))
+			c.add(Unknown, topic, fixUnless(settings.Err, fixDescribeConfigs), "could not tell its %s: %s", kafka.MinInSync, why(settings.Err))
 		}
 		return
 	}
-	fix := fmt.Sprintf("Set %s=%d on it with kafka-configs.sh.", minInSync, max(replicas-1, 1))
-	switch inSync, _ := strconv.Atoi(settings.Values[minInSync]); { // zero if the service hides it
+	fix := fmt.Sprintf("Set %s=%d on it with kafka-configs.sh.", kafka.MinInSync, max(replicas-1, 1))
+	switch inSync := int(settings.Number(kafka.MinInSync)); { // zero if the service hides it
 	case inSync > replicas:
-		c.add(Warn, topic, fix, "has %s and %s=%d, so Kafka may refuse every write", units.Count(replicas, "replica"), minInSync, inSync)
+		c.add(Warn, topic, fix, "has %s and %s=%d, so Kafka may refuse every write", units.Count(replicas, "replica"), kafka.MinInSync, inSync)
 	case inSync == replicas && replicas >= kafka.SafeReplicas:
-		c.add(Warn, topic, fix, "has %d replicas and %s=%d, so writes stop whenever one broker restarts", replicas, minInSync, inSync)
+		c.add(Warn, topic, fix, "has %d replicas and %s=%d, so writes stop whenever one broker restarts", replicas, kafka.MinInSync, inSync)
 	case inSync == 1 && replicas >= kafka.SafeReplicas:
-		c.add(Warn, topic, fix, "has %s=1, so Kafka may confirm a write that one broker has, and lose %s", minInSync, holds)
+		c.add(Warn, topic, fix, "has %s=1, so Kafka may confirm a write that one broker has, and lose %s", kafka.MinInSync, holds)
 	}
-	if settings.Values[uncleanElections] == "true" && replicas > 1 {
-		c.add(Warn, topic, "Set "+uncleanElections+"=false on it with kafka-configs.sh.",
+	if settings.Values[kafka.UncleanElections] == "true" && replicas > 1 {
+		c.add(Warn, topic, "Set "+kafka.UncleanElections+"=false on it with kafka-configs.sh.",
 			"allows unclean elections, so a replica that lags can become leader and drop %s", holds)
 	}
 }
@@ -90,12 +90,12 @@ func checkMessageFormat(f *facts, c *Check) {
 		severity, unless = Fail, ""
 	}
 	c.eachWritten(f, func(topic, _ string) {
-		if format := f.settings[topic].Values[kafka.MessageFormat]; kafka.RefusesIdempotence(format) {
+		if format := f.logs[topic].Settings.Values[kafka.MessageFormat]; kafka.RefusesIdempotence(format) {
 			c.add(severity, topic, fixFormat, "has %s=%s, so Kafka refuses the bridge's idempotent writes%s", kafka.MessageFormat, format, unless)
 		}
 	})
 	c.eachLog(f, publishes, func(_ config.Link, log *sample.Log) {
-		if format := f.settings[log.Topic].Values[kafka.MessageFormat]; kafka.LacksTimestamps(format) {
+		if format := log.Settings.Values[kafka.MessageFormat]; kafka.LacksTimestamps(format) {
 			c.add(Warn, log.Topic, fixFormat, "has %s=%s, so its records have no time, which cutover and replay need%s", kafka.MessageFormat, format, unless)
 		}
 	})

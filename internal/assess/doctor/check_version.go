@@ -15,7 +15,7 @@ func checkKafkaVersion(f *facts, c *Check) {
 	}
 	c.Checked = 1
 	if old != nil {
-		c.add(Fail, old.Address, "Upgrade the broker: run refuses it.", "%s", old.Cause())
+		c.add(Fail, old.Address, "Upgrade the broker: run refuses it.", "%v", old)
 	} else if f.versionErr != nil {
 		c.add(Unknown, "Kafka", fixAgain, "could not ask the brokers for their versions: %s", why(f.versionErr))
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
@@ -32,7 +33,7 @@ func TestEveryCheckPassesAfterApply(t *testing.T) {
 	w.fallBehind(time.Hour, 2)
 	w.produceKeys(mapping.Murmur2)
 	manual, err := os.ReadFile("../../../docs/reference/checks.md")
-	must(t, err)
+	rig.Must(t, err)
 	report := w.examine()
 	for _, check := range report.Checks {
 		if check.Status != doctor.Pass || check.Checked == 0 {
@@ -65,7 +66,7 @@ func forwardTo(topic string) func(*pubsubpb.Subscription) {
 }
 
 func produceOversized(w *world) {
-	must(w.t, w.client.ProduceSync(w.t.Context(), &kgo.Record{Topic: "orders", Partition: 4, Value: make([]byte, 10_000_000)}).FirstErr())
+	w.Produce(&kgo.Record{Topic: "orders", Partition: 4, Value: make([]byte, 10_000_000)})
 }
 
 var cases = []spoiling{
@@ -108,15 +109,15 @@ var cases = []spoiling{
 
 	{"config-edits", doctor.Fail, "ordering was partition and is now key", func(w *world) {
 		offsets := kadm.Offsets{"orders": {0: {Topic: "orders", Metadata: note.Note{Terms: note.Terms{Ordering: "partition"}}.Metadata()}}}
-		must(w.t, w.admin.CommitAllOffsets(w.t.Context(), "ferry", offsets))
+		rig.Must(w.t, w.Admin.CommitAllOffsets(w.t.Context(), "ferry", offsets))
 	}},
 	{"config-edits", doctor.Warn, "could not tell", func(w *world) { w.becomeKafkaUser("READ ferry") }},
 
-	{"topic-keeps-messages", doctor.Fail, "discards it", func(w *world) { w.deleteTopic("orders"); must(w.t, w.CreatePubSubTopic("orders")) }},
+	{"topic-keeps-messages", doctor.Fail, "discards it", func(w *world) { w.deleteTopic("orders"); rig.Must(w.t, w.CreatePubSubTopic("orders")) }},
 	{"topic-keeps-messages", doctor.Pass, "someone else's subscription", func(w *world) {
 		w.deleteTopic("orders")
-		must(w.t, w.CreatePubSubTopic("orders"))
-		must(w.t, w.CreateSubscription("theirs", "orders"))
+		rig.Must(w.t, w.CreatePubSubTopic("orders"))
+		rig.Must(w.t, w.CreateSubscription("theirs", "orders"))
 	}},
 	{"subscription-expiry", doctor.Warn, "after 31 days", func(w *world) {
 		w.remake("orders-billing", func(s *pubsubpb.Subscription) { s.ExpirationPolicy = nil })
@@ -127,7 +128,7 @@ var cases = []spoiling{
 	{"bridge-dead-letter-policy", doctor.Fail, "an outage of Kafka", func(w *world) { w.remake("orders-ferry", forwardTo("audit-dead")) }},
 
 	{"dead-letter-grants", doctor.Fail, "audit-dead Pub/Sub's service agent lacks roles/pubsub.publisher", func(w *world) {
-		must(w.t, w.PubSub.Revoke(sandbox.TopicName("audit-dead"), "roles/pubsub.publisher", provision.ServiceAgent("42")))
+		rig.Must(w.t, w.PubSub.Revoke(sandbox.TopicName("audit-dead"), "roles/pubsub.publisher", provision.ServiceAgent("42")))
 	}},
 	{"dead-letter-grants", doctor.Fail, "orders-billing Pub/Sub's service agent lacks roles/pubsub.subscriber", func(w *world) {
 		w.remake("orders-billing", forwardTo("audit-dead"))
@@ -297,7 +298,7 @@ func TestManyRoutesTakeFewCallsAndChangeNothing(t *testing.T) {
 	const routes = 200
 	w := newWorld(t)
 	for i := range routes {
-		must(t, w.CreateKafkaTopic(fmt.Sprintf("shop.%d", i), 2))
+		rig.Must(t, w.CreateKafkaTopic(fmt.Sprintf("shop.%d", i), 2))
 	}
 	w.edit("topics:\n", `  - {name: shop, direction: to-pubsub, kafka: {topic_pattern: 'shop\..*'}, consumers: [{group: g, subscription: "{topic}-g"}]}`+"\ntopics:\n")
 	w.apply()
@@ -313,7 +314,7 @@ func TestManyRoutesTakeFewCallsAndChangeNothing(t *testing.T) {
 	})
 	reading := []kmsg.Key{
 		kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.Metadata, kmsg.FindCoordinator,
-		kmsg.DescribeConfigs, kmsg.DescribeGroups, kmsg.ListOffsets, kmsg.OffsetFetch, kmsg.Fetch,
+		kmsg.DescribeConfigs, kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.ListOffsets, kmsg.OffsetFetch, kmsg.Fetch,
 	}
 	w.Kafka.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 		if asked, ok := request.(*kmsg.InitProducerIDRequest); ok && asked.TransactionalID == nil {

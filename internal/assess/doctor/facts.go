@@ -54,7 +54,7 @@ func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	var topics []string
 	if cluster != nil {
 		defer cluster.Close()
-		topics = cluster.Topics()
+		topics = cluster.Names()
 	}
 	for _, link := range cfg.Links(topics) {
 		switch {

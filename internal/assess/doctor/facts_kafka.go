@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,10 +19,8 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
-	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
@@ -30,8 +29,7 @@ const (
 	// sampledRecords is enough to tell partitioners apart.
 	sampledRecords = 300
 	// retentionUsed is the share of a record's life after which the bridge should have read it.
-	retentionUsed   = 0.75
-	coordinatorPoll = 250 * time.Millisecond
+	retentionUsed = 0.75
 )
 
 var errNotTold = errors.New("the broker does not say which operations are allowed")
@@ -43,16 +41,19 @@ type kafkaFacts struct {
 	topicAccess, groupAccess map[string]access
 	producerRefused          bool
 	commits                  kadm.FetchOffsetsResponses
-	// sources are the state topic's, by state.PartitionName. They outlive the commits.
-	sources    map[string]state.Source
+	// sources holds the state topic's positions, which outlive the commits. It is nil if they could not be read.
+	sources    *state.Store
 	sourcesErr error
-	// fresh is where, in each partition, the records begin that have more than a quarter of their life left.
-	fresh        kadm.ListedOffsets
-	samples      map[string]sampled
-	transactions map[fetch.Partition]transaction
-	lifetimes    map[string]lifetime
-	storageFacts
+	// fresh has, as each partition's Firsts, the first record with more than a quarter of its life left.
+	fresh   map[string][]kafka.Extent
+	samples map[string]sampled
+	// transactions are by placeOf.
+	transactions map[string]transaction
+	// metadata has the brokers, and the topics' replicas.
+	metadata   kafka.Metadata
 	versionErr error
+	// beforeKafka3 says that the brokers surely go by message.format.version.
+	beforeKafka3 bool
 }
 
 // access is Kafka's answer on one resource: its authorized operations, as bits, or an error.
@@ -61,11 +62,11 @@ type access struct {
 	err        error
 }
 
-func accessOf(errorCode int16, operations int32) access {
-	if errorCode == 0 && operations == math.MinInt32 {
-		return access{err: errNotTold}
+func accessOf(operations int32, err error) access {
+	if err == nil && operations == math.MinInt32 {
+		err = errNotTold
 	}
-	return access{operations, kerr.ErrorForCode(errorCode)}
+	return access{operations, err}
 }
 
 func (a access) allows(operation acl.Operation) bool {
@@ -83,17 +84,17 @@ type sampled struct {
 }
 
 func connectKafka(ctx context.Context, cfg *config.Config, options Options) (*kafka.Dialer, *sample.Cluster, error) {
-	kafka, err := kafka.NewDialer(cfg.Kafka, options.Log)
+	dialer, err := kafka.NewDialer(cfg.Kafka, options.Log)
 	if err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	cluster, err := sample.Open(ctx, kafka)
-	return kafka, cluster, err
+	cluster, err := sample.Open(ctx, dialer)
+	return dialer, cluster, err
 }
 
-func (f *facts) readKafka(ctx context.Context, kafka *kafka.Dialer, cluster *sample.Cluster) {
+func (f *facts) readKafka(ctx context.Context, dialer *kafka.Dialer, cluster *sample.Cluster) {
 	topics, groups := map[string]bool{}, map[string]bool{}
 	for _, link := range f.links {
 		topics[link.KafkaTopic], topics[link.DeadLetterKafkaTopic], topics[f.cfg.Kafka.StateTopic] = true, true, true
@@ -113,12 +114,10 @@ func (f *facts) readKafka(ctx context.Context, kafka *kafka.Dialer, cluster *sam
 	work.Go(func() {
 		step(func(ctx context.Context) { f.versionErr = topology.CheckVersions(ctx, cluster.Client) })
 		step(func(ctx context.Context) { f.readTopics(ctx, cluster.Client, topicNames) })
+		step(func(ctx context.Context) { f.readGroupAccess(ctx, dialer, groupNames) })
 		step(func(ctx context.Context) {
-			f.groupAccess = onceCoordinated(ctx, func(a access) error { return a.err }, func() map[string]access {
-				return readGroupAccess(ctx, kafka, groupNames)
-			})
+			f.beforeKafka3 = kafka.Lacks(ctx, cluster.Client, kmsg.DescribeTransactions)
 		})
-		step(func(ctx context.Context) { f.readLifetimes(ctx, cluster.Client) })
 		step(func(ctx context.Context) { f.producerRefused = refusesProducer(ctx, cluster.Client) })
 	})
 	// Commits are read after the offsets, or records copied and deleted in between would look like a gap.
@@ -127,32 +126,26 @@ func (f *facts) readKafka(ctx context.Context, kafka *kafka.Dialer, cluster *sam
 		for _, log := range cluster.Logs(ctx, topicNames) {
 			f.logs[log.Topic] = log
 		}
-		f.readFresh(ctx, cluster.Admin)
+		f.readFresh(ctx, cluster)
 	})
-	work.Go(func() {
-		step(func(ctx context.Context) { f.readSettings(ctx, cluster.Client) })
-		step(func(ctx context.Context) { f.readTransactions(ctx, kafka, cluster.Admin) })
-	})
-	step(func(ctx context.Context) {
-		f.commits = onceCoordinated(ctx, func(r kadm.FetchOffsetsResponse) error { return r.Err }, func() map[string]kadm.FetchOffsetsResponse {
-			return cluster.Admin.FetchManyOffsets(ctx, groupNames...)
+	work.Go(func() { step(func(ctx context.Context) { f.readTransactions(ctx, cluster) }) })
+	step(func(ctx context.Context) { f.readCommits(ctx, cluster.Client, groupNames) })
+	// The state-topic check reports a state topic that is missing or hidden.
+	if len(groups) > 0 && f.logs[f.cfg.Kafka.StateTopic] != nil {
+		step(func(ctx context.Context) {
+			f.sources, f.sourcesErr = state.Load(ctx, dialer, f.cfg.Kafka, state.Sources.Kind)
 		})
-	})
-	step(func(ctx context.Context) { f.sourcesErr = f.readSources(ctx, kafka) })
+	}
 	step(func(ctx context.Context) { f.readSamples(ctx, cluster) })
 }
 
-// onceCoordinated asks about groups until each has a coordinator. The first question that a cluster ever gets makes it
-// create its offsets topic, which takes a moment. If the time runs out, the last whole answer stands.
-func onceCoordinated[T any](ctx context.Context, errOf func(T) error, ask func() map[string]T) map[string]T {
-	answers := ask()
-	waiting := func(answer T) bool { return kafka.LacksCoordinator(errOf(answer)) }
-	for slices.ContainsFunc(slices.Collect(maps.Values(answers)), waiting) && retry.Sleep(ctx, coordinatorPoll) {
-		if again := ask(); ctx.Err() == nil {
-			answers = again
-		}
-	}
-	return answers
+func (f *facts) readCommits(ctx context.Context, client *kgo.Client, groups []string) {
+	// Each group keeps its own error.
+	f.commits, _ = kafka.AwaitCoordinator(ctx, f.options.Timeout, func() (all kadm.FetchOffsetsResponses, err error) {
+		all = kadm.NewClient(client).FetchManyOffsets(ctx, groups...)
+		all.EachError(func(group kadm.FetchOffsetsResponse) { err = errors.Join(err, group.Err) })
+		return all, err
+	})
 }
 
 // refusesProducer asks for a producer ID, which changes nothing. Listing the cluster's operations would take a right of its own.
@@ -161,113 +154,57 @@ func refusesProducer(ctx context.Context, client *kgo.Client) bool {
 	return err == nil && response.ErrorCode == kerr.ClusterAuthorizationFailed.Code
 }
 
-func (f *facts) readSources(ctx context.Context, kafka *kafka.Dialer) error {
-	links := f.linksThat(publishes)
-	if len(links) == 0 || f.logs[f.cfg.Kafka.StateTopic] == nil { // the state-topic check reports its absence
-		return nil
+// source returns a partition's position in the state topic.
+func (f *facts) source(name string) (state.Source, bool, error) {
+	if f.sources == nil {
+		return state.Source{}, false, f.sourcesErr
 	}
-	store, err := state.Open(kafka, f.cfg.Kafka, state.Sources.Kind)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	if err := store.Sync(ctx); err != nil {
-		return err
-	}
-	f.sources = map[string]state.Source{}
-	for _, link := range links {
-		log := f.logs[link.KafkaTopic]
-		if log == nil {
-			continue
-		}
-		for _, p := range log.Partitions {
-			name := state.PartitionName(link.Group, log.Topic, p.Number)
-			if source, found, err := state.Sources.Get(store, name); err != nil {
-				return err
-			} else if found {
-				f.sources[name] = source
-			}
-		}
-	}
-	return nil
+	return state.Sources.Get(f.sources, name)
 }
 
 // readTopics learns the rights on topics, and their replicas.
 func (f *facts) readTopics(ctx context.Context, client *kgo.Client, topics []string) {
-	if len(topics) == 0 {
-		return
-	}
-	request := kmsg.NewPtrMetadataRequest()
-	request.IncludeTopicAuthorizedOperations, request.AllowAutoTopicCreation = true, false
-	for _, topic := range topics {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
-	}
-	response, err := request.RequestWith(ctx, client)
-	if err != nil {
-		f.topicAccess = allFailed(topics, err)
-		return
-	}
-	f.topicAccess, f.replicas, f.brokers = map[string]access{}, map[string]int{}, len(response.Brokers)
-	for _, topic := range response.Topics {
-		if topic.Topic == nil {
-			continue
-		}
-		f.topicAccess[*topic.Topic] = accessOf(topic.ErrorCode, topic.AuthorizedOperations)
-		for _, p := range topic.Partitions {
-			if fewest, counted := f.replicas[*topic.Topic]; !counted || len(p.Replicas) < fewest {
-				f.replicas[*topic.Topic] = len(p.Replicas)
-			}
-		}
+	metadata, err := kafka.DescribeTopicRights(ctx, client, topics...)
+	f.metadata, f.topicAccess = metadata, map[string]access{}
+	for _, name := range topics {
+		f.topicAccess[name] = accessOf(metadata.Topics[name].Operations, cmp.Or(err, metadata.Topics[name].Err))
 	}
 }
 
-func readGroupAccess(ctx context.Context, kafka *kafka.Dialer, groups []string) map[string]access {
-	answers := map[string]access{}
-	if len(groups) == 0 {
-		return answers
-	}
+func (f *facts) readGroupAccess(ctx context.Context, dialer *kafka.Dialer, groups []string) {
 	// From version 6 on, a group that does not exist yet gets an error instead of its operations.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.DescribeGroups.Int16(), 5)
-	client, err := kafka.Client(kgo.MaxVersions(versions))
-	if err != nil {
-		return allFailed(groups, err)
-	}
-	defer client.Close()
-	request := kmsg.NewPtrDescribeGroupsRequest()
-	request.Groups, request.IncludeAuthorizedOperations = groups, true
-	for _, shard := range client.RequestSharded(ctx, request) {
-		if response, ok := shard.Resp.(*kmsg.DescribeGroupsResponse); ok && response != nil {
-			for _, group := range response.Groups {
-				answers[group.Group] = accessOf(group.ErrorCode, group.AuthorizedOperations)
+	client, err := dialer.Client(kgo.MaxVersions(versions))
+	var described map[string]kafka.Group
+	if err == nil {
+		defer client.Close()
+		// Each group keeps its own error.
+		described, _ = kafka.AwaitCoordinator(ctx, f.options.Timeout, func() (all map[string]kafka.Group, err error) {
+			all = kafka.DescribeGroups(ctx, client, groups...)
+			for _, group := range all {
+				err = errors.Join(err, group.Err)
 			}
-		} else if asked, ok := shard.Req.(*kmsg.DescribeGroupsRequest); ok {
-			maps.Copy(answers, allFailed(asked.Groups, shard.Err))
-		}
+			return all, err
+		})
 	}
-	return answers
+	f.groupAccess = map[string]access{}
+	for _, name := range groups {
+		f.groupAccess[name] = accessOf(described[name].Operations, cmp.Or(err, described[name].Err))
+	}
 }
 
-func allFailed(names []string, err error) map[string]access {
-	answers := map[string]access{}
-	for _, name := range names {
-		answers[name] = access{err: err}
-	}
-	return answers
-}
-
-func (f *facts) readFresh(ctx context.Context, admin *kadm.Client) {
+func (f *facts) readFresh(ctx context.Context, cluster *sample.Cluster) {
 	byRetention := map[time.Duration][]string{}
 	for _, link := range f.linksThat(publishes) {
-		if log := f.logs[link.KafkaTopic]; log != nil && log.SettingsErr == nil && log.Settings.Retention != sample.Forever {
-			byRetention[log.Settings.Retention] = append(byRetention[log.Settings.Retention], log.Topic)
+		if log := f.logs[link.KafkaTopic]; log != nil && log.Settings.Err == nil && log.Retention() != kafka.Forever {
+			byRetention[log.Retention()] = append(byRetention[log.Retention()], log.Topic)
 		}
 	}
-	f.fresh = kadm.ListedOffsets{}
+	f.fresh = map[string][]kafka.Extent{}
 	for retention, topics := range byRetention {
 		since := time.Now().Add(-time.Duration(retentionUsed * float64(retention)))
-		listed, _ := admin.ListOffsetsAfterMilli(ctx, max(since.UnixMilli(), 0), topics...) // the check reports what is absent
-		maps.Copy(f.fresh, listed)
+		maps.Copy(f.fresh, kafka.Extents(ctx, cluster.Client, cluster.Counts(topics), since))
 	}
 }
 
@@ -277,7 +214,7 @@ func (f *facts) readSamples(ctx context.Context, cluster *sample.Cluster) {
 	links := map[string][]config.Link{}
 	for _, link := range f.links {
 		log := f.logs[link.KafkaTopic]
-		if log == nil || !receives(link) && log.Settings.MaxMessageBytes <= rawproto.MaxPublishBytes {
+		if log == nil || !receives(link) && log.Settings.Number(kafka.MaxMessageBytes) <= rawproto.MaxPublishBytes {
 			continue
 		}
 		if links[log.Topic] == nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // These cases spoil the Kafka cluster itself.
@@ -76,8 +77,8 @@ func (w *world) becomeKafka(release *kversion.Versions) {
 
 func (w *world) create(topic string, replicas int16, setting, value string) {
 	w.t.Helper()
-	_, err := w.admin.CreateTopic(w.t.Context(), 1, replicas, map[string]*string{setting: &value}, topic)
-	must(w.t, err)
+	_, err := w.Admin.CreateTopic(w.t.Context(), 1, replicas, map[string]*string{setting: &value}, topic)
+	rig.Must(w.t, err)
 }
 
 // replicate grows the cluster to three brokers, and makes the written topics anew: one as given, and the others safe.
@@ -85,7 +86,7 @@ func (w *world) replicate(odd string, replicas int16, inSync string) {
 	w.t.Helper()
 	for node := range int32(2) {
 		_, _, err := w.Kafka.AddNode(node+1, 0)
-		must(w.t, err)
+		rig.Must(w.t, err)
 	}
 	for _, topic := range []string{"_topicferry", "orders", "orders.dead"} {
 		w.deleteKafkaTopic(topic)
@@ -105,13 +106,13 @@ func (w *world) useFormat(topic, format string) {
 // openTransaction leaves one open in orders/0, with a record of some age.
 func (w *world) openTransaction(age time.Duration) {
 	w.t.Helper()
-	kafka, err := kafka.NewDialer(w.config().Kafka, nil)
-	must(w.t, err)
-	client, err := kafka.Client(kgo.TransactionalID("job"), kgo.TransactionTimeout(15*time.Minute), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	must(w.t, err)
+	dialer, err := kafka.NewDialer(w.config().Kafka, nil)
+	rig.Must(w.t, err)
+	client, err := dialer.Client(kgo.TransactionalID("job"), kgo.TransactionTimeout(15*time.Minute), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	rig.Must(w.t, err)
 	w.t.Cleanup(client.Close)
-	must(w.t, client.BeginTransaction())
-	must(w.t, client.ProduceSync(w.t.Context(), &kgo.Record{Topic: "orders", Timestamp: time.Now().Add(-age)}).FirstErr())
+	rig.Must(w.t, client.BeginTransaction())
+	rig.Must(w.t, client.ProduceSync(w.t.Context(), &kgo.Record{Topic: "orders", Timestamp: time.Now().Add(-age)}).FirstErr())
 }
 
 // withholdCoordinator answers so many requests as a broker does while it creates its offsets topic.

@@ -1,17 +1,19 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -34,94 +36,65 @@ type transaction struct {
 }
 
 // readTransactions keeps those that are old, or whose age it cannot tell, and that are still open at a second look.
-func (f *facts) readTransactions(ctx context.Context, kafka *kafka.Dialer, admin *kadm.Client) {
-	stable := map[string]map[int32]kgo.Offset{}
+func (f *facts) readTransactions(ctx context.Context, cluster *sample.Cluster) {
+	f.transactions = map[string]transaction{}
+	cursors := map[string]*logrange.Cursor{}
 	for _, link := range f.linksThat(publishes) {
-		if log := f.logs[link.KafkaTopic]; log != nil {
-			for _, p := range log.Partitions {
-				if p.Written <= p.End {
-					continue
-				} else if stable[log.Topic] == nil {
-					stable[log.Topic] = map[int32]kgo.Offset{}
-				}
-				stable[log.Topic][p.Number] = kgo.NewOffset().At(p.End)
+		log := f.logs[link.KafkaTopic]
+		if log == nil {
+			continue
+		}
+		for _, p := range log.Partitions {
+			if !p.OpenTransaction() {
+				continue
 			}
+			// The record at the stable end is the first of the transaction.
+			visit := func(first *kgo.Record) error {
+				f.transactions[placeOf(log, p)] = transaction{began: first.Timestamp, producer: first.ProducerID}
+				return logrange.ErrEnough
+			}
+			span := logrange.Range{From: p.StableEnd, To: p.HighWatermark}
+			cursors[placeOf(log, p)] = &logrange.Cursor{Topic: log.Topic, Partition: p.Number, Range: span, Visit: visit, FetchBytes: 64 << 10}
 		}
 	}
-	f.transactions = readFirstRecords(ctx, kafka, stable)
+	logrange.Scanner{Client: cluster.Client, Uncommitted: true}.Scan(ctx, slices.Collect(maps.Values(cursors)))
 	var topics []string
-	for id, open := range f.transactions {
-		if time.Since(open.began) < usualTransaction {
-			delete(f.transactions, id)
-		} else {
-			topics = append(topics, id.Topic)
+	for place, c := range cursors {
+		if open, found := f.transactions[place]; !found {
+			f.transactions[place] = transaction{err: cmp.Or(c.Err, kafka.ErrUnanswered)}
+		} else if time.Since(open.began) < usualTransaction {
+			delete(f.transactions, place)
+			continue
 		}
+		topics = append(topics, c.Topic)
 	}
 	if len(topics) == 0 || !retry.Sleep(ctx, secondLook) {
 		return
 	}
-	later, _ := admin.ListCommittedOffsets(ctx, topics...) // without an answer, the first look stands
-	for id := range f.transactions {
-		if now, ok := later.Lookup(id.Topic, id.Number); ok && now.Offset > f.logs[id.Topic].Partitions[id.Number].End {
-			delete(f.transactions, id)
-		}
-	}
-}
-
-// readFirstRecords reads uncommitted, which our own fetcher never does.
-func readFirstRecords(ctx context.Context, kafka *kafka.Dialer, from map[string]map[int32]kgo.Offset) map[fetch.Partition]transaction {
-	found := map[fetch.Partition]transaction{}
-	if len(from) == 0 {
-		return found
-	}
-	wanted := 0
-	for _, partitions := range from {
-		wanted += len(partitions)
-	}
-	client, err := kafka.Client(kgo.ConsumePartitions(from), kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(64<<10),
-		kgo.FetchMaxWait(time.Second), kgo.MaxConcurrentFetches(1))
-	if err == nil {
-		defer client.Close()
-	}
-	for ; err == nil && len(found) < wanted; err = ctx.Err() {
-		client.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
-			id := fetch.Partition{Topic: p.Topic, Number: p.Partition}
-			if _, seen := found[id]; seen || from[p.Topic] == nil || p.Err == nil && len(p.Records) == 0 {
-				return
-			}
-			found[id] = (transaction{err: p.Err})
-			if len(p.Records) > 0 {
-				found[id] = transaction{began: p.Records[0].Timestamp, producer: p.Records[0].ProducerID}
-			}
-			client.PauseFetchPartitions(map[string][]int32{p.Topic: {p.Partition}})
-		})
-	}
-	for topic, partitions := range from {
-		for number := range partitions {
-			id := fetch.Partition{Topic: topic, Number: number}
-			if _, seen := found[id]; !seen {
-				found[id] = transaction{err: err}
+	for topic, later := range kafka.Extents(ctx, cluster.Client, cluster.Counts(topics)) {
+		for _, p := range f.logs[topic].Partitions {
+			if later[p.Number].StableEnd > p.StableEnd { // without an answer it is 0, and the first look stands
+				delete(f.transactions, placeOf(f.logs[topic], p))
 			}
 		}
 	}
-	return found
 }
 
 func checkTransactions(f *facts, c *Check) {
 	c.eachLog(f, publishes, func(_ config.Link, log *sample.Log) {
 		for _, p := range log.Partitions {
-			switch open, holds := f.transactions[fetch.Partition{Topic: log.Topic, Number: p.Number}]; {
+			switch open, holds := f.transactions[placeOf(log, p)]; {
 			case p.Err != nil:
 				c.add(Unknown, placeOf(log, p), fixFor(p.Err), "could not tell its offsets: %s", why(p.Err))
 			case !holds:
 			case open.err != nil:
 				c.add(Unknown, placeOf(log, p), fixUnless(open.err, "Run doctor with READ on the topic."),
-					"could not tell the age of the open transaction at offset %d: %s", p.End, why(open.err))
+					"could not tell the age of the open transaction at offset %d: %s", p.StableEnd, why(open.err))
 			default:
 				fix := fmt.Sprintf("Have its producer commit or abort. If that is gone, run (from Kafka 3.0) kafka-transactions.sh abort --topic %s --partition %d --start-offset %d",
-					terminal.ShellWord(log.Topic), p.Number, p.End)
+					terminal.ShellWord(log.Topic), p.Number, p.StableEnd)
 				c.add(Warn, placeOf(log, p), fix, "an open transaction of producer %d, whose first record is %s old, holds back %s from %d on",
-					open.producer, units.Span(time.Since(open.began)), units.Count(p.Written-p.End, "offset"), p.End)
+					open.producer, units.Span(time.Since(open.began)), units.Count(p.HighWatermark-p.StableEnd, "offset"), p.StableEnd)
 			}
 		}
 	})

@@ -4,11 +4,12 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/doctor"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func init() {
 	const check = "topic-keeps-messages"
-	transform := func(w *world, name string) { must(w.t, w.PubSub.SetTransforms(name, pubsubd.Transform(true))) }
+	transform := func(w *world, name string) { rig.Must(w.t, w.PubSub.SetTransforms(name, pubsubd.Transform(true))) }
 	withLettersInPubSub := func(w *world) {
 		w.edit("{kafka_topic: orders.dead}", "{pubsub_topic: orders-dead}")
 		w.apply()
@@ -26,8 +27,8 @@ func init() {
 			transform(w, sandbox.SubscriptionName("orders-dead"))
 		}},
 		{check, doctor.Fail, "topics/unnamed has a message transform", func(w *world) {
-			must(w.t, w.CreatePubSubTopic("unnamed"))
-			must(w.t, w.CreateSubscription("unnamed-ferry", "unnamed"))
+			rig.Must(w.t, w.CreatePubSubTopic("unnamed"))
+			rig.Must(w.t, w.CreateSubscription("unnamed-ferry", "unnamed"))
 			w.edit("topics:\n", "  - {name: in, direction: to-kafka, kafka: {topic: in}, pubsub: {subscription: unnamed-ferry}}\ntopics:\n")
 			transform(w, sandbox.TopicName("unnamed"))
 		}},
@@ -41,7 +42,7 @@ func init() {
 			transform(w, sandbox.SubscriptionName("orders-ferry"))
 		}},
 		{check, doctor.Pass, "a disabled transform", func(w *world) {
-			must(w.t, w.PubSub.SetTransforms(sandbox.TopicName("orders"), pubsubd.Transform(false)))
+			rig.Must(w.t, w.PubSub.SetTransforms(sandbox.TopicName("orders"), pubsubd.Transform(false)))
 		}},
 		{check, doctor.Unknown, "whether it has a message transform", func(w *world) {
 			w.PubSub.Deny(sandbox.SubscriptionName("orders-ferry"), "GetSubscription")

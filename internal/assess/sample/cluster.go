@@ -4,16 +4,12 @@ package sample
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
 const (
@@ -25,33 +21,24 @@ const (
 
 // Cluster is a connection to Kafka, and the topics that it had at first.
 type Cluster struct {
-	*fetch.Cluster
-	ID string
+	Client *kgo.Client
+	*topology.View
 }
 
 // Open connects, and lists the topics that the caller may describe.
-func Open(ctx context.Context, kafka *kafka.Dialer) (*Cluster, error) {
-	limits := fetch.Limits{Room: func() int64 { return maxResponseBytes }, MaxBatch: maxBatchBytes}
-	cluster, err := fetch.Open(ctx, kafka, limits, kgo.RetryTimeout(retryTimeout))
+func Open(ctx context.Context, dialer *kafka.Dialer) (*Cluster, error) {
+	client, err := dialer.Client(kgo.RetryTimeout(retryTimeout), kgo.MaxDecompressBatchBytes(maxBatchBytes),
+		kgo.BrokerMaxReadBytes(1<<30))
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{Cluster: cluster, ID: cluster.View.ClusterID}, nil
-}
-
-// Topics returns the topics' names, sorted.
-func (c *Cluster) Topics() []string { return slices.Sorted(maps.Keys(c.View.Topics)) }
-
-// Why says in a few words why a topic's records, offsets or settings could not be had.
-func Why(err error) string {
-	switch {
-	case errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
-		return "Kafka does not allow it to this identity"
-	case errors.Is(err, context.DeadlineExceeded):
-		return "the time ran out"
-	case errors.Is(err, kerr.LeaderNotAvailable), errors.Is(err, fetch.ErrNoLeader):
-		return "a partition has no leader"
-	default:
-		return err.Error()
+	view, err := topology.Look(ctx, client)
+	if err != nil {
+		client.Close()
+		return nil, err
 	}
+	return &Cluster{Client: client, View: view}, nil
 }
+
+// Close releases the connections.
+func (c *Cluster) Close() { c.Client.Close() }

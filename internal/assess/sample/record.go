@@ -43,7 +43,7 @@ type Record struct {
 	Unfit error
 }
 
-func measure(r *kgo.Record, window Window, encoder *mapping.Encoder, scratch []byte) (Record, []byte) {
+func measure(r *kgo.Record, window Window, encoder *mapping.Encoder) Record {
 	m := Record{
 		Position: Position{r.Partition, r.Offset}, Window: window, Time: r.Timestamp,
 		Keyed: r.Key != nil, Tombstone: r.Value == nil, Transactional: r.Attrs.IsTransactional(),
@@ -53,12 +53,12 @@ func measure(r *kgo.Record, window Window, encoder *mapping.Encoder, scratch []b
 		m.Bytes += len(header.Key) + len(header.Value)
 		m.Framed = m.Framed || header.Key == "__value_schema_id"
 	}
-	message, orderingKey, err := encoder.Append(scratch[:0], r)
+	message, orderingKey, err := encoder.Append(nil, r)
 	if err != nil {
 		if !errors.Is(err, mapping.ErrEcho) {
 			m.Unfit = err
 		}
-		return m, message
+		return m
 	}
 	const fieldData, fieldAttribute = 1, 2
 	m.OrderingKeyBytes = len(orderingKey)
@@ -73,7 +73,7 @@ func measure(r *kgo.Record, window Window, encoder *mapping.Encoder, scratch []b
 			}
 		}
 	}
-	return m, message
+	return m
 }
 
 // hasSchemaPrefix wants a zero byte and a likely ID. A plain 64-bit number often starts that way too.

@@ -46,10 +46,7 @@ func byTopic(replicas []replica) map[string][]int {
 	return topics
 }
 
-// A stamp is the offset and timestamp of a record.
-type stamp struct{ offset, millis int64 }
-
-func listOffsets(ctx context.Context, replicas []replica, timestamp int64) ([]result[stamp], error) {
+func listOffsets(ctx context.Context, replicas []replica, timestamp int64) ([]result[kafka.Stamp], error) {
 	request := kmsg.NewPtrListOffsetsRequest()
 	for name, indexes := range byTopic(replicas) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
@@ -64,10 +61,10 @@ func listOffsets(ctx context.Context, replicas []replica, timestamp int64) ([]re
 	if err != nil {
 		return nil, err
 	}
-	stamps := newResults[stamp](replicas)
+	stamps := newResults[kafka.Stamp](replicas)
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
-			stamps.set(topic.Topic, p.Partition, stamp{p.Offset, p.Timestamp}, p.ErrorCode)
+			stamps.set(topic.Topic, p.Partition, kafka.Stamp{Offset: p.Offset, Millis: p.Timestamp}, p.ErrorCode)
 		}
 	}
 	return stamps.all, nil
@@ -104,25 +101,4 @@ func endsOfEpochs(ctx context.Context, replicas []replica, epochs []int32) ([]re
 		}
 	}
 	return ends.all, nil
-}
-
-// topicIDs returns the ID under which the broker has each replica's topic.
-func topicIDs(ctx context.Context, replicas []replica) ([]result[[16]byte], error) {
-	request := kmsg.NewPtrMetadataRequest()
-	for name := range byTopic(replicas) {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
-	response, err := request.RequestWith(ctx, replicas[0].broker())
-	if err != nil {
-		return nil, err
-	}
-	ids := newResults[[16]byte](replicas)
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			if topic.Topic != nil {
-				ids.set(*topic.Topic, p.Partition, topic.TopicID, topic.ErrorCode)
-			}
-		}
-	}
-	return ids.all, nil
 }

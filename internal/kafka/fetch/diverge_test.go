@@ -9,13 +9,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // onOldAndNew runs a test on Kafka 2.6, whose Fetch does not notice a cut, and on the latest.
-func onOldAndNew(t *testing.T, brokers int, test func(*rig)) {
+func onOldAndNew(t *testing.T, brokers int, test func(*fixture)) {
 	t.Parallel()
-	t.Run("2.6", func(t *testing.T) { test(newRig(t, brokers, 1, kfake.MaxVersions(kversion.V2_6_0()))) })
-	t.Run("latest", func(t *testing.T) { test(newRig(t, brokers, 1)) })
+	t.Run("2.6", func(t *testing.T) { test(newFixture(t, brokers, 1, kfake.MaxVersions(kversion.V2_6_0()))) })
+	t.Run("latest", func(t *testing.T) { test(newFixture(t, brokers, 1)) })
 }
 
 func at(offset int64, epoch int32) fetch.Position {
@@ -25,10 +26,10 @@ func at(offset int64, epoch int32) fetch.Position {
 func of(epoch int32, records int) run { return run{epoch: epoch, records: records} }
 
 func requireCut(r *reader, records int, end int64) {
-	r.rig.t.Helper()
+	r.fixture.t.Helper()
 	cut := awaitStop[*fetch.TruncatedError](r, records)
 	if cut.End != end {
-		r.rig.t.Fatalf("the cut is said to be at %d, not %d", cut.End, end)
+		r.fixture.t.Fatalf("the cut is said to be at %d, not %d", cut.End, end)
 	}
 }
 
@@ -48,7 +49,7 @@ func TestACutIsFoundOnTakingAPartitionUp(t *testing.T) {
 		"an earlier epoch ends at the position": {at(10, 2), []run{of(0, 2), of(1, 8), of(4, 3)}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onOldAndNew(t, 1, func(r *rig) {
+			onOldAndNew(t, 1, func(r *fixture) {
 				newModel(r).elect(0, 4, c.log...)
 				requireCut(r.read(0, c.from), 0, c.end)
 			})
@@ -57,7 +58,7 @@ func TestACutIsFoundOnTakingAPartitionUp(t *testing.T) {
 }
 
 func TestACutIsFoundAfterEachElection(t *testing.T) {
-	onOldAndNew(t, 1, func(r *rig) {
+	onOldAndNew(t, 1, func(r *fixture) {
 		m := newModel(r, of(1, 2))
 		reader := r.read(0, beginning)
 		reader.awaitValues("1@0 1@1")
@@ -77,7 +78,7 @@ func TestACutIsFoundAfterTwoUncleanElections(t *testing.T) {
 		"and with epoch 3":      {of(1, 3), of(3, 9)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onOldAndNew(t, 1, func(r *rig) {
+			onOldAndNew(t, 1, func(r *fixture) {
 				m := newModel(r)
 				m.elect(0, 4, of(1, 2), of(2, 2), of(4, 1))
 				reader := r.read(0, beginning)
@@ -90,17 +91,17 @@ func TestACutIsFoundAfterTwoUncleanElections(t *testing.T) {
 }
 
 func TestAnEpochThatCompactionHasRemovedCostsNoRecord(t *testing.T) {
-	onOldAndNew(t, 1, func(r *rig) {
+	onOldAndNew(t, 1, func(r *fixture) {
 		newModel(r).elect(0, 3, of(1, 2), run{epoch: 2, records: 4, compacted: true}, of(3, 1))
 		requireCut(r.read(0, at(4, 2)), 0, 6) // which is ahead of the reader, so it goes on
 	})
 }
 
 func TestAPositionIsValidatedOnceForEachLeader(t *testing.T) {
-	r := newRig(t, 2, 1, kfake.MaxVersions(kversion.V2_6_0()))
-	asked := r.count(kmsg.OffsetForLeaderEpoch)
+	r := newFixture(t, 2, 1, kfake.MaxVersions(kversion.V2_6_0()))
+	asked := rig.CountRequests[*kmsg.OffsetForLeaderEpochRequest](r.Cluster)
 	r.produce(0, "a", "b")
-	must(t, r.MoveTopicPartition(orders, 0, 1))
+	rig.Must(t, r.MoveTopicPartition(orders, 0, 1))
 	reader := r.read(0, at(1, 1))
 	reader.awaitValues("b")
 	r.produce(0, "c")
@@ -113,9 +114,9 @@ func TestAPositionIsValidatedOnceForEachLeader(t *testing.T) {
 func TestAServiceThatCannotValidatePositionsIsRead(t *testing.T) {
 	versions := kversion.V2_6_0()
 	versions.SetMaxKeyVersion(kmsg.OffsetForLeaderEpoch.Int16(), -1)
-	r := newRig(t, 1, 1, kfake.MaxVersions(versions))
+	r := newFixture(t, 1, 1, kfake.MaxVersions(versions))
 	r.produce(0, "a", "b")
-	must(t, r.MoveTopicPartition(orders, 0, 0))
+	rig.Must(t, r.MoveTopicPartition(orders, 0, 0))
 	r.read(0, at(1, 1)).awaitValues("b")
 }
 
@@ -123,11 +124,11 @@ func TestADeposedLeaderHaltsNothing(t *testing.T) {
 	t.Parallel()
 	for name, from := range map[string]fetch.Position{"a later epoch": at(5, 2), "its own epoch": at(3, 1), "no epoch": at(5, -1)} {
 		t.Run(name, func(t *testing.T) {
-			onOldAndNew(t, 3, func(r *rig) {
+			onOldAndNew(t, 3, func(r *fixture) {
 				m, old := newModel(r, of(1, 2)), r.metadata()
 				// The fetcher's first view is the old one, whichever broker it asks. After that only broker 0 has it.
 				var opened, healed atomic.Bool
-				watch(r, kmsg.Metadata, func(request *kmsg.MetadataRequest) kmsg.Response {
+				rig.Intercept(r.Cluster, func(request *kmsg.MetadataRequest) kmsg.Response {
 					if !opened.Load() || r.CurrentNode() == 0 && !healed.Load() {
 						return serve(old, request)
 					}
@@ -146,7 +147,7 @@ func TestADeposedLeaderHaltsNothing(t *testing.T) {
 }
 
 func TestAViewThatIsOlderThanThePositionIsReportedAndOutlived(t *testing.T) {
-	onOldAndNew(t, 1, func(r *rig) {
+	onOldAndNew(t, 1, func(r *fixture) {
 		m := newModel(r, of(1, 2))
 		reader := r.read(0, at(4, 2))
 		reader.awaitProblem(fetch.ErrStale)

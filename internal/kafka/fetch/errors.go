@@ -51,8 +51,5 @@ func (e *UnreadableError) Error() string { return "unreadable batch: " + e.Cause
 func (e *UnreadableError) Unwrap() error { return e.Cause }
 
 func isFinal(err error) bool {
-	var gap *GapError
-	var truncated *TruncatedError
-	var replaced *ReplacedError
-	return errors.As(err, &gap) || errors.As(err, &truncated) || errors.As(err, &replaced)
+	return errors.As(err, new(*GapError)) || errors.As(err, new(*TruncatedError)) || errors.As(err, new(*ReplacedError))
 }

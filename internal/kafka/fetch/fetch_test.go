@@ -13,10 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestReadersGetTheirPartitionsFromTheirPositions(t *testing.T) {
-	r := newRig(t, 2, 2)
+	r := newFixture(t, 2, 2)
 	r.produce(0, "a", "b")
 	r.produce(1, "x")
 	first, second, other := r.read(0, beginning), r.read(0, at(1, -1)), r.read(1, beginning)
@@ -28,7 +29,7 @@ func TestReadersGetTheirPartitionsFromTheirPositions(t *testing.T) {
 }
 
 func TestAReaderWithoutRoomIsNotFetchedFor(t *testing.T) {
-	r := newRig(t, 1, 2)
+	r := newFixture(t, 1, 2)
 	r.produce(0, "a")
 	r.produce(1, "x")
 	full := r.readOn(0, fetch.Demand{From: beginning})
@@ -39,48 +40,48 @@ func TestAReaderWithoutRoomIsNotFetchedFor(t *testing.T) {
 }
 
 func TestReadingFollowsTheLeader(t *testing.T) {
-	r := newRig(t, 2, 1)
+	r := newFixture(t, 2, 1)
 	r.produce(0, "a")
 	reader := r.read(0, beginning)
 	reader.awaitValues("a")
-	must(t, r.MoveTopicPartition(orders, 0, 1))
+	rig.Must(t, r.MoveTopicPartition(orders, 0, 1))
 	r.produce(0, "b")
 	reader.awaitValues("a b")
 }
 
 func TestABrokerIsFoundAtItsNewAddress(t *testing.T) {
-	r := newRig(t, 2, 2)
+	r := newFixture(t, 2, 2)
 	r.produce(1, "a")
 	reader := r.read(1, beginning)
 	reader.awaitValues("a")
 	reader.setRoom(0)
-	must(t, r.RemoveNode(1))
+	rig.Must(t, r.RemoveNode(1))
 	_, _, err := r.AddNode(1, 0)
-	must(t, err)
-	must(t, r.MoveTopicPartition(orders, 1, 1))
+	rig.Must(t, err)
+	rig.Must(t, r.MoveTopicPartition(orders, 1, 1))
 	r.produce(1, "b")
 	reader.setRoom(plenty)
 	reader.awaitValues("a b")
 }
 
 func TestALostSessionIsBegunAgain(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	r.produce(0, "a")
 	var lost atomic.Bool
-	watch(r, kmsg.Fetch, func(request *kmsg.FetchRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
 		if request.SessionEpoch > 0 && !lost.Swap(true) {
 			request.SessionID += 1000
 		}
 		return nil
 	})
 	reader := r.read(0, beginning)
-	r.await("the session is lost", lost.Load)
+	rig.Eventually(t, "the session is lost", lost.Load)
 	r.produce(0, "b")
 	reader.awaitValues("a b")
 }
 
 func TestAFailureIsReportedUntilItEnds(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	denial := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.TopicAuthorizationFailed, Count: -1})
 	reader := r.read(0, beginning)
 	reader.awaitProblem(kerr.TopicAuthorizationFailed)
@@ -89,36 +90,36 @@ func TestAFailureIsReportedUntilItEnds(t *testing.T) {
 }
 
 func TestAGapIsReported(t *testing.T) {
-	r := newRig(t, 3, 1)
+	r := newFixture(t, 3, 1)
 	r.produce(0, "a", "b", "c")
-	must(t, r.DeleteRecords(orders, 0, 2))
+	rig.Must(t, r.DeleteRecords(orders, 0, 2))
 	if gap := awaitStop[*fetch.GapError](r.read(0, beginning), 0); *gap != (fetch.GapError{Start: 2, End: 3}) {
 		t.Errorf("the log is said to be %+v", *gap)
 	}
 }
 
 func TestOnlyCommittedRecordsAreRead(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	producer := r.client(kgo.TransactionalID("app"))
 	write := func(value string) {
-		must(t, producer.BeginTransaction())
-		must(t, producer.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr())
+		rig.Must(t, producer.BeginTransaction())
+		rig.Must(t, producer.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr())
 	}
 	write("aborted")
-	must(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
+	rig.Must(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
 	write("committed")
-	must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	rig.Must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
 	write("open")
 	r.produce(0, "plain")
 	reader := r.read(0, beginning)
 	reader.awaitValues("committed")
 	reader.await("it knows what is held back", func() bool { return reader.end == 4 && reader.highWatermark == 6 })
-	must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	rig.Must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
 	reader.awaitValues("committed open plain")
 }
 
 // answerOnce has the broker answer the first fetch so.
-func (r *rig) answerOnce(answer kmsg.FetchResponseTopicPartition) {
+func (r *fixture) answerOnce(answer kmsg.FetchResponseTopicPartition) {
 	r.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		response := request.ResponseKind().(*kmsg.FetchResponse)
 		response.Topics = []kmsg.FetchResponseTopic{{
@@ -130,7 +131,7 @@ func (r *rig) answerOnce(answer kmsg.FetchResponseTopicPartition) {
 
 func TestAnAbortedTransactionThatIsListedTwiceTakesNoOtherWithIt(t *testing.T) {
 	const transactional, control = 0x10, 0x20
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	answer := kmsg.NewFetchResponseTopicPartition()
 	answer.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 7}, {ProducerID: 7}}
 	answer.HighWatermark, answer.RecordBatches = 3, slices.Concat(
@@ -143,7 +144,7 @@ func TestAnAbortedTransactionThatIsListedTwiceTakesNoOtherWithIt(t *testing.T) {
 }
 
 func TestADamagedBatchIsReportedAfterTheSoundOnes(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	answer := kmsg.NewFetchResponseTopicPartition()
 	answer.HighWatermark, answer.RecordBatches = 2, slices.Concat(
 		encode(kmsg.RecordBatch{}, kmsg.Record{Value: []byte("a")}), encode(kmsg.RecordBatch{FirstOffset: 1}, kmsg.Record{Value: []byte("b")}),
@@ -157,7 +158,7 @@ func TestADamagedBatchIsReportedAfterTheSoundOnes(t *testing.T) {
 }
 
 func TestABatchOverTheLimitIsNotStarvedByItsNeighbours(t *testing.T) {
-	r := newRig(t, 1, 2)
+	r := newFixture(t, 1, 2)
 	large := strings.Repeat("x", 200<<10)
 	r.produce(0, large, large)
 	r.produce(1, large, large)
@@ -167,7 +168,7 @@ func TestABatchOverTheLimitIsNotStarvedByItsNeighbours(t *testing.T) {
 }
 
 func TestAThrottleIsRemembered(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	r.produce(0, "a")
 	r.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		response := request.ResponseKind().(*kmsg.FetchResponse)
@@ -181,13 +182,13 @@ func TestAThrottleIsRemembered(t *testing.T) {
 }
 
 func TestALeaderlessPartitionIsAskedAboutLessAndLess(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	r.produce(0, "a")
 	leaderless := r.metadata()
 	leaderless.Topics[0].Partitions[0].Leader = -1
 	const requests = 8
 	var asked atomic.Int64
-	watch(r, kmsg.Metadata, func(request *kmsg.MetadataRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(request *kmsg.MetadataRequest) kmsg.Response {
 		if request.Topics == nil && asked.Add(1) < requests {
 			return serve(leaderless, request)
 		}

@@ -77,13 +77,12 @@ type Fetcher struct {
 	// shape is the latest of any partition.
 	shape atomic.Pointer[shape]
 	// byName says that the brokers are too old to check a topic's ID in a fetch.
-	byName   atomic.Bool
-	ctx      context.Context
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
-	sleepers atomic.Pointer[[]*loop]
-	// throttles holds each broker's last throttle, by its ID.
-	throttles sync.Map
+	byName    atomic.Bool
+	ctx       context.Context
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	sleepers  atomic.Pointer[[]*loop]
+	throttles kafka.Throttles
 
 	asideMu sync.Mutex
 	// asideClient is for Peek and Check, which would wait behind a loop's poll on a tier's.
@@ -184,6 +183,14 @@ func (f *Fetcher) Wake() {
 	for _, l := range *f.sleepers.Load() {
 		l.wake()
 	}
+}
+
+// Throttled returns the pause that the partition's leader last imposed on our fetches, or 0 if it has
+// imposed none lately. It takes no lock that is held while readers are called.
+func (f *Fetcher) Throttled(p Partition) time.Duration {
+	const memory = 10 * time.Second
+	leader, _ := f.topology.View().Leader(p.Topic, p.Number)
+	return f.throttles.Last(leader.Broker, memory)
 }
 
 // Close ends every loop.

@@ -12,20 +12,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestATopicWithoutAnIDIsFetchedByName(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	r.produce(0, "a", "b")
 	metadata := r.metadata()
 	metadata.Topics[0].TopicID = [16]byte{}
-	watch(r, kmsg.Metadata, func(request *kmsg.MetadataRequest) kmsg.Response { return serve(metadata, request) })
+	rig.Intercept(r.Cluster, func(request *kmsg.MetadataRequest) kmsg.Response { return serve(metadata, request) })
 	r.read(0, beginning).awaitValues("a b")
 }
 
 // anchored reads the records a and b of a topic that has no ID, and is then full.
-func anchored(t *testing.T) (*rig, *reader) {
-	r := newRig(t, 1, 1, kfake.MaxVersions(kversion.V2_6_0()))
+func anchored(t *testing.T) (*fixture, *reader) {
+	r := newFixture(t, 1, 1, kfake.MaxVersions(kversion.V2_6_0()))
 	anchor := fetch.AnchorOf(r.produce(0, "a", "b")[0])
 	reader := r.readOn(0, fetch.Demand{From: beginning, Room: plenty, Anchor: anchor})
 	reader.awaitValues("a b")
@@ -36,11 +37,11 @@ func anchored(t *testing.T) (*rig, *reader) {
 // pause is longer than a poll that is under way, and the shortest pause that counts as a break.
 func pause() { time.Sleep(time.Second) }
 
-func (r *rig) recreate(epoch int32, values ...string) {
-	must(r.t, r.DeleteTopic(orders))
-	must(r.t, r.CreateTopic(orders, 1, nil))
+func (r *fixture) recreate(epoch int32, values ...string) {
+	rig.Must(r.t, r.DeleteTopic(orders))
+	rig.Must(r.t, r.CreateTopic(orders, 1, nil))
 	for range epoch {
-		must(r.t, r.MoveTopicPartition(orders, 0, 0))
+		rig.Must(r.t, r.MoveTopicPartition(orders, 0, 0))
 	}
 	r.produce(0, values...)
 }
@@ -87,14 +88,14 @@ func TestRetentionAndCompactionAreNoRecreation(t *testing.T) {
 		r, reader := anchored(t)
 		pause()
 		r.produce(0, "c")
-		must(t, r.DeleteRecords(orders, 0, 2))
+		rig.Must(t, r.DeleteRecords(orders, 0, 2))
 		reader.setRoom(plenty)
 		reader.awaitValues("a b c")
 	})
 	t.Run("compaction", func(t *testing.T) {
-		r := newRig(t, 1, 1, kfake.MaxVersions(kversion.V2_6_0()))
-		must(t, r.DeleteTopic(orders))
-		must(t, r.CreateTopic(orders, 1, map[string]string{"cleanup.policy": "compact"}))
+		r := newFixture(t, 1, 1, kfake.MaxVersions(kversion.V2_6_0()))
+		rig.Must(t, r.DeleteTopic(orders))
+		rig.Must(t, r.CreateTopic(orders, 1, map[string]string{"cleanup.policy": "compact"}))
 		anchor := fetch.AnchorOf(r.produce(0, "a", "b", "a", "c")[0])
 		r.Compact()
 		if first, err := r.fetcher().Peek(t.Context(), r.partition(0), 0); err != nil || first.Offset == 0 {
@@ -108,7 +109,7 @@ func TestAPauseDoesNotCostTheAnchorsBatch(t *testing.T) {
 	r, reader := anchored(t)
 	pause()
 	var again atomic.Bool
-	watch(r, kmsg.Fetch, func(request *kmsg.FetchRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
 		if len(request.Topics) > 0 && request.Topics[0].Partitions[0].FetchOffset == 0 {
 			again.Store(true)
 		}
@@ -123,7 +124,7 @@ func TestAPauseDoesNotCostTheAnchorsBatch(t *testing.T) {
 }
 
 func TestARecreatedTopicIsNotReadByNameUnderItsOldID(t *testing.T) {
-	r := newRig(t, 1, 1, kfake.MaxVersions(kversion.V2_8_0()))
+	r := newFixture(t, 1, 1, kfake.MaxVersions(kversion.V2_8_0()))
 	r.produce(0, "a", "b")
 	reader := r.read(0, beginning)
 	reader.awaitValues("a b")
@@ -136,9 +137,9 @@ func TestARecreatedTopicIsNotReadByNameUnderItsOldID(t *testing.T) {
 }
 
 func TestCheckTellsLogsApart(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	written := r.produce(0, "a", "b", "c")
-	must(t, r.DeleteRecords(orders, 0, 1))
+	rig.Must(t, r.DeleteRecords(orders, 0, 1))
 	for anchor, want := range map[fetch.Anchor]fetch.Verdict{
 		{}:                         fetch.Unknown,
 		fetch.AnchorOf(written[0]): fetch.Unknown,

@@ -12,14 +12,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // tiered has partition 0's first record in remote storage, as Kafka 3.7 does: a request with a wait of under a second
 // gets none of it. One with a longer wait is left to remote, which reports whether the read has succeeded.
-func tiered(t *testing.T, remote func(*rig) bool) *rig {
-	r := newRig(t, 1, 2, kfake.SleepOutOfOrder())
+func tiered(t *testing.T, remote func(*fixture) bool) *fixture {
+	r := newFixture(t, 1, 2, kfake.SleepOutOfOrder())
 	r.produce(0, "old")
-	watch(r, kmsg.Fetch, func(request *kmsg.FetchRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
 		for _, topic := range request.Topics {
 			if !slices.ContainsFunc(topic.Partitions, func(p kmsg.FetchRequestTopicPartition) bool { return p.Partition == 0 && p.FetchOffset == 0 }) ||
 				request.MaxWaitMillis >= 1000 && remote(r) {
@@ -41,13 +42,13 @@ func TestTieredStorageIsWaitedForWithoutDelayingLivePartitions(t *testing.T) {
 	read := make(chan struct{})
 	finish := sync.OnceFunc(func() { close(read) })
 	defer finish()
-	r := tiered(t, func(r *rig) bool {
+	r := tiered(t, func(r *fixture) bool {
 		reading.Store(true)
 		r.SleepControl(func() { <-read })
 		return true
 	})
 	old, live := r.read(0, beginning), r.read(1, beginning)
-	r.await("the remote read has begun", reading.Load)
+	rig.Eventually(t, "the remote read has begun", reading.Load)
 	r.produce(1, "new")
 	live.awaitValues("new")
 	finish()
@@ -56,7 +57,7 @@ func TestTieredStorageIsWaitedForWithoutDelayingLivePartitions(t *testing.T) {
 
 func TestRecordsThatNeverComeAreReported(t *testing.T) {
 	var mended atomic.Bool
-	r := tiered(t, func(*rig) bool { return mended.Load() })
+	r := tiered(t, func(*fixture) bool { return mended.Load() })
 	reader := r.read(0, beginning)
 	reader.awaitProblem(fetch.ErrWithheld)
 	mended.Store(true)
@@ -64,21 +65,21 @@ func TestRecordsThatNeverComeAreReported(t *testing.T) {
 }
 
 func TestAFullPartitionWithABacklogMakesNoPollSpin(t *testing.T) {
-	r := newRig(t, 1, 2)
+	r := newFixture(t, 1, 2)
 	large := strings.Repeat("x", 20<<10)
 	r.produce(0, large, large)
-	full := &fullAfterOne{reader: reader{rig: r, demand: fetch.Demand{From: beginning, Room: 1}}}
+	full := &fullAfterOne{reader: reader{fixture: r, demand: fetch.Demand{From: beginning, Room: 1}}}
 	var polls atomic.Int64
 	var long atomic.Bool
-	watch(r, kmsg.Fetch, func(request *kmsg.FetchRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
 		if full.Demand().Room == 0 && !long.Load() {
 			polls.Add(1)
 			long.Store(request.MaxWaitMillis >= 250)
 		}
 		return nil
 	})
-	must(t, r.fetcher().Add(map[fetch.Partition]fetch.Reader{r.partition(0): full, r.partition(1): &reader{demand: fetch.Demand{From: beginning, Room: plenty}}}))
-	r.await("the polls are long", long.Load)
+	rig.Must(t, r.fetcher().Add(map[fetch.Partition]fetch.Reader{r.partition(0): full, r.partition(1): &reader{demand: fetch.Demand{From: beginning, Room: plenty}}}))
+	rig.Eventually(t, "the polls are long", long.Load)
 	if polls.Load() > 25 {
 		t.Errorf("that took %d short ones", polls.Load())
 	}
@@ -98,11 +99,11 @@ func (f *fullAfterOne) Receive(page *fetch.Page) {
 }
 
 func TestABrokerThatHangsKeepsNoOtherWaiting(t *testing.T) {
-	r := newRig(t, 2, 2)
+	r := newFixture(t, 2, 2)
 	r.room = 1
 	r.produce(1, "a")
 	var hanging atomic.Bool
-	watch(r, kmsg.Fetch, func(*kmsg.FetchRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(*kmsg.FetchRequest) kmsg.Response {
 		if r.CurrentNode() == 0 {
 			hanging.Store(true)
 			r.SleepControl(func() { <-t.Context().Done() })
@@ -110,7 +111,7 @@ func TestABrokerThatHangsKeepsNoOtherWaiting(t *testing.T) {
 		return nil
 	})
 	stuck := r.read(0, beginning)
-	r.await("broker 0 has the whole allowance", hanging.Load)
+	rig.Eventually(t, "broker 0 has the whole allowance", hanging.Load)
 	r.read(1, beginning).awaitValues("a")
 	stuck.await("its request is still under way", func() bool { return stuck.pages == 0 })
 }
@@ -145,15 +146,15 @@ func (p *pooled) Receive(page *fetch.Page) {
 
 func TestBrokersAndPartitionsTakeTurnsAtScarceRoom(t *testing.T) {
 	const brokers, partitions, rounds = 5, 10, 4
-	r := newRig(t, brokers, partitions, kfake.SyntheticFetch(kfake.SyntheticBatch{Records: 20, RecordBytes: 1 << 10}))
+	r := newFixture(t, brokers, partitions, kfake.SyntheticFetch(kfake.SyntheticBatch{Records: 20, RecordBytes: 1 << 10}))
 	shared, readers := &pool{room: 1}, map[fetch.Partition]fetch.Reader{}
 	for n := range int32(partitions) {
 		readers[r.partition(n)] = &pooled{pool: shared, number: n, from: beginning}
 	}
-	must(t, r.fetcher().Add(readers))
+	rig.Must(t, r.fetcher().Add(readers))
 	// At first they race, until they have been behind for long enough to queue.
 	var fair int
-	r.await("every partition has had its turn, round after round", func() bool {
+	rig.Eventually(t, "every partition has had its turn, round after round", func() bool {
 		shared.mu.Lock()
 		defer shared.mu.Unlock()
 		if len(shared.turns) >= 3*partitions/2 {

@@ -183,7 +183,9 @@ func (l *loop) fetch(ctx context.Context, o order) error {
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 		return err
 	}
-	l.fetcher.noteThrottle(l.broker.id, response.ThrottleMillis)
+	if response.ThrottleMillis > 0 {
+		l.fetcher.throttles.Note(l.broker.id, time.Duration(response.ThrottleMillis)*time.Millisecond)
+	}
 	l.fetcher.byName.Store(response.Version < firstByID)
 	l.session.advance(response)
 	if response.ThrottleMillis > 0 && len(response.Topics) == 0 {

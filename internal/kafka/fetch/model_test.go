@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A run is so many records of one leader epoch. Compacted ones keep only their offsets.
@@ -28,14 +30,14 @@ type log struct {
 // A model answers for partition 0 as Kafka does after unclean elections, which kfake does not know.
 // A broker goes on answering for its log until it is given another, as one does that is cut off from the controller.
 type model struct {
-	rig  *rig
-	mu   sync.Mutex
-	logs map[int32]log
+	fixture *fixture
+	mu      sync.Mutex
+	logs    map[int32]log
 }
 
-func newModel(r *rig, runs ...run) *model {
-	m := &model{rig: r, logs: map[int32]log{0: {leaderEpoch: 1, runs: runs}}}
-	watch(r, kmsg.Fetch, func(request *kmsg.FetchRequest) kmsg.Response {
+func newModel(r *fixture, runs ...run) *model {
+	m := &model{fixture: r, logs: map[int32]log{0: {leaderEpoch: 1, runs: runs}}}
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
 		l := m.current()
 		r.SleepControl(func() { time.Sleep(5 * time.Millisecond) }) // stands in for the long poll
 		response, topic := request.ResponseKind().(*kmsg.FetchResponse), request.Topics[0]
@@ -44,7 +46,7 @@ func newModel(r *rig, runs ...run) *model {
 		}}
 		return response
 	})
-	watch(r, kmsg.OffsetForLeaderEpoch, func(request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 		l, asked, answer := m.current(), request.Topics[0].Partitions[0], kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
 		answer.ErrorCode = l.fence(asked.CurrentLeaderEpoch)
 		answer.LeaderEpoch, answer.EndOffset = l.endOfEpoch(asked.LeaderEpoch)
@@ -52,7 +54,7 @@ func newModel(r *rig, runs ...run) *model {
 		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: orders, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{answer}}}
 		return response
 	})
-	watch(r, kmsg.ListOffsets, func(request *kmsg.ListOffsetsRequest) kmsg.Response {
+	rig.Intercept(r.Cluster, func(request *kmsg.ListOffsetsRequest) kmsg.Response {
 		l, asked, answer := m.current(), request.Topics[0].Partitions[0], kmsg.NewListOffsetsResponseTopicPartition()
 		answer.ErrorCode, answer.Offset = l.fence(asked.CurrentLeaderEpoch), 0
 		if asked.Timestamp == -1 {
@@ -68,13 +70,13 @@ func newModel(r *rig, runs ...run) *model {
 func (m *model) current() log {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.logs[m.rig.CurrentNode()]
+	return m.logs[m.fixture.CurrentNode()]
 }
 
 // elect makes a broker the leader, in a later epoch.
 func (m *model) elect(broker, epoch int32, runs ...run) {
-	for m.rig.PartitionInfo(orders, 0).Epoch < epoch {
-		must(m.rig.t, m.rig.MoveTopicPartition(orders, 0, broker))
+	for m.fixture.PartitionInfo(orders, 0).Epoch < epoch {
+		rig.Must(m.fixture.t, m.fixture.MoveTopicPartition(orders, 0, broker))
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

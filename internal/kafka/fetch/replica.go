@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
@@ -62,7 +63,7 @@ func (r replica) listOffset(ctx context.Context, timestamp int64) (int64, error)
 	if err != nil {
 		return 0, err
 	}
-	return stamps[0].value.offset, stamps[0].err
+	return stamps[0].value.Offset, stamps[0].err
 }
 
 // endOfEpoch returns the last epoch of the log that is not after the given one, and the offset at which that ends.
@@ -80,28 +81,30 @@ func (r replica) endOfEpoch(ctx context.Context, epoch int32) (Position, error) 
 func (r replica) confirm(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
 	defer cancel()
-	own, err := r.describe(ctx, r.leader.Broker)
+	own, err := kafka.DescribeTopics(ctx, r.broker(), r.Topic)
 	if err != nil {
 		return err
 	}
 	others := slices.DeleteFunc(own.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == r.leader.Broker })
 	rand.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
 	others = others[:min(len(others), witnesses)]
-	answers := make(chan *kmsg.MetadataResponse, len(others))
+	answers := make(chan kafka.Metadata, len(others))
 	for _, other := range others {
 		go func() {
-			answer, _ := r.describe(ctx, other.NodeID) // one that fails is not counted
+			answer, _ := kafka.DescribeTopics(ctx, r.client.Broker(int(other.NodeID)), r.Topic)
 			answers <- answer
 		}()
 	}
 	agreed := 1
 	for range others {
-		answer := <-answers
-		if answer == nil {
+		topic, answered := (<-answers).Topics[r.Topic]
+		if !answered {
 			continue
 		}
-		if epoch := r.epochIn(answer); r.leader.Epoch >= 0 && epoch > r.leader.Epoch {
-			return r.stale(epoch)
+		if int(r.Number) < len(topic.Partitions) {
+			if epoch := topic.Partitions[r.Number].LeaderEpoch; r.leader.Epoch >= 0 && epoch > r.leader.Epoch {
+				return r.stale(epoch)
+			}
 		}
 		agreed++
 	}
@@ -109,23 +112,6 @@ func (r replica) confirm(ctx context.Context) error {
 		return fmt.Errorf("too few brokers answer to confirm that broker %d leads partition %d", r.leader.Broker, r.Number)
 	}
 	return nil
-}
-
-func (r replica) describe(ctx context.Context, broker int32) (*kmsg.MetadataResponse, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &r.Topic}}
-	return request.RequestWith(ctx, r.client.Broker(int(broker)))
-}
-
-func (r replica) epochIn(metadata *kmsg.MetadataResponse) int32 {
-	for _, topic := range metadata.Topics {
-		for _, p := range topic.Partitions {
-			if p.Partition == r.Number {
-				return p.LeaderEpoch
-			}
-		}
-	}
-	return -1
 }
 
 func (r replica) stale(known int32) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // Kafka fills a partition's limit up with a piece of the next batch, which kfake does not.
@@ -16,7 +17,7 @@ func TestLittleIsSpentOnPiecesOfBatches(t *testing.T) {
 	for name, spread := range map[string]int{"of one size": 1, "of many sizes": 60 << 10} {
 		t.Run(name, func(t *testing.T) {
 			const batches = 300
-			r, random := newRig(t, 1, 1), rand.New(rand.NewPCG(1, 2))
+			r, random := newFixture(t, 1, 1), rand.New(rand.NewPCG(1, 2))
 			var stored []byte
 			var starts []int
 			for offset := range int64(batches) {
@@ -25,7 +26,7 @@ func TestLittleIsSpentOnPiecesOfBatches(t *testing.T) {
 			}
 			starts = append(starts, len(stored))
 			var sent atomic.Int64
-			watch(r, kmsg.Fetch, func(request *kmsg.FetchRequest) kmsg.Response {
+			rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
 				asked, answer := request.Topics[0].Partitions[0], kmsg.NewFetchResponseTopicPartition()
 				from := starts[asked.FetchOffset]
 				to := max(from+int(min(asked.PartitionMaxBytes, request.MaxBytes)), starts[min(asked.FetchOffset+1, batches)])

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
@@ -50,7 +51,7 @@ type slot struct {
 	// unbroken says that nothing has failed since the topic was last known to be the same one.
 	unbroken bool
 	// first is how the log began then.
-	first stamp
+	first kafka.Stamp
 
 	// entry belongs to the live loop, whoever owns the slot.
 	entry entry

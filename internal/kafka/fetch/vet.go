@@ -2,10 +2,13 @@ package fetch
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 // longPause is less than it takes to delete a topic, create it and fill it again.
@@ -56,15 +59,18 @@ func (s *slot) inOtherEpoch() bool {
 
 // compareIDs is for Kafka 2.8 and 3.0, which give topics IDs but fetch by name. The topic's watcher deals with a new one.
 func (l *loop) compareIDs(ctx context.Context, slots []*slot, replicas []replica) error {
-	ids, err := topicIDs(ctx, replicas)
-	for i, id := range ids {
-		if id.err != nil {
-			l.fail(slots[i], kerr.UnknownTopicOrPartition)
-		} else if id.value != slots[i].TopicID && id.value != [16]byte{} {
-			l.fail(slots[i], kerr.UnknownTopicID)
+	metadata, err := kafka.DescribeTopics(ctx, replicas[0].broker(), slices.Collect(maps.Keys(byTopic(replicas)))...)
+	if err != nil {
+		return err
+	}
+	for _, s := range slots {
+		if topic := metadata.Topics[s.Topic]; topic.Err != nil || int(s.Number) >= len(topic.Partitions) {
+			l.fail(s, kerr.UnknownTopicOrPartition)
+		} else if topic.ID != s.TopicID && topic.ID != [16]byte{} {
+			l.fail(s, kerr.UnknownTopicID)
 		}
 	}
-	return err
+	return nil
 }
 
 // compareAnchors costs a batch for each slot. After a mere pause, which a backlog has before
@@ -73,7 +79,7 @@ func (l *loop) compareAnchors(ctx context.Context, slots []*slot, replicas []rep
 	firsts, err := listOffsets(ctx, replicas, 0)
 	for i, first := range firsts {
 		s := slots[i]
-		if first.err == nil && (!s.unbroken || first.value != s.first || first.value.millis <= 0) {
+		if first.err == nil && (!s.unbroken || first.value != s.first || first.value.Millis <= 0) {
 			first.err = l.checkAnchor(ctx, s)
 		}
 		if first.err != nil {

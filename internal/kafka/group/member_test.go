@@ -14,6 +14,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // assignments is a Handler that only tells of assignments.
@@ -27,15 +28,14 @@ func (assignments) Renewed()                      {}
 
 func TestThousandsOfNotesAreCommittedInBatchesThatKafkaTakes(t *testing.T) {
 	const partitions = 3000
-	cluster := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, "orders"))
-	t.Cleanup(cluster.Close)
+	cluster := rig.Cluster(t, kfake.SeedTopics(partitions, "orders"))
 	cluster.Fault(kfake.Fault{
 		Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.InvalidCommitOffsetSize, Count: -1,
 		When: func(request kmsg.Request) bool { return len(request.AppendTo(nil)) > 1<<20 },
 	})
-	kafka, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
+	dialer, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
 	member, assigned := New(Config{Group: "ferry", Topics: []string{"orders"}, SessionTimeout: time.Minute, RebalanceTimeout: time.Minute}), make(assignments, 8)
-	if err != nil || member.Join(kafka, assigned) != nil {
+	if err != nil || member.Join(dialer, assigned) != nil {
 		t.Fatal("cannot join: ", err)
 	}
 	defer member.Leave(t.Context(), true)

@@ -3,6 +3,7 @@ package logrange
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -19,6 +20,8 @@ const (
 	leastPartitionBytes  = 1 << 20
 	// inflatedResponses is how many times the size of a response one partition's batches may inflate to at once.
 	inflatedResponses = 4
+	// A batch starts with its first offset and the length of the rest.
+	lengthAt, lengthEnd = 8, 12
 	// remoteWait is what a read from tiered storage may take. Kafka 3.6 and 3.7 give it only the request's own wait.
 	remoteWait = 10 * time.Second
 )
@@ -68,7 +71,7 @@ func (s *scan) request(cursors []*Cursor) (kmsg.Request, map[place]*Cursor) {
 	if !s.Uncommitted {
 		request.IsolationLevel = 1
 	}
-	share := cmp.Or(s.PartitionBytes, max(s.responseBytes()/len(cursors), leastPartitionBytes))
+	share := max(s.responseBytes()/len(cursors), leastPartitionBytes)
 	asked, topicAt := map[place]*Cursor{}, map[string]int{}
 	var ids [][16]byte
 	for _, c := range cursors {
@@ -81,10 +84,10 @@ func (s *scan) request(cursors []*Cursor) (kmsg.Request, map[place]*Cursor) {
 			topicAt[c.Topic], ids = len(request.Topics), append(ids, c.ID)
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.ID})
 		}
-		c.room = max(c.room, share)
+		room := max(cmp.Or(c.FetchBytes, share), s.batchBytes[c.Topic]*9/8) // the next batch may be a little larger
 		wanted := kmsg.NewFetchRequestTopicPartition()
 		wanted.Partition, wanted.CurrentLeaderEpoch = c.Partition, c.leader.LeaderEpoch
-		wanted.FetchOffset, wanted.PartitionMaxBytes = c.From, int32(c.room)
+		wanted.FetchOffset, wanted.PartitionMaxBytes = c.From, int32(min(room, s.responseBytes()))
 		topic := &request.Topics[topicAt[c.Topic]]
 		topic.Partitions = append(topic.Partitions, wanted)
 	}
@@ -105,10 +108,9 @@ func (s *scan) receive(ctx context.Context, c *Cursor, answer *kmsg.FetchRespons
 	}
 	inflater := &boundedInflater{s.Client.OptValue(kgo.WithDecompressor).(kgo.Decompressor), inflatedResponses * s.responseBytes()}
 	fetched, next := kgo.ProcessFetchPartition(options, answer, inflater, nil)
-	if next > c.From {
-		s.progressed = true
-	} else { // the next batch may be larger than the room that it had
-		c.room = min(4*c.room, s.responseBytes())
+	s.progressed = s.progressed || next > c.From
+	if batches := answer.RecordBatches; len(batches) >= lengthEnd {
+		s.batchBytes[c.Topic] = max(s.batchBytes[c.Topic], lengthEnd+int(binary.BigEndian.Uint32(batches[lengthAt:])))
 	}
 	for _, record := range fetched.Records {
 		if record.Offset >= c.To {

@@ -86,8 +86,10 @@ func TestWhatCannotBeReadIsAnError(t *testing.T) {
 		"deleted records": {func(r *orders) error {
 			return errors.Join(r.Kafka.DeleteRecords("orders", 0, 5), r.Kafka.DeleteRecords("orders", 1, 5), r.Kafka.DeleteRecords("orders", 2, 5))
 		}, kerr.OffsetOutOfRange},
-		"a deleted topic":    {func(r *orders) error { return r.Kafka.DeleteTopic("orders") }, kerr.UnknownTopicOrPartition},
-		"a re-created topic": {func(r *orders) error { return errors.Join(r.Kafka.DeleteTopic("orders"), r.Kafka.CreateTopic("orders", 3, nil)) }, logrange.ErrRecreated},
+		"a deleted topic": {func(r *orders) error { return r.Kafka.DeleteTopic("orders") }, kerr.UnknownTopicOrPartition},
+		"a re-created topic": {func(r *orders) error {
+			return errors.Join(r.Kafka.DeleteTopic("orders"), r.Kafka.CreateTopic("orders", 3, nil))
+		}, logrange.ErrRecreated},
 		"a missing right": {func(r *orders) error {
 			r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.TopicAuthorizationFailed})
 			return nil
@@ -139,6 +141,7 @@ func TestAScanServesEachCursorByItself(t *testing.T) {
 	}
 	got := make([]string, len(cursors))
 	for i, c := range cursors {
+		c.FetchBytes = 1 << 10
 		c.Visit = func(record *kgo.Record) error {
 			got[i] += fmt.Sprint(record.Offset)
 			if record.Partition == 1 && record.Offset == 1 {
@@ -147,7 +150,7 @@ func TestAScanServesEachCursorByItself(t *testing.T) {
 			return nil
 		}
 	}
-	logrange.Scanner{Client: r.Client, PartitionBytes: 1 << 10}.Scan(t.Context(), cursors)
+	logrange.Scanner{Client: r.Client}.Scan(t.Context(), cursors)
 	rig.Equal(t, "the offsets", strings.Join(got, ","), "01234,34,01,,01")
 	rig.Equal(t, "where the cursor stands that had enough", cursors[2].From, 2)
 	for i, c := range cursors {

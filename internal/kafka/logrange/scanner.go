@@ -36,14 +36,16 @@ type Cursor struct {
 	ID        [16]byte
 	Partition int32
 	Range
-	// Visit gets the records in order. An error ends the range, and becomes Err unless it is ErrEnough.
+	// Visit gets the records in order, and may lower To. An error ends the range, and becomes Err unless it is ErrEnough.
 	Visit func(*kgo.Record) error
+	// FetchBytes, if set, is how much of the partition to ask for at a time. It suits a caller that wants few records.
+	FetchBytes int
+	// Deleted counts the offsets that SkipDeleted has passed over.
+	Deleted int64
 	// Err says why the range was not read to its end.
 	Err error
 
 	leader kafka.Partition
-	// room is how many bytes of the partition a fetch asks for, at least.
-	room int
 	// setback is the latest failure that another attempt may mend.
 	setback error
 	skipped func(partition int32, start int64)
@@ -57,8 +59,6 @@ type Scanner struct {
 	Client *kgo.Client
 	// Uncommitted and SkipDeleted mean what they do in a Reader.
 	Uncommitted, SkipDeleted bool
-	// PartitionBytes, if set, is what a fetch first asks of each partition. It suits callers that want few records.
-	PartitionBytes int
 	// ResponseBytes bounds a response, except for its first batch. The default is 4 MiB.
 	ResponseBytes int
 	// StallTimeout is how long no cursor may move before the rest fail. The default is 30 seconds.
@@ -76,12 +76,15 @@ type scan struct {
 	progressed bool
 	// aborted says that a cursor has failed under failFast.
 	aborted bool
+	// batchBytes is the size of each topic's largest batch so far. A broker sends nothing of a partition
+	// for which a request leaves less room than that, unless the partition comes first.
+	batchBytes map[string]int
 }
 
 // Scan returns once each cursor has reached its end or has an Err. It calls every Visit from the caller's goroutine.
 // Several cursors may cover the same partition.
 func (s Scanner) Scan(ctx context.Context, cursors []*Cursor) {
-	run := &scan{Scanner: s}
+	run := &scan{Scanner: s, batchBytes: map[string]int{}}
 	open := slices.DeleteFunc(slices.Clone(cursors), (*Cursor).finished)
 	for idleRounds, lastProgress := 0, time.Now(); len(open) > 0 && !run.aborted; {
 		run.round(ctx, open)
@@ -182,6 +185,7 @@ func (s *scan) skipDeleted(ctx context.Context, c *Cursor) bool {
 	if start <= c.From {
 		return false
 	}
+	c.Deleted += start - c.From
 	c.From, s.progressed = start, true
 	if c.skipped != nil {
 		c.skipped(c.Partition, start)

@@ -39,6 +39,13 @@ func Size(r *kgo.Record) int {
 	return size
 }
 
+// Batch returns an uncompressed batch of records, from a producer that is not idempotent.
+func Batch(records ...*kgo.Record) []byte {
+	batch := encode(nil, records, nil)
+	stamp(batch, producerID{id: -1, epoch: -1}, -1)
+	return batch
+}
+
 // encode returns a record batch that still needs its stamp.
 func encode(scratch []byte, records []*kgo.Record, compressor kgo.Compressor) []byte {
 	size := headerSize

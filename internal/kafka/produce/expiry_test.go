@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/kafka/produce"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func aged(ages ...time.Duration) (records []*kgo.Record) {
@@ -51,16 +53,14 @@ func TestOnlyWhatKafkaWouldKeepIsWritten(t *testing.T) {
 		"young, so nobody is asked": {settingsErr: kerr.UnknownServerError, sent: aged(-hour)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, kgo.NoCompression())
+			r := newFixture(t, kgo.NoCompression())
 			settings := map[string]string{"retention.ms": "86400000"}
 			if key, value, ok := strings.Cut(c.setting, "="); ok {
 				settings[key] = value
 			}
-			must(t, r.CreateTopic("aging", 1, settings))
-			application, err := r.kafka.Client(kgo.DefaultProduceTopic("aging"))
-			must(t, err)
-			defer application.Close()
-			must(t, application.ProduceSync(r.ctx, c.present...).FirstErr())
+			rig.Must(t, r.CreateTopic("aging", 1, settings))
+			application := r.shared.NewClient(kgo.DefaultProduceTopic("aging"))
+			rig.Must(t, application.ProduceSync(r.ctx, c.present...).FirstErr())
 			if c.settingsErr != nil {
 				r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: c.settingsErr, Count: -1})
 			}
@@ -69,7 +69,7 @@ func TestOnlyWhatKafkaWouldKeepIsWritten(t *testing.T) {
 			if c.cure == "" {
 				r.resend(s)
 				want += len(c.sent)
-			} else if expired, ok := errors.AsType[*produce.ExpiredError](s.Send(r.ctx, always)); !ok || !strings.Contains(expired.Cure(), c.cure) {
+			} else if expired := s.Send(r.ctx, always); !errors.Is(expired, produce.ErrExpired) || !strings.Contains(problem.As(expired).Cure, c.cure) {
 				t.Errorf("the error is %v", expired)
 			}
 			if got := r.PartitionInfo("aging", 0).HighWatermark; got != int64(want) {
@@ -80,7 +80,7 @@ func TestOnlyWhatKafkaWouldKeepIsWritten(t *testing.T) {
 }
 
 func TestNothingOldIsWrittenWhileTheSettingsFailToCome(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.UnknownServerError, Count: -1})
 	s := r.Producer("orders").Sequence(0)
 	s.Load(aged(time.Hour))

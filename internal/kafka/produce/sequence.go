@@ -99,10 +99,11 @@ func (s *Sequence) Load(records []*kgo.Record) {
 }
 
 // Send makes one attempt, unless wanted says no at the last moment. Repeating it makes no duplicate.
-// It sends nothing that Kafka would delete at once, but returns an *ExpiredError. Once ctx has ended, the sequence must not be used again.
+// It sends nothing that Kafka would delete at once, but fails with ErrExpired.
+// Once ctx has ended, the sequence must not be used again.
 func (s *Sequence) Send(ctx context.Context, wanted func() bool) error {
 	if err := s.producer.expiry.Check(ctx, s.partition, s.latest); err != nil {
-		if _, expired := errors.AsType[*ExpiredError](err); !expired {
+		if !errors.Is(err, ErrExpired) {
 			s.producer.writer.relocate()
 		}
 		return err
@@ -115,7 +116,7 @@ func (s *Sequence) Send(ctx context.Context, wanted func() bool) error {
 		s.id, s.next, s.spent = id, 0, false
 	}
 	stamp(*s.batch, *s.id, s.next)
-	err := s.producer.writer.deliver(ctx, &parcel{topic: s.producer.topic, partition: s.partition, batch: *s.batch, wanted: wanted})
+	err := s.producer.writer.deliver(ctx, &pendingBatch{topic: s.producer.topic, partition: s.partition, batch: *s.batch, wanted: wanted})
 	switch {
 	case err == nil:
 		s.next = int32((int64(s.next) + int64(s.count)) & math.MaxInt32)

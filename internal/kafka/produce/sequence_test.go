@@ -20,7 +20,7 @@ import (
 )
 
 // fail has the broker answer an attempt at a batch with an error. kfake stores it all the same if that is a timeout.
-func (r *rig) fail(s *produce.Sequence, records []*kgo.Record, with *kerr.Error) error {
+func (r *fixture) fail(s *produce.Sequence, records []*kgo.Record, with *kerr.Error) error {
 	r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: with})
 	s.Load(records)
 	return s.Send(r.ctx, always)
@@ -30,7 +30,7 @@ func TestRecordsArriveWholeUnderEveryCodec(t *testing.T) {
 	t.Parallel()
 	for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
 		t.Run(codec, func(t *testing.T) {
-			r := newRig(t, kafka.Codec(codec))
+			r := newFixture(t, kafka.Codec(codec))
 			now := time.UnixMilli(time.Now().UnixMilli())
 			sent := []*kgo.Record{
 				{Key: []byte("k"), Value: bytes.Repeat([]byte("v"), 5000), Timestamp: now, Headers: []kgo.RecordHeader{{Key: "null"}, {Key: "empty", Value: []byte{}}}},
@@ -53,7 +53,7 @@ func TestRecordsArriveWholeUnderEveryCodec(t *testing.T) {
 }
 
 func TestPartitionsThatShareRequestsKeepTheirOrder(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	var writing sync.WaitGroup
 	for _, topic := range []string{"orders", "refunds"} {
 		producer := r.Producer(topic)
@@ -72,7 +72,7 @@ func TestPartitionsThatShareRequestsKeepTheirOrder(t *testing.T) {
 }
 
 func TestARepeatOfAStoredBatchMakesNoDuplicate(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	s := r.Producer("orders").Sequence(0)
 	if err := r.fail(s, batch("a b"), kerr.RequestTimedOut); err == nil || produce.IsRefusal(err) {
 		t.Errorf("the error is %v", err)
@@ -84,7 +84,7 @@ func TestARepeatOfAStoredBatchMakesNoDuplicate(t *testing.T) {
 }
 
 func TestOtherRecordsAreNotTakenForARepeatOfADoubtfulBatch(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	s := r.Producer("orders").Sequence(0)
 	if err := r.fail(s, batch("a"), kerr.RequestTimedOut); err == nil {
 		t.Error("the attempt succeeded")
@@ -94,7 +94,7 @@ func TestOtherRecordsAreNotTakenForARepeatOfADoubtfulBatch(t *testing.T) {
 }
 
 func TestARefusedBatchLeavesNothingAndTheNextGoesOn(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	s := r.Producer("orders").Sequence(0)
 	r.write(s, batch("a"))
 	s.Load(batch("b " + strings.Repeat("x", 2<<20)))
@@ -106,7 +106,7 @@ func TestARefusedBatchLeavesNothingAndTheNextGoesOn(t *testing.T) {
 }
 
 func TestABatchThatIsNoLongerWantedIsNotSent(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	s := r.Producer("orders").Sequence(0)
 	s.Load(batch("a"))
 	if err := s.Send(r.ctx, func() bool { return false }); err == nil {
@@ -116,7 +116,7 @@ func TestABatchThatIsNoLongerWantedIsNotSent(t *testing.T) {
 }
 
 func TestOnlyAGapAfterAConfirmedBatchIsALoss(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	s := r.Producer("orders").Sequence(0)
 	for _, step := range []struct {
 		value string
@@ -132,7 +132,7 @@ func TestOnlyAGapAfterAConfirmedBatchIsALoss(t *testing.T) {
 }
 
 func TestABrokerThatFailsOnANegativeTimestampRefusesTheBatch(t *testing.T) {
-	r := newRig(t, kgo.NoCompression())
+	r := newFixture(t, kgo.NoCompression())
 	s := r.Producer("orders").Sequence(0)
 	for millis, refused := range map[int64]bool{-5000: true, -1: false} {
 		records := batch("a b")

@@ -42,15 +42,15 @@ type Writer struct {
 	reloads    rate.Sometimes
 
 	mu      sync.Mutex
-	brokers map[int32]*outbox
+	brokers map[int32]*brokerQueue
 }
 
-type outbox struct {
-	waiting []*parcel
+type brokerQueue struct {
+	waiting []*pendingBatch
 	senders int
 }
 
-type parcel struct {
+type pendingBatch struct {
 	topic     string
 	topicID   [16]byte
 	partition int32
@@ -60,18 +60,18 @@ type parcel struct {
 }
 
 // NewWriter returns a writer that connects on first use.
-func NewWriter(kafka *kafka.Dialer, watcher *topology.Watcher, codec kgo.CompressionCodec) (*Writer, error) {
+func NewWriter(dialer *kafka.Dialer, watcher *topology.Watcher, codec kgo.CompressionCodec) (*Writer, error) {
 	compressor, err := kgo.DefaultCompressor(codec)
 	if err != nil {
 		return nil, err
 	}
-	client, err := kafka.Client()
+	client, err := dialer.Client()
 	if err != nil {
 		return nil, err
 	}
 	return &Writer{
-		client: client, topology: watcher, compressor: compressor, maxRequest: kafka.RequestBytes(maxRequestBytes),
-		reloads: rate.Sometimes{Interval: time.Second}, brokers: map[int32]*outbox{},
+		client: client, topology: watcher, compressor: compressor, maxRequest: dialer.RequestBytes(maxRequestBytes),
+		reloads: rate.Sometimes{Interval: time.Second}, brokers: map[int32]*brokerQueue{},
 	}, nil
 }
 
@@ -87,7 +87,7 @@ func (w *Writer) relocate() {
 	w.reloads.Do(w.client.ForceMetadataRefresh)
 }
 
-func (w *Writer) deliver(ctx context.Context, p *parcel) error {
+func (w *Writer) deliver(ctx context.Context, p *pendingBatch) error {
 	view := w.topology.View()
 	topic, exists := view.Topics[p.topic]
 	leader, led := view.Leader(p.topic, p.partition)
@@ -99,15 +99,15 @@ func (w *Writer) deliver(ctx context.Context, p *parcel) error {
 	p.topicID, p.result = topic.ID, make(chan error, 1)
 
 	w.mu.Lock()
-	box := w.brokers[leader.Broker]
-	if box == nil {
-		box = &outbox{}
-		w.brokers[leader.Broker] = box
+	queue := w.brokers[leader.Broker]
+	if queue == nil {
+		queue = &brokerQueue{}
+		w.brokers[leader.Broker] = queue
 	}
-	box.waiting = append(box.waiting, p)
-	if box.senders < requestsPerBroker {
-		box.senders++
-		w.running.Go(func() { w.empty(box, w.client.Broker(int(leader.Broker))) })
+	queue.waiting = append(queue.waiting, p)
+	if queue.senders < requestsPerBroker {
+		queue.senders++
+		w.running.Go(func() { w.sendAll(queue, w.client.Broker(int(leader.Broker))) })
 	}
 	w.mu.Unlock()
 
@@ -119,59 +119,58 @@ func (w *Writer) deliver(ctx context.Context, p *parcel) error {
 	}
 }
 
-type address struct {
+type topicPartition struct {
 	topic     string
 	partition int32
 }
 
-func (w *Writer) empty(box *outbox, broker *kgo.Broker) {
+func (w *Writer) sendAll(queue *brokerQueue, broker *kgo.Broker) {
 	for {
-		load := w.load(box)
-		if load == nil {
+		batches := w.takeRequest(queue)
+		if batches == nil {
 			return
 		}
-		err := send(broker, load)
-		for _, unanswered := range load {
+		err := send(broker, batches)
+		for _, unanswered := range batches {
 			unanswered.result <- err
 		}
 	}
 }
 
-// load takes the next request's parcels, or returns nil and retires the sender.
-func (w *Writer) load(box *outbox) map[address]*parcel {
+// takeRequest takes the next request's batches, or returns nil and retires the sender.
+func (w *Writer) takeRequest(queue *brokerQueue) map[topicPartition]*pendingBatch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	load, size := map[address]*parcel{}, 0
-	var left []*parcel
-	for _, p := range box.waiting {
-		at := address{p.topic, p.partition}
-		switch {
-		case load[at] != nil || size > 0 && size+len(p.batch) > w.maxRequest:
+	batches, size := map[topicPartition]*pendingBatch{}, 0
+	var left []*pendingBatch
+	for _, p := range queue.waiting {
+		at := topicPartition{p.topic, p.partition}
+		if batches[at] != nil || size > 0 && size+len(p.batch) > w.maxRequest {
 			left = append(left, p)
-		default:
-			load[at] = p
-			size += len(p.batch)
+			continue
 		}
+		batches[at] = p
+		size += len(p.batch)
 	}
-	box.waiting = left
-	if len(load) == 0 {
-		box.senders--
+	queue.waiting = left
+	if len(batches) == 0 {
+		queue.senders--
 		return nil
 	}
-	return load
+	return batches
 }
 
 // A lateRequest picks its batches only when it is encoded. That is after any wait
 // for a connection, during which the process may have been paused.
 type lateRequest struct {
 	*kmsg.ProduceRequest
-	load map[address]*parcel
+	batches map[topicPartition]*pendingBatch
 }
 
 func (r lateRequest) AppendTo(dst []byte) []byte {
 	r.Topics = nil
 	places := map[string]int{}
-	for _, p := range r.load {
+	for _, p := range r.batches {
 		if !p.wanted() {
 			continue
 		}
@@ -185,12 +184,12 @@ func (r lateRequest) AppendTo(dst []byte) []byte {
 	return r.ProduceRequest.AppendTo(dst)
 }
 
-// send answers and removes the parcels that the broker answered, and returns the error for the rest.
-func send(broker *kgo.Broker, load map[address]*parcel) error {
-	request := lateRequest{ProduceRequest: kmsg.NewPtrProduceRequest(), load: load}
+// send answers and removes the batches that the broker answered, and returns the error for the rest.
+func send(broker *kgo.Broker, batches map[topicPartition]*pendingBatch) error {
+	request := lateRequest{ProduceRequest: kmsg.NewPtrProduceRequest(), batches: batches}
 	request.Acks, request.TimeoutMillis = -1, int32(replicationWait.Milliseconds())
 	names := map[[16]byte]string{}
-	for _, p := range load {
+	for _, p := range batches {
 		names[p.topicID] = p.topic
 	}
 	addressed := topology.Addressed(request, slices.Collect(maps.Keys(names))...)
@@ -204,17 +203,17 @@ func send(broker *kgo.Broker, load map[address]*parcel) error {
 			topic.Topic = names[topic.TopicID]
 		}
 		for _, answer := range topic.Partitions {
-			at := address{topic.Topic, answer.Partition}
-			if p := load[at]; p != nil {
-				delete(load, at)
-				p.result <- verdict(answer)
+			at := topicPartition{topic.Topic, answer.Partition}
+			if p := batches[at]; p != nil {
+				delete(batches, at)
+				p.result <- errorOf(answer)
 			}
 		}
 	}
 	return errNoAnswer
 }
 
-func verdict(answer kmsg.ProduceResponseTopicPartition) error {
+func errorOf(answer kmsg.ProduceResponseTopicPartition) error {
 	err := kerr.ErrorForCode(answer.ErrorCode)
 	switch {
 	case err == nil || errors.Is(err, kerr.DuplicateSequenceNumber):

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,6 +49,20 @@ func (v *View) Leader(topic string, partition int32) (Leader, bool) {
 	return leaders[partition], leaders[partition].Broker >= 0
 }
 
+// Names returns the topics' names, sorted.
+func (v *View) Names() []string { return slices.Sorted(maps.Keys(v.Topics)) }
+
+// Counts returns how many partitions each of the named topics has, leaving out those that the view lacks.
+func (v *View) Counts(topics []string) map[string]int {
+	counts := make(map[string]int, len(topics))
+	for _, name := range topics {
+		if topic, ok := v.Topics[name]; ok {
+			counts[name] = len(topic.Leaders)
+		}
+	}
+	return counts
+}
+
 // Watcher refreshes the view. A lagging broker cannot take it back to an earlier leader or fewer partitions, or remove a topic.
 type Watcher struct {
 	client *kgo.Client
@@ -76,27 +89,13 @@ func (w *Watcher) Refresh() {
 	}
 }
 
-// Start runs the watcher in the background, and waits for its first attempt, or until ctx ends. It calls refreshed
-// after every attempt. The watcher goes on until stop is called, also after an error.
-func (w *Watcher) Start(ctx context.Context, interval time.Duration, refreshed func()) (stop func(), err error) {
-	watching, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	first := make(chan error, 1)
-	var running sync.WaitGroup
-	running.Go(func() {
-		w.Run(watching, interval, func(_ *View, err error) {
-			select {
-			case first <- err:
-			default:
-			}
-			refreshed()
-		})
-	})
-	select {
-	case err = <-first:
-	case <-ctx.Done():
-		err = ctx.Err()
+// Look returns one view of every topic that the caller may describe, for a command that needs no later one.
+func Look(ctx context.Context, client *kgo.Client) (*View, error) {
+	w := NewWatcher(client, nil)
+	if err := w.load(ctx); err != nil {
+		return nil, err
 	}
-	return func() { cancel(); running.Wait() }, err
+	return w.View(), nil
 }
 
 // Run calls observe after every attempt to refresh, until ctx ends. After a failure the view is the old one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/kafka/topology/topologytest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const often = time.Millisecond
@@ -61,9 +62,9 @@ func withAndWithoutIDs(t *testing.T, test func(t *testing.T, ids topologytest.Ed
 }
 
 func TestTheViewHoldsTheWatchedTopicsThatExist(t *testing.T) {
-	r := newRig(t, kfake.ClusterID("east"), kfake.SeedTopics(1, "other"))
+	r := newFixture(t, kfake.ClusterID("east"), kfake.SeedTopics(1, "other"))
 	first := r.watch(time.Hour, "orders", "absent")
-	must(t, first.err)
+	rig.Must(t, first.err)
 	if first.ClusterID != "east" || len(first.Topics) != 1 || first.Topics["orders"].ID != r.TopicInfo("orders").TopicID || !asAtFirst(first.View) {
 		t.Errorf("the view is %+v", first.View)
 	}
@@ -73,9 +74,9 @@ func TestTheViewHoldsTheWatchedTopicsThatExist(t *testing.T) {
 }
 
 func TestRefreshDoesNotWaitForTheInterval(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	first := r.watch(time.Hour)
-	must(t, r.MoveTopicPartition("orders", 0, 2))
+	rig.Must(t, r.MoveTopicPartition("orders", 0, 2))
 	r.watcher.Refresh()
 	if leader, _ := r.next().Leader("orders", 0); leader != (topology.Leader{Broker: 2, Epoch: 2}) || !asAtFirst(first.View) {
 		t.Errorf("the leader is %+v, and the first view %+v", leader, first.View)
@@ -83,11 +84,11 @@ func TestRefreshDoesNotWaitForTheInterval(t *testing.T) {
 }
 
 func TestNewTopicsPartitionsAndLostLeadersAreSeen(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.watch(often)
-	must(t, r.CreateTopic("refunds", 1, nil))
+	rig.Must(t, r.CreateTopic("refunds", 1, nil))
 	_, err := kadm.NewClient(r.client).UpdatePartitions(t.Context(), 3, "orders")
-	must(t, err)
+	rig.Must(t, err)
 	r.await("both are seen", func(v *topology.View) bool { return len(v.Topics) == 2 && len(v.Topics["orders"].Leaders) == 3 })
 	for _, epoch := range []int32{1, -1} {
 		r.Set(ledBy(-1, epoch))
@@ -98,14 +99,14 @@ func TestNewTopicsPartitionsAndLostLeadersAreSeen(t *testing.T) {
 }
 
 func TestATopicInTroubleStaysAsItWas(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.watch(often)
 	r.Set(eachTopic(func(t *kmsg.MetadataResponseTopic) { t.ErrorCode, t.Partitions = kerr.LeaderNotAvailable.Code, nil }))
 	r.always(asAtFirst)
 }
 
 func TestAnEmptyAnswerIsNoView(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	starting := func(_ int32, answer *kmsg.MetadataResponse) { answer.Brokers, answer.Topics = nil, nil }
 	r.Set(starting)
 	if first := r.watch(often); first.err == nil {
@@ -121,7 +122,7 @@ func TestALaggingBrokerIsNotBelieved(t *testing.T) {
 	withAndWithoutIDs(t, func(t *testing.T, ids topologytest.Edit) {
 		for name, lag := range lags {
 			t.Run(name, func(t *testing.T) {
-				r := newRig(t)
+				r := newFixture(t)
 				r.Set(ids, topologytest.On(lag, 0))
 				if first := r.watch(often, "orders"); !asAtFirst(first.View) {
 					t.Fatalf("the seed was believed: %+v, %v", first.View, first.err)
@@ -134,7 +135,7 @@ func TestALaggingBrokerIsNotBelieved(t *testing.T) {
 
 func TestLaggingBrokersDoNotOutvoteALaterLeader(t *testing.T) {
 	withAndWithoutIDs(t, func(t *testing.T, ids topologytest.Edit) {
-		r := newRig(t)
+		r := newFixture(t)
 		r.Set(ids, topologytest.On(lags["an earlier leader"], 0, 2), topologytest.On(lags["fewer partitions"], 0, 2))
 		r.watch(often)
 		r.always(asAtFirst)
@@ -142,14 +143,14 @@ func TestLaggingBrokersDoNotOutvoteALaterLeader(t *testing.T) {
 }
 
 func TestATopicWithAnIDNeverGoesBack(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.watch(often)
 	r.Set(lags["an earlier leader"], lags["fewer partitions"])
 	r.always(asAtFirst)
 }
 
 func TestBrokersThatCannotBeReachedConfirmNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.watch(often)
 	r.ControlKey(int16(kmsg.Metadata), func(kmsg.Request) (kmsg.Response, error, bool) {
 		r.KeepControl()
@@ -167,10 +168,10 @@ func TestBrokersThatCannotBeReachedConfirmNothing(t *testing.T) {
 
 func TestADeletedTopicGoes(t *testing.T) {
 	withAndWithoutIDs(t, func(t *testing.T, ids topologytest.Edit) {
-		r := newRig(t)
+		r := newFixture(t)
 		r.Set(ids)
 		r.watch(often)
-		must(t, r.DeleteTopic("orders"))
+		rig.Must(t, r.DeleteTopic("orders"))
 		r.await("it is gone", func(v *topology.View) bool { return len(v.Topics) == 0 })
 	})
 }
@@ -179,11 +180,11 @@ func TestARecreatedTopicStartsAgain(t *testing.T) {
 	withAndWithoutIDs(t, func(t *testing.T, ids topologytest.Edit) {
 		for name, brokers := range map[string]int{"one broker": 1, "seven brokers": 7} {
 			t.Run(name, func(t *testing.T) {
-				r := newRig(t, kfake.NumBrokers(brokers))
+				r := newFixture(t, kfake.NumBrokers(brokers))
 				r.Set(ids)
 				r.watch(time.Hour)
-				must(t, r.DeleteTopic("orders"))
-				must(t, r.CreateTopic("orders", 1, nil))
+				rig.Must(t, r.DeleteTopic("orders"))
+				rig.Must(t, r.CreateTopic("orders", 1, nil))
 				r.watcher.Refresh()
 				r.await("the new topic is seen", func(v *topology.View) bool {
 					r.watcher.Refresh()

@@ -10,6 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 const (
@@ -27,18 +30,14 @@ type TooOldError struct {
 	Version string
 }
 
-func (e *TooOldError) Error() string { return e.Cause() + "; upgrade it" }
-
-// Cause is the error without its cure.
-func (e *TooOldError) Cause() string {
+func (e *TooOldError) Error() string {
 	return fmt.Sprintf("the broker %s seems to be Kafka %s, and topicferry needs Kafka %s or later", e.Address, e.Version, OldestKafka)
 }
 
-// CheckVersions returns a *TooOldError if one of the cluster's brokers is too old. It passes over a broker that does not answer.
+// CheckVersions fails with a *TooOldError if one of the cluster's brokers is too old.
+// It passes over a broker that does not answer.
 func CheckVersions(ctx context.Context, client *kgo.Client) error {
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{}
-	cluster, err := request.RequestWith(ctx, client)
+	cluster, err := kafka.DescribeTopics(ctx, client)
 	if err != nil {
 		return err
 	}
@@ -52,20 +51,18 @@ func CheckVersions(ctx context.Context, client *kgo.Client) error {
 	return checks.Wait()
 }
 
-// checkBroker returns a *TooOldError or nil.
+// checkBroker returns nil, or a problem that wraps a *TooOldError.
 func checkBroker(ctx context.Context, client *kgo.Client, broker kgo.BrokerMetadata) error {
-	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "topicferry", "1"
-	response, err := request.RequestWith(ctx, client.Broker(int(broker.NodeID)))
-	if err != nil || response.ErrorCode != 0 {
+	offered := kafka.OfferedVersions(ctx, client.Broker(int(broker.NodeID)))
+	if offered == nil {
 		return nil
 	}
-	offered := kversion.FromApiVersionsResponse(response)
 	// Redpanda has stopped at an earlier Metadata without being old. OffsetDelete, which came with Kafka 2.4, tells it apart.
 	if metadata, _ := offered.LookupMaxKeyVersion(int16(kmsg.Metadata)); metadata >= firstTrueEpochs || offered.HasKey(int16(kmsg.OffsetDelete)) {
 		return nil
 	}
-	return &TooOldError{Address: net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))), Version: guess(offered)}
+	old := &TooOldError{Address: net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))), Version: guess(offered)}
+	return problem.New(problem.Refused, "%w", old).WithCure("upgrade it")
 }
 
 // guess goes by the versions of the requests that a broker offers, and not by those that it leaves out.

@@ -12,13 +12,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestAnOldBrokerIsNamed(t *testing.T) {
 	t.Parallel()
 	for release, versions := range map[string]*kversion.Versions{"2.3": kversion.V2_3_0(), "1.1": kversion.V1_1_0()} {
 		t.Run(release, func(t *testing.T) {
-			r := newRig(t, kfake.MaxVersions(versions))
+			r := newFixture(t, kfake.MaxVersions(versions))
 			first := r.watch(time.Hour)
 			for _, err := range []error{first.err, topology.CheckVersions(t.Context(), r.client)} {
 				old, ok := errors.AsType[*topology.TooOldError](err)
@@ -39,8 +40,8 @@ func TestSupportedBrokersPass(t *testing.T) {
 	other.SetMaxKeyVersion(int16(kmsg.Metadata), 7)
 	for name, versions := range map[string]*kversion.Versions{"2.4": kversion.V2_4_0(), "the latest": kversion.Stable(), "a service with an early Metadata": other} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, kfake.MaxVersions(versions))
-			must(t, topology.CheckVersions(t.Context(), r.client))
+			r := newFixture(t, kfake.MaxVersions(versions))
+			rig.Must(t, topology.CheckVersions(t.Context(), r.client))
 			if first := r.watch(time.Hour); !asAtFirst(first.View) {
 				t.Errorf("the view is %+v: %v", first.View, first.err)
 			}

@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
 
 // groupsPerRequest bounds the offsets held at once.
@@ -36,12 +36,13 @@ type kafkaGroup struct {
 }
 
 // takeCensus covers the groups that Kafka lists, and those that the links name.
-func takeCensus(ctx context.Context, c *fetch.Cluster, links map[string][]config.Link) groupCensus {
+func takeCensus(ctx context.Context, client *kgo.Client, links map[string][]config.Link) groupCensus {
 	census := groupCensus{byName: map[string]*kafkaGroup{}}
-	listed, listErr := c.Admin.ListGroups(ctx)
+	admin := kadm.NewClient(client)
+	listed, listErr := admin.ListGroups(ctx)
 	if listErr != nil {
-		census.gap = "not all groups could be listed: " + sample.Why(listErr)
-	} else if !seesEveryGroup(ctx, c) {
+		census.gap = "not all groups could be listed: " + kafka.Why(listErr)
+	} else if !seesEveryGroup(ctx, client) {
 		census.gap = "without DESCRIBE on the cluster, Kafka may hide groups that read it"
 	}
 	for name, found := range listed {
@@ -63,13 +64,13 @@ func takeCensus(ctx context.Context, c *fetch.Cluster, links map[string][]config
 	}
 
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(census.byName)), groupsPerRequest) {
-		fetched := c.Admin.FetchManyOffsets(ctx, names...)
+		fetched := admin.FetchManyOffsets(ctx, names...)
 		var busy []string
 		for _, name := range names {
 			g := census.byName[name]
 			g.keepOffsets(fetched, name, links)
 			switch found, exists := listed[name]; {
-			case g.offsetsErr != nil: // describing needs the same right, and one refusal would fail the whole request
+			case g.offsetsErr != nil: // describing needs the same right
 				g.membersErr = g.offsetsErr
 			case !exists:
 				g.membersErr = listErr
@@ -77,16 +78,18 @@ func takeCensus(ctx context.Context, c *fetch.Cluster, links map[string][]config
 				busy = append(busy, name)
 			}
 		}
-		census.countMembers(ctx, c.Admin, busy)
+		for name, described := range kafka.DescribeGroups(ctx, client, busy...) {
+			census.byName[name].countMembers(described)
+		}
 	}
 	return census
 }
 
 // seesEveryGroup matters because Kafka leaves out of its list, without an error, what the caller may not describe.
-func seesEveryGroup(ctx context.Context, c *fetch.Cluster) bool {
+func seesEveryGroup(ctx context.Context, client *kgo.Client) bool {
 	request := kmsg.NewPtrDescribeClusterRequest()
 	request.IncludeClusterAuthorizedOperations = true
-	response, err := request.RequestWith(ctx, c.Client)
+	response, err := request.RequestWith(ctx, client)
 	return err == nil && response.ErrorCode == 0 &&
 		slices.Contains(kadm.DecodeACLOperations(response.ClusterAuthorizedOperations), kadm.OpDescribe)
 }
@@ -107,43 +110,18 @@ func (g *kafkaGroup) keepOffsets(all kadm.FetchOffsetsResponses, name string, li
 	}
 }
 
-// countMembers asks under both protocols, since each kind of group is unknown to the other's request.
-func (c groupCensus) countMembers(ctx context.Context, admin *kadm.Client, names []string) {
-	if len(names) == 0 { // which kadm would take for all
-		return
+// countMembers takes a member that names no topic, as during a rebalance, to read all that its group has offsets in.
+func (g *kafkaGroup) countMembers(described kafka.Group) {
+	if !described.Exists { // it was listed, so it may be of a kind that neither protocol describes
+		g.membersErr = cmp.Or(described.Err, kafka.ErrUnanswered)
 	}
-	classic, classicErr := admin.DescribeGroups(ctx, names...)
-	modern, _ := admin.DescribeConsumerGroups(ctx, names...) // older brokers lack it
-	for _, name := range names {
-		g := c.byName[name]
-		g.members = map[string]int{}
-		if described, ok := modern[name]; ok && described.Err == nil {
-			for _, member := range described.Members {
-				g.addMember(slices.Concat(member.SubscribedTopics, member.Assignment.Topics(), member.TargetAssignment.Topics()))
-			}
-			continue
+	g.members = map[string]int{}
+	for _, member := range described.Members {
+		if len(member.Topics) == 0 {
+			member.Topics = slices.Collect(maps.Keys(g.offsets))
 		}
-		described, ok := classic[name]
-		if !ok || described.Err != nil || described.State == "Dead" {
-			g.membersErr = cmp.Or(described.Err, classicErr, kafka.ErrUnanswered)
-			continue
+		for _, topic := range member.Topics {
+			g.members[topic]++
 		}
-		for _, member := range described.Members {
-			var topics []string
-			if joined, ok := member.Join.AsConsumer(); ok {
-				topics = joined.Topics
-			}
-			g.addMember(topics)
-		}
-	}
-}
-
-// addMember takes a member that names no topic, as during a rebalance, to read all that its group has offsets in.
-func (g *kafkaGroup) addMember(topics []string) {
-	if len(topics) == 0 {
-		topics = slices.Collect(maps.Keys(g.offsets))
-	}
-	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		g.members[topic]++
 	}
 }

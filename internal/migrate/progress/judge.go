@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -22,13 +22,13 @@ func (e *evidence) judge(link config.Link) Topic {
 	for _, consumer := range link.Route.Consumers {
 		t.Groups = append(t.Groups, e.judgeGroup(link, consumer))
 	}
-	switch logErr, bridgeErr := e.logs[t.Name].err, e.groups.byName[link.Group].offsetsErr; {
+	switch logErr, bridgeErr := e.logErr(t.Name), e.groups.byName[link.Group].offsetsErr; {
 	case link.Refused != nil:
 		t.Phase, t.Next = NotStarted, "Mend the config: "+link.Refused.Error()
 	case logErr != nil:
-		t.Phase, t.Next = Unknown, "Run `topicferry doctor`. The topic cannot be read: "+sample.Why(logErr)+"."
+		t.Phase, t.Next = Unknown, "Run `topicferry doctor`. The topic cannot be read: "+kafka.Why(logErr)+"."
 	case bridgeErr != nil:
-		t.Phase, t.Next = Unknown, "Run `topicferry doctor`. The bridge's offsets cannot be read: "+sample.Why(bridgeErr)+"."
+		t.Phase, t.Next = Unknown, "Run `topicferry doctor`. The bridge's offsets cannot be read: "+kafka.Why(bridgeErr)+"."
 	default:
 		e.judgeProgress(&t, link)
 	}
@@ -40,13 +40,13 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 	var begun, backlog bool
 	var heldBack string
 	for number, p := range e.tails[idOf(link)] {
-		if p.openTransaction() && p.fresh > p.end && heldBack == "" { // a young one is no news
-			heldBack = fmt.Sprintf("A transaction that is open at offset %d of partition %d holds back every record after it: have its producer commit or abort it.", p.end, number)
+		if p.OpenTransaction() && p.Firsts[0].Offset > p.StableEnd && heldBack == "" { // a young one is no news
+			heldBack = fmt.Sprintf("A transaction that is open at offset %d of partition %d holds back every record after it: have its producer commit or abort it.", p.StableEnd, number)
 		}
-		lag += max(p.written-p.uncommitted(), 0)
+		lag += max(p.HighWatermark-p.uncommitted(), 0)
 		begun = begun || p.begun()
-		farBehind := p.uncommitted() < min(p.fresh, p.end) || p.uncommitted() <= p.start && p.start < p.end
-		backlog = backlog || farBehind && (p.uncopied() || p.err != nil)
+		farBehind := p.uncommitted() < min(p.Firsts[0].Offset, p.StableEnd) || p.uncommitted() <= p.Start && p.Start < p.StableEnd
+		backlog = backlog || farBehind && (p.uncopied() || p.cursor.Err != nil)
 	}
 	t.Lag = &lag
 	bridge := e.groups.byName[link.Group]
@@ -115,7 +115,7 @@ func (e *evidence) judgeGroup(link config.Link, consumer config.Consumer) Group 
 	}
 	handover, err := e.handover(link, consumer)
 	if err != nil {
-		g.Phase, g.Next = groupUnknown, fmt.Sprintf("Run `topicferry doctor`. The phase of group %s cannot be read: %s.", name, sample.Why(err))
+		g.Phase, g.Next = groupUnknown, fmt.Sprintf("Run `topicferry doctor`. The phase of group %s cannot be read: %s.", name, kafka.Why(err))
 		return g
 	}
 	g.Phase, g.Since = handover.Phase, handover.Time.UTC()

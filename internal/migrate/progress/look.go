@@ -8,14 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -26,6 +23,8 @@ const (
 	// DefaultTimeout bounds one look.
 	DefaultTimeout = 15 * time.Second
 
+	// backfillAge is how old the bridge's next record must be for its lag to count as a backfill.
+	backfillAge  = time.Minute
 	retryTimeout = 2 * time.Second
 	// These are small because a replica spends them outside its memory budget.
 	maxResponseBytes = 2 << 20
@@ -50,9 +49,10 @@ type evidence struct {
 	// links are all routes' links of the reported topics, by topic: another route can keep a topic in use.
 	links map[string][]config.Link
 
-	logs   map[string]topicLog
-	groups groupCensus
-	tails  map[linkID][]*tail // by partition
+	// extents have, as their Firsts, the first record that is younger than backfillAge.
+	extents map[string][]kafka.Extent
+	groups  groupCensus
+	tails   map[linkID][]*tail // by partition
 	// handovers is nil with handoversErr.
 	handovers    *state.Store
 	handoversErr error
@@ -67,36 +67,54 @@ func lookAt(ctx context.Context, cfg *config.Config, options Options, now time.T
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
 	report := Report{Time: now.UTC(), QuietPeriodSeconds: options.QuietPeriod.Seconds(), Topics: []Topic{}}
-	kafka, c, err := connect(ctx, cfg.Kafka)
-	if err != nil {
-		why := sample.Why(err)
-		if known := env.Explain(err); known != nil {
-			why = known.Cause + " " + known.Cure
-		}
-		report.Error = "cannot ask Kafka: " + why
-		return report
+	e := &evidence{cfg: cfg, now: now, quietSince: now.Add(-options.QuietPeriod)}
+	chosen, err := e.gather(ctx, options.Routes)
+	if known := env.Explain(err); known != nil {
+		report.Error = "cannot ask Kafka: " + known.Cause + " " + known.Cure
+	} else if err != nil {
+		report.Error = "cannot ask Kafka: " + kafka.Why(err)
 	}
-	defer c.Close()
-
-	e := &evidence{cfg: cfg, now: now, quietSince: now.Add(-options.QuietPeriod), view: c.View}
-	chosen := e.choose(options.Routes)
-	var asking sync.WaitGroup
-	asking.Go(func() { e.handovers, e.handoversErr = readHandovers(ctx, kafka, cfg.Kafka) })
-	// The logs' ends come before the commits, so that a bridge that keeps up shows no lag.
-	e.logs = listLogs(ctx, c, slices.Sorted(maps.Keys(e.links)), now)
-	e.groups = takeCensus(ctx, c, e.links)
-	e.readTails(ctx, c.Fetcher)
-	asking.Wait()
-
 	for _, link := range chosen {
 		report.Topics = append(report.Topics, e.judge(link))
 	}
 	return report
 }
 
+// gather returns the links to report on. It fails only if Kafka tells nothing at all.
+func (e *evidence) gather(ctx context.Context, routes []string) ([]config.Link, error) {
+	clients, err := env.Open(e.cfg, nil, env.Kafka(kgo.RetryTimeout(retryTimeout), kgo.MaxDecompressBatchBytes(maxBatchBytes)))
+	if err != nil {
+		return nil, err
+	}
+	defer clients.Close()
+	e.view, err = topology.Look(ctx, clients.Kafka)
+	if err != nil {
+		return nil, err
+	}
+	chosen := e.choose(routes)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	asking.Go(func() {
+		e.handovers, e.handoversErr = state.Load(ctx, clients.Dialer, e.cfg.Kafka, state.Handovers.Kind)
+	})
+	// The logs' ends come before the commits, so that a bridge that keeps up shows no lag.
+	e.extents = kafka.Extents(ctx, clients.Kafka, e.view.Counts(slices.Collect(maps.Keys(e.links))), e.now.Add(-backfillAge))
+	e.groups = takeCensus(ctx, clients.Kafka, e.links)
+	e.readTails(ctx, clients.Kafka)
+	return chosen, nil
+}
+
+// logErr says why a topic's extents are not known.
+func (e *evidence) logErr(topic string) error {
+	if len(e.extents[topic]) == 0 {
+		return errors.New("it does not exist, or this identity may not see it")
+	}
+	return kafka.FirstErr(e.extents[topic])
+}
+
 // choose returns the links to report on, and notes their topics' other links.
 func (e *evidence) choose(routes []string) (chosen []config.Link) {
-	all := e.cfg.Links(slices.Sorted(maps.Keys(e.view.Topics)))
+	all := e.cfg.Links(e.view.Names())
 	e.links = map[string][]config.Link{}
 	for _, link := range all {
 		if len(routes) == 0 || slices.Contains(routes, link.Route.Name) {
@@ -109,27 +127,4 @@ func (e *evidence) choose(routes []string) (chosen []config.Link) {
 		}
 	}
 	return chosen
-}
-
-// readHandovers returns a closed store. Without a state topic, no group has moved.
-func readHandovers(ctx context.Context, kafka *kafka.Dialer, cfg config.Kafka) (*state.Store, error) {
-	store, err := state.Open(kafka, cfg, state.Handovers.Kind)
-	if err != nil {
-		return nil, err
-	}
-	defer store.Close()
-	if err := store.Sync(ctx); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return nil, err
-	}
-	return store, nil
-}
-
-func connect(ctx context.Context, cfg config.Kafka) (*kafka.Dialer, *fetch.Cluster, error) {
-	kafka, err := kafka.NewDialer(cfg, nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	limits := fetch.Limits{Room: func() int64 { return maxResponseBytes }, MaxBatch: maxBatchBytes}
-	cluster, err := fetch.Open(ctx, kafka, limits, kgo.RetryTimeout(retryTimeout))
-	return kafka, cluster, err
 }

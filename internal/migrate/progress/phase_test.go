@@ -11,24 +11,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 func TestEachPhaseOfAMigration(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.produce(10, time.Now())
 	if lag := r.expect(NotStarted, Yes, No, "`topicferry run`").Lag; *lag != 10 {
 		t.Errorf("the lag is %d", *lag)
 	}
 
-	r.box.PubSub.Deny("", "Publish")
+	r.PubSub.Deny("", "Publish")
 	r.runBridge()
-	r.eventually("the bridge reads the topic", func() bool { return r.look().Phase != NotStarted })
+	rig.Eventually(r.t, "the bridge reads the topic", func() bool { return r.look().Phase != NotStarted })
 	r.expect(Backfilling, Yes, No, "has not copied everything")
-	r.box.PubSub.Allow("", "Publish")
+	r.PubSub.Allow("", "Publish")
 	r.awaitBridge()
 	r.ahead = time.Hour
-	consumer := r.join("billing")
+	consumer := r.Join("billing", "orders")
 	if group := r.expect(Mirrored, Yes, No, "stop its consumers and run `topicferry cutover --group billing`").Groups[0]; *group.Members != 1 {
 		t.Errorf("the group is %+v", group)
 	}
@@ -58,67 +59,67 @@ func TestEachPhaseOfAMigration(t *testing.T) {
 
 func TestNothingThatStillNeedsATopicIsOverlooked(t *testing.T) {
 	longAgo := time.Now().Add(-100 * tomorrow)
-	for name, test := range map[string]func(*rig){
-		"a reader that commits nothing": func(r *rig) {
-			r.join("audit")
+	for name, test := range map[string]func(*fixture){
+		"a reader that commits nothing": func(r *fixture) {
+			r.Join("audit", "orders")
 			r.expect(WindingDown, No, No, "read by group audit")
 		},
-		"a reader on the new protocol": func(r *rig) {
-			r.join("audit", kgo.ServerSideBalancer())
+		"a reader on the new protocol": func(r *fixture) {
+			r.Join("audit", "orders", kgo.ServerSideBalancer())
 			r.expect(WindingDown, No, No, "read by group audit")
 		},
-		"a group between its runs": func(r *rig) {
-			r.commit("nightly", 1)
+		"a group between its runs": func(r *fixture) {
+			r.Commit("nightly", "orders", 1)
 			r.expect(WindingDown, No, CannotTell, "offsets of group nightly")
 		},
-		"a moved group that is back": func(r *rig) {
-			r.join("billing")
+		"a moved group that is back": func(r *fixture) {
+			r.Join("billing", "orders")
 			r.expect(WindingDown, No, No, "may be handled twice")
 		},
-		"a moved group that was back": func(r *rig) {
-			r.commit("billing", 4)
+		"a moved group that was back": func(r *fixture) {
+			r.Commit("billing", "orders", 4)
 			r.expect(WindingDown, No, No, "has read Kafka since its cutover")
 		},
-		"another route's group": func(r *rig) {
+		"another route's group": func(r *fixture) {
 			r.configure("admin", ordersRoute,
 				"{name: copy, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: copy}, consumers: [{group: audit, subscription: audit}]}")
 			r.expect(WindingDown, No, No, "group audit is not cut over; route copy has not copied everything")
 		},
-		"a backdated record": func(r *rig) {
+		"a backdated record": func(r *fixture) {
 			r.produce(1, longAgo)
 			r.expect(MovingProducers, CannotTell, No, "has not copied everything")
 		},
-		"an open transaction": func(r *rig) {
-			producer := r.newClient(kgo.TransactionalID("app"))
-			must(r.t, producer.BeginTransaction())
-			must(r.t, producer.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
+		"an open transaction": func(r *fixture) {
+			producer := r.NewClient(kgo.TransactionalID("app"))
+			rig.Must(r.t, producer.BeginTransaction())
+			rig.Must(r.t, producer.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
 			r.expect(MovingProducers, Yes, No, "transaction open")
 		},
-		"records that retention took from the bridge": func(r *rig) {
+		"records that retention took from the bridge": func(r *fixture) {
 			r.produce(1, longAgo)
-			_, err := r.admin.DeleteRecords(t.Context(), kadm.Offsets{"orders": {0: {Topic: "orders", At: 4}}})
-			must(r.t, err)
+			_, err := r.Admin.DeleteRecords(t.Context(), kadm.Offsets{"orders": {0: {Topic: "orders", At: 4}}})
+			rig.Must(r.t, err)
 			r.expect(MovingProducers, CannotTell, No, "has not copied everything")
 		},
-		"a phase from the future": func(r *rig) {
+		"a phase from the future": func(r *fixture) {
 			r.handOver("teleported", 3)
 			r.expect(Unknown, No, CannotTell, "only a newer topicferry")
 		},
 	} {
-		t.Run(name, func(t *testing.T) { test(newSettledRig(t)) })
+		t.Run(name, func(t *testing.T) { test(newSettled(t)) })
 	}
 }
 
 func TestAnUnusedTopicIsRetirableOnceTheBridgeHasSeenIt(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.configure("admin", "{name: orders, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}")
 	r.expect(NotStarted, No, No, "has not read it yet")
 	r.runBridge()
-	r.eventually("the topic is retirable", func() bool { return r.look().Phase == Retirable })
+	rig.Eventually(r.t, "the topic is retirable", func() bool { return r.look().Phase == Retirable })
 }
 
 func TestOnlyAnOldLagIsABackfill(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.produce(3, time.Now())
 	r.copyAll(3)
 	r.produce(1, time.Now().Add(time.Hour))
@@ -128,13 +129,13 @@ func TestOnlyAnOldLagIsABackfill(t *testing.T) {
 }
 
 func TestRecordsBehindAnOpenTransactionAreLag(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.produce(3, time.Now())
 	r.runBridge()
-	r.eventually("the bridge has caught up", func() bool { lag := r.look().Lag; return lag != nil && *lag == 0 })
-	producer := r.newClient(kgo.TransactionalID("app"))
-	must(t, producer.BeginTransaction())
-	must(t, producer.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
+	rig.Eventually(r.t, "the bridge has caught up", func() bool { lag := r.look().Lag; return lag != nil && *lag == 0 })
+	producer := r.NewClient(kgo.TransactionalID("app"))
+	rig.Must(t, producer.BeginTransaction())
+	rig.Must(t, producer.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
 	r.produce(4, time.Now())
 	if topic := r.look(); *topic.Lag != 5 || strings.Contains(topic.Next, "transaction") {
 		t.Errorf("the lag is %d, and the next step is %q", *topic.Lag, topic.Next)
@@ -144,7 +145,7 @@ func TestRecordsBehindAnOpenTransactionAreLag(t *testing.T) {
 }
 
 func TestOldTimestampsAloneProveNoSilence(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.produce(3, time.Now().Add(-100*tomorrow))
 	r.copyAll(3)
 	r.handOver(state.OnPubSub, 3)
@@ -152,14 +153,14 @@ func TestOldTimestampsAloneProveNoSilence(t *testing.T) {
 }
 
 func TestALagOfEchoesIsReadThrough(t *testing.T) {
-	r := newSettledRig(t)
+	r := newSettled(t)
 	copying := r.cfg
 	echo := func() {
 		r.configure("admin", "{name: orders, direction: to-kafka, kafka: {topic: orders}, pubsub: {topic: orders, subscription: ferry}}")
 		r.expect(FeedingKafka, CannotTell, No, "no route copies it")
 		r.publish(3 * tailOffsets)
 		stop := r.runBridge()
-		r.eventually("Kafka has the messages", func() bool { return r.box.PubSub.Backlog(copying.Links(nil)[0].Subscription) == 0 })
+		rig.Eventually(r.t, "Kafka has the messages", func() bool { return r.PubSub.Backlog(copying.Links(nil)[0].Subscription) == 0 })
 		stop()
 		r.cfg = copying
 	}
@@ -173,11 +174,11 @@ func TestALagOfEchoesIsReadThrough(t *testing.T) {
 }
 
 func TestMissingRightsNeverMakeAYes(t *testing.T) {
-	r := newSettledRig(t)
+	r := newSettled(t)
 	r.configure("guest", ordersRoute)
 	allow := func(acls *kadm.ACLBuilder, operation kadm.ACLOperation) {
-		_, err := r.admin.CreateACLs(t.Context(), acls.Allow("User:guest").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
-		must(t, err)
+		_, err := r.Admin.CreateACLs(t.Context(), acls.Allow("User:guest").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral))
+		rig.Must(t, err)
 	}
 	r.expect(Unknown, CannotTell, CannotTell, "may not see it")
 	allow(kadm.NewACLs().Topics("orders"), kadm.OpDescribe)
@@ -196,9 +197,9 @@ func TestMissingRightsNeverMakeAYes(t *testing.T) {
 }
 
 func TestTheCacheLooksOnceAndOnlyWhenAsked(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var looks atomic.Int32
-	r.box.Kafka.ControlKey(kmsg.ListGroups.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+	r.Kafka.ControlKey(kmsg.ListGroups.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		looks.Add(1)
 		return nil, nil, false
 	})
@@ -220,7 +221,7 @@ func TestTheCacheLooksOnceAndOnlyWhenAsked(t *testing.T) {
 		t.Errorf("it looked %d times", looks.Load())
 	}
 
-	r.box.Kafka.Close()
+	r.Kafka.Close()
 	if report := lookAt(t.Context(), r.cfg, Options{Timeout: 50 * time.Millisecond}, time.Now()); !strings.HasPrefix(report.Error, "cannot ask Kafka") {
 		t.Errorf("without Kafka, the report is %+v", report)
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -16,14 +16,14 @@ const checkpointSlack = note.CheckpointInterval + time.Second
 // producers has two witnesses. A record's timestamp is whatever its producer chose, so a
 // silence counts only if the bridge, too, has had nothing to publish.
 func (e *evidence) producers(link config.Link) Producers {
-	if err := e.logs[link.KafkaTopic].err; err != nil {
-		return Producers{Writing: CannotTell, Detail: "the topic cannot be read: " + sample.Why(err)}
+	if err := e.logErr(link.KafkaTopic); err != nil {
+		return Producers{Writing: CannotTell, Detail: "the topic cannot be read: " + kafka.Why(err)}
 	}
 	var last time.Time
 	var open bool
 	var doubt string
 	for _, t := range e.tails[idOf(link)] {
-		open = open || t.openTransaction()
+		open = open || t.OpenTransaction()
 		last = later(last, t.lastWrite())
 		doubt = cmp.Or(doubt, e.doubtAboutSilence(link, t))
 	}
@@ -46,13 +46,13 @@ func (e *evidence) producers(link config.Link) Producers {
 func (e *evidence) doubtAboutSilence(link config.Link, t *tail) string {
 	copied := t.lastCopied()
 	// A bridge that began at offset 0 and has no checkpoint has never met a producer's record.
-	vouched := !copied.IsZero() || t.committed.Note.Version > 0 && t.start == 0 && link.Route.Kafka.Start != config.Latest
+	vouched := !copied.IsZero() || t.committed.Note.Version > 0 && t.Start == 0 && link.Route.Kafka.Start != config.Latest
 	readEnough := t.from == 0 || !t.oldestEcho.IsZero() && t.oldestEcho.Before(e.quietSince)
 	switch bridge := e.groups.byName[link.Group]; {
-	case t.err != nil:
-		return "its last records cannot be read: " + sample.Why(t.err)
+	case t.cursor.Err != nil:
+		return "its last records cannot be read: " + kafka.Why(t.cursor.Err)
 	case bridge.offsetsErr != nil:
-		return "the bridge's offsets cannot be read: " + sample.Why(bridge.offsetsErr)
+		return "the bridge's offsets cannot be read: " + kafka.Why(bridge.offsetsErr)
 	case t.uncopied():
 		return "producers' records that the bridge has not copied may be newer than their timestamps"
 	case copied.Add(checkpointSlack).After(e.quietSince):
@@ -82,7 +82,7 @@ func (t *tail) lastCopied() time.Time {
 // uncopied reports a gap, or a producer's record that the bridge has not settled. A lag of echoes is neither.
 func (t *tail) uncopied() bool {
 	from := t.uncommitted()
-	return t.produced >= from || from < t.start || t.committed.Note.CutBackTo != nil
+	return t.produced >= from || from < t.Start || t.committed.Note.CutBackTo != nil
 }
 
 func (e *evidence) ago(then time.Time) string {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -61,13 +61,13 @@ func (e *evidence) objectToConsumer(o *objections, link config.Link, consumer co
 	g, name := e.groups.byName[consumer.Group], consumer.Group
 	switch {
 	case err != nil:
-		o.doubt("the phase of group " + name + " cannot be read: " + sample.Why(err))
+		o.doubt("the phase of group " + name + " cannot be read: " + kafka.Why(err))
 	case handover.Phase != state.OnPubSub:
 		o.fact("group " + name + " is not cut over")
 	case e.backOnKafka(link.KafkaTopic, handover):
 		o.fact("group " + name + " has read Kafka since its cutover")
 	case g.membersErr != nil:
-		o.doubt("group " + name + " cannot be described: " + sample.Why(g.membersErr))
+		o.doubt("group " + name + " cannot be described: " + kafka.Why(g.membersErr))
 	}
 }
 

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/cespare/xxhash/v2"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
 
@@ -25,8 +23,6 @@ import (
 
 // A refusal is a failure that is the letter's own fault, so other letters may still pass.
 type refusal struct{ error }
-
-var kafkaRefusals = []error{kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.CorruptMessage}
 
 // cureByHand is for a limit that cannot be raised.
 const cureByHand = "no redrive can pass that limit, so read it with topicferry dlq show, and have it sent in parts or by reference"
@@ -60,9 +56,7 @@ func (c *Client) send(ctx context.Context, link *config.Link, l *deadletter.Lett
 	})
 	if produce.IsTooLarge(err) {
 		return refusal{fmt.Errorf("it is too large for the Kafka topic %s; raise its max.message.bytes, and redrive again", link.KafkaTopic)}
-	}
-	_, expired := errors.AsType[*produce.ExpiredError](err)
-	if expired || slices.ContainsFunc(kafkaRefusals, func(refused error) bool { return errors.Is(err, refused) }) {
+	} else if errors.Is(err, produce.ErrExpired) || produce.IsRefusal(err) {
 		return refusal{err}
 	}
 	return err

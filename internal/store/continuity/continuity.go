@@ -17,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -29,7 +31,7 @@ const concurrency = 16
 // Memory reads and writes what links were.
 type Memory struct {
 	Config *config.Config
-	Admin  *kadm.Client
+	Kafka  *kgo.Client
 	// State must have been synced. If it is unusable, only the commits are remembered.
 	State *state.Store
 	// Subscriptions is asked for the topic of a link that names none, and about a former subscription.
@@ -116,7 +118,7 @@ type Review struct {
 
 // Review changes nothing. An error is that of the first link that could not be compared, and the review then lacks every such link.
 func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
-	groups, parts, failures := newGroups(m.Admin), make([]*Review, len(links)), make([]error, len(links))
+	groups, parts, failures := &groups{client: m.Kafka}, make([]*Review, len(links)), make([]error, len(links))
 	var reviewing errgroup.Group
 	reviewing.SetLimit(concurrency)
 	for i, l := range links {
@@ -183,7 +185,7 @@ func (r *Review) Accept(ctx context.Context) error {
 		return fmt.Errorf("%w in group %s", ErrRunning, waiting[0].From)
 	}
 	for name, offsets := range r.accepted {
-		err := r.memory.Admin.CommitAllOffsets(ctx, name, offsets)
+		err := kadm.NewClient(r.memory.Kafka).CommitAllOffsets(ctx, name, offsets)
 		if kafka.HasMembers(err) {
 			return fmt.Errorf("%w in group %s", ErrRunning, name)
 		} else if err != nil {

@@ -17,16 +17,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
-
-func check(t rapid.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func sample() Letter {
 	return Letter{
@@ -63,7 +57,7 @@ func assemble(t rapid.TB, pieces []Piece) (last *Letter, incomplete []Incomplete
 	assembler := NewAssembler(spool)
 	for _, piece := range pieces {
 		letter, _, err := assembler.Add(piece)
-		check(t, err)
+		rig.Must(t, err)
 		if letter != nil {
 			last = letter
 		}
@@ -75,7 +69,7 @@ func recordPieces(t rapid.TB, records ...*kgo.Record) (pieces []Piece) {
 	t.Helper()
 	for _, r := range records {
 		piece, err := ReadRecord(r)
-		check(t, err)
+		rig.Must(t, err)
 		pieces = append(pieces, piece)
 	}
 	return pieces
@@ -85,7 +79,7 @@ func messagePieces(t rapid.TB, messages ...*pubsubpb.PubsubMessage) (pieces []Pi
 	t.Helper()
 	for _, m := range messages {
 		piece, err := ReadMessage(m)
-		check(t, err)
+		rig.Must(t, err)
 		pieces = append(pieces, piece)
 	}
 	return pieces
@@ -121,19 +115,19 @@ func TestGoldenFiles(t *testing.T) {
 			add("-parts", newSplit(&letter, letter.Marshal(), 300).part(i), r)
 		}
 		written, err := json.MarshalIndent(forms, "", "  ")
-		check(t, err)
+		rig.Must(t, err)
 		path := "testdata/v1-" + name + ".json"
 		if *update {
-			check(t, os.WriteFile(path, append(written, '\n'), 0o600))
+			rig.Must(t, os.WriteFile(path, append(written, '\n'), 0o600))
 		}
 		stored, err := os.ReadFile(path)
-		check(t, err)
+		rig.Must(t, err)
 		if !bytes.Equal(bytes.TrimSpace(stored), written) {
 			t.Errorf("the format differs from %s:\n%s", path, written)
 		}
 
 		var storedForms map[string][]golden
-		check(t, json.Unmarshal(stored, &storedForms))
+		rig.Must(t, json.Unmarshal(stored, &storedForms))
 		for form, items := range storedForms {
 			var pieces []Piece
 			for _, item := range items {

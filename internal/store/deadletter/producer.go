@@ -2,9 +2,7 @@ package deadletter
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"sync"
 	"time"
 
@@ -15,13 +13,15 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
 	produceAttempts = 5
-	produceBackoff  = 50 * time.Millisecond
 	requestTimeout  = time.Minute
 )
+
+var produceBackoff = retry.Policy{Initial: 50 * time.Millisecond, Max: time.Second}
 
 // A Producer writes each record in a request of its own, and looks its topic up each time.
 // franz-go's producer would batch records and fail all of a partition's with the one that is
@@ -33,8 +33,8 @@ type Producer struct {
 }
 
 // NewProducer returns a producer, which connects on first use.
-func NewProducer(kafka *kafka.Dialer) (*Producer, error) {
-	client, err := kafka.Client(kgo.RequiredAcks(kgo.AllISRAcks()))
+func NewProducer(dialer *kafka.Dialer) (*Producer, error) {
+	client, err := dialer.Client(kgo.RequiredAcks(kgo.AllISRAcks()))
 	if err != nil {
 		return nil, err
 	}
@@ -46,12 +46,12 @@ func (p *Producer) Close() { p.client.Close() }
 
 // Produce writes a record to the partition that place picks from the topic's count, and waits for
 // every in-sync replica. It rides out a change of leader; a lost reply can store the record twice.
-// For a record that Kafka would delete at once, it returns a *produce.ExpiredError.
+// For a record that Kafka would delete at once, it fails with produce.ErrExpired.
 func (p *Producer) Produce(ctx context.Context, r *kgo.Record, place func(partitions int) int32) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	batch := encodeBatch(r)
+	batch := produce.Batch(r)
 	for attempt := 1; ; attempt++ {
 		// Cancelling a request closes its connection, under other callers' requests too, so it is left to finish.
 		done := make(chan error, 1)
@@ -65,9 +65,7 @@ func (p *Producer) Produce(ctx context.Context, r *kgo.Record, place func(partit
 		if err == nil || attempt == produceAttempts || !mayPass(err) {
 			return err
 		}
-		select {
-		case <-time.After(produceBackoff << (attempt - 1)):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, produceBackoff.Delay(attempt)) {
 			return errors.Join(ctx.Err(), err)
 		}
 	}
@@ -83,16 +81,15 @@ func mayPass(err error) bool {
 func (p *Producer) send(caller context.Context, topic string, timestamp time.Time, batch []byte, place func(int) int32) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(caller), requestTimeout)
 	defer cancel()
-	described, err := p.describe(ctx, topic)
+	described, err := kafka.DescribeTopic(ctx, p.client, topic)
 	if err != nil {
 		return err
 	}
-	partition, leader := place(len(described.Partitions)), int32(-1)
-	for _, candidate := range described.Partitions {
-		if candidate.Partition == partition {
-			leader = candidate.Leader
-		}
+	partition := place(len(described.Partitions))
+	if partition < 0 || int(partition) >= len(described.Partitions) {
+		return kerr.LeaderNotAvailable
 	}
+	leader := described.Partitions[partition].Leader
 	if leader < 0 {
 		return kerr.LeaderNotAvailable
 	}
@@ -106,10 +103,10 @@ func (p *Producer) send(caller context.Context, topic string, timestamp time.Tim
 	request := kmsg.NewPtrProduceRequest()
 	request.Acks, request.TimeoutMillis = -1, 10_000
 	request.Topics = []kmsg.ProduceRequestTopic{{
-		Topic: topic, TopicID: described.TopicID,
+		Topic: topic, TopicID: described.ID,
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}
-	response, err := p.client.Broker(int(leader)).Request(ctx, topology.Addressed(request, described.TopicID))
+	response, err := p.client.Broker(int(leader)).Request(ctx, topology.Addressed(request, described.ID))
 	if err != nil {
 		return err
 	}
@@ -118,41 +115,4 @@ func (p *Producer) send(caller context.Context, topic string, timestamp time.Tim
 		return errors.New("the broker's reply does not mention the record")
 	}
 	return kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode)
-}
-
-func (p *Producer) describe(ctx context.Context, topic string) (*kmsg.MetadataResponseTopic, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	request.AllowAutoTopicCreation = false
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	reply, err := request.RequestWith(ctx, p.client)
-	if err != nil {
-		return nil, err
-	}
-	if len(reply.Topics) != 1 {
-		return nil, kerr.UnknownTopicOrPartition
-	}
-	described := &reply.Topics[0]
-	if described.ErrorCode == 0 && len(described.Partitions) == 0 {
-		return nil, kerr.LeaderNotAvailable
-	}
-	return described, kerr.ErrorForCode(described.ErrorCode)
-}
-
-// encodeBatch returns an uncompressed record batch (magic 2) of one record.
-func encodeBatch(r *kgo.Record) []byte {
-	const lengthAt, crcAt, crcEnd = 8, 17, 21
-	record := kmsg.Record{Key: r.Key, Value: r.Value, Headers: make([]kmsg.Header, len(r.Headers))}
-	for i, h := range r.Headers {
-		record.Headers[i] = kmsg.Header(h)
-	}
-	fields := record.AppendTo(nil)[1:] // without the length, which is still 0
-	millis := r.Timestamp.UnixMilli()
-	head := kmsg.RecordBatch{
-		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: millis, MaxTimestamp: millis,
-		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: 1,
-	}
-	batch := append(binary.AppendVarint(head.AppendTo(nil), int64(len(fields))), fields...)
-	binary.BigEndian.PutUint32(batch[lengthAt:], uint32(len(batch)-lengthAt-4))
-	binary.BigEndian.PutUint32(batch[crcAt:], crc32.Checksum(batch[crcEnd:], crc32.MakeTable(crc32.Castagnoli)))
-	return batch
 }

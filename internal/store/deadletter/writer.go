@@ -39,12 +39,12 @@ type Writer struct {
 }
 
 // NewWriter returns a writer, which connects on first use.
-func NewWriter(kafka *kafka.Dialer, pubsub *pubsub.Pool) (*Writer, error) {
-	producer, err := NewProducer(kafka)
+func NewWriter(dialer *kafka.Dialer, pool *pubsub.Pool) (*Writer, error) {
+	producer, err := NewProducer(dialer)
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{producer: producer, publisher: pubsubpb.NewPublisherClient(pubsub), maxRecord: kafka.RequestBytes(maxWholeRecord)}, nil
+	return &Writer{producer: producer, publisher: pubsubpb.NewPublisherClient(pool), maxRecord: dialer.RequestBytes(maxWholeRecord)}, nil
 }
 
 // Close releases the connections to Kafka. The pool stays open.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -25,6 +23,7 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 var (
@@ -32,56 +31,39 @@ var (
 	inPubSub = Target{PubSubTopic: sandbox.TopicName("dead")}
 )
 
-type rig struct {
-	*sandbox.Sandbox
+type fixture struct {
+	*rig.Rig
 	*Writer
 	reader *kgo.Client
-	read   int64
-
-	mu        sync.Mutex
-	published []*pubsubpb.PubsubMessage
+	// read and delivered count the records and the messages that have been returned.
+	read      int64
+	delivered int
 }
 
-// newRig has no topics yet.
-func newRig(t *testing.T, options ...kfake.Opt) *rig {
+// newFixture has no topics yet.
+func newFixture(t *testing.T, options ...kfake.Opt) *fixture {
 	t.Helper()
-	box, err := sandbox.Start(sandbox.Options{Kafka: options})
-	check(t, err)
-	t.Cleanup(func() {
-		if violations := box.PubSub.Violations(); len(violations) > 0 {
-			t.Errorf("broke a rule of Pub/Sub: %v", violations[0])
-		}
-		box.Close()
-	})
-	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
-	kafka, err := kafka.NewDialer(config.Kafka{Brokers: box.KafkaBrokers()}, zap.NewNop())
-	check(t, err)
+	r := &fixture{Rig: rig.New(t, options...)}
+	dialer, err := kafka.NewDialer(config.Kafka{Brokers: r.KafkaBrokers()}, nil)
+	rig.Must(t, err)
 	pool, err := pubsub.Connect(config.PubSub{})
-	check(t, err)
+	rig.Must(t, err)
 	t.Cleanup(pool.Close)
-	r := &rig{Sandbox: box}
-	r.Writer, err = NewWriter(kafka, pool)
-	check(t, err)
+	r.Writer, err = NewWriter(dialer, pool)
+	rig.Must(t, err)
 	t.Cleanup(r.Writer.Close)
-	r.reader, err = kafka.Client(kgo.MetadataMinAge(10 * time.Millisecond))
-	check(t, err)
-	t.Cleanup(r.reader.Close)
-	box.PubSub.Observe(func(_ string, m *pubsubpb.PubsubMessage) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.published = append(r.published, m)
-	})
+	r.reader = r.NewClient(kgo.MetadataMinAge(10 * time.Millisecond))
 	return r
 }
 
-func (r *rig) createTopics(t *testing.T, maxMessageBytes int) {
+func (r *fixture) createTopics(t *testing.T, maxMessageBytes int) {
 	t.Helper()
-	check(t, r.Kafka.CreateTopic("dead", 2, map[string]string{"max.message.bytes": fmt.Sprint(maxMessageBytes)}))
-	check(t, r.CreatePubSubTopic("dead"))
+	rig.Must(t, r.Kafka.CreateTopic("dead", 2, map[string]string{"max.message.bytes": fmt.Sprint(maxMessageBytes)}))
+	rig.Must(t, r.CreatePubSubTopic("dead"))
 }
 
 // newRecords and newMessages return what was written since their last call.
-func (r *rig) newRecords(t rapid.TB) (records []*kgo.Record) {
+func (r *fixture) newRecords(t rapid.TB) (records []*kgo.Record) {
 	t.Helper()
 	r.reader.AddConsumeTopics("dead")
 	var end int64
@@ -90,25 +72,24 @@ func (r *rig) newRecords(t rapid.TB) (records []*kgo.Record) {
 	}
 	for r.read+int64(len(records)) < end {
 		fetches := r.reader.PollFetches(context.Background())
-		check(t, fetches.Err())
+		rig.Must(t, fetches.Err())
 		records = append(records, fetches.Records()...)
 	}
 	r.read = end
 	return records
 }
 
-func (r *rig) newMessages() (messages []*pubsubpb.PubsubMessage) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	messages, r.published = r.published, nil
+func (r *fixture) newMessages() (messages []*pubsubpb.PubsubMessage) {
+	messages = r.Published("dead")[r.delivered:]
+	r.delivered += len(messages)
 	return messages
 }
 
 // wantRoundTrip returns how many records and messages the letter took.
-func (r *rig) wantRoundTrip(t rapid.TB, letter Letter) (records, messages int) {
+func (r *fixture) wantRoundTrip(t rapid.TB, letter Letter) (records, messages int) {
 	t.Helper()
-	check(t, r.Write(context.Background(), inKafka, letter))
-	check(t, r.Write(context.Background(), inPubSub, letter))
+	rig.Must(t, r.Write(context.Background(), inKafka, letter))
+	rig.Must(t, r.Write(context.Background(), inPubSub, letter))
 	inRecords, inMessages := recordPieces(t, r.newRecords(t)...), messagePieces(t, r.newMessages()...)
 	for _, pieces := range [][]Piece{inRecords, inMessages} {
 		got, _ := assemble(t, pieces)
@@ -118,16 +99,16 @@ func (r *rig) wantRoundTrip(t rapid.TB, letter Letter) (records, messages int) {
 }
 
 func TestAnyLetterComesBackFromBothSystems(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.createTopics(t, 20_000)
 	rapid.Check(t, func(t *rapid.T) { r.wantRoundTrip(t, anyLetter(t)) })
 }
 
 func TestKafkaLetterKeepsItsRecordAndIsNew(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.createTopics(t, 1<<20)
 	letter, before := sample(), time.Now().Truncate(time.Millisecond)
-	check(t, r.Write(t.Context(), inKafka, letter))
+	rig.Must(t, r.Write(t.Context(), inKafka, letter))
 	got := r.newRecords(t)[0]
 	if !bytes.Equal(got.Key, letter.Key) || !bytes.Equal(got.Value, letter.Value) || got.Headers[0].Key != "trace" || got.Timestamp.Before(before) {
 		t.Errorf("got %+v", got)
@@ -135,7 +116,7 @@ func TestKafkaLetterKeepsItsRecordAndIsNew(t *testing.T) {
 }
 
 func TestLargeLetters(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.createTopics(t, 1_048_588)
 	manyHeaders := sample()
 	for n := range 5000 {
@@ -152,13 +133,13 @@ func TestLargeLetters(t *testing.T) {
 }
 
 func TestTinyKafkaLimit(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.createTopics(t, 300)
 	letter := sample()
 	letter.Value = bytes.Repeat([]byte("0123456789"), 2000)
 	r.wantRoundTrip(t, letter)
 
-	check(t, r.Kafka.CreateTopic("hopeless", 1, map[string]string{"max.message.bytes": "100"}))
+	rig.Must(t, r.Kafka.CreateTopic("hopeless", 1, map[string]string{"max.message.bytes": "100"}))
 	if err := r.Write(t.Context(), Target{KafkaTopic: "hopeless"}, letter); !errors.Is(err, kerr.MessageTooLarge) {
 		t.Errorf("got %v", err)
 	}
@@ -166,7 +147,7 @@ func TestTinyKafkaLimit(t *testing.T) {
 
 func TestConcurrentLettersDoNotDisturbEachOther(t *testing.T) {
 	const letters = 300
-	r := newRig(t)
+	r := newFixture(t)
 	r.createTopics(t, 2000)
 	var writers errgroup.Group
 	for n := range letters {
@@ -185,11 +166,11 @@ func TestConcurrentLettersDoNotDisturbEachOther(t *testing.T) {
 			return nil
 		})
 	}
-	check(t, writers.Wait())
+	rig.Must(t, writers.Wait())
 	assembler, whole := NewAssembler(NewSpool(1<<30)), 0
 	for _, piece := range recordPieces(t, r.newRecords(t)...) {
 		letter, again, err := assembler.Add(piece)
-		check(t, err)
+		rig.Must(t, err)
 		if letter == nil {
 			continue
 		}
@@ -204,7 +185,7 @@ func TestConcurrentLettersDoNotDisturbEachOther(t *testing.T) {
 }
 
 func TestWriteFailsUntilTheTopicIsMended(t *testing.T) {
-	r := newRig(t, kfake.AllowAutoTopicCreation(), kfake.NumBrokers(3))
+	r := newFixture(t, kfake.AllowAutoTopicCreation(), kfake.NumBrokers(3))
 	want := func(inKafkaErr error, inPubSubCode codes.Code) {
 		t.Helper()
 		if err := r.Write(t.Context(), inKafka, sample()); !errors.Is(err, inKafkaErr) {
@@ -224,9 +205,9 @@ func TestWriteFailsUntilTheTopicIsMended(t *testing.T) {
 	denial.Remove()
 	r.PubSub.Allow("", "")
 
-	check(t, r.Kafka.DeleteTopic("dead"))
+	rig.Must(t, r.Kafka.DeleteTopic("dead"))
 	want(kerr.UnknownTopicOrPartition, codes.OK)
-	check(t, r.CreateKafkaTopic("dead", 5))
+	rig.Must(t, r.CreateKafkaTopic("dead", 5))
 	r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotLeaderForPartition, Count: 2})
 	want(nil, codes.OK)
 	if records := r.newRecords(t); len(records) != 1 {
@@ -235,7 +216,7 @@ func TestWriteFailsUntilTheTopicIsMended(t *testing.T) {
 }
 
 func TestWriteEndsWithItsContext(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.createTopics(t, 1<<20)
 	ctx, cancel := context.WithCancel(t.Context())
 	r.Kafka.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {

@@ -12,12 +12,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
 )
 
 // ErrUnusable reports a state topic that does not exist, or that we may not use.
@@ -28,7 +28,6 @@ type Kind string
 
 // Store reads and writes partition 0 of the state topic. It is safe for concurrent use.
 type Store struct {
-	kafka    *kafka.Dialer
 	client   *kgo.Client
 	topic    string
 	kinds    []Kind
@@ -44,13 +43,27 @@ type Store struct {
 }
 
 // Open returns a store that holds the given kinds in memory. It is empty until Sync.
-func Open(kafka *kafka.Dialer, cfg config.Kafka, kinds ...Kind) (*Store, error) {
-	client, err := kafka.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+func Open(dialer *kafka.Dialer, cfg config.Kafka, kinds ...Kind) (*Store, error) {
+	client, err := dialer.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(250*time.Millisecond), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {
 		return nil, err
 	}
-	return &Store{kafka: kafka, client: client, topic: cfg.StateTopic, replicas: int16(cfg.ReplicationFactor), kinds: kinds, entries: map[string][]byte{}}, nil
+	replicas := int16(cfg.ReplicationFactor)
+	return &Store{client: client, topic: cfg.StateTopic, replicas: replicas, kinds: kinds, entries: map[string][]byte{}}, nil
+}
+
+// Load reads the given kinds once, and returns a closed store that holds them. It is empty if the topic does not exist.
+func Load(ctx context.Context, dialer *kafka.Dialer, cfg config.Kafka, kinds ...Kind) (*Store, error) {
+	s, err := Open(dialer, cfg, kinds...)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	if err := s.Sync(ctx); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Close releases the connections.
@@ -58,7 +71,7 @@ func (s *Store) Close() { s.client.Close() }
 
 // Create makes the state topic unless it exists.
 func (s *Store) Create(ctx context.Context) error {
-	spec := kafka.TopicSpec{Name: s.topic, Partitions: 1, Replicas: s.replicas, Configs: map[string]string{"cleanup.policy": "compact"}}
+	spec := kafka.TopicSpec{Name: s.topic, Partitions: 1, Replicas: s.replicas, Configs: map[string]string{kafka.CleanupPolicy: "compact"}}
 	if err := kafka.CreateTopic(ctx, s.client, spec); err != nil {
 		return fmt.Errorf("create the state topic %s: %w", s.topic, err)
 	}
@@ -83,55 +96,32 @@ func (s *Store) Sync(ctx context.Context) error {
 }
 
 func (s *Store) readToEnd(ctx context.Context) error {
-	admin := kadm.NewClient(s.client)
-	end, err := s.firstPartition(admin.ListEndOffsets(ctx, s.topic))
-	if err != nil || end == s.next {
-		return err
+	extent := s.extent(ctx)
+	if extent.Err != nil {
+		return extent.Err
 	}
-	start, err := s.firstPartition(admin.ListStartOffsets(ctx, s.topic))
-	if err != nil {
-		return err
+	if s.next < extent.Start || s.next > extent.HighWatermark { // trimmed or re-created
+		s.next = extent.Start
 	}
-	if s.next < start || s.next > end { // trimmed or re-created
-		s.next = start
+	cursor := &logrange.Cursor{Topic: s.topic, Range: logrange.Range{From: s.next, To: extent.HighWatermark}}
+	cursor.Visit = func(r *kgo.Record) error {
+		s.remember(string(r.Key), slices.Clone(r.Value))
+		return nil
 	}
-	reader, err := s.kafka.Client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.topic: {0: kgo.NewOffset().At(s.next)}}))
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	for s.next < end {
-		fetches := reader.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return err
-		}
-		for r := range fetches.RecordsAll() {
-			s.remember(string(r.Key), slices.Clone(r.Value))
-			s.next = r.Offset + 1
-		}
-	}
-	return nil
+	logrange.Scanner{Client: s.client, Uncommitted: true, SkipDeleted: true}.Scan(ctx, []*logrange.Cursor{cursor})
+	s.next = cursor.From
+	return cursor.Err
 }
 
-func (s *Store) firstPartition(listed kadm.ListedOffsets, err error) (int64, error) {
-	if err == nil {
-		err = listed.Error()
-	}
-	if err != nil {
-		return 0, err
-	}
-	offset, ok := listed.Lookup(s.topic, 0)
-	if !ok {
-		return 0, kerr.UnknownTopicOrPartition
-	}
-	return offset.Offset, nil
+func (s *Store) extent(ctx context.Context) kafka.Extent {
+	return kafka.Extents(ctx, s.client, map[string]int{s.topic: 1})[s.topic][0]
 }
 
 func (s *Store) describe(action string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+	case errors.Is(err, kerr.UnknownTopicOrPartition), kafka.Forbidden(err):
 		return fmt.Errorf("%s %s: %w (%w)", action, s.topic, ErrUnusable, err)
 	default:
 		return fmt.Errorf("%s the state topic %s: %w", action, s.topic, err)
@@ -228,7 +218,7 @@ func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entr
 
 func (s *Store) write(ctx context.Context, records []*kgo.Record) error {
 	// Asking first spares the producer's slow retries on a missing topic.
-	if _, err := s.firstPartition(kadm.NewClient(s.client).ListEndOffsets(ctx, s.topic)); err != nil {
+	if err := s.extent(ctx).Err; err != nil {
 		return err
 	}
 	return s.client.ProduceSync(ctx, records...).FirstErr()

@@ -14,22 +14,18 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func open(t *testing.T, options ...kfake.Opt) *Store {
-	return openOn(t, kfake.MustCluster(append(options, kfake.NumBrokers(1))...))
+	return openOn(t, rig.Cluster(t, options...))
 }
 
 func openOn(t *testing.T, cluster *kfake.Cluster) *Store {
-	t.Cleanup(cluster.Close)
-	kafka, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
-	store, err := Open(kafka, config.Kafka{StateTopic: "state"}, Sources.Kind, Skips.Kind)
-	if err != nil {
-		t.Fatal(err)
-	}
+	dialer, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
+	rig.Must(t, err)
+	store, err := Open(dialer, config.Kafka{StateTopic: "state"}, Sources.Kind, Skips.Kind)
+	rig.Must(t, err)
 	t.Cleanup(store.Close)
 	return store
 }
@@ -84,9 +80,7 @@ func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
 	err := errors.Join(
 		Sources.Put(t.Context(), store, map[string]Source{"a": {TopicID: "AQ", Offset: 4, Epoch: &epoch, Note: []byte(`{"topicferry":1}`), Carried: true}}),
 		Links.Put(t.Context(), store, map[string]Link{"a": {Group: "ferry"}, "b": {Placement: "murmur2 by key"}}))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	for key, want := range map[string]string{
 		"source/a": `{"v":1,"entry":{"topic_id":"AQ","offset":4,"epoch":2,"note":{"topicferry":1},"carried":true}}`,
 		"link/a":   `{"v":1,"entry":{"group":"ferry"}}`,
@@ -100,7 +94,7 @@ func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
 
 // Before Kafka 2.8, WRITE on the topic does not give IDEMPOTENT_WRITE.
 func TestAStoreThatGetsNoProducerIDIsUnusable(t *testing.T) {
-	cluster := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "state"))
+	cluster := rig.Cluster(t, kfake.SeedTopics(1, "state"))
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ClusterAuthorizationFailed, Count: -1})
 	if err := Links.Put(t.Context(), openOn(t, cluster), map[string]Link{"a": {Group: "ferry"}}); !errors.Is(err, ErrUnusable) {
 		t.Errorf("put: %v", err)

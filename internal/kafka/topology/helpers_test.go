@@ -10,12 +10,11 @@ import (
 
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/kafka/topology/topologytest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-const patience = 30 * time.Second
-
-// A rig is three brokers and the topic "orders", whose two partitions broker 1 leads in epoch 1. Broker 0 is the only seed.
-type rig struct {
+// A fixture is three brokers and the topic "orders", whose two partitions broker 1 leads in epoch 1. Broker 0 is the only seed.
+type fixture struct {
 	*kfake.Cluster
 	topologytest.Metadata
 	t        *testing.T
@@ -29,30 +28,22 @@ type attempt struct {
 	err error
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func newRig(t *testing.T, options ...kfake.Opt) *rig {
+func newFixture(t *testing.T, options ...kfake.Opt) *fixture {
 	t.Parallel()
-	r := &rig{t: t, attempts: make(chan attempt)}
-	r.Cluster = kfake.MustCluster(append([]kfake.Opt{kfake.NumBrokers(3), kfake.SeedTopics(2, "orders"), r.Option()}, options...)...)
-	t.Cleanup(r.Close)
+	r := &fixture{t: t, attempts: make(chan attempt)}
+	r.Cluster = rig.Cluster(t, append([]kfake.Opt{kfake.NumBrokers(3), kfake.SeedTopics(2, "orders"), r.Option()}, options...)...)
 	for partition := range int32(2) {
-		must(t, r.MoveTopicPartition("orders", partition, int32(len(r.ListenAddrs())/2)))
+		rig.Must(t, r.MoveTopicPartition("orders", partition, int32(len(r.ListenAddrs())/2)))
 	}
 	var err error
 	r.client, err = kgo.NewClient(kgo.SeedBrokers(r.ListenAddrs()[0]))
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(r.client.Close)
 	return r
 }
 
 // watch returns the first attempt.
-func (r *rig) watch(interval time.Duration, topics ...string) attempt {
+func (r *fixture) watch(interval time.Duration, topics ...string) attempt {
 	r.watcher = topology.NewWatcher(r.client, topics)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
@@ -69,19 +60,19 @@ func (r *rig) watch(interval time.Duration, topics ...string) attempt {
 	return r.next()
 }
 
-func (r *rig) next() attempt {
+func (r *fixture) next() attempt {
 	r.t.Helper()
 	select {
 	case a := <-r.attempts:
 		return a
-	case <-time.After(patience):
+	case <-time.After(rig.Timeout):
 		r.t.Fatal("the watcher made no attempt")
 		return attempt{}
 	}
 }
 
 // always checks enough views for every broker to have been asked first.
-func (r *rig) always(holds func(*topology.View) bool) {
+func (r *fixture) always(holds func(*topology.View) bool) {
 	r.t.Helper()
 	for range 12 {
 		if a := r.next(); !holds(a.View) {
@@ -90,9 +81,9 @@ func (r *rig) always(holds func(*topology.View) bool) {
 	}
 }
 
-func (r *rig) await(what string, holds func(*topology.View) bool) {
+func (r *fixture) await(what string, holds func(*topology.View) bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(rig.Timeout); ; {
 		if a := r.next(); holds(a.View) {
 			return
 		} else if time.Now().After(deadline) {

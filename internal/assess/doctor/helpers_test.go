@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
@@ -22,6 +21,7 @@ import (
 	"github.com/topicferry/topicferry/internal/provision/rights"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
@@ -50,53 +50,36 @@ topics:
 
 // A world is both systems after apply. Tests then spoil one thing.
 type world struct {
-	*sandbox.Sandbox
+	*rig.Rig
 	t        *testing.T
 	text     string
 	options  doctor.Options
-	client   *kgo.Client
-	admin    *kadm.Client
 	pubsub   *pubsub.Pool
 	registry *registrytest.Registry
 }
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	box, err := sandbox.Start(sandbox.Options{Kafka: []kfake.Opt{
-		kfake.EnableSASL(), kfake.EnableACLs(), kfake.Superuser("SCRAM-SHA-256", "admin", "secret"), kfake.User("SCRAM-SHA-256", "ferry", "secret"),
-	}})
-	must(t, err)
-	t.Cleanup(box.Close)
-	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
-	w := &world{Sandbox: box, t: t, options: doctor.Options{Timeout: time.Minute}}
-	w.text = strings.Replace(healthyConfig, "BROKER", fmt.Sprintf("%q", box.KafkaBrokers()[0]), 1)
+	// PLAIN without TLS would draw a warning.
+	scram := []kfake.Opt{kfake.Superuser("SCRAM-SHA-256", "admin", "secret"), kfake.User("SCRAM-SHA-256", "guest", "secret")}
+	w := &world{Rig: rig.Start(t, rig.Options{Secured: true, Kafka: scram}), t: t, options: doctor.Options{Timeout: rig.Timeout}}
+	w.text = strings.Replace(healthyConfig, "BROKER", fmt.Sprintf("%q", w.KafkaBrokers()[0]), 1)
 	w.registry = registrytest.New(t)
 	w.registry.Avro("refunds-value", refund(""))
 	w.edit("REGISTRY", fmt.Sprintf("%q", w.registry.URL()))
-	must(t, box.CreateKafkaTopic("refunds", 1))
-	w.client, err = kgo.NewClient(kgo.SeedBrokers(box.KafkaBrokers()...), kgo.SASL(scram.Auth{User: "admin", Pass: "secret"}.AsSha256Mechanism()),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerLinger(0))
-	must(t, err)
-	t.Cleanup(w.client.Close)
-	w.admin = kadm.NewClient(w.client)
+	w.KafkaTopic("refunds", 1)
+	var err error
 	w.pubsub, err = pubsub.Connect(config.PubSub{})
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(w.pubsub.Close)
 
-	must(t, box.Kafka.CreateTopic("orders", 6, map[string]string{"max.message.bytes": "10485760"}))
+	w.KafkaTopic("orders", 6, "max.message.bytes=10485760")
 	w.apply()
 	return w
 }
 
 func refund(moreFields string) string {
 	return `{"type":"record","name":"Refund","fields":[{"name":"id","type":"int"}` + moreFields + `]}`
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (w *world) edit(old, replacement string) {
@@ -110,7 +93,7 @@ func (w *world) edit(old, replacement string) {
 func (w *world) config() *config.Config {
 	w.t.Helper()
 	cfg, err := config.Parse("test.yaml", []byte(w.text))
-	must(w.t, err)
+	rig.Must(w.t, err)
 	return cfg
 }
 
@@ -118,13 +101,13 @@ func (w *world) apply() {
 	w.t.Helper()
 	cfg := w.config()
 	e, err := env.Open(cfg, nil, env.Kafka())
-	must(w.t, err)
+	rig.Must(w.t, err)
 	admin := provision.NewAdmin(e, w.pubsub, 0)
 	defer admin.Close()
 	planned, err := admin.Plan(w.t.Context())
-	must(w.t, err)
+	rig.Must(w.t, err)
 	outcomes, err := admin.Apply(w.t.Context(), planned, nil)
-	must(w.t, err)
+	rig.Must(w.t, err)
 	for _, outcome := range outcomes {
 		if outcome.Status != provision.Done {
 			w.t.Fatalf("apply: %+v", outcome)
@@ -137,38 +120,38 @@ func (w *world) examine() doctor.Report { return doctor.Run(w.t.Context(), w.con
 // remake replaces a subscription, since some settings cannot be changed.
 func (w *world) remake(name string, change func(*pubsubpb.Subscription)) {
 	w.t.Helper()
-	sub, err := pubsubpb.NewSubscriberClient(w.pubsub).GetSubscription(w.t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: sandbox.SubscriptionName(name)})
-	must(w.t, err)
+	sub, err := w.Subscriptions.GetSubscription(w.t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: sandbox.SubscriptionName(name)})
+	rig.Must(w.t, err)
 	w.deleteSubscription(name)
 	sub = proto.CloneOf(sub)
 	sub.State, sub.TopicMessageRetentionDuration = 0, nil
 	change(sub)
-	must(w.t, w.PubSub.CreateSubscription(sub))
+	rig.Must(w.t, w.PubSub.CreateSubscription(sub))
 }
 
 func (w *world) deleteSubscription(name string) {
 	w.t.Helper()
-	_, err := pubsubpb.NewSubscriberClient(w.pubsub).DeleteSubscription(w.t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: sandbox.SubscriptionName(name)})
-	must(w.t, err)
+	_, err := w.Subscriptions.DeleteSubscription(w.t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: sandbox.SubscriptionName(name)})
+	rig.Must(w.t, err)
 }
 
 func (w *world) deleteTopic(name string) {
 	w.t.Helper()
-	_, err := pubsubpb.NewPublisherClient(w.pubsub).DeleteTopic(w.t.Context(), &pubsubpb.DeleteTopicRequest{Topic: sandbox.TopicName(name)})
-	must(w.t, err)
+	_, err := w.Topics.DeleteTopic(w.t.Context(), &pubsubpb.DeleteTopicRequest{Topic: sandbox.TopicName(name)})
+	rig.Must(w.t, err)
 }
 
 func (w *world) deleteKafkaTopic(name string) {
 	w.t.Helper()
-	_, err := w.admin.DeleteTopic(w.t.Context(), name)
-	must(w.t, err)
+	_, err := w.Admin.DeleteTopic(w.t.Context(), name)
+	rig.Must(w.t, err)
 }
 
 func (w *world) set(topic, name, value string) {
 	w.t.Helper()
-	altered, err := w.admin.AlterTopicConfigs(w.t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, topic)
-	must(w.t, err)
-	must(w.t, altered[0].Err)
+	altered, err := w.Admin.AlterTopicConfigs(w.t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, topic)
+	rig.Must(w.t, err)
+	rig.Must(w.t, altered[0].Err)
 }
 
 // produceKeys writes 120 keys to orders, where a partitioner puts them.
@@ -180,30 +163,30 @@ func (w *world) produceKeys(partitioner mapping.Partitioner) {
 		record.Partition, _ = mapping.Placement{Partitioner: partitioner}.Partition(&mapping.Decoded{Record: record}, 6)
 		records = append(records, &record)
 	}
-	must(w.t, w.client.ProduceSync(w.t.Context(), records...).FirstErr())
+	w.Produce(records...)
 }
 
 // fallBehind writes 10 records of some age to orders/0, and commits for the bridge.
 func (w *world) fallBehind(age time.Duration, committed int64) {
 	w.t.Helper()
 	for range 10 {
-		must(w.t, w.client.ProduceSync(w.t.Context(), &kgo.Record{Topic: "orders", Value: []byte("v"), Timestamp: time.Now().Add(-age)}).FirstErr())
+		w.Produce(&kgo.Record{Topic: "orders", Value: []byte("v"), Timestamp: time.Now().Add(-age)})
 	}
-	must(w.t, w.admin.CommitAllOffsets(w.t.Context(), "ferry", offsetOfOrders(committed)))
+	rig.Must(w.t, w.Admin.CommitAllOffsets(w.t.Context(), "ferry", offsetOfOrders(committed)))
 }
 
 // expireOffsets leaves only the state topic to say where the bridge was in orders/0.
 func (w *world) expireOffsets(topicID string, settled int64) {
 	w.t.Helper()
-	_, err := w.admin.DeleteGroup(w.t.Context(), "ferry")
-	must(w.t, err)
+	_, err := w.Admin.DeleteGroup(w.t.Context(), "ferry")
+	rig.Must(w.t, err)
 	cfg := w.config()
-	kafka, err := kafka.NewDialer(cfg.Kafka, nil)
-	must(w.t, err)
-	store, err := state.Open(kafka, cfg.Kafka)
-	must(w.t, err)
+	dialer, err := kafka.NewDialer(cfg.Kafka, nil)
+	rig.Must(w.t, err)
+	store, err := state.Open(dialer, cfg.Kafka)
+	rig.Must(w.t, err)
 	defer store.Close()
-	must(w.t, state.Sources.Put(w.t.Context(), store, map[string]state.Source{state.PartitionName("ferry", "orders", 0): {TopicID: topicID, Offset: settled}}))
+	rig.Must(w.t, state.Sources.Put(w.t.Context(), store, map[string]state.Source{state.PartitionName("ferry", "orders", 0): {TopicID: topicID, Offset: settled}}))
 }
 
 func offsetOfOrders(at int64) kadm.Offsets {
@@ -212,8 +195,8 @@ func offsetOfOrders(at int64) kadm.Offsets {
 
 func (w *world) trim(to int64) {
 	w.t.Helper()
-	_, err := w.admin.DeleteRecords(w.t.Context(), offsetOfOrders(to))
-	must(w.t, err)
+	_, err := w.Admin.DeleteRecords(w.t.Context(), offsetOfOrders(to))
+	rig.Must(w.t, err)
 }
 
 // becomeKafkaUser logs in as a user with the bridge's rights, but for one such as "READ orders".
@@ -225,17 +208,17 @@ func (w *world) becomeKafkaUser(without string) {
 			continue
 		}
 		operation, err := kmsg.ParseACLOperation(string(right.Operation))
-		must(w.t, err)
-		builder := kadm.NewACLs().Allow("User:ferry").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operation)
+		rig.Must(w.t, err)
+		builder := kadm.NewACLs().Allow("User:guest").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operation)
 		if right.ResourceType == acl.Group {
 			builder.Groups(right.Name)
 		} else {
 			builder.Topics(right.Name)
 		}
-		_, err = w.admin.CreateACLs(w.t.Context(), builder)
-		must(w.t, err)
+		_, err = w.Admin.CreateACLs(w.t.Context(), builder)
+		rig.Must(w.t, err)
 	}
-	w.edit("username: admin", "username: ferry")
+	w.edit("username: admin", "username: guest")
 }
 
 // becomeMember calls Pub/Sub with the bridge's rights, but for one permission.
@@ -244,11 +227,11 @@ func (w *world) becomeMember(without string) {
 	cfg := w.config()
 	for _, right := range rights.Of(cfg, cfg.Links(nil)).PubSub {
 		if right.Permission != without {
-			must(w.t, w.PubSub.Grant(right.Resource, right.Role, bridgeMember))
+			rig.Must(w.t, w.PubSub.Grant(right.Resource, right.Role, bridgeMember))
 		}
 	}
 	address, err := w.PubSub.ListenAs(bridgeMember)
-	must(w.t, err)
+	rig.Must(w.t, err)
 	w.t.Setenv("PUBSUB_EMULATOR_HOST", address)
 }
 

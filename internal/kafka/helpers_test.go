@@ -15,41 +15,28 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem/problemtest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
-
-func startKafka(t *testing.T, options ...kfake.Opt) *kfake.Cluster {
-	t.Helper()
-	cluster, err := kfake.NewCluster(append(options, kfake.NumBrokers(1))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cluster.Close)
-	return cluster
-}
 
 // configure loads a configuration whose kafka section has the keys given, in YAML's flow style.
 func configure(t *testing.T, format string, args ...any) config.Kafka {
 	t.Helper()
 	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "kafka: {"+format+"}\npubsub: {project: p}\n"+
 		"routes: [{name: r, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}]", args...))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return cfg.Kafka
 }
 
 func connect(t *testing.T, cluster *kfake.Cluster, format string, args ...any) *Dialer {
 	t.Helper()
-	kafka, err := NewDialer(configure(t, "brokers: ["+cluster.ListenAddrs()[0]+"], "+format, args...), zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return kafka
+	dialer, err := NewDialer(configure(t, "brokers: ["+cluster.ListenAddrs()[0]+"], "+format, args...), zap.NewNop())
+	rig.Must(t, err)
+	return dialer
 }
 
 // ask sends a Metadata request from a new client, as the engine does to test a connection.
-func ask(t *testing.T, kafka *Dialer) error {
-	client, err := kafka.Client(kgo.RequestRetries(4), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
+func ask(t *testing.T, dialer *Dialer) error {
+	client, err := dialer.Client(kgo.RequestRetries(4), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
 	if err != nil {
 		return err
 	}
@@ -60,9 +47,9 @@ func ask(t *testing.T, kafka *Dialer) error {
 	return err
 }
 
-func requireConnects(t *testing.T, kafka *Dialer) {
+func requireConnects(t *testing.T, dialer *Dialer) {
 	t.Helper()
-	if err := ask(t, kafka); err != nil {
+	if err := ask(t, dialer); err != nil {
 		t.Fatal(err)
 	}
 }
