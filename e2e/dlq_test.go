@@ -247,7 +247,7 @@ func TestRedriveCanBeInterruptedAndRepeated(t *testing.T) {
 		}
 		interrupt(syscall.SIGKILL)
 		d.Server.ExpireLeases("")
-		if result := interrupt(syscall.SIGINT, "--rate", "2"); result.Code != 1 || !strings.Contains(result.Stderr, "run the command again") {
+		if result := interrupt(syscall.SIGINT, "--rate", "2"); result.Code != 1 || !strings.Contains(result.Stderr, "Run the command again") {
 			t.Fatalf("after SIGINT: %+v", result)
 		}
 		d.dlq(0, "letters redriven", "redrive", "--yes")

@@ -104,7 +104,7 @@ func TestApplyGoesOnAfterAnInterruptAndAKill(t *testing.T) {
 		}
 		return apply.Wait()
 	}
-	expectPlanExit(t, stopAt("CreateTopic", syscall.SIGINT), 1, "run apply again")
+	expectPlanExit(t, stopAt("CreateTopic", syscall.SIGINT), 1, "Run apply again")
 	stopAt("CreateSubscription", syscall.SIGKILL)
 	expectPlanExit(t, r.Run("apply", "-c", config, "--yes", "--output", "json"), 0, `"failed": 0`)
 	expectPlanExit(t, r.Run("plan", "-c", config, "--check"), 0, "Nothing to change")
