@@ -74,16 +74,11 @@ func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []strin
 			return env.Task{}.Failure(ctx, err)
 		}
 	}
-	switch {
-	case app.wantsJSON():
-		return app.printJSON(struct {
-			Accepted []continuity.Change `json:"accepted"`
-		}{holding})
-	case len(holding) == 0:
-		app.printf("No edit holds %s; nothing was changed\n", units.Few(routes, mostNamed))
-	default:
-		app.printf("Accepted %s\n", units.Count(len(holding), "edit"))
+	text := fmt.Sprintf("Accepted %s\n", units.Count(len(holding), "edit"))
+	if len(holding) == 0 {
+		text = fmt.Sprintf("No edit holds %s; nothing was changed\n", units.Few(routes, mostNamed))
 	}
+	app.show(map[string][]continuity.Change{"accepted": holding}, text)
 	return nil
 }
 

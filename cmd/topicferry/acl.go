@@ -86,18 +86,14 @@ func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOption
 		}
 	}
 	result := acl.Translate(cfg, topics, acls)
-	if app.wantsJSON() {
-		err = app.printJSON(result)
-	} else {
-		printTranslation(app, result)
-	}
+	app.show(result, translationText(result))
 	for _, warning := range result.Warnings {
 		app.notef("warning: %s\n", terminal.Safe(warning))
 	}
 	if topics.Unknown && env.HasPattern(cfg) {
 		app.notef("Add --list-topics to ask the cluster for its topics, or name them in the routes.\n")
 	}
-	return err
+	return nil
 }
 
 func readACLFiles(app *app, paths []string) (acl.Set, error) {
@@ -137,31 +133,31 @@ func askForACLs(ctx context.Context, app *app, cfg *config.Config, timeout time.
 	return env.Task{Question: true}.Failure(ctx, err)
 }
 
-func printTranslation(app *app, result acl.Result) {
+func translationText(result acl.Result) string {
+	var bindings, unmapped, summary prose
 	if len(result.Bindings) > 0 {
-		app.printf("Bindings\n")
+		bindings.line("Bindings")
 	}
 	for i, binding := range result.Bindings {
 		if i == 0 || binding.Resource != result.Bindings[i-1].Resource {
-			app.printf("\n  %s on %s\n", binding.Role, terminal.Safe(binding.Resource))
+			bindings.line("")
+			bindings.line("  %s on %s", binding.Role, binding.Resource)
 		}
-		app.printf("    %s\n", terminal.Safe(binding.Member))
+		bindings.line("    %s", binding.Member)
 		for _, entry := range binding.Sources {
-			app.printf("      by %s\n", terminal.Safe(entry.String()))
-		}
-		if i == len(result.Bindings)-1 {
-			app.printf("\n")
+			bindings.line("      by %s", entry.String())
 		}
 	}
 	if len(result.Unmapped) > 0 {
-		app.printf("Not mapped\n\n")
-		for _, unmapped := range result.Unmapped {
-			app.printf("  %s\n    %s\n", terminal.Safe(unmapped.String()), terminal.Safe(unmapped.Reason))
-		}
-		app.printf("\n")
+		unmapped.WriteString("Not mapped\n\n")
 	}
-	app.printf("%s from %s: %d mapped, %d not mapped.\n", units.Count(len(result.Bindings), "binding"),
+	for _, entry := range result.Unmapped {
+		unmapped.line("  %s", entry.String())
+		unmapped.line("    %s", entry.Reason)
+	}
+	summary.line("%s from %s: %d mapped, %d not mapped.", units.Count(len(result.Bindings), "binding"),
 		units.Count(result.Mapped+len(result.Unmapped), "ACL"), result.Mapped, len(result.Unmapped))
-	app.printf("Super users appear in no list of ACLs, and get nothing for being one.\n")
-	app.printf("The bridge's own rights are separate; \"topicferry acl --bridge\" prints them.\n")
+	summary.line("Super users appear in no list of ACLs, and get nothing for being one.")
+	summary.line(`The bridge's own rights are separate; "topicferry acl --bridge" prints them.`)
+	return bindings.section() + unmapped.section() + summary.String()
 }

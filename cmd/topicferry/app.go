@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ type app struct {
 	yes        bool
 
 	log *zap.Logger
-	// writeErr is the first failure of printf, which fails the command.
+	// writeErr is the first failure of printf or show, which fails the command.
 	writeErr error
 }
 
@@ -78,6 +79,15 @@ func (a *app) printJSON(result any) error {
 		return fmt.Errorf("writing the result: %w", err)
 	}
 	return nil
+}
+
+// show writes a result to stdout: as JSON if that was asked for, and otherwise as text, which must be safe to show.
+func (a *app) show(result any, text string) {
+	if a.wantsJSON() {
+		a.writeErr = cmp.Or(a.writeErr, a.printJSON(result))
+	} else {
+		a.printf("%s", text)
+	}
 }
 
 // printf writes a result to stdout. Pass text from records, files or servers through terminal.Safe.

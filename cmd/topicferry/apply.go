@@ -73,11 +73,7 @@ func runApply(ctx context.Context, app *app, admin *provision.Admin) error {
 		counts[outcome.Status]++
 	}
 	result := applyResult{counts[provision.Done], counts[provision.Failed], counts[provision.Skipped], outcomes, planned.Problems, planned.Outside}
-	if !app.wantsJSON() {
-		app.printf("%s", result.text(planned))
-	} else if err := app.printJSON(result); err != nil {
-		return err
-	}
+	app.show(result, result.text(planned))
 	switch {
 	case err != nil:
 		return env.Task{Leaves: "Run apply again to go on."}.Failure(ctx, err)

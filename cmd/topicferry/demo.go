@@ -12,6 +12,7 @@ import (
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/sandbox/demo"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -51,7 +52,7 @@ func runDemo(ctx context.Context, app *app, keep bool) (err error) {
 	if err := confineToDemo(servers); err != nil {
 		return err
 	}
-	running := &demoBridge{app: app}
+	running := &demoBridge{app: app, stop: func() error { return nil }}
 	defer func() { err = errors.Join(err, running.stop()) }()
 	operator := demo.Operator{
 		Command:     runInDemo,
@@ -109,8 +110,7 @@ func runInDemo(ctx context.Context, args ...string) (string, error) {
 type demoBridge struct {
 	app     *app
 	address string
-	// end is nil until the bridge runs.
-	end func() error
+	stop    func() error
 }
 
 func (d *demoBridge) start(ctx context.Context, configPath string) (string, func() health.Status, error) {
@@ -123,25 +123,21 @@ func (d *demoBridge) start(ctx context.Context, configPath string) (string, func
 	if err != nil {
 		return "", nil, err
 	}
+	server, err := monitor.Serve(cfg, nil, currentVersion().Version, b.Status, log)
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan error)
 	go func() { ended <- b.Run(ctx) }()
-	address, stopServing, err := serveMonitor(cfg, nil, b, log)
-	d.address, d.end = address, func() error {
-		if stopServing != nil {
-			stopServing()
+	d.stop = func() error {
+		if server != nil {
+			server.Close()
 		}
 		cancel()
 		return <-ended
 	}
-	return address, b.Status, err
-}
-
-func (d *demoBridge) stop() error {
-	if d.end == nil {
-		return nil
+	if err == nil {
+		d.address = server.Addr()
 	}
-	return d.end()
+	return d.address, b.Status, err
 }
 
 func printDemoLine(app *app, line demo.Line) {
@@ -155,7 +151,7 @@ func printDemoLine(app *app, line demo.Line) {
 	}
 }
 
-// indentDemo drops empty lines, which would look like the story's own breaks.
+// indentDemo drops empty lines, which would look like the breaks between the demo's steps.
 func indentDemo(text, indent string) string {
 	var indented strings.Builder
 	for line := range strings.Lines(text) {

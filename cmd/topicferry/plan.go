@@ -92,11 +92,7 @@ func runPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Dur
 		return planTask.Failure(ctx, err)
 	}
 	result := planResult{Drift: planned.Drifted(), Complete: planned.Count(provision.Unknown) == 0, Plan: planned}
-	if !app.wantsJSON() {
-		app.printf("%s", planText(planned))
-	} else if err := app.printJSON(result); err != nil {
-		return err
-	}
+	app.show(result, planText(planned))
 	switch {
 	case check && result.Drift:
 		return silentExit(problem.Refused)

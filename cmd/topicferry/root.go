@@ -81,9 +81,11 @@ func (a *app) executeRoot(ctx context.Context, root *cobra.Command, args []strin
 		err = usageErrorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	}
 	if a.log != nil {
-		_ = a.log.Sync() // A failing stderr cannot be told about.
+		_ = a.log.Sync() // A failure of stderr has nowhere to be reported.
 	}
-	err = cmp.Or(err, a.writeErr)
+	if err == nil || errors.Is(err, errSilent) {
+		err = cmp.Or(a.writeErr, err) // A result that was lost explains nothing.
+	}
 	a.printError(err)
 	return problem.ExitCode(err)
 }

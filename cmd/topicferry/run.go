@@ -10,6 +10,7 @@ import (
 	"github.com/topicferry/topicferry/bridge"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env/memory"
+	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/observe/tracing"
 )
 
@@ -52,11 +53,11 @@ is held or halted, or was stopped with records left; and 3 after an outage, or i
 
 func runBridge(ctx context.Context, log *zap.Logger, cfg *config.Config, routes []string) error {
 	return withBridge(ctx, log, cfg, routes, func(b *bridge.Bridge) error {
-		_, stopServing, err := serveMonitor(cfg, routes, b, log)
+		server, err := monitor.Serve(cfg, routes, currentVersion().Version, b.Status, log)
 		if err != nil {
 			return err
 		}
-		defer stopServing()
+		defer server.Close()
 		return b.Run(ctx)
 	})
 }

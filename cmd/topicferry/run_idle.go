@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/idle"
+	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -61,14 +62,14 @@ func runUntilIdle(ctx context.Context, app *app, cfg *config.Config, routes []st
 
 	var report *idle.Report
 	err = withBridge(ctx, log, cfg, routes, func(b *bridge.Bridge) error {
-		_, stopServing, err := serveMonitor(cfg, routes, b, log)
+		server, err := monitor.Serve(cfg, routes, currentVersion().Version, b.Status, log)
 		if errors.Is(err, syscall.EADDRINUSE) {
 			log.Warn("going on without metrics and probes", zap.String("where", cfg.HTTP.Listen), zap.String("cause", "the address is in use"),
 				zap.String("cure", "If the job needs them, give it an address of its own in TOPICFERRY_HTTP_LISTEN."))
 		} else if err != nil {
 			return err
 		} else {
-			defer stopServing()
+			defer server.Close()
 		}
 		report, err = job.Run(ctx, b)
 		return err

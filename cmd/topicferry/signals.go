@@ -27,7 +27,7 @@ func cancelOnSignal(parent context.Context, stderr io.Writer) (ctx context.Conte
 			_, _ = fmt.Fprintln(stderr, "\nStopping. Press Ctrl-C again to quit at once.")
 		}
 		cancel()
-		if insists(signals, first) {
+		if awaitSecondSignal(signals, first) {
 			os.Exit(problem.ExitCode(ctx.Err()))
 		}
 	}()
@@ -38,13 +38,13 @@ func cancelOnSignal(parent context.Context, stderr io.Writer) (ctx context.Conte
 	}
 }
 
-// insists waits for a second signal, and reports false if signals is closed first. An immediate repeat of
+// awaitSecondSignal reports false if signals is closed before one comes. An immediate repeat of
 // the first does not count: timeout(1) signals its child, and then the child's process group.
-func insists(signals <-chan os.Signal, first os.Signal) bool {
-	const echoTime = 250 * time.Millisecond
+func awaitSecondSignal(signals <-chan os.Signal, first os.Signal) bool {
+	const repeatWindow = 250 * time.Millisecond
 	began := time.Now()
 	for next := range signals {
-		if next != first || time.Since(began) > echoTime {
+		if next != first || time.Since(began) > repeatWindow {
 			return true
 		}
 	}

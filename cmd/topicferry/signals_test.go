@@ -64,7 +64,7 @@ func TestASignalsEchoDoesNotCutTheDrainShort(t *testing.T) {
 				signals <- syscall.SIGTERM
 				close(signals)
 			}()
-			if got := insists(signals, syscall.SIGTERM); got != want {
+			if got := awaitSecondSignal(signals, syscall.SIGTERM); got != want {
 				t.Errorf("a repeat after %v ends the process: %v", pause, got)
 			}
 		})

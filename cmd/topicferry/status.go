@@ -14,6 +14,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
+	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -32,7 +33,7 @@ type statusCommand struct {
 	resolve   bool
 	watch     bool
 	wait      time.Duration
-	look      progress.Options
+	options   progress.Options
 	// migration is nil without a config.
 	migration *progress.Cache
 }
@@ -73,8 +74,8 @@ With --wait it also exits 3 if a route is still starting or retrying.`,
 	cmd.Flags().BoolVarP(&status.watch, "watch", "w", false, "refresh every 2 seconds until interrupted")
 	cmd.Flags().DurationVar(&status.wait, "wait", 0, "wait up to this `DURATION` for every route to run, and fail if one does not")
 	cmd.Flags().BoolVar(&status.resolve, "resolve", false, "ask every IP address of a host name, as of a headless Service")
-	cmd.Flags().DurationVar(&status.look.QuietPeriod, "quiet-period", progress.DefaultQuietPeriod, "count producers as gone after this `DURATION` without a record")
-	cmd.Flags().DurationVar(&status.look.Timeout, "kafka-timeout", progress.DefaultTimeout, "give Kafka this `DURATION` to answer; 0 leaves the migration out")
+	cmd.Flags().DurationVar(&status.options.QuietPeriod, "quiet-period", progress.DefaultQuietPeriod, "count producers as gone after this `DURATION` without a record")
+	cmd.Flags().DurationVar(&status.options.Timeout, "kafka-timeout", progress.DefaultTimeout, "give Kafka this `DURATION` to answer; 0 leaves the migration out")
 	return cmd
 }
 
@@ -82,25 +83,25 @@ func (c *statusCommand) run(ctx context.Context, configNamed bool) error {
 	if c.wait < 0 || c.wait > 0 && c.watch {
 		return usageErrorf("--wait takes a duration above zero, and does not go with --watch")
 	}
-	if c.look.QuietPeriod <= 0 || c.look.Timeout < 0 {
+	if c.options.QuietPeriod <= 0 || c.options.Timeout < 0 {
 		return usageErrorf("--quiet-period takes a duration above zero, and --kafka-timeout one from zero")
 	}
-	addresses, source := c.addresses, "--address"
+	addresses, origin := c.addresses, "--address"
 	if len(addresses) == 0 || configNamed {
 		cfg, err := c.app.loadConfig()
 		if err != nil {
 			return err
 		}
 		if len(addresses) == 0 {
-			addresses, source = []string{cfg.HTTP.Listen}, "http.listen"
+			addresses, origin = []string{cfg.HTTP.Listen}, "http.listen"
 		}
-		c.look.Routes = c.routes.names
-		if c.look.Timeout > 0 {
-			c.migration = progress.NewCache(cfg, c.look, migrationRest)
+		c.options.Routes = c.routes.names
+		if c.options.Timeout > 0 {
+			c.migration = progress.NewCache(cfg, c.options, monitor.MigrationInterval)
 			defer c.migration.Close()
 		}
 	}
-	replicas, err := replicaAddresses(addresses, source)
+	replicas, err := replicaAddresses(addresses, origin)
 	if err != nil {
 		return err
 	}
@@ -178,13 +179,13 @@ func statusOutcome(summary report.Summary) error {
 		strings.Join(reasons, " or ")))
 }
 
-func replicaAddresses(given []string, source string) ([]report.Address, error) {
+func replicaAddresses(given []string, origin string) ([]report.Address, error) {
 	addresses := make([]report.Address, len(given))
 	for i, text := range given {
 		var err error
 		addresses[i], err = report.ParseAddress(text)
 		if err != nil {
-			return nil, usageErrorf("%s: %w; pass the address from the bridge's log, as in --address 127.0.0.1:9464", source, err)
+			return nil, usageErrorf("%s: %w; pass the address from the bridge's log, as in --address 127.0.0.1:9464", origin, err)
 		}
 	}
 	return addresses, nil

@@ -2,35 +2,25 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestStatusShowsTheMigrationAndKeepsItsExitCodes(t *testing.T) {
-	box, err := sandbox.Start(sandbox.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer box.Close()
+	r := rig.New(t)
 	for _, topic := range []string{"orders", "log1", "log2", "log3", "log4", "log5"} {
-		if err := box.CreateKafkaTopic(topic, 2); err != nil {
-			t.Fatal(err)
-		}
+		r.KafkaTopic(topic, 2)
 	}
 	stopped := serveStatus(t)
 	stopped.Close()
 	running := serveStatus(t, routeIn("orders", health.Running, "")).Addr()
-	file := filepath.Join(t.TempDir(), "f.yaml")
-	if err := os.WriteFile(file, fmt.Appendf(nil, `{kafka: {brokers: [%q]}, pubsub: {project: p}, http: {listen: %q},
-  defaults: {direction: to-pubsub, pubsub: {topic: "{topic}"}}, routes: [
-  {name: orders, kafka: {topic: orders}, consumers: [{group: billing, subscription: billing}]},
-  {name: logs, kafka: {topic_pattern: "log."}}]}`, box.KafkaBrokers()[0], stopped.Addr()), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	file := r.ConfigFile(fmt.Sprintf("http: {listen: %q}", stopped.Addr()),
+		`defaults: {direction: to-pubsub, pubsub: {topic: "{topic}"}}`,
+		`routes:`,
+		`  - {name: orders, kafka: {topic: orders}, consumers: [{group: billing, subscription: billing}]}`,
+		`  - {name: logs, kafka: {topic_pattern: "log."}}`)
 	expect := func(code int, stdout, stderr string, args ...string) {
 		t.Helper()
 		newRootRig().expect(t, append([]string{"status", "-c", file}, args...), code, stdout, stderr)
@@ -45,6 +35,6 @@ Topic orders: not-started
   Producers:  no producer's record was found
   Retire:     no: group billing is not cut over; route orders has not read it yet
   Next step:  Run`, "", "--address", running, "--route", "orders")
-	box.Kafka.Close()
+	r.Kafka.Close()
 	expect(exitOK, "Migration: cannot ask Kafka", "", "--address", running, "--kafka-timeout", "50ms")
 }

@@ -24,7 +24,7 @@ import (
 func serveStatus(t *testing.T, routes ...health.RouteStatus) *monitor.Server {
 	t.Helper()
 	status := func() health.Status { return health.Status{MemoryBudget: 64 << 20, Routes: routes} }
-	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Sources{Status: status}, zap.NewNop())
+	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Providers{Status: status}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,7 +80,7 @@ func TestStatusWaitsUntilRoutesRun(t *testing.T) {
 	t.Parallel()
 	states := []health.State{health.Starting, health.Held, health.Running}
 	var asked atomic.Int32
-	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Sources{Status: func() health.Status {
+	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Providers{Status: func() health.Status {
 		state := states[min(int(asked.Add(1)), len(states))-1]
 		return health.Status{Routes: []health.RouteStatus{routeIn("orders", state, "")}}
 	}}, zap.NewNop())

@@ -29,10 +29,7 @@ func newVersionCommand(app *app) *cobra.Command {
 		Example: "  topicferry version\n  topicferry version --output json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if app.wantsJSON() {
-				return app.printJSON(currentVersion())
-			}
-			app.printf("%s\n", currentVersion())
+			app.show(currentVersion(), currentVersion().String()+"\n")
 			return nil
 		},
 	}
@@ -62,9 +59,9 @@ func (v *versionInfo) fillFrom(build *debug.BuildInfo) {
 }
 
 func (v versionInfo) String() string {
-	source := ""
+	revision := ""
 	if v.Commit != "" {
-		source = fmt.Sprintf("commit %.12s, ", v.Commit)
+		revision = fmt.Sprintf("commit %.12s, ", v.Commit)
 	}
-	return fmt.Sprintf("topicferry %s (%s%s, %s)", v.Version, source, v.Go, v.Platform)
+	return fmt.Sprintf("topicferry %s (%s%s, %s)", v.Version, revision, v.Go, v.Platform)
 }

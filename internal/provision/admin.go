@@ -91,7 +91,7 @@ func (a *Admin) Plan(ctx context.Context) (*Plan, error) {
 	return planned, a.addEdits(ctx, planned)
 }
 
-// isRefusal tells an answer about one resource from a failure that the next call would meet too.
+// isRefusal reports a "no" that concerns one resource. Any other failure would meet the next call too.
 func isRefusal(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
 		return !refusal.Retriable && refusal != kerr.SaslAuthenticationFailed

@@ -39,7 +39,7 @@ func (a *Admin) createKafkaTopic(ctx context.Context, topic KafkaTopic) error {
 	})
 }
 
-// createTopic accepts a topic that exists as desired: an earlier attempt's reply may have been lost.
+// createTopic succeeds if the topic already exists as desired, since an earlier try's reply may have been lost.
 func (a *Admin) createTopic(ctx context.Context, want Topic, binding *pubsubpb.SchemaSettings) error {
 	_, err := a.topics.CreateTopic(ctx, &pubsubpb.Topic{Name: want.Name, MessageRetentionDuration: unlessZero(want.Retention), SchemaSettings: binding})
 	if status.Code(err) != codes.AlreadyExists {

@@ -13,16 +13,8 @@ import (
 	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
-// listRevisions returns the newest first.
-func (a *Admin) listRevisions(ctx context.Context, name string) (revisions []*pubsubpb.Schema, err error) {
-	for token, more := "", true; more; more = token != "" {
-		page, err := a.schemas.ListSchemaRevisions(ctx, &pubsubpb.ListSchemaRevisionsRequest{Name: name, View: pubsubpb.SchemaView_FULL, PageToken: token})
-		if err != nil {
-			return nil, err
-		}
-		revisions, token = append(revisions, page.GetSchemas()...), page.GetNextPageToken()
-	}
-	return revisions, nil
+func (a *Admin) listRevisions(ctx context.Context, name string) ([]*pubsubpb.Schema, error) {
+	return revision.List(ctx, a.schemas, name)
 }
 
 // commit lists the revisions before each try. A commit whose reply was lost would otherwise use up a second revision.

@@ -120,7 +120,7 @@ func Compare(desired *Desired, actual *Actual) *Plan {
 		c.resource(sub.Name(), func() { c.subscription(sub) })
 	}
 	c.bindings(desired.Bindings)
-	c.surplus(desired)
+	c.warnOfSurplusBindings(desired)
 	slices.SortStableFunc(c.Actions, func(a, b Action) int { return cmp.Compare(a.stage, b.stage) })
 	return c.Plan
 }
@@ -138,6 +138,7 @@ func (c *comparison) report(severity Severity, resource, message, cure string) {
 	c.Problems = append(c.Problems, Finding{severity, resource, message, cure})
 }
 
+// resource runs compare unless the resource could not be read, and counts it as unchanged if nothing was found.
 func (c *comparison) resource(name string, compare func()) {
 	if err := c.actual.Unreadable[name]; err != nil {
 		c.noBindings[name] = true

@@ -118,6 +118,7 @@ func (c *comparison) revisions(want Schema, name string, bound *pubsubpb.SchemaS
 	}
 }
 
+// requireCover reports the newest version that the bridge would publish and no allowed revision can carry.
 func (c *comparison) requireCover(want Schema, allowed []*revision.Revision, cure string) {
 	for _, version := range slices.Backward(want.Versions) {
 		switch {

@@ -33,8 +33,8 @@ func (c *comparison) subscription(want Subscription) {
 		return
 	}
 	c.Problems = append(c.Problems, want.fixedDifferences(have)...)
-	if state := failingExport(have); state != "" {
-		c.report(Warning, name, "Pub/Sub reports its export as "+state+", so its messages wait until their retention ends",
+	if failure := failingExport(have); failure != "" {
+		c.report(Warning, name, "Pub/Sub reports its export as "+failure+", so its messages wait until their retention ends",
 			"check that the destination exists and fits, and make the grants outside Pub/Sub that plan prints")
 	}
 	if is, wanted := deliveryText(have), deliveryText(now); want.Keep && is != wanted {

@@ -69,7 +69,8 @@ func NeedsCluster(cfg *config.Config) bool {
 		slices.ContainsFunc(Desire(cfg, Cluster{}).Subscriptions, Subscription.Waits)
 }
 
-// topicsOnceApplied counts the Kafka topics that apply creates, or a pattern would find them only in the next plan.
+// topicsOnceApplied lists Kafka's topics and those that apply creates. Without the latter,
+// a pattern would find them only in the next plan.
 func topicsOnceApplied(cfg *config.Config, cluster Cluster) []string {
 	names := slices.Collect(maps.Keys(cluster.Topics))
 	for _, link := range cfg.Links(nil) {
@@ -136,7 +137,8 @@ func (d *draft) addDeclared(topic config.Topic) {
 	}
 }
 
-// addTopic merges claims on one topic: a written retention beats a default, and a longer one a shorter.
+// addTopic merges what several routes want of one topic: a retention in the config wins over a default,
+// and otherwise the longer one wins.
 func (d *draft) addTopic(name string, purpose Purpose, retention *time.Duration, floor time.Duration) {
 	topic := Topic{Name: name, Purpose: purpose, Retention: *cmp.Or(retention, &floor), RetentionIsFloor: retention == nil}
 	if first, claimed := d.topics[name]; claimed {
@@ -182,7 +184,8 @@ func (d *draft) addConfigured(sub Subscription, name, topic, kafkaTopic string, 
 	d.addSubscription(sub)
 }
 
-// addSubscription keeps the first claim on a name, except that a dead-letter subscription may be declared with settings of its own.
+// addSubscription keeps the first subscription of a name, and reports a later one that differs.
+// The exception is a dead-letter subscription, which the config may also declare with settings of its own.
 func (d *draft) addSubscription(sub Subscription) {
 	first, claimed := d.subscriptions[sub.Name()]
 	sameTopic := first.Configured.GetTopic() == sub.Configured.GetTopic()

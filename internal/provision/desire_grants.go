@@ -48,11 +48,11 @@ func (d *Desired) addGrants(sub *pubsubpb.Subscription) {
 	}
 	actAs(sub.GetPushConfig().GetOidcToken().GetServiceAccountEmail())
 	if table := sub.GetBigqueryConfig(); table != nil {
-		toWriter(table.GetServiceAccountEmail(), KindTable, table.GetTable(), "roles/bigquery.dataEditor")
+		toWriter(table.GetServiceAccountEmail(), KindTable, table.GetTable(), iam.TableEditor)
 	}
 	if files := sub.GetCloudStorageConfig(); files != nil {
-		toWriter(files.GetServiceAccountEmail(), KindBucket, files.GetBucket(), "roles/storage.objectCreator")
-		toWriter(files.GetServiceAccountEmail(), KindBucket, files.GetBucket(), "roles/storage.legacyBucketReader")
+		toWriter(files.GetServiceAccountEmail(), KindBucket, files.GetBucket(), iam.ObjectCreator)
+		toWriter(files.GetServiceAccountEmail(), KindBucket, files.GetBucket(), iam.BucketReader)
 	}
 }
 

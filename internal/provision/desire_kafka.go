@@ -15,11 +15,11 @@ const (
 	largestFromPubSub = 10 << 20
 	// kafkaDefaultLimit stands in for a source's limit that cannot be read.
 	kafkaDefaultLimit = 1<<20 + 12
-	// letterOverhead is room for the headers that tell a dead letter's story.
+	// letterOverhead is room for the headers that say where a dead letter came from and why.
 	letterOverhead = 64 << 10
 )
 
-// kafkaTopics lists the topics that the bridge writes to. A source is its owner's to create.
+// kafkaTopics lists the topics that the bridge writes to. A topic that it only reads is for its owner to create.
 func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 	topics, limits := map[string]KafkaTopic{}, map[string]int64{}
 	add := func(topic KafkaTopic, limit int64) {
@@ -36,7 +36,8 @@ func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 		add(KafkaTopic{Name: d.cfg.Kafka.StateTopic, Purpose: ForState, Partitions: 1, Configs: map[string]string{kafka.CleanupPolicy: "compact"}}, 0)
 	}
 
-	// A copy with as many partitions as its original keeps each key, and partitioner: source, in place.
+	// A topic that copies another through Pub/Sub gets as many partitions as the original, so that each key
+	// keeps its partition, whether it is placed by its hash or by partitioner: source.
 	fedBy := map[string]int32{}
 	for _, link := range links {
 		if link.Route.Publishes() {

@@ -150,7 +150,7 @@ const (
 	Conflict Severity = "conflict"
 	// Unknown is something that could not be compared.
 	Unknown Severity = "unknown"
-	// Warning is no difference.
+	// Warning is worth knowing, and does not count as a difference.
 	Warning Severity = "warning"
 )
 

@@ -61,7 +61,7 @@ func (a *Admin) ReviewEdits(ctx context.Context, routes []string) (Edits, error)
 	return Edits{Review: review, Gap: cmp.Or(err, unread)}, nil
 }
 
-// addEdits tells what the bridge would do about the edits to the configuration.
+// addEdits adds to the plan what the bridge would do about the edits to the configuration.
 func (a *Admin) addEdits(ctx context.Context, p *Plan) error {
 	if len(a.env.Config.Routes) == 0 {
 		return nil

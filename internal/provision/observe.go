@@ -30,7 +30,7 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 		return nil, err
 	}
 
-	var topics, subscriptions, governed []string
+	var topics, subscriptions, withPolicy []string
 	for _, topic := range desired.Topics {
 		topics = append(topics, topic.Name)
 	}
@@ -60,18 +60,18 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 
 	for _, binding := range slices.Concat(desired.Bindings, desired.fromACLs()) {
 		if name := binding.Resource; binding.AgentOf == "" && (actual.Topics[name] != nil || actual.Subscriptions[name] != nil) {
-			governed = append(governed, name)
+			withPolicy = append(withPolicy, name)
 		}
 	}
-	slices.Sort(governed)
+	slices.Sort(withPolicy)
 	actual.Policies = map[string]*iampb.Policy{}
-	if err := readEach(ctx, slices.Compact(governed), a.policy, actual.Policies, actual.UnreadablePolicies); err != nil {
+	if err := readEach(ctx, slices.Compact(withPolicy), a.policy, actual.Policies, actual.UnreadablePolicies); err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's IAM policies: %w", err)
 	}
 	return actual, nil
 }
 
-// findHiddenKafkaTopics asks by name, since a listing leaves out in silence what may not be described.
+// findHiddenKafkaTopics asks by name, since a listing silently leaves out the topics that we may not describe.
 func (a *Admin) findHiddenKafkaTopics(ctx context.Context, desired *Desired, actual *Actual) error {
 	var unlisted []string
 	for _, topic := range desired.KafkaTopics {

@@ -159,8 +159,8 @@ func TestWhatCannotBeChangedIsExplained(t *testing.T) {
 func TestAnExportThatPubSubCannotWriteIsPointedOut(t *testing.T) {
 	want := desire(t, "topics: [{name: abc, subscriptions: [{name: sub, bigquery: {table: p.d.t}}]}]", nil).Subscriptions
 	have := want[0].Now()
-	compare := func(state pubsubpb.BigQueryConfig_State) *Plan {
-		have.BigqueryConfig.State = state
+	compare := func(exportState pubsubpb.BigQueryConfig_State) *Plan {
+		have.BigqueryConfig.State = exportState
 		return Compare(&Desired{Subscriptions: want}, &Actual{Subscriptions: map[string]*pubsubpb.Subscription{have.GetName(): have}})
 	}
 	rig.Equal(t, "while active", len(compare(pubsubpb.BigQueryConfig_ACTIVE).Problems), 0)

@@ -46,7 +46,7 @@ func (c *comparison) bindings(wanted []Binding) {
 	}
 }
 
-// fromACLs lists, without a member, each role on a resource that ACLs can give to Members.
+// fromACLs lists each role on a resource that Kafka's ACLs could justify. The bindings name no member.
 func (d *Desired) fromACLs() (roles []Binding) {
 	if len(d.Members) == 0 {
 		return nil
@@ -64,8 +64,9 @@ func (d *Desired) fromACLs() (roles []Binding) {
 	return roles
 }
 
-// surplus warns of bindings that outlive their ACL, or that a route's new topic has widened. Apply removes none.
-func (c *comparison) surplus(desired *Desired) {
+// warnOfSurplusBindings finds bindings that outlive their ACL, or that give access to a topic which has
+// since joined the route. Apply removes none.
+func (c *comparison) warnOfSurplusBindings(desired *Desired) {
 	key := func(resource, role, member string) [3]string {
 		return [3]string{resource, role, strings.ToLower(member)}
 	}

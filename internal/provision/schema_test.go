@@ -194,3 +194,26 @@ func TestWithoutTheRegistry(t *testing.T) {
 	}
 	rig.Equal(t, "problems with nothing to bind", len(r.converge(r.route("encoding: binary, bind: false")).Problems), 0)
 }
+
+// All 20 revisions in one reply could pass gRPC's limit on a message.
+func TestRevisionsAreListedInSmallPages(t *testing.T) {
+	r := newFixture(t)
+	admin := r.admin("topics: [{name: abc}]")
+	for i := range 12 {
+		definition := fmt.Sprintf(`{"type":"record","name":"r","doc":"%d","fields":[]}`, i)
+		next := &pubsubpb.Schema{Name: ordersSchema, Type: pubsubpb.Schema_AVRO, Definition: definition}
+		var err error
+		if i == 0 {
+			create := &pubsubpb.CreateSchemaRequest{Parent: "projects/sandbox", SchemaId: "orders", Schema: next}
+			_, err = admin.schemas.CreateSchema(t.Context(), create)
+		} else {
+			_, err = admin.schemas.CommitSchema(t.Context(), &pubsubpb.CommitSchemaRequest{Name: ordersSchema, Schema: next})
+		}
+		rig.Must(t, err)
+	}
+	r.onCall(noFault)
+	listed, err := admin.listRevisions(t.Context(), ordersSchema)
+	rig.Must(t, err)
+	rig.Equal(t, "revisions", len(listed), 12)
+	rig.Equal(t, "calls", r.callCounts(), "map[ListSchemaRevisions:2]")
+}

@@ -92,7 +92,7 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 	return nil
 }
 
-// readTopicSettings goes without the settings that it may not read, or that the service does not offer.
+// readTopicSettings leaves at zero the settings that it may not read, or that the service does not offer.
 func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []config.Link) error {
 	names := []string{a.env.Config.Kafka.StateTopic}
 	for _, link := range links {

@@ -210,14 +210,9 @@ func (g *Gate) Look(ctx context.Context) error {
 
 // revisions returns nil if one does not parse here, since that might be the one that a writer needs.
 func (g *Gate) revisions(ctx context.Context, settings *pubsubpb.SchemaSettings) (parsed []*revision.Revision, err error) {
-	var listed []*pubsubpb.Schema
-	request := &pubsubpb.ListSchemaRevisionsRequest{Name: settings.GetSchema(), View: pubsubpb.SchemaView_FULL, PageSize: revisionsPerPage}
-	for more := true; more; more = request.GetPageToken() != "" {
-		page, err := pubsubpb.NewSchemaServiceClient(g.pubsub).ListSchemaRevisions(pubsub.Routed(ctx, "name", request.GetName()), request)
-		if err != nil {
-			return nil, err
-		}
-		listed, request.PageToken = append(listed, page.GetSchemas()...), page.GetNextPageToken()
+	listed, err := revision.List(ctx, pubsubpb.NewSchemaServiceClient(g.pubsub), settings.GetSchema())
+	if err != nil {
+		return nil, err
 	}
 	for _, definition := range revision.Allowed(settings, listed) {
 		one, unreadable := revision.Parse(definition)
@@ -228,6 +223,3 @@ func (g *Gate) revisions(ctx context.Context, settings *pubsubpb.SchemaSettings)
 	}
 	return parsed, nil
 }
-
-// revisionsPerPage keeps the largest definitions within gRPC's 4 MiB.
-const revisionsPerPage = 10

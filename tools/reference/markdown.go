@@ -66,6 +66,6 @@ func paragraph(text string) string {
 	return "\n" + strings.Join(lines, "\n") + "\n"
 }
 
-func generatedNote(source string) string {
-	return "\n<!-- Generated from " + source + " by `" + regenerate + "`. Do not edit. -->\n"
+func generatedNote(origin string) string {
+	return "\n<!-- Generated from " + origin + " by `" + regenerate + "`. Do not edit. -->\n"
 }

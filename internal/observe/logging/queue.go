@@ -13,9 +13,10 @@ import (
 
 const (
 	maxQueuedBytes = 1 << 20
-	// Callers wait for the output for patience at most, and over time for one part in waitShare.
-	patience  = time.Second
-	waitShare = 100
+	// A caller waits at most longestWait for a slow output. In the long run, callers spend only
+	// one part in waitShare of the time waiting.
+	longestWait = time.Second
+	waitShare   = 100
 	// flushTimeout is how long a blocked output can delay an exit.
 	flushTimeout = 5 * time.Second
 )
@@ -39,7 +40,7 @@ type queue struct {
 }
 
 func newQueue(out io.Writer, encoder zapcore.Encoder) *queue {
-	return &queue{out: out, encoder: encoder, credit: patience, credited: time.Now()}
+	return &queue{out: out, encoder: encoder, credit: longestWait, credited: time.Now()}
 }
 
 // Write takes one whole entry.
@@ -47,7 +48,7 @@ func (q *queue) Write(line []byte) (int, error) {
 	q.writing.Lock()
 	defer q.writing.Unlock()
 	drained, now := q.add(line), time.Now()
-	q.credit, q.credited = min(patience, q.credit+now.Sub(q.credited)/waitShare), now
+	q.credit, q.credited = min(longestWait, q.credit+now.Sub(q.credited)/waitShare), now
 	if q.credit > 0 {
 		await(drained, q.credit)
 		q.credit -= time.Since(now)
@@ -70,7 +71,7 @@ func (q *queue) add(line []byte) (drained <-chan struct{}) {
 	return q.drained
 }
 
-// drain ends with the queue, so the logger needs no closing. An output that fails cannot be told about it.
+// drain ends when the queue is empty, so the logger needs no closing. A failed write has nowhere to be reported.
 func (q *queue) drain() {
 	for lines, dropped := q.take(); len(lines) > 0; lines, dropped = q.take() {
 		for _, line := range lines {

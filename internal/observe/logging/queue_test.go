@@ -25,7 +25,7 @@ func TestABlockedOutputHoldsNoCallerAndItsLossIsCounted(t *testing.T) {
 		for i := range entries {
 			log.Warn(strconv.Itoa(i), zap.String("cause", strings.Repeat("x", 1000)))
 		}
-		if waited := time.Since(began); waited > 2*patience {
+		if waited := time.Since(began); waited > 2*longestWait {
 			t.Errorf("callers waited for %v", waited)
 		}
 
@@ -55,7 +55,7 @@ func TestABlockedOutputHoldsNoCallerAndItsLossIsCounted(t *testing.T) {
 type slowWriter struct{ bytes.Buffer }
 
 func (w *slowWriter) Write(entry []byte) (int, error) {
-	time.Sleep(patience / 20)
+	time.Sleep(longestWait / 20)
 	return w.Buffer.Write(entry)
 }
 
@@ -67,7 +67,7 @@ func TestASlowOutputHoldsNoCallerAndIsFlushed(t *testing.T) {
 		for i := range 80 {
 			log.Info(strconv.Itoa(i))
 		}
-		if waited := time.Since(began); waited > 2*patience {
+		if waited := time.Since(began); waited > 2*longestWait {
 			t.Errorf("callers waited for %v", waited)
 		}
 		if err := log.Sync(); err != nil || len(takeLines(t, &out.Buffer)) != 80 {

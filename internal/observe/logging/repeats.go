@@ -14,19 +14,19 @@ import (
 const (
 	repeatsPerWindow = 5
 	repeatWindow     = 30 * time.Second
-	// maxSubjects bounds the limiter's memory. Beyond it, new subjects are logged without limit.
-	maxSubjects = 20_000
-	droppedKey  = "repeats_dropped"
+	// maxRepeatKeys bounds the limiter's memory. Beyond it, new keys are logged without limit.
+	maxRepeatKeys = 20_000
+	droppedKey    = "repeats_dropped"
 )
 
-// A subject is what makes two entries repeats of each other.
-type subject struct {
+// A repeatKey is what makes two entries repeats of each other.
+type repeatKey struct {
 	level        zapcore.Level
 	message      string
 	route, where string
 }
 
-func (s subject) with(fields []zapcore.Field) subject {
+func (s repeatKey) with(fields []zapcore.Field) repeatKey {
 	for _, field := range fields {
 		switch field.Key {
 		case "route":
@@ -47,15 +47,15 @@ func fieldText(field zapcore.Field) string {
 	return fmt.Sprint(encoded.Fields[field.Key])
 }
 
-// A tally counts one subject's entries in its current window.
+// A tally counts one key's entries in its current window.
 type tally struct {
 	since            time.Time
 	written, dropped int
 	// last is the newest dropped entry, which is written in the end with the count.
-	last heldEntry
+	last droppedEntry
 }
 
-type heldEntry struct {
+type droppedEntry struct {
 	core   zapcore.Core
 	entry  zapcore.Entry
 	fields []zapcore.Field
@@ -67,7 +67,7 @@ func (t *tally) flush() error {
 		return nil
 	}
 	last, others := t.last, t.dropped-1
-	t.dropped, t.last = 0, heldEntry{}
+	t.dropped, t.last = 0, droppedEntry{}
 	if others > 0 {
 		last.fields = append(last.fields, zap.Int(droppedKey, others))
 	}
@@ -77,7 +77,7 @@ func (t *tally) flush() error {
 // A limiter is shared by a logger and all that are derived from it.
 type limiter struct {
 	mu      sync.Mutex
-	tallies map[subject]*tally
+	tallies map[repeatKey]*tally
 	swept   time.Time
 }
 
@@ -101,11 +101,11 @@ func (l *limiter) sweep(now time.Time) error {
 type repeatCore struct {
 	zapcore.Core
 	limiter *limiter
-	about   subject
+	about   repeatKey
 }
 
 func limitRepeats(core zapcore.Core) zapcore.Core {
-	return &repeatCore{Core: core, limiter: &limiter{tallies: map[subject]*tally{}}}
+	return &repeatCore{Core: core, limiter: &limiter{tallies: map[repeatKey]*tally{}}}
 }
 
 func (c *repeatCore) With(fields []zapcore.Field) zapcore.Core {
@@ -132,13 +132,13 @@ func (c *repeatCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	count := c.limiter.tallies[about]
 	if count == nil {
 		count = &tally{since: entry.Time}
-		if len(c.limiter.tallies) < maxSubjects {
+		if len(c.limiter.tallies) < maxRepeatKeys {
 			c.limiter.tallies[about] = count
 		}
 	}
 	if count.written == repeatsPerWindow {
 		count.dropped++
-		count.last = heldEntry{core: c.Core, entry: entry, fields: snapshot(fields)}
+		count.last = droppedEntry{core: c.Core, entry: entry, fields: snapshot(fields)}
 		return err
 	}
 	count.written++

@@ -49,7 +49,7 @@ func (s *Server) serveReport(w http.ResponseWriter, _ *http.Request) {
 // pageUpdate is what the page polls for. It changes with the page, and is no contract.
 type pageUpdate struct {
 	report.Report
-	History excerpt `json:"history"`
+	History historyWindow `json:"history"`
 }
 
 // servePageUpdate sends only the samples that the page lacks. A page that knew another process,

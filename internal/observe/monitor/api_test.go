@@ -41,7 +41,7 @@ func TestHistoryKeepsTheLastSamples(t *testing.T) {
 		})
 		server.history.record(server.started.Add(time.Duration(n+1)*2*time.Second), b.read().Routes)
 	}
-	fetch := func(started time.Time, next int) excerpt {
+	fetch := func(started time.Time, next int) historyWindow {
 		var update pageUpdate
 		path := fmt.Sprintf("/page/update?started_at=%s&next=%d", started.UTC().Format(time.RFC3339Nano), next)
 		if err := json.Unmarshal([]byte(ask(t, server, http.MethodGet, path).body), &update); err != nil {
@@ -55,7 +55,7 @@ func TestHistoryKeepsTheLastSamples(t *testing.T) {
 		!slices.Equal(got.LatencySeconds, []float32{62, 62.25}) || got.States != "22" {
 		t.Errorf("the last two samples are %+v", got)
 	}
-	for name, whole := range map[string]excerpt{
+	for name, whole := range map[string]historyWindow{
 		"a page that slept":         fetch(server.started, 3),
 		"a negative number":         fetch(server.started, -7),
 		"a page of another process": fetch(server.started.Add(-time.Hour), taken),

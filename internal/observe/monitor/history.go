@@ -99,14 +99,14 @@ func (h *history) latest(route health.RouteStatus) sample {
 	return t.samples[(h.taken-1)%historyLength]
 }
 
-// excerpt is a stretch of history, by column.
-type excerpt struct {
+// historyWindow is a stretch of history, by column.
+type historyWindow struct {
 	IntervalMillis int64 `json:"interval_ms"`
 	Length         int   `json:"length"`
 	// Next is the number of the sample that follows these.
 	Next       int     `json:"next"`
 	UnixMillis []int64 `json:"times"`
-	// Routes is in the order of the report that the excerpt comes with.
+	// Routes is in the order of the report that the historyWindow comes with.
 	Routes []columns `json:"routes"`
 }
 
@@ -120,11 +120,11 @@ type columns struct {
 }
 
 // since returns the samples from number first on, as far as they are remembered.
-func (h *history) since(first int, routes []health.RouteStatus) excerpt {
+func (h *history) since(first int, routes []health.RouteStatus) historyWindow {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	first = min(max(first, h.taken-historyLength, 0), h.taken)
-	out := excerpt{Length: historyLength, Next: h.taken, UnixMillis: []int64{}, Routes: make([]columns, len(routes))}
+	out := historyWindow{Length: historyLength, Next: h.taken, UnixMillis: []int64{}, Routes: make([]columns, len(routes))}
 	for n := first; n < h.taken; n++ {
 		out.UnixMillis = append(out.UnixMillis, h.times[n%historyLength].UnixMilli())
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 )
 
-// states runs from best to worst.
+// states lists every state, in the order by which the page's history numbers them.
 var states = []health.State{health.Starting, health.Running, health.Retrying, health.Held, health.Halted}
 
 var (
@@ -53,7 +53,7 @@ func metricsHandler(version string, status func() health.Status, log *zap.Logger
 	)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorLog: warningLog(log),
-		// One unusable series must not blind the alerts on all others.
+		// One unusable series must not fail the scrape, which would silence the alerts on all others.
 		ErrorHandling: promhttp.ContinueOnError,
 		// A scrape of 200 routes allocates megabytes outside the memory budget.
 		MaxRequestsInFlight: 4,

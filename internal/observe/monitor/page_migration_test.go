@@ -26,8 +26,8 @@ func testPageShowsTheMigration(t *testing.T, browser context.Context) {
 		Producers: progress.Producers{Writing: progress.CannotTell, Detail: markup},
 		Retire:    progress.Retirement{Answer: progress.CannotTell, Reasons: []string{markup}},
 	}}})
-	sources := Sources{Status: newBoard(manyRoutes(2)...).read, Migration: func(context.Context) progress.Report { return *latest.Load() }}
-	server, err := start(anyPort, "v1.2.3", sources, quickly, zap.NewNop())
+	providers := Providers{Status: newBoard(manyRoutes(2)...).read, Migration: func(context.Context) progress.Report { return *latest.Load() }}
+	server, err := start(anyPort, "v1.2.3", providers, quickly, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}

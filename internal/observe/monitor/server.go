@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
+	stdlog "log"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -21,23 +21,27 @@ import (
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 )
 
+// MigrationInterval is the pause between two readings of the migration from Kafka, for whatever keeps showing it.
+const MigrationInterval = 15 * time.Second
+
 // Server is the HTTP listener of one replica. It changes nothing in the bridge.
 type Server struct {
-	version      string
-	host         string
-	started      time.Time
-	status       func() health.Status
-	migration    func(context.Context) progress.Report
-	history      *history
-	interval     time.Duration // between samples
-	listener     net.Listener
-	http         *http.Server
-	stopSampling context.CancelFunc
-	workers      sync.WaitGroup
+	version       string
+	host          string
+	started       time.Time
+	status        func() health.Status
+	migration     func(context.Context) progress.Report
+	history       *history
+	interval      time.Duration // between samples
+	listener      net.Listener
+	http          *http.Server
+	stopSampling  context.CancelFunc
+	stopMigration func()
+	workers       sync.WaitGroup
 }
 
-// Sources are called from several goroutines at once, possibly before Start returns.
-type Sources struct {
+// Providers are called from several goroutines at once, possibly before Start returns.
+type Providers struct {
 	// Status must not wait for Kafka or Pub/Sub.
 	Status func() health.Status
 	// Migration may wait, and is called only for an open status page. Without it, the page has no such section.
@@ -45,11 +49,24 @@ type Sources struct {
 }
 
 // Start listens on cfg.Listen and serves until Close.
-func Start(cfg config.HTTP, version string, sources Sources, log *zap.Logger) (*Server, error) {
-	return start(cfg, version, sources, sampleInterval, log)
+func Start(cfg config.HTTP, version string, providers Providers, log *zap.Logger) (*Server, error) {
+	return start(cfg, version, providers, sampleInterval, log)
 }
 
-func start(cfg config.HTTP, version string, sources Sources, interval time.Duration, log *zap.Logger) (*Server, error) {
+// Serve is Start for a running bridge. Its status page also shows how far the routes' migration has come.
+func Serve(cfg *config.Config, routes []string, version string, status func() health.Status, log *zap.Logger) (*Server, error) {
+	options := progress.Options{Routes: routes, QuietPeriod: progress.DefaultQuietPeriod, Timeout: progress.DefaultTimeout}
+	migration := progress.NewCache(cfg, options, MigrationInterval)
+	s, err := Start(cfg.HTTP, version, Providers{Status: status, Migration: migration.Get}, log)
+	if err != nil {
+		migration.Close()
+		return nil, err
+	}
+	s.stopMigration = migration.Close
+	return s, nil
+}
+
+func start(cfg config.HTTP, version string, providers Providers, interval time.Duration, log *zap.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", cfg.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve metrics and probes: %w; choose another address in http.listen", err)
@@ -58,8 +75,9 @@ func start(cfg config.HTTP, version string, sources Sources, interval time.Durat
 	sampling, stopSampling := context.WithCancel(context.Background())
 	now := time.Now()
 	s := &Server{
-		version: version, host: host, started: now, status: sources.Status, migration: sources.Migration,
+		version: version, host: host, started: now, status: providers.Status, migration: providers.Migration,
 		history: newHistory(now), interval: interval, listener: listener, stopSampling: stopSampling,
+		stopMigration: func() {},
 	}
 	s.http = &http.Server{
 		Handler:           guard(s.routes(cfg, log)),
@@ -85,6 +103,7 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Close stops the server, giving requests under way a second to finish.
 func (s *Server) Close() {
+	s.stopMigration() // This comes first, or a request that waits for Kafka would hold up the shutdown.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {
@@ -162,7 +181,7 @@ func guard(next http.Handler) http.Handler {
 }
 
 // warningLog suits libraries that report trouble through the standard logger.
-func warningLog(to *zap.Logger) *log.Logger {
+func warningLog(to *zap.Logger) *stdlog.Logger {
 	logger, _ := zap.NewStdLogAt(to, zap.WarnLevel) // fails only for an unknown level
 	return logger
 }

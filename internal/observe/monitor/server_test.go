@@ -54,7 +54,7 @@ const never = time.Hour
 
 func serve(t *testing.T, cfg config.HTTP, from *board, interval time.Duration) *Server {
 	t.Helper()
-	server, err := start(cfg, "v1.2.3", Sources{Status: from.read}, interval, zap.NewNop())
+	server, err := start(cfg, "v1.2.3", Providers{Status: from.read}, interval, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -123,7 +123,7 @@ func fullRoute() health.RouteStatus {
 
 func TestStartLogsItsAddressAndRefusesOneInUse(t *testing.T) {
 	core, logs := observer.New(zap.InfoLevel)
-	server, err := Start(anyPort, "v1", Sources{Status: newBoard().read}, zap.New(core))
+	server, err := Start(anyPort, "v1", Providers{Status: newBoard().read}, zap.New(core))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,7 +131,7 @@ func TestStartLogsItsAddressAndRefusesOneInUse(t *testing.T) {
 	if logs.FilterMessage("listening").FilterField(zap.String("address", server.Addr())).Len() != 1 {
 		t.Errorf("the log lacks the address %s: %v", server.Addr(), logs.All())
 	}
-	_, err = Start(config.HTTP{Listen: server.Addr()}, "v1", Sources{Status: newBoard().read}, zap.NewNop())
+	_, err = Start(config.HTTP{Listen: server.Addr()}, "v1", Providers{Status: newBoard().read}, zap.NewNop())
 	if err == nil || !strings.Contains(err.Error(), "http.listen") {
 		t.Errorf("a second server on the address gave %v, want an error that names http.listen", err)
 	}

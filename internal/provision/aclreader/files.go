@@ -23,7 +23,7 @@ const (
 // Files gathers the ACLs of one cluster from its files. The zero value is ready to use.
 type Files struct {
 	entries []acl.Entry
-	// file is the name of the one being read, and empty that of one with nothing in it.
+	// file names the file that is being read. empty names one that had nothing in it, if any had.
 	file, empty string
 	// users and cluster are what KafkaUsers have said so far.
 	users   map[string]definedUser

@@ -128,7 +128,7 @@ func (f *Files) readUser(node *yaml.Node) error {
 	if err := node.Decode(&user); err != nil {
 		return f.yamlError(node.Line, err)
 	}
-	// The spec has other keys, and gains more, so only a slip of the pen is refused.
+	// The spec has other keys, and gains more, so only a likely misspelling of ours is refused.
 	maps.DeleteFunc(user.Spec.Unknown, func(key string, _ yaml.Node) bool {
 		_, isSlip := suggest.Closest(key, []string{"userName", "authentication", "authorization"})
 		return !isSlip
@@ -137,7 +137,8 @@ func (f *Files) readUser(node *yaml.Node) error {
 		return err
 	}
 	principal, err := user.principal()
-	if err = cmp.Or(err, f.keepToOneCluster(user.Metadata.Labels.Cluster, node.Line)); err != nil {
+	err = cmp.Or(err, f.keepToOneCluster(user.Metadata.Labels.Cluster, node.Line))
+	if err != nil {
 		return f.errorAt(node.Line, "%w", err)
 	}
 	before := len(f.entries)
@@ -242,7 +243,7 @@ func (f *Files) addRule(principal string, r rule) (err error) {
 	return nil
 }
 
-// refuseKeys matters because a misspelt key falls back to its default, which for type is allow.
+// refuseKeys fails on any unknown key, because a misspelt key falls back to its default, which for type is allow.
 func (f *Files) refuseKeys(unknown unknownKeys) error {
 	if len(unknown) == 0 {
 		return nil

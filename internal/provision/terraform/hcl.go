@@ -53,7 +53,7 @@ func (b block) nested(name string) block {
 	return block{b.AppendNewBlock(name, nil).Body(), b.err}
 }
 
-// comment takes one line.
+// comment writes text, which must be a single line, as a comment.
 func (b block) comment(text string) {
 	b.AppendUnstructuredTokens(hclwrite.Tokens{{Type: hclsyntax.TokenComment, Bytes: []byte("# " + text + "\n")}})
 }
@@ -72,11 +72,11 @@ func (b block) text(name, value string) {
 
 func (b block) emptyText(name string) { b.SetAttributeValue(name, cty.StringVal("")) }
 
-// template does not escape. It is never for a user's text.
-func (b block) template(name, source string) {
+// template writes a string without escaping it, so it must never get a user's text.
+func (b block) template(name, expression string) {
 	b.SetAttributeRaw(name, hclwrite.Tokens{
 		{Type: hclsyntax.TokenOQuote, Bytes: []byte(`"`)},
-		{Type: hclsyntax.TokenQuotedLit, Bytes: []byte(source)},
+		{Type: hclsyntax.TokenQuotedLit, Bytes: []byte(expression)},
 		{Type: hclsyntax.TokenCQuote, Bytes: []byte(`"`)},
 	})
 }
@@ -104,7 +104,7 @@ func (b block) number(name string, value int64) {
 	}
 }
 
-// duration writes zero too.
+// duration, unlike the others, also writes a value of zero.
 func (b block) duration(name string, value time.Duration) {
 	b.text(name, strconv.FormatFloat(value.Seconds(), 'f', -1, 64)+"s")
 }

@@ -99,7 +99,7 @@ func fetch(ctx context.Context, address Address) (Report, error) {
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return Report{}, plainly(err)
+		return Report{}, rootCause(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -108,7 +108,7 @@ func fetch(ctx context.Context, address Address) (Report, error) {
 	var report Report
 	err = json.NewDecoder(io.LimitReader(response.Body, maxReportBytes)).Decode(&report)
 	if ctx.Err() != nil {
-		return Report{}, plainly(ctx.Err())
+		return Report{}, rootCause(ctx.Err())
 	}
 	if err != nil || report.StartedAt.IsZero() {
 		return Report{}, errors.New("its answer is not a topicferry status")
@@ -116,8 +116,8 @@ func fetch(ctx context.Context, address Address) (Report, error) {
 	return report, nil
 }
 
-// plainly drops the layers of an HTTP error that only repeat the address.
-func plainly(err error) error {
+// rootCause drops the layers of an HTTP error that only repeat the address.
+func rootCause(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("no answer within %s", fetchTimeout)
 	}

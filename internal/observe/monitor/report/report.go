@@ -37,7 +37,7 @@ type Route struct {
 	BytesPerSecond   float64 `json:"bytes_per_second"`
 }
 
-// Stopped tells whether the route waits for the operator.
+// Stopped reports whether the route waits for the operator.
 func (r Route) Stopped() bool { return r.State == health.Held || r.State == health.Halted }
 
 // Severity ranks a state: the higher, the worse. A route that has not begun is worse off than one that runs.
