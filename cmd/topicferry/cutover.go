@@ -5,20 +5,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"go.uber.org/zap"
+
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/cutover"
-	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 func newCutoverCommand(app *app) *cobra.Command {
-	options := cutover.Options{Timing: cutover.ServiceTiming()}
-	if auth.Emulated() {
-		options.Timing = cutover.EmulatorTiming()
-	}
+	options := cutover.Options{Timing: cutover.DefaultTiming()}
 	cmd := &cobra.Command{
 		Use:   "cutover --group NAME",
 		Short: "Move a consumer group's position to its subscriptions",
@@ -47,30 +44,28 @@ It can be interrupted and repeated. Repeating a finished cutover changes nothing
 		if min(options.BridgeTimeout, options.Settle, options.Patience, options.Margin) <= 0 || options.AcceptMissing < 0 {
 			return usageErrorf("--timeout, --settle, --patience and --margin must be positive, and --accept-missing not negative")
 		}
-		cfg, err := app.loadConfig()
+		client, err := openForRoutes(app, routes, handover.Open)
 		if err != nil {
 			return err
 		}
-		if _, err := routes.pick(cfg); err != nil {
-			return err
-		}
+		defer client.Close()
 		options.Routes = routes.names
-		return runCutover(cmd.Context(), app, cfg, options)
+		return runCutover(cmd.Context(), app, client, options)
 	}
 	return cmd
 }
 
-func runCutover(ctx context.Context, app *app, cfg *config.Config, options cutover.Options) error {
-	kafka, err := kafka.NewDialer(cfg.Kafka, app.logger(cfg.Log))
+// openForRoutes loads the config, checks the chosen routes against it, and opens a feature's client.
+func openForRoutes[C any](app *app, routes *routeSelector, open func(*config.Config, *zap.Logger) (C, error)) (C, error) {
+	cfg, err := routes.load(app)
 	if err != nil {
-		return usageErrorf("%w", err)
+		var none C
+		return none, err
 	}
-	pool, err := pubsub.Connect(cfg.PubSub)
-	if err != nil {
-		return usageErrorf("%w", err)
-	}
-	defer pool.Close()
+	return open(cfg, app.logger(cfg.Log))
+}
 
+func runCutover(ctx context.Context, app *app, client handover.Client, options cutover.Options) error {
 	options.Progress = app.stderr.Lines
 	var declined error
 	options.Confirm = func(planned *cutover.Report) error {
@@ -80,7 +75,7 @@ func runCutover(ctx context.Context, app *app, cfg *config.Config, options cutov
 		declined = app.confirm(ctx, cutoverPlanText(planned))
 		return declined
 	}
-	report, err := cutover.Run(ctx, cfg, kafka, pool, options)
+	report, err := cutover.Run(ctx, client, options)
 	switch {
 	case declined != nil:
 		return declined

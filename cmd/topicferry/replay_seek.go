@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
@@ -56,15 +55,9 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 	case f.CountTimeout < 0:
 		return usageErrorf("--count-timeout must not be negative")
 	}
-	f.Routes = f.routes.names
-	if !auth.Emulated() {
-		f.SeekDelay = pubsub.ServiceSeekDelay
-	}
-	return withSnapshotDesk(ctx, app, f.routes, func(desk *snapshot.Desk) error {
-		if f.CountTimeout > 0 && f.SeekDelay > 0 {
-			app.notef("Counting what the seek would do, which takes over a minute. --count-timeout 0 does without.\n")
-		}
-		planned, err := desk.PlanSeek(ctx, f.SeekOptions)
+	f.Routes, f.Progress = f.routes.names, app.stderr.Lines
+	return withSnapshots(app, f.routes, func(client snapshot.Client) error {
+		planned, err := client.PlanSeek(ctx, f.SeekOptions)
 		if err != nil {
 			return snapshotTask.Failure(ctx, err)
 		}
@@ -82,7 +75,7 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 		if err := app.ask(ctx, preview); err != nil {
 			return err
 		}
-		done, err := desk.Seek(ctx, planned)
+		done, err := client.Seek(ctx, planned)
 		return finishSeek(app, planned, done, snapshotTask.Failure(ctx, err))
 	})
 }

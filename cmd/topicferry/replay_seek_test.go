@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -22,8 +21,8 @@ func retainingTopic() *pubsubpb.Topic {
 	return &pubsubpb.Topic{MessageRetentionDuration: durationpb.New(24 * time.Hour)}
 }
 
-func (r *replayRig) handover() *handover.Connection {
-	client, err := handover.Connect(r.t.Context(), r.cfg, zap.NewNop())
+func (r *replayRig) handover() handover.Client {
+	client, err := handover.Open(r.cfg, nil)
 	r.must(err)
 	r.t.Cleanup(client.Close)
 	return client
@@ -136,7 +135,9 @@ func TestSnapshotsAndSeeksRespectACutover(t *testing.T) {
 	r := newReplayRig(t, retainingTopic(), "consumers: [{group: biller, subscription: billing}]", "")
 	r.history()
 	const name = "topicferry-cutover-billing-1"
-	_, err := r.handover().TakeSnapshot(t.Context(), sandbox.SnapshotName(name), sandbox.SubscriptionName("billing"))
+	_, err := r.handover().Subscriptions.CreateSnapshot(t.Context(), &pubsubpb.CreateSnapshotRequest{
+		Name: sandbox.SnapshotName(name), Subscription: sandbox.SubscriptionName("billing"),
+	})
 	r.must(err)
 	const preview = "replay --subscription billing --since 4h --count-timeout 0 --dry-run"
 	r.run(preview, exitOK, "would go unnoticed")

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/migrate/rollback"
@@ -15,9 +14,6 @@ import (
 
 func newRollbackCommand(app *app) *cobra.Command {
 	var options rollback.Options
-	if auth.Emulated() {
-		options.ClockMargin = rollback.EmulatorClockMargin
-	}
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "rollback --group NAME",
@@ -46,31 +42,25 @@ It can be interrupted and repeated. Repeating a finished rollback changes nothin
 		if err := checkTimeout(options.Timeout); err != nil {
 			return err
 		}
-		cfg, err := app.loadConfig()
+		client, err := openForRoutes(app, routes, handover.Open)
 		if err != nil {
 			return err
 		}
-		if _, err := routes.pick(cfg); err != nil {
-			return err
-		}
-		desk, err := rollback.Open(cmd.Context(), cfg, app.logger(cfg.Log))
-		if err != nil {
-			return usageErrorf("%w", err)
-		}
-		defer desk.Close()
+		defer client.Close()
 		options.Routes, options.Progress = routes.names, app.stderr.Lines
-		return runRollback(cmd.Context(), app, desk, options, dryRun)
+		return runRollback(cmd.Context(), app, client, options, dryRun)
 	}
 	return cmd
 }
 
-func runRollback(ctx context.Context, app *app, desk *rollback.Desk, options rollback.Options, dryRun bool) error {
-	plan, err := desk.Plan(ctx, options)
+func runRollback(ctx context.Context, app *app, client handover.Client, options rollback.Options, dryRun bool) error {
+	plan, err := rollback.NewPlan(ctx, client, options)
 	if err != nil {
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	}
 	outcome := rollbackDone
-	switch err = plan.Refused(); {
+	err = plan.Refused()
+	switch {
 	case err != nil:
 		outcome = rollbackRefused
 	case !plan.Needed():
@@ -81,7 +71,8 @@ func runRollback(ctx context.Context, app *app, desk *rollback.Desk, options rol
 		if err := app.confirm(ctx, describeRollback(plan, rollbackPlanned)); err != nil {
 			return err
 		}
-		switch err = desk.Apply(ctx, plan); {
+		err = plan.Apply(ctx)
+		switch {
 		case errors.Is(err, rollback.ErrRefused):
 			outcome = rollbackRefused
 		case errors.Is(err, rollback.ErrDeliveryStillOn):

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -31,21 +30,13 @@ for up to 7 days. "topicferry replay --snapshot" takes a subscription back to it
 	return cmd
 }
 
-func withSnapshotDesk(ctx context.Context, app *app, routes *routeSelector, use func(*snapshot.Desk) error) error {
-	cfg, err := app.loadConfig()
+func withSnapshots(app *app, routes *routeSelector, use func(snapshot.Client) error) error {
+	client, err := openForRoutes(app, routes, snapshot.Open)
 	if err != nil {
 		return err
 	}
-	if _, err := routes.pick(cfg); err != nil {
-		return err
-	}
-	// Credentials are still needed to clean up after an interrupt.
-	desk, err := snapshot.Open(context.WithoutCancel(ctx), cfg, app.logger(cfg.Log))
-	if err != nil {
-		return usageErrorf("%w", err)
-	}
-	defer desk.Close()
-	return use(desk)
+	defer client.Close()
+	return use(client)
 }
 
 func newSnapshotCreateCommand(app *app) *cobra.Command {
@@ -65,8 +56,8 @@ gets the subscription's and the time.`,
 		if len(args) > 0 && name == "" {
 			return usageErrorf("the snapshot's name is empty")
 		}
-		return withSnapshotDesk(ctx, app, new(routeSelector), func(desk *snapshot.Desk) error {
-			planned, err := desk.PlanCreate(ctx, name, *subscription)
+		return withSnapshots(app, new(routeSelector), func(client snapshot.Client) error {
+			planned, err := client.PlanCreate(ctx, name, *subscription)
 			if err != nil {
 				return snapshotTask.Failure(ctx, err)
 			}
@@ -76,7 +67,7 @@ gets the subscription's and the time.`,
 				pubsub.ShortName(planned.Name), planned.Subscription, pubsub.ShortName(planned.Topic))); err != nil {
 				return err
 			}
-			made, err := desk.Create(ctx, planned)
+			made, err := client.Create(ctx, planned)
 			if err != nil {
 				return snapshotTask.Failure(ctx, err)
 			}
@@ -102,8 +93,8 @@ topicferry took by itself. With --route, list only those of the route's topics.`
 	}
 	routes := app.addRouteFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withSnapshotDesk(cmd.Context(), app, routes, func(desk *snapshot.Desk) error {
-			snapshots, err := desk.List(cmd.Context(), routes.names)
+		return withSnapshots(app, routes, func(client snapshot.Client) error {
+			snapshots, err := client.List(cmd.Context(), routes.names)
 			if err != nil {
 				return env.Task{Rights: iam.Viewer + " on the project"}.Failure(cmd.Context(), err)
 			}
@@ -124,7 +115,7 @@ func snapshotTable(snapshots []snapshot.Snapshot) string {
 	// Short names are enough, and can be typed back, only within one project.
 	name := pubsub.ShortName
 	for _, s := range snapshots {
-		if strings.TrimSuffix(s.Name, pubsub.ShortName(s.Name)) != strings.TrimSuffix(snapshots[0].Name, pubsub.ShortName(snapshots[0].Name)) {
+		if pubsub.ProjectOf(s.Name) != pubsub.ProjectOf(snapshots[0].Name) {
 			name = func(full string) string { return full }
 		}
 	}
@@ -158,8 +149,8 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 	app.addYesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		ctx := cmd.Context()
-		return withSnapshotDesk(ctx, app, new(routeSelector), func(desk *snapshot.Desk) error {
-			snapshots, err := desk.PlanDelete(ctx, names)
+		return withSnapshots(app, new(routeSelector), func(client snapshot.Client) error {
+			snapshots, err := client.PlanDelete(ctx, names)
 			if err != nil {
 				return snapshotTask.Failure(ctx, err)
 			}
@@ -168,9 +159,7 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 			}
 			deleted := []string{}
 			for _, s := range snapshots {
-				if err = ctx.Err(); err == nil {
-					err = desk.Delete(ctx, s.Name)
-				}
+				err = client.Delete(ctx, s.Name)
 				if err != nil {
 					break
 				}
@@ -179,7 +168,8 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 					app.printf("Deleted %s.\n", terminal.Safe(pubsub.ShortName(s.Name)))
 				}
 			}
-			if err = snapshotTask.Failure(ctx, err); app.wantsJSON() {
+			err = snapshotTask.Failure(ctx, err)
+			if app.wantsJSON() {
 				return cmp.Or(err, app.printJSON(map[string][]string{"deleted": deleted}))
 			}
 			return err

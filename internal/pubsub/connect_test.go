@@ -20,6 +20,7 @@ import (
 	"github.com/topicferry/topicferry/internal/auth/token"
 	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 	"github.com/topicferry/topicferry/internal/problem/problemtest"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 var (
@@ -85,6 +86,11 @@ func TestPubSubCredentials(t *testing.T) {
 	requireOutage(t, failure(pool, "down"))
 	requireExplained(t, failure(open(endpoint, certtest.NewCA(t, "other")), ""), "not trusted", "SSL_CERT_FILE")
 	requireExplained(t, failure(open(startPubSub(t), ca), ""), "does not speak TLS", auth.EmulatorVariable)
+
+	// gRPC calls a wrong certificate Unavailable, as it does an outage.
+	if retry.Transient(failure(open(endpoint, certtest.NewCA(t, "other")), "")) || !retry.Transient(failure(pool, "down")) {
+		t.Error("an untrusted certificate is worth another try, or an outage is not")
+	}
 
 	issuer.Answer(http.StatusBadRequest, 0)
 	requireExplained(t, failure(open(endpoint, ca), ""), "Google refused the credentials", "key")

@@ -3,29 +3,32 @@ package cutover
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
 // apply carries out the plan, and reports whether it got as far as its first write.
 func (r *run) apply(ctx context.Context, moves []*move) (changed bool, err error) {
-	if err := r.checkUnchanged(ctx, moves); err != nil {
+	// The rehearsal and the operator have taken their time, so both checks are made again.
+	if err := r.checkGroup(ctx, moves); err != nil {
+		return false, err
+	}
+	if err := r.client.CheckUnchanged(ctx, entriesOf(moves...)); err != nil {
 		return false, err
 	}
 	name, open := strings.ToLower(rand.Text()[:8]), unpositioned(moves)
 	for _, m := range open {
 		m.Snapshot = r.snapshotName(m, name)
-		if !m.interrupted || m.entry.Label == "" { // so a late call of the interrupted run sets the same
+		// An interrupted run's label is kept, since its call to set that label may still land.
+		if !m.interrupted || m.entry.Label == "" {
 			m.entry.Label = name
 		}
 	}
@@ -54,36 +57,17 @@ func (r *run) apply(ctx context.Context, moves []*move) (changed bool, err error
 	return true, r.store(ctx, moves, state.OnPubSub, func(m *move) { m.entry.Positioned, m.entry.Rollback = false, nil })
 }
 
-// checkUnchanged covers the time that the rehearsal, and the operator, have taken.
-func (r *run) checkUnchanged(ctx context.Context, moves []*move) error {
-	if err := r.checkGroup(ctx, moves); err != nil {
-		return err
-	}
-	entries, err := r.client.Read(ctx, targetsOf(moves))
-	if err != nil {
-		return err
-	}
-	for _, m := range moves {
-		if !reflect.DeepEqual(entries[m.Name], m.entry) {
-			return fmt.Errorf("%w %s", handover.ErrTakenOver, m.Name)
-		}
-	}
-	return nil
-}
-
 func (r *run) checkRun(ctx context.Context, moves ...*move) error {
-	return r.client.CheckRun(ctx, targetsOf(moves), moves[0].entry.Run)
+	return r.client.CheckRun(ctx, entriesOf(moves...))
 }
 
 func (r *run) store(ctx context.Context, moves []*move, phase state.Phase, amend func(*move)) error {
-	entries := map[string]state.Handover{}
 	for _, m := range moves {
 		amend(m)
 		m.entry.Group, m.entry.Phase, m.entry.Time = r.Group, phase, time.Now().UTC()
 		m.entry.Topics, m.entry.Snapshot, m.entry.Repeats = m.Topics, m.Snapshot, m.Repeats
-		entries[m.Name] = m.entry
 	}
-	if err := r.client.Write(ctx, entries); err != nil {
+	if err := r.client.Write(ctx, entriesOf(moves...)); err != nil {
 		return err
 	}
 	for _, m := range moves {
@@ -92,7 +76,8 @@ func (r *run) store(ctx context.Context, moves []*move, phase state.Phase, amend
 	return nil
 }
 
-// snapshotName keeps an interrupted run's snapshot, which shows the subscription untouched, and one that is sought to.
+// snapshotName names the snapshot that can undo the cutover. An interrupted run's is kept, because only that
+// shows the subscription untouched. So is an earlier cutover's, if this one seeks to it.
 func (r *run) snapshotName(m *move, runName string) string {
 	if m.entry.Snapshot != "" && (m.interrupted || m.Method == SeekToSnapshot) {
 		return m.entry.Snapshot
@@ -126,8 +111,9 @@ func (r *run) prepare(ctx context.Context, m *move) error {
 	if err := r.client.Label(ctx, m.target, m.entry.Label); err != nil {
 		return err
 	}
-	// A subscription that nobody has read for a week is too old for one until the seek. The topic has all that is needed.
-	if _, err := r.takeSnapshot(ctx, m.Snapshot, m.Name); errors.Is(err, errBacklogTooOld) {
+	// A backlog that nobody has read for a week is too old for a snapshot, so that waits until after the seek.
+	// Nothing is lost by that, as the topic has all that is needed.
+	if _, err := r.takeSnapshot(ctx, m.Snapshot, m); pubsub.BacklogTooOld(err) {
 		m.snapshotDue = true
 	} else if err != nil {
 		return err
@@ -136,6 +122,10 @@ func (r *run) prepare(ctx context.Context, m *move) error {
 		return err
 	}
 	return r.seek(ctx, m)
+}
+
+func (r *run) takeSnapshot(ctx context.Context, name string, m *move) (*pubsubpb.Snapshot, error) {
+	return pubsub.TakeSnapshot(ctx, r.client.Subscriptions, &pubsubpb.CreateSnapshotRequest{Name: name, Subscription: m.Name})
 }
 
 func (r *run) seek(ctx context.Context, m *move) error {
@@ -175,13 +165,13 @@ func (r *run) trim(ctx context.Context, m *move) error {
 	further := []time.Time{m.SeekTime.Add(-10 * r.Margin), r.beginning()}
 	for {
 		r.Progress.Step("%s: acking %d messages that the group has consumed", m.short(), m.ToAck)
-		witnessed, err := r.sweep(ctx, m)
-		if err != nil || witnessed {
+		gotFirst, err := r.ackConsumed(ctx, m)
+		if err != nil || gotFirst {
 			return err
 		}
 		if m.Method != SeekToTime || len(further) == 0 {
 			return refuse("stop whatever else pulls from it", "%s does not deliver the first message that the group needs, which was published at %s",
-				m.short(), m.rehearsal.witness.UTC().Format(time.RFC3339))
+				m.short(), m.rehearsal.firstExpected.UTC().Format(time.RFC3339))
 		}
 		m.SeekTime, further = further[0], further[1:]
 		if err := r.checkRun(ctx, m); err != nil {
@@ -197,9 +187,9 @@ func (r *run) trim(ctx context.Context, m *move) error {
 }
 
 func (r *run) lateSnapshot(ctx context.Context, m *move) error {
-	_, err := r.takeSnapshot(ctx, m.Snapshot, m.Name)
+	_, err := r.takeSnapshot(ctx, m.Snapshot, m)
 	switch {
-	case errors.Is(err, errBacklogTooOld):
+	case pubsub.BacklogTooOld(err):
 		m.Snapshot = ""
 		m.notef("there is no snapshot, as the backlog is too old for one")
 	case err != nil:

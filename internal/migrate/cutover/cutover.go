@@ -8,14 +8,10 @@ package cutover
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
 
-	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
@@ -40,11 +36,11 @@ type Options struct {
 	// Progress is told of each step, from several goroutines. It may be nil.
 	Progress terminal.Progress
 
-	// holdLimit replaces maxHeld in tests.
-	holdLimit int
+	// leaseLimit replaces maxLeased in tests.
+	leaseLimit int
 }
 
-// Timing is how long a cutover waits for what it cannot be told. The zero value stands for ServiceTiming.
+// Timing is how long a cutover waits for what it cannot be told. The zero value stands for DefaultTiming.
 type Timing struct {
 	// BridgeTimeout is how long the bridge gets to catch up.
 	BridgeTimeout time.Duration
@@ -56,49 +52,42 @@ type Timing struct {
 	Margin time.Duration
 }
 
-// ServiceTiming suits Google's service. Its patience outlasts a lease that a killed run has left.
-func ServiceTiming() Timing {
-	return Timing{BridgeTimeout: 2 * time.Minute, Settle: pubsub.ServiceSeekDelay, Quiet: 10 * time.Second, Patience: lease + 15*time.Second, Margin: time.Minute}
+// DefaultTiming suits the server that the environment names.
+func DefaultTiming() Timing {
+	server := pubsub.DefaultTiming()
+	return Timing{
+		BridgeTimeout: 2 * time.Minute, Margin: time.Minute,
+		Settle: server.SeekDelay, Quiet: server.Quiet, Patience: server.LongQuiet,
+	}
 }
 
-// EmulatorTiming suits a local server, whose seeks take effect at once.
-func EmulatorTiming() Timing {
-	return Timing{BridgeTimeout: 2 * time.Minute, Settle: 500 * time.Millisecond, Quiet: 300 * time.Millisecond, Patience: 3 * time.Second, Margin: time.Minute}
+// silenceNeeded is the silence that ends a read. It is shorter once all that was expected has come.
+func (t Timing) silenceNeeded(complete bool) time.Duration {
+	if complete {
+		return min(t.Quiet, t.Patience)
+	}
+	return t.Patience
 }
 
-// A Refusal says why the group cannot be cut over as things stand, and what to do.
-type Refusal struct{ Cause, Cure string }
-
-func (r *Refusal) Error() string { return r.Cause + "; " + r.Cure }
-
-// Unwrap gives the refusal its kind, and with that its exit code.
-func (r *Refusal) Unwrap() error { return &problem.Problem{Cause: r.Cause, Cure: r.Cure} }
-
-func refuse(cure, cause string, args ...any) error {
-	return &Refusal{Cause: fmt.Sprintf(cause, args...), Cure: cure}
+// refuse says why the group cannot be cut over as things stand, and what to do.
+func refuse(cure, cause string, args ...any) *problem.Problem {
+	return problem.New(problem.Refused, cause, args...).WithCure("%s", cure)
 }
 
 // A run is one attempt. It keeps nothing that the next would need.
 type run struct {
 	Options
-	client  *handover.Client
-	pubsub  grpc.ClientConnInterface
-	project string
+	client handover.Client
 	// began is a moment before Kafka was first looked at, by Pub/Sub's clock.
 	began time.Time
 }
 
-// Run cuts a group over, and can be repeated after any failure. Its error is a *Refusal, a problem of kind Invalid,
-// handover.ErrTakenOver, Confirm's own, or else a failure to reach or to tell. The report is nil only if the
+// Run cuts a group over, and can be repeated with a new client after any failure. Its error is a problem of kind
+// Refused or Invalid, Confirm's own, or else a failure to reach or to tell. The report is nil only if the
 // error came before there was a plan.
-func Run(ctx context.Context, cfg *config.Config, kafka *kafka.Dialer, pubsub grpc.ClientConnInterface, options Options) (*Report, error) {
-	client, err := handover.Open(cfg, kafka, pubsub)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	options.Timing = cmp.Or(options.Timing, ServiceTiming())
-	r := &run{Options: options, client: client, pubsub: pubsub, project: cfg.PubSub.Project}
+func Run(ctx context.Context, client handover.Client, options Options) (*Report, error) {
+	options.Timing = cmp.Or(options.Timing, DefaultTiming())
+	r := &run{Options: options, client: client}
 	all, err := r.plan(ctx)
 	if err != nil {
 		return nil, err

@@ -11,8 +11,10 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -42,7 +44,7 @@ func standard(t *testing.T, s setup) *world {
 func (w *world) rollBack(offsets ...int) {
 	entry := w.entry()
 	entry.Phase, entry.Rollback = state.OnKafka, &state.RollbackProgress{}
-	w.must(w.client.Write(w.t.Context(), map[string]state.Handover{billing: entry}))
+	rig.Must(w.t, w.client.Write(w.t.Context(), map[string]state.Handover{billing: entry}))
 	w.consume(offsets...)
 }
 
@@ -55,7 +57,7 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 			if done.Unconsumed != 22 || done.Acked != 38 || !slices.Equal(w.entry().Topics[0].Offsets, []int64{35, 40, 23}) {
 				t.Errorf("%+v, stored %+v", done, w.entry())
 			}
-			_, err := w.client.Subscriptions.Seek(t.Context(), &pubsubpb.SeekRequest{Subscription: billing, Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: done.Snapshot}})
+			_, err := w.Subscriptions.Seek(t.Context(), &pubsubpb.SeekRequest{Subscription: billing, Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: done.Snapshot}})
 			if backlog := w.PubSub.Backlog(billing); err != nil || backlog != 120 {
 				t.Errorf("the snapshot holds %d of the 120 messages: %v", backlog, err)
 			}
@@ -99,11 +101,11 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		"a backlog too old for a snapshot": func(t *testing.T) {
 			w := newWorld(t, setup{})
 			w.history(1)
-			w.wait(snapshotLife - 270*time.Minute)
+			w.wait(pubsub.SnapshotLife - 270*time.Minute)
 			w.history(3)
 			w.consume(35, 40, 33)
 			done := w.expectExact(SeekToTime)
-			if _, err := w.client.Subscriptions.GetSnapshot(t.Context(), &pubsubpb.GetSnapshotRequest{Snapshot: done.Snapshot}); err != nil || len(done.Notes) != 1 {
+			if _, err := w.Subscriptions.GetSnapshot(t.Context(), &pubsubpb.GetSnapshotRequest{Snapshot: done.Snapshot}); err != nil || len(done.Notes) != 1 {
 				t.Errorf("%v, with the notes %q", err, done.Notes)
 			}
 		},
@@ -123,12 +125,10 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		},
 		"transactions, the last one aborted": func(t *testing.T) {
 			w := standard(t, setup{})
-			producer, err := w.dialer.Client(kgo.TransactionalID("shop"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-			w.must(err)
-			defer producer.Close()
+			producer := w.NewClient(kgo.TransactionalID("shop"))
 			for _, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {
 				record := &kgo.Record{Topic: "orders", Value: w.nextValue()}
-				w.must(errors.Join(producer.BeginTransaction(), producer.ProduceSync(t.Context(), record).FirstErr(), producer.EndTransaction(t.Context(), end)))
+				rig.Must(w.t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(t.Context(), record).FirstErr(), producer.EndTransaction(t.Context(), end)))
 				if end == kgo.TryCommit {
 					w.log[0] = append(w.log[0], record)
 				}
@@ -141,22 +141,22 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		},
 		"a push subscription that was switched on too early": func(t *testing.T) {
 			w := standard(t, setup{consumer: `push: {endpoint: "https://127.0.0.1/"}`})
-			w.must(w.client.SwitchOn(t.Context(), w.target))
+			rig.Must(w.t, w.client.SwitchOn(t.Context(), w.target))
 			w.cutOver(Options{})
-			sub, err := w.client.Subscriptions.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: billing})
+			sub, err := w.Subscriptions.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: billing})
 			if err != nil || sub.GetPushConfig().GetPushEndpoint() == "" {
 				t.Errorf("%v in %v", err, sub)
 			}
-			w.must(w.client.SwitchOff(t.Context(), w.target))
+			rig.Must(w.t, w.client.SwitchOff(t.Context(), w.target))
 			w.expectDelivery(0)
 		},
 		"one route, and then the group's others": func(t *testing.T) {
 			w := standard(t, setup{})
-			w.must(errors.Join(w.CreateKafkaTopic("refunds", 1), w.CreateSubscription("second", "dead")))
+			rig.Must(w.t, errors.Join(w.CreateKafkaTopic("refunds", 1), w.CreateSubscription("second", "dead")))
 			w.configure(twoRoutes)
 			w.cutOver(Options{Routes: []string{"a"}})
 			report, err := w.run(t.Context(), Options{})
-			w.must(err)
+			rig.Must(w.t, err)
 			if subs := report.Subscriptions; len(subs) != 2 || subs[0].Method != None || subs[1].Method != KeepBacklog || subs[1].Phase != state.OnPubSub {
 				t.Errorf("%+v", report)
 			}
@@ -203,10 +203,10 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		},
 		"an old message that Kafka refused": func(t *testing.T) {
 			w := newWorld(t, setup{both: true, route: "dead_letter: {pubsub_topic: dead}"})
-			w.must(w.CreateSubscription("dead", "dead"))
+			rig.Must(w.t, w.CreateSubscription("dead", "dead"))
 			w.publish()
-			w.drain(ferry)
-			w.must(w.PubSub.Publish(sandbox.TopicName("dead"), &pubsubpb.PubsubMessage{Data: []byte("its letter")}))
+			w.Drain(ferry)
+			rig.Must(w.t, w.PubSub.Publish(sandbox.TopicName("dead"), &pubsubpb.PubsubMessage{Data: []byte("its letter")}))
 			w.wait(time.Hour)
 			w.history(3)
 			w.receive(0)
@@ -215,8 +215,8 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		},
 		"a marker that a publisher has copied": func(t *testing.T) {
 			w := standard(t, setup{})
-			copied := w.drain(ferry)[0]
-			w.must(w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: []byte("news"), Attributes: copied.GetAttributes()}))
+			copied := w.Drain(ferry)[0]
+			rig.Must(w.t, w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: []byte("news"), Attributes: copied.GetAttributes()}))
 			w.inTransit = append(w.inTransit, "news")
 			w.expectExact(SeekToTime)
 		},
@@ -242,7 +242,7 @@ func TestWhatCannotBeExactIsStated(t *testing.T) {
 			w.produce(1, 10, 0)
 			w.bridge()
 			w.consume(0, 10)
-			done := w.cutOver(Options{holdLimit: 100})
+			done := w.cutOver(Options{leaseLimit: 100})
 			if done.Repeats != 10 || w.expectDelivery(10) != 10 || len(done.Notes) != 1 {
 				t.Errorf("%+v", done)
 			}
@@ -266,7 +266,7 @@ func TestRepeatingAFinishedCutoverChangesNothing(t *testing.T) {
 	var calls atomic.Int32
 	w.PubSub.SetHook(func(pubsubd.Call) pubsubd.Fault { calls.Add(1); return pubsubd.Fault{} })
 	report, err := w.run(t.Context(), Options{})
-	w.must(err)
+	rig.Must(w.t, err)
 	if again := report.Subscriptions[0]; report.Changed || again.Method != None || again.Snapshot != first.Snapshot || calls.Load() > 0 || !w.entry().Time.Equal(stored.Time) {
 		t.Errorf("%+v after %d calls to Pub/Sub", report, calls.Load())
 	}
@@ -276,7 +276,7 @@ func TestADryRunLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	w := standard(t, setup{})
 	report, err := w.run(t.Context(), Options{DryRun: true})
-	w.must(err)
+	rig.Must(w.t, err)
 	if planned := report.Subscriptions[0]; report.Changed || planned.ToAck != 38 || planned.Unconsumed != 22 {
 		t.Errorf("%+v", report)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -37,7 +38,7 @@ func (w *world) killAt(n int32, lands bool) int32 {
 			return pubsubd.Fault{}
 		}
 		if dead, effect := step(); dead {
-			return pubsubd.Fault{Err: status.Error(codes.Canceled, "killed"), LoseReply: effect}
+			return pubsubd.Fault{Err: status.Error(codes.PermissionDenied, "killed"), LoseReply: effect}
 		}
 		return pubsubd.Fault{}
 	})
@@ -50,7 +51,7 @@ func (w *world) killAt(n int32, lands bool) int32 {
 		return nil, errors.New("killed"), !effect
 	})
 	if _, err := w.run(ctx, Options{}); err != nil && ctx.Err() == nil {
-		w.must(err)
+		rig.Must(w.t, err)
 	}
 	over.Store(true)
 	w.PubSub.SetHook(nil)
@@ -58,8 +59,8 @@ func (w *world) killAt(n int32, lands bool) int32 {
 }
 
 func (w *world) switchedOn() bool {
-	sub, err := w.client.Subscriptions.GetSubscription(w.t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: billing})
-	w.must(err)
+	sub, err := w.Subscriptions.GetSubscription(w.t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: billing})
+	rig.Must(w.t, err)
 	return sub.GetDeadLetterPolicy() != nil
 }
 

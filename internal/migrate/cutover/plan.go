@@ -27,17 +27,18 @@ type move struct {
 	Subscription
 	target handover.Target
 	// entry is the stored one, as this run last read or wrote it.
-	entry   state.Handover
-	sources []*source
+	entry  state.Handover
+	topics []*topic
 
 	ordered        bool
-	filter         filter.Filter // nil lets everything pass
+	filter         filter.Filter
+	hasFilter      bool
 	topicRetention time.Duration
-	// refusesTombstones is asked only if a route drops them.
+	// refusesTombstones says that the Pub/Sub topic's schema does. It is looked up only if a route drops them.
 	refusesTombstones bool
 	// horizon is a publish time. Every unconsumed message from before it is among the needs.
 	horizon time.Time
-	// inTransit is that of the oldest message that the bridge has yet to copy to Kafka, or zero.
+	// inTransit is the publish time of the oldest message that the bridge has yet to copy to Kafka, or zero.
 	inTransit time.Time
 	// bridgeLags says that a running bridge may have published records that are not among the needs.
 	bridgeLags bool
@@ -64,11 +65,12 @@ func without(moves []*move, methods ...Method) []*move {
 	return slices.DeleteFunc(slices.Clone(moves), func(m *move) bool { return slices.Contains(methods, m.Method) })
 }
 
-func targetsOf(moves []*move) (targets []handover.Target) {
+func entriesOf(moves ...*move) handover.Entries {
+	entries := handover.Entries{}
 	for _, m := range moves {
-		targets = append(targets, m.target)
+		entries[m.Name] = m.entry
 	}
-	return targets
+	return entries
 }
 
 // plan checks and rehearses every subscription, and changes none.
@@ -87,12 +89,14 @@ func (r *run) plan(ctx context.Context) ([]*move, error) {
 	if err := each(ctx, open, r.inspect); err != nil {
 		return nil, err
 	}
-	_, _ = scratch.Sweep(ctx, r.pubsub, r.project) // what a killed run has left also expires by itself
+	// A failure does not matter, since what a killed run has left also expires by itself.
+	_, _ = scratch.Sweep(ctx, r.client.PubSub, r.client.Config.PubSub.Project)
 	r.began, err = r.readClock(ctx, open[0])
 	if err != nil {
 		return nil, err
 	}
-	// In this order, a record that is not yet where one step looks is published after the horizon, or found by the next.
+	// The order matters, because records keep moving. One that a step misses
+	// is either published after the horizon, or found by the next step.
 	for _, step := range []func(context.Context, *move) error{r.findHorizon, r.awaitBridge, r.listNeeds, r.rehearse} {
 		if err := each(ctx, open, step); err != nil {
 			return nil, err
@@ -158,12 +162,12 @@ func (r *run) locate(ctx context.Context, moves []*move) error {
 		return err
 	}
 	return each(ctx, moves, func(ctx context.Context, m *move) error {
-		for _, linked := range m.target.Sources {
-			s, err := r.locateIn(ctx, m, linked, offsets)
+		for _, link := range m.target.Links {
+			t, err := r.locateIn(ctx, m, link, offsets)
 			if err != nil {
 				return err
 			}
-			m.sources, m.Topics = append(m.sources, s), append(m.Topics, s.stored())
+			m.topics, m.Topics = append(m.topics, t), append(m.Topics, t.stored())
 		}
 		if m.interrupted && m.entry.Positioned && reflect.DeepEqual(m.Topics, m.entry.Topics) {
 			return r.resume(ctx, m)
@@ -174,11 +178,11 @@ func (r *run) locate(ctx context.Context, moves []*move) error {
 
 // resume keeps the position that an interrupted run has set, if the subscription is still the same one.
 func (r *run) resume(ctx context.Context, m *move) error {
-	live, err := r.client.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: m.Name})
+	live, err := r.client.Describe(ctx, m.Name)
 	switch {
-	case status.Code(err) == codes.NotFound: // inspect refuses
+	case status.Code(err) == codes.NotFound: // inspect refuses it later.
 	case err != nil:
-		return fmt.Errorf("describe %s: %w", m.Name, err)
+		return err
 	case handover.Replaced(live, m.entry):
 		m.notef("it has lost its label %s, as if it was made again, so it is positioned anew; what a subscriber has acked meanwhile repeats", handover.LabelKey)
 	default:
@@ -190,28 +194,29 @@ func (r *run) resume(ctx context.Context, m *move) error {
 // inspect reads the settings that the subscription and its topic really have.
 func (r *run) inspect(ctx context.Context, m *move) error {
 	topicName := m.target.Configured.GetTopic()
-	sub, err := r.client.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: m.Name})
+	sub, err := r.client.Describe(ctx, m.Name)
 	switch {
 	case status.Code(err) == codes.NotFound:
 		return refuse("run topicferry apply", "%s does not exist", m.Name)
 	case err != nil:
-		return fmt.Errorf("describe %s: %w", m.Name, err)
+		return err
 	case sub.GetTopic() != topicName || sub.GetDetached():
 		return refuse("topicferry plan says how to mend that", "%s is not attached to %s", m.Name, topicName)
 	}
-	if expression := sub.GetFilter(); expression != "" {
-		m.filter, err = filter.Parse(expression)
-		if err != nil {
-			return fmt.Errorf("read the filter of %s: %w", m.Name, err)
-		}
+	m.hasFilter = sub.GetFilter() != ""
+	m.filter, err = filter.Parse(sub.GetFilter())
+	if err != nil {
+		// The filter is Pub/Sub's and not the operator's input, so the problem's kind is not passed on.
+		return fmt.Errorf("read the filter of %s: %s", m.Name, err.Error())
 	}
-	topic, err := r.client.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topicName})
+	described, err := r.client.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topicName})
 	if err != nil {
 		return fmt.Errorf("describe %s: %w", topicName, err)
 	}
-	m.ordered, m.topicRetention = sub.GetEnableMessageOrdering(), topic.GetMessageRetentionDuration().AsDuration()
-	if slices.ContainsFunc(m.target.Sources, func(s handover.Source) bool { return s.Route.Schema.Tombstones == config.TombstonesDrop }) {
-		m.refusesTombstones, err = schema.RefusesTombstones(ctx, r.pubsub, topic)
+	m.ordered, m.topicRetention = sub.GetEnableMessageOrdering(), described.GetMessageRetentionDuration().AsDuration()
+	dropsTombstones := func(link handover.Link) bool { return link.Route.Schema.Tombstones == config.TombstonesDrop }
+	if slices.ContainsFunc(m.target.Links, dropsTombstones) {
+		m.refusesTombstones, err = schema.RefusesTombstones(ctx, r.client.PubSub, described)
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,6 @@
 package cutover
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"sync"
@@ -13,8 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -22,39 +24,27 @@ import (
 const twoRoutes = `[{name: a, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}, consumers: [{group: billing, subscription: billing}]},
 	{name: b, direction: to-pubsub, kafka: {topic: refunds}, pubsub: {topic: dead}, consumers: [{group: billing, subscription: second}]}]`
 
-// join gives a group a member that commits nothing.
-func (w *world) join(name string, options ...kgo.Opt) (leave func()) {
-	assigned := make(chan struct{})
-	signal := sync.OnceFunc(func() { close(assigned) })
-	member, err := w.dialer.Client(append(options, kgo.ConsumerGroup(name), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit(),
-		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { signal() }))...)
-	w.must(err)
-	w.t.Cleanup(member.Close)
-	<-assigned
-	return member.Close
-}
-
 func (w *world) deleteRecords(partition int32, before int64) {
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", partition, before, -1)
-	deleted, err := w.client.Admin.DeleteRecords(w.t.Context(), offsets)
-	w.must(errors.Join(err, deleted.Error()))
+	deleted, err := w.Admin.DeleteRecords(w.t.Context(), offsets)
+	rig.Must(w.t, errors.Join(err, deleted.Error()))
 }
 
 func (w *world) expectRefusal(options Options, says string) {
 	w.t.Helper()
 	_, err := w.run(w.t.Context(), options)
-	if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), says) {
+	if !problem.Is(err, problem.Refused) || !strings.Contains(err.Error(), says) {
 		w.t.Fatalf("got %v, want a refusal that says %q", err, says)
 	}
 }
 
 func (w *world) expectUntouched(backlog int) {
 	w.t.Helper()
-	snapshots, err := w.client.Subscriptions.ListSnapshots(w.t.Context(), &pubsubpb.ListSnapshotsRequest{Project: "projects/sandbox"})
-	w.must(err)
-	subscriptions, err := w.client.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: "projects/sandbox"})
-	w.must(err)
+	snapshots, err := w.Subscriptions.ListSnapshots(w.t.Context(), &pubsubpb.ListSnapshotsRequest{Project: "projects/sandbox"})
+	rig.Must(w.t, err)
+	subscriptions, err := w.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: "projects/sandbox"})
+	rig.Must(w.t, err)
 	if entry := w.entry(); entry.Run != "" || w.PubSub.Backlog(billing) != backlog || len(snapshots.GetSnapshots()) > 0 || strings.Contains(subscriptions.String(), "scratch") {
 		w.t.Fatalf("left %+v, a backlog of %d, %v and %v", entry, w.PubSub.Backlog(billing), snapshots, subscriptions)
 	}
@@ -64,12 +54,12 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 	t.Parallel()
 	cases := map[string]func(*testing.T){}
 	for says, arrange := range map[string]func(*world){
-		"has live members":               func(w *world) { w.join("billing") },
-		"live members (1)":               func(w *world) { w.join("billing", kgo.ServerSideBalancer()) },
+		"has live members":               func(w *world) { w.Join("billing", "orders") },
+		"live members (1)":               func(w *world) { w.Join("billing", "orders", kgo.ServerSideBalancer()) },
 		"which ends at 40":               func(w *world) { w.consume(41) },
 		"is stopped at offset 40":        func(w *world) { w.produce(0, 2, 1); w.consume(41) },
-		"stands at offset 40":            func(w *world) { w.produce(0, 2, 1); w.join(w.target.Sources[0].Group) },
-		"re-created":                     func(w *world) { w.commit(w.target.Sources[0].Group, 0, 40, note.Note{TopicID: "another"}.Metadata()) },
+		"stands at offset 40":            func(w *world) { w.produce(0, 2, 1); w.Join(w.target.Links[0].Group, "orders") },
+		"re-created":                     func(w *world) { w.commit(w.target.Links[0].Group, 0, 40, note.Note{TopicID: "another"}.Metadata()) },
 		"such as offset 40 of orders/1":  func(w *world) { w.produce(1, 3, 1); w.published[1]++; w.bridge() }, // skipped, or a dead letter
 		"a rollback of billing has not ": func(w *world) { w.store(state.Handover{Group: "billing", Phase: state.RollingBack}) },
 		"is on-pubsub for group audit":   func(w *world) { w.store(state.Handover{Group: "audit", Phase: state.OnPubSub}) },
@@ -77,7 +67,7 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 			w.write(&kgo.Record{Topic: "orders", Partition: 2, Headers: []kgo.RecordHeader{{Key: "large", Value: make([]byte, 100_000)}}})
 		},
 		"second does not exist": func(w *world) {
-			w.must(w.CreateKafkaTopic("refunds", 1))
+			rig.Must(w.t, w.CreateKafkaTopic("refunds", 1))
 			w.configure(twoRoutes)
 		},
 	} {
@@ -92,7 +82,7 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 	cases["retention has passed, unless that is accepted"] = func(t *testing.T) {
 		w := newWorld(t, setup{})
 		w.history(1)
-		w.wait(snapshotLife)
+		w.wait(pubsub.SnapshotLife)
 		w.history(1)
 		w.consume(8, 15, 20)
 		w.expectRefusal(Options{AcceptMissing: 1}, "--accept-missing 2")
@@ -115,7 +105,7 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 }
 
 func (w *world) store(entry state.Handover) {
-	w.must(w.client.Write(w.t.Context(), map[string]state.Handover{billing: entry}))
+	rig.Must(w.t, w.client.Write(w.t.Context(), map[string]state.Handover{billing: entry}))
 }
 
 // onSeek runs do once, while the real subscription's seek is on its way.
@@ -135,7 +125,7 @@ func TestStopsWhenOthersInterfere(t *testing.T) {
 		"a member joins midway": func(t *testing.T) {
 			w := standard(t, setup{})
 			leave := make(chan func(), 1)
-			w.onSeek(func() { leave <- w.join("billing") })
+			w.onSeek(func() { leave <- w.Join("billing", "orders").Close })
 			w.expectRefusal(Options{}, "has live members")
 			(<-leave)()
 			w.expectExact(SeekToTime)
@@ -151,7 +141,7 @@ func TestStopsWhenOthersInterfere(t *testing.T) {
 			w := newWorld(t, setup{})
 			w.history(1)
 			w.consume(3, 10, 7)
-			w.expectRefusal(Options{Confirm: func(*Report) error { w.drain(billing); return nil }}, "whatever else pulls")
+			w.expectRefusal(Options{Confirm: func(*Report) error { w.Drain(billing); return nil }}, "whatever else pulls")
 			w.expectExact(SeekToTime)
 		},
 		"another operator finishes first": func(t *testing.T) {
@@ -179,7 +169,7 @@ func TestStopsWhenOthersInterfere(t *testing.T) {
 		},
 		"a subscription of another topic": func(t *testing.T) {
 			w := newWorld(t, setup{lateSubscription: true})
-			w.must(w.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: billing, Topic: sandbox.TopicName("dead")}))
+			rig.Must(w.t, w.PubSub.CreateSubscription(&pubsubpb.Subscription{Name: billing, Topic: sandbox.TopicName("dead")}))
 			w.expectRefusal(Options{}, "is not attached")
 		},
 	})

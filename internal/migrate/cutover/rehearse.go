@@ -2,11 +2,10 @@ package cutover
 
 import (
 	"context"
-	"errors"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -14,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
@@ -28,15 +28,17 @@ type start struct {
 // A rehearsal is what a subscription would deliver from a start. It is read unordered, so no message hides another.
 type rehearsal struct {
 	start
-	move  *move
-	judge *judge
+	move       *move
+	classifier *classifier
 	// unseen are the needs that have not shown up.
 	unseen *needs
 	// firstNeeded is the earliest publish time of a need.
 	firstNeeded time.Time
-	// witness is that of the first message that the subscriber must get. The real subscription must show one as old.
-	witness time.Time
-	// toAck has the publish times, in nanoseconds, of the messages of consumed records; untracked ones did not fit.
+	// firstExpected is the publish time of the first message that the subscriber must get.
+	// The real subscription must deliver one that is at least as old, or its seek has fallen short.
+	firstExpected time.Time
+	// toAck has the publish times, in nanoseconds, of the messages of consumed records.
+	// untracked counts those that did not fit in it.
 	toAck     map[digest]int64
 	untracked int64
 	filtered  int64
@@ -46,10 +48,16 @@ type rehearsal struct {
 
 // rehearse tries starts, the cheapest first, until one holds every need.
 func (r *run) rehearse(ctx context.Context, m *move) error {
-	backlog, err := r.probe(ctx, m, m.Name)
-	if err == nil {
-		defer r.dropProbe(ctx, backlog.GetName())
-	} else if !errors.Is(err, errBacklogTooOld) {
+	// The name is the same in every run, so the next clears what a killed run has left.
+	sum := sha256.Sum256([]byte(m.Name + " " + m.Name))
+	probe := fmt.Sprintf("projects/%s/snapshots/topicferry-probe-%x", r.client.Config.PubSub.Project, sum[:8])
+	if err := pubsub.DeleteSnapshot(ctx, r.client.Subscriptions, probe); err != nil {
+		return err
+	}
+	// It is deleted after a failure too, since only the reply may have been lost.
+	defer func() { r.noteLeftover(pubsub.DeleteSnapshot(ctx, r.client.Subscriptions, probe)) }()
+	backlog, err := r.takeSnapshot(ctx, probe, m)
+	if err != nil && !pubsub.BacklogTooOld(err) {
 		return err
 	}
 	starts, err := r.starts(ctx, m, backlog)
@@ -58,15 +66,15 @@ func (r *run) rehearse(ctx context.Context, m *move) error {
 	}
 	if len(starts) == 0 {
 		return refuse("give the topic retention, and wait until the group has passed what it does not cover",
-			"nothing shows what %s holds: its topic retains nothing, and %v", m.short(), errBacklogTooOld)
+			"nothing shows what %s holds: its topic retains nothing, and its backlog is too old for a snapshot", m.short())
 	}
 	starts = slices.DeleteFunc(starts, func(s start) bool { return !r.reachesTransit(m, s) })
 	if len(starts) == 0 {
 		return refuse("let the bridge copy them, and the group consume them in Kafka",
 			"the bridge's subscription holds messages that have not reached Kafka, and that are older than all that %s can get", m.short())
 	}
-	for _, start := range starts {
-		tried, err := r.try(ctx, m, start)
+	for _, from := range starts {
+		tried, err := r.try(ctx, m, from)
 		if err != nil {
 			return err
 		}
@@ -81,7 +89,7 @@ func (r *run) rehearse(ctx context.Context, m *move) error {
 	return nil
 }
 
-// reachesTransit reports whether a start goes back as far as the messages that Kafka cannot list.
+// reachesTransit reports whether a start goes back as far as the messages that are still on their way to Kafka.
 func (r *run) reachesTransit(m *move, s start) bool {
 	reach := s.from
 	if s.method == SeekToTime {
@@ -107,7 +115,7 @@ func (r *run) starts(ctx context.Context, m *move, backlog *pubsubpb.Snapshot) (
 	if name := m.entry.Snapshot; name != "" {
 		earlierRun, err := r.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name})
 		if err == nil {
-			starts = append(starts, start{SeekToSnapshot, handover.OldestIn(earlierRun), name})
+			starts = append(starts, start{SeekToSnapshot, pubsub.OldestIn(earlierRun), name})
 		} else if status.Code(err) != codes.NotFound {
 			return nil, fmt.Errorf("describe %s: %w", name, err)
 		}
@@ -115,10 +123,10 @@ func (r *run) starts(ctx context.Context, m *move, backlog *pubsubpb.Snapshot) (
 	if backlog == nil {
 		return starts, nil
 	}
-	keep := start{KeepBacklog, handover.OldestIn(backlog), backlog.GetName()}
-	// A seek gains nothing if it would drop nothing and bring nothing back. The rehearsal tells the second,
-	// but not of messages that Kafka lacks, nor of those that a filter has left out of the backlog.
-	if len(m.entry.Topics) == 0 && m.filter == nil && !keep.from.Before(guess) && keep.from.Before(r.began) && !m.horizon.Before(r.began) {
+	keep := start{KeepBacklog, pubsub.OldestIn(backlog), backlog.GetName()}
+	// Keeping the backlog is tried first if a seek would drop nothing. The rehearsal then shows whether a seek would
+	// bring anything back. It cannot show that for messages that Kafka lacks, or that a filter has left out.
+	if len(m.entry.Topics) == 0 && !m.hasFilter && !keep.from.Before(guess) && keep.from.Before(r.began) && !m.horizon.Before(r.began) {
 		return append([]start{keep}, starts...), nil
 	}
 	return append(starts, keep), nil
@@ -126,7 +134,7 @@ func (r *run) starts(ctx context.Context, m *move, backlog *pubsubpb.Snapshot) (
 
 // follow makes a rehearsal the move's plan.
 func (r *run) follow(m *move, h *rehearsal) {
-	m.Method, m.Missing, m.Filtered, m.Repeats = h.method, h.unseen.count, h.filtered, h.judge.unlisted
+	m.Method, m.Missing, m.Filtered, m.Repeats = h.method, h.unseen.count, h.filtered, h.classifier.unlisted
 	if h.method == SeekToTime {
 		m.SeekTime = h.floor().Add(-r.Margin)
 		if m.SeekTime.Before(h.from) {
@@ -135,19 +143,20 @@ func (r *run) follow(m *move, h *rehearsal) {
 		maps.DeleteFunc(h.toAck, func(_ digest, published int64) bool { return published < m.SeekTime.UnixNano() })
 	}
 	m.ToAck = int64(len(h.toAck)) + h.untracked
-	if left := h.witness.Add(m.topicRetention).Sub(r.began); h.method == SeekToTime && !h.witness.IsZero() && left < time.Hour {
+	left := h.firstExpected.Add(m.topicRetention).Sub(r.began)
+	if h.method == SeekToTime && !h.firstExpected.IsZero() && left < time.Hour {
 		m.notef("the topic keeps the oldest needed message for only %s more, so start the subscriber at once", left.Round(time.Minute))
 	}
 }
 
 // floor is the publish time before which nothing is needed.
-func (h *rehearsal) floor() time.Time { return earlier(h.firstNeeded, h.move.horizon) }
+func (h *rehearsal) floor() time.Time { return handover.Earlier(h.firstNeeded, h.move.horizon) }
 
 func (h *rehearsal) complete() bool { return h.unseen.count == h.unseen.absent }
 
 func (h *rehearsal) examples() (examples []string) {
 	for _, p := range h.unseen.first() {
-		examples = append(examples, fmt.Sprintf("offset %d of %s", p.offset, h.move.sources[p.source].where(int(p.partition))))
+		examples = append(examples, fmt.Sprintf("offset %d of %s", p.offset, h.move.topics[p.topic].where(int(p.partition))))
 	}
 	return examples
 }
@@ -158,9 +167,9 @@ func (r *run) try(ctx context.Context, m *move, from start) (*rehearsal, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer r.dropScratch(ctx, sub)
+	defer func() { r.noteLeftover(sub.Delete(ctx)) }()
 	h := &rehearsal{start: from, move: m, unseen: m.needs.clone(), toAck: map[digest]int64{}}
-	h.judge, err = r.newJudge(ctx, m, from.from)
+	h.classifier, err = r.newClassifier(ctx, m, from.from)
 	if err != nil {
 		return nil, err
 	}
@@ -172,10 +181,7 @@ func (r *run) try(ctx context.Context, m *move, from start) (*rehearsal, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := r.read(ctx, sub, h); err != nil {
-		return nil, err
-	}
-	return h, sub.Check(ctx)
+	return h, r.read(ctx, sub, h)
 }
 
 func (s start) describe() string {
@@ -189,55 +195,29 @@ func (s start) describe() string {
 	}
 }
 
+// read shows the rehearsal every message that the scratch subscription has from before the run began.
 func (r *run) read(ctx context.Context, sub *scratch.Subscription, h *rehearsal) error {
-	reading, stop := context.WithCancel(ctx)
-	defer stop()
-	var mu sync.Mutex
-	var silence lull
-	ended := make(chan error, 1)
-	go func() {
-		ended <- sub.Read(reading, func(messages []*pubsubpb.PubsubMessage) error {
-			mu.Lock()
-			defer mu.Unlock()
-			for _, message := range messages {
-				old := message.GetPublishTime().AsTime().Before(r.began)
-				if old && h.seekTook == 0 {
-					h.seekTook = sub.SinceSeek()
-				}
-				if h.see(message) || old { // live traffic must not keep it going
-					silence.interrupt()
-				}
-			}
-			return nil
-		})
-	}()
-	ticker := time.NewTicker(lullTick)
-	defer ticker.Stop()
-	for {
-		select {
-		case err := <-ended:
-			return errors.Join(err, ctx.Err())
-		case <-ticker.C:
+	take := func(message *pubsubpb.PubsubMessage) (awaited bool, err error) {
+		old := message.GetPublishTime().AsTime().Before(r.began)
+		if old && h.seekTook == 0 {
+			h.seekTook = sub.SinceSeek()
 		}
-		mu.Lock()
-		complete := h.seekTook > 0 && h.complete()
-		if complete || sub.SinceSeek() >= r.Settle {
-			silence.tick()
-		}
-		if silence.ends(r.Timing, complete) {
-			stop()
-		}
-		mu.Unlock()
+		matters := h.see(message)
+		return matters || old, nil
 	}
+	return sub.Drain(ctx, take, func() scratch.End {
+		quiet := r.silenceNeeded(h.seekTook > 0 && h.complete())
+		// A message whose ack was lost comes again well within a lease.
+		return scratch.End{Fence: r.began, SeekDelay: r.Settle, Quiet: quiet, GiveUp: r.Patience + lease}
+	})
 }
 
-// see reports whether the message was needed or consumed.
+// see takes a message into the rehearsal, and reports whether its record was needed or consumed.
 func (h *rehearsal) see(message *pubsubpb.PubsubMessage) bool {
-	v, published := h.judge.judge(message), message.GetPublishTime().AsTime()
-	needed := h.unseen.strike(v)
-	passes := h.move.filter == nil || h.move.filter(message.GetAttributes())
+	v, published := h.classifier.classify(message), message.GetPublishTime().AsTime()
+	needed := h.unseen.remove(v)
 	switch {
-	case !passes:
+	case !h.move.filter(message.GetAttributes()):
 		if needed {
 			h.filtered++
 		}
@@ -245,11 +225,11 @@ func (h *rehearsal) see(message *pubsubpb.PubsubMessage) bool {
 		h.toAck[digestOf(message.GetMessageId())] = published.UnixNano()
 	case v.consumed:
 		h.untracked++
-	case v.native || needed || has(h.move.needs.others, v.id):
+	case v.bornHere || needed || has(h.move.needs.others, v.id):
 		// Every copy counts, as the first of a key must stay ahead of its later records.
-		h.firstNeeded, h.witness = earlier(h.firstNeeded, published), earlier(h.witness, published)
+		h.firstNeeded, h.firstExpected = handover.Earlier(h.firstNeeded, published), handover.Earlier(h.firstExpected, published)
 	case !published.Before(h.move.horizon):
-		h.witness = earlier(h.witness, published)
+		h.firstExpected = handover.Earlier(h.firstExpected, published)
 	}
 	return needed || v.consumed
 }

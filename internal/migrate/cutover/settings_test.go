@@ -7,6 +7,8 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // unreachedRegistry shows that a cutover needs none.
@@ -45,7 +47,7 @@ func TestEveryKindOfRouteIsCutOverExactly(t *testing.T) {
 			w := newWorld(t, setup{both: true, kafkaSide: "timestamp_attribute: at"})
 			w.produce(1, 1, 0)
 			w.bridge()
-			w.must(w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: w.nextValue(), Attributes: map[string]string{"at": "1000"}}))
+			rig.Must(w.t, w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: w.nextValue(), Attributes: map[string]string{"at": "1000"}}))
 			w.receive(0)
 			// They push the record out of the offsets that are read in any case.
 			filler := make([]*kgo.Record, lookBack)
@@ -62,11 +64,11 @@ func TestEveryKindOfRouteIsCutOverExactly(t *testing.T) {
 		"a message that a push has yet to bring to Kafka": func(t *testing.T) {
 			w := newWorld(t, setup{both: true, pubsubSide: "delivery: push",
 				top: `push: {listen: "127.0.0.1:0", url: "https://ferry.example.com", service_account: push@sandbox.iam.gserviceaccount.com}`})
-			_, err := w.client.Subscriptions.UpdateSubscription(t.Context(), &pubsubpb.UpdateSubscriptionRequest{
+			_, err := w.Subscriptions.UpdateSubscription(t.Context(), &pubsubpb.UpdateSubscriptionRequest{
 				Subscription: &pubsubpb.Subscription{Name: ferry, PushConfig: &pubsubpb.PushConfig{PushEndpoint: w.cfg.Push.Endpoint(ferry)}},
 				UpdateMask:   &fieldmaskpb.FieldMask{Paths: []string{"push_config"}},
 			})
-			w.must(err)
+			rig.Must(w.t, err)
 			w.publish()
 			w.wait(time.Hour)
 			w.history(2)

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -35,10 +36,10 @@ func TestWhatKafkaCannotListIsNotSoughtPast(t *testing.T) {
 		w.produce(0, 6, 0)
 		w.send(0, 22, 26) // and it never sends them again
 		w.wait(time.Hour)
-		bridge := w.target.Sources[0].Group
-		leave := w.join(bridge)
+		bridge := w.target.Links[0].Group
+		leave := w.Join(bridge, "orders").Close
 		// Only a member may commit for a group that has one.
-		return w, whenWaiting(func() { leave(); w.bridgeTo(0, 22); w.join(bridge) })
+		return w, whenWaiting(func() { leave(); w.bridgeTo(0, 22); w.Join(bridge, "orders") })
 	}
 	together(t, map[string]func(*testing.T){
 		"a message on its way through another route": func(t *testing.T) {
@@ -53,15 +54,13 @@ func TestWhatKafkaCannotListIsNotSoughtPast(t *testing.T) {
 		},
 		"a message behind an open transaction": func(t *testing.T) {
 			w := newWorld(t, setup{both: true})
-			producer, err := w.dialer.Client(kgo.TransactionalID("shop"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-			w.must(err)
-			defer producer.Close()
-			w.must(errors.Join(producer.BeginTransaction(), producer.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr()))
+			producer := w.NewClient(kgo.TransactionalID("shop"))
+			rig.Must(w.t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr()))
 			w.publish()
 			w.receive(0)
 			w.wait(10 * time.Minute)
 			w.expectRefusal(Options{}, "open transaction at offset 0 of orders/0")
-			w.must(producer.EndTransaction(t.Context(), kgo.TryAbort))
+			rig.Must(w.t, producer.EndTransaction(t.Context(), kgo.TryAbort))
 			w.cutOver(Options{})
 			w.expectDelivery(0)
 		},
@@ -84,14 +83,14 @@ func TestAPositionIsKeptOnlyInTheSameSubscription(t *testing.T) {
 	w := standard(t, setup{})
 	w.cutOver(Options{})
 	entry := w.entry()
-	live, err := w.client.Subscriptions.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: billing})
+	live, err := w.Subscriptions.GetSubscription(t.Context(), &pubsubpb.GetSubscriptionRequest{Subscription: billing})
 	if err != nil || entry.Label == "" || handover.Replaced(live, entry) {
 		t.Fatalf("%v, with the labels %v for %+v", err, live.GetLabels(), entry)
 	}
 	entry.Phase, entry.Positioned = state.CuttingOver, true
 	w.store(entry)
-	_, err = w.client.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: billing})
-	w.must(err)
+	_, err = w.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: billing})
+	rig.Must(w.t, err)
 	w.subscribe()
 	w.expectExact(SeekToTime)
 }

@@ -2,6 +2,7 @@ package handover
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// Origin says how a Kafka record relates to its source's Pub/Sub topic.
+// Origin says how a Kafka record relates to its link's Pub/Sub topic.
 type Origin int
 
 // The origins of a record.
@@ -34,7 +35,7 @@ type Record struct {
 	// ID is its ferry_id. It is empty if Pub/Sub cannot hold the record.
 	ID     string
 	Origin Origin
-	// Timestamp is the publish time of a message that was born in Pub/Sub, unless its source KeepsEventTimes.
+	// Timestamp is the publish time of a message that was born in Pub/Sub, unless its link KeepsEventTimes.
 	Timestamp time.Time
 	// Droppable is a tombstone that the route leaves out if the Pub/Sub topic's schema refuses it.
 	Droppable bool
@@ -46,32 +47,32 @@ type Identifier struct {
 	schema  config.RouteSchema
 	encoder *mapping.Encoder
 	decoder *mapping.Decoder
-	scratch []byte
+	buffer  []byte
 }
 
-// NewIdentifier returns the identifier of a source.
-func NewIdentifier(source Source) *Identifier {
+// NewIdentifier returns the identifier of a link.
+func NewIdentifier(link Link) *Identifier {
 	return &Identifier{
-		schema:  source.Route.Schema,
-		encoder: mapping.NewEncoder(source.Encoding()),
+		schema:  link.Route.Schema,
+		encoder: mapping.NewEncoder(link.Encoding()),
 		// With no Kafka topic nothing is an echo, so every decoded record ends in its ID and its marker.
-		decoder: mapping.NewDecoder(mapping.DecoderConfig{PubSubTopic: source.PubSubTopic}),
+		decoder: mapping.NewDecoder(mapping.DecoderConfig{PubSubTopic: link.PubSubTopic}),
 	}
 }
 
-// identify describes a record that was fetched from the source's Kafka topic.
+// identify describes a record that was fetched from the link's Kafka topic.
 func (i *Identifier) identify(r *kgo.Record) Record {
 	record := Record{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp}
 	data := r.Value
 	if i.schema.Enabled() {
 		data = nil // its size in Pub/Sub is another, and its ID does not depend on it
 	}
-	encoded, _, err := i.encoder.AppendUnframed(i.scratch[:0], r, data, nil)
+	encoded, _, err := i.encoder.AppendUnframed(i.buffer[:0], r, data, nil)
 	switch {
 	case errors.Is(err, mapping.ErrEcho):
 		record.ID, record.Origin = sealedID(r), FromPubSub
 	case err == nil:
-		i.scratch, record.ID = encoded, i.idOf(encoded)
+		i.buffer, record.ID = encoded, i.idOf(encoded)
 		record.Droppable = r.Value == nil && i.schema.Tombstones == config.TombstonesDrop
 		if _, _, bornHere := i.Position(record.ID); !bornHere {
 			record.Origin = BornElsewhere
@@ -80,17 +81,18 @@ func (i *Identifier) identify(r *kgo.Record) Record {
 	return record
 }
 
-// Message returns the ID of a message in the source's Pub/Sub topic, which is the ID of its record in Kafka.
+// Message returns the ID of a message in the link's Pub/Sub topic, which is the ID of its record in Kafka.
 func (i *Identifier) Message(message *pubsubpb.PubsubMessage) string {
-	encoded, err := proto.MarshalOptions{}.MarshalAppend(i.scratch[:0], message)
+	encoded, err := proto.MarshalOptions{}.MarshalAppend(i.buffer[:0], message)
 	if err != nil {
 		return ""
 	}
-	i.scratch = encoded
+	i.buffer = encoded
 	return i.idOf(encoded)
 }
 
-// Position reports where a record lies, if its ID says that it was born in the source's topic, and not at an offset that has since been given to another.
+// Position reports where a record lies, if its ID says that it was born in the link's topic.
+// That is not so if the log was cut back, and the offset has since been given to another record.
 func (i *Identifier) Position(id string) (partition int32, offset int64, bornHere bool) {
 	fields := strings.SplitN(id, ".", 4)
 	if len(fields) < 4 {
@@ -111,5 +113,33 @@ func (i *Identifier) idOf(encoded []byte) string {
 	return sealedID(&decoded.Record)
 }
 
-// sealedID reads a record that is known to end in an intact marker.
+// sealedID returns the ID of a record whose last two headers are known to be its ID and an intact marker.
 func sealedID(r *kgo.Record) string { return string(r.Headers[len(r.Headers)-2].Value) }
+
+// KeepsEventTimes reports whether a message's record may take its timestamp from an attribute,
+// which then says nothing of when it was published.
+func (l Link) KeepsEventTimes() bool {
+	return slices.ContainsFunc(l.Inbound, func(link config.Link) bool {
+		return link.Route.Kafka.TimestampAttribute != "" || link.Route.Kafka.LiteEventTime
+	})
+}
+
+// TimestampOf returns the timestamp that the first inbound link gives a message's record, or zero if it makes none.
+func (l Link) TimestampOf(message *pubsubpb.PubsubMessage) time.Time {
+	encoded, err := proto.Marshal(message)
+	if err != nil {
+		return time.Time{}
+	}
+	decoding := l.Inbound[0].DecoderConfig(l.ClusterID)
+	decoding.PubSubTopic = l.PubSubTopic
+	decoded, _ := mapping.NewDecoder(decoding).Decode(encoded)
+	return decoded.Record.Timestamp
+}
+
+// Earlier returns the earlier of two times, and takes the zero time for none.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

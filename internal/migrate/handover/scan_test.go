@@ -2,80 +2,62 @@ package handover
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/logrange/lograngetest"
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-type scanRig struct {
-	*kfake.Cluster
-	t     *testing.T
-	kafka *kafka.Dialer
-}
-
-func (r scanRig) must(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-func newScanRig(t *testing.T) scanRig {
+func start(t *testing.T) *rig.Rig {
 	t.Parallel()
-	r := scanRig{Cluster: kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")), t: t}
-	t.Cleanup(r.Close)
-	var err error
-	r.kafka, err = kafka.NewDialer(config.Kafka{Brokers: r.ListenAddrs()}, nil)
-	r.must(err)
+	r := rig.New(t)
+	r.KafkaTopic("orders", 1)
+	r.Produce(&kgo.Record{Topic: "orders"})
 	return r
 }
 
-// write leaves its transaction open, if it is given an ID for one.
-func (r scanRig) write(value string, transaction ...kgo.Opt) *kgo.Client {
-	client, err := r.kafka.Client(transaction...)
-	r.must(err)
-	r.t.Cleanup(client.Close)
-	if len(transaction) > 0 {
-		r.must(client.BeginTransaction())
-	}
-	r.must(client.ProduceSync(r.t.Context(), &kgo.Record{Topic: "orders", Value: []byte(value)}).FirstErr())
+// writeInTransaction leaves the transaction open.
+func writeInTransaction(t *testing.T, r *rig.Rig, id string) *kgo.Client {
+	client := r.NewClient(kgo.TransactionalID(id))
+	rig.Must(t, client.BeginTransaction())
+	rig.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
 	return client
 }
 
-func (r scanRig) wantScanned(span Range, want string) {
-	client, err := Open(&config.Config{}, r.kafka, nil)
-	r.must(err)
+func wantOnlyTheFirstRecord(t *testing.T, r *rig.Rig, upTo int64) {
+	cfg := r.Config("routes: [{name: orders, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders},",
+		"  consumers: [{group: billing, subscription: billing}]}]")
+	var client Client
+	var err error
+	r.Connect(func() { client, err = Open(cfg, nil) })
+	rig.Must(t, err)
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(r.t.Context(), 20*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
-	var got string
-	r.must(client.ScanRecords(ctx, "orders", map[int32]Range{0: span}, func(record *kgo.Record) error {
-		got += string(record.Value)
+	targets, err := client.Resolve(ctx, "billing", nil)
+	rig.Must(t, err)
+	var offsets []int64
+	rig.Must(t, client.Scan(ctx, targets[0].Links[0], map[int32]logrange.Range{0: {To: upTo}}, func(record Record) error {
+		offsets = append(offsets, record.Offset)
 		return nil
 	}))
-	if got != want {
-		r.t.Errorf("scanned %q, want %q", got, want)
-	}
+	rig.Equal(t, "the offsets scanned", fmt.Sprint(offsets), "[0]")
 }
 
 func TestAScanEndsAtAnAbortedRecordBeforeAnOpenTransaction(t *testing.T) {
-	r := newScanRig(t)
-	r.write("a")
-	aborted := r.write("b", kgo.TransactionalID("aborted"))
-	r.write("c", kgo.TransactionalID("open"))
-	r.must(aborted.EndTransaction(t.Context(), kgo.TryAbort))
-	r.wantScanned(Range{From: 0, To: 2}, "a")
+	r := start(t)
+	aborted := writeInTransaction(t, r, "aborted")
+	writeInTransaction(t, r, "open")
+	rig.Must(t, aborted.EndTransaction(t.Context(), kgo.TryAbort))
+	wantOnlyTheFirstRecord(t, r, 2)
 }
 
 func TestAScanWaitsForTieredStorage(t *testing.T) {
-	r := newScanRig(t)
-	r.write("a")
-	lograngetest.Tier(r.Cluster)
-	r.wantScanned(Range{From: 0, To: 1}, "a")
+	r := start(t)
+	rig.TierStorage(r.Kafka)
+	wantOnlyTheFirstRecord(t, r, 1)
 }

@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -20,32 +22,32 @@ import (
 var ErrDeliveryStillOn = errors.New("the offsets are set and the group may start, but push, export or a dead-letter policy may still be on")
 
 // Apply carries out a plan, and brings it up to date with what was done. After any failure, a new plan finishes the job.
-func (d *Desk) Apply(ctx context.Context, plan *Plan) error {
-	if err := plan.Refused(); err != nil || !plan.Needed() {
+func (p *Plan) Apply(ctx context.Context) error {
+	if err := p.Refused(); err != nil || !p.Needed() {
 		return err
 	}
-	if err := d.checkUnchanged(ctx, plan); err != nil {
+	if err := p.checkUnchanged(ctx); err != nil {
 		return err
 	}
-	run := rand.Text()
-	if err := d.store(ctx, plan, run, nil, state.RollingBack); err != nil {
+	name := rand.Text()
+	if err := p.store(ctx, name, nil, state.RollingBack); err != nil {
 		return err
 	}
 	// An outage of Pub/Sub is a reason to go back, so it must not keep the offsets from being set.
-	stillOn := d.switchOff(ctx, plan)
-	if err := d.measureAgain(ctx, plan); err != nil {
+	stillOn := p.switchOff(ctx)
+	if err := p.measureAgain(ctx); err != nil {
 		return err
 	}
-	if err := d.commit(ctx, plan, run); err != nil {
+	if err := p.commit(ctx); err != nil {
 		return err
 	}
-	for _, s := range plan.pending() {
+	for _, s := range p.pending() {
 		s.progress.OffsetsSet = true
 	}
-	if err := d.client.CheckRun(ctx, plan.targets(), run); err != nil {
+	if err := p.run.client.CheckRun(ctx, p.entries()); err != nil {
 		return err
 	}
-	if err := d.store(ctx, plan, run, stillOn, state.OnKafka); err != nil {
+	if err := p.store(ctx, name, stillOn, state.OnKafka); err != nil {
 		return err
 	}
 	for _, err := range stillOn {
@@ -55,55 +57,45 @@ func (d *Desk) Apply(ctx context.Context, plan *Plan) error {
 }
 
 // checkUnchanged guards against whatever happened while the plan was made and shown.
-func (d *Desk) checkUnchanged(ctx context.Context, plan *Plan) error {
-	if plan.setsOffsets() {
-		if refusals, err := d.refuseMembers(ctx, plan.Group); err != nil || len(refusals) > 0 {
-			plan.Refusals = refusals
-			return errors.Join(err, plan.Refused())
+func (p *Plan) checkUnchanged(ctx context.Context) error {
+	if p.setsOffsets() {
+		var err error
+		p.Refusals, err = p.run.refuseMembers(ctx)
+		if err != nil || len(p.Refusals) > 0 {
+			return errors.Join(err, p.Refused())
 		}
 	}
-	entries, err := d.client.Read(ctx, plan.targets())
-	if err != nil {
-		return err
-	}
-	for _, s := range plan.pending() {
-		if now := entries[s.Name]; now.Phase != s.entry.Phase || now.Run != s.entry.Run || !now.Time.Equal(s.entry.Time) {
-			return fmt.Errorf("%w %s", handover.ErrTakenOver, s.Name)
-		}
-	}
-	return nil
+	return p.run.client.CheckUnchanged(ctx, p.entries())
 }
 
-func (p *Plan) targets() []handover.Target {
-	var targets []handover.Target
+// entries are those of the pending subscriptions, as this run last read or wrote them.
+func (p *Plan) entries() handover.Entries {
+	entries := handover.Entries{}
 	for _, s := range p.pending() {
-		targets = append(targets, s.target)
+		entries[s.Name] = s.entry
 	}
-	return targets
+	return entries
 }
 
 // store writes the phase. Subscriptions with a failure stay rolling back.
-func (d *Desk) store(ctx context.Context, plan *Plan, run string, failures map[string]error, phase state.Phase) error {
-	entries := map[string]state.Handover{}
-	for _, s := range plan.pending() {
-		entry := s.entry
-		entry.Phase, entry.Time, entry.Run, entry.Rollback = phase, time.Now().UTC(), run, new(s.progress)
+func (p *Plan) store(ctx context.Context, runName string, failures map[string]error, phase state.Phase) error {
+	for _, s := range p.pending() {
+		s.entry.Phase, s.entry.Time, s.entry.Run, s.entry.Rollback = phase, time.Now().UTC(), runName, new(s.progress)
 		if failures[s.Name] != nil {
-			entry.Phase = state.RollingBack
+			s.entry.Phase = state.RollingBack
 		}
-		entries[s.Name] = entry
 	}
-	return d.client.Write(ctx, entries)
+	return p.run.client.Write(ctx, p.entries())
 }
 
 // switchOff returns its failures by subscription.
-func (d *Desk) switchOff(ctx context.Context, plan *Plan) map[string]error {
+func (p *Plan) switchOff(ctx context.Context) map[string]error {
 	failures := map[string]error{}
 	var last error
-	for _, s := range plan.pending() {
-		if !handover.IsOutage(last) { // every further call would wait as long
-			switching, cancel := context.WithTimeout(ctx, adminTimeout)
-			last = d.client.SwitchOff(switching, s.target)
+	for _, s := range p.pending() {
+		if !retry.Transient(last) { // In an outage, every further call would wait as long.
+			switching, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+			last = p.run.client.SwitchOff(switching, s.target)
 			cancel()
 		}
 		if last != nil && status.Code(last) != codes.NotFound {
@@ -113,15 +105,16 @@ func (d *Desk) switchOff(ctx context.Context, plan *Plan) map[string]error {
 	return failures
 }
 
-// measureAgain takes in what was pushed or exported until it was switched off. The first offsets stay safe, so they stand if this is less sure.
-func (d *Desk) measureAgain(ctx context.Context, plan *Plan) error {
-	for _, s := range plan.pending() {
+// measureAgain takes in what was pushed or exported until it was switched off.
+// The first offsets stay safe, so they stand if the second measurement is less sure.
+func (p *Plan) measureAgain(ctx context.Context) error {
+	for _, s := range p.pending() {
 		if !s.pushing {
 			continue
 		}
-		again := newSubscription(s.target, s.entry)
-		again.progress = s.progress
-		if err := d.measure(ctx, again, plan.options); err != nil {
+		again := p.run.newSubscription(s.target, s.entry)
+		again.Phase, again.progress = s.Phase, s.progress
+		if err := again.measure(ctx); err != nil {
 			return err
 		}
 		if again.Basis == FromProgress && len(again.Refusals) == 0 {
@@ -132,33 +125,35 @@ func (d *Desk) measureAgain(ctx context.Context, plan *Plan) error {
 }
 
 // commit sets all offsets in one request, which Kafka refuses if the group has a member by then.
-func (d *Desk) commit(ctx context.Context, plan *Plan, run string) error {
+func (p *Plan) commit(ctx context.Context) error {
 	var offsets kadm.Offsets
-	for _, s := range plan.pending() {
+	for _, s := range p.pending() {
 		if s.Basis == Unchanged {
 			continue
 		}
-		if err := d.checkLogs(ctx, s, plan.options); err != nil {
+		if err := s.checkLogs(ctx); err != nil {
 			return err
 		}
-		for _, p := range s.Partitions {
-			offsets.Add(kadm.Offset{Topic: p.Topic, Partition: p.Number, At: p.Offset, LeaderEpoch: -1})
+		for _, partition := range s.Partitions {
+			offsets.Add(kadm.Offset{Topic: partition.Topic, Partition: partition.Number, At: partition.Offset, LeaderEpoch: -1})
 		}
 	}
-	if err := plan.Refused(); err != nil || len(offsets) == 0 {
+	if err := p.Refused(); err != nil || len(offsets) == 0 {
 		return err
 	}
-	if err := d.client.CheckRun(ctx, plan.targets(), run); err != nil {
+	if err := p.run.client.CheckRun(ctx, p.entries()); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
-	err := d.client.Admin.CommitAllOffsets(ctx, plan.Group, offsets)
-	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
-		plan.Refusals = append(plan.Refusals, Refusal{Cause: "a consumer has joined group " + plan.Group, Cure: "Stop it, and repeat the rollback."})
-		return plan.Refused()
+	err := p.run.client.Admin.CommitAllOffsets(ctx, p.Group, offsets)
+	if kafka.HasMembers(err) {
+		p.Refusals = append(p.Refusals, &problem.Problem{
+			Cause: "a consumer has joined group " + p.Group, Cure: "Stop it, and repeat the rollback.",
+		})
+		return p.Refused()
 	} else if err != nil {
-		return fmt.Errorf("set the offsets of group %s: %w", plan.Group, err)
+		return fmt.Errorf("set the offsets of group %s: %w", p.Group, err)
 	}
 	return nil
 }

@@ -10,19 +10,11 @@ import (
 
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox"
-	"github.com/topicferry/topicferry/internal/store/note"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
-func (w *world) offsets(topic string) []int64 {
-	commits, err := w.client.Offsets(w.t.Context(), billing)
-	w.check(err)
-	offsets := make([]int64, partitions)
-	for partition := range offsets {
-		offsets[partition] = note.Find(commits, topic, int32(partition)).Offset
-	}
-	return offsets
-}
+func (w *world) offsets(topic string) []int64 { return w.Committed(billing, topic) }
 
 // ahead is what the Kafka group would read now.
 func (w *world) ahead() (records []*kgo.Record) {
@@ -58,7 +50,7 @@ func (w *world) wantOffsets(topic string, want ...int64) {
 func (w *world) wantPhase(want state.Phase) {
 	w.t.Helper()
 	entries, err := w.client.Read(w.t.Context(), w.targets)
-	w.check(err)
+	rig.Must(w.t, err)
 	for name, entry := range entries {
 		if entry.Phase != want {
 			w.t.Errorf("%s is %s, want %s", name, entry.Phase, want)
@@ -69,13 +61,13 @@ func (w *world) wantPhase(want state.Phase) {
 func (w *world) wantNothingLeftBehind() {
 	w.t.Helper()
 	const project = "projects/" + sandbox.Project
-	snapshots, err := w.client.Subscriptions.ListSnapshots(w.t.Context(), &pubsubpb.ListSnapshotsRequest{Project: project})
-	w.check(err)
+	snapshots, err := w.Subscriptions.ListSnapshots(w.t.Context(), &pubsubpb.ListSnapshotsRequest{Project: project})
+	rig.Must(w.t, err)
 	if left := snapshots.GetSnapshots(); len(left) > 0 {
 		w.t.Errorf("left behind: %v", left)
 	}
-	subscriptions, err := w.client.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: project})
-	w.check(err)
+	subscriptions, err := w.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: project})
+	rig.Must(w.t, err)
 	for _, sub := range subscriptions.GetSubscriptions() {
 		if scratch.Is(sub.GetName()) {
 			w.t.Errorf("left behind: %s", sub.GetName())

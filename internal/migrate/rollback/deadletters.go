@@ -26,17 +26,17 @@ type place struct {
 
 // readBridgeLetters notes the records that Pub/Sub refused: the bridge has passed them, and the subscriber never had them.
 // It comes before the snapshot, in which a letter that has been redriven is like any other message.
-func (v *survey) readBridgeLetters(ctx context.Context) error {
-	for _, t := range v.topics {
-		if v.options.LeaveDeadLetters || !t.Publishes() {
+func (m *measurement) readBridgeLetters(ctx context.Context) error {
+	for _, t := range m.topics {
+		if m.options.LeaveDeadLetters || !t.Route.Publishes() {
 			continue
 		}
 		letters := map[place]bool{}
 		var err error
 		if t.DeadLetterKafkaTopic != "" {
-			err = v.readKafkaLetters(ctx, t, letters)
+			err = m.readKafkaLetters(ctx, t, letters)
 		} else if t.DeadLetterSubscription != "" {
-			err = v.readPubSubLetters(ctx, t, letters)
+			err = m.readPubSubLetters(ctx, t, letters)
 		}
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ func (v *survey) readBridgeLetters(ctx context.Context) error {
 			t.noteUnconsumed(at.partition, at.offset)
 		}
 		if len(letters) > 0 {
-			v.warn("the group goes back for %s of %s that the bridge could not publish; --leave-dead-letters passes over them",
+			m.warn("the group goes back for %s of %s that the bridge could not publish; --leave-dead-letters passes over them",
 				units.Count(len(letters), "dead letter"), t.KafkaTopic)
 		}
 	}
@@ -57,19 +57,19 @@ func (t *topic) afterCutover(at place) bool {
 	return at.partition >= 0 && int(at.partition) < len(t.partitions) && at.offset >= t.partitions[at.partition].Cutover
 }
 
-func (v *survey) readKafkaLetters(ctx context.Context, t *topic, letters map[place]bool) error {
-	desk, err := redrive.Open(v.desk.cfg, v.desk.log)
+func (m *measurement) readKafkaLetters(ctx context.Context, t *topic, letters map[place]bool) error {
+	client, err := redrive.Open(m.client.Config, m.client.Log)
 	if err != nil {
 		return err
 	}
-	defer desk.Close()
-	pile, err := desk.List(ctx, redrive.Query{Routes: []string{t.Route.Name}, Filter: redrive.Filter{Topics: []string{t.KafkaTopic}}})
+	defer client.Close()
+	listing, err := client.List(ctx, redrive.Query{Routes: []string{t.Route.Name}, Filter: redrive.Filter{Topics: []string{t.KafkaTopic}}})
 	if err != nil {
 		return err
 	}
-	defer pile.Close()
-	for _, entry := range pile.Entries {
-		letter, err := pile.Letter(entry)
+	defer listing.Close()
+	for _, entry := range listing.Entries {
+		letter, err := listing.Letter(entry)
 		if err != nil {
 			return err
 		}
@@ -77,16 +77,16 @@ func (v *survey) readKafkaLetters(ctx context.Context, t *topic, letters map[pla
 			letters[place{from.Partition, from.Offset}] = true
 		}
 	}
-	return errors.Join(pile.Unread...)
+	return errors.Join(listing.Unread...)
 }
 
 // readPubSubLetters reads a snapshot, since pulling the subscription itself could not show that none is left.
-func (v *survey) readPubSubLetters(ctx context.Context, t *topic, letters map[place]bool) error {
-	return v.readLetters(ctx, t.DeadLetterSubscription, t.DeadLetterPubSubTopic, func(message *pubsubpb.PubsubMessage) {
-		story := message.GetAttributes()
-		partition, badPartition := strconv.ParseInt(story["ferry_dead_partition"], 10, 32)
-		offset, badOffset := strconv.ParseInt(story["ferry_dead_offset"], 10, 64)
-		if story["ferry_dead_topic"] == t.KafkaTopic && story["ferry_dead_destination"] == t.PubSubTopic && badPartition == nil && badOffset == nil {
+func (m *measurement) readPubSubLetters(ctx context.Context, t *topic, letters map[place]bool) error {
+	return m.readLetters(ctx, t.DeadLetterSubscription, t.DeadLetterPubSubTopic, func(message *pubsubpb.PubsubMessage) {
+		attributes := message.GetAttributes()
+		partition, badPartition := strconv.ParseInt(attributes["ferry_dead_partition"], 10, 32)
+		offset, badOffset := strconv.ParseInt(attributes["ferry_dead_offset"], 10, 64)
+		if attributes["ferry_dead_topic"] == t.KafkaTopic && attributes["ferry_dead_destination"] == t.PubSubTopic && badPartition == nil && badOffset == nil {
 			letters[place{int32(partition), offset}] = true
 		}
 	})
@@ -94,40 +94,41 @@ func (v *survey) readPubSubLetters(ctx context.Context, t *topic, letters map[pl
 
 // readForwarded notes what the subscription's dead-letter policy gave up on, which the subscription counts as acked.
 // It comes after the snapshot: Pub/Sub forwards a message before it takes it out of the subscription.
-func (v *survey) readForwarded(ctx context.Context) error {
-	configured := v.target.Configured.GetDeadLetterPolicy().GetDeadLetterTopic()
-	switch used := v.progress.DeadLetterTopic; {
-	case v.options.LeaveDeadLetters || used == "" && configured == "":
+func (m *measurement) readForwarded(ctx context.Context) error {
+	configured := m.target.Configured.GetDeadLetterPolicy().GetDeadLetterTopic()
+	switch used := m.progress.DeadLetterTopic; {
+	case m.options.LeaveDeadLetters || used == "" && configured == "":
 		return nil
 	case used != "" && used != configured:
 		return fmt.Errorf("the config does not name its dead-letter topic %s", used)
 	}
 	forwarded := map[string]bool{}
-	err := v.readLetters(ctx, v.desk.forwardsTo(v.target), configured, func(message *pubsubpb.PubsubMessage) {
+	err := m.readLetters(ctx, m.forwardsTo(m.target), configured, func(message *pubsubpb.PubsubMessage) {
 		forward, ok := deadletter.ReadForward(message)
-		if !ok || pubsub.ShortName(forward.Subscription) != pubsub.ShortName(v.Name) {
+		if !ok || pubsub.ShortName(forward.Subscription) != pubsub.ShortName(m.Name) {
 			return
 		}
-		id := v.identify(forward.Original)
+		id := m.identify(forward.Original)
 		forwarded[id] = true
+		located := m.noteUnconsumed(id)
 		switch {
-		case v.noteUnconsumed(id):
+		case located:
 		case id == forward.Original.GetAttributes()["ferry_id"]:
-			v.strays.addID(id, forward.Published)
+			m.search.addID(id, forward.Published)
 		default:
-			v.strays.addTime(v.timestampOf(forward), forward.Published)
-			v.blurred = true
+			m.search.addTime(m.timestampOf(forward), forward.Published)
+			m.inexact = true
 		}
 	})
 	if len(forwarded) > 0 {
-		v.warn("the group goes back for %s that the dead-letter policy forwarded; --leave-dead-letters passes over them", units.Count(len(forwarded), "message"))
+		m.warn("the group goes back for %s that the dead-letter policy forwarded; --leave-dead-letters passes over them", units.Count(len(forwarded), "message"))
 	}
 	return err
 }
 
 // timestampOf is that of a forwarded message's record. Without its publish time it is zero, and the record is never found.
-func (v *survey) timestampOf(forward deadletter.Forward) time.Time {
-	for _, t := range v.topics {
+func (m *measurement) timestampOf(forward deadletter.Forward) time.Time {
+	for _, t := range m.topics {
 		if len(t.Inbound) > 0 && !forward.Published.IsZero() {
 			return t.TimestampOf(forward.Original)
 		}
@@ -135,15 +136,15 @@ func (v *survey) timestampOf(forward deadletter.Forward) time.Time {
 	return forward.Published
 }
 
-func (v *survey) readLetters(ctx context.Context, subscription, topic string, take func(*pubsubpb.PubsubMessage)) error {
-	live, err := v.desk.client.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: subscription})
+func (m *measurement) readLetters(ctx context.Context, subscription, topic string, take func(*pubsubpb.PubsubMessage)) error {
+	live, err := m.client.Describe(ctx, subscription)
 	if err != nil {
-		return fmt.Errorf("describe %s: %w", subscription, err)
+		return err
 	}
 	if live.GetTopic() != topic || live.GetDetached() || live.GetFilter() != "" {
 		return fmt.Errorf("%s does not get all of %s", subscription, topic)
 	}
-	_, err = v.desk.readBacklog(ctx, live, v.options, func(message *pubsubpb.PubsubMessage) bool {
+	_, err = m.readBacklog(ctx, live, func(message *pubsubpb.PubsubMessage) bool {
 		take(message)
 		return true
 	})
@@ -151,20 +152,20 @@ func (v *survey) readLetters(ctx context.Context, subscription, topic string, ta
 }
 
 // forwardsTo names the subscription that keeps what the target's dead-letter policy forwards, if it has one.
-func (d *Desk) forwardsTo(target handover.Target) string {
-	source := target.Sources[0]
-	for _, consumer := range source.Route.Consumers {
-		if d.cfg.PubSub.SubscriptionName(consumer.Subscription, source.KafkaTopic) == target.Name() && consumer.DeadLetter.PubSubTopic != "" {
-			return d.cfg.PubSub.SubscriptionName(consumer.DeadLetter.Subscription, source.KafkaTopic)
+func (r *run) forwardsTo(target handover.Target) string {
+	link := target.Links[0]
+	for _, consumer := range link.Route.Consumers {
+		if r.client.Config.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic) == target.Name() && consumer.DeadLetter.PubSubTopic != "" {
+			return r.client.Config.PubSub.SubscriptionName(consumer.DeadLetter.Subscription, link.KafkaTopic)
 		}
 	}
 	return ""
 }
 
-func (d *Desk) deadLetterSubscriptions(target handover.Target) []string {
-	names := []string{d.forwardsTo(target)}
-	for _, source := range target.Sources {
-		names = append(names, source.DeadLetterSubscription)
+func (r *run) deadLetterSubscriptions(target handover.Target) []string {
+	names := []string{r.forwardsTo(target)}
+	for _, link := range target.Links {
+		names = append(names, link.DeadLetterSubscription)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

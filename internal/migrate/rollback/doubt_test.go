@@ -10,11 +10,11 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -35,19 +35,19 @@ func TestItFallsBackWhenItCannotBeSure(t *testing.T) {
 		"the seek never lands":    {func(w *world) { w.PubSub.SetSeekDelay(time.Hour) }, 300 * time.Millisecond, "not read to the end"},
 		"nothing is delivered":    {hang(pubsubd.MethodStreamingPull), 300 * time.Millisecond, "not read to the end"},
 		"no right to snapshot":    {func(w *world) { w.PubSub.Deny("", "CreateSnapshot") }, 0, "PermissionDenied"},
-		"the backlog is too old":  {func(w *world) { w.PubSub.AdvanceClock(snapshotLife - 30*time.Minute) }, 0, "too old"},
-		"the backlog is expiring": {func(w *world) { w.PubSub.AdvanceClock(snapshotLife + time.Minute) }, 0, "may have been dropped"},
+		"the backlog is too old":  {func(w *world) { w.PubSub.AdvanceClock(pubsub.SnapshotLife - 30*time.Minute) }, 0, "too old"},
+		"the backlog is expiring": {func(w *world) { w.PubSub.AdvanceClock(pubsub.SnapshotLife + time.Minute) }, 0, "may have been dropped"},
 		"expiry times mean nothing": {func(w *world) {
 			w.PubSub.AdvanceClock(time.Hour)
 			w.PubSub.SetClockSkew(30 * time.Minute)
 		}, 0, "proves nothing"},
 		"the subscription is gone": {func(w *world) {
-			_, err := w.client.Subscriptions.DeleteSubscription(w.t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
-			w.check(err)
+			_, err := w.Subscriptions.DeleteSubscription(w.t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
+			rig.Must(w.t, err)
 		}, 0, "NotFound"},
 		"its topic is gone": {func(w *world) {
-			_, err := w.client.Topics.DeleteTopic(w.t.Context(), &pubsubpb.DeleteTopicRequest{Topic: w.source("orders").PubSubTopic})
-			w.check(err)
+			_, err := w.Topics.DeleteTopic(w.t.Context(), &pubsubpb.DeleteTopicRequest{Topic: w.link("orders").PubSubTopic})
+			rig.Must(w.t, err)
 		}, 0, "no longer attached"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -66,7 +66,6 @@ func TestItFallsBackWhenItCannotBeSure(t *testing.T) {
 func TestSilenceIsNotTakenForTheEnd(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	desk := w.open()
 	var first sync.Once
 	w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		if call.Method == pubsubd.MethodStreamingPull {
@@ -74,20 +73,20 @@ func TestSilenceIsNotTakenForTheEnd(t *testing.T) {
 		}
 		return pubsubd.Fault{}
 	})
-	unsure, err := desk.Plan(t.Context(), quick(Options{Timeout: 500 * time.Millisecond}))
-	w.check(err)
+	unsure, err := NewPlan(t.Context(), w.open(), quick(Options{Timeout: 500 * time.Millisecond}))
+	rig.Must(w.t, err)
 	wantText(t, unsure.Subscriptions[0].Reason, "not read to the end")
 }
 
 // holdBack leases one value for ten minutes, and gives the others back.
 func (w *world) holdBack(subscription, value string) {
-	batch, _ := w.client.Subscriptions.Pull(w.t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1000})
+	batch, _ := w.Subscriptions.Pull(w.t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1000})
 	for _, received := range batch.GetReceivedMessages() {
 		request := &pubsubpb.ModifyAckDeadlineRequest{Subscription: subscription, AckIds: []string{received.GetAckId()}}
 		if string(received.GetMessage().GetData()) == value {
 			request.AckDeadlineSeconds = 600
 		}
-		_, _ = w.client.Subscriptions.ModifyAckDeadline(w.t.Context(), request) // a failure shows in the plan
+		_, _ = w.Subscriptions.ModifyAckDeadline(w.t.Context(), request) // a failure shows in the plan
 	}
 }
 
@@ -138,7 +137,7 @@ func TestTheOffsetsAreSetEvenIfDeliveryCannotBeSwitchedOff(t *testing.T) {
 	w.wantPhase(state.RollingBack)
 
 	w.PubSub.Allow("", "")
-	w.commit(billing, "orders", "", 3, 3)
+	w.Commit(billing, "orders", 3, 3)
 	w.rollBack(Options{})
 	w.wantOffsets("orders", 3, 3)
 }
@@ -153,8 +152,8 @@ func TestForwardedMessagesAreNotConsumed(t *testing.T) {
 		w.fill("orders", 2)
 		w.ackAllBut(3, 5)
 		for w.PubSub.Backlog(subscription) > 0 {
-			_, err := w.client.Subscriptions.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 10})
-			w.check(err)
+			_, err := w.Subscriptions.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 10})
+			rig.Must(w.t, err)
 			w.PubSub.ExpireLeases(subscription)
 		}
 		done := w.rollBack(Options{LeaveDeadLetters: leave})
@@ -173,15 +172,13 @@ func TestTheBridgesDeadLettersAreNotConsumed(t *testing.T) {
 		t.Run(strings.TrimSuffix(setting, "_topic"), func(t *testing.T) {
 			t.Parallel()
 			w := halfway(t, route(config.ToPubSub, "dead_letter: {"+setting+": dead}", ""))
-			refused, source := w.produce("orders", 1, "large"), w.source("orders")
-			kafka, err := kafka.NewDialer(w.cfg.Kafka, zap.NewNop())
-			w.check(err)
-			writer, err := deadletter.NewWriter(kafka, w.open().client.Pool)
-			w.check(err)
+			refused, link := w.produce("orders", 1, "large"), w.link("orders")
+			writer, err := deadletter.NewWriter(w.client.Dialer, w.client.Pool)
+			rig.Must(w.t, err)
 			defer writer.Close()
-			w.check(writer.Write(t.Context(), deadletter.Target{KafkaTopic: source.DeadLetterKafkaTopic, PubSubTopic: source.DeadLetterPubSubTopic}, deadletter.Letter{
-				Direction: config.ToPubSub, Destination: source.PubSubTopic, Reason: deadletter.TooLarge, Time: time.Now(), Value: refused.Value,
-				Source: deadletter.Source{Topic: "orders", TopicID: source.TopicID, Partition: 1, Offset: refused.Offset},
+			rig.Must(w.t, writer.Write(t.Context(), deadletter.Target{KafkaTopic: link.DeadLetterKafkaTopic, PubSubTopic: link.DeadLetterPubSubTopic}, deadletter.Letter{
+				Direction: config.ToPubSub, Destination: link.PubSubTopic, Reason: deadletter.TooLarge, Time: time.Now(), Value: refused.Value,
+				Source: deadletter.Source{Topic: "orders", TopicID: link.TopicID, Partition: 1, Offset: refused.Offset},
 			}))
 			w.fill("orders", 2)
 			w.ackAllBut()

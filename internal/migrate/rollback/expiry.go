@@ -10,7 +10,7 @@ import (
 )
 
 // checkExpiry looks for signs that the subscription's retention has dropped unacked messages, which then look like acked ones.
-func (v *survey) checkExpiry(ctx context.Context, live *pubsubpb.Subscription, found backlog) error {
+func (m *measurement) checkExpiry(ctx context.Context, live *pubsubpb.Subscription, found backlog) error {
 	retention := live.GetMessageRetentionDuration().AsDuration()
 	// Timestamps come from either side's clock, and the later one gives the stricter answer.
 	now := time.Now()
@@ -18,10 +18,11 @@ func (v *survey) checkExpiry(ctx context.Context, live *pubsubpb.Subscription, f
 		now = found.began
 	}
 	horizon := now.Add(-retention)
+	// These say whether the new offsets pass over records from before the horizon, and from after it.
 	var passesOld, passesYoung bool
-	for _, t := range v.topics {
+	for _, t := range m.topics {
 		// A record is published after its timestamp. For a backfilled one, the bridge's checkpoints know better.
-		young, err := v.offsetsSince(ctx, t, horizon)
+		young, err := m.offsetsSince(ctx, t, horizon)
 		if err != nil {
 			return err
 		}
@@ -40,11 +41,11 @@ func (v *survey) checkExpiry(ctx context.Context, live *pubsubpb.Subscription, f
 	switch {
 	case !passesOld:
 	case found.began.Sub(found.oldest) > retention*9/10:
-		v.doubt("its oldest unacked message is about to outlive its retention of %s, so older ones may have been dropped", span)
+		m.fallBack("its oldest unacked message is about to outlive its retention of %s, so older ones may have been dropped", span)
 	case !passesYoung || live.GetFilter() != "": // passing a record that the filter left out takes no subscriber
-		v.doubt("nothing shows that its subscriber has acked anything within its retention of %s, so messages may have been dropped", span)
+		m.fallBack("nothing shows that its subscriber has acked anything within its retention of %s, so messages may have been dropped", span)
 	default:
-		v.warn("messages from before %s count as consumed, since later ones were acked. If the subscriber was ever %s behind, "+
+		m.warn("messages from before %s count as consumed, since later ones were acked. If the subscriber was ever %s behind, "+
 			"Pub/Sub has dropped some, and --to-cutover goes back for them", rfc3339(horizon), span)
 	}
 	return nil

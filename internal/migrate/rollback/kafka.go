@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -14,12 +15,14 @@ import (
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-// bridgePatience is a few of the bridge's commits. Waiting for them only makes the overlap smaller.
-const bridgePatience = 5 * time.Second
+// bridgeWait is a few of the bridge's commits. Waiting for them only makes the overlap smaller.
+const bridgeWait = 5 * time.Second
+
+var polling = retry.Policy{Initial: 20 * time.Millisecond, Max: 2 * time.Second}
 
 // A topic is one of a subscription's Kafka topics.
 type topic struct {
-	handover.Source
+	handover.Link
 	identifier *handover.Identifier
 	partitions []*Partition
 	// checkpoints are the bridge's, by partition.
@@ -37,23 +40,23 @@ func (t *topic) noteUnconsumed(partition int32, offset int64) {
 }
 
 // findCutover lists the partitions, each with the offset up to which the group has consumed from Kafka.
-func (v *survey) findCutover(ctx context.Context) error {
-	commits, err := v.desk.client.Offsets(ctx, v.target.Group)
+func (m *measurement) findCutover(ctx context.Context) error {
+	commits, err := m.client.Offsets(ctx, m.target.Group)
 	if err != nil {
 		return err
 	}
-	for _, source := range v.target.Sources {
-		extents, err := v.desk.client.Extents(ctx, source)
+	for _, link := range m.target.Links {
+		extents, err := m.client.Extents(ctx, link)
 		if err != nil {
 			return err
 		}
-		t := &topic{Source: source, identifier: handover.NewIdentifier(source), checkpoints: make([]note.Checkpoints, len(extents))}
-		stored := v.storedOffsets(t)
+		t := &topic{Link: link, identifier: handover.NewIdentifier(link), checkpoints: make([]note.Checkpoints, len(extents))}
+		stored := m.storedOffsets(t)
 		for number, extent := range extents {
-			p := &Partition{Topic: source.KafkaTopic, Number: int32(number), End: extent.End, start: extent.Start}
+			p := &Partition{Topic: link.KafkaTopic, Number: int32(number), End: extent.StableEnd, start: extent.Start}
 			p.Committed = note.Find(commits, p.Topic, p.Number).Offset
 			switch {
-			case (v.progress.FromCuttingOver || t.unknown) && p.Committed >= 0: // the group has never left Kafka
+			case (m.progress.FromCuttingOver || t.unknown) && p.Committed >= 0: // the group has never left Kafka
 				p.Cutover = p.Committed
 			case t.unknown:
 				p.Cutover = p.start
@@ -62,27 +65,27 @@ func (v *survey) findCutover(ctx context.Context) error {
 			}
 			t.partitions = append(t.partitions, p)
 		}
-		v.topics, v.Partitions = append(v.topics, t), append(v.Partitions, t.partitions...)
+		m.topics, m.Partitions = append(m.topics, t), append(m.Partitions, t.partitions...)
 	}
-	for _, stored := range v.entry.Topics {
-		if !slices.ContainsFunc(v.topics, func(t *topic) bool { return t.KafkaTopic == stored.Name }) {
-			v.lacks(v.options, fmt.Sprintf("%s was cut over with the Kafka topic %s, which is deleted or no longer in the config, so its unconsumed records would be left out",
-				pubsub.ShortName(v.Name), stored.Name), "Put the topic's route back.")
+	for _, stored := range m.entry.Topics {
+		if !slices.ContainsFunc(m.topics, func(t *topic) bool { return t.KafkaTopic == stored.Name }) {
+			m.refuseLoss(fmt.Sprintf("%s was cut over with the Kafka topic %s, which is deleted or no longer in the config, so its unconsumed records would be left out",
+				pubsub.ShortName(m.Name), stored.Name), "Put the topic's route back.")
 		}
 	}
 	return nil
 }
 
-func (v *survey) storedOffsets(t *topic) []int64 {
-	at := slices.IndexFunc(v.entry.Topics, func(stored state.HandoverTopic) bool { return stored.Name == t.KafkaTopic })
+func (m *measurement) storedOffsets(t *topic) []int64 {
+	at := slices.IndexFunc(m.entry.Topics, func(stored state.HandoverTopic) bool { return stored.Name == t.KafkaTopic })
 	switch {
 	case at < 0:
-		v.warn("the cutover did not cover %s, so the group goes on there from its own offsets, or else from the start", t.KafkaTopic)
-	case state.Recreated(v.entry.Topics[at].ID, state.TopicID(t.TopicID)):
-		v.lacks(v.options, fmt.Sprintf("the Kafka topic %s was deleted and re-created after the cutover, so the old one's unconsumed records are gone", t.KafkaTopic),
+		m.warn("the cutover did not cover %s, so the group goes on there from its own offsets, or else from the start", t.KafkaTopic)
+	case state.Recreated(m.entry.Topics[at].ID, state.TopicID(t.TopicID)):
+		m.refuseLoss(fmt.Sprintf("the Kafka topic %s was deleted and re-created after the cutover, so the old one's unconsumed records are gone", t.KafkaTopic),
 			"Let the subscriber finish them first; the group then reads the new topic from its start.")
 	default:
-		return v.entry.Topics[at].Offsets
+		return m.entry.Topics[at].Offsets
 	}
 	t.unknown = true
 	return nil
@@ -90,18 +93,18 @@ func (v *survey) storedOffsets(t *topic) []int64 {
 
 // findPublished sets each offset to the highest that it can be. It comes before the snapshot, so that
 // every record below it is either in the snapshot or was acked.
-func (v *survey) findPublished(ctx context.Context) error {
-	patience := time.Now().Add(min(bridgePatience, v.options.Timeout))
-	for _, t := range v.topics {
+func (m *measurement) findPublished(ctx context.Context) error {
+	deadline := time.Now().Add(min(bridgeWait, m.options.Timeout))
+	for _, t := range m.topics {
 		for tries := 1; ; tries++ {
-			behind, err := v.readBridgeOffsets(ctx, t)
+			behind, err := m.readBridgeOffsets(ctx, t)
 			if err != nil {
 				return err
 			}
-			if !behind || time.Now().After(patience) {
+			if !behind || time.Now().After(deadline) {
 				break
 			}
-			if members, err := v.desk.client.Members(ctx, t.Group); err != nil {
+			if members, err := m.client.Members(ctx, t.Group); err != nil {
 				return err
 			} else if len(members) == 0 {
 				break
@@ -112,14 +115,15 @@ func (v *survey) findPublished(ctx context.Context) error {
 	return nil
 }
 
-func (v *survey) readBridgeOffsets(ctx context.Context, t *topic) (behind bool, err error) {
-	if !t.Publishes() {
+// readBridgeOffsets notes how far the bridge has published, and reports whether that is short of a partition's end.
+func (m *measurement) readBridgeOffsets(ctx context.Context, t *topic) (behind bool, err error) {
+	if !t.Route.Publishes() {
 		for _, p := range t.partitions {
 			p.published, p.Offset = p.End, t.ceiling(p, p.End)
 		}
 		return false, nil
 	}
-	commits, err := v.desk.client.Offsets(ctx, t.Group)
+	commits, err := m.client.Offsets(ctx, t.Group)
 	for _, p := range t.partitions {
 		if commit := note.Find(commits, p.Topic, p.Number); commit.In(state.TopicID(t.TopicID)) {
 			p.published, t.checkpoints[p.Number] = commit.Offset, commit.Note.Checkpoints
@@ -133,6 +137,7 @@ func (v *survey) readBridgeOffsets(ctx context.Context, t *topic) (behind bool, 
 	return behind, err
 }
 
+// ceiling is the highest offset that the group may be given, if Pub/Sub has had every record below published.
 func (t *topic) ceiling(p *Partition, published int64) int64 {
 	if t.unknown {
 		return p.Cutover
@@ -141,12 +146,12 @@ func (t *topic) ceiling(p *Partition, published int64) int64 {
 }
 
 // findUnpublished notes what was produced to a topic that the bridge only writes to. The subscriber has had none of it.
-func (v *survey) findUnpublished(ctx context.Context) error {
-	for _, t := range v.topics {
-		if t.Publishes() {
+func (m *measurement) findUnpublished(ctx context.Context) error {
+	for _, t := range m.topics {
+		if t.Route.Publishes() {
 			continue
 		}
-		err := v.scan(ctx, t, func(p *Partition) handover.Range { return handover.Range{From: p.Cutover, To: p.End} },
+		err := m.scan(ctx, t, func(p *Partition) logrange.Range { return logrange.Range{From: p.Cutover, To: p.End} },
 			func(p *Partition, record handover.Record) {
 				if record.Origin != handover.FromPubSub {
 					p.unconsumed = append(p.unconsumed, record.Offset)
@@ -160,76 +165,65 @@ func (v *survey) findUnpublished(ctx context.Context) error {
 }
 
 // scan visits the records that Kafka still has within each partition's range.
-func (v *survey) scan(ctx context.Context, t *topic, within func(*Partition) handover.Range, visit func(*Partition, handover.Record)) error {
-	extents, err := v.desk.client.Extents(ctx, t.Source)
+func (m *measurement) scan(ctx context.Context, t *topic, within func(*Partition) logrange.Range, visit func(*Partition, handover.Record)) error {
+	extents, err := m.client.Extents(ctx, t.Link)
 	if err != nil {
 		return err
 	}
-	ranges := map[int32]handover.Range{}
+	ranges := map[int32]logrange.Range{}
 	for _, p := range t.partitions {
 		span, extent := within(p), extents[p.Number]
-		ranges[p.Number] = handover.Range{From: max(span.From, extent.Start), To: min(span.To, extent.End)}
+		ranges[p.Number] = logrange.Range{From: max(span.From, extent.Start), To: min(span.To, extent.StableEnd)}
 	}
-	return v.desk.client.Scan(ctx, t.Source, ranges, func(record handover.Record) error {
+	return m.client.Scan(ctx, t.Link, ranges, func(record handover.Record) error {
 		visit(t.partitions[record.Partition], record)
 		return nil
 	})
 }
 
 // offsetsSince returns, by partition, the first offset whose timestamp is not before the time.
-func (v *survey) offsetsSince(ctx context.Context, t *topic, since time.Time) ([]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	listed, err := v.desk.client.Admin.ListOffsetsAfterMilli(ctx, max(0, since.UnixMilli()), t.KafkaTopic)
-	if err == nil {
-		err = listed.Error()
+func (m *measurement) offsetsSince(ctx context.Context, t *topic, since time.Time) ([]int64, error) {
+	extents, err := m.client.Extents(ctx, t.Link, since)
+	offsets := make([]int64, len(extents))
+	for i, extent := range extents {
+		offsets[i] = min(extent.Firsts[0].Offset, t.partitions[i].End)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("look up offsets of %s by time: %w", t.KafkaTopic, err)
-	}
-	offsets := make([]int64, len(t.partitions))
-	for i, p := range t.partitions {
-		offsets[i] = p.End
-		if found, ok := listed.Lookup(p.Topic, p.Number); ok && found.Offset >= 0 {
-			offsets[i] = min(found.Offset, p.End)
-		}
-	}
-	return offsets, nil
+	return offsets, err
 }
 
 // checkLogs refuses an offset that its partition no longer has. A consumer would jump from it to wherever auto.offset.reset says.
-func (d *Desk) checkLogs(ctx context.Context, s *Subscription, options Options) error {
+func (s *Subscription) checkLogs(ctx context.Context) error {
 	var removed, cut []string
-	for _, source := range s.target.Sources {
-		extents, err := d.client.Extents(ctx, source)
+	for _, link := range s.target.Links {
+		extents, err := s.client.Extents(ctx, link)
 		if err != nil {
 			return err
 		}
 		for _, p := range s.Partitions {
-			if p.Topic != source.KafkaTopic {
+			if p.Topic != link.KafkaTopic {
 				continue
 			}
 			extent := extents[p.Number]
 			if p.Offset < extent.Start {
 				removed = append(removed, fmt.Sprintf("%s/%d from offset %d to %d", p.Topic, p.Number, p.Offset, extent.Start-1))
 				p.Offset = extent.Start
-			} else if p.Offset > extent.HighWater {
-				cut = append(cut, fmt.Sprintf("%s/%d ends at %d, not %d", p.Topic, p.Number, extent.HighWater, p.Offset))
-				p.Offset = extent.End
+			} else if p.Offset > extent.HighWatermark {
+				cut = append(cut, fmt.Sprintf("%s/%d ends at %d, not %d", p.Topic, p.Number, extent.HighWatermark, p.Offset))
+				p.Offset = extent.StableEnd
 			}
 			if s.Basis == FromCutover || s.moving {
-				p.End = extent.End
+				p.End = extent.StableEnd
 				p.assumeAllConsumed()
 			}
 		}
 	}
 	if cause := "Kafka has removed records that the group needs: " + units.Few(removed, 5); len(removed) > 0 && s.Basis == FromCutover {
-		s.lacks(options, fmt.Sprintf("%s. It must go back to its cutover, since %s", cause, s.Reason), "Mend that, if it can be mended, and try again.")
+		s.refuseLoss(fmt.Sprintf("%s. It must go back to its cutover, since %s", cause, s.Reason), "Mend that, if it can be mended, and try again.")
 	} else if len(removed) > 0 {
-		s.lacks(options, cause, "Let the subscriber consume them from Pub/Sub first.")
+		s.refuseLoss(cause, "Let the subscriber consume them from Pub/Sub first.")
 	}
 	if len(cut) > 0 {
-		s.lacks(options, "Kafka has lost records at the end of its log: "+units.Few(cut, 5), "Find out what the brokers have lost.")
+		s.refuseLoss("Kafka has lost records at the end of its log: "+units.Few(cut, 5), "Find out what the brokers have lost.")
 	}
 	return nil
 }

@@ -9,9 +9,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"go.uber.org/zap"
+
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -23,10 +27,10 @@ const subscriptionsAtOnce = 8
 type Plan struct {
 	Group         string          `json:"group"`
 	Subscriptions []*Subscription `json:"subscriptions"`
-	// Refusals are about the group as a whole.
-	Refusals []Refusal `json:"refusals,omitempty"`
+	// Refusals are reasons to change nothing that are about the group as a whole.
+	Refusals []*problem.Problem `json:"refusals,omitempty"`
 
-	options Options
+	run *run
 }
 
 // Basis says where a subscription's offsets come from.
@@ -49,11 +53,12 @@ type Subscription struct {
 	Phase state.Phase `json:"phase"`
 	Basis Basis       `json:"basis"`
 	// Reason says why the basis is the cutover.
-	Reason     string       `json:"reason,omitempty"`
-	Partitions []*Partition `json:"partitions"`
-	Warnings   []string     `json:"warnings,omitempty"`
-	Refusals   []Refusal    `json:"refusals,omitempty"`
+	Reason     string             `json:"reason,omitempty"`
+	Partitions []*Partition       `json:"partitions"`
+	Warnings   []string           `json:"warnings,omitempty"`
+	Refusals   []*problem.Problem `json:"refusals,omitempty"`
 
+	*run
 	target   handover.Target
 	entry    state.Handover
 	progress state.RollbackProgress
@@ -86,12 +91,6 @@ type Overlap struct {
 	Least int64 `json:"overlap_at_least"`
 }
 
-// A Refusal is a reason to change nothing.
-type Refusal struct {
-	Cause string `json:"cause"`
-	Cure  string `json:"cure"`
-}
-
 // Overlap is that of all partitions together.
 func (p *Plan) Overlap() Overlap {
 	var sum Overlap
@@ -116,10 +115,6 @@ func (p *Plan) Refused() error {
 	for _, s := range p.Subscriptions {
 		refusals = append(refusals, s.Refusals...)
 	}
-	return refused(refusals...)
-}
-
-func refused(refusals ...Refusal) error {
 	if len(refusals) == 0 {
 		return nil
 	}
@@ -138,34 +133,32 @@ func (p *Plan) setsOffsets() bool {
 	return slices.ContainsFunc(p.Subscriptions, func(s *Subscription) bool { return s.Basis != Unchanged })
 }
 
-// Plan works out the offsets. It changes neither the group nor its subscriptions: it makes
+// NewPlan works out the offsets. It changes neither the group nor its subscriptions: it makes
 // snapshots and scratch subscriptions, and deletes them along with those that a dead run has left.
-func (d *Desk) Plan(ctx context.Context, options Options) (*Plan, error) {
-	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
-	if options.ClockMargin == 0 {
-		options.ClockMargin, options.seekDelay = defaultClockMargin, pubsub.ServiceSeekDelay
-	}
-	targets, err := d.client.Resolve(ctx, options.Group, options.Routes)
+func NewPlan(ctx context.Context, client handover.Client, options Options) (*Plan, error) {
+	options.Timeout, options.Timing = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Timing, pubsub.DefaultTiming())
+	r := &run{client: client, options: options}
+	targets, err := r.client.Resolve(ctx, options.Group, options.Routes)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := d.client.Read(ctx, targets)
+	entries, err := r.client.Read(ctx, targets)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Group: options.Group, options: options}
+	plan := &Plan{Group: options.Group, run: r}
 	for _, target := range targets {
 		entry := entries[target.Name()]
 		if entry.Phase != state.OnKafka && entry.Group != options.Group {
 			return nil, problem.New(problem.Invalid, "%s was cut over for group %q, not %q", target.Name(), entry.Group, options.Group)
 		}
-		plan.Subscriptions = append(plan.Subscriptions, newSubscription(target, entry))
+		plan.Subscriptions = append(plan.Subscriptions, r.newSubscription(target, entry))
 	}
-	d.sweep(ctx, targets)
+	r.sweep(ctx, targets)
 	if !plan.setsOffsets() {
 		return plan, ctx.Err()
 	}
-	plan.Refusals, err = d.refuseMembers(ctx, plan.Group)
+	plan.Refusals, err = r.refuseMembers(ctx)
 	if err != nil || len(plan.Refusals) > 0 {
 		return plan, err
 	}
@@ -173,14 +166,35 @@ func (d *Desk) Plan(ctx context.Context, options Options) (*Plan, error) {
 	measuring.SetLimit(subscriptionsAtOnce)
 	for _, s := range plan.Subscriptions {
 		if s.Basis != Unchanged {
-			measuring.Go(func() error { return d.measure(ctx, s, options) })
+			measuring.Go(func() error { return s.measure(ctx) })
 		}
 	}
 	return plan, measuring.Wait()
 }
 
-func newSubscription(target handover.Target, entry state.Handover) *Subscription {
-	s := &Subscription{Name: target.Name(), Phase: entry.Phase, Basis: FromProgress, Partitions: []*Partition{}, target: target, entry: entry}
+// sweep deletes what dead runs have left. A failure must not keep a group from going back.
+func (r *run) sweep(ctx context.Context, targets []handover.Target) {
+	projects := map[string]bool{}
+	for _, target := range targets {
+		for _, name := range append(r.deadLetterSubscriptions(target), target.Name()) {
+			projects[pubsub.ProjectOf(name)] = true
+		}
+	}
+	for project := range projects {
+		limited, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+		_, err := scratch.Sweep(limited, r.client.PubSub, project)
+		cancel()
+		if err != nil && ctx.Err() == nil {
+			r.client.Log.Warn("cannot look for what earlier runs have left behind", zap.String("project", project), zap.Error(err))
+		}
+	}
+}
+
+func (r *run) newSubscription(target handover.Target, entry state.Handover) *Subscription {
+	s := &Subscription{
+		Name: target.Name(), Phase: entry.Phase, Basis: FromProgress, Partitions: []*Partition{},
+		run: r, target: target, entry: entry,
+	}
 	if entry.Phase == state.RollingBack && entry.Rollback != nil {
 		s.progress = *entry.Rollback
 	}
@@ -193,19 +207,20 @@ func newSubscription(target handover.Target, entry state.Handover) *Subscription
 	return s
 }
 
-func (d *Desk) refuseMembers(ctx context.Context, group string) ([]Refusal, error) {
-	members, err := d.client.Members(ctx, group)
+func (r *run) refuseMembers(ctx context.Context) ([]*problem.Problem, error) {
+	group := r.options.Group
+	members, err := r.client.Members(ctx, group)
 	if len(members) == 0 {
 		return nil, err
 	}
-	return []Refusal{{
+	return []*problem.Problem{{
 		Cause: fmt.Sprintf("group %s has %s: %s", group, units.Count(len(members), "live member"), units.Few(members, 3)),
 		Cure:  "Stop its Kafka consumers. One that was killed stays a member until its session times out.",
 	}}, nil
 }
 
-// doubt falls back to the cutover offsets. The first reason stands.
-func (s *Subscription) doubt(format string, args ...any) {
+// fallBack chooses the cutover offsets, because the subscription's progress is in doubt. The first reason stands.
+func (s *Subscription) fallBack(format string, args ...any) {
 	if s.Basis != FromCutover {
 		s.Basis, s.Reason = FromCutover, fmt.Sprintf(format, args...)
 	}
@@ -215,11 +230,11 @@ func (s *Subscription) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
-// lacks refuses for something that Kafka does not have, unless the operator accepts that.
-func (s *Subscription) lacks(options Options, cause, cure string) {
-	if options.AcceptLoss {
+// refuseLoss refuses for something that Kafka does not have, unless the operator accepts that.
+func (s *Subscription) refuseLoss(cause, cure string) {
+	if s.options.AcceptLoss {
 		s.warn("loss accepted: %s", cause)
 	} else {
-		s.Refusals = append(s.Refusals, Refusal{Cause: cause, Cure: cure + " To go on without them, add --accept-loss."})
+		s.Refusals = append(s.Refusals, &problem.Problem{Cause: cause, Cure: cure + " To go on without them, add --accept-loss."})
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -48,7 +49,7 @@ func TestEachPartitionGoesBackToItsFirstUnackedRecord(t *testing.T) {
 		t.Errorf("the subscription has %d messages, want its 2", backlog)
 	}
 
-	w.commit(billing, "orders", "", 6, 6)
+	w.Commit(billing, "orders", 6, 6)
 	if again, err := w.attempt(t.Context(), Options{}); err != nil || again.Needed() {
 		t.Errorf("a finished rollback is needed again, or fails: %v", err)
 	}
@@ -58,8 +59,8 @@ func TestEachPartitionGoesBackToItsFirstUnackedRecord(t *testing.T) {
 func TestExpiredOffsetsAreSetAgain(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	_, err := w.client.Admin.DeleteGroup(t.Context(), billing)
-	w.check(err)
+	_, err := w.Admin.DeleteGroup(t.Context(), billing)
+	rig.Must(w.t, err)
 	w.rollBack(Options{})
 	w.wantOffsets("orders", 3, 4)
 }
@@ -76,8 +77,8 @@ func TestARecordWithOneCopyUnackedIsNotConsumed(t *testing.T) {
 func TestCopiedAttributesDoNotPassForARecord(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	first, err := w.client.Subscriptions.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1})
-	w.check(err)
+	first, err := w.Subscriptions.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1})
+	rig.Must(w.t, err)
 	w.send(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("new"), Attributes: first.GetReceivedMessages()[0].GetMessage().GetAttributes()})
 	wantRefusal(t, w, Options{}, "Kafka lacks 1 unacked message", "direction: both", "--time=")
 }
@@ -98,7 +99,7 @@ func TestOneRoutesRefusalChangesNoOther(t *testing.T) {
 	w.send(sandbox.TopicName("clicks"), &pubsubpb.PubsubMessage{Data: []byte("only here")})
 	wantRefusal(t, w, Options{}, "clicks-billing")
 	_, err := w.attempt(t.Context(), Options{Routes: []string{"orders"}})
-	w.check(err)
+	rig.Must(w.t, err)
 	w.wantOffsets("orders", 3, 4)
 	w.wantOffsets("clicks", 0, 0)
 }
@@ -128,8 +129,8 @@ func TestItWaitsForAMessageThatIsStillInTheBridge(t *testing.T) {
 	// On a busy machine a short timeout can end before the message has been seen.
 	var refusal error
 	for timeout := 200 * time.Millisecond; refusal == nil && timeout < time.Minute; timeout *= 2 {
-		planned, err := w.open().Plan(t.Context(), quick(Options{Timeout: timeout}))
-		w.check(err)
+		planned, err := NewPlan(t.Context(), w.open(), quick(Options{Timeout: timeout}))
+		rig.Must(w.t, err)
 		refusal = planned.Refused()
 	}
 	wantText(t, fmt.Sprint(refusal), "Kafka lacks 1 unacked message", "topicferry status")
@@ -148,7 +149,7 @@ func TestItWaitsForAMessageThatIsStillInTheBridge(t *testing.T) {
 	}()
 	<-read
 	w.carry(message, 1)
-	w.check(<-finished)
+	rig.Must(w.t, <-finished)
 	w.wantOffsets("orders", 6, 6)
 	w.wantNothingSkipped()
 }
@@ -170,16 +171,11 @@ func TestRecordsThatOnlyKafkaHasAreNotPassedOnARouteToKafka(t *testing.T) {
 func TestItRefusesWhileTheGroupHasMembers(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	desk := w.open()
-	early, err := desk.Plan(t.Context(), quick(Options{}))
-	w.check(err)
-	member, err := kgo.NewClient(kgo.SeedBrokers(w.KafkaBrokers()...), kgo.ClientID("old-billing"),
-		kgo.ConsumerGroup(billing), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())
-	w.check(err)
-	defer member.Close()
-	w.check(member.PollFetches(t.Context()).Err())
+	early, err := NewPlan(t.Context(), w.open(), quick(Options{}))
+	rig.Must(w.t, err)
+	w.Join(billing, "orders", kgo.ClientID("old-billing"))
 
-	if err := desk.Apply(t.Context(), early); !errors.Is(err, ErrRefused) {
+	if err := early.Apply(t.Context()); !errors.Is(err, ErrRefused) {
 		t.Errorf("a plan from before the member joined gives %v", err)
 	}
 	wantRefusal(t, w, Options{AcceptLoss: true}, "1 live member", "old-billing")
@@ -188,8 +184,8 @@ func TestItRefusesWhileTheGroupHasMembers(t *testing.T) {
 func (w *world) trim(partition int32, before int64) {
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", partition, before, -1)
-	deleted, err := w.client.Admin.DeleteRecords(w.t.Context(), offsets)
-	w.check(errors.Join(err, deleted.Error()))
+	deleted, err := w.Admin.DeleteRecords(w.t.Context(), offsets)
+	rig.Must(w.t, errors.Join(err, deleted.Error()))
 }
 
 func TestItRefusesWhenKafkaHasRemovedWhatIsNeeded(t *testing.T) {
@@ -207,8 +203,8 @@ func TestItRefusesWhenKafkaHasRemovedWhatIsNeeded(t *testing.T) {
 func TestItRefusesARecreatedTopic(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	_, err := w.client.Admin.DeleteTopic(t.Context(), "orders")
-	w.check(errors.Join(err, w.CreateKafkaTopic("orders", partitions)))
+	_, err := w.Admin.DeleteTopic(t.Context(), "orders")
+	rig.Must(w.t, errors.Join(err, w.CreateKafkaTopic("orders", partitions)))
 	wantRefusal(t, w, Options{}, "re-created")
 	w.rollBack(Options{AcceptLoss: true})
 	w.wantOffsets("orders", 0, 0)
@@ -222,7 +218,7 @@ func TestAnUnfinishedCutoverLeavesTheGroupWhereItIs(t *testing.T) {
 	w.fill("orders", 4)
 	w.ackAllBut() // as a seek that went too far would
 	clear(w.acked)
-	w.commit(billing, "orders", "", 3, 2)
+	w.Commit(billing, "orders", 3, 2)
 	w.consumed["v5"] = true
 
 	// The second run finds the phase rolling-back, and must still know where that came from.
@@ -237,12 +233,11 @@ func TestAnUnfinishedCutoverLeavesTheGroupWhereItIs(t *testing.T) {
 func TestWhatIsPushedUntilTheSwitchIsTakenIn(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, pushed)
-	desk := w.open()
-	planned, err := desk.Plan(t.Context(), quick(Options{}))
-	w.check(err)
+	planned, err := NewPlan(t.Context(), w.open(), quick(Options{}))
+	rig.Must(w.t, err)
 	wantOverlap(t, planned, 0, 5)
 	w.ackAllBut(10)
-	w.check(desk.Apply(t.Context(), planned))
+	rig.Must(w.t, planned.Apply(t.Context()))
 	wantOverlap(t, planned, 1, 1)
 	w.wantOffsets("orders", 6, 4)
 }
@@ -265,12 +260,11 @@ func TestASubscriberThatStillAcksIsNoticed(t *testing.T) {
 func TestTheSlowerOfTwoOperatorsChangesNothing(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	slow := w.open()
-	stale, err := slow.Plan(t.Context(), quick(Options{}))
-	w.check(err)
+	outdated, err := NewPlan(t.Context(), w.open(), quick(Options{}))
+	rig.Must(w.t, err)
 	w.rollBack(Options{})
-	w.commit(billing, "orders", "", 6, 6)
-	if err := slow.Apply(t.Context(), stale); !errors.Is(err, handover.ErrTakenOver) {
+	w.Commit(billing, "orders", 6, 6)
+	if err := outdated.Apply(t.Context()); !errors.Is(err, handover.ErrTakenOver) {
 		t.Errorf("got %v", err)
 	}
 	w.wantOffsets("orders", 6, 6)

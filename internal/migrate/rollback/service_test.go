@@ -8,6 +8,8 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -15,18 +17,18 @@ func TestASubscriptionThatWasMadeAgainIsNotTakenForAcked(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
 	entries, err := w.client.Read(t.Context(), w.targets)
-	w.check(err)
+	rig.Must(w.t, err)
 	entry := entries[subscription]
 	entry.Label = "first"
-	w.check(w.client.Write(t.Context(), map[string]state.Handover{subscription: entry}))
-	w.check(w.client.Label(t.Context(), w.targets[0], entry.Label))
-	planned, err := w.open().Plan(t.Context(), quick(Options{}))
-	w.check(err)
+	rig.Must(w.t, w.client.Write(t.Context(), map[string]state.Handover{subscription: entry}))
+	rig.Must(w.t, w.client.Label(t.Context(), w.targets[0], entry.Label))
+	planned, err := NewPlan(t.Context(), w.open(), quick(Options{}))
+	rig.Must(w.t, err)
 	wantOverlap(t, planned, 3, 3)
 
-	_, err = w.client.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
-	w.check(err)
-	w.check(w.PubSub.CreateSubscription(w.targets[0].Configured))
+	_, err = w.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
+	rig.Must(w.t, err)
+	rig.Must(w.t, w.PubSub.CreateSubscription(w.targets[0].Configured))
 	wantText(t, w.rollBack(Options{}).Subscriptions[0].Reason, "made again")
 	w.wantOffsets("orders", 2, 2)
 }
@@ -35,7 +37,7 @@ func TestASubscriptionThatWasMadeAgainIsNotTakenForAcked(t *testing.T) {
 func TestTheOldestMessageDoesNotProveThatASeekHasSettled(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	wantText(t, w.rollBack(Options{Timeout: 500 * time.Millisecond, seekDelay: time.Hour}).Subscriptions[0].Reason, "not read to the end")
+	wantText(t, w.rollBack(Options{Timeout: 500 * time.Millisecond, Timing: pubsub.Timing{SeekDelay: time.Hour}}).Subscriptions[0].Reason, "not read to the end")
 }
 
 func TestItWarnsOfAckedMessagesThatAreNotYetInKafka(t *testing.T) {

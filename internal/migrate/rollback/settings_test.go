@@ -11,6 +11,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -44,8 +45,8 @@ func TestAForwardedMessageIsFoundByItsEventTime(t *testing.T) {
 	w.commitBridge("orders", w.ends("orders")...)
 	w.ackAllBut(2)
 	for w.PubSub.Backlog(subscription) > 0 {
-		_, err := w.client.Subscriptions.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 10})
-		w.check(err)
+		_, err := w.Subscriptions.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 10})
+		rig.Must(w.t, err)
 		w.PubSub.ExpireLeases(subscription)
 	}
 	w.rollBack(Options{})

@@ -14,11 +14,13 @@ import (
 
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const topic, subscription = "projects/p/topics/orders", "projects/p/subscriptions/orders"
 
-type rig struct {
+// A caller opens calls, and counts the requests that they send.
+type caller struct {
 	*pubsubd.Server
 	Monitor
 	t      *testing.T
@@ -36,62 +38,50 @@ func (s countingStream) SendMsg(m any) error {
 	return s.ClientStream.SendMsg(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func newRig(t *testing.T) *rig {
-	server, err := pubsubd.Start(pubsubd.Options{})
-	must(t, err)
-	t.Cleanup(server.Close)
-	t.Setenv("PUBSUB_EMULATOR_HOST", server.Addr())
-	must(t, server.CreateTopic(&pubsubpb.Topic{Name: topic}))
-	must(t, server.CreateSubscription(&pubsubpb.Subscription{Name: subscription, Topic: topic, EnableMessageOrdering: true}))
-	r := &rig{Server: server, t: t}
-	conn, err := grpc.NewClient(server.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStreamInterceptor(
+func newCaller(t *testing.T) *caller {
+	servers := rig.New(t)
+	servers.PubSubTopic(topic)
+	servers.Subscription(subscription, topic)
+	r := &caller{Server: servers.PubSub, t: t}
+	conn, err := grpc.NewClient(r.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStreamInterceptor(
 		func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 			stream, err := open(ctx, desc, conn, method, options...)
 			return countingStream{stream, &r.sent}, err
 		}))
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	r.client = pubsubpb.NewSubscriberClient(conn)
 	return r
 }
 
-func (r *rig) open(silence time.Duration) *Call {
+func (r *caller) open(silence time.Duration) *Call {
 	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
 	r.t.Cleanup(cancel)
 	r.Hurry(silence)
 	call, err := r.Open(ctx, r.client, &pubsubpb.StreamingPullRequest{Subscription: subscription, StreamAckDeadlineSeconds: 60})
-	must(r.t, err)
+	rig.Must(r.t, err)
 	return call
 }
 
 // awaitPings returns once a silence has passed since the first ping, as it is shorter than two intervals.
-func (r *rig) awaitPings() {
-	for r.sent.Load() < 1+3 {
-		time.Sleep(time.Millisecond)
-	}
+func (r *caller) awaitPings() {
+	rig.Eventually(r.t, "three pings are sent", func() bool { return r.sent.Load() >= 1+3 })
 }
 
-func (r *rig) expectMessage(call *Call) {
+func (r *caller) expectMessage(call *Call) {
 	r.t.Helper()
 	if received, err := call.Recv(); err != nil || len(received) != 1 {
 		r.t.Fatalf("got %d messages and %v", len(received), err)
 	}
 }
 
-func (r *rig) publish() {
+func (r *caller) publish() {
 	if err := r.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}); err != nil {
 		r.t.Error(err)
 	}
 }
 
-func (r *rig) expectSilent(call *Call) {
+func (r *caller) expectSilent(call *Call) {
 	r.t.Helper()
 	if _, err := call.Recv(); !errors.Is(err, ErrSilent) {
 		r.t.Fatalf("got %v", err)
@@ -99,7 +89,7 @@ func (r *rig) expectSilent(call *Call) {
 }
 
 func TestAQuietCallLastsWhileItAnswers(t *testing.T) {
-	r := newRig(t)
+	r := newCaller(t)
 	call := r.open(3 * time.Second)
 	go func() {
 		r.awaitPings()
@@ -114,24 +104,24 @@ func TestAQuietCallLastsWhileItAnswers(t *testing.T) {
 }
 
 func TestACallThatStopsAnsweringIsEnded(t *testing.T) {
-	r := newRig(t)
+	r := newCaller(t)
 	call := r.open(time.Second)
-	must(t, call.RecvFrame(new(rawproto.Frame)))
+	rig.Must(t, call.RecvFrame(new(rawproto.Frame)))
 	r.SilenceStreams(subscription)
 	r.expectSilent(call)
 }
 
 func TestASlowReaderIsNoSilence(t *testing.T) {
-	r := newRig(t)
+	r := newCaller(t)
 	call := r.open(time.Second)
-	must(t, call.RecvFrame(new(rawproto.Frame)))
+	rig.Must(t, call.RecvFrame(new(rawproto.Frame)))
 	r.publish()
 	r.awaitPings()
 	r.expectMessage(call)
 }
 
 func TestOnlyAnEmulatorMayNeverAnswer(t *testing.T) {
-	r := newRig(t)
+	r := newCaller(t)
 	release := make(chan struct{})
 	r.SetHook(func(pubsubd.Call) pubsubd.Fault { return pubsubd.Fault{Until: release} })
 	call := r.open(50 * time.Millisecond)
@@ -140,9 +130,9 @@ func TestOnlyAnEmulatorMayNeverAnswer(t *testing.T) {
 		r.publish()
 		close(release)
 	}()
-	must(t, call.RecvFrame(new(rawproto.Frame)))
+	rig.Must(t, call.RecvFrame(new(rawproto.Frame)))
 
-	r = newRig(t)
+	r = newCaller(t)
 	t.Setenv("PUBSUB_EMULATOR_HOST", "") // the client has its address already
 	r.SetHook(func(pubsubd.Call) pubsubd.Fault { return pubsubd.Fault{Hang: true} })
 	r.expectSilent(r.open(50 * time.Millisecond))

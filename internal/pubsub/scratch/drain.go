@@ -10,7 +10,15 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 	"github.com/topicferry/topicferry/internal/retry"
+)
+
+const (
+	// A stream carries at most 10 MB/s.
+	streams            = 4
+	ackDeadlineSeconds = 10
+	outstandingBytes   = 2 << 20
 )
 
 // probing spaces out the snapshots with which Drain asks Pub/Sub what is left.
@@ -46,8 +54,11 @@ const (
 	Drained
 )
 
-// Take gets one message at a time, perhaps twice. It reports whether the message was awaited, which breaks the silence.
-// Live traffic must not count as awaited, or it keeps the read going.
+// Take gets one message at a time, which is acked afterwards. On an ordered subscription a key's messages come in order.
+// A message can come again under the same ID, and then the later ones of its key do too.
+//
+// It reports whether the message was awaited, which breaks the silence. Live traffic must not count as awaited,
+// or it keeps the read going. An error ends the read.
 type Take func(*pubsubpb.PubsubMessage) (awaited bool, err error)
 
 // A Reader reads a scratch subscription in the background, and decides when it is drained.
@@ -62,17 +73,23 @@ type Reader struct {
 	err     error
 }
 
-// Start begins to read, as Read does. The caller must call Stop.
+// Start begins to read, until Stop, an error from take, or until Pub/Sub refuses or stays away. The caller must call Stop.
 func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 	r := &Reader{subscription: s}
 	ctx, r.stop = context.WithCancel(ctx)
-	r.running.Go(func() {
-		// Read returns only with an error or once ctx has ended.
-		err := s.Read(ctx, func(batch []*pubsubpb.PubsubMessage) error { return r.takeBatch(batch, take) })
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.err = cmp.Or(r.err, err, context.Cause(ctx))
-	})
+	request := &pubsubpb.StreamingPullRequest{
+		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: outstandingBytes,
+	}
+	for range streams {
+		stream := &pullstream.Stream{Monitor: &s.monitor, Client: s.client, Request: request, AutoAck: true}
+		r.running.Go(func() {
+			defer r.stop()
+			err := stream.Run(ctx, func(received []*pubsubpb.ReceivedMessage) { r.takeBatch(received, take) })
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.err = cmp.Or(r.err, err, context.Cause(ctx))
+		})
+	}
 	r.running.Go(func() {
 		for ticks := time.Tick(pubsub.SilenceTick); ctx.Err() == nil; {
 			<-ticks
@@ -84,20 +101,22 @@ func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 	return r
 }
 
-func (r *Reader) takeBatch(batch []*pubsubpb.PubsubMessage, take Take) error {
+func (r *Reader) takeBatch(received []*pubsubpb.ReceivedMessage, take Take) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, message := range batch {
-		awaited, err := take(message)
-		if err != nil {
-			r.err = err
-			return err
+	for _, delivery := range received {
+		var awaited bool
+		if r.err == nil {
+			awaited, r.err = take(delivery.GetMessage())
+		}
+		if r.err != nil {
+			r.stop()
+			return
 		}
 		if awaited {
 			r.silence.Break()
 		}
 	}
-	return nil
 }
 
 // Stop returns once no more messages are taken.
@@ -118,7 +137,7 @@ func (r *Reader) State(ctx context.Context, end End) (State, error) {
 	// This comes first, because an answer counts only if the seek was over before the question was asked.
 	sought := r.sought(end)
 	// Silence on a dead connection or a detached subscription looks like the end of the messages.
-	if err := r.subscription.Check(ctx); err != nil {
+	if err := r.subscription.checkAttached(ctx); err != nil {
 		return Reading, fmt.Errorf("check the scratch subscription: %w", err)
 	}
 	if silence, err := r.Silence(); err != nil || silence < end.Quiet {

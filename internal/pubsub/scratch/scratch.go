@@ -121,9 +121,8 @@ func (s *Subscription) SinceSeek() time.Duration {
 	return time.Since(s.sought)
 }
 
-// Check asks Pub/Sub whether the subscription is still attached to its topic. Silence on a dead
-// connection looks like the end of the messages, so call it before trusting a silence.
-func (s *Subscription) Check(ctx context.Context) error {
+// checkAttached asks Pub/Sub whether the subscription still has its topic.
+func (s *Subscription) checkAttached(ctx context.Context) error {
 	found, err := s.client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Name})
 	if err == nil && (found.GetDetached() || found.GetTopic() == pubsub.DeletedTopic) {
 		return fmt.Errorf("%s has lost its topic", s.Name)

@@ -12,70 +12,60 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-const topic = "projects/p/topics/orders"
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var topic = sandbox.TopicName("orders")
 
 func start(t *testing.T) (*pubsubd.Server, *grpc.ClientConn) {
 	t.Parallel()
-	server, err := pubsubd.Start(pubsubd.Options{})
-	must(t, err)
-	t.Cleanup(server.Close)
-	must(t, server.CreateTopic(&pubsubpb.Topic{Name: topic, MessageRetentionDuration: durationpb.New(7 * 24 * time.Hour)}))
-	conn, err := grpc.NewClient(server.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	return server, conn
+	r := rig.New(t)
+	r.PubSubTopic(topic, func(topic *pubsubpb.Topic) { topic.MessageRetentionDuration = durationpb.New(7 * 24 * time.Hour) })
+	return r.PubSub, r.Conn
 }
 
 func create(t *testing.T, conn *grpc.ClientConn) *Subscription {
 	s, err := Create(t.Context(), conn, Options{Project: "p", Topic: topic, Owner: "test", Ordered: true})
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Delete(t.Context())) })
+	rig.Must(t, err)
+	t.Cleanup(func() { rig.Must(t, s.Delete(t.Context())) })
 	return s
 }
+
+func endless() End { return End{Incomplete: true} }
 
 func TestReadsThePastInOrderThoughLeasesLapse(t *testing.T) {
 	server, conn := start(t)
 	const total = 500
 	for i := range total {
-		must(t, server.Publish(topic, &pubsubpb.PubsubMessage{OrderingKey: "k", Data: []byte(strconv.Itoa(i))}))
+		rig.Must(t, server.Publish(topic, &pubsubpb.PubsubMessage{OrderingKey: "k", Data: []byte(strconv.Itoa(i))}))
 	}
 	// Far older than the scratch subscription's own retention.
 	server.AdvanceClock(3 * 24 * time.Hour)
 	s := create(t, conn)
-	must(t, s.SeekToTime(t.Context(), time.Unix(1, 0)))
+	rig.Must(t, s.SeekToTime(t.Context(), time.Unix(1, 0)))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	next, errDone := 0, errors.New("done")
-	err := s.Read(ctx, func(batch []*pubsubpb.PubsubMessage) error {
+	err := s.Drain(ctx, func(m *pubsubpb.PubsubMessage) (bool, error) {
 		if next == 0 {
 			server.ExpireLeases(s.Name)
 		}
-		for _, m := range batch {
-			if number, _ := strconv.Atoi(string(m.GetData())); number > next {
-				return errors.New("a message was skipped")
-			} else if number == next {
-				next++
-			}
+		if number, _ := strconv.Atoi(string(m.GetData())); number > next {
+			return true, errors.New("a message was skipped")
+		} else if number == next {
+			next++
 		}
 		if next == total {
-			return errDone
+			return true, errDone
 		}
-		return nil
-	})
+		return true, nil
+	}, endless)
 	if !errors.Is(err, errDone) {
 		t.Fatalf("after %d messages: %v", next, err)
 	}
@@ -87,6 +77,13 @@ func TestReadReplacesStreamsThatHaveGoneSilent(t *testing.T) {
 	s.monitor.Hurry(time.Second)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
+	// An emulator's silence counts only once it has answered a ping.
+	answering, hangUp := context.WithCancel(ctx)
+	call, err := s.monitor.Open(answering, s.client, &pubsubpb.StreamingPullRequest{Subscription: s.Name, StreamAckDeadlineSeconds: 10})
+	rig.Must(t, err)
+	rig.Must(t, call.RecvFrame(new(rawproto.Frame)))
+	hangUp()
+	rig.Eventually(t, "that call has ended", func() bool { return server.OpenStreams(s.Name) == 0 })
 	go func() {
 		for ctx.Err() == nil && server.OpenStreams(s.Name) < streams {
 			time.Sleep(time.Millisecond)
@@ -100,7 +97,7 @@ func TestReadReplacesStreamsThatHaveGoneSilent(t *testing.T) {
 		}
 	}()
 	errDone := errors.New("done")
-	if err := s.Read(ctx, func([]*pubsubpb.PubsubMessage) error { return errDone }); !errors.Is(err, errDone) {
+	if err := s.Drain(ctx, func(*pubsubpb.PubsubMessage) (bool, error) { return true, errDone }, endless); !errors.Is(err, errDone) {
 		t.Fatalf("nothing was read: %v", err)
 	}
 }
@@ -110,12 +107,12 @@ func TestAckedBefore(t *testing.T) {
 	s := create(t, conn)
 	var published time.Time
 	defer server.Observe(func(_ string, m *pubsubpb.PubsubMessage) { published = m.GetPublishTime().AsTime() })()
-	must(t, server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}))
+	rig.Must(t, server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}))
 	server.AdvanceClock(time.Hour)
 	behind, err := AckedBefore(t.Context(), conn, "p", "test", s.Name)
-	must(t, err)
+	rig.Must(t, err)
 	level, err := AckedBefore(t.Context(), conn, "p", "test", create(t, conn).Name)
-	must(t, err)
+	rig.Must(t, err)
 	if !behind.Equal(published.Truncate(time.Millisecond)) || !level.After(published) {
 		t.Errorf("published at %v; with it unacked %v, with no backlog %v", published, behind, level)
 	}
@@ -124,26 +121,26 @@ func TestAckedBefore(t *testing.T) {
 func TestSweepTakesOnlyWhatIsAbandoned(t *testing.T) {
 	server, conn := start(t)
 	ended := exec.Command(os.Args[0], "-test.run=^$")
-	must(t, ended.Run())
+	rig.Must(t, ended.Run())
 	dead, long := strconv.Itoa(ended.Process.Pid), time.Now().Add(-time.Hour)
 	relabel := func(machine, process string, alive time.Time) string {
 		s := create(t, conn)
 		s.labels[labelMachine], s.labels[labelProcess] = machine, process
-		must(t, s.beat(t.Context(), alive))
+		rig.Must(t, s.beat(t.Context(), alive))
 		return s.Name
 	}
 	running := create(t, conn).Name
 	relabel("elsewhere", dead, time.Now())
 	const snapshot = "projects/p/snapshots/" + Prefix + "left"
 	want := []string{relabel(machine(), dead, time.Now()), relabel("elsewhere", "1", long), snapshot}
-	must(t, server.CreateSubscription(&pubsubpb.Subscription{Name: "projects/p/subscriptions/a-users", Topic: topic, Labels: ownerLabels("test", long)}))
-	must(t, server.CreateSubscription(&pubsubpb.Subscription{Name: "projects/p/subscriptions/" + Prefix + "unlabelled", Topic: topic}))
+	rig.Must(t, server.CreateSubscription(&pubsubpb.Subscription{Name: "projects/p/subscriptions/a-users", Topic: topic, Labels: ownerLabels("test", long)}))
+	rig.Must(t, server.CreateSubscription(&pubsubpb.Subscription{Name: "projects/p/subscriptions/" + Prefix + "unlabelled", Topic: topic}))
 	_, err := pubsubpb.NewSubscriberClient(conn).CreateSnapshot(t.Context(),
 		&pubsubpb.CreateSnapshotRequest{Name: snapshot, Subscription: running, Labels: ownerLabels("test", long)})
-	must(t, err)
+	rig.Must(t, err)
 
 	deleted, err := Sweep(t.Context(), conn, "p")
-	must(t, err)
+	rig.Must(t, err)
 	if !slices.Equal(slices.Sorted(slices.Values(deleted)), slices.Sorted(slices.Values(want))) || server.Backlog(want[0]) != -1 {
 		t.Errorf("deleted %v, want %v", deleted, want)
 	}

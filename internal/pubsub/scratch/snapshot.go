@@ -24,7 +24,8 @@ func AckedBefore(ctx context.Context, conn grpc.ClientConnInterface, project, ow
 // Clock returns Pub/Sub's time, which no call tells. It must be called before any seek, while the subscription holds
 // nothing older than itself. The result lies between the subscription's creation and now.
 func (s *Subscription) Clock(ctx context.Context) (time.Time, error) {
-	return s.ackedBefore(ctx, s.Name)
+	snapshot, err := s.probe(ctx, s.Name)
+	return pubsub.OldestIn(snapshot), err
 }
 
 // Snapshot takes a scratch snapshot of another subscription, for s to seek to. Delete removes it too.
@@ -49,12 +50,18 @@ func (m maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotRequ
 	}
 }
 
-func (m maker) ackedBefore(ctx context.Context, subscription string) (time.Time, error) {
+// probe takes a snapshot only for its expiry time, and deletes it.
+func (m maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
 	request := m.snapshotRequest(subscription)
 	snapshot, err := pubsub.TakeSnapshot(ctx, m.client, request)
 	if err == nil || retry.Transient(err) { // Only the reply may have been lost.
 		_ = pubsub.DeleteSnapshot(ctx, m.client, request.GetName()) // A sweep gets it otherwise.
 	}
+	return snapshot, err
+}
+
+func (m maker) ackedBefore(ctx context.Context, subscription string) (time.Time, error) {
+	snapshot, err := m.probe(ctx, subscription)
 	switch {
 	case pubsub.BacklogTooOld(err):
 		return time.Time{}, nil

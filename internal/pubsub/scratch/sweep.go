@@ -57,7 +57,7 @@ func (s *Subscription) startBeating(ctx context.Context) {
 	s.stopBeating = func() { cancel(); beating.Wait() }
 	beating.Go(func() {
 		for retry.Sleep(ctx, heartbeat) {
-			// If beats keep failing we may be swept, which Read reports.
+			// If beats keep failing we may be swept, which the Reader reports.
 			_ = s.beat(ctx, time.Now())
 		}
 	})

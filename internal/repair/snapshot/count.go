@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -15,7 +14,6 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
-	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -24,8 +22,6 @@ const (
 	// mostCounted bounds the memory of a count, at some 40 MB a side.
 	mostCounted = 1_000_000
 )
-
-var countPolling = retry.Policy{Initial: 20 * time.Millisecond, Max: 2 * time.Second}
 
 // Counts are what a seek does to the messages that were published before they were taken.
 type Counts struct {
@@ -45,30 +41,30 @@ type Counts struct {
 type tally map[uint64]int64
 
 // count reads the backlog and the seek's target through scratch subscriptions, which takes nothing from the real one.
-func (d *Desk) count(ctx context.Context, s *Seek, options SeekOptions) (*Counts, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, options.CountTimeout, fmt.Errorf("counting took over %s", units.Span(options.CountTimeout)))
+func (c Client) count(ctx context.Context, s *Seek) (*Counts, error) {
+	timeout, seekDelay := s.options.CountTimeout, pubsub.DefaultTiming().SeekDelay
+	if seekDelay >= time.Minute {
+		s.options.Progress.Step("Counting what the seek would do, which takes over a minute. --count-timeout 0 does without.")
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("counting took over %s", units.Span(timeout)))
 	defer cancel()
-	wanted := filter.Filter(func(map[string]string) bool { return true })
-	if expression := s.live.GetFilter(); expression != "" {
-		var err error
-		wanted, err = filter.Parse(expression)
-		if err != nil {
-			return nil, fmt.Errorf("read the subscription's filter: %w", err)
-		}
+	wanted, err := filter.Parse(s.live.GetFilter())
+	if err != nil {
+		return nil, fmt.Errorf("read the subscription's filter: %w", err)
 	}
 	project := pubsub.ProjectOf(s.Subscription)
-	_, _ = scratch.Sweep(ctx, d.client.Pool, project) // what a killed run has left also expires
+	_, _ = scratch.Sweep(ctx, c.PubSub, project) // what a killed run has left also expires
+	// The first reader gets the present backlog, and the second what the seek would leave.
 	var readers [2]*scratch.Subscription
 	for i := range readers {
-		made, err := scratch.Create(ctx, d.client.Pool, scratch.Options{Project: project, Topic: s.Topic, Owner: scratchOwner, Retention: pubsub.SnapshotLife})
+		made, err := scratch.Create(ctx, c.PubSub, scratch.Options{Project: project, Topic: s.Topic, Owner: scratchOwner, Retention: pubsub.SnapshotLife})
 		if err != nil {
 			return nil, err
 		}
-		defer func() { d.warnOfLeftover(made.Delete(ctx)) }()
+		defer func() { c.warnOfLeftover(made.Delete(ctx)) }()
 		readers[i] = made
 	}
-	// A new subscription holds nothing from before itself, so this reads Pub/Sub's clock.
-	fence, err := scratch.AckedBefore(ctx, d.client.Pool, project, scratchOwner, readers[1].Name)
+	fence, err := readers[1].Clock(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +85,7 @@ func (d *Desk) count(ctx context.Context, s *Seek, options SeekOptions) (*Counts
 	reading, limited := errgroup.WithContext(ctx)
 	for i, reader := range readers {
 		reading.Go(func() (err error) {
-			tallies[i], err = d.tally(limited, reader, wanted, fence, options.SeekDelay)
+			tallies[i], err = readTally(limited, reader, wanted, scratch.End{Fence: fence, SeekDelay: seekDelay})
 			return err
 		})
 	}
@@ -115,46 +111,30 @@ func (s *Seek) compare(backlog, target tally, fence time.Time) *Counts {
 	}
 	counts.Repeat = int64(len(target))
 	if topic := s.live.GetTopicMessageRetentionDuration().AsDuration(); s.Time != nil {
-		counts.RepeatIsLeast = s.reach() > topic && s.Time.Before(fence.Add(-topic))
+		counts.RepeatIsLeast = s.ackedRetention() > topic && s.Time.Before(fence.Add(-topic))
 	}
 	return counts
 }
 
-// tally reads until Pub/Sub confirms that the scratch subscription holds nothing more from before the fence.
-func (d *Desk) tally(ctx context.Context, reader *scratch.Subscription, wanted filter.Filter, fence time.Time, seekDelay time.Duration) (tally, error) {
+// readTally drains a scratch subscription, and lists the wanted messages from before the fence.
+func readTally(ctx context.Context, reader *scratch.Subscription, wanted filter.Filter, end scratch.End) (tally, error) {
 	seen := tally{}
-	ctx, stop := context.WithCancelCause(ctx)
-	var reading sync.WaitGroup
-	defer reading.Wait()
-	defer stop(nil)
-	reading.Go(func() {
-		stop(reader.Read(ctx, func(batch []*pubsubpb.PubsubMessage) error {
-			for _, m := range batch {
-				// The fence is rounded down, by up to a millisecond.
-				if published := m.GetPublishTime().AsTime(); published.Before(fence.Add(time.Millisecond)) && wanted(m.GetAttributes()) {
-					seen[xxhash.Sum64String(m.GetMessageId())] = published.UnixNano()
-				}
-			}
-			if len(seen) > mostCounted {
-				return fmt.Errorf("there are over %s", units.Count(mostCounted, "message"))
-			}
-			return nil
-		}))
-	})
-	// Until its seek has had its effect, the subscription looks like one that has been read to the end.
-	retry.Sleep(ctx, seekDelay-reader.SinceSeek())
-	for probes := 1; ctx.Err() == nil; probes++ {
-		acked, err := scratch.AckedBefore(ctx, d.client.Pool, pubsub.ProjectOf(reader.Name), scratchOwner, reader.Name)
-		if ctx.Err() == nil && (err != nil || acked.After(fence)) {
-			return seen, err
+	take := func(m *pubsubpb.PubsubMessage) (awaited bool, err error) {
+		// The fence is rounded down, by up to a millisecond.
+		published := m.GetPublishTime().AsTime()
+		if published.Before(end.Fence.Add(time.Millisecond)) && wanted(m.GetAttributes()) {
+			seen[xxhash.Sum64String(m.GetMessageId())] = published.UnixNano()
 		}
-		retry.Sleep(ctx, countPolling.Delay(probes))
+		if len(seen) > mostCounted {
+			return false, fmt.Errorf("there are over %s", units.Count(mostCounted, "message"))
+		}
+		return false, nil
 	}
-	return nil, context.Cause(ctx)
+	return seen, reader.Drain(ctx, take, func() scratch.End { return end })
 }
 
-func (d *Desk) warnOfLeftover(err error) {
+func (c Client) warnOfLeftover(err error) {
 	if err != nil {
-		d.log.Warn("cannot clean up; the next count tries again, and it expires within 8 days", zap.Error(err))
+		c.Log.Warn("cannot clean up; the next count tries again, and it expires within 8 days", zap.Error(err))
 	}
 }

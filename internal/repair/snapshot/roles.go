@@ -5,10 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
@@ -40,37 +38,37 @@ type Role struct {
 	cutoverSnapshot string
 }
 
-func (r Role) isChangingHands() bool {
+func (r Role) inHandover() bool {
 	return r.Phase == state.CuttingOver || r.Phase == state.RollingBack
 }
 
 // links asks Kafka only if a route has a pattern.
-func (d *Desk) links(ctx context.Context) ([]config.Link, error) {
-	if !slices.ContainsFunc(d.cfg.Routes, func(r config.Route) bool { return r.Kafka.TopicPattern != "" }) {
-		return d.cfg.Links(nil), nil
+func (c Client) links(ctx context.Context) ([]config.Link, error) {
+	if !env.HasPattern(c.Config) {
+		return c.Config.Links(nil), nil
 	}
-	sources, err := d.client.Sources(ctx)
+	live, _, err := c.Links(ctx)
 	var links []config.Link
-	for _, source := range sources {
-		links = append(links, source.Link)
+	for _, link := range live {
+		links = append(links, link.Link)
 	}
 	return links, err
 }
 
 // roles lists the subscriptions of the routes, without their phases.
-func (d *Desk) roles(ctx context.Context) ([]Role, error) {
-	links, err := d.links(ctx)
-	return d.rolesIn(links), err
+func (c Client) roles(ctx context.Context) ([]Role, error) {
+	links, err := c.links(ctx)
+	return c.rolesIn(links), err
 }
 
-func (d *Desk) rolesIn(links []config.Link) (roles []Role) {
+func (c Client) rolesIn(links []config.Link) (roles []Role) {
 	for _, link := range links {
 		route := link.Route.Name
 		if link.Subscription != "" {
 			roles = append(roles, Role{Subscription: link.Subscription, Use: ByBridge, Route: route})
 		}
 		for _, consumer := range link.Route.Consumers {
-			name := d.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)
+			name := c.Config.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)
 			roles = append(roles, Role{Subscription: name, Use: ByConsumer, Route: route, Group: consumer.Group})
 		}
 		if link.DeadLetterSubscription != "" {
@@ -81,8 +79,8 @@ func (d *Desk) rolesIn(links []config.Link) (roles []Role) {
 }
 
 // roleOf returns a subscription's role with its phase.
-func (d *Desk) roleOf(ctx context.Context, subscription string) (Role, error) {
-	roles, err := d.roles(ctx)
+func (c Client) roleOf(ctx context.Context, subscription string) (Role, error) {
+	roles, err := c.roles(ctx)
 	roles = slices.DeleteFunc(roles, func(r Role) bool { return r.Subscription != subscription })
 	if len(roles) == 0 {
 		return Role{Subscription: subscription}, err
@@ -90,21 +88,21 @@ func (d *Desk) roleOf(ctx context.Context, subscription string) (Role, error) {
 	for _, role := range roles {
 		roles[0].routes = append(roles[0].routes, role.Route)
 	}
-	err = d.readPhases(ctx, roles[:1])
+	err = c.readPhases(ctx, roles[:1])
 	return roles[0], err
 }
 
-func (d *Desk) readPhases(ctx context.Context, roles []Role) error {
-	var targets []handover.Target
+func (c Client) readPhases(ctx context.Context, roles []Role) error {
+	var names []string
 	for _, role := range roles {
 		if role.Use == ByConsumer {
-			targets = append(targets, handover.Target{Group: role.Group, Configured: &pubsubpb.Subscription{Name: role.Subscription}})
+			names = append(names, role.Subscription)
 		}
 	}
-	if len(targets) == 0 {
+	if len(names) == 0 {
 		return nil
 	}
-	entries, err := d.client.Read(ctx, targets)
+	entries, err := state.ReadHandovers(ctx, c.State, names...)
 	if errors.Is(err, state.ErrUnusable) {
 		return nil
 	}
@@ -114,18 +112,18 @@ func (d *Desk) readPhases(ctx context.Context, roles []Role) error {
 	return err
 }
 
-func (d *Desk) suggestSubscription(name string) string {
+func (c Client) suggestSubscription(name string) string {
 	var known []string
-	for _, role := range d.rolesIn(d.cfg.Links(nil)) {
+	for _, role := range c.rolesIn(c.Config.Links(nil)) {
 		known = append(known, pubsub.ShortName(role.Subscription))
 	}
 	if slices.Contains(known, pubsub.ShortName(name)) {
-		return "; topicferry apply makes it"
+		return "topicferry apply makes it"
 	}
 	if closest, ok := suggest.Closest(pubsub.ShortName(name), known); ok {
-		return "; did you mean " + closest + "?"
+		return "did you mean " + closest + "?"
 	} else if len(known) > 0 {
-		return "; the routes name " + units.Few(known, 10)
+		return "the routes name " + units.Few(known, 10)
 	}
 	return ""
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 // DefaultCountTimeout leaves two minutes for reading, after the one that a seek may take.
@@ -31,8 +32,8 @@ type SeekOptions struct {
 	NoSnapshot bool
 	// CountTimeout bounds the count. Zero counts nothing.
 	CountTimeout time.Duration
-	// SeekDelay is how long a seek may take to have its effect.
-	SeekDelay time.Duration
+	// Progress, if set, is told of a count that will take long.
+	Progress terminal.Progress
 }
 
 // Risk says whether a seek drops unacked messages.
@@ -67,31 +68,31 @@ type Seek struct {
 	live    *pubsubpb.Subscription
 }
 
-// reach is how far back acked messages are kept.
-func (s *Seek) reach() time.Duration {
-	reach := s.live.GetTopicMessageRetentionDuration().AsDuration()
+// ackedRetention is how far back acked messages are kept.
+func (s *Seek) ackedRetention() time.Duration {
+	ackedRetention := s.live.GetTopicMessageRetentionDuration().AsDuration()
 	if s.live.GetRetainAckedMessages() {
-		reach = max(reach, s.live.GetMessageRetentionDuration().AsDuration())
+		ackedRetention = max(ackedRetention, s.live.GetMessageRetentionDuration().AsDuration())
 	}
-	return reach
+	return ackedRetention
 }
 
 // PlanSeek finds out what a seek would do. It leaves the subscription as it is.
-func (d *Desk) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error) {
-	live, err := d.subscription(ctx, options.Subscription)
+func (c Client) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error) {
+	live, err := c.subscription(ctx, options.Subscription)
 	if err != nil {
 		return nil, err
 	}
 	s := &Seek{Topic: live.GetTopic(), options: options, live: live}
-	s.RetentionSeconds = s.reach().Seconds()
-	s.Role, err = d.settledRole(ctx, live.GetName())
+	s.RetentionSeconds = s.ackedRetention().Seconds()
+	s.Role, err = c.idleRole(ctx, live.GetName())
 	if err != nil {
 		return nil, err
 	}
 	if len(options.Routes) > 0 && !slices.ContainsFunc(s.routes, func(route string) bool { return slices.Contains(options.Routes, route) }) {
 		return nil, problem.New(problem.Invalid, "%s is not a subscription of the chosen routes", pubsub.ShortName(s.Subscription))
 	}
-	if err := d.aim(ctx, s); err != nil {
+	if err := c.resolveTarget(ctx, s); err != nil {
 		return nil, err
 	}
 	if !options.NoSnapshot {
@@ -99,36 +100,36 @@ func (d *Desk) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error)
 	}
 	s.NotCounted = "no count was asked for"
 	if options.CountTimeout > 0 {
-		s.Counts, err = d.count(ctx, s, options)
+		s.Counts, err = c.count(ctx, s)
 		if err != nil {
 			s.NotCounted = err.Error()
 		} else {
 			s.NotCounted = ""
 		}
 	}
-	d.judge(ctx, s)
+	c.decidePurge(ctx, s)
 	return s, ctx.Err()
 }
 
-// settledRole refuses a subscription whose position another command is deciding.
-func (d *Desk) settledRole(ctx context.Context, subscription string) (Role, error) {
-	role, err := d.roleOf(ctx, subscription)
+// idleRole refuses a subscription whose position another command is deciding.
+func (c Client) idleRole(ctx context.Context, subscription string) (Role, error) {
+	role, err := c.roleOf(ctx, subscription)
 	if err != nil {
 		return role, fmt.Errorf("find out what %s is used for: %w", pubsub.ShortName(subscription), err)
 	}
-	if role.isChangingHands() {
+	if role.inHandover() {
 		return role, problem.New(problem.Refused, "group %s is %s, and a seek of %s would make that lose or repeat records; finish it first, by repeating its command",
 			role.Group, role.Phase, pubsub.ShortName(subscription))
 	}
 	return role, nil
 }
 
-func (d *Desk) aim(ctx context.Context, s *Seek) error {
+func (c Client) resolveTarget(ctx context.Context, s *Seek) error {
 	if s.options.Snapshot == "" {
 		s.Time = new(s.options.Time.UTC())
 		return nil
 	}
-	live, err := d.snapshot(ctx, s.options.Snapshot)
+	live, err := c.snapshot(ctx, s.options.Snapshot)
 	if err != nil {
 		return err
 	}
@@ -139,11 +140,12 @@ func (d *Desk) aim(ctx context.Context, s *Seek) error {
 	return nil
 }
 
-// judge says that nothing is purged only on evidence.
-func (d *Desk) judge(ctx context.Context, s *Seek) {
+// decidePurge sets Purges. It says that nothing is purged only on evidence.
+func (c Client) decidePurge(ctx context.Context, s *Seek) {
 	s.Purges = MayPurge
-	oldest, err := scratch.AckedBefore(ctx, d.client.Pool, pubsub.ProjectOf(s.Subscription), scratchOwner, s.Subscription)
-	if c := s.Counts; c != nil && err == nil && oldest.Before(c.AsOf) && c.Purge == 0 && (c.Keep == 0 || s.isPast(oldest)) {
+	oldest, err := scratch.AckedBefore(ctx, c.PubSub, pubsub.ProjectOf(s.Subscription), scratchOwner, s.Subscription)
+	// The counts are wrong if they lack a message that Pub/Sub has: any at all, or one that the seek would purge.
+	if n := s.Counts; n != nil && err == nil && oldest.Before(n.AsOf) && n.Purge == 0 && (n.Keep == 0 || s.isPast(oldest)) {
 		s.Counts, s.NotCounted = nil, "Pub/Sub did not hand out a message that it says is unacked"
 	}
 	if s.Counts != nil {
@@ -198,16 +200,16 @@ type Sought struct {
 }
 
 // Seek carries out a plan.
-func (d *Desk) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
+func (c Client) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
 	if err := s.Check(); err != nil {
 		return done, err
 	}
 	// A cutover may have begun while the question was open.
-	if _, err := d.settledRole(ctx, s.Subscription); err != nil {
+	if _, err := c.idleRole(ctx, s.Subscription); err != nil {
 		return done, err
 	}
 	if s.Safety != "" {
-		safety, err := d.Create(ctx, Creation{Name: s.Safety, Subscription: s.Subscription})
+		safety, err := c.Create(ctx, Creation{Name: s.Safety, Subscription: s.Subscription})
 		if err != nil {
 			return done, fmt.Errorf("%w\nTo seek with no way back, add --no-snapshot", err)
 		}
@@ -223,7 +225,7 @@ func (d *Desk) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
 		request.Target = &pubsubpb.SeekRequest_Snapshot{Snapshot: s.Snapshot.Name}
 	}
 	done.Requested = true
-	if _, err := d.client.Subscriptions.Seek(context.WithoutCancel(ctx), request); err != nil {
+	if _, err := c.Subscriptions.Seek(context.WithoutCancel(ctx), request); err != nil {
 		return done, fmt.Errorf("seek %s: %w", s.Subscription, err)
 	}
 	return done, nil

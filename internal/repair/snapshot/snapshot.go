@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,10 +12,8 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"go.uber.org/zap"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
@@ -53,7 +52,7 @@ type Snapshot struct {
 }
 
 func describe(live *pubsubpb.Snapshot) Snapshot {
-	s := Snapshot{Name: live.GetName(), Topic: live.GetTopic(), Expires: live.GetExpireTime().AsTime(), Oldest: handover.OldestIn(live)}
+	s := Snapshot{Name: live.GetName(), Topic: live.GetTopic(), Expires: live.GetExpireTime().AsTime(), Oldest: pubsub.OldestIn(live)}
 	switch id := pubsub.ShortName(s.Name); {
 	case strings.HasPrefix(id, cutoverPrefix):
 		s.Purpose = BeforeCutover
@@ -65,14 +64,14 @@ func describe(live *pubsubpb.Snapshot) Snapshot {
 	return s
 }
 
-// findKeepers says of each cutover's snapshot whose it is.
-func (d *Desk) findKeepers(ctx context.Context, snapshots []Snapshot) error {
+// findOwners says of each cutover's snapshot whose it is.
+func (c Client) findOwners(ctx context.Context, snapshots []Snapshot) error {
 	if !slices.ContainsFunc(snapshots, func(s Snapshot) bool { return s.Purpose == BeforeCutover }) {
 		return nil
 	}
-	roles, err := d.roles(ctx)
+	roles, err := c.roles(ctx)
 	if err == nil {
-		err = d.readPhases(ctx, roles)
+		err = c.readPhases(ctx, roles)
 	}
 	if err != nil {
 		return err
@@ -88,52 +87,46 @@ func (d *Desk) findKeepers(ctx context.Context, snapshots []Snapshot) error {
 
 // List returns the snapshots in the configuration's project and in those of its subscriptions, the first to expire first.
 // With routes, it returns only those of their topics.
-func (d *Desk) List(ctx context.Context, routes []string) ([]Snapshot, error) {
-	projects := []string{d.cfg.PubSub.Project}
-	for _, role := range d.rolesIn(d.cfg.Links(nil)) {
+func (c Client) List(ctx context.Context, routes []string) ([]Snapshot, error) {
+	projects := []string{c.Config.PubSub.Project}
+	for _, role := range c.rolesIn(c.Config.Links(nil)) {
 		projects = append(projects, pubsub.ProjectOf(role.Subscription))
 	}
-	topics, err := d.topicsOf(ctx, routes)
+	topics, err := c.topicsOf(ctx, routes)
 	if err != nil {
 		return nil, err
 	}
 	snapshots := []Snapshot{}
 	for _, project := range slices.Compact(slices.Sorted(slices.Values(projects))) {
-		for request := (&pubsubpb.ListSnapshotsRequest{Project: "projects/" + project, PageSize: 1000}); ; {
-			page, err := d.client.Subscriptions.ListSnapshots(ctx, request)
-			if err != nil {
-				return nil, fmt.Errorf("list the snapshots of project %s: %w", project, err)
-			}
-			for _, live := range page.GetSnapshots() {
-				if len(routes) == 0 || topics[live.GetTopic()] {
-					snapshots = append(snapshots, describe(live))
-				}
-			}
-			request.PageToken = page.GetNextPageToken()
-			if request.PageToken == "" {
-				break
+		listed, err := pubsub.ListSnapshots(ctx, c.Subscriptions, project)
+		if err != nil {
+			return nil, fmt.Errorf("list the snapshots of project %s: %w", project, err)
+		}
+		for _, live := range listed {
+			if len(routes) == 0 || topics[live.GetTopic()] {
+				snapshots = append(snapshots, describe(live))
 			}
 		}
 	}
 	slices.SortFunc(snapshots, func(a, b Snapshot) int { return cmp.Or(a.Expires.Compare(b.Expires), cmp.Compare(a.Name, b.Name)) })
-	if err := d.findKeepers(ctx, snapshots); err != nil {
-		d.log.Warn("cannot tell which group each cutover's snapshot belongs to", zap.Error(err))
+	if err := c.findOwners(ctx, snapshots); err != nil {
+		c.Log.Warn("cannot tell which group each cutover's snapshot belongs to", zap.Error(err))
 	}
 	return snapshots, nil
 }
 
-func (d *Desk) topicsOf(ctx context.Context, routes []string) (map[string]bool, error) {
+func (c Client) topicsOf(ctx context.Context, routes []string) (map[string]bool, error) {
 	if len(routes) == 0 {
 		return nil, nil
 	}
-	links, err := d.links(ctx)
+	links, err := c.links(ctx)
 	topics := map[string]bool{}
 	for _, link := range links {
 		if !slices.Contains(routes, link.Route.Name) {
 			continue
 		}
 		if link.PubSubTopic == "" {
-			own, err := d.subscription(ctx, link.Subscription)
+			own, err := c.subscription(ctx, link.Subscription)
 			if err != nil {
 				return nil, err
 			}
@@ -150,23 +143,21 @@ type Creation struct {
 }
 
 // PlanCreate checks the names. An empty one is made from the subscription's and the time.
-func (d *Desk) PlanCreate(ctx context.Context, name, subscription string) (Creation, error) {
-	live, err := d.subscription(ctx, subscription)
+func (c Client) PlanCreate(ctx context.Context, name, subscription string) (Creation, error) {
+	live, err := c.subscription(ctx, subscription)
 	if err != nil {
 		return Creation{}, err
 	}
-	if name == "" {
-		name = datedName("", live.GetName())
-	} else if name, err = d.fullName("snapshot", name); err != nil {
-		return Creation{}, err
-	}
+	name, err = c.fullName("snapshot", cmp.Or(name, datedName("", live.GetName())))
 	switch {
+	case err != nil:
+		return Creation{}, err
 	case describe(&pubsubpb.Snapshot{Name: name}).Purpose != "":
 		return Creation{}, problem.New(problem.Invalid, "%s", pubsub.ShortName(name)+" starts like the snapshots that topicferry takes by itself; choose another name")
 	case live.GetTopic() == pubsub.DeletedTopic:
 		return Creation{}, problem.New(problem.Refused, "the topic of %s was deleted, so Pub/Sub takes no snapshot of it", live.GetName())
 	}
-	if _, err := d.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name}); err == nil {
+	if _, err := c.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name}); err == nil {
 		return Creation{}, nameTaken(name)
 	}
 	return Creation{Name: name, Subscription: live.GetName(), Topic: live.GetTopic()}, nil
@@ -183,30 +174,29 @@ func datedName(prefix, subscription string) string {
 }
 
 // Create takes the snapshot. An interrupt waits for the answer.
-func (d *Desk) Create(ctx context.Context, c Creation) (Snapshot, error) {
-	ctx, maker := context.WithoutCancel(ctx), strings.ToLower(rand.Text())
-	made, err := d.client.Subscriptions.CreateSnapshot(ctx,
-		&pubsubpb.CreateSnapshotRequest{Name: c.Name, Subscription: c.Subscription, Labels: map[string]string{makerLabel: maker}})
-	if status.Code(err) == codes.AlreadyExists {
-		made, err = d.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: c.Name})
-		if err == nil && made.GetLabels()[makerLabel] != maker {
-			return Snapshot{}, nameTaken(c.Name)
-		}
-	}
-	if status.Code(err) == codes.FailedPrecondition {
-		return Snapshot{}, problem.New(problem.Refused, "Pub/Sub takes no snapshot of %s, as happens when its oldest unacked message is nearly 7 days old: %s",
-			c.Subscription, status.Convert(err).Message())
-	} else if err != nil {
-		return Snapshot{}, fmt.Errorf("take a snapshot of %s: %w", c.Subscription, err)
+func (c Client) Create(ctx context.Context, planned Creation) (Snapshot, error) {
+	maker := strings.ToLower(rand.Text())
+	made, err := pubsub.TakeSnapshot(ctx, c.Subscriptions, &pubsubpb.CreateSnapshotRequest{
+		Name: planned.Name, Subscription: planned.Subscription, Labels: map[string]string{makerLabel: maker},
+	})
+	switch {
+	case pubsub.BacklogTooOld(err):
+		return Snapshot{}, problem.New(problem.Refused,
+			"Pub/Sub takes no snapshot of %s, as happens when its oldest unacked message is nearly 7 days old: %s",
+			planned.Subscription, status.Convert(errors.Unwrap(err)).Message())
+	case err != nil:
+		return Snapshot{}, err
+	case made.GetLabels()[makerLabel] != maker:
+		return Snapshot{}, nameTaken(planned.Name)
 	}
 	return describe(made), nil
 }
 
 // PlanDelete looks the snapshots up, and refuses one that an unfinished cutover or rollback has.
-func (d *Desk) PlanDelete(ctx context.Context, names []string) ([]Snapshot, error) {
+func (c Client) PlanDelete(ctx context.Context, names []string) ([]Snapshot, error) {
 	var snapshots []Snapshot
 	for _, name := range names {
-		live, err := d.snapshot(ctx, name)
+		live, err := c.snapshot(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -214,11 +204,11 @@ func (d *Desk) PlanDelete(ctx context.Context, names []string) ([]Snapshot, erro
 			snapshots = append(snapshots, describe(live))
 		}
 	}
-	if err := d.findKeepers(ctx, snapshots); err != nil {
+	if err := c.findOwners(ctx, snapshots); err != nil {
 		return nil, fmt.Errorf("find out whether a cutover needs the snapshot: %w", err)
 	}
 	for _, s := range snapshots {
-		if s.KeptFor != nil && s.KeptFor.isChangingHands() {
+		if s.KeptFor != nil && s.KeptFor.inHandover() {
 			return nil, problem.New(problem.Refused, "%s may be the only copy of what %s held, and group %s is %s; finish that first",
 				pubsub.ShortName(s.Name), pubsub.ShortName(s.KeptFor.Subscription), s.KeptFor.Group, s.KeptFor.Phase)
 		}
@@ -226,7 +216,10 @@ func (d *Desk) PlanDelete(ctx context.Context, names []string) ([]Snapshot, erro
 	return snapshots, nil
 }
 
-// Delete removes a snapshot by its full name.
-func (d *Desk) Delete(ctx context.Context, name string) error {
-	return d.client.DeleteSnapshot(ctx, name)
+// Delete removes a snapshot by its full name, unless ctx has ended.
+func (c Client) Delete(ctx context.Context, name string) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return pubsub.DeleteSnapshot(ctx, c.Subscriptions, name)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -16,45 +17,45 @@ import (
 // timestampSlack allows for a topic whose broker sets the timestamps.
 const timestampSlack = time.Minute
 
-// strays are unconsumed messages that were not born in the group's Kafka topics, and so must be looked for there.
-type strays struct {
-	byID map[string]*stray
+// A search has the unconsumed messages that were not born in the group's Kafka topics, and so must be looked for there.
+type search struct {
+	byID map[string]*wanted
 	// byTime is for forwarded messages, which have lost their ID. Its keys are their records' timestamps, in milliseconds.
-	byTime map[int64]*stray
+	byTime map[int64]*wanted
 }
 
-type stray struct {
+type wanted struct {
 	published time.Time
 	found     bool
 }
 
-func newStrays() strays { return strays{byID: map[string]*stray{}, byTime: map[int64]*stray{}} }
+func newSearch() search { return search{byID: map[string]*wanted{}, byTime: map[int64]*wanted{}} }
 
-func (s strays) addID(id string, published time.Time) { s.byID[id] = &stray{published: published} }
+func (s search) addID(id string, published time.Time) { s.byID[id] = &wanted{published: published} }
 
-func (s strays) addTime(timestamp, published time.Time) {
-	s.byTime[timestamp.UnixMilli()] = &stray{published: published}
+func (s search) addTime(timestamp, published time.Time) {
+	s.byTime[timestamp.UnixMilli()] = &wanted{published: published}
 }
 
 // missing counts those not found yet, and gives the publish time of the oldest.
-func (s strays) missing() (count int, oldest time.Time) {
-	note := func(one *stray) {
+func (s search) missing() (count int, oldest time.Time) {
+	add := func(one *wanted) {
 		if !one.found {
 			count++
-			lower(&oldest, one.published)
+			oldest = handover.Earlier(oldest, one.published)
 		}
 	}
 	for _, one := range s.byID {
-		note(one)
+		add(one)
 	}
 	for _, one := range s.byTime {
-		note(one)
+		add(one)
 	}
 	return count, oldest
 }
 
-// match notes every copy of a stray as unconsumed.
-func (s strays) match(p *Partition, record handover.Record) {
+// match notes every copy of a wanted message as unconsumed.
+func (s search) match(p *Partition, record handover.Record) {
 	if one := s.byID[record.ID]; one != nil {
 		one.found, p.unconsumed = true, append(p.unconsumed, record.Offset)
 	}
@@ -67,16 +68,16 @@ func (s strays) match(p *Partition, record handover.Record) {
 	}
 }
 
-// locateStrays finds them in Kafka, waits for those that the bridge is yet to write, and refuses if any stays missing.
-func (v *survey) locateStrays(ctx context.Context) error {
-	count, oldest := v.strays.missing()
+// locateInKafka finds the wanted messages, waits for those that the bridge is yet to write, and refuses if any stays missing.
+func (m *measurement) locateInKafka(ctx context.Context) error {
+	count, oldest := m.search.missing()
 	if count == 0 {
 		return nil
 	}
 	// A message born in Pub/Sub mostly has its publish time as timestamp, so the older part of a log is a last resort.
 	recent, next := map[*Partition]int64{}, map[*Partition]int64{}
-	for _, t := range v.topics {
-		offsets, err := v.offsetsSince(ctx, t, oldest.Add(-timestampSlack))
+	for _, t := range m.topics {
+		offsets, err := m.offsetsSince(ctx, t, oldest.Add(-timestampSlack))
 		if err != nil {
 			return err
 		}
@@ -86,22 +87,22 @@ func (v *survey) locateStrays(ctx context.Context) error {
 			}
 		}
 	}
-	search := func(within func(*Partition) handover.Range) error {
-		for _, t := range v.topics {
-			if err := v.scan(ctx, t, within, func(p *Partition, record handover.Record) {
+	look := func(within func(*Partition) logrange.Range) error {
+		for _, t := range m.topics {
+			if err := m.scan(ctx, t, within, func(p *Partition, record handover.Record) {
 				next[p] = max(next[p], record.Offset+1)
-				v.strays.match(p, record)
+				m.search.match(p, record)
 			}); err != nil {
 				return err
 			}
 		}
-		count, oldest = v.strays.missing()
+		count, oldest = m.search.missing()
 		return nil
 	}
-	arriving := slices.ContainsFunc(v.topics, func(t *topic) bool { return len(t.Inbound) > 0 })
+	arriving := slices.ContainsFunc(m.topics, func(t *topic) bool { return len(t.Inbound) > 0 })
 	await := func(deadline time.Time) error {
 		for tries := 1; ; tries++ {
-			err := search(func(p *Partition) handover.Range { return handover.Range{From: next[p], To: math.MaxInt64} })
+			err := look(func(p *Partition) logrange.Range { return logrange.Range{From: next[p], To: math.MaxInt64} })
 			if err != nil || count == 0 || !arriving || time.Now().After(deadline) {
 				return err
 			}
@@ -110,31 +111,31 @@ func (v *survey) locateStrays(ctx context.Context) error {
 	}
 
 	began := time.Now()
-	if err := await(began.Add(min(bridgePatience, v.options.Timeout))); err != nil || count == 0 {
+	if err := await(began.Add(min(bridgeWait, m.options.Timeout))); err != nil || count == 0 {
 		return err
 	}
-	if err := search(func(p *Partition) handover.Range { return handover.Range{To: recent[p]} }); err != nil || count == 0 {
+	if err := look(func(p *Partition) logrange.Range { return logrange.Range{To: recent[p]} }); err != nil || count == 0 {
 		return err
 	}
 	if arriving {
-		v.options.Progress.Step("Waiting for the bridge to write %s to Kafka", units.Count(count, "unacked message"))
-		if err := await(began.Add(v.options.Timeout)); err != nil || count == 0 {
+		m.options.Progress.Step("Waiting for the bridge to write %s to Kafka", units.Count(count, "unacked message"))
+		if err := await(began.Add(m.options.Timeout)); err != nil || count == 0 {
 			return err
 		}
 	}
-	v.refuseStrays(count, oldest, arriving)
+	m.refuseUnlocated(count, oldest, arriving)
 	return nil
 }
 
-func (v *survey) refuseStrays(count int, oldest time.Time, arriving bool) {
-	cause := fmt.Sprintf("Kafka lacks %s of %s, the oldest published at %s", units.Count(count, "unacked message"), pubsub.ShortName(v.Name), rfc3339(oldest))
+func (m *measurement) refuseUnlocated(count int, oldest time.Time, arriving bool) {
+	cause := fmt.Sprintf("Kafka lacks %s of %s, the oldest published at %s", units.Count(count, "unacked message"), pubsub.ShortName(m.Name), rfc3339(oldest))
 	if arriving {
-		v.lacks(v.options, fmt.Sprintf("%s, after waiting %s", cause, v.options.Timeout),
+		m.refuseLoss(fmt.Sprintf("%s, after waiting %s", cause, m.options.Timeout),
 			"See with topicferry status and topicferry dlq list whether the bridge is stopped, behind or has refused them. "+
 				"If Kafka's retention or compaction has removed them, let the subscriber consume them first.")
 		return
 	}
-	v.lacks(v.options, fmt.Sprintf("%s, and route %s copies nothing to Kafka", cause, v.target.Sources[0].Route.Name),
+	m.refuseLoss(fmt.Sprintf("%s, and route %s copies nothing to Kafka", cause, m.target.Links[0].Route.Name),
 		fmt.Sprintf("Let the subscriber consume them. Or give the route direction: both and a pubsub.subscription, run topicferry apply, "+
 			"seek that subscription back (gcloud pubsub subscriptions seek NAME --time=%s) and restart the bridge.", rfc3339(oldest.Add(-timestampSlack))))
 }

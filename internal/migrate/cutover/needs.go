@@ -1,6 +1,7 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 )
 
@@ -27,18 +29,19 @@ func digestOf(id string) digest {
 	return digest(sum[:])
 }
 
-// A place is an offset in one partition of a move's sources.
+// A place is an offset in one partition of a move's topics.
 type place struct {
-	source    int32
+	topic     int32
 	partition int32
 	offset    int64
 }
 
 // needs are the unconsumed records that must be in Pub/Sub by now.
 type needs struct {
-	// native are those born in their topic, whose IDs say where they lie: a bit each, in words of 64 offsets.
-	native map[place]uint64
-	others map[digest]place
+	// bornHere are those that were produced to their Kafka topic, whose IDs say where they lie.
+	// Each takes one bit, in words of 64 offsets. The others are listed by ID.
+	bornHere map[place]uint64
+	others   map[digest]place
 	// absent ones cannot be in Pub/Sub.
 	absent         int64
 	absentExamples []place
@@ -49,24 +52,24 @@ type needs struct {
 }
 
 func (p place) word() (place, uint64) {
-	return place{p.source, p.partition, p.offset &^ 63}, 1 << (p.offset & 63)
+	return place{p.topic, p.partition, p.offset &^ 63}, 1 << (p.offset & 63)
 }
 
 func (n *needs) clone() *needs {
 	clone := *n
-	clone.native, clone.others = maps.Clone(n.native), maps.Clone(n.others)
+	clone.bornHere, clone.others = maps.Clone(n.bornHere), maps.Clone(n.others)
 	return &clone
 }
 
-// strike removes the record that a message carries, and reports whether it was listed.
-func (n *needs) strike(v verdict) bool {
+// remove takes out the record that a message carries, and reports whether it was listed.
+func (n *needs) remove(v classification) bool {
 	if _, listed := n.others[v.id]; listed {
 		delete(n.others, v.id)
 		n.count--
 		return true
 	}
-	if word, bit := v.place.word(); v.native && n.native[word]&bit != 0 {
-		n.native[word] &^= bit
+	if word, bit := v.place.word(); v.bornHere && n.bornHere[word]&bit != 0 {
+		n.bornHere[word] &^= bit
 		n.count--
 		return true
 	}
@@ -76,26 +79,26 @@ func (n *needs) strike(v verdict) bool {
 // first returns the lowest few places.
 func (n *needs) first() []place {
 	places := slices.AppendSeq(slices.Clone(n.absentExamples), maps.Values(n.others))
-	for word, set := range n.native {
+	for word, set := range n.bornHere {
 		if set != 0 {
-			places = append(places, place{word.source, word.partition, word.offset + int64(bits.TrailingZeros64(set))})
+			places = append(places, place{word.topic, word.partition, word.offset + int64(bits.TrailingZeros64(set))})
 		}
 	}
 	slices.SortFunc(places, func(a, b place) int {
-		return slices.Compare([]int64{int64(a.source), int64(a.partition), a.offset}, []int64{int64(b.source), int64(b.partition), b.offset})
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
 	})
 	return places[:min(len(places), maxExamples)]
 }
 
 // listNeeds reads what the group has not consumed.
 func (r *run) listNeeds(ctx context.Context, m *move) error {
-	m.needs = &needs{native: map[place]uint64{}, others: map[digest]place{}, hint: m.horizon}
-	for i, s := range m.sources {
-		ranges := map[int32]handover.Range{}
-		for number, p := range s.partitions {
-			ranges[int32(number)] = handover.Range{From: max(p.next, p.Start), To: p.End}
+	m.needs = &needs{bornHere: map[place]uint64{}, others: map[digest]place{}, hint: m.horizon}
+	for i, t := range m.topics {
+		ranges := map[int32]logrange.Range{}
+		for number, p := range t.partitions {
+			ranges[int32(number)] = logrange.Range{From: max(p.next, p.Start), To: p.StableEnd}
 		}
-		if err := r.client.Scan(ctx, s.Source, ranges, func(record handover.Record) error { return r.need(m, i, record) }); err != nil {
+		if err := r.client.Scan(ctx, t.Link, ranges, func(record handover.Record) error { return r.need(m, i, record) }); err != nil {
 			return err
 		}
 	}
@@ -105,14 +108,14 @@ func (r *run) listNeeds(ctx context.Context, m *move) error {
 	return nil
 }
 
-func (r *run) need(m *move, sourceIndex int, record handover.Record) error {
-	n, s := m.needs, m.sources[sourceIndex]
-	p, at := s.partitions[record.Partition], place{int32(sourceIndex), record.Partition, record.Offset}
+func (r *run) need(m *move, topicIndex int, record handover.Record) error {
+	n, t := m.needs, m.topics[topicIndex]
+	p, at := t.partitions[record.Partition], place{int32(topicIndex), record.Partition, record.Offset}
 	m.Unconsumed++
 	guess := record.Timestamp
 	switch {
 	case record.Origin == handover.FromPubSub:
-	case record.ID == "" || !s.Publishes():
+	case record.ID == "" || !t.Route.Publishes():
 		n.absent, n.count = n.absent+1, n.count+1
 		if len(n.absentExamples) < maxExamples {
 			n.absentExamples = append(n.absentExamples, at)
@@ -121,7 +124,7 @@ func (r *run) need(m *move, sourceIndex int, record handover.Record) error {
 	case record.Droppable && m.refusesTombstones:
 		m.Dropped++
 		if record.Offset < p.published { // the topic may have had no schema then
-			n.hint = earlier(n.hint, r.notBeforeBeginning(p.publishedAfter(record.Offset)))
+			n.hint = handover.Earlier(n.hint, r.notBeforeBeginning(p.publishedAfter(record.Offset)))
 		}
 		return nil
 	case record.Offset >= p.published:
@@ -130,17 +133,17 @@ func (r *run) need(m *move, sourceIndex int, record handover.Record) error {
 	default:
 		guess = p.publishedAfter(record.Offset)
 	}
-	n.hint = earlier(n.hint, r.notBeforeBeginning(guess))
+	n.hint = handover.Earlier(n.hint, r.notBeforeBeginning(guess))
 	if record.Origin == handover.BornHere {
 		word, bit := at.word()
-		n.native[word] |= bit
+		n.bornHere[word] |= bit
 		n.count++
 	} else if id := digestOf(record.ID); !has(n.others, id) {
 		n.others[id] = at
 		n.count++
 	}
-	if len(n.others)+len(n.native) > maxListed {
-		return refuse("let it catch up in Kafka first", "group %s is too far behind in %s to look for each record", r.Group, s.KafkaTopic)
+	if len(n.others)+len(n.bornHere) > maxListed {
+		return refuse("let it catch up in Kafka first", "group %s is too far behind in %s to look for each record", r.Group, t.KafkaTopic)
 	}
 	return nil
 }

@@ -9,26 +9,22 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
 )
 
 const (
-	partitions   = 3
-	snapshotLife = 7 * 24 * time.Hour
+	partitions = 3
 )
 
 var (
@@ -36,14 +32,6 @@ var (
 	billing   = sandbox.SubscriptionName("billing")
 	ferry     = sandbox.SubscriptionName("ferry")
 )
-
-// tester is a testing.T or a rapid.T.
-type tester interface {
-	Helper()
-	Fatalf(format string, args ...any)
-	Cleanup(func())
-	Context() context.Context
-}
 
 // setup is how a world differs from one with a to-pubsub route, a week's retention and an ordered subscription.
 type setup struct {
@@ -61,14 +49,11 @@ type setup struct {
 
 // A world is a sandbox in which the test plays the bridge, so that it decides what is published when.
 type world struct {
-	*sandbox.Sandbox
+	*rig.Rig
 	setup
-	t      tester
+	t      rig.T
 	cfg    *config.Config
-	dialer *kafka.Dialer
-	conn   *grpc.ClientConn
-	kafka  *kgo.Client
-	client *handover.Client
+	client handover.Client
 	target handover.Target
 
 	elapsed     time.Duration
@@ -81,62 +66,51 @@ type world struct {
 	inTransit []string
 }
 
-func newWorld(t tester, s setup) *world {
-	box, err := sandbox.Start(sandbox.Options{})
-	w := &world{Sandbox: box, setup: s, t: t}
-	w.must(err)
-	t.Cleanup(box.Close)
+func newWorld(t rig.T, s setup) *world {
+	w := &world{Rig: rig.New(t), setup: s, t: t}
 	route := "direction: to-pubsub, pubsub: {topic: orders, " + s.pubsubSide + "}"
 	if s.both {
 		route = "direction: both, pubsub: {topic: orders, subscription: ferry, " + s.pubsubSide + "}"
 	}
 	w.configure(fmt.Sprintf("[{name: orders, kafka: {topic: orders, %s}, %s, consumers: [{group: billing, subscription: billing, %s}], %s}]",
 		s.kafkaSide, route, s.consumer, s.route))
-	w.must(errors.Join(box.CreateKafkaTopic("orders", partitions), box.CreateKafkaTopic(w.cfg.Kafka.StateTopic, 1), box.CreatePubSubTopic("dead")))
-	topic := &pubsubpb.Topic{Name: topicName, MessageRetentionDuration: durationpb.New(snapshotLife)}
+	w.KafkaTopic("orders", partitions)
+	w.KafkaTopic(w.cfg.Kafka.StateTopic, 1)
+	w.PubSubTopic("dead")
+	topic := &pubsubpb.Topic{Name: topicName, MessageRetentionDuration: durationpb.New(pubsub.SnapshotLife)}
 	if s.noRetention {
 		topic.MessageRetentionDuration = nil
 	}
 	if s.schema != "" {
 		topic.SchemaSettings = &pubsubpb.SchemaSettings{Schema: "projects/sandbox/schemas/orders", Encoding: pubsubpb.Encoding_JSON}
-		_, err = box.PubSub.CreateSchema(&pubsubpb.Schema{Name: topic.GetSchemaSettings().GetSchema(), Type: pubsubpb.Schema_AVRO, Definition: s.schema})
-		w.must(err)
+		_, err := w.PubSub.CreateSchema(&pubsubpb.Schema{Name: topic.GetSchemaSettings().GetSchema(), Type: pubsubpb.Schema_AVRO, Definition: s.schema})
+		rig.Must(w.t, err)
 	}
-	w.must(errors.Join(box.PubSub.CreateTopic(topic), box.CreateSubscription("ferry", "orders")))
+	rig.Must(w.t, w.PubSub.CreateTopic(topic))
+	w.Subscription("ferry", "orders")
 	if !s.lateSubscription {
 		w.subscribe()
 	}
 
-	w.dialer, err = kafka.NewDialer(w.cfg.Kafka, zap.NewNop())
-	w.must(err)
-	w.conn, err = grpc.NewClient(box.PubSubAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	w.must(err)
-	w.kafka, err = w.dialer.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(16<<20))
-	w.must(err)
-	w.client, err = handover.Open(w.cfg, w.dialer, w.conn)
-	w.must(err)
-	t.Cleanup(func() { w.client.Close(); w.kafka.Close(); _ = w.conn.Close() })
+	w.client = w.open()
 	targets, err := w.client.Resolve(t.Context(), "billing", nil)
-	w.must(err)
+	rig.Must(w.t, err)
 	w.target = targets[0]
 	return w
 }
 
-func (w *world) must(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatalf("%v", err)
-	}
+func (w *world) open() (client handover.Client) {
+	var err error
+	w.Connect(func() { client, err = handover.Open(w.cfg, nil) })
+	rig.Must(w.t, err)
+	w.t.Cleanup(client.Close)
+	return client
 }
 
-func (w *world) configure(routes string) {
-	var err error
-	w.cfg, err = config.Parse("test.yaml", fmt.Appendf(nil, "kafka: {brokers: [%q]}\npubsub: {project: sandbox}\nroutes: %s\n%s", w.KafkaBrokers()[0], routes, w.top))
-	w.must(err)
-}
+func (w *world) configure(routes string) { w.cfg = w.Config("routes: "+routes, w.top) }
 
 func (w *world) subscribe() {
-	w.must(w.PubSub.CreateSubscription(&pubsubpb.Subscription{
+	rig.Must(w.t, w.PubSub.CreateSubscription(&pubsubpb.Subscription{
 		Name: billing, Topic: topicName, EnableMessageOrdering: !w.unordered, Filter: w.filter, EnableExactlyOnceDelivery: w.exactlyOnce,
 	}))
 }
@@ -152,8 +126,7 @@ func (w *world) nextValue() []byte {
 }
 
 func (w *world) write(records ...*kgo.Record) {
-	w.must(w.kafka.ProduceSync(w.t.Context(), records...).FirstErr())
-	for _, r := range records {
+	for _, r := range w.Produce(records...) {
 		w.log[r.Partition] = append(w.log[r.Partition], r)
 	}
 }
@@ -173,7 +146,7 @@ func (w *world) produce(partition, count, keys int) {
 
 // send publishes a range of a partition, and commits nothing.
 func (w *world) send(partition, from, to int) {
-	source := w.target.Sources[0]
+	source := w.target.Links[0]
 	encoder := mapping.NewEncoder(source.EncoderConfig(source.ClusterID, source.TopicID))
 	for _, r := range w.log[partition][from:to] {
 		encoded, _, err := encoder.Append(nil, r)
@@ -181,8 +154,8 @@ func (w *world) send(partition, from, to int) {
 			continue
 		}
 		message := new(pubsubpb.PubsubMessage)
-		w.must(errors.Join(err, proto.Unmarshal(encoded, message)))
-		w.must(w.PubSub.Publish(topicName, message))
+		rig.Must(w.t, errors.Join(err, proto.Unmarshal(encoded, message)))
+		rig.Must(w.t, w.PubSub.Publish(topicName, message))
 	}
 }
 
@@ -201,14 +174,14 @@ func (w *world) bridgeTo(p, end int) {
 	}
 	w.send(p, w.published[p], end)
 	w.published[p] = end
-	source := w.target.Sources[0]
+	source := w.target.Links[0]
 	w.commit(source.Group, p, end, note.Note{TopicID: state.TopicID(source.TopicID), Checkpoints: w.checkpoints[p]}.Metadata())
 }
 
 func (w *world) commit(name string, partition, offset int, metadata string) {
-	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: "orders", Partition: int32(partition), At: int64(offset), LeaderEpoch: -1, Metadata: metadata})
-	w.must(w.client.Admin.CommitAllOffsets(w.t.Context(), name, offsets))
+	offsets := slices.Repeat([]int64{-1}, partitions)
+	offsets[partition] = int64(offset)
+	w.CommitWithMetadata(name, "orders", metadata, offsets...)
 }
 
 // consume commits the group's offsets, by partition. It leaves out a negative one.
@@ -235,16 +208,16 @@ func (w *world) history(hours int) {
 // publish plays a producer that has moved to Pub/Sub.
 func (w *world) publish() {
 	value := w.nextValue()
-	w.must(w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: value, OrderingKey: "moved"}))
+	rig.Must(w.t, w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: value, OrderingKey: "moved"}))
 	w.inTransit = append(w.inTransit, string(value))
 }
 
 // receive copies the bridge's subscription to a partition.
 func (w *world) receive(partition int) {
-	decoder := mapping.NewDecoder(w.target.Sources[0].DecoderConfig(w.target.Sources[0].ClusterID))
-	for _, message := range w.drain(ferry) {
+	decoder := mapping.NewDecoder(w.target.Links[0].DecoderConfig(w.target.Links[0].ClusterID))
+	for _, message := range w.Drain(ferry) {
 		encoded, err := proto.Marshal(message)
-		w.must(err)
+		rig.Must(w.t, err)
 		if decoded, err := decoder.Decode(encoded); err == nil {
 			decoded.Record.Partition = int32(partition)
 			w.write(&decoded.Record)
@@ -253,35 +226,19 @@ func (w *world) receive(partition int) {
 	}
 }
 
-// drain plays a subscriber.
-func (w *world) drain(subscription string) (messages []*pubsubpb.PubsubMessage) {
-	w.PubSub.ExpireLeases(subscription)
-	for w.PubSub.Backlog(subscription) > 0 {
-		pulled, err := w.client.Subscriptions.Pull(w.t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1000})
-		w.must(err)
-		var ackIDs []string
-		for _, received := range pulled.GetReceivedMessages() {
-			messages, ackIDs = append(messages, received.GetMessage()), append(ackIDs, received.GetAckId())
-		}
-		_, err = w.client.Subscriptions.Acknowledge(w.t.Context(), &pubsubpb.AcknowledgeRequest{Subscription: subscription, AckIds: ackIDs})
-		w.must(err)
-	}
-	return messages
-}
-
 func quickTiming() Timing {
 	return Timing{BridgeTimeout: time.Millisecond, Settle: 10 * time.Millisecond, Quiet: 20 * time.Millisecond, Patience: 2 * time.Second, Margin: time.Minute}
 }
 
 func (w *world) run(ctx context.Context, options Options) (*Report, error) {
 	options.Group, options.Timing = "billing", cmp.Or(options.Timing, quickTiming())
-	return Run(ctx, w.cfg, w.dialer, w.conn, options)
+	return Run(ctx, w.open(), options)
 }
 
 func (w *world) cutOver(options Options) Subscription {
 	w.t.Helper()
 	report, err := w.run(w.t.Context(), options)
-	w.must(err)
+	rig.Must(w.t, err)
 	if violations := w.PubSub.Violations(); len(violations) > 0 || w.entry().Phase != state.OnPubSub {
 		w.t.Fatalf("the phase is %s, and the violations are %v", w.entry().Phase, violations)
 	}
@@ -290,7 +247,7 @@ func (w *world) cutOver(options Options) Subscription {
 
 func (w *world) entry() state.Handover {
 	entries, err := w.client.Read(w.t.Context(), []handover.Target{w.target})
-	w.must(err)
+	rig.Must(w.t, err)
 	return entries[billing]
 }
 
@@ -298,7 +255,7 @@ func (w *world) entry() state.Handover {
 // and at most so many consumed ones. It returns how many of those it gave.
 func (w *world) expectDelivery(mayRepeat int64) (repeats int64) {
 	w.t.Helper()
-	messages, arrival := w.drain(billing), map[string]int{}
+	messages, arrival := w.Drain(billing), map[string]int{}
 	for i, message := range slices.Backward(messages) {
 		arrival[string(message.GetData())] = i
 	}

@@ -1,0 +1,88 @@
+package handover
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/topicferry/topicferry/internal/store/state"
+)
+
+// LabelKey marks the subscription that a cutover has positioned. Pub/Sub tells no creation time,
+// and a subscription that was deleted and made again looks like one that has acked everything.
+const LabelKey = "topicferry-cutover"
+
+// Replaced reports whether a subscription lacks the label that the entry's cutover gave it.
+func Replaced(live *pubsubpb.Subscription, entry state.Handover) bool {
+	return entry.Label != "" && live.GetLabels()[LabelKey] != entry.Label
+}
+
+// Describe returns the settings that a subscription really has.
+func (c Client) Describe(ctx context.Context, name string) (*pubsubpb.Subscription, error) {
+	live, err := c.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
+	if err != nil {
+		return nil, fmt.Errorf("describe %s: %w", name, err)
+	}
+	return live, nil
+}
+
+// Label sets the label LabelKey, and keeps the subscription's others.
+func (c Client) Label(ctx context.Context, target Target, value string) error {
+	live, err := c.Describe(ctx, target.Name())
+	if err != nil || live.GetLabels()[LabelKey] == value {
+		return err
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, live.GetLabels())
+	labels[LabelKey] = value
+	return c.update(ctx, "label", &pubsubpb.Subscription{Name: target.Name(), Labels: labels}, "labels")
+}
+
+// SwitchOn gives the subscription its configured delivery and dead-letter policy.
+func (c Client) SwitchOn(ctx context.Context, target Target) error {
+	return c.setDelivery(ctx, target.Configured)
+}
+
+// SwitchOff makes the subscription a pulled one without a dead-letter policy.
+func (c Client) SwitchOff(ctx context.Context, target Target) error {
+	return c.setDelivery(ctx, &pubsubpb.Subscription{Name: target.Name()})
+}
+
+// setDelivery makes no update if the subscription neither has nor should have any of those settings.
+func (c Client) setDelivery(ctx context.Context, want *pubsubpb.Subscription) error {
+	have, err := c.Describe(ctx, want.GetName())
+	paths := slices.Concat(switchedOn(have), switchedOn(want))
+	if err != nil || len(paths) == 0 {
+		return err
+	}
+	slices.Sort(paths)
+	return c.update(ctx, "set the delivery of", want, slices.Compact(paths)...)
+}
+
+func (c Client) update(ctx context.Context, action string, want *pubsubpb.Subscription, paths ...string) error {
+	request := &pubsubpb.UpdateSubscriptionRequest{Subscription: want, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}}
+	if _, err := c.Subscriptions.UpdateSubscription(ctx, request); err != nil {
+		return fmt.Errorf("%s %s: %w", action, want.GetName(), err)
+	}
+	return nil
+}
+
+// switchedOn returns the fields in use among those that follow the phase.
+func switchedOn(sub *pubsubpb.Subscription) []string {
+	var paths []string
+	for path, value := range map[string]string{
+		"push_config":          sub.GetPushConfig().GetPushEndpoint(),
+		"bigquery_config":      sub.GetBigqueryConfig().GetTable(),
+		"cloud_storage_config": sub.GetCloudStorageConfig().GetBucket(),
+		"dead_letter_policy":   sub.GetDeadLetterPolicy().GetDeadLetterTopic(),
+	} {
+		if value != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}

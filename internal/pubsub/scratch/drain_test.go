@@ -1,0 +1,80 @@
+package scratch
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
+)
+
+// sought returns a subscription that has been sought back to three messages, and a fence after them.
+func sought(t *testing.T) (*pubsubd.Server, *Subscription, time.Time) {
+	server, conn := start(t)
+	for range 3 {
+		rig.Must(t, server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}))
+	}
+	server.AdvanceClock(time.Minute)
+	s := create(t, conn)
+	fence, err := s.Clock(t.Context())
+	rig.Must(t, err)
+	rig.Must(t, s.SeekToTime(t.Context(), time.Unix(1, 0)))
+	return server, s, fence
+}
+
+func takeAll(*pubsubpb.PubsubMessage) (bool, error) { return true, nil }
+
+func TestEveryConditionMustHoldBeforeASubscriptionIsDrained(t *testing.T) {
+	_, s, fence := sought(t)
+	var taken atomic.Int64
+	reader := s.Start(t.Context(), func(*pubsubpb.PubsubMessage) (bool, error) { return taken.Add(1) > 0, nil })
+	defer reader.Stop()
+	stateAt := func(end End) State {
+		state, err := reader.State(t.Context(), end)
+		rig.Must(t, err)
+		return state
+	}
+	rig.Eventually(t, "it is drained", func() bool { return stateAt(End{Fence: fence}) == Drained })
+	rig.Equal(t, "messages taken", taken.Load(), 3)
+	rig.Equal(t, "within the seek delay, although messages have come", stateAt(End{Fence: fence, SeekDelay: time.Hour}), Quiet)
+	rig.Equal(t, "with a message missing", stateAt(End{Fence: fence, Incomplete: true}), Quiet)
+	rig.Equal(t, "before the silence", stateAt(End{Fence: fence, Quiet: time.Hour}), Reading)
+	rig.Equal(t, "before the fence", stateAt(End{Fence: fence.Add(time.Hour)}), Reading)
+}
+
+func TestDrainDoesNotTakeSilenceForTheEnd(t *testing.T) {
+	server, s, fence := sought(t)
+	server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+		return pubsubd.Fault{Hang: call.Method == pubsubd.MethodStreamingPull}
+	})
+	err := s.Drain(t.Context(), takeAll, func() End {
+		return End{Fence: fence, Quiet: 10 * time.Millisecond, GiveUp: 100 * time.Millisecond}
+	})
+	if err == nil || !strings.Contains(err.Error(), "does not hand out") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDrainFailsIfAMessageCannotBeTaken(t *testing.T) {
+	_, s, fence := sought(t)
+	full := errors.New("full")
+	err := s.Drain(t.Context(), func(*pubsubpb.PubsubMessage) (bool, error) { return false, full }, func() End { return End{Fence: fence} })
+	if !errors.Is(err, full) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASubscriptionThatHasLostItsTopicIsNotDrained(t *testing.T) {
+	server, s, _ := sought(t)
+	topics := pubsubpb.NewPublisherClient(rig.Dial(t, server.Addr()))
+	_, err := topics.DeleteTopic(t.Context(), &pubsubpb.DeleteTopicRequest{Topic: topic})
+	rig.Must(t, err)
+	if err := s.Drain(t.Context(), takeAll, func() End { return End{} }); err == nil || !strings.Contains(err.Error(), "lost its topic") {
+		t.Errorf("got %v", err)
+	}
+}
