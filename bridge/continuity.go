@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/internal/route"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/continuity"
 	"github.com/topicferry/topicferry/internal/store/note"
@@ -129,7 +130,7 @@ func established(ctx context.Context, admin *kadm.Client, links []env.Link) bool
 
 func (b *Bridge) reviewProblem(err error, j *job) health.Problem {
 	if lookup, ok := errors.AsType[*continuity.LookupError](err); ok {
-		if route.CannotSee(lookup.Err) {
+		if pubsub.CannotSee(lookup.Err) {
 			return route.UnknownTopicProblem(lookup.Subscription)
 		}
 		return route.PubSubProblem(lookup.Err, lookup.Subscription, "look at the subscription", "roles/pubsub.viewer")

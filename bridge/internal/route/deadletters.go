@@ -12,6 +12,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
@@ -75,7 +76,7 @@ func DeadLetterProblem(err error, target deadletter.Target, where, record string
 	p := PubSubProblem(err, where, "write to "+target.PubSubTopic, "roles/pubsub.publisher")
 	if target.KafkaTopic != "" {
 		p = KafkaProblem(err, where, "write to "+target.KafkaTopic)
-	} else if errors.Is(err, ErrTransformed) {
+	} else if errors.Is(err, pubsub.ErrTransformed) {
 		p = TransformProblem(target.PubSubTopic)
 	}
 	p.State, p.Where = health.Halted, where

@@ -15,6 +15,8 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
 )
 
@@ -74,32 +76,32 @@ func WriteThrottleProblem(dialer *kafka.Dialer, name string, topic topology.Topi
 
 // PubSubProblem tells an outage from a misconfiguration. Role is the one that action needs.
 func PubSubProblem(err error, resource, action, role string) health.Problem {
-	s := status.Convert(err)
+	s, fromGRPC := status.FromError(err)
 	p := health.Problem{State: health.Held, Where: resource, Cause: fmt.Sprintf("cannot %s: %s: %s", action, s.Code(), s.Message())}
 	if known := env.Explain(err); known != nil {
 		p.Cause, p.Cure = known.Cause, known.Cure
 		return p
 	}
-	if errors.Is(err, ErrKeepsNothing) {
-		p.Cause, p.Cure = err.Error(), KeepsNothingCure
+	if errors.Is(err, pubsub.ErrKeepsNothing) {
+		p.Cause = "the topic has no subscription and no retention, so Pub/Sub would discard what it is sent"
+		p.Cure = keepsNothingCure
 		return p
 	}
-	switch s.Code() {
-	case codes.NotFound:
+	switch code := s.Code(); {
+	case code == codes.ResourceExhausted:
+		p.State, p.Cure = health.Retrying, "Raise the project's Pub/Sub quota, or set rate_limit on the route."
+	case retry.Transient(err) || !fromGRPC:
+		p.State, p.Cure = health.Retrying, "Check the network and the status of Pub/Sub. The route goes on by itself."
+	case code == codes.NotFound:
 		p.Cure = "Run topicferry apply to create it, or correct its name or pubsub.project."
 		if !strings.Contains(resource, "/subscriptions/") {
 			p.Cure += " Give a topic that you make by hand message retention, or it keeps nothing until it has a subscription."
 		}
-	case codes.PermissionDenied:
+	case code == codes.PermissionDenied:
 		p.Cure = fmt.Sprintf("Check that it exists, and grant the bridge's identity %s on it.", role)
-	case codes.Unauthenticated:
-		p.Cure = "Check the bridge's Google credentials."
-	case codes.FailedPrecondition, codes.InvalidArgument, codes.Unimplemented:
-		p.Cure = "Check pubsub.endpoint and the resource's settings: its encryption key and storage regions, and that a subscription is attached and uses pull."
-	case codes.ResourceExhausted:
-		p.State, p.Cure = health.Retrying, "Raise the project's Pub/Sub quota, or set rate_limit on the route."
 	default:
-		p.State, p.Cure = health.Retrying, "Check the network and the status of Pub/Sub. The route goes on by itself."
+		p.Cure = "Check pubsub.endpoint and the resource's settings: its encryption key and storage regions, " +
+			"and that a subscription is attached and uses pull."
 	}
 	return p
 }

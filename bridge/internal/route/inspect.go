@@ -3,13 +3,9 @@ package route
 import (
 	"cmp"
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/pubsub"
@@ -21,17 +17,9 @@ const (
 	InspectTimeout = 10 * time.Second
 	// inspectInterval keeps 200 routes on a few replicas within Pub/Sub's 6,000 admin calls a minute.
 	inspectInterval = time.Minute
+	// maxInspected is how many of a topic's subscriptions are looked at, since each takes a call.
+	maxInspected = 100
 )
-
-// The faults that Inspect finds.
-var (
-	ErrKeepsNothing = errors.New("the topic has no subscription and no retention, so Pub/Sub would discard what it is sent")
-	ErrOnlyEchoes   = errors.New("the topic has no retention and only the bridge's own subscription, so nobody can read the records from Kafka")
-	ErrTransformed  = errors.New("it has a message transform")
-)
-
-// KeepsNothingCure mends ErrKeepsNothing and ErrOnlyEchoes.
-const KeepsNothingCure = "Create a subscription, or set message retention on the topic."
 
 // UntilNextInspection is the time until the next look at Pub/Sub's settings, with jitter so that routes drift apart.
 func (s *Services) UntilNextInspection() time.Duration {
@@ -39,42 +27,22 @@ func (s *Services) UntilNextInspection() time.Duration {
 	return retry.Policy{Initial: interval, Max: interval}.Delay(1)
 }
 
-// Inspect returns a topic's first subscriptions, or ErrKeepsNothing or ErrTransformed: Pub/Sub confirms
-// publishes to such topics too. Where our rights do not let us see, the topic is taken to keep them.
-func (s *Services) Inspect(ctx context.Context, name, ownSubscription string, acceptTransforms bool) (subscriptions []string, err error) {
-	topic, err := s.LookAtTopic(ctx, name)
-	if err != nil && !CannotSee(err) {
-		return nil, err
-	} else if pubsub.HasTransform(topic) && !acceptTransforms {
-		return nil, ErrTransformed
-	}
-	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "topic", name), InspectTimeout)
+// Inspect returns a topic's first subscriptions, and pubsub.Audience's error if the topic can drop a record.
+func (s *Services) Inspect(ctx context.Context, name, ownSubscription string, acceptTransforms bool) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*InspectTimeout)
 	defer cancel()
-	listed, err := pubsubpb.NewPublisherClient(s.PubSub).ListTopicSubscriptions(ctx, &pubsubpb.ListTopicSubscriptionsRequest{Topic: name, PageSize: 100})
-	subscriptions = listed.GetSubscriptions()
-	switch {
-	case CannotSee(err):
-		return nil, nil
-	case err != nil || topic == nil || topic.GetMessageRetentionDuration().AsDuration() > 0 || listed.GetNextPageToken() != "":
-		return subscriptions, err
-	case len(subscriptions) == 0:
-		return nil, ErrKeepsNothing
-	case slices.Equal(subscriptions, []string{ownSubscription}):
-		return subscriptions, ErrOnlyEchoes
-	}
-	return subscriptions, nil
+	subscriptions, err := pubsub.Audience(ctx, pubsubpb.NewPublisherClient(s.PubSub), name, ownSubscription, acceptTransforms)
+	return subscriptions[:min(len(subscriptions), maxInspected)], err
 }
 
-// LookAtTopic returns a Pub/Sub topic's settings.
-func (s *Services) LookAtTopic(ctx context.Context, name string) (*pubsubpb.Topic, error) {
-	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "topic", name), InspectTimeout)
-	defer cancel()
-	return pubsubpb.NewPublisherClient(s.PubSub).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: name})
-}
+const keepsNothingCure = "Create a subscription, or set message retention on the topic."
 
-// CannotSee reports that the bridge's rights, or the server, do not allow a look.
-func CannotSee(err error) bool {
-	return status.Code(err) == codes.PermissionDenied || status.Code(err) == codes.Unimplemented
+// OnlyEchoesProblem warns of a topic whose records nobody but the bridge will get.
+func OnlyEchoesProblem(topic string) health.Problem {
+	return health.Problem{
+		State: health.Running, Where: topic, Cure: keepsNothingCure,
+		Cause: "the topic has no retention and only the bridge's own subscription, so nobody can read the records from Kafka",
+	}
 }
 
 // TransformProblem holds a route for a topic or subscription with a message transform.

@@ -3,9 +3,6 @@ package route
 import (
 	"errors"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -19,6 +16,8 @@ type Refusal struct {
 	Detail string
 	// Final says that another attempt cannot succeed.
 	Final bool
+	// BySchema says that the Pub/Sub topic's schema seems to be the cause.
+	BySchema bool
 }
 
 // AsRefusal reports whether err blames the records that were sent, and why.
@@ -35,12 +34,11 @@ func AsRefusal(err error) (Refusal, bool) {
 		return Refusal{Reason: deadletter.TooManyHeaders, Detail: err.Error(), Final: true}, true
 	case produce.IsRefusal(err):
 		return Refusal{Reason: deadletter.Refused, Detail: err.Error()}, true
-	case status.Code(err) != codes.InvalidArgument:
-		return Refusal{}, false
 	}
-	s := status.Convert(err)
-	if why, ok := pubsub.SchemaMismatch(s); ok {
-		return Refusal{Reason: deadletter.Schema, Detail: why}, true
+	answer, refused := pubsub.AsRefusal(err)
+	why := Refusal{Reason: deadletter.Refused, Detail: answer.Reason, BySchema: answer.BySchema}
+	if answer.Certain {
+		why.Reason = deadletter.Schema
 	}
-	return Refusal{Reason: deadletter.Refused, Detail: s.Message()}, true
+	return why, refused
 }

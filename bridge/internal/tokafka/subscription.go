@@ -135,7 +135,7 @@ func (s *subscription) review(ctx context.Context) *health.Problem {
 // Settings that our rights do not let us see are taken to be in order.
 func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Problem) {
 	found, err := s.look(ctx)
-	if err != nil && !route.CannotSee(err) {
+	if err != nil && !pubsub.CannotSee(err) {
 		return nil, new(route.PubSubProblem(err, s.link.Subscription, "look at the subscription", "roles/pubsub.viewer"))
 	}
 	if hold := s.fixTopic(found.GetTopic()); hold != nil || s.route.Config.PubSub.AcceptTransforms {
@@ -147,10 +147,12 @@ func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Prob
 	if found.GetTopic() == pubsub.DeletedTopic {
 		return nil, nil // only its backlog is left
 	}
-	topic, err := s.services.LookAtTopic(ctx, s.link.PubSubTopic)
+	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "topic", s.link.PubSubTopic), route.InspectTimeout)
+	defer cancel()
+	topic, err := pubsubpb.NewPublisherClient(s.services.PubSub).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: s.link.PubSubTopic})
 	if pubsub.HasTransform(topic) {
 		return new(route.TransformProblem(s.link.PubSubTopic)), nil
-	} else if err != nil && !route.CannotSee(err) && status.Code(err) != codes.NotFound {
+	} else if err != nil && !pubsub.CannotSee(err) && status.Code(err) != codes.NotFound {
 		return nil, new(route.PubSubProblem(err, s.link.PubSubTopic, "look at the topic", "roles/pubsub.viewer"))
 	}
 	return nil, nil

@@ -84,8 +84,8 @@ func (d *destination) watch(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if errors.Is(err, route.ErrOnlyEchoes) {
-			problems.Set("echoes", health.Problem{State: health.Running, Where: d.PubSubTopic, Cause: err.Error(), Cure: route.KeepsNothingCure})
+		if errors.Is(err, pubsub.ErrOnlyEchoes) {
+			problems.Set("echoes", route.OnlyEchoesProblem(d.PubSubTopic))
 			err = nil
 		} else if err == nil {
 			problems.Clear("echoes")
@@ -96,8 +96,8 @@ func (d *destination) watch(ctx context.Context) {
 		}
 		publisher.mu.Lock()
 		// An outage says nothing about the topic, and publishing reports it anyway.
-		transformed := errors.Is(err, route.ErrTransformed)
-		open := err == nil || d.open && !transformed && !errors.Is(err, route.ErrKeepsNothing) && status.Code(err) != codes.NotFound
+		transformed := errors.Is(err, pubsub.ErrTransformed)
+		open := err == nil || d.open && !transformed && !errors.Is(err, pubsub.ErrKeepsNothing) && status.Code(err) != codes.NotFound
 		d.open = open && len(d.missed) == 0
 		if transformed {
 			d.whyClosed = route.TransformProblem(d.PubSubTopic)
@@ -156,7 +156,7 @@ func (d *destination) checkOrdering(ctx context.Context, problems *route.Problem
 			continue
 		}
 		subscription, err := client.GetSubscription(pubsub.Routed(ctx, "subscription", name), &pubsubpb.GetSubscriptionRequest{Subscription: name})
-		d.orderChecked[name] = err == nil || route.CannotSee(err)
+		d.orderChecked[name] = err == nil || pubsub.CannotSee(err)
 		if err == nil && !subscription.GetEnableMessageOrdering() {
 			problems.Set(name, route.UnorderedProblem(name))
 		}

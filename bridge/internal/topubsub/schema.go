@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -117,9 +116,8 @@ func (p *partition) stallForSchema(offset int64, err error) {
 }
 
 // bySchema reports whether a refusal is that of the topic's schema, on a route whose records have passed their own.
-// The words count too, since Pub/Sub documents no error details for Protobuf.
 func (d *destination) bySchema(why route.Refusal) bool {
-	return d.codec != nil && (why.Reason == deadletter.Schema || why.Reason == deadletter.Refused && strings.Contains(why.Detail, "schema"))
+	return d.codec != nil && why.BySchema
 }
 
 // explainRefusal asks why the topic's schema refused a single record that has passed its own.
