@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,15 +65,11 @@ func (s *dlqScope) list(ctx context.Context, app *app, query redrive.Query, use 
 	return use(client, listing)
 }
 
-// unreadError makes a command exit 3 if part of what it was to read is unknown.
-func unreadError(listing *redrive.Listing) error {
-	return unreachable(env.WithCure(errors.Join(listing.Unread...)))
-}
-
 // noteUnseenLetters says why there may be more letters than a listing has.
 func noteUnseenLetters(app *app, listing *redrive.Listing) {
 	if listing.Truncated {
-		app.notef("Stopped at %s, and there are more. Narrow the filters, or raise --limit.\n", units.Count(len(listing.Entries), "letter"))
+		app.notef("Stopped at %s, and there are more. Narrow the filters, or raise --limit.\n",
+			units.Count(len(listing.Entries), "letter"))
 	}
 	if listing.FromPubSub() {
 		app.notef("Pub/Sub cannot prove a listing complete: it may hold letters back, as it does while another reader has them. " +

@@ -40,7 +40,7 @@ Letters that were redriven are left out unless you add --all.`,
 				return err
 			}
 			noteUnseenLetters(app, listing)
-			return unreadError(listing)
+			return listing.Err()
 		})
 	}
 	return cmd
@@ -143,7 +143,8 @@ func printLetters(app *app, listing *redrive.Listing) error {
 
 func printLettersAsJSON(app *app, listing *redrive.Listing) error {
 	app.printf("{\n  \"complete\": %t,\n  \"truncated\": %t,\n  \"already_redriven\": %d,\n  \"letters\": [",
-		!listing.Truncated && !listing.FromPubSub() && len(listing.Unread) == 0, listing.Truncated, listing.Hidden+listing.Count(redrive.Redriven))
+		!listing.Truncated && !listing.FromPubSub() && len(listing.Unread) == 0,
+		listing.Truncated, listing.Hidden+listing.Count(redrive.Redriven))
 	separator := ""
 	for _, e := range listing.Entries {
 		letter, err := listing.Letter(e)

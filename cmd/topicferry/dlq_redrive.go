@@ -51,11 +51,10 @@ is made if there is none.`,
 			defer noteUnseenLetters(app, listing)
 			if *dryRun {
 				app.notef("Dry run: a redrive would try %s.\n", units.Count(listing.Count(redrive.Waiting), "letter"))
-				return cmp.Or(printLetters(app, listing), unreadError(listing))
+				return cmp.Or(printLetters(app, listing), listing.Err())
 			}
-			// With part of a topic unread, a letter could overtake an earlier one of its key.
-			if err := unreadError(listing); err != nil {
-				return fmt.Errorf("nothing was sent: %w", err)
+			if err := listing.CheckOrder(); err != nil {
+				return err
 			}
 			if err := redriveLetters(cmd.Context(), app, client, listing, *rate); err != nil {
 				return err

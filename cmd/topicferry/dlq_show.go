@@ -39,7 +39,7 @@ The text output shortens long values; JSON has all of them, in base64.`,
 		return scope.list(cmd.Context(), app, query, func(_ *redrive.Client, listing *redrive.Listing) error {
 			if len(listing.Entries) == 0 {
 				noteUnseenLetters(app, listing)
-				return cmp.Or(unreadError(listing), fmt.Errorf("found no dead letter %s", ids[0]))
+				return cmp.Or(listing.Err(), fmt.Errorf("found no dead letter %s", ids[0]))
 			}
 			entry := listing.Entries[0]
 			letter, err := listing.Letter(entry)
@@ -52,7 +52,7 @@ The text output shortens long values; JSON has all of them, in base64.`,
 			if entry.Partial {
 				return fmt.Errorf("letter %s is incomplete, so its record cannot be shown", entry.ID)
 			}
-			return unreadError(listing)
+			return listing.Err()
 		})
 	}
 	return cmd

@@ -3,25 +3,22 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 // dlqRig is a route with one dead letter, whose every text tries to control a terminal.
 type dlqRig struct {
-	*sandbox.Sandbox
+	*rig.Rig
 	t      *testing.T
 	file   string
 	letter deadletter.Letter
@@ -29,38 +26,26 @@ type dlqRig struct {
 
 func newDLQRig(t *testing.T) *dlqRig {
 	t.Helper()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	box, err := sandbox.Start(sandbox.Options{})
-	must(err)
-	t.Cleanup(box.Close)
-	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
-	must(box.CreateKafkaTopic("dead", 1))
-	must(box.CreatePubSubTopic("orders"))
-	must(box.CreateSubscription("orders-app", "orders"))
-	r := &dlqRig{Sandbox: box, t: t, file: filepath.Join(t.TempDir(), "f.yaml"), letter: deadletter.Letter{
+	r := &dlqRig{Rig: rig.New(t), t: t, letter: deadletter.Letter{
 		Direction: config.ToPubSub, Source: deadletter.Source{Topic: "orders", Partition: 2, Offset: 7},
 		Destination: sandbox.TopicName("orders"), Reason: "odd\x1b[2J", Detail: "secret\x1b[2J", Attempts: 5, Time: time.Now().Add(-time.Hour),
 		Value: []byte("secret\x1b[2J\xff"), Headers: []kgo.RecordHeader{{Key: "secret\x1b[2J", Value: []byte{}}},
 	}}
-	must(os.WriteFile(r.file, fmt.Appendf(nil, `
-kafka: {brokers: [%q]}
-pubsub: {project: sandbox}
+	r.KafkaTopic("dead", 1)
+	r.PubSubTopic("orders")
+	r.Subscription("orders-app", "orders")
+	const routes = `
 defaults: {direction: to-pubsub}
 routes:
   - {name: orders, kafka: {topic: orders}, pubsub: {topic: orders}, dead_letter: {kafka_topic: dead}}
-  - {name: halts, kafka: {topic: clicks}, pubsub: {topic: clicks}}
-`, box.KafkaBrokers()[0]), 0o600))
-	kafka, err := kafka.NewDialer(config.Kafka{Brokers: box.KafkaBrokers()}, zap.NewNop())
-	must(err)
-	writer, err := deadletter.NewWriter(kafka, nil)
-	must(err)
+  - {name: halts, kafka: {topic: clicks}, pubsub: {topic: clicks}}`
+	r.file = r.ConfigFile(routes)
+	systems, err := env.Open(r.Config(routes), nil, env.Dialer)
+	rig.Must(t, err)
+	writer, err := deadletter.NewWriter(systems.Dialer, nil)
+	rig.Must(t, err)
 	defer writer.Close()
-	must(writer.Write(t.Context(), deadletter.Target{KafkaTopic: "dead"}, r.letter))
+	rig.Must(t, writer.Write(t.Context(), deadletter.Target{KafkaTopic: "dead"}, r.letter))
 	return r
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
 
@@ -58,7 +59,7 @@ func (r *replayRig) requireInOrder(messages []*pubsubpb.PubsubMessage, want int)
 func TestReplaySendsWhatTheRouteSentAndLeavesItAlone(t *testing.T) {
 	r := newReplayRig(t, &pubsubpb.Topic{}, "direction: both, pubsub: {subscription: billing}", "")
 	r.fill(20)
-	r.must(r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("born in Pub/Sub")}))
+	rig.Must(r.t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("born in Pub/Sub")}))
 	r.take()
 	for r.PubSub.Backlog(sandbox.SubscriptionName("billing")) > 0 {
 		r.run("run --until-idle --idle 200ms", exitOK, "Caught up")
@@ -69,9 +70,9 @@ func TestReplaySendsWhatTheRouteSentAndLeavesItAlone(t *testing.T) {
 		originals[string(m.GetData())] = m
 	}
 	r.produce(&kgo.Record{Value: []byte("not sent yet")})
-	admin, group := kadm.NewClient(r.kafka), r.cfg.Links(nil)[0].Group
+	admin, group := r.Admin, r.cfg.Links(nil)[0].Group
 	before, err := admin.FetchOffsets(t.Context(), group)
-	r.must(err)
+	rig.Must(r.t, err)
 
 	r.run("replay --offset 0-", exitUsage, "up to 41 records", "gets them: billing", "none back to Kafka", "stale", "has not sent them yet: orders/0@", "--yes")
 	r.run("replay --offset 0- --yes --dry-run", exitOK, "Nothing was sent")
@@ -88,7 +89,7 @@ func TestReplaySendsWhatTheRouteSentAndLeavesItAlone(t *testing.T) {
 		}
 	}
 	after, err := admin.FetchOffsets(t.Context(), group)
-	r.must(err)
+	rig.Must(r.t, err)
 	if !maps.Equal(before["orders"], after["orders"]) {
 		t.Errorf("the group went from %v to %v", before, after)
 	}
@@ -101,8 +102,8 @@ func TestReplayChoosesRecords(t *testing.T) {
 	r.commit(10, 6)
 	var cut kadm.Offsets
 	cut.AddOffset("orders", 0, 2, -1)
-	_, err := kadm.NewClient(r.kafka).DeleteRecords(t.Context(), cut)
-	r.must(err)
+	_, err := r.Admin.DeleteRecords(t.Context(), cut)
+	rig.Must(r.t, err)
 	for args, want := range map[string]string{
 		"--offset 0-":                "[orders/0@2-9 orders/1@0-5] [orders/1@6-9] [orders/0@0-1]",
 		"--offset 4 --partition 1":   "[orders/1@4-4] [] []",
@@ -150,13 +151,11 @@ func TestReplayChoosesRecords(t *testing.T) {
 
 func TestReplayLeavesOutAbortedRecords(t *testing.T) {
 	r := newReplayRig(t, &pubsubpb.Topic{}, "", "")
-	writer, err := kgo.NewClient(kgo.SeedBrokers(r.KafkaBrokers()...), kgo.TransactionalID("t"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	r.must(err)
-	defer writer.Close()
+	writer := r.NewClient(kgo.TransactionalID("t"))
 	for _, commit := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {
-		r.must(writer.BeginTransaction())
-		r.must(writer.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: fmt.Append(nil, commit)}).FirstErr())
-		r.must(writer.EndTransaction(t.Context(), commit))
+		rig.Must(r.t, writer.BeginTransaction())
+		rig.Must(r.t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: fmt.Append(nil, commit)}).FirstErr())
+		rig.Must(r.t, writer.EndTransaction(t.Context(), commit))
 	}
 	r.commit(4)
 	r.run("replay --offset 0- --yes", exitOK, "1 record sent again")
@@ -223,9 +222,9 @@ func TestReplayRefusesATopicThatCouldDropItsRecords(t *testing.T) {
 	r.fill(1)
 	r.commit(1, 1)
 	r.run("replay --offset 0- --yes", exitFailed, "does not exist")
-	r.must(r.CreatePubSubTopic("orders"))
+	rig.Must(r.t, r.CreatePubSubTopic("orders"))
 	r.run("replay --offset 0- --yes", exitFailed, "would discard")
-	r.must(r.PubSub.SetTransforms("projects/sandbox/topics/orders", pubsubd.Transform(true)))
+	rig.Must(r.t, r.PubSub.SetTransforms("projects/sandbox/topics/orders", pubsubd.Transform(true)))
 	r.run("replay --offset 0- --yes", exitFailed, "message transform")
 }
 
@@ -236,16 +235,16 @@ func TestReplayAppliesTheRoutesSchema(t *testing.T) {
 	unknown := registry.Avro("orders-value", strings.Replace(definition, `"id"`, `"amount"`, 1))
 	r := newReplayRig(t, nil, "schema: {encoding: json, tombstones: drop}", fmt.Sprintf("schema_registry: {url: %q}", registry.URL()))
 	pool, err := pubsub.Connect(r.cfg.PubSub)
-	r.must(err)
+	rig.Must(r.t, err)
 	defer pool.Close()
 	bound, err := pubsubpb.NewSchemaServiceClient(pool).CreateSchema(t.Context(), &pubsubpb.CreateSchemaRequest{
 		Parent: "projects/sandbox", SchemaId: "orders", Schema: &pubsubpb.Schema{Type: pubsubpb.Schema_AVRO, Definition: definition},
 	})
-	r.must(err)
-	r.must(r.PubSub.CreateTopic(&pubsubpb.Topic{
+	rig.Must(r.t, err)
+	rig.Must(r.t, r.PubSub.CreateTopic(&pubsubpb.Topic{
 		Name: sandbox.TopicName("orders"), SchemaSettings: &pubsubpb.SchemaSettings{Schema: bound.GetName(), Encoding: pubsubpb.Encoding_JSON},
 	}))
-	r.must(r.CreateSubscription("billing", "orders"))
+	rig.Must(r.t, r.CreateSubscription("billing", "orders"))
 	for _, value := range [][]byte{registrytest.Framed(known, []byte{14}), nil, []byte("secret"), registrytest.Framed(unknown, []byte{2})} {
 		r.produce(&kgo.Record{Key: []byte("k"), Value: value})
 	}

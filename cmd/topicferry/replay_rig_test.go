@@ -2,105 +2,71 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // replayRig has the Kafka topic orders with two partitions, and the Pub/Sub topic orders with the subscription billing.
 type replayRig struct {
-	*sandbox.Sandbox
-	t     *testing.T
-	file  string
-	cfg   *config.Config
-	kafka *kgo.Client
-
-	mu        sync.Mutex
-	published []*pubsubpb.PubsubMessage
+	*rig.Rig
+	t    *testing.T
+	file string
+	cfg  *config.Config
+	// taken counts the published messages that take has returned.
+	taken int
 }
 
 // newReplayRig takes more settings of the route orders, and more top-level ones.
 func newReplayRig(t *testing.T, topic *pubsubpb.Topic, route, top string) *replayRig {
 	t.Helper()
-	box, err := sandbox.Start(sandbox.Options{})
-	r := &replayRig{Sandbox: box, t: t, file: filepath.Join(t.TempDir(), "f.yaml")}
-	r.must(err)
-	t.Cleanup(func() {
-		if violations := box.PubSub.Violations(); len(violations) > 0 {
-			t.Errorf("a request broke Pub/Sub's rules: %v", violations[0])
-		}
-		box.Close()
-	})
-	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
+	r := &replayRig{Rig: rig.New(t), t: t}
 	// These keep run from tuning the collector for every later test.
 	t.Setenv("GOMEMLIMIT", "off")
 	t.Setenv("GOGC", "100")
-	r.must(box.CreateKafkaTopic("orders", 2))
+	r.KafkaTopic("orders", 2)
 	if topic != nil {
-		topic.Name = sandbox.TopicName("orders")
-		r.must(box.PubSub.CreateTopic(topic))
-		r.must(box.CreateSubscription("billing", "orders"))
+		r.PubSubTopic("orders", func(made *pubsubpb.Topic) { proto.Merge(made, topic) })
+		r.Subscription("billing", "orders")
 	}
-	box.PubSub.Observe(func(_ string, m *pubsubpb.PubsubMessage) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.published = append(r.published, m)
-	})
-	r.must(os.WriteFile(r.file, fmt.Appendf(nil, `
-kafka: {brokers: [%q]}
-pubsub: {project: sandbox}
-http: {listen: "127.0.0.1:0"}
-defaults: {direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}, retry: {initial_backoff: 2ms, max_backoff: 20ms}}
-routes: [{name: orders, %s}]
-%s`, box.KafkaBrokers()[0], route, top), 0o600))
-	r.cfg, err = config.Load(r.file)
-	r.must(err)
-	r.kafka, err = kgo.NewClient(kgo.SeedBrokers(box.KafkaBrokers()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic("orders"))
-	r.must(err)
-	t.Cleanup(r.kafka.Close)
+	lines := []string{
+		`http: {listen: "127.0.0.1:0"}`,
+		"defaults: {direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}, retry: {initial_backoff: 2ms, max_backoff: 20ms}}",
+		"routes: [{name: orders, " + route + "}]", top,
+	}
+	r.file, r.cfg = r.ConfigFile(lines...), r.Config(lines...)
 	return r
 }
 
-func (r *replayRig) must(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
+// produce writes to orders unless a record names its topic.
 func (r *replayRig) produce(records ...*kgo.Record) {
 	r.t.Helper()
-	r.must(r.kafka.ProduceSync(r.t.Context(), records...).FirstErr())
+	for _, record := range records {
+		record.Topic = cmp.Or(record.Topic, "orders")
+	}
+	r.Produce(records...)
 }
 
 // commit gives the route's group an offset for each partition.
 func (r *replayRig) commit(at ...int64) {
 	r.t.Helper()
-	var offsets kadm.Offsets
-	for partition, offset := range at {
-		offsets.AddOffset("orders", int32(partition), offset, -1)
-	}
-	r.must(kadm.NewClient(r.kafka).CommitAllOffsets(r.t.Context(), r.cfg.Links(nil)[0].Group, offsets))
+	r.Commit(r.cfg.Links(nil)[0].Group, "orders", at...)
 }
 
 // take returns what the Pub/Sub topic has got since the last call.
 func (r *replayRig) take() (messages []*pubsubpb.PubsubMessage) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	messages, r.published = r.published, nil
+	messages = r.Published("orders")[r.taken:]
+	r.taken += len(messages)
 	return messages
 }
 
@@ -122,6 +88,6 @@ func (r *replayRig) runIn(ctx context.Context, args string, code int, words ...s
 
 func decodeResult[Result any](r *replayRig, stdout string) (result Result) {
 	r.t.Helper()
-	r.must(json.Unmarshal([]byte(stdout), &result))
+	rig.Must(r.t, json.Unmarshal([]byte(stdout), &result))
 	return result
 }

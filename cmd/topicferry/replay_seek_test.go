@@ -23,7 +23,7 @@ func retainingTopic() *pubsubpb.Topic {
 
 func (r *replayRig) handover() handover.Client {
 	client, err := handover.Open(r.cfg, nil)
-	r.must(err)
+	rig.Must(r.t, err)
 	r.t.Cleanup(client.Close)
 	return client
 }
@@ -33,7 +33,7 @@ func (r *replayRig) history() {
 	r.PubSub.SetClockSkew(-3 * time.Hour)
 	for i, count := range []int{3, 2, 1} {
 		for range count {
-			r.must(r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("m"), Attributes: map[string]string{"n": "123"[i : i+1]}}))
+			rig.Must(r.t, r.PubSub.Publish(sandbox.TopicName("orders"), &pubsubpb.PubsubMessage{Data: []byte("m"), Attributes: map[string]string{"n": "123"[i : i+1]}}))
 		}
 		r.PubSub.AdvanceClock(time.Hour)
 	}
@@ -44,7 +44,7 @@ func (r *replayRig) ackUpTo(subscription string, age time.Duration) {
 	_, err := r.handover().Subscriptions.Seek(r.t.Context(), &pubsubpb.SeekRequest{
 		Subscription: sandbox.SubscriptionName(subscription), Target: &pubsubpb.SeekRequest_Time{Time: timestamppb.New(time.Now().Add(-age))},
 	})
-	r.must(err)
+	rig.Must(r.t, err)
 }
 
 func (r *replayRig) requireBacklog(want int) {
@@ -56,7 +56,7 @@ func (r *replayRig) requireBacklog(want int) {
 
 func (r *replayRig) setPhase(phase state.Phase, snapshot string) {
 	_ = r.CreateKafkaTopic("_topicferry", 1) // it may exist
-	r.must(r.handover().Write(r.t.Context(), map[string]state.Handover{
+	rig.Must(r.t, r.handover().Write(r.t.Context(), map[string]state.Handover{
 		sandbox.SubscriptionName("billing"): {Group: "biller", Phase: phase, Snapshot: snapshot},
 	}))
 }
@@ -76,7 +76,7 @@ func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
 	r.requireBacklog(3)
 	r.run("snapshot list", exitOK, "0 snapshots")
 	left, err := r.handover().Topics.ListTopicSubscriptions(t.Context(), &pubsubpb.ListTopicSubscriptionsRequest{Topic: sandbox.TopicName("orders")})
-	r.must(err)
+	rig.Must(r.t, err)
 	if len(left.GetSubscriptions()) != 1 {
 		t.Errorf("left behind: %v", left)
 	}
@@ -92,7 +92,7 @@ func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
 
 func TestSeekSaysWhatItCannotCount(t *testing.T) {
 	r := newReplayRig(t, &pubsubpb.Topic{}, "", "")
-	r.must(r.PubSub.CreateSubscription(&pubsubpb.Subscription{
+	rig.Must(r.t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{
 		Name: sandbox.SubscriptionName("picky"), Topic: sandbox.TopicName("orders"), RetainAckedMessages: true, Filter: `attributes.n != "3"`,
 	}))
 	r.history()
@@ -138,7 +138,7 @@ func TestSnapshotsAndSeeksRespectACutover(t *testing.T) {
 	_, err := r.handover().Subscriptions.CreateSnapshot(t.Context(), &pubsubpb.CreateSnapshotRequest{
 		Name: sandbox.SnapshotName(name), Subscription: sandbox.SubscriptionName("billing"),
 	})
-	r.must(err)
+	rig.Must(r.t, err)
 	const preview = "replay --subscription billing --since 4h --count-timeout 0 --dry-run"
 	r.run(preview, exitOK, "would go unnoticed")
 
@@ -156,7 +156,7 @@ func TestSnapshotsAndSeeksRespectACutover(t *testing.T) {
 func TestSnapshotsAndSeeksNeedNoKafka(t *testing.T) {
 	r := newReplayRig(t, retainingTopic(), "", "")
 	r.history()
-	r.must(os.WriteFile(r.file, []byte("pubsub: {project: sandbox}\ntopics: [{name: orders}]"), 0o600))
+	rig.Must(r.t, os.WriteFile(r.file, []byte("pubsub: {project: sandbox}\ntopics: [{name: orders}]"), 0o600))
 	r.run("replay --subscription billing --since 4h --yes", exitOK, "Repeat 3 messages")
 	r.requireBacklog(6)
 	r.run("snapshot list", exitOK, "1 snapshot")
@@ -167,8 +167,8 @@ func TestSnapshotsAndSeeksNeedNoKafka(t *testing.T) {
 func TestSnapshotCreateListDelete(t *testing.T) {
 	r := newReplayRig(t, &pubsubpb.Topic{}, "", "")
 	r.history()
-	r.must(r.CreatePubSubTopic("clicks"))
-	r.must(r.CreateSubscription("ads", "clicks"))
+	rig.Must(r.t, r.CreatePubSubTopic("clicks"))
+	rig.Must(r.t, r.CreateSubscription("ads", "clicks"))
 	r.run("snapshot create safe --subscription billing", exitUsage, "bills that storage", "--yes")
 	r.run("snapshot create topicferry-probe-1 --subscription billing --yes", exitUsage, "choose another name")
 	r.run("snapshot list", exitOK, "0 snapshots")

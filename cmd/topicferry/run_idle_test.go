@@ -7,15 +7,16 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/internal/migrate/idle"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestRunUntilIdleSumsUpBesideAnotherBridge(t *testing.T) {
 	r := newReplayRig(t, &pubsubpb.Topic{}, "dead_letter: {kafka_topic: dead, max_attempts: 1}", "drain_timeout: 100ms")
-	r.must(r.CreateKafkaTopic("dead", 1))
+	rig.Must(r.t, r.CreateKafkaTopic("dead", 1))
 	r.fill(5)
 	r.PubSub.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return string(m.GetData()) == "1@2" })
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	r.must(err)
+	rig.Must(r.t, err)
 	defer taken.Close()
 	t.Setenv("TOPICFERRY_HTTP_LISTEN", taken.Addr().String())
 

@@ -57,14 +57,14 @@ func comparedTopics(c verify.Comparison) string {
 	for _, extent := range c.Kafka {
 		names = append(names, extent.Topic)
 	}
-	kafka, pubsub := "Kafka "+units.Few(names, 3), strings.TrimSpace("Pub/Sub "+c.PubSub.Topic)
+	inKafka, inPubSub := "Kafka "+units.Few(names, 3), strings.TrimSpace("Pub/Sub "+c.PubSub.Topic)
 	switch c.Direction {
 	case config.ToPubSub:
-		return kafka + " to " + pubsub
+		return inKafka + " to " + inPubSub
 	case config.ToKafka:
-		return pubsub + " to " + kafka
+		return inPubSub + " to " + inKafka
 	default:
-		return kafka + " and " + pubsub + ", by content"
+		return inKafka + " and " + inPubSub + ", by content"
 	}
 }
 

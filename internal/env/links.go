@@ -38,7 +38,7 @@ type Link struct {
 	// Generations come from the commits of the bridge's group. A caller that needs them sets them.
 	Generations map[int32]mapping.Generations
 
-	// describeErr is the broker's reason for not describing a topic that exists.
+	// describeErr is the broker's reason for not describing the topic.
 	describeErr error
 }
 
@@ -68,16 +68,17 @@ func (e *Env) Links(ctx context.Context) (links []Link, clusterID string, err er
 	if err != nil {
 		return nil, "", fmt.Errorf("reach Kafka: %w", err)
 	}
-	for _, link := range e.Config.Links(cluster.Names()) {
-		topic, listed := cluster.Topics[link.KafkaTopic]
-		live := Link{Link: link, ClusterID: cluster.ClusterID}
-		live.Exists = listed && !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) && !kafka.Forbidden(topic.Err)
-		if topic.Err == nil {
-			live.TopicID, live.Partitions = topic.ID, int32(len(topic.Partitions))
-		} else if live.Exists {
-			live.describeErr = topic.Err
+	view := &topology.View{ClusterID: cluster.ClusterID, Topics: map[string]topology.Topic{}}
+	for _, name := range cluster.Names() {
+		if topic := cluster.Topics[name]; topic.Err == nil {
+			view.Topics[name] = topology.Topic{ID: topic.ID, Leaders: make([]topology.Leader, len(topic.Partitions))}
+		} else if !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) && !kafka.Forbidden(topic.Err) {
+			view.Topics[name] = topology.Topic{}
 		}
-		links = append(links, live)
+	}
+	links = Links(e.Config, view)
+	for i := range links {
+		links[i].describeErr = cluster.Topics[links[i].KafkaTopic].Err
 	}
 	return links, cluster.ClusterID, nil
 }
@@ -120,7 +121,7 @@ func TopicsToDescribe(cfg *config.Config) (topics []string) {
 // CheckTopic returns an error unless the link's Kafka topic exists and its partitions are known.
 func (l Link) CheckTopic() error {
 	switch {
-	case l.describeErr != nil:
+	case l.Exists && l.describeErr != nil:
 		return fmt.Errorf("describe the Kafka topic %s: %w", l.KafkaTopic, l.describeErr)
 	case l.Partitions == 0:
 		return problem.New(problem.Refused, "the Kafka topic %s of route %s does not exist, or may not be described",

@@ -58,7 +58,8 @@ func (j *Job) observe(ctx context.Context, r *route, status health.RouteStatus, 
 		moved = r.backlog.left != leftBefore
 		finished = r.backlog.reached && (status.State == health.Running || status.State == health.Retrying)
 	} else {
-		listening := listed && status.State == health.Running && status.Streams >= len(r.backlog.subscriptions) && status.LagRecords == 0
+		listening := listed && status.State == health.Running &&
+			status.Streams >= len(r.backlog.subscriptions) && status.LagRecords == 0
 		if !listening || activity(status) != activity(before) || j.isFed(r) {
 			r.quietSince = now
 		} else if !r.wasIdle {
@@ -89,7 +90,8 @@ func (j *Job) observe(ctx context.Context, r *route, status health.RouteStatus, 
 // isFed reports whether a route of this run is still publishing what r has to copy.
 func (j *Job) isFed(r *route) bool {
 	return slices.ContainsFunc(j.routes, func(feeder *route) bool {
-		return feeder.outcome == working && feeder.status.Direction == config.ToPubSub && slices.Contains(r.backlog.feeders, feeder.status.Name)
+		return feeder.outcome == working && feeder.status.Direction == config.ToPubSub &&
+			slices.Contains(r.backlog.feeders, feeder.status.Name)
 	})
 }
 

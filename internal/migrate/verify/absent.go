@@ -60,7 +60,8 @@ func (leg *leg) sentAfter(f *keyEntry) time.Time {
 
 // knownBefore reports whether a record's timestamp, or a checkpoint that follows it, precedes limit.
 func (leg *leg) knownBefore(f *keyEntry, limit time.Time) bool {
-	return time.UnixMilli(f.millis).Before(limit) || slices.ContainsFunc(leg.commits[f.partition].Note.Checkpoints, func(c note.Checkpoint) bool {
+	checkpoints := leg.commits[f.partition].Note.Checkpoints
+	return time.UnixMilli(f.millis).Before(limit) || slices.ContainsFunc(checkpoints, func(c note.Checkpoint) bool {
 		return c.Offset > f.offset && c.Time.Before(limit)
 	})
 }

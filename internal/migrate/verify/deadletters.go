@@ -23,7 +23,7 @@ const partsBudget = 4 << 20
 type deadLetterTopic struct {
 	kafkaTopic, pubsubTopic string
 	log                     *kafkaLog
-	topicReader             *topicReader
+	reader                  *topicReader
 	// complete is whether every letter made before the last read has been seen, and err why not.
 	complete bool
 	err      error
@@ -43,7 +43,8 @@ func (p *pairing) deadLetterTopicOf(link config.Link) *deadLetterTopic {
 			return letters
 		}
 	}
-	letters := &deadLetterTopic{kafkaTopic: link.DeadLetterKafkaTopic, pubsubTopic: link.DeadLetterPubSubTopic, parts: deadletter.NewSpool(partsBudget)}
+	letters := &deadLetterTopic{kafkaTopic: link.DeadLetterKafkaTopic, pubsubTopic: link.DeadLetterPubSubTopic}
+	letters.parts = deadletter.NewSpool(partsBudget)
 	letters.assembler = deadletter.NewAssembler(letters.parts)
 	p.letterTopics = append(p.letterTopics, letters)
 	return letters
@@ -83,19 +84,19 @@ func (p *pairing) readPubSubLetters(ctx context.Context, letters *deadLetterTopi
 	if letters.err != nil {
 		return false, letters.err
 	}
-	if letters.topicReader == nil {
-		letters.topicReader, err = p.openTopicReader(ctx, letters.pubsubTopic, false)
+	if letters.reader == nil {
+		letters.reader, err = p.openTopicReader(ctx, letters.pubsubTopic, false)
 		if err != nil {
 			return false, err
 		}
-		return false, letters.topicReader.start(ctx, time.Time{}, func(m *pubsubpb.PubsubMessage, _ int64) bool {
+		return false, letters.reader.start(ctx, time.Time{}, func(m *pubsubpb.PubsubMessage, _ int64) bool {
 			if piece, err := deadletter.ReadMessage(m); err == nil {
 				p.observePiece(letters, piece)
 			}
 			return false
 		})
 	}
-	e, err := letters.topicReader.look(ctx)
+	e, err := letters.reader.look(ctx)
 	return e.drained, err
 }
 
@@ -136,8 +137,8 @@ func (leg *leg) isCurrent(from deadletter.Source) bool {
 }
 
 func (letters *deadLetterTopic) close(ctx context.Context) (err error) {
-	if letters.topicReader != nil {
-		err = letters.topicReader.close(ctx)
+	if letters.reader != nil {
+		err = letters.reader.close(ctx)
 	}
 	letters.parts.Close()
 	return err

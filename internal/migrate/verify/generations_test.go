@@ -100,7 +100,7 @@ func TestASkipDuringTheComparisonIsADoubt(t *testing.T) {
 	p := s.pairingsOf(s.legsOf(t.Context(), links), links)[0]
 	p.hop, p.observations.compare = hop(p.topic), compareObservations
 	rig.Must(t, p.open(t.Context()))
-	defer func() { rig.Must(t, p.topicReader.close(t.Context())) }()
+	defer func() { rig.Must(t, p.reader.close(t.Context())) }()
 
 	r.note(4, noted.Skipped(5, 2))
 	r.publish(r.encode(false, fresh...)...)

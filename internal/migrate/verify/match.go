@@ -71,7 +71,8 @@ type recordGroup struct {
 
 func (p *pairing) judge(ctx context.Context, e readState) ([]legResult, error) {
 	defer p.acquireSlot()()
-	an := &analysis{pairing: p, readState: e, results: make([]legResult, len(p.legs)), keyEntries: diskSorter[keyEntry]{compare: compareKeyEntries}}
+	an := &analysis{pairing: p, readState: e, results: make([]legResult, len(p.legs))}
+	an.keyEntries.compare = compareKeyEntries
 	defer an.keyEntries.close()
 	for i, leg := range p.legs {
 		an.results[i].firstCopied = math.MaxInt64
@@ -94,7 +95,8 @@ func (an *analysis) pair(ctx context.Context) error {
 	// A redelivery repeats the later messages of its key, so the last deliveries are in order, even across a seek.
 	flush := func(next *observation) {
 		same := next != nil && next.id == previous.id && next.leg == previous.leg
-		if same && next.role == previous.role && previous.role != asAlternative && previous.delivery != 0 && next.delivery != 0 && next.message == previous.message {
+		if same && next.role == previous.role && previous.role != asAlternative &&
+			previous.delivery != 0 && next.delivery != 0 && next.message == previous.message {
 			return
 		}
 		an.fold(&b, &previous)

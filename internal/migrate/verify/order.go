@@ -60,7 +60,8 @@ func compareKeyEntries(a, b *keyEntry) int {
 	if a.key != b.key {
 		return cmp.Compare(a.key, b.key)
 	}
-	return cmp.Or(cmp.Compare(a.leg, b.leg), cmp.Compare(b.role, a.role), cmp.Compare(a.sourceStream, b.sourceStream), cmp.Compare(b.sequence, a.sequence))
+	return cmp.Or(cmp.Compare(a.leg, b.leg), cmp.Compare(b.role, a.role),
+		cmp.Compare(a.sourceStream, b.sourceStream), cmp.Compare(b.sequence, a.sequence))
 }
 
 func (an *analysis) keyEntryOf(b *recordGroup, source *observation, leg *leg) keyEntry {

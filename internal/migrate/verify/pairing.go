@@ -40,7 +40,7 @@ type pairing struct {
 	merged   map[string]bool
 	cutovers func() cutovers
 
-	topicReader *topicReader
+	reader *topicReader
 	// from and end are publish times. wholeTopic is whether from leaves nothing out.
 	from, end    time.Time
 	wholeTopic   bool
@@ -90,8 +90,8 @@ func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleani
 	p.hop, p.observations.compare = hop(p.topic), compareObservations
 	p.cutovers = sync.OnceValue(func() cutovers { return p.readCutovers(ctx) })
 	defer func() {
-		if p.topicReader != nil {
-			cleaning = p.topicReader.close(ctx)
+		if p.reader != nil {
+			cleaning = p.reader.close(ctx)
 		}
 		for _, letters := range p.letterTopics {
 			cleaning = errors.Join(cleaning, letters.close(ctx))
@@ -129,13 +129,13 @@ func (p *pairing) open(ctx context.Context) (err error) {
 			p.readCommits(ctx, leg)
 		}
 	}
-	p.topicReader, err = p.openTopicReader(ctx, p.topic, true)
+	p.reader, err = p.openTopicReader(ctx, p.topic, true)
 	if err != nil {
 		return err
 	}
-	p.end = p.topicReader.end
+	p.end = p.reader.end
 	if slices.ContainsFunc(p.links, dropsTombstones) || slices.ContainsFunc(p.legs, func(leg *leg) bool { return dropsTombstones(leg.link) }) {
-		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.env.Pool, p.topicReader.topic)
+		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.env.Pool, p.reader.topic)
 		if err != nil {
 			return err
 		}
@@ -147,7 +147,7 @@ func (p *pairing) open(ctx context.Context) (err error) {
 		p.counts.expected.Add(2 * l.unread())
 	}
 	var d digester
-	return p.topicReader.start(ctx, p.from, func(m *pubsubpb.PubsubMessage, delivery int64) bool {
+	return p.reader.start(ctx, p.from, func(m *pubsubpb.PubsubMessage, delivery int64) bool {
 		p.counts.read.Add(1)
 		return p.observeMessage(m, delivery, &d)
 	})
@@ -180,7 +180,7 @@ func (p *pairing) narrow(ctx context.Context) error {
 	}
 	p.wholeTopic = from.IsZero()
 	if !p.wholeTopic {
-		p.from = from.Add(min(p.topicReader.skew, 0) - windowMargin)
+		p.from = from.Add(min(p.reader.skew, 0) - windowMargin)
 	}
 	return nil
 }
@@ -287,8 +287,8 @@ func (p *pairing) unframingErr() (first error) {
 // seek is still bringing messages back.
 func (p *pairing) awaitSilence(ctx context.Context, kafkaRead, notBefore time.Time) (time.Duration, error) {
 	for {
-		old, awaited, err := p.topicReader.silence()
-		left := max(p.Timeout-min(old, time.Since(kafkaRead)), p.topicReader.seekLeft())
+		old, awaited, err := p.reader.silence()
+		left := max(p.Timeout-min(old, time.Since(kafkaRead)), p.reader.seekLeft())
 		if err != nil || left <= 0 || awaited >= p.Settle && time.Now().After(notBefore) {
 			return left, err
 		}
@@ -317,7 +317,7 @@ func (p *pairing) gather(ctx context.Context, last []legResult, left time.Durati
 			letterTopics = append(letterTopics, leg.letters)
 		}
 	}
-	e, err := p.topicReader.look(ctx)
+	e, err := p.reader.look(ctx)
 	if err != nil {
 		return e, err
 	}
@@ -364,7 +364,7 @@ func (p *pairing) isSettled(results []legResult, e readState) bool {
 		if a.Pending+a.orphans > 0 || a.Missing+a.Unsure > a.opaque && (mayCome || lettersDue) {
 			return false
 		}
-		if lettersDue && leg.letters.log == nil && leg.letters.topicReader == nil {
+		if lettersDue && leg.letters.log == nil && leg.letters.reader == nil {
 			return false // what looks expired or compacted may be a letter
 		}
 	}

@@ -31,7 +31,7 @@ type topicReader struct {
 	skew time.Duration
 	// noSnapshots says why only silence tells the end.
 	noSnapshots error
-	reader      *scratch.Reader
+	stream      *scratch.Reader
 	isDrained   bool
 
 	mu sync.Mutex
@@ -43,28 +43,29 @@ type topicReader struct {
 	oldest, newest time.Time
 }
 
-// openTopicReader fixes the end point. The caller closes the topicReader.
+// openTopicReader fixes the end point. The caller closes the reader.
 func (v *verifier) openTopicReader(ctx context.Context, topic string, ordered bool) (*topicReader, error) {
 	described, err := v.env.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topic})
 	if err != nil {
 		return nil, describeFailure(topic, err)
 	}
-	f := &topicReader{verifier: v, topic: described, retention: described.GetMessageRetentionDuration().AsDuration()}
-	if f.retention == 0 {
+	r := &topicReader{verifier: v, topic: described, retention: described.GetMessageRetentionDuration().AsDuration()}
+	if r.retention == 0 {
 		return nil, fmt.Errorf("%s %w", topic, errNoRetention)
 	}
-	f.opened = time.Now()
-	f.subscription, err = scratch.Create(ctx, v.env.Pool, scratch.Options{Project: v.env.Config.PubSub.Project, Topic: topic, Owner: owner, Ordered: ordered})
+	r.opened = time.Now()
+	options := scratch.Options{Project: v.env.Config.PubSub.Project, Topic: topic, Owner: owner, Ordered: ordered}
+	r.subscription, err = scratch.Create(ctx, v.env.Pool, options)
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := v.ackedBefore(ctx, f.subscription.Name)
-	f.end, f.noSnapshots = time.Now(), err
+	theirs, err := v.ackedBefore(ctx, r.subscription.Name)
+	r.end, r.noSnapshots = time.Now(), err
 	if err == nil && !theirs.IsZero() {
-		f.opened, f.skew = theirs, theirs.Sub(f.end)
-		f.end = latest(f.end, theirs.Add(time.Millisecond))
+		r.opened, r.skew = theirs, theirs.Sub(r.end)
+		r.end = latest(r.end, theirs.Add(time.Millisecond))
 	}
-	return f, nil
+	return r, nil
 }
 
 func (v *verifier) ackedBefore(ctx context.Context, subscription string) (time.Time, error) {
@@ -84,7 +85,7 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 		return err
 	}
 	// Only a message from before the end point breaks the reader's silence, or live traffic would keep it going.
-	r.reader = r.subscription.Start(ctx, func(m *pubsubpb.PubsubMessage) (bool, error) {
+	r.stream = r.subscription.Start(ctx, func(m *pubsubpb.PubsubMessage) (bool, error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		published := m.GetPublishTime().AsTime()
@@ -106,7 +107,7 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 
 // silence returns for how long no message from before the end point has come, and for how long no awaited one either.
 func (r *topicReader) silence() (old, awaited time.Duration, err error) {
-	old, err = r.reader.Silence()
+	old, err = r.stream.Silence()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return old, min(old, time.Since(r.lastAwaited)), err
@@ -136,7 +137,8 @@ type readState struct {
 // look asks Pub/Sub, where it may, whether messages from before the end point are still unread.
 func (r *topicReader) look(ctx context.Context) (readState, error) {
 	r.mu.Lock()
-	e := readState{firstReplayed: r.firstReplayed, oldest: r.oldest, skew: r.skew, now: latest(time.Now().Add(max(r.skew, 0)), r.newest)}
+	e := readState{firstReplayed: r.firstReplayed, oldest: r.oldest, skew: r.skew}
+	e.now = latest(time.Now().Add(max(r.skew, 0)), r.newest)
 	r.mu.Unlock()
 	e.horizon = e.now.Add(-r.retention)
 	end := scratch.End{SeekDelay: r.timing.SeekDelay, Quiet: min(r.Settle, r.Timeout)}
@@ -146,7 +148,7 @@ func (r *topicReader) look(ctx context.Context) (readState, error) {
 	if r.noSnapshots == nil && !r.isDrained {
 		end.Fence = r.opened
 	}
-	progress, err := r.reader.State(ctx, end)
+	progress, err := r.stream.State(ctx, end)
 	e.quiet, e.drained = progress != scratch.Reading, progress == scratch.Drained
 	r.isDrained = e.drained
 	return e, err
@@ -154,8 +156,8 @@ func (r *topicReader) look(ctx context.Context) (readState, error) {
 
 // close returns why the scratch subscription is left behind, if it is.
 func (r *topicReader) close(ctx context.Context) error {
-	if r.reader != nil {
-		r.reader.Stop()
+	if r.stream != nil {
+		r.stream.Stop()
 	}
 	return r.subscription.Delete(ctx)
 }

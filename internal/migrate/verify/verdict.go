@@ -74,7 +74,7 @@ func (p *pairing) verdicts(results []legResult, e readState) (comparisons []Comp
 	return comparisons
 }
 
-// addDoubts says what could not be told, and turns each "missing" that what was read does not prove into "unsure".
+// addDoubts says what could not be told, and turns each unproven "missing" into "unsure".
 func (p *pairing) addDoubts(c *Comparison, a *legResult, leg *leg, e readState) {
 	if a.opaque > 0 {
 		c.doubtf("the registry has no schema that reads %s with a copy: see that it is the bridge's, and that no version was deleted", units.Count(a.opaque, "record"))
@@ -86,7 +86,8 @@ func (p *pairing) addDoubts(c *Comparison, a *legResult, leg *leg, e readState) 
 	withdraw := func(f finding) { a.absorb(&a.tally, f, unsure) }
 	if !e.drained {
 		if e.quiet && e.firstReplayed == 0 {
-			c.doubtf("Pub/Sub has delivered none of the topic's past, and a seek can take a minute: use a --timeout above %s", p.timing.EmptySeekDelay+p.Settle)
+			c.doubtf("Pub/Sub has delivered none of the topic's past, and a seek can take a minute: use a --timeout above %s",
+				p.timing.EmptySeekDelay+p.Settle)
 		} else {
 			c.doubtf("Pub/Sub had not delivered all of the topic's past by the timeout")
 		}
@@ -156,13 +157,13 @@ func (p *pairing) addNotes(c *Comparison, a *legResult, leg *leg) {
 	} else if leg.direction == config.ToPubSub && l.blocked() {
 		c.notef("the end point in Kafka is where an open transaction begins")
 	}
-	if p.topicReader.noSnapshots != nil {
-		c.notef("only silence marks the end of the messages, and this machine's clock their end point: %s", explain(p.topicReader.noSnapshots))
+	if p.reader.noSnapshots != nil {
+		c.notef("only silence marks the end of the messages, and this machine's clock their end point: %s", explain(p.reader.noSnapshots))
 	}
 }
 
 func (p *pairing) describeExtent(c *Comparison, leg *leg, e readState) {
-	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.topicReader.opened.UTC(), leg.ackedBefore.UTC()
+	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.reader.opened.UTC(), leg.ackedBefore.UTC()
 	c.Kafka = nil
 	for number, l := range p.logs {
 		if number != leg.log && p.By != ByContent {

@@ -69,7 +69,7 @@ func (c *collector) piece(from *deadLetterQueue, piece deadletter.Piece) {
 	}
 	if source := letter.Source; letter.Direction == config.ToPubSub {
 		sequence := xxhash.Sum64(fmt.Appendf(nil, "%s/%x/%d", source.Topic, source.TopicID, source.Partition))
-		e.sourcePosition = sourcePosition{sequence: sequence, major: source.Offset}
+		e.position = sourcePosition{sequence: sequence, major: source.Offset}
 	}
 	c.admit(e, letter, again)
 }

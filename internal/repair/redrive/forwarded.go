@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -51,7 +52,7 @@ func (f *forwardReader) read(ctx context.Context, forward deadletter.Forward, co
 	offset, _ := strconv.ParseInt(id[strings.LastIndexByte(id, '.')+1:], 10, 64)
 	e := &Entry{
 		State: Waiting, FoundIn: f.from.name, link: f.links[subscription],
-		sourcePosition: sourcePosition{sequence: xxhash.Sum64String(subscription), major: letter.Timestamp.UnixNano(), minor: offset},
+		position: sourcePosition{sequence: xxhash.Sum64String(subscription), major: letter.Timestamp.UnixNano(), minor: offset},
 	}
 	if err := f.translate(ctx, e, original, letter); err != nil {
 		e.State, e.Problem = Stranded, err.Error()
@@ -103,10 +104,12 @@ func (f *forwardReader) decoder(ctx context.Context, link *config.Link) (*mappin
 	topic := link.PubSubTopic
 	if topic == "" {
 		described, err := f.client.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: link.Subscription})
+		if err == nil {
+			topic, err = env.SubscribedTopic(*link, described.GetTopic())
+		}
 		if err != nil {
 			return nil, fmt.Errorf("set the route's pubsub.topic, since its subscription cannot be described: %w", err)
 		}
-		topic = described.GetTopic()
 	}
 	decoding := link.DecoderConfig(f.client.clusterID)
 	decoding.PubSubTopic = topic

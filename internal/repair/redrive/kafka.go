@@ -16,19 +16,19 @@ import (
 )
 
 // readKafka reads the topics up to where they end now. It joins no group and commits nothing.
-func (c *Client) readKafka(ctx context.Context, deadLetterQueues map[string]*deadLetterQueue, s *collector) error {
-	for _, topic := range slices.Sorted(maps.Keys(deadLetterQueues)) {
+func (c *Client) readKafka(ctx context.Context, queues map[string]*deadLetterQueue, found *collector) error {
+	for _, topic := range slices.Sorted(maps.Keys(queues)) {
 		err := c.readTopic(ctx, topic, func(r *kgo.Record) error {
-			takeRecord(r, deadLetterQueues[topic], s)
+			takeRecord(r, queues[topic], found)
 			return ctx.Err()
 		})
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
-			s.missing(topic)
+			found.missing(topic)
 		case err != nil:
-			s.unread(err)
+			found.unread(err)
 		}
 	}
 	return nil
@@ -45,13 +45,13 @@ func (c *Client) readTopic(ctx context.Context, topic string, visit func(*kgo.Re
 	return reader.Read(ctx, logrange.Whole(extents), visit)
 }
 
-func takeRecord(r *kgo.Record, from *deadLetterQueue, s *collector) {
+func takeRecord(r *kgo.Record, from *deadLetterQueue, found *collector) {
 	piece, err := deadletter.ReadRecord(r)
 	if err == nil {
-		s.piece(from, piece)
+		found.piece(from, piece)
 		return
 	}
-	s.other(&Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}, &deadletter.Letter{
+	found.other(&Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}, &deadletter.Letter{
 		Source: deadletter.Source{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset},
 		Time:   r.Timestamp, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp,
 	})

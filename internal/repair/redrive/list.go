@@ -22,8 +22,8 @@ const (
 	subscriptionsAtOnce = 8
 )
 
-// ErrNowhere reports a query that names nothing to read.
-var ErrNowhere = problem.New(problem.Invalid, "there is no dead-letter topic to read").WithCure("set dead_letter.kafka_topic " +
+// errNowhere reports a query that names nothing to read.
+var errNowhere = problem.New(problem.Invalid, "there is no dead-letter topic to read").WithCure("set dead_letter.kafka_topic " +
 	"or dead_letter.pubsub_topic on the route, or name a dead-letter subscription with --subscription")
 
 // A Query says where to look for letters, and which to keep.
@@ -72,9 +72,9 @@ func (q *deadLetterQueue) linkOf(l *deadletter.Letter) *config.Link {
 
 func (c *Client) deadLetterQueues(q *Query) (topics, subscriptions map[string]*deadLetterQueue) {
 	topics, subscriptions = map[string]*deadLetterQueue{}, map[string]*deadLetterQueue{}
-	open := func(deadLetterQueues map[string]*deadLetterQueue, name string) {
+	open := func(queues map[string]*deadLetterQueue, name string) {
 		if name != "" {
-			deadLetterQueues[name] = &deadLetterQueue{name: name, links: map[linkKey]*config.Link{}}
+			queues[name] = &deadLetterQueue{name: name, links: map[linkKey]*config.Link{}}
 		}
 	}
 	for _, name := range q.DeadLetterSubscriptions {
@@ -89,9 +89,10 @@ func (c *Client) deadLetterQueues(q *Query) (topics, subscriptions map[string]*d
 	}
 	for i := range c.links {
 		link := &c.links[i].Link
-		for _, b := range append([]*deadLetterQueue{topics[link.DeadLetterKafkaTopic], subscriptions[link.DeadLetterSubscription]}, named...) {
-			if b != nil {
-				b.serve(link)
+		own := []*deadLetterQueue{topics[link.DeadLetterKafkaTopic], subscriptions[link.DeadLetterSubscription]}
+		for _, queue := range append(own, named...) {
+			if queue != nil {
+				queue.serve(link)
 			}
 		}
 	}
@@ -107,7 +108,7 @@ func (c *Client) List(ctx context.Context, q Query) (*Listing, error) {
 	}
 	topics, subscriptions := c.deadLetterQueues(&q)
 	if len(topics)+len(subscriptions) == 0 {
-		return nil, ErrNowhere
+		return nil, errNowhere
 	}
 	listing := &Listing{spool: deadletter.NewSpool(spoolBudget)}
 	exists, err := c.readReceipts(ctx)
@@ -119,12 +120,12 @@ func (c *Client) List(ctx context.Context, q Query) (*Listing, error) {
 	defer parts.Close()
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	s := newCollector(c, &q, listing, deadletter.NewAssembler(parts), stop)
+	found := newCollector(c, &q, listing, deadletter.NewAssembler(parts), stop)
 
 	var readers errgroup.Group
 	readers.SetLimit(subscriptionsAtOnce)
 	if len(topics) > 0 {
-		readers.Go(func() error { return c.readKafka(reading, topics, s) })
+		readers.Go(func() error { return c.readKafka(reading, topics, found) })
 	}
 	for _, name := range slices.Sorted(maps.Keys(subscriptions)) {
 		leased := &leases{
@@ -132,14 +133,14 @@ func (c *Client) List(ctx context.Context, q Query) (*Listing, error) {
 		}
 		listing.leases = append(listing.leases, leased)
 		readers.Go(func() error {
-			if err := c.readPubSub(reading, subscriptions[name], leased, s); err != nil && reading.Err() == nil {
-				s.unread(fmt.Errorf("read the subscription %s: %w", name, err))
+			if err := c.readPubSub(reading, subscriptions[name], leased, found); err != nil && reading.Err() == nil {
+				found.unread(fmt.Errorf("read the subscription %s: %w", name, err))
 			}
 			return nil
 		})
 	}
 	_ = readers.Wait() // the readers report to the listing
-	if err := errors.Join(ctx.Err(), s.finish()); err != nil {
+	if err := errors.Join(ctx.Err(), found.finish()); err != nil {
 		listing.Close()
 		return nil, err
 	}

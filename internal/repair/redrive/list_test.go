@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
@@ -116,8 +117,10 @@ func TestUnreadableBoxIsNotAnEmptyOne(t *testing.T) {
 		r.write(fromKafka("orders", 1, "k", "v"))
 		r.PubSub.Deny(deadSub, "")
 		r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "dead", Err: kerr.TopicAuthorizationFailed, Count: -1})
-		r.with(Query{}, func(_ *Client, listing *Listing) {
+		r.with(Query{}, func(client *Client, listing *Listing) {
 			rig.Equal(t, "a right is reported missing", denied(errors.Join(listing.Unread...)), true)
+			_, err := client.Redrive(t.Context(), listing, Options{})
+			rig.Equal(t, "a redrive is refused", problem.Is(err, problem.Unreachable), true)
 		})
 	})
 }

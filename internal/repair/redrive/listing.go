@@ -3,11 +3,15 @@ package redrive
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
@@ -44,10 +48,10 @@ type Entry struct {
 	// echo is whether the record came from its destination, so that a redrive settles it without sending.
 	echo bool
 	// spooled is whether the spool has the letter, or at least its description.
-	spooled        bool
-	ticket         deadletter.Ticket
-	time           time.Time
-	sourcePosition sourcePosition
+	spooled  bool
+	ticket   deadletter.Ticket
+	time     time.Time
+	position sourcePosition
 }
 
 // A sourcePosition is where a letter's record stood in a partition or a subscription, which sequence names. It is zero
@@ -99,6 +103,19 @@ type Listing struct {
 // FromPubSub reports whether a subscription was read, so that there may be letters that it did not hand out.
 func (l *Listing) FromPubSub() bool { return len(l.leases) > 0 }
 
+// Err returns a problem of kind Unreachable if part of what was to be read is unknown.
+func (l *Listing) Err() error {
+	return problem.Wrap(problem.Unreachable, env.WithCure(errors.Join(l.Unread...)))
+}
+
+// CheckOrder refuses a listing that is not whole, because one of its letters could overtake an unread one of its key.
+func (l *Listing) CheckOrder() error {
+	if err := l.Err(); err != nil {
+		return fmt.Errorf("nothing was sent: %w", err)
+	}
+	return nil
+}
+
 // Count returns how many entries are in a state.
 func (l *Listing) Count(state State) int {
 	count := 0
@@ -139,17 +156,17 @@ func (l *Listing) sort() {
 	slices.SortStableFunc(l.Entries, func(a, b *Entry) int { return a.time.Compare(b.time) })
 	sequences := map[uint64][]*Entry{}
 	for _, e := range l.Entries {
-		if e.sourcePosition.sequence != 0 {
-			sequences[e.sourcePosition.sequence] = append(sequences[e.sourcePosition.sequence], e)
+		if e.position.sequence != 0 {
+			sequences[e.position.sequence] = append(sequences[e.position.sequence], e)
 		}
 	}
 	for _, entries := range sequences {
 		slices.SortStableFunc(entries, func(a, b *Entry) int {
-			return cmp.Or(cmp.Compare(a.sourcePosition.major, b.sourcePosition.major), cmp.Compare(a.sourcePosition.minor, b.sourcePosition.minor))
+			return cmp.Or(cmp.Compare(a.position.major, b.position.major), cmp.Compare(a.position.minor, b.position.minor))
 		})
 	}
 	for slot, e := range l.Entries {
-		if sequence := e.sourcePosition.sequence; sequence != 0 {
+		if sequence := e.position.sequence; sequence != 0 {
 			l.Entries[slot], sequences[sequence] = sequences[sequence][0], sequences[sequence][1:]
 		}
 	}

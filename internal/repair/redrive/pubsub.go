@@ -26,13 +26,13 @@ const (
 func isSubscription(name string) bool { return strings.Contains(name, "/") }
 
 // readPubSub pulls until the subscription has handed out nothing new for the query's wait.
-func (c *Client) readPubSub(ctx context.Context, from *deadLetterQueue, leased *leases, s *collector) error {
-	forwardReader := newForwardReader(c, from)
+func (c *Client) readPubSub(ctx context.Context, from *deadLetterQueue, leased *leases, found *collector) error {
+	forwards := newForwardReader(c, from)
 	// Silence could also be a slow or dead network, so the first pull is one that Pub/Sub must
 	// answer, and so is each pull after a fruitful one.
 	var lastNew time.Time
-	for immediately := true; immediately || time.Since(lastNew) < s.query.Wait; {
-		timeout := s.query.Wait
+	for immediately := true; immediately || time.Since(lastNew) < found.query.Wait; {
+		timeout := found.query.Wait
 		if immediately {
 			timeout = callTimeout
 		}
@@ -45,9 +45,9 @@ func (c *Client) readPubSub(ctx context.Context, from *deadLetterQueue, leased *
 			return err
 		}
 		fresh := leased.Add(reply.GetReceivedMessages())
-		leased.Extend(ctx, reply.GetReceivedMessages())
+		leased.Extend(context.WithoutCancel(ctx), reply.GetReceivedMessages())
 		for _, message := range fresh {
-			leased.label(message.GetMessageId(), takeMessage(ctx, message, from, forwardReader, s))
+			leased.label(message.GetMessageId(), takeMessage(ctx, message, from, forwards, found))
 		}
 		if immediately {
 			lastNew = time.Now()
@@ -72,20 +72,20 @@ func (c *Client) pull(ctx context.Context, request *pubsubpb.PullRequest, timeou
 }
 
 // takeMessage returns the ID of the letter that the message belongs to.
-func takeMessage(ctx context.Context, m *pubsubpb.PubsubMessage, from *deadLetterQueue, forwardReader *forwardReader, s *collector) string {
+func takeMessage(ctx context.Context, m *pubsubpb.PubsubMessage, from *deadLetterQueue, forwards *forwardReader, found *collector) string {
 	// Forwarding comes first: any publisher of the source topic can set attributes named like ours.
 	if forward, ok := deadletter.ReadForward(m); ok {
-		e, letter := forwardReader.read(ctx, forward, m.GetPublishTime().AsTime())
-		s.other(e, letter)
+		e, letter := forwards.read(ctx, forward, m.GetPublishTime().AsTime())
+		found.other(e, letter)
 		return e.ID
 	}
 	piece, err := deadletter.ReadMessage(m)
 	if err == nil {
-		s.piece(from, piece)
+		found.piece(from, piece)
 		return piece.ID
 	}
 	e := &Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}
-	s.other(e, rawLetter(m, from.name))
+	found.other(e, rawLetter(m, from.name))
 	return e.ID
 }
 

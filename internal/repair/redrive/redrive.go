@@ -74,6 +74,9 @@ type job struct {
 // topic if there is none. When ctx ends or a destination fails, it finishes the letters in flight,
 // and returns what was done along with the error.
 func (c *Client) Redrive(ctx context.Context, listing *Listing, options Options) (Report, error) {
+	if err := listing.CheckOrder(); err != nil {
+		return Report{}, err
+	}
 	for _, leased := range listing.leases {
 		leased.ack(ctx, listing.leftovers...)
 	}
@@ -90,14 +93,14 @@ func (c *Client) Redrive(ctx context.Context, listing *Listing, options Options)
 	if options.Rate > 0 {
 		r.limiter.SetLimit(rate.Limit(options.Rate))
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	running, ctx := errgroup.WithContext(ctx)
 	queues := make([]chan job, workers)
 	for i := range queues {
 		queues[i] = make(chan job, workerQueue)
-		group.Go(func() error { return r.work(ctx, queues[i]) })
+		running.Go(func() error { return r.work(ctx, queues[i]) })
 	}
-	group.Go(func() error { return r.dispatch(ctx, queues) })
-	err := group.Wait()
+	running.Go(func() error { return r.dispatch(ctx, queues) })
+	err := running.Wait()
 
 	report := Report{Redriven: r.redriven}
 	for _, index := range slices.Sorted(maps.Keys(r.stayed)) {

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/sandbox"
@@ -246,4 +247,15 @@ func TestASchemasRefusalDoesNotQuoteThePayload(t *testing.T) {
 	if len(stayed) != 1 || !strings.Contains(stayed[0].Refusal, "schema") || strings.Contains(stayed[0].Refusal, "secret") {
 		t.Errorf("stayed: %+v", stayed)
 	}
+}
+
+// Without the topic's name the record's marker would be wrong, and could not stop a loop.
+func TestForwardedFromASubscriptionThatHasLostItsTopicIsStranded(t *testing.T) {
+	r := newFixture(t, inPubSub)
+	r.cfg.Routes[0].Direction, r.cfg.Routes[0].PubSub.Topic = config.ToKafka, ""
+	r.forward(ordersSub, &pubsubpb.PubsubMessage{Data: []byte("v")})
+	rig.Equal(t, "waiting letters", r.list(Query{}).Count(Waiting), 1)
+	_, err := r.Topics.DeleteTopic(t.Context(), &pubsubpb.DeleteTopicRequest{Topic: ordersName})
+	rig.Must(t, err)
+	rig.Equal(t, "stranded letters", r.list(Query{}).Count(Stranded), 1)
 }

@@ -72,7 +72,8 @@ type publisher struct {
 func (c *Client) newPublisher(ctx context.Context, link env.Link, options Options, report *Report) *publisher {
 	p := &publisher{
 		pool: c.Pool, link: link, options: options, report: report, queues: map[queueKey][]message{},
-		callOptions: []grpc.CallOption{rawproto.Passthrough}, budget: cmp.Or(int64(c.Config.MemoryBudget/2), defaultBudget), // requests hold a second copy
+		callOptions: []grpc.CallOption{rawproto.Passthrough},
+		budget:      cmp.Or(int64(c.Config.MemoryBudget/2), defaultBudget), // requests hold a second copy
 	}
 	if c.Config.PubSub.Compression == gzip.Name {
 		p.callOptions = append(p.callOptions, grpc.UseCompressor(gzip.Name))
