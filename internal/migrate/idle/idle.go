@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -54,6 +55,10 @@ type Job struct {
 // Open prepares a job. Call it before the bridge is made, since it clears cfg's kafka.instance_id: under a static ID,
 // a job would fence the replica that has it, and keep its partitions after it has gone.
 func Open(cfg *config.Config, log *zap.Logger, options Options) (*Job, error) {
+	if len(cfg.Routes) == 0 {
+		return nil, problem.New(problem.Invalid, "the configuration has no routes").
+			WithCure("one with only topics needs topicferry apply, and no bridge")
+	}
 	cfg.Kafka.InstanceID = ""
 	e, err := env.Open(cfg, log, env.Kafka(), env.PubSub)
 	if err != nil {
