@@ -18,7 +18,7 @@ type checker interface {
 }
 
 func (c *Config) checkAll(top section) {
-	// These go first, as a properties file may supply the brokers.
+	// The sections check themselves first, as a properties file may supply the brokers.
 	for _, member := range fieldsOf(reflect.TypeFor[Config]()) {
 		if part, ok := reflect.ValueOf(c).Elem().FieldByIndex(member.index).Addr().Interface().(checker); ok {
 			part.check(top.in(member.key))

@@ -18,7 +18,8 @@ func (l *Link) describe() string {
 	return fmt.Sprintf("Kafka topic %q of route %q", l.KafkaTopic, l.Route.Name)
 }
 
-// refuseCollisions sets Refused on the links that must not run. A link that one rule refuses is out of the way for the next.
+// refuseCollisions sets Refused on the links that must not run.
+// A link that one rule refuses is left out of the later rules, so it cannot get a second link refused.
 func (c *Config) refuseCollisions(all []Link) {
 	// Named topics come first, so that they win: a new topic in the cluster must not stop one.
 	links := make([]*Link, 0, len(all))
@@ -148,7 +149,7 @@ func refuseMerges(links []*Link) {
 	}
 	templated := func(link *Link) bool { return isTemplate(link.Route.PubSub.Topic) }
 	for topic, group := range writers {
-		// Among topics found by pattern, those sent here by name have the better claim.
+		// Among topics found by pattern, one whose route writes this name out wins over one that a template sends here.
 		if group[0].byPattern() {
 			if fixed := slices.IndexFunc(group, func(link *Link) bool { return !templated(link) }); fixed > 0 {
 				group[0], group[fixed] = group[fixed], group[0]
@@ -216,7 +217,8 @@ func (c *Config) refuseSharedSubscriptions(links []*Link) {
 	}
 }
 
-// refuseConsumersGroups covers derived groups. checkGroups has seen those that are written out.
+// refuseConsumersGroups refuses a link whose derived group is also a migrating application's.
+// checkGroups has already done that for the groups that the config writes out.
 func (c *Config) refuseConsumersGroups(links []*Link) {
 	migrating := c.migratingGroups()
 	for _, link := range links {

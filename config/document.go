@@ -64,7 +64,7 @@ func expandedSize(node *yaml.Node, anchored map[*yaml.Node]int) int {
 		return size
 	}
 	if node.Anchor != "" {
-		anchored[node] = tooLarge // what an alias inside its own anchor finds
+		anchored[node] = tooLarge // An alias inside its own anchor is endless, and finds this.
 	}
 	size := perNode + len(node.Value)
 	for _, child := range node.Content {
@@ -97,7 +97,7 @@ var (
 	bareTemplate = regexp.MustCompile(`^[^#"']*(: +\{topic\}[^\s,}\]]|[{\[][^#"']*\{topic\})`)
 )
 
-// explainSyntax reports a YAML error. For the common slips it finds the line itself, since the parser
+// explainSyntax reports a YAML error. For the common mistakes it finds the line itself, since the parser
 // often names the start of the enclosing block.
 func explainSyntax(r *report, data []byte, err error) {
 	line, message := 1, err.Error() // The parser names every line but the first.

@@ -18,8 +18,8 @@ type Principal struct {
 	AllMembers bool `mapstructure:"all_members"`
 }
 
-// IsCrowd reports whether the IAM member stands for many identities, as a group or a domain does.
-func (p Principal) IsCrowd() bool {
+// StandsForMany reports whether the IAM member stands for many identities, as a group or a domain does.
+func (p Principal) StandsForMany() bool {
 	kind, _, _ := strings.Cut(p.IAM, ":")
 	return kind != "serviceAccount" && kind != "user" && kind != "principal"
 }
@@ -62,7 +62,7 @@ func (p Principal) checkIAM(at section) {
 		at.fail("iam", p.IAM+" is anyone on the internet", "name a service account or a user")
 	case !iamMember.MatchString(p.IAM) || strings.ContainsFunc(p.IAM, unicode.IsControl):
 		at.fail("iam", "needs an IAM member with its type", `write it as in "serviceAccount:billing@my-project.iam.gserviceaccount.com"`)
-	case p.IsCrowd() && !p.AllMembers:
+	case p.StandsForMany() && !p.AllMembers:
 		at.warn("iam", quote(p.IAM)+" stands for many identities, so it gets no bindings",
 			"name one identity, or set all_members: true to give all of them this principal's access")
 	}

@@ -43,7 +43,8 @@ func (c *Config) checkDelivery(r *Route, at section) {
 	}
 }
 
-// mayFeed errs towards yes where a pattern or a missing name leaves it open.
+// mayFeed reports whether one route may publish to the topic that another reads.
+// It says yes if a pattern or a missing name leaves that open.
 func (c *Config) mayFeed(feeder, reader *Route) bool {
 	if !feeder.Publishes() {
 		return false

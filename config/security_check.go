@@ -14,7 +14,7 @@ const (
 	anyNameRisk   = "lets any holder of a certificate from a trusted CA pose as a broker"
 )
 
-// check opens no certificate or secret file, so that a configuration can be validated away from its secrets.
+// check opens no certificate or secret file, so that a configuration can be validated on a machine that lacks them.
 func (k *Kafka) check(at section) {
 	if k.PropertiesFile != "" {
 		anchorFiles(at, reflect.ValueOf(&k.Security).Elem())

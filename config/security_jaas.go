@@ -173,7 +173,7 @@ func (r *propertyReader) oauth(options jaasOptions) OAuth {
 	settings := OAuth{OAuthClient: client, TokenFile: options.take("oauth.access.token.location")}
 	settings.Extensions = r.extensions(options)
 	options.take("ssl.truststore.type", "oauth.ssl.truststore.type", "ssl.protocol", "oauth.username.claim")
-	r.used["sasl.oauthbearer.method"] = true // anything but oidc has no token URL, and is refused for that
+	r.used["sasl.oauthbearer.method"] = true // Any method but oidc has no token URL, and is refused below.
 	if path, isFile := strings.CutPrefix(settings.TokenURL, "file:"); isFile {
 		settings.TokenURL, settings.TokenFile = "", strings.TrimPrefix(path, "//")
 	}

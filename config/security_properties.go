@@ -120,13 +120,13 @@ func (r *propertyReader) value(key string) string {
 func (r *propertyReader) verbatim(key string) string {
 	entry := r.entries[key]
 	if entry.Verbatim == "" || strings.Contains(entry.Verbatim, "${") || strings.HasSuffix(entry.Verbatim, `\`) && len(entry.Value) > len(entry.Verbatim) {
-		return r.value(key) // written for Java's reader after all
+		return r.value(key) // A placeholder or a continued line shows that the file was written for Java.
 	}
 	r.used[key] = true
 	return entry.Verbatim
 }
 
-// spelling returns the first of keys that the file sets, or the first of all.
+// spelling marks alternative keys as understood. It returns the first that the file sets, or else the first of all.
 func (r *propertyReader) spelling(keys ...string) string {
 	for _, key := range keys {
 		r.used[key] = true

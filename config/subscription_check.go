@@ -12,13 +12,17 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 )
 
-// Pub/Sub's limits.
+// How long Pub/Sub can keep messages, and how long a subscription keeps them unless it is told otherwise.
+const (
+	MinRetention     = 10 * time.Minute
+	DefaultRetention = 7 * day
+	MaxRetention     = 31 * day
+)
+
+// Pub/Sub's other limits.
 const (
 	minAckDeadline       = 10 * time.Second
 	maxAckDeadline       = 600 * time.Second
-	minRetention         = 10 * time.Minute
-	defaultRetention     = 7 * day
-	maxRetention         = 31 * day
 	maxRedeliveryBackoff = 600 * time.Second
 	minDeliveryAttempts  = 5
 	maxDeliveryAttempts  = 100
@@ -67,7 +71,8 @@ func (c *Consumer) checkConsumer(at section) {
 	c.checkSettings(at)
 }
 
-// checkConsumersHaveOneTopic runs last, since a collision explains the same name better.
+// checkConsumersHaveOneTopic runs only if there is no other error, because a collision between links explains
+// the same mistake better.
 func (c *Config) checkConsumersHaveOneTopic(top section) {
 	if top.report.errors > 0 {
 		return
@@ -88,7 +93,7 @@ func (c *Config) checkConsumersHaveOneTopic(top section) {
 
 func checkTopicRetention(at section, key string, retention *time.Duration) {
 	if retention != nil && *retention != 0 {
-		checkRange(at, key, *retention, minRetention, maxRetention, "10m to 31d, or 0 for none")
+		checkRange(at, key, *retention, MinRetention, MaxRetention, "10m to 31d, or 0 for none")
 	}
 }
 
@@ -115,8 +120,8 @@ func (s *SubscriptionSettings) checkSettings(at section) {
 			at.fail("ack_deadline", "is shorter than cloud_storage.max_duration", "raise it, or remove it")
 		}
 	}
-	retention := *cmp.Or(s.Retention, new(defaultRetention))
-	checkRange(at, "retention", retention, minRetention, maxRetention, "10m to 31d")
+	retention := *cmp.Or(s.Retention, new(DefaultRetention))
+	checkRange(at, "retention", retention, MinRetention, MaxRetention, "10m to 31d")
 	if s.ExpireAfter != 0 && s.ExpireAfter < max(day, retention) && !at.failed("retention") {
 		at.fail("expire_after", "must be at least 1d, and at least the subscription's retention", "raise it, or remove it to never expire")
 	}
@@ -133,7 +138,7 @@ func (s *SubscriptionSettings) checkSettings(at section) {
 	}
 }
 
-// inUse reports whether an optional section has the key that it cannot do without, and fails one that has only others.
+// inUse reports whether an optional section is turned on by its required key. It fails a section that has only other keys.
 func inUse[T comparable](at section, key, value string, settings T) bool {
 	var unset T
 	if value == "" && settings != unset {

@@ -40,7 +40,7 @@ func (w walker) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path
 	case len(below) > 0 && !near:
 		for i, key := range below {
 			below[i] = joinKey(path, key)
-			w.excuse(below[i])
+			w.silence(below[i])
 		}
 		cure = "it is at the wrong level: move it to " + strings.Join(below, " or ")
 	case len(elsewhere) > 0:
@@ -48,7 +48,7 @@ func (w walker) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path
 		if near {
 			cure = fmt.Sprintf("did you mean %s? Otherwise %s", meant, cure)
 		}
-		w.excuse(joinKey(parentKey(path), word)) // most often it is indented too far
+		w.silence(joinKey(parentKey(path), word)) // most often it is indented too far
 	case near:
 		cure = fmt.Sprintf("did you mean %s?", meant)
 	case isNull(item.value) && parent.Style&yaml.FlowStyle != 0:
@@ -58,12 +58,12 @@ func (w walker) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path
 	}
 	w.add(SeverityError, origin{line: item.key.Line, key: shown}, "unknown key", cure)
 	if meant != "" {
-		w.excuse(joinKey(path, meant))
+		w.silence(joinKey(path, meant))
 	}
 }
 
-// excuse keeps a key that was probably meant from also being reported as missing.
-func (w walker) excuse(key string) {
+// silence keeps a key that was probably meant from also being reported as missing.
+func (w walker) silence(key string) {
 	if _, set := w.origins[key]; !set {
 		w.failed[key] = true
 	}

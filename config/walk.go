@@ -68,13 +68,13 @@ func (w walker) entries(mapping *yaml.Node, path string) []entry {
 			entries = append(entries, entry{name: name, key: key, value: value})
 		}
 	}
-	for _, source := range merged {
-		source = resolveAlias(source)
-		if source.Kind != yaml.MappingNode {
-			w.reject(mapping.Line, joinKey(path, "<<"), "merges "+describeNode(source), "merge an alias of keys with values, as in <<: *common")
+	for _, other := range merged {
+		other = resolveAlias(other)
+		if other.Kind != yaml.MappingNode {
+			w.reject(mapping.Line, joinKey(path, "<<"), "merges "+describeNode(other), "merge an alias of keys with values, as in <<: *common")
 			continue
 		}
-		for _, item := range w.entries(source, path) {
+		for _, item := range w.entries(other, path) {
 			if _, set := lines[item.name]; !set {
 				lines[item.name] = item.key.Line
 				entries = append(entries, item)

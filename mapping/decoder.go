@@ -87,7 +87,7 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 		r = d.reshape(&m, bridged)
 		r.Partition = partition
 	case !bridged:
-		r = d.adopt(&m)
+		r = d.fromPublished(&m)
 	}
 	r.Topic = d.config.KafkaTopic
 	if mark.visited(d.destination) {
@@ -98,8 +98,8 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 	return Decoded{Record: r, MessageID: m.id, OrderingKey: m.orderingKey, PublishTime: m.publishTime}, err
 }
 
-// adopt translates a message born in Pub/Sub.
-func (d *Decoder) adopt(m *message) kgo.Record {
+// fromPublished translates a message born in Pub/Sub.
+func (d *Decoder) fromPublished(m *message) kgo.Record {
 	r := kgo.Record{Key: d.key(m), Value: m.data, Partition: -1, Timestamp: d.timestamp(m)}
 	r.Headers = make([]kgo.RecordHeader, 0, len(m.attributes)+1+markerHeaders)
 	for _, a := range m.attributes {
@@ -136,7 +136,7 @@ func (d *Decoder) key(m *message) []byte {
 	}
 }
 
-// noteOrderingKey keeps an ordering key that the record's key does not.
+// noteOrderingKey adds the ordering key as a header, unless it is the record's key.
 func noteOrderingKey(r *kgo.Record, m *message) {
 	if len(m.orderingKey) > 0 && !bytes.Equal(r.Key, m.orderingKey) {
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: nameOrderingKey, Value: m.orderingKey})

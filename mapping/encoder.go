@@ -52,11 +52,11 @@ type Encoder struct {
 func NewEncoder(config EncoderConfig) *Encoder {
 	source := kafkaDigest(config.ClusterID, config.KafkaTopic)
 	idPrefix := func(id [16]byte) []byte {
-		birthplace := source // brokers before 2.8 have no topic IDs
+		origin := source // brokers before 2.8 have no topic IDs
 		if id != [16]byte{} {
-			birthplace = digest(string(id[:]))
+			origin = digest(string(id[:]))
 		}
-		return slices.Concat([]byte("k."), birthplace, []byte("."))
+		return slices.Concat([]byte("k."), origin, []byte("."))
 	}
 	generationPrefixes := map[[16]byte][]byte{}
 	for _, generations := range config.Generations {
@@ -76,8 +76,8 @@ func NewEncoder(config EncoderConfig) *Encoder {
 	}
 }
 
-// Birthplace returns the ID that stands for the topic in the identity of the record at an offset.
-func (e *Encoder) Birthplace(partition int32, offset int64) [16]byte {
+// TopicIDAt returns the ID that stands for the topic in the identity of the record at an offset.
+func (e *Encoder) TopicIDAt(partition int32, offset int64) [16]byte {
 	generations := e.config.Generations[partition]
 	if i := generations.indexOf(offset); i >= 0 {
 		return generations[i].ID
@@ -89,7 +89,7 @@ func (e *Encoder) Birthplace(partition int32, offset int64) [16]byte {
 func (e *Encoder) AppendID(dst []byte, partition int32, offset int64) []byte {
 	prefix := e.idPrefix
 	if len(e.generationPrefixes) > 0 {
-		if own, ok := e.generationPrefixes[e.Birthplace(partition, offset)]; ok {
+		if own, ok := e.generationPrefixes[e.TopicIDAt(partition, offset)]; ok {
 			prefix = own
 		}
 	}
@@ -156,7 +156,7 @@ func (e *Encoder) IsEcho(r *kgo.Record) bool {
 	return sealed && m.visited(e.destination)
 }
 
-// unseal finds a marker that counts on the encoder's Kafka topic.
+// unseal accepts a marker only if its last hop is the encoder's Kafka topic. Any other was copied there.
 func (e *Encoder) unseal(r *kgo.Record) (headers []kgo.RecordHeader, m marker, ok bool) {
 	headers, m, ok = unseal(r, e.config.BrokerTime || r.Attrs.TimestampType() == 1)
 	return headers, m, ok && bytes.HasSuffix(m.path, e.source)
@@ -211,7 +211,7 @@ func (e *Encoder) orderingKey(scratch []byte, r *kgo.Record, headers []kgo.Recor
 		if e.config.Ordering == OrderByPartition {
 			return key
 		}
-		// No partitioner uses this hash. With one that did, a partition's keys would share few lanes.
+		// The hash must differ from every partitioner's. Otherwise the keys of one partition would fall into only a few lanes.
 		return strconv.AppendUint(append(key, '/'), xxhash.Sum64(r.Key)%uint64(e.config.Lanes), 10)
 	}
 	key := r.Key

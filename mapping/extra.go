@@ -68,7 +68,7 @@ func (w *messageWriter) packHeaders(headers []kgo.RecordHeader, extra []byte, ba
 			size += packedSize(h)
 		}
 	}
-	// Packing the smallest frees the most attributes for its bytes.
+	// When attributes run out, the smallest headers are packed first, since each frees one attribute for the fewest bytes.
 	slices.SortStableFunc(plain, func(a, b int) int { return cmp.Compare(packedSize(headers[a]), packedSize(headers[b])) })
 	for len(plain) >= slots || size > capacity(slots-len(plain)) {
 		if len(plain) == 0 {

@@ -21,7 +21,7 @@ func TestAGenerationRenamesOnlyItsOwnRecords(t *testing.T) {
 		t.Error("a record outside the generation has a new identity")
 	}
 	// A dead letter names only the birthplace, and must be redriven under the same identity.
-	if got := id(cut, 1, 50); got == id(config, 1, 50) || got != id(standIn, 1, 50) || mapping.NewEncoder(cut).Birthplace(1, 50) != standIn.TopicID {
+	if got := id(cut, 1, 50); got == id(config, 1, 50) || got != id(standIn, 1, 50) || mapping.NewEncoder(cut).TopicIDAt(1, 50) != standIn.TopicID {
 		t.Errorf("the generation's first record is %s", got)
 	}
 }

@@ -46,7 +46,7 @@ var (
 	flagSet   = []byte("1")
 )
 
-// A marker is what a record remembers of its journey.
+// A marker is what ferry_id and ferry_via say: a record's identity, and the topics that it has passed through.
 type marker struct {
 	id     []byte
 	path   []byte // digests of the resources visited, the latest last

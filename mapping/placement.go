@@ -20,7 +20,7 @@ func (p Placement) Partition(d *Decoded, count int) (partition int32, ok bool) {
 	}
 	key := d.Record.Key
 	if p.Partitioner == JavaHash {
-		key = p.KeyFormat.readKey(key) // The others hash a key as it is written, and this one the text.
+		key = p.KeyFormat.readKey(key) // The connector hashed the key's text, before it was written as JSON.
 	}
 	switch {
 	case p.By == ByOrderingKey:

@@ -29,7 +29,7 @@ const (
 
 func isText(value []byte, limit int) bool { return len(value) <= limit && utf8.Valid(value) }
 
-// A messageWriter encodes a PubsubMessage with no attribute map, and sums its checksum on the way.
+// A messageWriter encodes a PubsubMessage without building an attribute map, and computes its checksum on the way.
 type messageWriter struct {
 	buf []byte
 	sum checksum

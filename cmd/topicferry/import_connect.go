@@ -1,10 +1,6 @@
 package main
 
 import (
-	"os"
-	"slices"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
@@ -44,21 +40,14 @@ Credentials are never printed.`,
 
 func runImportConnect(app *app, paths []string, options connect.Options) error {
 	options.Connection.FromEnvironment()
-	options.Secured = slices.ContainsFunc(os.Environ(), func(variable string) bool {
-		name, value, _ := strings.Cut(variable, "=")
-		return value != "" && (strings.HasPrefix(name, "TOPICFERRY_KAFKA_TLS_") || strings.HasPrefix(name, "TOPICFERRY_KAFKA_SASL_"))
-	})
-	var files []importer.File
-	for _, path := range paths {
-		file, err := importer.Read(path, app.stdin)
-		if err != nil {
-			return usageErrorf("%w", err)
-		}
-		files = append(files, file)
+	options.Secured = importer.LoginInEnvironment()
+	files, err := importer.ReadAll(paths, app.stdin)
+	if err != nil {
+		return err
 	}
 	result, err := connect.Import(files, options)
 	if err != nil {
-		return usageErrorf("%w", err)
+		return err
 	}
 	if !app.wantsJSON() {
 		app.printf("%s", result.Config)

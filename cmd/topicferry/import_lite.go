@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
@@ -114,18 +113,13 @@ func (c *importLiteCommand) run(paths []string) error {
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
-	files := make([]importer.File, len(paths))
-	for i, path := range paths {
-		files[i], err = importer.Read(path, c.stdin)
-		if err != nil {
-			return usageErrorf("%w", err)
-		}
+	files, err := importer.ReadAll(paths, c.stdin)
+	if err != nil {
+		return err
 	}
 	result, err := lite.Import(files, options)
-	if _, hasPlaces := errors.AsType[*config.InvalidError](err); hasPlaces {
+	if err != nil {
 		return err
-	} else if err != nil {
-		return usageErrorf("%w", err)
 	}
 	if c.wantsJSON() {
 		return c.printJSON(result)

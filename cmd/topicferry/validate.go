@@ -55,8 +55,8 @@ func runValidate(app *app) error {
 		result.Valid, result.Routes = true, routeNames(cfg)
 		result.Problems = append(result.Problems, cfg.Warnings()...)
 	}
-	for _, problem := range result.Problems {
-		if problem.Severity == config.SeverityError {
+	for _, found := range result.Problems {
+		if found.Severity == config.SeverityError {
 			result.Errors++
 		} else {
 			result.Warnings++
@@ -77,8 +77,8 @@ func runValidate(app *app) error {
 }
 
 func (v validation) print(app *app) {
-	for _, problem := range v.Problems {
-		app.printf("%s\n", terminal.Safe(problem.String()))
+	for _, found := range v.Problems {
+		app.printf("%s\n", terminal.Safe(found.String()))
 	}
 	verdict := "is valid: " + units.Count(len(v.Routes), "route")
 	if !v.Valid {

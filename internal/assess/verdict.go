@@ -261,7 +261,7 @@ func (t *Topic) judgePlacement() {
 // usage is the topic's traffic under the ordering that it is given.
 func (t *Topic) usage(flow traffic) cost.Usage {
 	usage := cost.Usage{
-		PerSecond: flow.perSecond, Held: flow.retained, RecordBytes: flow.meanRecord, MessageBytes: flow.meanMessage,
+		PerSecond: flow.perSecond, Backlog: flow.retained, RecordBytes: flow.meanRecord, MessageBytes: flow.meanMessage,
 		Streams: float64(t.Partitions), Retention: time.Duration(t.RetentionDays) * units.Day,
 	}
 	switch {

@@ -48,7 +48,7 @@ var avroKinds = map[string]avroKind{
 	"array": avroArray, "map": avroMap, "union": avroUnion,
 }
 
-func (s *Schema) parseAvro(text string, references []source) (err error) {
+func (s *Schema) parseAvro(text string, references []schemaFile) (err error) {
 	var cache avro.SchemaCache
 	for _, reference := range references {
 		if _, err := parseLeniently(&cache, reference.text); err != nil {

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// spareEmpties is how many values that take no bytes, such as nulls and records of nothing else, a body may hold beyond one for each of its bytes.
-const spareEmpties = 100_000
+// maxEmptyValues is how many values that take no bytes, such as nulls and records of nothing else, a body may hold beyond one for each of its bytes.
+const maxEmptyValues = 100_000
 
 var (
 	errCutShort   = errors.New("it ends too soon")
@@ -18,7 +18,7 @@ var (
 	errBadLength  = errors.New("a length is negative or beyond its end")
 	errOutOfRange = errors.New("a value is out of its type's range")
 	errNotUTF8    = errors.New("a string is not UTF-8")
-	errTooEmpty   = fmt.Errorf("it holds over %d items that take no bytes", spareEmpties)
+	errTooEmpty   = fmt.Errorf("it holds over %d items that take no bytes", maxEmptyValues)
 )
 
 // An avroReader walks a binary value, and writes Avro's JSON encoding of it unless out is nil.
@@ -38,7 +38,7 @@ func (t *avroType) toJSON(body []byte) ([]byte, error) {
 }
 
 func (r *avroReader) whole(t *avroType) error {
-	r.empties = spareEmpties + len(r.in)
+	r.empties = maxEmptyValues + len(r.in)
 	if t.kind == avroBytes { // See IsRaw.
 		t = &avroType{kind: avroFixed, size: len(r.in)}
 	}

@@ -93,7 +93,7 @@ func (c *client) document(ctx context.Context, path, what string) (found documen
 	return found, err
 }
 
-// get goes on to the next address after an outage. Any other answer is the registry's.
+// get tries the next address only after an outage, since every node would give the same answer otherwise.
 func get[T document | []int](ctx context.Context, c *client, path, what string, into *T) (err error) {
 	first := int(c.last.Load())
 	for i := range c.addresses {

@@ -74,7 +74,8 @@ func (c *Codec) TryUnframe(r *kgo.Record) (Unframed, error) {
 	})
 }
 
-// Fetch ends a miss. That the registry does not know the schema is an answer too, which TryUnframe then gives.
+// Fetch asks the registry for the schema that TryUnframe missed. If the registry does not know it, Fetch still
+// succeeds, and the next TryUnframe reports the record as undecodable.
 func (c *Codec) Fetch(ctx context.Context, miss *MissError) error {
 	if _, err := c.registry.lookupFor(ctx, c.key(miss.ref), miss.written); !IsNotFound(err) {
 		return err

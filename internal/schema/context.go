@@ -2,7 +2,8 @@ package schema
 
 import "strings"
 
-// A key names a schema as one subject's reader means it. An ID alone does not: each of a registry's contexts counts from 1.
+// A key names a schema by its ID and the subject that is being read. An ID alone is not enough,
+// because each of a registry's contexts counts from 1.
 type key struct {
 	subject string
 	Ref
@@ -18,8 +19,8 @@ func contextOf(subject string) string {
 	return ":." + name + ":"
 }
 
-// beside returns the subject that a schema under parent means by a reference, which is in its own context unless it names one.
-func beside(parent, reference string) string {
+// resolveSubject returns the subject that a schema under parent means by a reference, which is in its own context unless it names one.
+func resolveSubject(parent, reference string) string {
 	if contextOf(reference) != "" {
 		return reference
 	}

@@ -9,7 +9,7 @@ type flight[T any] struct {
 	err   error
 }
 
-// launch needs the registry's lock.
+// launch starts work in the background. The caller must hold the registry's lock.
 func launch[T any](r *Registry, work func() (T, error)) *flight[T] {
 	f := &flight[T]{done: make(chan struct{})}
 	f.err = r.ctx.Err()

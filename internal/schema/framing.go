@@ -42,9 +42,10 @@ type framing struct {
 	indexes []byte
 }
 
-// readFraming returns all but the indexes, and the bytes that follow. Like Confluent's readers, it prefers the last header.
-// It takes no GUID from the value and no negative ID, which no writer makes: those would be bytes of a payload, shown in
-// a problem, and a registry's answer to them would hold the route.
+// readFraming returns the framing without Protobuf's indexes, and the bytes that follow.
+// Like Confluent's readers, it prefers the last header.
+// No serializer writes a GUID in the value, or a negative ID, so it takes neither. They would be bytes of an unframed
+// payload, which an error would then show, and the registry's answer to them would hold the route.
 func readFraming(r *kgo.Record) (f framing, rest []byte, err error) {
 	rest = r.Value
 	if header := lastHeader(r, idHeader); header != nil {
@@ -114,7 +115,7 @@ func (f framing) apply(r *kgo.Record, body []byte) {
 	}
 	name = append(name, f.indexes...)
 	header := lastHeader(r, idHeader)
-	if header != nil && (!f.inHeader || !bytes.Equal(header, name)) { // readers would believe it
+	if header != nil && (!f.inHeader || !bytes.Equal(header, name)) { // Readers would prefer this outdated header.
 		r.Headers, header = slices.DeleteFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == idHeader }), nil
 	}
 	if !f.inHeader {

@@ -20,22 +20,23 @@ import (
 )
 
 const (
-	// lookSpacing lets the partitions of a held route share their looks, which count against Pub/Sub's admin quota.
+	// lookSpacing is the least time between two reads of a topic's schema. Each partition of a held route asks for them,
+	// and they count against Pub/Sub's admin quota.
 	lookSpacing = 500 * time.Millisecond
 	applyCure   = "Run topicferry apply, which adds the revision or says why it cannot. The route then goes on by itself."
 	unbindCure  = "Take the schema off the Pub/Sub topic, and set schema.bind: false."
 )
 
 // A Gate knows which writers a Pub/Sub topic's schema carries. Pub/Sub's own validation cannot tell, since binary data
-// may fit a wrong revision by chance. Where its rights do not let it see, the gate is open. A nil Gate always is.
+// may fit a wrong revision by chance. A Gate that may not read the topic's schema admits everything, as a nil one does.
 type Gate struct {
 	codec    *Codec
-	pubsub   grpc.ClientConnInterface
+	conn     grpc.ClientConnInterface
 	topic    string
 	encoding pubsubpb.Encoding
-	// turn is held during a look.
-	turn chan struct{}
-	view atomic.Pointer[topicView]
+	// looking is a lock, taken during Look, that a caller can stop waiting for.
+	looking chan struct{}
+	view    atomic.Pointer[topicView]
 }
 
 // A topicView is a topic's schema at one time.
@@ -50,18 +51,19 @@ type topicView struct {
 }
 
 // Gate returns the gate of the topic, by its full name, that the codec's records go to.
-func (c *Codec) Gate(pubsub grpc.ClientConnInterface, topic string) *Gate {
+func (c *Codec) Gate(conn grpc.ClientConnInterface, topic string) *Gate {
 	if c == nil {
 		return nil
 	}
-	g := &Gate{codec: c, pubsub: pubsub, topic: topic, encoding: pubsubpb.Encoding_BINARY, turn: make(chan struct{}, 1)}
+	g := &Gate{codec: c, conn: conn, topic: topic, encoding: pubsubpb.Encoding_BINARY, looking: make(chan struct{}, 1)}
 	if c.settings.Encoding == config.JSON {
 		g.encoding = pubsubpb.Encoding_JSON
 	}
 	return g
 }
 
-// Admits goes by the last look, and never waits. After false, Check has the last word. A tombstone has the zero Writer.
+// Admits reports whether the topic's schema, as last read, carries a writer. It never waits, so after false the caller
+// must ask Check, which reads the schema again. A tombstone has the zero Writer.
 func (g *Gate) Admits(w Writer) bool { return g == nil || g.admits(g.view.Load(), w) }
 
 func (g *Gate) admits(v *topicView, w Writer) bool {
@@ -104,17 +106,18 @@ func (g *Gate) Check(ctx context.Context, w Writer) error {
 		return err
 	}
 	if v := g.view.Load(); !g.admits(v, w) {
-		return g.closed(ctx, v, w)
+		return g.whyClosed(ctx, v, w)
 	}
 	return nil
 }
 
-// Refused explains why the topic's schema refused a record that decodes under its own. W is not a tombstone's.
+// Refused explains why the topic's schema refused a record that decodes under its own.
+// The record must not be a tombstone. The result is always a TopicProblem.
 func (g *Gate) Refused(ctx context.Context, w Writer) error {
-	_ = g.Look(ctx) // the last view serves as well
+	_ = g.Look(ctx) // If this fails, the last view still gives an explanation.
 	v := g.view.Load()
 	if v != nil && !g.admits(v, w) {
-		return g.closed(ctx, v, w)
+		return g.whyClosed(ctx, v, w)
 	}
 	name, cure := g.describe(ctx, w)
 	if v != nil && v.revisions != nil {
@@ -126,7 +129,8 @@ func (g *Gate) Refused(ctx context.Context, w Writer) error {
 	return topicRefusal(fmt.Sprintf("The topic's Pub/Sub schema refuses a record that is valid under %s.", name), cure)
 }
 
-func (g *Gate) closed(ctx context.Context, v *topicView, w Writer) error {
+// whyClosed explains why a view does not admit a writer.
+func (g *Gate) whyClosed(ctx context.Context, v *topicView, w Writer) error {
 	switch {
 	case v.deleted:
 		return topicRefusal("The topic's Pub/Sub schema has been deleted, so it refuses every message.", "Run topicferry apply.")
@@ -180,8 +184,8 @@ func (g *Gate) Look(ctx context.Context) error {
 		return nil
 	}
 	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
+	case g.looking <- struct{}{}:
+		defer func() { <-g.looking }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -191,7 +195,7 @@ func (g *Gate) Look(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	topic, err := pubsubpb.NewPublisherClient(g.pubsub).GetTopic(pubsub.Routed(ctx, "topic", g.topic), &pubsubpb.GetTopicRequest{Topic: g.topic})
+	topic, err := pubsubpb.NewPublisherClient(g.conn).GetTopic(pubsub.Routed(ctx, "topic", g.topic), &pubsubpb.GetTopicRequest{Topic: g.topic})
 	v := &topicView{settings: topic.GetSchemaSettings()}
 	v.deleted = v.settings.GetSchema() == revision.DeletedSchema
 	if v.settings != nil && !v.deleted {
@@ -210,7 +214,7 @@ func (g *Gate) Look(ctx context.Context) error {
 
 // revisions returns nil if one does not parse here, since that might be the one that a writer needs.
 func (g *Gate) revisions(ctx context.Context, settings *pubsubpb.SchemaSettings) (parsed []*revision.Revision, err error) {
-	listed, err := revision.List(ctx, pubsubpb.NewSchemaServiceClient(g.pubsub), settings.GetSchema())
+	listed, err := revision.List(ctx, pubsubpb.NewSchemaServiceClient(g.conn), settings.GetSchema())
 	if err != nil {
 		return nil, err
 	}

@@ -16,15 +16,15 @@ const (
 	maxSchemaText = 4 << 20
 )
 
-// A source is a schema's text under the name that another imports it by.
-type source struct{ name, text string }
+// A schemaFile is a schema's text under the name that another imports it by.
+type schemaFile struct{ name, text string }
 
 // A loader gathers one schema's references, each before those that need it.
 type loader struct {
-	client  *client
-	ref     Ref
-	sources []source
-	size    int
+	client *client
+	ref    Ref
+	files  []schemaFile
+	size   int
 	// finished is false for a reference whose own references are being fetched.
 	finished map[sr.SchemaReference]bool
 }
@@ -53,9 +53,9 @@ func (c *client) load(ctx context.Context, wanted key) (*Schema, error) {
 	}
 	s.size = l.size
 	if s.Kind == Avro {
-		err = s.parseAvro(root.Text, l.sources)
+		err = s.parseAvro(root.Text, l.files)
 	} else {
-		err = s.parseProtobuf(root.Text, l.sources)
+		err = s.parseProtobuf(root.Text, l.files)
 	}
 	if err != nil {
 		return nil, l.unusable("does not parse (" + token.OneLine(err.Error()) + ")")
@@ -63,14 +63,15 @@ func (c *client) load(ctx context.Context, wanted key) (*Schema, error) {
 	return s, nil
 }
 
-// gather takes the subject that parent was asked for by. If that names no context, the registry's answer may.
+// gather fetches all that parent refers to. subject is the one by which parent was asked for, and gives the context
+// of its references. If it names no context, the subject in the registry's answer may.
 func (l *loader) gather(ctx context.Context, parent document, subject string) error {
 	l.size += len(parent.Text)
 	if l.size > maxSchemaText {
 		return l.unusable(fmt.Sprintf("is over %d MiB with its references", maxSchemaText>>20))
 	}
 	for _, reference := range parent.References {
-		reference.Subject = beside(cmp.Or(contextOf(subject), parent.Subject), reference.Subject)
+		reference.Subject = resolveSubject(cmp.Or(contextOf(subject), parent.Subject), reference.Subject)
 		switch finished, seen := l.finished[reference]; {
 		case finished:
 			continue
@@ -81,7 +82,7 @@ func (l *loader) gather(ctx context.Context, parent document, subject string) er
 		}
 		l.finished[reference] = false
 		found, err := l.client.version(ctx, reference.Subject, reference.Version)
-		if IsNotFound(err) { // must not pass for an unknown ID
+		if IsNotFound(err) { // A caller would take this error for an unknown ID, and blame the record.
 			return l.unusable(fmt.Sprintf("refers to version %d of subject %s, which is gone", reference.Version, reference.Subject))
 		} else if err != nil {
 			return err
@@ -89,7 +90,7 @@ func (l *loader) gather(ctx context.Context, parent document, subject string) er
 		if err := l.gather(ctx, found, reference.Subject); err != nil {
 			return err
 		}
-		l.finished[reference], l.sources = true, append(l.sources, source{reference.Name, found.Text})
+		l.finished[reference], l.files = true, append(l.files, schemaFile{reference.Name, found.Text})
 	}
 	return nil
 }

@@ -73,11 +73,11 @@ func (s *protobufScan) message(message protoreflect.MessageDescriptor, body []by
 	if len(typeURL) == 0 {
 		return nil
 	}
-	held, err := s.types.FindMessageByURL(string(typeURL))
+	inner, err := s.types.FindMessageByURL(string(typeURL))
 	if err != nil {
 		return errUnknownAny
 	}
-	return s.message(held.Descriptor(), packed, depth+1)
+	return s.message(inner.Descriptor(), packed, depth+1)
 }
 
 // nextField returns the content of a field that is length-delimited or a group. Size is negative after an error.

@@ -46,7 +46,7 @@ extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }`,
 // builtIn finds the imports, other than google/protobuf, that a registry lets a schema use without a reference.
 func builtIn(path string) (protocompile.SearchResult, error) {
 	if text, ok := confluentFiles[path]; ok {
-		return source{path, text}.parse()
+		return schemaFile{path, text}.parse()
 	}
 	if file, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil && strings.HasPrefix(path, "google/type/") {
 		return protocompile.SearchResult{Desc: file}, nil

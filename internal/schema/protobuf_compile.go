@@ -29,11 +29,11 @@ type protobufTypes struct {
 	types *dynamicpb.Types
 }
 
-func (s *Schema) parseProtobuf(text string, references []source) error {
-	sources := append([]source{{rootFile, text}}, references...)
+func (s *Schema) parseProtobuf(text string, references []schemaFile) error {
+	files := append([]schemaFile{{rootFile, text}}, references...)
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
-		if i := slices.IndexFunc(sources, func(s source) bool { return s.name == path }); i >= 0 {
-			return sources[i].parse()
+		if i := slices.IndexFunc(files, func(s schemaFile) bool { return s.name == path }); i >= 0 {
+			return files[i].parse()
 		}
 		return builtIn(path)
 	}))}
@@ -51,7 +51,7 @@ func (s *Schema) parseProtobuf(text string, references []source) error {
 	if err != nil {
 		return err
 	}
-	s.countsMapEntries = strings.Contains(text, "map_entry") || sources[0].descriptor() != nil
+	s.countsMapEntries = strings.Contains(text, "map_entry") || files[0].descriptor() != nil
 	for _, file := range set.GetFile() {
 		makeOrdinary(file)
 	}
@@ -60,7 +60,7 @@ func (s *Schema) parseProtobuf(text string, references []source) error {
 }
 
 // parse skips the parser's own checks, which refuse the map entries that registries spell out. Linking checks the rest.
-func (s source) parse() (protocompile.SearchResult, error) {
+func (s schemaFile) parse() (protocompile.SearchResult, error) {
 	if file := s.descriptor(); file != nil {
 		return protocompile.SearchResult{Proto: file}, nil
 	}
@@ -77,7 +77,7 @@ func (s source) parse() (protocompile.SearchResult, error) {
 }
 
 // descriptor returns the file if the text is one in base64, as several clients register it, or else nil.
-func (s source) descriptor() *descriptorpb.FileDescriptorProto {
+func (s schemaFile) descriptor() *descriptorpb.FileDescriptorProto {
 	var file descriptorpb.FileDescriptorProto
 	if encoded, err := base64.StdEncoding.DecodeString(s.text); err != nil || proto.Unmarshal(encoded, &file) != nil {
 		return nil

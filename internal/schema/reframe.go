@@ -25,17 +25,18 @@ func (c *Codec) Frame(ctx context.Context, r *kgo.Record) error {
 		if note != nil {
 			return c.restore(ctx, r, note)
 		}
-		if r.Partition >= 0 { // it left Kafka by a route without a schema, and may be framed still
+		if r.Partition >= 0 { // It left Kafka by a route without a schema, so it may still be framed.
 			_, err := c.Unframe(ctx, r)
 			if _, unframed := errors.AsType[*UndecodableError](err); !unframed {
 				return err
 			}
 		}
-		return c.adopt(ctx, r)
+		return c.framePublished(ctx, r)
 	})
 }
 
-// restore checks the data even where it passes unchanged, since an ID means something in one registry only.
+// restore puts back the framing that a note describes.
+// It checks the data even where it passes unchanged, since an ID means something in one registry only.
 func (c *Codec) restore(ctx context.Context, r *kgo.Record, note []byte) error {
 	f, data, ok := parseNote(note)
 	if !ok {
@@ -71,19 +72,19 @@ func (w Writer) body(data []byte, from form, exact bool) ([]byte, error) {
 	return w.protobufFromJSON(data, from)
 }
 
-// adopt frames a message born in Pub/Sub.
-func (c *Codec) adopt(ctx context.Context, r *kgo.Record) error {
-	if known := c.registry.knownVersions(c.history); known != nil && c.adoptUnder(ctx, r, known) == nil {
+// framePublished frames a message born in Pub/Sub.
+func (c *Codec) framePublished(ctx context.Context, r *kgo.Record) error {
+	if known := c.registry.knownVersions(c.history); known != nil && c.frameUnder(ctx, r, known) == nil {
 		return nil
 	}
 	versions, err := c.registry.refresh(c.history).wait(ctx)
 	if err != nil {
 		return err
 	}
-	return c.adoptUnder(ctx, r, versions)
+	return c.frameUnder(ctx, r, versions)
 }
 
-func (c *Codec) adoptUnder(ctx context.Context, r *kgo.Record, versions []Version) error {
+func (c *Codec) frameUnder(ctx context.Context, r *kgo.Record, versions []Version) error {
 	var newestMisfit error
 	for _, v := range slices.Backward(versions) {
 		found, err := c.registry.Lookup(ctx, c.history.subject, Ref{ID: v.ID})
@@ -94,7 +95,7 @@ func (c *Codec) adoptUnder(ctx context.Context, r *kgo.Record, versions []Versio
 		if found.Kind == Protobuf && w.Message == nil {
 			continue
 		}
-		body, err := c.bodyOfStranger(r, w)
+		body, err := c.publishedBody(r, w)
 		if err == nil {
 			return c.frameAs(r, body, v, w)
 		} else if newestMisfit == nil {
@@ -108,8 +109,9 @@ func (c *Codec) adoptUnder(ctx context.Context, r *kgo.Record, versions []Versio
 	return newestMisfit
 }
 
-// bodyOfStranger takes the encoding from Pub/Sub's stamp, or else from the route.
-func (c *Codec) bodyOfStranger(r *kgo.Record, w Writer) ([]byte, error) {
+// publishedBody returns the data of a message born in Pub/Sub as Kafka holds it.
+// The encoding is the one in the attribute that Pub/Sub adds, or else the route's.
+func (c *Codec) publishedBody(r *kgo.Record, w Writer) ([]byte, error) {
 	if stamp := string(lastHeader(r, encodingHeader)); stamp == "BINARY" || stamp != "JSON" && c.settings.Encoding == config.Binary {
 		return w.body(r.Value, formBinary, true)
 	}

@@ -20,8 +20,8 @@ const (
 	// maxCachedText bounds the cache by the size of the schemas' texts.
 	maxCachedText = 16 << 20
 	maxUnknownIDs = 4096
-	// secondAsk is the wait before an unknown ID is asked for again, whatever the record's timestamp.
-	secondAsk = 300 * time.Millisecond
+	// askAgainAfter is the wait before an unknown ID is asked for again, whatever the record's timestamp.
+	askAgainAfter = 300 * time.Millisecond
 )
 
 // A Registry is a schema registry behind a cache. It is safe for concurrent use.
@@ -34,7 +34,7 @@ type Registry struct {
 	mu       sync.RWMutex
 	schemas  map[key]*Schema
 	text     int
-	unknown  map[key]absence
+	unknown  map[key]denial
 	flights  map[key]*flight[*Schema]
 	subjects map[history]*subject
 }
@@ -61,7 +61,7 @@ func Open(cfg *config.Config, log *zap.Logger) (*Registry, error) {
 		addresses = append(addresses, api)
 	}
 	r := &Registry{
-		client: &client{addresses: addresses}, schemas: map[key]*Schema{}, unknown: map[key]absence{},
+		client: &client{addresses: addresses}, schemas: map[key]*Schema{}, unknown: map[key]denial{},
 		flights: map[key]*flight[*Schema]{}, subjects: map[history]*subject{},
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
@@ -84,7 +84,8 @@ func (r *Registry) Lookup(ctx context.Context, subject string, ref Ref) (*Schema
 	return r.lookupFor(ctx, key{subject, ref}, time.Time{})
 }
 
-// lookupFor returns the schema of a record written at some time. It asks until it has the schema, or a denial that counts.
+// lookupFor returns the schema of a record written at some time. It asks until it has the schema,
+// or a denial that counts against the record.
 // Callers that want the same one share a request.
 func (r *Registry) lookupFor(ctx context.Context, wanted key, written time.Time) (*Schema, error) {
 	for {
@@ -104,15 +105,15 @@ func (r *Registry) cached(wanted key, written time.Time) (*Schema, error) {
 	if found := r.schemas[wanted]; found != nil {
 		return found, nil
 	}
-	if absent := r.unknown[wanted]; absent.countsAgainst(written) {
-		return nil, absent.err
+	if denied := r.unknown[wanted]; denied.countsAgainst(written) {
+		return nil, denied.err
 	}
 	return nil, nil
 }
 
 func (r *Registry) ask(ctx context.Context, wanted key) (*Schema, error) {
 	r.mu.Lock()
-	if found := r.schemas[wanted]; found != nil { // a flight has just landed
+	if found := r.schemas[wanted]; found != nil { // Another caller has just fetched it.
 		r.mu.Unlock()
 		return found, nil
 	}
@@ -128,7 +129,7 @@ func (r *Registry) ask(ctx context.Context, wanted key) (*Schema, error) {
 func (r *Registry) fetch(wanted key) (*Schema, error) {
 	found, err := r.client.load(r.ctx, wanted)
 	if IsNotFound(err) {
-		retry.Sleep(r.ctx, secondAsk)
+		retry.Sleep(r.ctx, askAgainAfter)
 		found, err = r.client.load(r.ctx, wanted)
 	}
 	r.mu.Lock()
@@ -145,7 +146,7 @@ func (r *Registry) fetch(wanted key) (*Schema, error) {
 	return found, err
 }
 
-// keep makes room by evicting at random, which spares every hit a write.
+// keep makes room by evicting at random, so that a cache hit need not write down when it happened.
 func (r *Registry) keep(name key, s *Schema) {
 	for other, old := range r.schemas {
 		if len(r.schemas) < maxCachedSchemas && r.text+s.size <= maxCachedText {

@@ -11,6 +11,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/avro"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
 // Kind is a schema's language.
@@ -71,19 +73,7 @@ func (s *Schema) Message(name string) protoreflect.MessageDescriptor {
 	if name == "" {
 		return s.File.Messages().Get(0)
 	}
-	return findMessage(s.File.Messages(), protoreflect.FullName(name))
-}
-
-func findMessage(among protoreflect.MessageDescriptors, name protoreflect.FullName) protoreflect.MessageDescriptor {
-	for i := range among.Len() {
-		if among.Get(i).FullName() == name {
-			return among.Get(i)
-		}
-		if nested := findMessage(among.Get(i).Messages(), name); nested != nil {
-			return nested
-		}
-	}
-	return nil
+	return revision.FindMessage(s.File, name)
 }
 
 // A Version is a schema's place in a subject.

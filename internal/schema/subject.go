@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// versionsFor is how long a subject's versions serve before they are renewed in the background.
-	versionsFor = time.Minute
+	// versionsLifetime is how long a subject's versions serve before they are renewed in the background.
+	versionsLifetime = time.Minute
 	// refreshSpacing keeps a run of bad messages from flooding the registry.
 	refreshSpacing = 100 * time.Millisecond
 )
@@ -29,7 +29,8 @@ type subject struct {
 	// versions have no Schema. The slice is replaced, never changed.
 	versions []Version
 	asked    time.Time
-	// next has yet to ask, so it sees all that was registered before a caller joined it.
+	// next is a refresh that has not asked yet, so it will see all that was registered before a caller joins it.
+	// last is the latest one to be launched.
 	next, last *flight[[]Version]
 }
 
@@ -43,7 +44,7 @@ func (r *Registry) Versions(ctx context.Context, subject string, first int) ([]V
 	for i := range versions {
 		versions[i].Schema, err = r.Lookup(ctx, subject, Ref{ID: versions[i].ID})
 		if err != nil {
-			return nil, vanished(err, versions[i].String())
+			return nil, asOutageIfGone(err, versions[i].String())
 		}
 	}
 	return versions, nil
@@ -53,12 +54,12 @@ func (r *Registry) Versions(ctx context.Context, subject string, first int) ([]V
 func (r *Registry) knownVersions(h history) []Version {
 	r.mu.RLock()
 	var versions []Version
-	s, stale := r.subjects[h], false
+	s, expired := r.subjects[h], false
 	if s != nil {
-		versions, stale = s.versions, s.next == nil && time.Since(s.asked) > versionsFor
+		versions, expired = s.versions, s.next == nil && time.Since(s.asked) > versionsLifetime
 	}
 	r.mu.RUnlock()
-	if stale {
+	if expired {
 		r.refresh(h)
 	}
 	return versions
@@ -99,7 +100,8 @@ func (r *Registry) renew(h history, s *subject, previous *flight[[]Version]) ([]
 	return versions, err
 }
 
-// versions goes from the newest down, and trusts known once one of them agrees: a subject that is made anew reuses numbers.
+// versions reads a subject from its newest version down. Once one matches a known version, it takes the older ones
+// from known too. It cannot do so sooner, because a subject that is deleted and made again reuses its numbers.
 func (c *client) versions(ctx context.Context, h history, known []Version) ([]Version, error) {
 	numbers, err := c.numbers(ctx, h.subject)
 	if err != nil {
@@ -118,7 +120,7 @@ func (c *client) versions(ctx context.Context, h history, known []Version) ([]Ve
 		}
 		found, err := c.version(ctx, h.subject, number)
 		if err != nil {
-			return nil, vanished(err, fmt.Sprintf("version %d of subject %s", number, h.subject))
+			return nil, asOutageIfGone(err, fmt.Sprintf("version %d of subject %s", number, h.subject))
 		}
 		guid, _ := uuid.Parse(found.GUID) // zero in a registry that has none
 		versions[i] = Version{Subject: h.subject, Number: number, ID: found.ID, GUID: guid}
@@ -127,8 +129,8 @@ func (c *client) versions(ctx context.Context, h history, known []Version) ([]Ve
 	return versions, nil
 }
 
-// vanished keeps a version that is deleted between two requests from passing for a subject that does not exist.
-func vanished(err error, what string) error {
+// asOutageIfGone is for a version that was listed and then deleted. Its error must not say that the subject does not exist.
+func asOutageIfGone(err error, what string) error {
 	if IsNotFound(err) {
 		return outage(what, "it was listed, and is gone")
 	}

@@ -24,15 +24,15 @@ func (r right) String() string { return fmt.Sprintf("%s on %s", r.operation, r.r
 
 // An authorizer finds the entries that bear on a right, by the rules of Kafka's StandardAuthorizer.
 type authorizer struct {
-	literal, prefixed map[resource][]*account
+	literal, prefixed map[resource][]*trackedEntry
 	// matched holds, by principal, the entries of each resource asked about.
-	matched map[resource]map[string][]*account
+	matched map[resource]map[string][]*trackedEntry
 }
 
-func newAuthorizer(accounts []account) *authorizer {
-	a := &authorizer{literal: map[resource][]*account{}, prefixed: map[resource][]*account{}, matched: map[resource]map[string][]*account{}}
-	for i := range accounts {
-		entry, index := &accounts[i], a.literal
+func newAuthorizer(tracked []trackedEntry) *authorizer {
+	a := &authorizer{literal: map[resource][]*trackedEntry{}, prefixed: map[resource][]*trackedEntry{}, matched: map[resource]map[string][]*trackedEntry{}}
+	for i := range tracked {
+		entry, index := &tracked[i], a.literal
 		if entry.Pattern == Prefixed {
 			index = a.prefixed
 		}
@@ -42,7 +42,7 @@ func newAuthorizer(accounts []account) *authorizer {
 	return a
 }
 
-func (a *authorizer) entriesOf(r resource) map[string][]*account {
+func (a *authorizer) entriesOf(r resource) map[string][]*trackedEntry {
 	if known, ok := a.matched[r]; ok {
 		return known
 	}
@@ -50,7 +50,7 @@ func (a *authorizer) entriesOf(r resource) map[string][]*account {
 	for length := range len(r.name) + 1 {
 		entries = append(entries, a.prefixed[resource{r.kind, r.name[:length]}]...)
 	}
-	byPrincipal := map[string][]*account{}
+	byPrincipal := map[string][]*trackedEntry{}
 	for _, entry := range entries {
 		byPrincipal[entry.Principal] = append(byPrincipal[entry.Principal], entry)
 	}
@@ -60,9 +60,9 @@ func (a *authorizer) entriesOf(r resource) map[string][]*account {
 
 // ask returns the entries that allow and that deny a right, whatever their hosts. A binding works from anywhere,
 // so the caller takes a DENY from one host as total. A DENY of DESCRIBE counts too: without it no client finds the resource.
-func (a *authorizer) ask(principal string, wanted right) (allows, denies []*account) {
+func (a *authorizer) ask(principal string, wanted right) (allows, denies []*trackedEntry) {
 	byPrincipal := a.entriesOf(wanted.resource)
-	for _, entries := range [][]*account{byPrincipal[principal], byPrincipal[everyone]} {
+	for _, entries := range [][]*trackedEntry{byPrincipal[principal], byPrincipal[everyone]} {
 		for _, entry := range entries {
 			covers := entry.Operation == wanted.operation || entry.Operation == All
 			switch {

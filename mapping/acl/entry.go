@@ -1,6 +1,6 @@
-// Package acl works out which Pub/Sub IAM bindings Kafka's ACLs justify. It does no I/O: package source reads the ACLs.
+// Package acl works out which Pub/Sub IAM bindings Kafka's ACLs justify. It does no I/O: package aclreader reads the ACLs.
 //
-// It evaluates rather than translates. Each binding that the config makes possible needs certain rights
+// It does not turn each ACL into a binding. Each binding that the config makes possible needs certain rights
 // in Kafka, and goes only to those whom Kafka's authorizer gives them all.
 package acl
 

@@ -11,11 +11,11 @@ type explainer struct {
 	// anyHost has a key for each principal of the config, and for everyone if there is one.
 	anyHost map[string]bool
 	// places says, for an entry that covers a topic of the config, why no binding may depend on that.
-	places map[*account]string
+	places map[*trackedEntry]string
 }
 
 func (t *translation) explainer() explainer {
-	e := explainer{translation: t, anyHost: map[string]bool{}, places: map[*account]string{}}
+	e := explainer{translation: t, anyHost: map[string]bool{}, places: map[*trackedEntry]string{}}
 	for _, principal := range t.cfg.Principals {
 		for _, name := range []string{principal.Kafka, everyone} {
 			e.anyHost[name] = e.anyHost[name] || principal.AnyHost
@@ -44,7 +44,7 @@ func (e explainer) note(topic, reason string) {
 	}
 }
 
-func (e explainer) reason(entry *account) string {
+func (e explainer) reason(entry *trackedEntry) string {
 	anyHost, known := e.anyHost[entry.Principal]
 	kind := strings.ToLower(strings.ReplaceAll(string(entry.ResourceType), "_", " "))
 	switch {
@@ -71,7 +71,7 @@ func (e explainer) reason(entry *account) string {
 	}
 }
 
-func (e explainer) topicReason(entry *account) string {
+func (e explainer) topicReason(entry *trackedEntry) string {
 	reason, inConfig := e.places[entry]
 	switch {
 	case reason != "":

@@ -27,8 +27,8 @@ type Topics struct {
 type target struct {
 	resource, role string
 	needs          []right
-	// doubt says why not all needs can be known, in which case nobody gets the role.
-	doubt string
+	// unknownNeeds says why not all needs can be known, in which case nobody gets the role.
+	unknownNeeds string
 }
 
 // A layout is how records flow between the two systems. Its maps go by Pub/Sub resource.
@@ -38,8 +38,8 @@ type layout struct {
 	// joined are the Kafka topics that a topic feeds or is fed by, and copied those whose dead letters it holds.
 	joined, copied map[string][]string
 	fedByKafka     map[string]bool
-	// fedBlindly are the Kafka topics of routes that do not say which Pub/Sub topic their subscription has.
-	fedBlindly []string
+	// fedFromUnknown are the Kafka topics of routes that do not say which Pub/Sub topic their subscription has.
+	fedFromUnknown []string
 	// patterned names a route whose pattern sends any topic that it matches to the resource.
 	patterned map[string]string
 }
@@ -55,11 +55,11 @@ func newLayout(cfg *config.Config, topics Topics) layout {
 		possible = slices.Concat(possible, running(topics.Hidden))
 	}
 	if topics.Unknown {
-		possible = running(suspects(cfg, l.links))
+		possible = running(possibleTopics(cfg, l.links))
 	}
 	for _, link := range possible {
 		if link.PubSubTopic == "" {
-			l.fedBlindly = append(l.fedBlindly, link.KafkaTopic)
+			l.fedFromUnknown = append(l.fedFromUnknown, link.KafkaTopic)
 		} else {
 			l.joined[link.PubSubTopic] = append(l.joined[link.PubSubTopic], link.KafkaTopic)
 		}
@@ -126,8 +126,8 @@ func Unlisted(cfg *config.Config, listed []string, acls Set) []string {
 	return slices.Compact(names)
 }
 
-// suspects returns the Kafka topics that, if they existed, a pattern's template would join to the topic of a known link.
-func suspects(cfg *config.Config, known []config.Link) []string {
+// possibleTopics returns the Kafka topics that, if they existed, a pattern's template would join to the topic of a known link.
+func possibleTopics(cfg *config.Config, known []config.Link) []string {
 	var names []string
 	for _, route := range patternRoutes(cfg) {
 		prefix, suffix, isTemplate := strings.Cut(path.Base(route.PubSub.Topic), placeholder)
@@ -175,16 +175,17 @@ func (l *layout) targets(cfg *config.Config, topics Topics) []*target {
 			t.needTopics(operation, l.copied[pubSubTopic]...)
 		}
 		if route := cmp.Or(l.patterned[name], l.patterned[pubSubTopic]); route != "" && topics.Unknown {
-			t.doubt = fmt.Sprintf("the topics of route %s, which has a pattern, share it and are not known offline", route)
+			t.unknownNeeds = fmt.Sprintf("the topics of route %s, which has a pattern, share it and are not known offline", route)
 		}
 		return t
 	}
 	for _, link := range l.links {
 		if link.PubSubTopic != "" {
 			t := find(link.PubSubTopic, iam.Publisher, link.PubSubTopic, Write)
-			// Where a Kafka topic feeds this one, its writers reach those topics already.
+			// A route with no pubsub.topic may read this topic, so its publishers could write to that route's Kafka topics.
+			// If a Kafka topic feeds this one, its writers can do so already.
 			if !l.fedByKafka[link.PubSubTopic] {
-				t.needTopics(Write, l.fedBlindly...)
+				t.needTopics(Write, l.fedFromUnknown...)
 			}
 		}
 		for _, consumer := range link.Route.Consumers {
@@ -192,7 +193,7 @@ func (l *layout) targets(cfg *config.Config, topics Topics) []*target {
 			t.needTopics(Read, link.KafkaTopic)
 			t.needs = append(t.needs, right{Read, resource{Group, consumer.Group}})
 			if link.PubSubTopic == "" {
-				t.doubt = fmt.Sprintf("route %s has no pubsub.topic, so what it receives is not known", link.Route.Name)
+				t.unknownNeeds = fmt.Sprintf("route %s has no pubsub.topic, so what it receives is not known", link.Route.Name)
 			}
 		}
 	}

@@ -35,8 +35,8 @@ type Unmapped struct {
 	Reason string `json:"reason"`
 }
 
-// An account follows what becomes of one entry.
-type account struct {
+// A trackedEntry is an entry with what has become of it so far.
+type trackedEntry struct {
 	Entry
 	mapped bool
 	// reason is the first that kept it from a binding.
@@ -54,11 +54,11 @@ type identity struct {
 // Translate returns the bindings that the ACLs justify for the config's principals, routes and consumers.
 // The order and repetition of entries make no difference.
 func Translate(cfg *config.Config, topics Topics, acls Set) Result {
-	var accounts []account
+	var tracked []trackedEntry
 	for _, entry := range slices.Compact(slices.SortedFunc(slices.Values(acls.Entries), compareEntries)) {
-		accounts = append(accounts, account{Entry: entry})
+		tracked = append(tracked, trackedEntry{Entry: entry})
 	}
-	t := translation{cfg: cfg, topics: topics, accounts: accounts, kafka: newAuthorizer(accounts), layout: newLayout(cfg, topics)}
+	t := translation{cfg: cfg, topics: topics, tracked: tracked, kafka: newAuthorizer(tracked), layout: newLayout(cfg, topics)}
 	t.targets, t.identities = t.layout.targets(cfg, topics), identitiesOf(cfg.Principals)
 
 	result := Result{Bindings: []Binding{}, Unmapped: []Unmapped{}}
@@ -70,11 +70,11 @@ func Translate(cfg *config.Config, topics Topics, acls Set) Result {
 		}
 	}
 	explain := t.explainer()
-	for i := range accounts {
-		if accounts[i].mapped {
+	for i := range tracked {
+		if tracked[i].mapped {
 			result.Mapped++
 		} else {
-			result.Unmapped = append(result.Unmapped, Unmapped{accounts[i].Entry, explain.reason(&accounts[i])})
+			result.Unmapped = append(result.Unmapped, Unmapped{tracked[i].Entry, explain.reason(&tracked[i])})
 		}
 	}
 	result.Warnings = t.warnings(acls.NoAuthorizer, result.Bindings)
@@ -84,7 +84,7 @@ func Translate(cfg *config.Config, topics Topics, acls Set) Result {
 type translation struct {
 	cfg        *config.Config
 	topics     Topics
-	accounts   []account
+	tracked    []trackedEntry
 	kafka      *authorizer
 	layout     layout
 	targets    []*target
@@ -103,33 +103,34 @@ func identitiesOf(principals []config.Principal) []*identity {
 		switch {
 		case principal.Kafka == anonymous:
 			who.objection = anonymous + " is whoever has not logged in, so " + who.member + " gets nothing for it"
-		case principal.IsCrowd() && !principal.AllMembers:
+		case principal.StandsForMany() && !principal.AllMembers:
 			who.objection = who.member + " stands for many identities; set all_members: true on the principal to give them all its access"
 		}
 	}
 	return slices.SortedFunc(maps.Values(byMember), func(a, b *identity) int { return cmp.Compare(a.member, b.member) })
 }
 
-// justify returns the entries that give an identity all that a target needs, or nil. Either way it enters the outcome in their accounts.
+// justify returns the entries that give an identity all that a target needs, or nil.
+// Either way it notes the outcome on each entry that bears on the target.
 func (t *translation) justify(target *target, who *identity) []Entry {
-	var usable, denials []*account
-	var first obstacle
+	var usable, denials []*trackedEntry
+	var first missingRight
 	for _, principal := range who.principals {
 		for _, need := range target.needs {
 			allows, denies := t.kafka.ask(principal.Kafka, need)
 			if !principal.AnyHost {
-				allows = slices.DeleteFunc(allows, func(entry *account) bool { return entry.Host != Wildcard })
+				allows = slices.DeleteFunc(allows, func(entry *trackedEntry) bool { return entry.Host != Wildcard })
 			}
 			usable = append(usable, allows...)
 			if len(allows) > 0 {
 				denials = append(denials, denies...)
 			}
 			if first.principal == "" && (len(allows) == 0 || len(denies) > 0) {
-				first = obstacle{principal.Kafka, need, denies}
+				first = missingRight{principal.Kafka, need, denies}
 			}
 		}
 	}
-	if first.principal != "" || who.objection != "" || target.doubt != "" {
+	if first.principal != "" || who.objection != "" || target.unknownNeeds != "" {
 		for _, entry := range usable {
 			if entry.reason == "" {
 				entry.reason = first.describe(target, who)
@@ -150,19 +151,19 @@ func (t *translation) justify(target *target, who *identity) []Entry {
 	return slices.Compact(sources)
 }
 
-// An obstacle is a right that a principal lacks.
-type obstacle struct {
+// A missingRight is a right that a principal lacks.
+type missingRight struct {
 	principal string
 	need      right
-	denies    []*account
+	denies    []*trackedEntry
 }
 
-func (o obstacle) describe(target *target, who *identity) string {
+func (o missingRight) describe(target *target, who *identity) string {
 	switch {
 	case who.objection != "":
 		return who.objection
 	case o.principal == "":
-		return fmt.Sprintf("nobody gets %s: %s", target.resource, target.doubt)
+		return fmt.Sprintf("nobody gets %s: %s", target.resource, target.unknownNeeds)
 	}
 	text := fmt.Sprintf("%s needs %s, which no ACL gives %s from every host", target.resource, o.need, o.principal)
 	if len(o.denies) > 0 {

@@ -246,7 +246,7 @@ func (p *partition) letter(b *batch, why route.Refusal) (deadletter.Letter, erro
 	return deadletter.Letter{
 		Direction: config.ToPubSub,
 		Source: deadletter.Source{
-			Topic: p.id.Topic, TopicID: p.encoder.Load().Birthplace(p.id.Number, e.offset),
+			Topic: p.id.Topic, TopicID: p.encoder.Load().TopicIDAt(p.id.Number, e.offset),
 			Partition: p.id.Number, Offset: e.offset, BrokerTime: record.Attrs.TimestampType() == 1,
 		},
 		Destination: p.destination.PubSubTopic, Reason: why.Reason, Detail: why.Detail, Attempts: b.refusals, Time: time.Now(),

@@ -39,8 +39,8 @@ type Usage struct {
 	MessageBytes, RecordBytes float64
 	// Streams is the number of ordering keys in use. A request carries only one.
 	Streams float64
-	// Held is the records that the bridge copies when it starts.
-	Held                   float64
+	// Backlog is the records that the bridge copies when it starts.
+	Backlog                float64
 	Subscriptions, Exports int
 	Retention              time.Duration
 }
@@ -93,7 +93,7 @@ func Estimate(prices Prices, topics ...Usage) Bill {
 		unbatched += count * billedBytes(size, 1) * throughput * (1 + subscriptions)
 		// A backlog fills its requests, unless it is spread over more keys than are read at once.
 		const readAtOnce = 1000
-		bill.Backfill += u.Held * (size*perByte + (billedBytes(size, readAtOnce/max(u.Streams, 1))-size)*throughput)
+		bill.Backfill += u.Backlog * (size*perByte + (billedBytes(size, readAtOnce/max(u.Streams, 1))-size)*throughput)
 	}
 	allowance := prices.FreeGiB * gib * throughput
 	bill.Free = min(allowance, bill.Publish+bill.Delivery)

@@ -33,9 +33,9 @@ func TestEstimate(t *testing.T) {
 			Bill{Publish: 10, Free: 5, Monthly: 5, Unbatched: 5, Attributes: 1}},
 		{"the free tier pays nothing out", Prices{ThroughputPerTiB: 10, FreeGiB: 5000}, large,
 			Bill{Publish: 10, Free: 10, Attributes: 1}},
-		{"backfill", noFreeTier, with(large, func(u *Usage) { u.PerSecond, u.Held, u.Subscriptions = 0, tib/2000.0, 1 }),
+		{"backfill", noFreeTier, with(large, func(u *Usage) { u.PerSecond, u.Backlog, u.Subscriptions = 0, tib/2000.0, 1 }),
 			Bill{Backfill: 80}},
-		{"nothing sampled", noFreeTier, Usage{PerSecond: 100, Held: 100}, Bill{}},
+		{"nothing sampled", noFreeTier, Usage{PerSecond: 100, Backlog: 100}, Bill{}},
 	} {
 		got := Estimate(c.prices, c.usage)
 		for _, amount := range []*float64{

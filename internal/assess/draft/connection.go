@@ -25,21 +25,21 @@ func (w *connectionWriter) write(p *yamlpage.Page) error {
 		return err
 	}
 	defaults.Kafka.Brokers, defaults.PubSub.Project = nil, ""
-	kafka, pubsub := w.options.Config.Kafka, w.options.Config.PubSub
-	// Load has copied the properties file's brokers, which must stay that file's to change.
-	withoutBrokers := kafka
+	cluster, service := w.options.Config.Kafka, w.options.Config.PubSub
+	// Load has copied the brokers from the properties file. They are left out, so that a change to that file still counts.
+	withoutBrokers := cluster
 	withoutBrokers.Brokers = nil
-	if fromFile, err := withoutBrokers.WithProperties(os.ReadFile); err == nil && slices.Equal(fromFile.Brokers, kafka.Brokers) {
-		kafka = withoutBrokers
+	if fromFile, err := withoutBrokers.WithProperties(os.ReadFile); err == nil && slices.Equal(fromFile.Brokers, cluster.Brokers) {
+		cluster = withoutBrokers
 	}
 	if os.Getenv(config.VariableOf("kafka.instance_id")) != "" {
-		kafka.InstanceID = "" // each replica has its own
+		cluster.InstanceID = "" // each replica has its own
 	}
 	p.Line(0, "kafka:")
-	w.section(p, 1, "kafka", reflect.ValueOf(kafka), reflect.ValueOf(defaults.Kafka))
+	w.section(p, 1, "kafka", reflect.ValueOf(cluster), reflect.ValueOf(defaults.Kafka))
 	p.Line(0, "pubsub:")
-	w.section(p, 1, "pubsub", reflect.ValueOf(pubsub), reflect.ValueOf(defaults.PubSub))
-	if pubsub.Endpoint == defaults.PubSub.Endpoint {
+	w.section(p, 1, "pubsub", reflect.ValueOf(service), reflect.ValueOf(defaults.PubSub))
+	if service.Endpoint == defaults.PubSub.Endpoint {
 		p.Comment(1, "Pub/Sub keeps order only within a region. Name the one that the bridge runs in:")
 		p.Comment(1, "endpoint: us-east1-pubsub.googleapis.com:443")
 	}
@@ -68,7 +68,7 @@ func (w *connectionWriter) section(p *yamlpage.Page, depth int, path string, set
 	}
 }
 
-// secret writes a secret only from file to file. One from the environment stays there.
+// secret copies a secret only from the old config file into the new one. It never writes one from a variable, or prints one.
 func (w *connectionWriter) secret(p *yamlpage.Page, depth int, key, variable, value string) {
 	switch {
 	case os.Getenv(variable) != "":

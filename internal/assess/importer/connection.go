@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
@@ -30,6 +31,14 @@ func (c *Connection) FromEnvironment() {
 	c.Project = cmp.Or(c.Project, os.Getenv("TOPICFERRY_PUBSUB_PROJECT"))
 	c.Endpoint = cmp.Or(c.Endpoint, os.Getenv("TOPICFERRY_PUBSUB_ENDPOINT"))
 	c.CredentialsFile = cmp.Or(c.CredentialsFile, os.Getenv("TOPICFERRY_PUBSUB_CREDENTIALS_FILE"))
+}
+
+// LoginInEnvironment reports whether variables give Kafka's TLS or SASL settings.
+func LoginInEnvironment() bool {
+	return slices.ContainsFunc(os.Environ(), func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return value != "" && (strings.HasPrefix(name, "TOPICFERRY_KAFKA_TLS_") || strings.HasPrefix(name, "TOPICFERRY_KAFKA_SASL_"))
+	})
 }
 
 // HasKafka reports whether it says how to reach Kafka.

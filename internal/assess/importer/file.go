@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // MaxFileSize is the most that Read takes from one file.
@@ -36,20 +38,21 @@ func (p Place) String() string {
 	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
 
-// An Error is input that cannot be read.
-type Error struct {
-	Place
-	Message string
+// Errorf returns the problem of input that cannot be read.
+func Errorf(at Place, format string, args ...any) *problem.Problem {
+	return problem.New(problem.Invalid, format, args...).At(at.String())
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s: %s", e.Place, e.Message) }
-
-// Errorf returns an *Error.
-func Errorf(at Place, format string, args ...any) error {
-	return &Error{Place: at, Message: fmt.Sprintf(format, args...)}
+// ReadAll reads the files at paths, and stops at the first that cannot be read.
+func ReadAll(paths []string, stdin io.Reader) (files []File, err error) {
+	files = make([]File, len(paths))
+	for i := 0; i < len(paths) && err == nil; i++ {
+		files[i], err = Read(paths[i], stdin)
+	}
+	return files, err
 }
 
-// Read reads the file at path, or stdin for "-". Its error is an *Error.
+// Read reads the file at path, or stdin for "-".
 func Read(path string, stdin io.Reader) (File, error) {
 	if path == "-" {
 		return read("standard input", stdin)
@@ -69,7 +72,8 @@ func Read(path string, stdin io.Reader) (File, error) {
 func read(name string, from io.Reader) (File, error) {
 	data, err := io.ReadAll(io.LimitReader(from, MaxFileSize+1))
 	if len(data) > MaxFileSize {
-		return File{}, Errorf(Place{File: name}, "is over the limit of %d MiB a file; split it, or check that it is the right file", MaxFileSize>>20)
+		return File{}, Errorf(Place{File: name}, "is over the limit of %d MiB a file", MaxFileSize>>20).
+			WithCure("split it, or check that it is the right file")
 	}
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)

@@ -71,35 +71,36 @@ type candidate struct {
 }
 
 func (h History) walk(wanted []candidate, existing []*Revision) ([]Step, *problem.Problem) {
-	var held []Step
+	var committed []Step
 	for _, revision := range existing {
-		held = append(held, Step{Revision: revision})
+		committed = append(committed, Step{Revision: revision})
 	}
 	isCommitted := func(c candidate) bool { return c.unfit == nil && slices.ContainsFunc(existing, c.same) }
 	for i, next := range wanted {
-		if next.unfit == nil && slices.ContainsFunc(held, func(s Step) bool { return next.same(s.Revision) }) {
+		if next.unfit == nil && slices.ContainsFunc(committed, func(s Step) bool { return next.same(s.Revision) }) {
 			continue
 		}
-		blocked := next.obstacleAfter(held)
-		// A version that is carried already is not worth a refusal, nor becoming the newest revision out of turn.
-		carried := slices.ContainsFunc(held, func(s Step) bool { return s.Covers(next.Version.Writer, h.Encoding) })
+		blocked := next.obstacleAfter(committed)
+		// A version that a revision already carries is left out if committing it would fail,
+		// or would put it after a newer version that is committed already.
+		carried := slices.ContainsFunc(committed, func(s Step) bool { return s.Covers(next.Version.Writer, h.Encoding) })
 		switch {
 		case carried && (blocked != nil || slices.ContainsFunc(wanted[i+1:], isCommitted)):
 		case blocked != nil:
-			return held[len(existing):], blocked
+			return committed[len(existing):], blocked
 		default:
-			held = append(held, next.Step)
+			committed = append(committed, next.Step)
 		}
 	}
-	return held[len(existing):], nil
+	return committed[len(existing):], nil
 }
 
-// obstacleAfter holds the candidate against every revision, not only the newest: Google does not say which it compares.
-func (c candidate) obstacleAfter(held []Step) *problem.Problem {
+// obstacleAfter compares the candidate with every revision, not only the newest: Google does not say which it compares.
+func (c candidate) obstacleAfter(committed []Step) *problem.Problem {
 	if c.unfit != nil {
 		return obstacle(fmt.Sprint(c.Version, " ", c.unfit.Cause), c.unfit.Cure)
 	}
-	for _, earlier := range slices.Backward(held) {
+	for _, earlier := range slices.Backward(committed) {
 		var clash string
 		switch {
 		case earlier.Type() != c.Type():
@@ -118,13 +119,14 @@ func (c candidate) obstacleAfter(held []Step) *problem.Problem {
 		}
 		return obstacle(fmt.Sprintf("%s cannot follow %s: %s", c.Version, other, clash), "")
 	}
-	if len(held) >= maxRevisions {
-		return obstacle(fmt.Sprintf("%s would be revision %d, and Pub/Sub keeps %d", c.Version, len(held)+1, maxRevisions), "")
+	if len(committed) >= maxRevisions {
+		return obstacle(fmt.Sprintf("%s would be revision %d, and Pub/Sub keeps %d", c.Version, len(committed)+1, maxRevisions), "")
 	}
 	return nil
 }
 
-// cure names a first version only after trying the history from there. own is the cure of a version that is unfit by itself.
+// cure suggests a schema.first_version only after checking that the history works from there.
+// own is the cure of a version that Pub/Sub cannot take at all, or empty.
 func (h History) cure(wanted []candidate, existing []*Revision, own string) string {
 	otherwise := cmp.Or(own, unbound)
 	if slices.ContainsFunc(h.Versions, func(v Version) bool { return v.Subject != h.Versions[0].Subject }) {
@@ -153,12 +155,12 @@ func (h History) startLater(wanted []candidate, existing []*Revision) (advice st
 		if blocked != nil {
 			break
 		}
-		held := slices.Clone(existing)
+		committed := slices.Clone(existing)
 		for _, step := range steps {
-			held = append(held, step.Revision)
+			committed = append(committed, step.Revision)
 		}
 		advice = fmt.Sprintf("set schema.first_version: %d, ", first.Version.Number)
-		if !slices.ContainsFunc(wanted[:start], func(older candidate) bool { return !h.Carries(held, older.Version) }) {
+		if !slices.ContainsFunc(wanted[:start], func(older candidate) bool { return !h.Carries(committed, older.Version) }) {
 			return advice + "whose revisions carry the older versions' records too"
 		}
 		advice += "if no record of an older version is still to be sent"

@@ -52,16 +52,24 @@ func typeOf(field protoreflect.FieldDescriptor) protoreflect.Descriptor {
 	return field.Message()
 }
 
+// FindMessage returns the file's message with a full name, or nil.
+func FindMessage(file protoreflect.FileDescriptor, name string) protoreflect.MessageDescriptor {
+	for top := range each(file.Messages()) {
+		for _, message := range withNested(top) {
+			if string(message.FullName()) == name {
+				return message
+			}
+		}
+	}
+	return nil
+}
+
 // MessageOf finds the message that a topic carries: the one with that full name, or without a name the file's first.
-// That must then use all the others, or they might be what records hold.
+// The first must then use all the others, since an unused one might be the type that the records hold.
 func MessageOf(file protoreflect.FileDescriptor, name string) (protoreflect.MessageDescriptor, *problem.Problem) {
 	if name != "" {
-		for top := range each(file.Messages()) {
-			for _, message := range withNested(top) {
-				if string(message.FullName()) == name {
-					return message, nil
-				}
-			}
+		if message := FindMessage(file, name); message != nil {
+			return message, nil
 		}
 		return nil, obstacle(fmt.Sprintf("has no message %q", name), "give schema.message a full name, with the package")
 	}

@@ -22,7 +22,7 @@ func protobufCovers(revision, writer protoreflect.MessageDescriptor, asJSON bool
 			}
 		}
 		// Fields that the writer can set together must not displace each other.
-		sources := map[protoreflect.Name]protoreflect.Name{}
+		writtenSlots := map[protoreflect.Name]protoreflect.Name{}
 		for written := range each(w.Fields()) {
 			field := r.Fields().ByNumber(written.Number())
 			if field == nil || shape(field) != shape(written) || asJSON && field.JSONName() != written.JSONName() ||
@@ -30,10 +30,10 @@ func protobufCovers(revision, writer protoreflect.MessageDescriptor, asJSON bool
 				field.Message() != nil && !covers(field.Message(), written.Message()) {
 				return false
 			}
-			if source, shared := sources[slot(field)]; shared && source != slot(written) {
+			if other, shared := writtenSlots[slot(field)]; shared && other != slot(written) {
 				return false
 			}
-			sources[slot(field)] = slot(written)
+			writtenSlots[slot(field)] = slot(written)
 		}
 		return true
 	}

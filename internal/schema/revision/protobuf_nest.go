@@ -17,9 +17,9 @@ import (
 // from its full name alone. So no two can clash, and no name depends on what else a version has, which would make
 // revisions incompatible. An enum gets a message around it, since its values share the scope that it is in.
 type nester struct {
-	root    protoreflect.MessageDescriptor
-	foreign map[protoreflect.FullName]protoreflect.Descriptor
-	shelf   string // the message that holds the foreign types
+	root      protoreflect.MessageDescriptor
+	foreign   map[protoreflect.FullName]protoreflect.Descriptor
+	container string // the message that holds the foreign types
 	// proto2 can say all that proto3 can, so one type that needs it decides.
 	proto2 bool
 
@@ -28,15 +28,15 @@ type nester struct {
 }
 
 func nest(root protoreflect.MessageDescriptor) string {
-	n := nester{root: root, foreign: map[protoreflect.FullName]protoreflect.Descriptor{}, shelf: "Imported_", proto2: root.Syntax() != protoreflect.Proto3}
+	n := nester{root: root, foreign: map[protoreflect.FullName]protoreflect.Descriptor{}, container: "Imported_", proto2: root.Syntax() != protoreflect.Proto3}
 	for _, field := range fieldsUnder(withNested(root)...) {
 		if used := typeOf(field); used != nil && !field.IsMap() && !n.owns(used) {
 			n.foreign[used.FullName()] = used
 			n.proto2 = n.proto2 || used.Syntax() != protoreflect.Proto3
 		}
 	}
-	for declares(root, protoreflect.Name(n.shelf)) {
-		n.shelf += "_"
+	for declares(root, protoreflect.Name(n.container)) {
+		n.container += "_"
 	}
 	if n.proto2 {
 		n.line(`syntax = "proto2";`)
@@ -75,7 +75,7 @@ func (n *nester) reference(field protoreflect.FieldDescriptor) string {
 	case n.owns(used):
 		return top + string(used.FullName()[len(n.root.FullName()):])
 	}
-	name := top + "." + n.shelf + "." + flatten(string(used.FullName()))
+	name := top + "." + n.container + "." + flatten(string(used.FullName()))
 	if field.Enum() != nil {
 		name += "." + string(used.Name())
 	}
@@ -120,7 +120,7 @@ func (n *nester) message(name string, message protoreflect.MessageDescriptor) {
 			}
 		}
 		if message.FullName() == n.root.FullName() && len(n.foreign) > 0 {
-			n.block("message", n.shelf, n.foreignTypes)
+			n.block("message", n.container, n.foreignTypes)
 		}
 	})
 }

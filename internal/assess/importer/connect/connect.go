@@ -4,11 +4,11 @@ package connect
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
@@ -46,8 +46,8 @@ func (r *Result) Count(outcome Outcome) (count int) {
 	return count
 }
 
-// An importation is an import under way.
-type importation struct {
+// An importRun holds the state of one call to Import.
+type importRun struct {
 	options    Options
 	worker     *document // or nil
 	connectors []*connector
@@ -59,7 +59,7 @@ type importation struct {
 
 // Import translates connectors and at most one worker. Its error is about the input, which could not be read at all.
 func Import(files []importer.File, options Options) (*Result, error) {
-	im := &importation{options: options, shared: shared{Connection: options.Connection, origins: map[string]*property{}}}
+	im := &importRun{options: options, shared: shared{Connection: options.Connection, origins: map[string]*property{}}}
 	if err := im.gather(files); err != nil {
 		return nil, err
 	}
@@ -76,17 +76,18 @@ func Import(files []importer.File, options Options) (*Result, error) {
 			im.routed = append(im.routed, c)
 		}
 	}
-	im.warnOfBorrowing()
+	im.warnOfSharedKeys()
 	im.nameRoutes()
-	im.sweep()
+	im.decideUnread()
 	if result := im.result(); result.Count(Refused) > 0 {
 		return result, nil
 	}
 	if len(im.routed) == 0 {
-		return nil, errors.New("the files hold none of Google's Pub/Sub connectors, so there is nothing to import")
+		return nil, problem.New(problem.Invalid, "the files hold none of Google's Pub/Sub connectors, so there is nothing to import")
 	}
 	if !im.shared.HasKafka() {
-		return nil, errors.New("the files name no Kafka brokers; add the worker's file, pass --brokers, or set TOPICFERRY_KAFKA_BROKERS")
+		return nil, problem.New(problem.Invalid, "the files name no Kafka brokers").
+			WithCure("add the worker's file, pass --brokers, or set TOPICFERRY_KAFKA_BROKERS")
 	}
 	text, err := im.checkedConfig()
 	if err != nil {
@@ -99,7 +100,7 @@ func Import(files []importer.File, options Options) (*Result, error) {
 	return result, nil
 }
 
-func (im *importation) gather(files []importer.File) error {
+func (im *importRun) gather(files []importer.File) error {
 	var errs []error
 	for _, file := range files {
 		documents, err := parse(file)
@@ -107,11 +108,13 @@ func (im *importation) gather(files []importer.File) error {
 		for _, d := range documents {
 			switch {
 			case len(im.connectors) == maxConnectors:
-				return importer.Errorf(d.Place, "is over the limit of %d connectors; import them in parts", maxConnectors)
+				return importer.Errorf(d.Place, "is over the limit of %d connectors", maxConnectors).
+					WithCure("import them in parts")
 			case !d.isWorker():
-				im.connectors = append(im.connectors, &connector{document: d, importation: im, name: d.get("name").text()})
+				im.connectors = append(im.connectors, &connector{document: d, importRun: im, name: d.get("name").text()})
 			case im.worker != nil:
-				errs = append(errs, importer.Errorf(d.Place, "is a second worker's file, after %s; import each worker's connectors apart", im.worker.Place))
+				errs = append(errs, importer.Errorf(d.Place, "is a second worker's file, after %s", im.worker.Place).
+					WithCure("import each worker's connectors apart"))
 			default:
 				im.worker = d
 			}
@@ -120,9 +123,10 @@ func (im *importation) gather(files []importer.File) error {
 	return errors.Join(errs...)
 }
 
-func (im *importation) choose() error {
+func (im *importRun) choose() error {
 	if len(im.connectors) == 0 {
-		return errors.New("the files hold no connector; add its .properties, or JSON from GET /connectors?expand=info")
+		return problem.New(problem.Invalid, "the files hold no connector").
+			WithCure("add its .properties, or JSON from GET /connectors?expand=info")
 	}
 	names := names(im.connectors)
 	for _, wanted := range im.options.Connectors {
@@ -130,9 +134,9 @@ func (im *importation) choose() error {
 			continue
 		}
 		if closest, ok := suggest.Closest(wanted, names); ok {
-			return fmt.Errorf("--connector %q is not in the files; did you mean %q?", wanted, closest)
+			return problem.New(problem.Invalid, "--connector %q is not in the files", wanted).WithCure("did you mean %q?", closest)
 		}
-		return fmt.Errorf("--connector %q is not in the files, which hold %q", wanted, names)
+		return problem.New(problem.Invalid, "--connector %q is not in the files, which hold %q", wanted, names)
 	}
 	if len(im.options.Connectors) > 0 {
 		im.connectors = slices.DeleteFunc(im.connectors, func(c *connector) bool { return !slices.Contains(im.options.Connectors, c.name) })
@@ -140,7 +144,7 @@ func (im *importation) choose() error {
 	first := map[string]*connector{}
 	for _, c := range im.connectors {
 		if other := first[c.name]; other != nil && c.name != "" {
-			return importer.Errorf(c.Place, "the connector %q is also at %s; give it once", c.name, other.Place)
+			return importer.Errorf(c.Place, "the connector %q is also at %s", c.name, other.Place).WithCure("give it once")
 		}
 		first[c.name] = c
 	}
@@ -155,7 +159,7 @@ func names(connectors []*connector) []string {
 	return names
 }
 
-func (im *importation) ignore() error {
+func (im *importRun) ignore() error {
 	for _, key := range im.options.Ignore {
 		candidates, found := im.worker.under(key), false
 		for _, c := range im.connectors {
@@ -167,13 +171,13 @@ func (im *importation) ignore() error {
 			}
 		}
 		if !found {
-			return fmt.Errorf("--ignore %q is no property of these files", key)
+			return problem.New(problem.Invalid, "--ignore %q is no property of these files", key)
 		}
 	}
 	return nil
 }
 
-func (im *importation) result() *Result {
+func (im *importRun) result() *Result {
 	result := &Result{Connectors: names(im.routed), Findings: im.worker.findings(""), Unexamined: im.unexamined}
 	for _, c := range im.connectors {
 		result.Findings = append(result.Findings, c.findings(c.name)...)

@@ -14,17 +14,17 @@ import (
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
 )
 
-// A connector is a document on its way to becoming a route.
+// A connector is a document, with the route that is being made from it.
 type connector struct {
 	*document
-	*importation
+	*importRun
 	name string
 	// direction is empty for a connector that is not Google's.
 	direction config.Direction
 	route     string
 	settings  []setting
-	// unsaid holds the keys of the connection that it leaves to a default.
-	unsaid []string
+	// defaulted holds the keys of the connection that it leaves to a default.
+	defaulted []string
 }
 
 // A setting is a key of a route, with its value as YAML.
@@ -88,7 +88,7 @@ func (c *connector) setFlow(key, unit string, from *property) {
 func (c *connector) require(key, cure string) *property {
 	p := c.get(key)
 	if p == nil {
-		c.unwritten(key).refuse("is missing", cure)
+		c.standIn(key).refuse("is missing", cure)
 	}
 	return p
 }
@@ -104,7 +104,7 @@ func (c *connector) setResource(key, collection string, id *property) {
 	}
 	c.shared.Project = cmp.Or(c.shared.Project, project.text())
 	if project == nil && c.options.Connection.Project == "" {
-		c.unwritten("cps.project").refuse("is missing", "add it, or pass --project")
+		c.standIn("cps.project").refuse("is missing", "add it, or pass --project")
 	}
 	name := id.text()
 	if !pubSubID.MatchString(name) {
@@ -130,7 +130,7 @@ func (c *connector) refuseTransforms() {
 		for _, p := range c.under(key + ".") {
 			alias, _, _ := strings.Cut(strings.TrimPrefix(p.Property, key+"."), ".")
 			if slices.Contains(aliases, alias) {
-				p.settle(list.Outcome, "belongs to "+key, "")
+				p.decide(list.Outcome, "belongs to "+key, "")
 			}
 			p.drop("has no effect, as " + key + " does not list it")
 		}
@@ -155,7 +155,7 @@ func (c *connector) translateErrors() {
 
 var notInRouteNames = regexp.MustCompile(`^[.-]+|[^\pL\pN_.-]+`)
 
-func (im *importation) nameRoutes() {
+func (im *importRun) nameRoutes() {
 	taken := map[string]bool{}
 	for _, c := range im.routed {
 		base := fmt.Sprintf("%.200s", cmp.Or(notInRouteNames.ReplaceAllString(c.name, "_"), "connector"))

@@ -20,7 +20,7 @@ func (c *connector) converter(part string) (*property, *document) {
 		}
 	}
 	if key := part + ".converter"; part != "header" && c.properties[key] == nil && (c.worker == nil || c.worker.properties[key] == nil) {
-		c.unwritten(key).warn("is in none of the files, so the bytes pass unchanged", "add the worker's file to have it checked")
+		c.standIn(key).warn("is in none of the files, so the bytes pass unchanged", "add the worker's file to have it checked")
 	}
 	return nil, nil
 }
@@ -61,7 +61,7 @@ func (c *connector) checkSinkConverters(withHeaders bool) {
 	}
 	switch header, _ := c.converter("header"); {
 	case header == nil || header.isClass("SimpleHeader", converterKind):
-		cmp.Or(header, c.unwritten("header.converter")).warn(
+		cmp.Or(header, c.standIn("header.converter")).warn(
 			"Connect's default rewrote some headers that look like numbers or JSON", "the bridge passes them unchanged")
 	case header.isClass("String", converterKind):
 		header.translate("the headers' own bytes")

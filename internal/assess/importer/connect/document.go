@@ -27,7 +27,7 @@ type document struct {
 	properties map[string]*property
 	// isFile says that it is a properties file which can be read again.
 	isFile bool
-	// absent stands in for properties that it does not have, and that there is something to say about.
+	// absent holds what standIn has returned.
 	absent []*property
 }
 
@@ -36,7 +36,8 @@ func parse(file importer.File) (documents []*document, err error) {
 	whole := importer.Place{File: file.Name}
 	switch text := bytes.TrimSpace(file.Data); {
 	case bytes.IndexByte(text, 0) >= 0:
-		return nil, importer.Errorf(whole, "is not text; give a .properties file, or JSON from Connect's REST API")
+		return nil, importer.Errorf(whole, "is not text").
+			WithCure("give a .properties file, or JSON from Connect's REST API")
 	case bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")):
 		documents, err = parseJSON(file)
 	default:
@@ -46,15 +47,16 @@ func parse(file importer.File) (documents []*document, err error) {
 		return nil, err
 	}
 	if len(documents) == 0 {
-		return nil, importer.Errorf(whole, "holds no connector and no worker; check that it is the right file")
+		return nil, importer.Errorf(whole, "holds no connector and no worker").WithCure("check that it is the right file")
 	}
 	for _, d := range documents {
 		if len(d.properties) > maxProperties {
-			return nil, importer.Errorf(d.Place, "is over the limit of %d properties; check that it is the right file", maxProperties)
+			return nil, importer.Errorf(d.Place, "is over the limit of %d properties", maxProperties).
+				WithCure("check that it is the right file")
 		}
 		if d.get(classKey) == nil && !d.isWorker() {
-			return nil, importer.Errorf(d.Place, "has no %s, and is no worker's file either; "+
-				"give a connector's .properties, or JSON from GET /connectors?expand=info with nothing before its first bracket", classKey)
+			return nil, importer.Errorf(d.Place, "has no %s, and is no worker's file either", classKey).
+				WithCure("give a connector's .properties, or JSON from GET /connectors?expand=info with nothing before its first bracket")
 		}
 	}
 	return documents, nil
@@ -62,7 +64,8 @@ func parse(file importer.File) (documents []*document, err error) {
 
 func parseProperties(file importer.File) ([]*document, error) {
 	if bytes.Count(file.Data, []byte("\n")) > maxLines {
-		return nil, importer.Errorf(importer.Place{File: file.Name}, "is over the limit of %d lines; check that it is the right file", maxLines)
+		return nil, importer.Errorf(importer.Place{File: file.Name}, "is over the limit of %d lines", maxLines).
+			WithCure("check that it is the right file")
 	}
 	entries, err := clientprops.Parse(file.Data)
 	if syntax, ok := errors.AsType[*clientprops.SyntaxError](err); ok {
@@ -79,7 +82,8 @@ func parseProperties(file importer.File) ([]*document, error) {
 	}
 	for _, key := range []string{"name", classKey} {
 		if entry := entries[key]; entry.Replaces > 0 {
-			return nil, importer.Errorf(d.properties[key].Place, "%s is also set on line %d; give each connector a file of its own", key, entry.Replaces)
+			return nil, importer.Errorf(d.properties[key].Place, "%s is also set on line %d", key, entry.Replaces).
+				WithCure("give each connector a file of its own")
 		}
 	}
 	if len(entries) == 0 {
@@ -121,8 +125,8 @@ func (d *document) isWorker() bool {
 		slices.ContainsFunc([]string{"bootstrap.servers", "key.converter", "value.converter", "plugin.path"}, has)
 }
 
-// unwritten returns a stand-in for a property that is not set, to hang a finding on.
-func (d *document) unwritten(key string) *property {
+// standIn returns a property for a key that is not set, so that there can be a finding about it.
+func (d *document) standIn(key string) *property {
 	p := &property{Finding: Finding{Place: d.Place, Property: key}}
 	d.absent = append(d.absent, p)
 	return p

@@ -25,7 +25,7 @@ func (o Outcome) weight() int {
 	return slices.Index([]Outcome{NotNeeded, Translated, Warned, Refused}, o)
 }
 
-// A Finding is the fate of one property. It never holds a credential.
+// A Finding says what became of one property. It never holds a credential.
 type Finding struct {
 	importer.Place
 	// Connector is empty for the worker.
@@ -49,7 +49,7 @@ func (f Finding) sentence() string {
 	return f.Property + ": " + f.Message + "; " + f.Cure
 }
 
-// findings returns those that are settled, in the file's order.
+// findings returns those of the properties that have an outcome, in the file's order.
 func (d *document) findings(connector string) (findings []Finding) {
 	if d == nil {
 		return nil

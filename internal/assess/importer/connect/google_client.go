@@ -12,7 +12,7 @@ func (c *connector) translateEndpoint() {
 		endpoint.drop("PUBSUB_EMULATOR_HOST names an emulator")
 	} else if text := endpoint.text(); text == "" || text == "pubsub.googleapis.com:443" {
 		endpoint.drop("is the default")
-		c.unsaid = append(c.unsaid, endpointKey)
+		c.defaulted = append(c.defaulted, endpointKey)
 	} else {
 		c.shared.claim(&c.shared.Endpoint, endpointKey, endpoint, text)
 	}
@@ -30,7 +30,7 @@ func (c *connector) translateCredentials() {
 	}
 	switch {
 	case chosen == nil:
-		c.unsaid = append(c.unsaid, credentialsKey)
+		c.defaulted = append(c.defaulted, credentialsKey)
 	case c.options.Connection.CredentialsFile != "":
 		chosen.drop("a variable gives pubsub.credentials_file")
 	case strings.HasSuffix(chosen.Property, ".json") || !isPath(chosen.value):

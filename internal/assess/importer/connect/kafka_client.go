@@ -30,24 +30,24 @@ var (
 )
 
 // takeWorkersLogin points the config at the worker's file, whose secrets then need no copying.
-func (im *importation) takeWorkersLogin() {
+func (im *importRun) takeWorkersLogin() {
 	protocol := im.worker.get("security.protocol")
 	if protocol != nil && !strings.EqualFold(protocol.value, "PLAINTEXT") && im.worker.isFile && !im.loginIsGiven() {
 		im.shared.PropertiesFile, im.shared.workersLogin = im.worker.File, true
 	}
 	for _, p := range im.worker.under("") {
 		if securityKey.MatchString(p.Property) && protocol != nil {
-			im.judgeLogin(p, p.Property)
+			im.decideLogin(p, p.Property)
 		}
 	}
 }
 
-func (im *importation) loginIsGiven() bool {
+func (im *importRun) loginIsGiven() bool {
 	return im.options.Secured || im.options.Connection.PropertiesFile != ""
 }
 
-// judgeLogin settles a TLS or SASL property, which is key once its prefix is gone.
-func (im *importation) judgeLogin(p *property, key string) {
+// decideLogin gives a TLS or SASL property its outcome. key is its name without the prefix of a client.
+func (im *importRun) decideLogin(p *property, key string) {
 	switch workers := im.worker.get(key); {
 	case im.loginIsGiven():
 		p.drop("a flag or variables say how to log in to Kafka")
@@ -65,7 +65,7 @@ func (c *connector) translateBrokers() {
 	brokers := cmp.Or(c.clientProperty(key), c.worker.get(key))
 	switch given := c.options.Connection.Brokers; {
 	case brokers == nil:
-		c.unsaid = append(c.unsaid, brokersKey)
+		c.defaulted = append(c.defaulted, brokersKey)
 	case len(given) == 0:
 		c.shared.claim(&c.shared.brokerList, brokersKey, brokers, strings.Join(splitBrokers(brokers.text()), ","))
 		c.shared.Brokers = importer.SplitList(c.shared.brokerList)
@@ -84,7 +84,7 @@ func (c *connector) translateKafkaClient() {
 	for prefix, d := range map[string]*document{c.client() + ".override.": c.document, c.client() + ".": c.worker} {
 		for _, p := range d.under(prefix) {
 			if key := strings.TrimPrefix(p.Property, prefix); securityKey.MatchString(key) {
-				c.judgeLogin(p, key)
+				c.decideLogin(p, key)
 			}
 		}
 	}

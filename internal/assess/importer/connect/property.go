@@ -9,7 +9,7 @@ import (
 	"github.com/topicferry/topicferry/config/clientprops"
 )
 
-// A property is a key of a document, with its fate so far. Its methods take nil for one that is not set.
+// A property is a key of a document, with its outcome so far. A nil property is not set, and its methods allow for that.
 // Any value may be a secret, so only what text returns may be shown.
 type property struct {
 	Finding
@@ -23,16 +23,16 @@ type property struct {
 	quoted bool
 }
 
-func (p *property) settle(outcome Outcome, message, cure string) {
+func (p *property) decide(outcome Outcome, message, cure string) {
 	if p != nil && outcome.weight() > p.Outcome.weight() {
 		p.Outcome, p.Message, p.Cure = outcome, message, cure
 	}
 }
 
-func (p *property) translate(into string)       { p.settle(Translated, "becomes "+into, "") }
-func (p *property) drop(why string)             { p.settle(NotNeeded, why, "") }
-func (p *property) warn(message, cure string)   { p.settle(Warned, message, cure) }
-func (p *property) refuse(message, cure string) { p.settle(Refused, message, cure) }
+func (p *property) translate(into string)       { p.decide(Translated, "becomes "+into, "") }
+func (p *property) drop(why string)             { p.decide(NotNeeded, why, "") }
+func (p *property) warn(message, cure string)   { p.decide(Warned, message, cure) }
+func (p *property) refuse(message, cure string) { p.decide(Refused, message, cure) }
 
 // refuseUnless refuses a property that the user may choose to do without.
 func (p *property) refuseUnless(message, condition string) {

@@ -24,7 +24,7 @@ type shared struct {
 	origins map[string]*property
 }
 
-// claim fills the field of a config's key, unless a flag, a variable or another connector has.
+// claim sets a key of the connection from a property, unless a flag, a variable or another connector has set it.
 func (s *shared) claim(field *string, key string, from *property, value string) {
 	switch first := s.origins[key]; {
 	case value == "":
@@ -38,12 +38,12 @@ func (s *shared) claim(field *string, key string, from *property, value string) 
 	}
 }
 
-// warnOfBorrowing tells a connector that left a key unsaid that another's value will serve it.
-func (im *importation) warnOfBorrowing() {
+// warnOfSharedKeys warns where a connector left a key of the connection at its default, and will get another's value.
+func (im *importRun) warnOfSharedKeys() {
 	for _, c := range im.routed {
-		for _, key := range c.unsaid {
-			if lender := im.shared.origins[key]; lender != nil {
-				c.unwritten(lender.Property).warn("a config has one "+key+", so this route uses that from "+lender.Place.String(),
+		for _, key := range c.defaulted {
+			if origin := im.shared.origins[key]; origin != nil {
+				c.standIn(origin.Property).warn("a config has one "+key+", so this route uses that from "+origin.Place.String(),
 					"check that it suits this connector, or import the two apart with --connector")
 			}
 		}

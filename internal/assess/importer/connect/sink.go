@@ -91,7 +91,7 @@ func (c *connector) translatePosition() {
 	const noAborted = "if producers use transactions, aborted records no longer arrive"
 	isolation := c.clientProperty(isolationKey)
 	if isolation == nil {
-		c.unwritten("consumer.override."+isolationKey).warn("is not set, so the connector read uncommitted records too, but "+committedOnly, noAborted)
+		c.standIn("consumer.override."+isolationKey).warn("is not set, so the connector read uncommitted records too, but "+committedOnly, noAborted)
 	} else if isolation.word("read_uncommitted", "read_committed") == "read_uncommitted" {
 		isolation.warn(committedOnly, noAborted)
 	}

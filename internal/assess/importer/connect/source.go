@@ -49,7 +49,7 @@ func (c *connector) translateShape() {
 	case valueFormat != mapping.FormatBytes:
 		use = mapping.AsFields
 	default:
-		cmp.Or(headers, c.unwritten("kafka.record.headers")).warn(
+		cmp.Or(headers, c.standIn("kafka.record.headers")).warn(
 			"with it off and values as bytes, the connector could not write a message that has attributes", "the bridge writes those as headers")
 	}
 	c.set("kafka.attributes", string(use), headers, "the connector's rule, which writes no tombstones and restores no record")
@@ -92,7 +92,7 @@ func (c *connector) translatePlacement() {
 	const inTurn = "messages take the partitions in turn, but those of one ordering key stay on one, which keeps their order"
 	switch chosen {
 	case "round_robin":
-		cmp.Or(scheme, c.unwritten("kafka.partition.scheme")).warn(inTurn, "a very busy ordering key now loads one partition")
+		cmp.Or(scheme, c.standIn("kafka.partition.scheme")).warn(inTurn, "a very busy ordering key now loads one partition")
 	case "hash_value":
 		scheme.warn("the connector hashed a value's address in memory, so it placed records at random", inTurn)
 	}

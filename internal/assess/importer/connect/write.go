@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
 )
 
 const configName = "the new config"
 
-// checkedConfig writes the config, and lays what package config finds in it at the door of the properties.
-func (im *importation) checkedConfig() (string, error) {
+// checkedConfig writes the config, and reports each error or warning about it at the property that caused it.
+func (im *importRun) checkedConfig() (string, error) {
 	var problems []config.Diagnostic
 	cfg, err := config.Parse(configName, []byte(im.write()))
 	if invalid, ok := errors.AsType[*config.InvalidError](err); ok {
@@ -25,41 +26,41 @@ func (im *importation) checkedConfig() (string, error) {
 		problems = cfg.Warnings()
 	}
 	var errs []error
-	for _, problem := range problems {
+	for _, found := range problems {
 		outcome := Warned
-		if problem.Severity == config.SeverityError {
+		if found.Severity == config.SeverityError {
 			outcome = Refused
 		}
-		if problem.File != configName && im.shared.workersLogin {
-			problem.Cure += ", or give the bridge a login of its own with --properties-file"
+		if found.File != configName && im.shared.workersLogin {
+			found.Cure += ", or give the bridge a login of its own with --properties-file"
 		}
-		if p := im.origin(problem); p != nil {
-			p.settle(outcome, problem.Message, problem.Cure)
+		if p := im.origin(found); p != nil {
+			p.decide(outcome, found.Message, found.Cure)
 		} else if outcome == Refused {
-			errs = append(errs, errors.New(problem.String()))
+			errs = append(errs, problem.New(problem.Invalid, "%s", found))
 		} else {
-			im.routed[0].unwritten(problem.Key).warn(problem.Message, problem.Cure)
+			im.routed[0].standIn(found.Key).warn(found.Message, found.Cure)
 		}
 	}
 	return im.write(), errors.Join(errs...) // again, with those warnings
 }
 
 // origin returns the property behind a problem, or nil if a flag or a variable is.
-func (im *importation) origin(problem config.Diagnostic) *property {
+func (im *importRun) origin(found config.Diagnostic) *property {
 	s := &im.shared
 	switch {
-	case problem.File != configName && s.workersLogin:
-		return im.worker.properties[problem.Key]
-	case strings.HasPrefix(problem.Key, brokersKey):
+	case found.File != configName && s.workersLogin:
+		return im.worker.properties[found.Key]
+	case strings.HasPrefix(found.Key, brokersKey):
 		return s.origins[brokersKey]
-	case problem.Key == endpointKey:
+	case found.Key == endpointKey:
 		return s.origins[endpointKey]
-	case problem.Key == "pubsub.project" && im.options.Connection.Project == "":
+	case found.Key == "pubsub.project" && im.options.Connection.Project == "":
 		return im.routed[0].get("cps.project")
 	}
 	var index int
 	var key string
-	if _, err := fmt.Sscanf(problem.Key, "routes[%d].%s", &index, &key); err != nil {
+	if _, err := fmt.Sscanf(found.Key, "routes[%d].%s", &index, &key); err != nil {
 		return nil
 	}
 	c := im.routed[index]
@@ -70,7 +71,7 @@ func (im *importation) origin(problem config.Diagnostic) *property {
 	return c.get(classKey)
 }
 
-func (im *importation) write() string {
+func (im *importRun) write() string {
 	var p yamlpage.Page
 	p.Comment(0, "Written by topicferry import connect. Next: topicferry plan and apply; then stop the connectors, and run.")
 	for _, c := range im.connectors {

@@ -3,6 +3,7 @@ package lite
 import (
 	"fmt"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -56,7 +57,7 @@ func (m *migration) capacity() Capacity {
 			Subscriptions: len(move.readers), Retention: pubSubRetention(topic),
 		}
 		if m.ToKafka {
-			usage.Subscriptions, usage.Retention = 1, usualRetention
+			usage.Subscriptions, usage.Retention = 1, config.DefaultRetention
 		}
 		alone := cost.Estimate(prices, usage)
 		row.PubSub = alone.Monthly + alone.Free
@@ -85,7 +86,10 @@ func (move *Move) capacity(share float64) TopicCapacity {
 	row := TopicCapacity{PubSubTopic: move.PubSubTopic, Reservation: topic.Reservation.ID, Units: share}
 	if topic.Reservation.ID == "" {
 		row.Units, row.PublishMiB = cost.LiteUnits(publish, subscribe, regional), publish
-	} else if row.PublishMiB = share / cost.LiteUnits(1, subscriptions, regional); publish > 0 {
+	} else {
+		row.PublishMiB = share / cost.LiteUnits(1, subscriptions, regional)
+	}
+	if publish > 0 {
 		row.PublishMiB = min(row.PublishMiB, publish)
 	}
 	if subscribe > 0 && subscriptions > 0 {

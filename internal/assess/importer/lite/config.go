@@ -1,9 +1,8 @@
 package lite
 
 import (
-	"fmt"
-
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
 	"github.com/topicferry/topicferry/mapping"
@@ -36,7 +35,7 @@ func (m *migration) config() (string, error) {
 	connection.PropertiesFile, connection.CredentialsFile = "", ""
 	connection.Write(&standIn)
 	if _, err := config.Parse("the new config", []byte(standIn.String()+body.String())); err != nil {
-		return "", fmt.Errorf("these files and flags do not make a valid config:\n%s", err.Error())
+		return "", problem.New(problem.Invalid, "these files and flags do not make a valid config:\n%s", err.Error())
 	}
 	return head.String() + body.String(), nil
 }
@@ -44,7 +43,7 @@ func (m *migration) config() (string, error) {
 func (m *migration) writeTopics(p *yamlpage.Page) {
 	p.Line(0, "\ntopics:")
 	for i, move := range m.moves {
-		move.introduce(p, i)
+		move.writeComment(p, i)
 		retention := pubSubRetention(move.topic)
 		p.Line(1, "- name: %s", yamlpage.Text(move.PubSubTopic))
 		p.Line(2, "retention: %s%s", units.Duration(retention), yamlpage.Remark("acked or not, as on Lite; it is billed, so use 0 if nobody seeks back"))
@@ -54,7 +53,7 @@ func (m *migration) writeTopics(p *yamlpage.Page) {
 		for _, name := range move.Subscriptions {
 			p.Line(3, "- name: %s", yamlpage.Text(name))
 			p.Line(4, "ordered: true")
-			if retention > usualRetention {
+			if retention > config.DefaultRetention {
 				p.Line(4, "retention: %s", units.Duration(retention))
 			}
 		}
@@ -69,7 +68,7 @@ func (m *migration) writeRoutes(p *yamlpage.Page) {
 	p.Line(2, "lite_event_time: true%s", yamlpage.Remark("Kafka's retention counts from a record's timestamp, so from its event time"))
 	p.Line(0, "\nroutes:")
 	for i, move := range m.moves {
-		move.introduce(p, i)
+		move.writeComment(p, i)
 		if len(move.readers) > 0 {
 			ids := make([]string, len(move.readers))
 			for i, sub := range move.readers {
@@ -94,7 +93,7 @@ func (m *migration) writeRoutes(p *yamlpage.Page) {
 	}
 }
 
-func (move *Move) introduce(p *yamlpage.Page, position int) {
+func (move *Move) writeComment(p *yamlpage.Page, position int) {
 	if position > 0 {
 		p.Line(0, "")
 	}

@@ -4,24 +4,18 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-// Pub/Sub's retention.
-const (
-	shortestRetention = 10 * time.Minute
-	usualRetention    = 7 * units.Day
-	longestRetention  = 31 * units.Day
-)
-
 // pubSubRetention is the nearest to a topic's that Pub/Sub allows.
 func pubSubRetention(topic inventory.Topic) time.Duration {
 	if topic.Period == 0 {
-		return longestRetention
+		return config.MaxRetention
 	}
-	return min(max(wholeSeconds(topic.Period), shortestRetention), longestRetention)
+	return min(max(wholeSeconds(topic.Period), config.MinRetention), config.MaxRetention)
 }
 
 func wholeSeconds(d time.Duration) time.Duration { return max(d.Truncate(time.Second), time.Second) }
@@ -69,7 +63,7 @@ func (m *migration) warnOfRetention(move *Move) {
 	case m.ToKafka && topic.Period == 0:
 		m.warn(topic.Place, kept+", and its Kafka topic will keep them all",
 			fmt.Sprintf("to limit that, set retention.bytes=%d on %s, or the route's kafka.retention", topic.PartitionBytes, move.KafkaTopic))
-	case !m.ToKafka && (topic.Period == 0 || topic.Period > longestRetention):
+	case !m.ToKafka && (topic.Period == 0 || topic.Period > config.MaxRetention):
 		m.warn(topic.Place, kept+", but Pub/Sub for 31 days at most", "for older ones, add a cloud_storage or bigquery subscription, or use --to kafka")
 	}
 	if !m.ToKafka && len(move.readers) == 0 {

@@ -3,7 +3,6 @@
 package lite
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // ClosingDay is when Google turns Lite off.
@@ -64,7 +64,7 @@ type Move struct {
 	bridgeSubscription, kafkaDeadLetters string
 }
 
-// A migration is an import in the making.
+// A migration holds the state of one call to Import.
 type migration struct {
 	Options
 	projects  inventory.Options
@@ -102,11 +102,12 @@ func Import(files []importer.File, options Options) (*Result, error) {
 	return result, nil
 }
 
-// read settles the project too, which the files may supply and may depend on.
+// read reads the files. They may need the project from the options, or supply it if the options have none.
 func (m *migration) read(files []importer.File) (err error) {
 	project := &m.Connection.Project
 	if inventory.IsNumber(*project) {
-		return errors.New("name the project by its ID, as Pub/Sub does; its number goes in --project-number")
+		return problem.New(problem.Invalid, "name the project by its ID, as Pub/Sub does").
+			WithCure("its number goes in --project-number")
 	}
 	m.projects = inventory.Options{Project: *project, ProjectIDs: map[string]string{}, Location: m.Location}
 	for number, id := range m.ProjectIDs {
@@ -114,7 +115,7 @@ func (m *migration) read(files []importer.File) (err error) {
 			id = *project
 		}
 		if id == "" {
-			return fmt.Errorf("name the project whose number is %s with --project", number)
+			return problem.New(problem.Invalid, "name the project whose number is %s with --project", number)
 		}
 		m.projects.ProjectIDs[number] = id
 	}
@@ -126,7 +127,8 @@ func (m *migration) read(files []importer.File) (err error) {
 	if topics := m.inventory.Topics; *project == "" && len(topics) > 0 {
 		*project = topics[0].Name.Project
 		if *project == "" || inventory.IsNumber(*project) || slices.ContainsFunc(topics, func(t inventory.Topic) bool { return t.Name.Project != *project }) {
-			return errors.New("the files do not give one project's ID; name the project for the Pub/Sub topics with --project")
+			return problem.New(problem.Invalid, "the files do not give one project's ID").
+				WithCure("name the project for the Pub/Sub topics with --project")
 		}
 	}
 	return nil
@@ -174,11 +176,11 @@ func (m *migration) chooseTopics() {
 }
 
 func (m *migration) nothingToMove() error {
-	message := "the files hold no Lite topic to move; add what gcloud pubsub lite-topics list --location=LOCATION --format=json prints"
+	cure := "add what gcloud pubsub lite-topics list --location=LOCATION --format=json prints"
 	for _, warning := range m.warnings[:min(len(m.warnings), 10)] {
-		message += "\n" + warning.String()
+		cure += "\n" + warning.String()
 	}
-	return errors.New(message)
+	return problem.New(problem.Invalid, "the files hold no Lite topic to move").WithCure("%s", cure)
 }
 
 // checkExportsAreClear refuses to guess whether an export already feeds the project. One wrong guess would
@@ -187,8 +189,8 @@ func (m *migration) checkExportsAreClear() error {
 	for _, move := range m.moves {
 		for _, sub := range move.exports {
 			if project := m.Connection.Project; m.projects.MayBeOneProject(sub.Export.Project, project) && m.projects.NumberOf(project) == "" {
-				return importer.Errorf(sub.Place, "%s exports to project %s, which may be %s; give the number of %s with --project-number",
-					sub.Name.ID, sub.Export.Project, project, project)
+				return importer.Errorf(sub.Place, "%s exports to project %s, which may be %s", sub.Name.ID, sub.Export.Project, project).
+					WithCure("give the number of %s with --project-number", project)
 			}
 		}
 	}

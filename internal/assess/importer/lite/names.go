@@ -14,7 +14,7 @@ import (
 type namespace struct {
 	system string
 	legal  func(string) string
-	// clashes holds characters that the system does not tell apart.
+	// clashes replaces the characters that the system does not tell apart by one of them.
 	clashes *strings.Replacer
 	taken   map[string]bool
 }
@@ -59,13 +59,13 @@ func (n *namespace) take(wanted string) string {
 
 // rename names what replaces each resource. Those that can keep their IDs choose first.
 func (m *migration) rename(names *namespace, kind string, resources []inventory.Resource) []string {
-	namesakes := map[string][]inventory.Name{}
+	sameID := map[string][]inventory.Name{}
 	for _, resource := range resources {
-		namesakes[resource.Name.ID] = append(namesakes[resource.Name.ID], resource.Name)
+		sameID[resource.Name.ID] = append(sameID[resource.Name.ID], resource.Name)
 	}
 	chosen := make([]string, len(resources))
 	for i, resource := range resources {
-		if id := resource.Name.ID; len(namesakes[id]) == 1 && names.legal(id) == id && names.isFree(id) {
+		if id := resource.Name.ID; len(sameID[id]) == 1 && names.legal(id) == id && names.isFree(id) {
 			chosen[i] = names.take(id)
 		}
 	}
@@ -74,7 +74,7 @@ func (m *migration) rename(names *namespace, kind string, resources []inventory.
 			continue
 		}
 		own, why := resource.Name, "its name is taken"
-		wanted, others := own.ID, namesakes[own.ID]
+		wanted, others := own.ID, sameID[own.ID]
 		if slices.ContainsFunc(others, func(other inventory.Name) bool { return other.Project != own.Project }) {
 			wanted += "-" + strings.ReplaceAll(own.Project, ":", "-")
 		}
@@ -121,17 +121,17 @@ func (m *migration) nameEverything() {
 
 // pubSubTopicNames keeps a topic out of a Pub/Sub topic that another one exports to, where their messages would mix.
 func (m *migration) pubSubTopicNames() *namespace {
-	names, feeders := pubSubNames(), map[string][]inventory.Name{}
+	names, exporters := pubSubNames(), map[string][]inventory.Name{}
 	for _, sub := range m.inventory.Subscriptions {
 		if sub.Export.Topic != "" && sub.Export.Project == m.Connection.Project {
-			feeders[sub.Export.Topic] = append(feeders[sub.Export.Topic], sub.Topic)
+			exporters[sub.Export.Topic] = append(exporters[sub.Export.Topic], sub.Topic)
 		}
 	}
 	owners := map[string]inventory.Name{}
 	for _, move := range m.moves {
 		owners[move.topic.Name.ID] = move.topic.Name
 	}
-	for topic, sources := range feeders {
+	for topic, sources := range exporters {
 		owner, isOwned := owners[topic]
 		if !isOwned {
 			owner = sources[0]

@@ -34,60 +34,60 @@ func lookUp(project, field string) string {
 	return fmt.Sprintf(`"$(gcloud projects describe %s --format='value(%s)')"`, terminal.ShellWord(project), field)
 }
 
-// A drain gathers steps. New Lite resources are named apart from all that exist.
-type drain struct {
+// A stepList gathers the commands. It gives new Lite resources names that no existing one has.
+type stepList struct {
 	*migration
 	topicIDs, subscriptionIDs *namespace
 	list                      []Step
 }
 
 func (m *migration) steps() []Step {
-	d := drain{migration: m, topicIDs: pubSubNames(), subscriptionIDs: pubSubNames(), list: []Step{}}
+	s := stepList{migration: m, topicIDs: pubSubNames(), subscriptionIDs: pubSubNames(), list: []Step{}}
 	for _, topic := range m.inventory.Topics {
-		d.topicIDs.reserve(topic.Name.ID)
+		s.topicIDs.reserve(topic.Name.ID)
 	}
 	for _, sub := range m.inventory.Subscriptions {
-		d.subscriptionIDs.reserve(sub.Name.ID)
-		d.topicIDs.reserve(sub.Export.DeadLetters)
+		s.subscriptionIDs.reserve(sub.Name.ID)
+		s.topicIDs.reserve(sub.Export.DeadLetters)
 	}
 	for _, move := range m.moves {
 		exported := false
 		for _, sub := range move.exports {
 			isOurs := sub.Export.Project == m.Connection.Project && sub.Export.Topic == move.PubSubTopic
-			d.review(move, sub, isOurs)
+			s.review(move, sub, isOurs)
 			exported = exported || isOurs
 		}
 		if !exported {
-			d.export(move)
+			s.export(move)
 		}
-		d.grant(move)
+		s.grant(move)
 	}
-	return d.list
+	return s.list
 }
 
-func (d *drain) add(why, command string) { d.list = append(d.list, Step{why, command}) }
+func (s *stepList) add(why, command string) { s.list = append(s.list, Step{why, command}) }
 
 // deadLetters makes the smallest topic that Lite allows. A regional one must have a reservation, and a zonal one is cheaper with it.
-func (d *drain) deadLetters(topic inventory.Topic, export string) string {
-	id := d.topicIDs.take(export + "-dead")
+func (s *stepList) deadLetters(topic inventory.Topic, export string) string {
+	id := s.topicIDs.take(export + "-dead")
 	flags := []string{"partitions", "1", "per-partition-bytes", "30GiB", "per-partition-publish-mib", "4", "per-partition-subscribe-mib", "4"}
 	if topic.Reservation.ID != "" {
 		flags = append(flags, "throughput-reservation", topic.Reservation.ID)
 	}
-	d.add("Make a Lite topic for what "+export+" cannot export, which Lite would otherwise drop.", gcloud("lite-topics create", beside(topic.Name, id), flags...))
+	s.add("Make a Lite topic for what "+export+" cannot export, which Lite would otherwise drop.", gcloud("lite-topics create", beside(topic.Name, id), flags...))
 	return id
 }
 
-func (d *drain) export(move *Move) {
-	topic, id := move.topic, d.subscriptionIDs.take(move.PubSubTopic+"-export")
-	start, from := d.From.flag()
-	d.add(fmt.Sprintf("Export %s, %s.", topic.Name.ID, from), gcloud("lite-subscriptions create", beside(topic.Name, id),
+func (s *stepList) export(move *Move) {
+	topic, id := move.topic, s.subscriptionIDs.take(move.PubSubTopic+"-export")
+	start, from := s.From.flag()
+	s.add(fmt.Sprintf("Export %s, %s.", topic.Name.ID, from), gcloud("lite-subscriptions create", beside(topic.Name, id),
 		"topic", topic.Name.ID, start[0], start[1],
-		"export-pubsub-topic", "projects/"+d.Connection.Project+"/topics/"+move.PubSubTopic,
-		"export-dead-letter-topic", d.deadLetters(topic, id)))
+		"export-pubsub-topic", "projects/"+s.Connection.Project+"/topics/"+move.PubSubTopic,
+		"export-dead-letter-topic", s.deadLetters(topic, id)))
 }
 
-// flag is always given, since gcloud's default skips all that the topic holds.
+// flag says where an export starts. It is always given, since gcloud's default skips all that the topic holds.
 func (s Start) flag() (flag [2]string, words string) {
 	switch {
 	case s.End:
@@ -101,42 +101,43 @@ func (s Start) flag() (flag [2]string, words string) {
 }
 
 // review mends an export that exists. One that already feeds the move's Pub/Sub topic takes the place of a new one.
-func (d *drain) review(move *Move, sub inventory.Subscription, isOurs bool) {
+func (s *stepList) review(move *Move, sub inventory.Subscription, isOurs bool) {
 	id, export := sub.Name.ID, sub.Export
 	if export.DeadLetters == "" {
-		d.warn(sub.Place, "the export "+id+" has no dead-letter topic, so Lite drops what it cannot export",
+		s.warn(sub.Place, "the export "+id+" has no dead-letter topic, so Lite drops what it cannot export",
 			"the commands add one; the metric subscription/unexportable_message_count tells what was dropped")
-		d.add("Give the export "+id+" that topic.", gcloud("lite-subscriptions update", sub.Name, "export-dead-letter-topic", d.deadLetters(move.topic, id)))
+		s.add("Give the export "+id+" that topic.", gcloud("lite-subscriptions update", sub.Name, "export-dead-letter-topic", s.deadLetters(move.topic, id)))
 	}
 	if !isOurs {
-		d.warn(sub.Place, fmt.Sprintf("%s exports %s to projects/%s/topics/%s, which the config does not replace", id, move.topic.Name.ID, export.Project, export.Topic),
+		s.warn(sub.Place, fmt.Sprintf("%s exports %s to projects/%s/topics/%s, which the config does not replace", id, move.topic.Name.ID, export.Project, export.Topic),
 			"move that topic's subscribers too, as it gets nothing once the publishers leave Lite")
 		return
 	}
-	d.warn(sub.Place, fmt.Sprintf("%s already exports to %s, so there is no second export, and a new subscription misses what has gone before", id, move.PubSubTopic),
+	s.warn(sub.Place, fmt.Sprintf("%s already exports to %s, so there is no second export, and a new subscription misses what has gone before", id, move.PubSubTopic),
 		"to send that again, to all of the topic's subscribers, run "+gcloud("lite-subscriptions seek", sub.Name, "starting-offset", "beginning"))
 	switch export.State {
 	case "ACTIVE":
 	case "PAUSED":
-		d.add("Resume the export "+id+", which is paused.", gcloud("lite-subscriptions update", sub.Name, "export-desired-state", "active"))
+		s.add("Resume the export "+id+", which is paused.", gcloud("lite-subscriptions update", sub.Name, "export-desired-state", "active"))
 	default:
-		d.warn(sub.Place, "the export "+id+" has stopped with "+export.State, "it resumes once its topics exist and Lite's service agent may publish to them")
+		s.warn(sub.Place, "the export "+id+" has stopped with "+export.State, "it resumes once its topics exist and Lite's service agent may publish to them")
 	}
 }
 
 // grant comes after the export, since a project's first export creates the service agent. The export retries until it may publish.
-func (d *drain) grant(move *Move) {
-	from, to := move.topic.Name.Project, d.Connection.Project
+func (s *stepList) grant(move *Move) {
+	from, to := move.topic.Name.Project, s.Connection.Project
 	if from == to {
 		return
 	}
 	why := "Let the Lite service agent publish from project " + from + "."
-	number := d.projects.NumberOf(from)
+	number := s.projects.NumberOf(from)
 	if number == "" {
 		number = lookUp(from, "projectNumber")
-	} else if inventory.IsNumber(from) && d.projects.NumberOf(to) == "" {
+	} else if inventory.IsNumber(from) && s.projects.NumberOf(to) == "" {
 		why += " Not needed if that is " + to + "."
 	}
-	d.add(why, fmt.Sprintf("gcloud pubsub topics add-iam-policy-binding %s --project=%s --role="+iam.Publisher+" "+
-		"--member=serviceAccount:service-%s@gcp-sa-pubsublite.iam.gserviceaccount.com", terminal.ShellWord(move.PubSubTopic), terminal.ShellWord(to), number))
+	s.add(why, fmt.Sprintf("gcloud pubsub topics add-iam-policy-binding %s --project=%s --role=%s "+
+		"--member=serviceAccount:service-%s@gcp-sa-pubsublite.iam.gserviceaccount.com",
+		terminal.ShellWord(move.PubSubTopic), terminal.ShellWord(to), iam.Publisher, number))
 }

@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -88,137 +87,80 @@ func (r *reader) yamlDocuments(file importer.File) []*node {
 			r.fail(at, "not valid YAML: "+message, "save gcloud's output again with --format=json; a Terraform file's name must end in .tf")
 			return nil
 		}
-		problems := r.failures
+		failures := r.failures
 		root := r.fromYAML(file.Name, document.Content[0], 0)
-		if r.failures > problems {
+		if r.failures > failures {
 			return nil
 		}
 		documents = append(documents, root)
 	}
 }
 
-func (r *reader) fromYAML(file string, source *yaml.Node, depth int) *node {
-	n := &node{place: importer.Place{File: file, Line: source.Line}}
+func (r *reader) fromYAML(file string, value *yaml.Node, depth int) *node {
+	n := &node{place: importer.Place{File: file, Line: value.Line}}
 	switch {
 	case depth > maxDepth:
 		r.failTooDeep(n.place)
-	case source.Kind == yaml.AliasNode:
+	case value.Kind == yaml.AliasNode:
 		r.fail(n.place, "the value is an alias, which gcloud never writes", "write the value out")
-	case source.Kind == yaml.SequenceNode:
-		for _, item := range source.Content {
+	case value.Kind == yaml.SequenceNode:
+		for _, item := range value.Content {
 			n.items = append(n.items, r.fromYAML(file, item, depth+1))
 		}
-	case source.Kind == yaml.MappingNode:
+	case value.Kind == yaml.MappingNode:
 		n.fields = map[string]*node{}
 		written := map[string]bool{}
-		for i := 0; i < len(source.Content); i += 2 {
-			key, value := source.Content[i], r.fromYAML(file, source.Content[i+1], depth+1)
+		for i := 0; i < len(value.Content); i += 2 {
+			key, child := value.Content[i], r.fromYAML(file, value.Content[i+1], depth+1)
 			if written[key.Value] {
 				r.fail(importer.Place{File: file, Line: key.Line}, quote(key.Value)+" is written twice", "put a line of --- between two resources")
 			}
-			written[key.Value], n.fields[fold(key.Value)] = true, value
+			written[key.Value], n.fields[fold(key.Value)] = true, child
 		}
-	case source.Tag != "!!null":
-		n.text = source.Value
+	case value.Tag != "!!null":
+		n.text = value.Value
 	}
 	return n
 }
 
-var errTooDeep = fmt.Errorf("values are nested more than %d deep", maxDepth)
-
 func (r *reader) failTooDeep(at importer.Place) {
-	r.fail(at, errTooDeep.Error(), "check that it is the right file")
+	r.fail(at, fmt.Sprintf("values are nested more than %d deep", maxDepth), "check that it is the right file")
 }
 
+const mendJSON = "mend this line, or save the file again"
+
+// jsonDocuments returns nil after an error.
 func (r *reader) jsonDocuments(file importer.File) []*node {
-	walker := jsonWalker{file: file, decoder: json.NewDecoder(bytes.NewReader(file.Data)), line: 1}
-	walker.decoder.UseNumber()
-	var documents []*node
-	for len(bytes.TrimSpace(file.Data[walker.decoder.InputOffset():])) > 0 {
-		document, err := walker.value(0)
-		switch {
-		case errors.Is(err, errTooDeep):
-			r.failTooDeep(walker.place())
-			return nil
-		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-			r.fail(walker.place(), "the JSON ends too early", "save it again")
-			return nil
-		case err != nil:
-			r.fail(walker.place(), "not valid JSON: "+err.Error(), "mend this line, or save the file again")
-			return nil
-		}
-		documents = append(documents, document)
+	failures := r.failures
+	values, at, err := importer.ParseJSON(file, maxDepth)
+	switch {
+	case errors.Is(err, importer.ErrTooDeep):
+		r.failTooDeep(at)
+	case errors.Is(err, importer.ErrCutShort):
+		r.fail(at, "the JSON ends too early", "save it again")
+	case err != nil:
+		r.fail(at, "not valid JSON: "+err.Error(), mendJSON)
+	}
+	documents := r.fromJSON(file.Name, &importer.JSON{Opener: '[', Children: values}).items
+	if r.failures > failures {
+		return nil
 	}
 	return documents
 }
 
-// A jsonWalker builds nodes from tokens, since Decode forgets where values were.
-type jsonWalker struct {
-	file    importer.File
-	decoder *json.Decoder
-	// line is that of the byte at offset.
-	line, offset int
-}
-
-func (w *jsonWalker) place() importer.Place {
-	reached := int(w.decoder.InputOffset())
-	w.line, w.offset = w.line+bytes.Count(w.file.Data[w.offset:reached], []byte("\n")), reached
-	return importer.Place{File: w.file.Name, Line: w.line}
-}
-
-func (w *jsonWalker) value(depth int) (*node, error) {
-	if depth > maxDepth {
-		return nil, errTooDeep
-	}
-	token, err := w.decoder.Token()
-	if err != nil {
-		return nil, err
-	}
-	n := &node{place: w.place()}
-	switch token {
-	case nil:
-		return n, nil
-	case json.Delim('['):
-		err = w.items(n, depth+1)
-	case json.Delim('{'):
-		err = w.fields(n, depth+1)
-	default:
-		n.text = fmt.Sprint(token)
-		return n, nil
-	}
-	if err == nil {
-		_, err = w.decoder.Token()
-	}
-	return n, err
-}
-
-func (w *jsonWalker) items(list *node, depth int) error {
-	for w.decoder.More() {
-		item, err := w.value(depth)
-		if err != nil {
-			return err
-		}
-		list.items = append(list.items, item)
-	}
-	return nil
-}
-
-func (w *jsonWalker) fields(object *node, depth int) error {
-	object.fields = map[string]*node{}
+func (r *reader) fromJSON(file string, value *importer.JSON) *node {
+	n := &node{place: importer.Place{File: file, Line: value.Line}, text: value.Text, fields: map[string]*node{}}
 	written := map[string]bool{}
-	for w.decoder.More() {
-		key, err := w.value(depth)
-		if err != nil {
-			return err
-		}
-		if written[key.text] {
-			return errors.New(quote(key.text) + " is written twice")
-		}
-		written[key.text] = true
-		object.fields[fold(key.text)], err = w.value(depth)
-		if err != nil {
-			return err
+	for _, child := range value.Children {
+		switch {
+		case value.Opener == '[':
+			n.items = append(n.items, r.fromJSON(file, child))
+		case written[child.Name]:
+			at := importer.Place{File: file, Line: child.NameLine}
+			r.fail(at, "not valid JSON: "+quote(child.Name)+" is written twice", mendJSON)
+		default:
+			written[child.Name], n.fields[fold(child.Name)] = true, r.fromJSON(file, child)
 		}
 	}
-	return nil
+	return n
 }

@@ -66,7 +66,7 @@ func (n Name) compare(other Name) int {
 	return cmp.Or(cmp.Compare(n.ID, other.ID), cmp.Compare(n.Location, other.Location), cmp.Compare(n.Project, other.Project))
 }
 
-// Warning words a doubt about what is written at a place.
+// Warning returns a warning about what is written at a place.
 func Warning(at importer.Place, message, cure string) config.Diagnostic {
 	return config.Diagnostic{Severity: config.SeverityWarning, File: at.File, Line: at.Line, Message: message, Cure: cure}
 }
@@ -124,11 +124,11 @@ func Read(files []importer.File, options Options) (*Inventory, error) {
 			terraform = append(terraform, file)
 			continue
 		}
-		before, problems := r.count(), r.failures
+		before, failures := r.count(), r.failures
 		for _, document := range r.documents(file) {
 			r.readDocument(document)
 		}
-		if r.count() == before && r.failures == problems {
+		if r.count() == before && r.failures == failures {
 			r.warn(importer.Place{File: file.Name}, "the file holds no Lite resource", "if it should, the command that wrote it failed: run that again")
 		}
 	}
@@ -168,18 +168,18 @@ func (r *reader) count() int { return len(r.Topics) + len(r.Subscriptions) + len
 func (r *reader) fail(at importer.Place, message, cure string) {
 	const mostErrors = 50
 	r.failures++
-	problem := Warning(at, message, cure)
-	problem.Severity = config.SeverityError
-	if !r.reported[problem] && len(r.errors) < mostErrors {
-		r.reported[problem] = true
-		r.errors = append(r.errors, problem)
+	found := Warning(at, message, cure)
+	found.Severity = config.SeverityError
+	if !r.reported[found] && len(r.errors) < mostErrors {
+		r.reported[found] = true
+		r.errors = append(r.errors, found)
 	}
 }
 
 func (r *reader) warn(at importer.Place, message, cure string) {
-	if problem := Warning(at, message, cure); !r.reported[problem] {
-		r.reported[problem] = true
-		r.Warnings = append(r.Warnings, problem)
+	if found := Warning(at, message, cure); !r.reported[found] {
+		r.reported[found] = true
+		r.Warnings = append(r.Warnings, found)
 	}
 }
 

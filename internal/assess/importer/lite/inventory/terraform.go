@@ -151,7 +151,7 @@ func placeOf(at hcl.Range) importer.Place {
 	return importer.Place{File: at.Filename, Line: at.Start.Line}
 }
 
-// failOn reports the first error, of which the others are often echoes.
+// failOn reports the first error, since the others often follow from it.
 func (r *reader) failOn(diagnostics hcl.Diagnostics) bool {
 	for _, diagnostic := range diagnostics {
 		if diagnostic.Severity == hcl.DiagError {

@@ -55,7 +55,7 @@ func sizeOf(value cty.Value, limit int) int {
 	case value.Type() == cty.Number: // Writing out its digits takes quadratic time.
 		exponent := value.AsBigFloat().MantExp(nil)
 		size += min(exponent*exponent/bytesPerValue, maxWork)
-	case value.CanIterateElements(): // So does finding one type for its elements.
+	case value.CanIterateElements(): // Finding one type for its elements takes quadratic time too.
 		size += value.LengthInt() * value.LengthInt() / bytesPerValue
 		if value.Type().IsSetType() { // It is sorted anew for every reading.
 			size += value.LengthInt() * 16 * bytesPerValue
@@ -143,7 +143,7 @@ func (e meteredExpression) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagn
 	return value, diagnostics[:min(len(diagnostics), 1)] // A loop would gather one for each turn.
 }
 
-// nativeSyntax parses the templates in JSON's strings now, which HCL would do out of the meter's sight.
+// nativeSyntax parses the templates in JSON's strings now, as HCL would otherwise parse and evaluate them unmetered.
 func nativeSyntax(expression hcl.Expression) (hclsyntax.Expression, hcl.Diagnostics) {
 	if native, ok := expression.(hclsyntax.Expression); ok {
 		return native, nil

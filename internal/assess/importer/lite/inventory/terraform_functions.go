@@ -48,7 +48,7 @@ var lookup = function.New(&function.Spec{
 	},
 })
 
-// prepaid is for a function that can do far more work than its arguments are long.
+// prepaid charges the budget before it calls f. It is for functions that can do far more work than their arguments are long.
 func (b *budget) prepaid(f function.Function, work func(args []cty.Value) int) function.Function {
 	return function.New(&function.Spec{
 		Params: f.Params(), VarParam: f.VarParam(), Type: f.ReturnTypeForValues,

@@ -30,13 +30,13 @@ var shapes = map[string]shape{
 
 // resource adds every instance of a Lite resource to the inventory, and returns what references to it see.
 func (m *module) resource(block *hcl.Block) result {
-	problems := m.failures
+	failures := m.failures
 	var value cty.Value
 	switch count, forEach := m.attribute(block.Body, "count"), m.attribute(block.Body, "for_each"); {
 	case count != nil:
 		var instances []cty.Value
 		for index := range m.instanceCount(count) {
-			if m.failures > problems {
+			if m.failures > failures {
 				break
 			}
 			instances = append(instances, m.instance(block, scope{}.with("count", map[string]cty.Value{"index": cty.NumberIntVal(index)}, result{})))
@@ -48,7 +48,7 @@ func (m *module) resource(block *hcl.Block) result {
 			key, err := convert.Convert(each["each"].value.GetAttr("key"), cty.String)
 			if err != nil || !key.IsKnown() || key.IsNull() {
 				m.failUnknown(forEach, unknown("its keys are not all known text", useState))
-			} else if m.failures == problems {
+			} else if m.failures == failures {
 				instances[key.AsString()] = m.instance(block, each)
 			}
 		}
@@ -56,7 +56,7 @@ func (m *module) resource(block *hcl.Block) result {
 	default:
 		value = m.instance(block, nil)
 	}
-	if m.failures > problems {
+	if m.failures > failures {
 		value = cty.DynamicVal
 	}
 	return result{value: value}
@@ -124,7 +124,7 @@ func (m *module) fill(n *node, body hcl.Body, wanted shape, local scope) bool {
 		}
 	}
 	for _, inner := range wanted.blocks {
-		problems := m.failures
+		failures := m.failures
 		for i, found := range m.nestedBlocks(body, inner.name, local) {
 			child := &node{place: placeOf(found.DefRange), fields: map[string]*node{}}
 			if i > 0 {
@@ -133,7 +133,7 @@ func (m *module) fill(n *node, body hcl.Body, wanted shape, local scope) bool {
 			}
 			n.fields[fold(inner.name)], known = child, m.fill(child, found.Body, inner, found.local) && known
 		}
-		known = known && m.failures == problems
+		known = known && m.failures == failures
 	}
 	return known
 }

@@ -11,24 +11,28 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 // A result is a value, of which any part may be unknown. That is an error only once a Lite setting needs the part.
 type result struct {
 	value cty.Value
-	// why and cure explain the first unknown that went into the value.
-	why, cure string
+	// why explains the first unknown that went into the value, or is nil.
+	why *problem.Problem
 }
 
-func unknown(why, cure string) result { return result{cty.DynamicVal, why, cure} }
+func unknown(why, cure string) result {
+	return result{cty.DynamicVal, &problem.Problem{Kind: problem.Invalid, Cause: why, Cure: cure}}
+}
 
-// A scope holds each, count and the iterators of dynamic blocks.
+// A scope holds Terraform's local names: each, count and the iterators of dynamic blocks.
 type scope map[string]result
 
 func (s scope) with(name string, fields map[string]cty.Value, from result) scope {
 	wider := scope{}
 	maps.Copy(wider, s)
-	wider[name] = result{cty.ObjectVal(fields), from.why, from.cure}
+	wider[name] = result{cty.ObjectVal(fields), from.why}
 	return wider
 }
 
@@ -50,9 +54,7 @@ func (m *module) evaluate(expression hcl.Expression, local scope) result {
 			steps = addressOf(traversal)
 			input = m.resolve(strings.Join(steps, "."))
 		}
-		if out.why == "" {
-			out.why, out.cure = input.why, input.cure
-		}
+		out.why = cmp.Or(out.why, input.why)
 		referred.put(steps, input.value)
 	}
 	value, diagnostics := metered.Value(&hcl.EvalContext{Variables: referred.fields(), Functions: m.functions})
@@ -216,7 +218,8 @@ func (m *module) failUnknown(attribute *hcl.Attribute, out result) {
 		m.budget.blamed = cmp.Or(m.budget.blamed, attribute)
 		attribute, out = m.budget.blamed, unknown("the loops or values of these files are too large", useState)
 	}
-	if out.why != "" || m.failures == 0 {
-		m.fail(placeOf(attribute.Range), fmt.Sprintf("%s cannot be evaluated: %s", attribute.Name, cmp.Or(out.why, "it is not known")), cmp.Or(out.cure, useState))
+	if out.why != nil || m.failures == 0 {
+		why := cmp.Or(out.why, unknown("it is not known", useState).why)
+		m.fail(placeOf(attribute.Range), attribute.Name+" cannot be evaluated: "+why.Cause, why.Cure)
 	}
 }

@@ -19,12 +19,12 @@ func TestADenialCountsOnlyOnceTheRegistryHasHadTime(t *testing.T) {
 		"a denial that is no longer recent": {-time.Minute, -time.Minute, -time.Hour, false},
 	} {
 		now := time.Now()
-		if got := (absence{first: now.Add(c.first), last: now.Add(c.last)}).countsAgainst(now.Add(c.written)); got != c.counts {
+		if got := (denial{first: now.Add(c.first), last: now.Add(c.last)}).countsAgainst(now.Add(c.written)); got != c.counts {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
-	lasting := absence{first: time.Now().Add(-time.Minute), last: time.Now()}
-	if !lasting.renewed(nil).first.Equal(lasting.first) || (absence{}).renewed(nil).first.IsZero() {
+	lasting := denial{first: time.Now().Add(-time.Minute), last: time.Now()}
+	if !lasting.renewed(nil).first.Equal(lasting.first) || (denial{}).renewed(nil).first.IsZero() {
 		t.Error("a run of denials does not begin with its first")
 	}
 }

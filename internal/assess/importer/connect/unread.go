@@ -17,7 +17,7 @@ type catalogue []struct {
 }
 
 var (
-	everyConnectors = catalogue{
+	commonProperties = catalogue{
 		{"the bridge shares the work among its replicas", "tasks.max tasks.max.enforce"},
 		{"configures Connect itself", "name connector.class task.class config.action.reload connector.plugin.version _comment transforms predicates"},
 		{"has no effect with the converters in use", "key.converter value.converter header.converter key.converter. value.converter. header.converter."},
@@ -28,7 +28,7 @@ var (
 		{"is the default", "cps.project cps.endpoint cps.useEmulator " +
 			"gcp.sa.credentials.file.path gcp.sa.credentials.json gcp.credentials.file.path gcp.credentials.json"},
 	}
-	sinks = catalogue{
+	sinkProperties = catalogue{
 		{"the bridge sends as soon as it can, and sizes batches itself", "maxBufferSize maxBufferBytes delayThresholdMs"},
 		{"had no effect, as the connector reads only delayThresholdMs; the bridge sizes batches itself", "maxDelayThresholdMs"},
 		{"the bridge retries an outage for ever", "maxRequestTimeoutMs maxTotalTimeoutMs"},
@@ -38,7 +38,7 @@ var (
 		{"is the default", "topics topics.regex cps.topic orderingKeySource metadata.publish headers.publish enableCompression " +
 			"maxOutstandingMessages maxOutstandingRequestBytes"},
 	}
-	sources = catalogue{
+	sourceProperties = catalogue{
 		{"the bridge sizes its streams by memory_budget",
 			"cps.maxBatchSize cps.streamingPull.parallelStreams cps.streamingPull.flowControlMessages cps.streamingPull.flowControlBytes"},
 		{"the bridge keeps a lease until Kafka has the record", "cps.streamingPull.maxAckExtensionMs cps.streamingPull.maxMsPerAckExtension"},
@@ -48,12 +48,12 @@ var (
 			"kafka.partition.count kafka.partition.scheme kafka.record.headers cps.makeOrderingKeyAttribute"},
 	}
 	// A worker has hundreds of properties, more with each vendor, so only those that shape the result are known.
-	workers = catalogue{
+	workerProperties = catalogue{
 		{"the connectors have their own, or no use for it", "bootstrap.servers security.protocol key.converter value.converter header.converter " +
 			"key.converter.schemas.enable value.converter.schemas.enable key.converter. value.converter. header.converter."},
 		{"tunes Connect's Kafka clients", "consumer. producer. admin."},
 	}
-	// clientKeys shape the result, so a slip in one must not pass as tuning.
+	// clientKeys shape the result, so a typo in one must not be taken for a harmless tuning key.
 	clientKeys   = []string{"group.id", "auto.offset.reset", "isolation.level", "bootstrap.servers"}
 	clientPrefix = regexp.MustCompile(`^(consumer|producer)\.(override\.)?`)
 )
@@ -77,58 +77,59 @@ func (c catalogue) closest(key string) (string, bool) {
 	return suggest.Closest(key, slices.DeleteFunc(keys, func(key string) bool { return strings.HasSuffix(key, ".") }))
 }
 
-// maxUnknown is how many unknown properties are refused, each after a search for what was meant, before the sweep gives up.
+// maxUnknown is how many unknown properties are refused. Each costs a search for what was meant, so the rest are only counted.
 const maxUnknown = 100
 
-// sweep settles every property that nothing has read. Of a connector that is not Google's, only the class is reported.
-func (im *importation) sweep() {
+// decideUnread gives an outcome to every property that nothing has read.
+// Of a connector that is not Google's, only the class is reported.
+func (im *importRun) decideUnread() {
 	unknown := 0
-	sweepEach := func(d *document, settle func(*property)) {
+	decideEach := func(d *document, decide func(*property)) {
 		for _, p := range d.under("") {
 			switch {
 			case p.Outcome != "":
 			case unknown == maxUnknown:
 				im.unexamined++
 			default:
-				settle(p)
+				decide(p)
 				if p.Outcome == Refused {
 					unknown++
 				}
 			}
 		}
 	}
-	sweepEach(im.worker, func(p *property) {
-		if !workers.settle(p) {
+	decideEach(im.worker, func(p *property) {
+		if !workerProperties.decide(p) {
 			p.drop("configures the worker itself")
 		}
 	})
 	for _, c := range im.routed {
-		own, other, otherKind := sinks, sources, "source"
+		own, other, otherKind := sinkProperties, sourceProperties, "source"
 		if c.direction == config.ToKafka {
-			own, other, otherKind = sources, sinks, "sink"
+			own, other, otherKind = sourceProperties, sinkProperties, "sink"
 		}
-		known := slices.Concat(everyConnectors, own)
-		sweepEach(c.document, func(p *property) {
+		known := slices.Concat(commonProperties, own)
+		decideEach(c.document, func(p *property) {
 			if _, misplaced := other.reason(p.Property); misplaced {
 				p.drop("had no effect, as only the " + otherKind + " connector reads it")
-			} else if !known.settle(p) {
+			} else if !known.decide(p) {
 				p.refuseUnknown()
 			}
 		})
 	}
 }
 
-// settle drops a known property and refuses a slip for one. It reports false for any other.
-func (c catalogue) settle(p *property) bool {
+// decide drops a known property, and refuses what looks like a typo for one. It reports false for any other.
+func (c catalogue) decide(p *property) bool {
 	reason, known := c.reason(p.Property)
-	meant, slip := "", false
+	meant, isTypo := "", false
 	if prefix := clientPrefix.FindString(p.Property); known && prefix != "" {
-		meant, slip = suggest.Closest(p.Property[len(prefix):], clientKeys)
+		meant, isTypo = suggest.Closest(p.Property[len(prefix):], clientKeys)
 		meant = prefix + meant
 	} else if !known {
-		meant, slip = c.closest(p.Property)
+		meant, isTypo = c.closest(p.Property)
 	}
-	if slip && meant != p.Property && p.hasShowableName() {
+	if isTypo && meant != p.Property && p.hasShowableName() {
 		p.refuseUnless("is not a property and had no effect (did you mean "+meant+"?)", "it should have none")
 	} else if known {
 		p.drop(reason)
@@ -152,11 +153,12 @@ var (
 	plainName  = regexp.MustCompile(`^[A-Za-z_]{1,32}$`)
 )
 
-// hasShowableName tells a name from a line of a key or a token that lost its backslash, which has no value.
+// hasShowableName reports whether the name is safe to print. If a line of a private key or a token has lost
+// its backslash, the next line is read as a name with no value.
 func (p *property) hasShowableName() bool {
 	if p.quoted || strings.Trim(p.value, "=") != "" {
 		return dottedName.MatchString(p.Property) || plainName.MatchString(p.Property)
 	}
-	_, known := slices.Concat(everyConnectors, sinks, sources, workers).reason(p.Property)
+	_, known := slices.Concat(commonProperties, sinkProperties, sourceProperties, workerProperties).reason(p.Property)
 	return known || p.Property == strings.ToLower(p.Property) && dottedName.MatchString(p.Property)
 }
