@@ -79,7 +79,7 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Bridge, err
 	var err error
 	// Few retries, because the topology watcher has its own, and reports each failure at once.
 	b.env, err = env.Open(cfg, b.services.Log, env.Kafka(kgo.RequestRetries(2)), env.PubSub, env.Registry,
-		env.State(state.Links.Kind, state.Sources.Kind, state.Skips.Kind, state.Beginnings.Kind))
+		env.State(state.Links.Kind, state.Positions.Kind, state.Skips.Kind, state.Beginnings.Kind))
 	if err != nil {
 		return nil, err
 	}

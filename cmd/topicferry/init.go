@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -18,7 +20,6 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/draft"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 const maxSampledRecords = 100_000
@@ -145,7 +146,7 @@ func (c *initCommand) run(ctx context.Context) error {
 		c.notef("%s", initText(initResult{Report: report}))
 		return nil
 	case !c.dryRun:
-		if err := target.write(written); err != nil {
+		if err := written.Save(target.path, target.replace); err != nil {
 			return err
 		}
 	}
@@ -158,13 +159,14 @@ func (c *initCommand) run(ctx context.Context) error {
 }
 
 func (c *initCommand) scan(ctx context.Context, options assess.Options) (*assess.Report, error) {
-	kafka, err := kafka.NewDialer(options.Config.Kafka, c.logger(options.Config.Log))
+	clients, err := env.Open(options.Config, c.logger(options.Config.Log), env.Dialer)
 	if err != nil {
-		return nil, usageErrorf("%w", err)
+		return nil, err
 	}
+	defer clients.Close()
 	scanning, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	cluster, err := sample.Open(scanning, kafka)
+	cluster, err := sample.Open(scanning, clients.Dialer)
 	if known := env.Explain(err); known != nil {
 		cause, cure := known.Cause, known.Cure
 		if len(c.connection.brokers) > 0 && c.connection.propertiesFile == "" && options.Config.Kafka.SASL.Mechanism == "" {
@@ -183,4 +185,31 @@ func (c *initCommand) scan(ctx context.Context, options assess.Options) (*assess
 		return nil, errDeclined
 	}
 	return report, nil
+}
+
+// initTarget is the file that init may write.
+type initTarget struct {
+	path    string
+	replace bool
+}
+
+// claimTarget asks before the scan, so that nobody waits for a refusal.
+func (c *initCommand) claimTarget(ctx context.Context, path string) (initTarget, error) {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return initTarget{}, usageErrorf("cannot write %s: %w", path, err)
+		}
+		return initTarget{path: path}, nil
+	case err != nil:
+		return initTarget{}, usageErrorf("cannot write the config: %w", err)
+	case !info.Mode().IsRegular():
+		return initTarget{}, usageErrorf("%s is not a regular file; name one with --out, or use --out - or --dry-run", path)
+	}
+	lost := "its routes and comments"
+	if c.connection.namesCluster() || filepath.Clean(path) != filepath.Clean(c.configPath) {
+		lost = "its routes, principals, connection settings and comments"
+	}
+	return initTarget{path: path, replace: true},
+		c.confirm(ctx, fmt.Sprintf("Replace %s, and lose %s. To keep it, use --out FILE or --dry-run.", path, lost))
 }

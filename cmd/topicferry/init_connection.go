@@ -78,18 +78,18 @@ func (c *initConnection) load(path string) (*config.Config, error) {
 }
 
 // blameFlag words a problem for someone who has written no file.
-func blameFlag(problem *config.Diagnostic, flagOf map[string]string) {
-	if flag, ok := flagOf[problem.Variable]; ok {
-		problem.Variable = flag
+func blameFlag(found *config.Diagnostic, flagOf map[string]string) {
+	if flag, ok := flagOf[found.Variable]; ok {
+		found.Variable = flag
 	}
-	if problem.File != os.DevNull {
+	if found.File != os.DevNull {
 		return
 	}
-	problem.File, problem.Line = "topicferry init", 0
-	switch problem.Key {
+	found.File, found.Line = "topicferry init", 0
+	switch found.Key {
 	case "kafka.brokers":
-		problem.Cure = "give --brokers, --properties-file, or a --config that has a kafka section"
+		found.Cure = "give --brokers, --properties-file, or a --config that has a kafka section"
 	case "pubsub.project":
-		problem.Cure = "name the Google Cloud project with --project; init does not contact it"
+		found.Cure = "name the Google Cloud project with --project; init does not contact it"
 	}
 }

@@ -8,13 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -22,26 +21,20 @@ const initPassword = "hunter2"
 
 // initRig is a cluster that wants a password, and an empty working folder.
 type initRig struct {
-	*sandbox.Sandbox
+	*rig.Rig
 	t *testing.T
 }
 
 func newInitRig(t *testing.T) *initRig {
 	t.Helper()
-	box, err := sandbox.Start(sandbox.Options{Kafka: []kfake.Opt{
-		kfake.EnableSASL(), kfake.Superuser("PLAIN", "admin", initPassword), kfake.SeedTopics(2, "orders", "_schemas"),
-	}})
-	r := &initRig{box, t}
-	r.must(err)
-	t.Cleanup(box.Close)
+	r := &initRig{t: t, Rig: rig.Start(t, rig.Options{
+		Kafka:  []kfake.Opt{kfake.EnableSASL(), kfake.Superuser("PLAIN", "admin", initPassword), kfake.SeedTopics(2, "orders", "_schemas")},
+		Client: []kgo.Opt{kgo.SASL(plain.Auth{User: "admin", Pass: initPassword}.AsMechanism()), kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil))},
+	})}
 	t.Chdir(t.TempDir())
-	t.Setenv("PUBSUB_EMULATOR_HOST", box.PubSubAddr())
-	client, err := kgo.NewClient(kgo.SeedBrokers(box.KafkaBrokers()...), kgo.SASL(plain.Auth{User: "admin", Pass: initPassword}.AsMechanism()))
-	r.must(err)
-	defer client.Close()
-	r.must(client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Key: []byte("confidential\xff"), Value: []byte("confidential")}).FirstErr())
+	r.Produce(&kgo.Record{Topic: "orders", Key: []byte("confidential\xff"), Value: []byte("confidential")})
 	for _, group := range []string{"billing", "bad\x1b[2J\xff"} {
-		r.must(kadm.NewClient(client).CommitAllOffsets(t.Context(), group, kadm.Offsets{"orders": {0: {Topic: "orders", LeaderEpoch: -1}}}))
+		r.Commit(group, "orders", 0)
 	}
 	return r
 }

@@ -11,8 +11,8 @@ import (
 
 const reasonState = "the bridge's state"
 
-// bookkeeping recognises topics by the names that their makers give them by default.
-var bookkeeping = []struct {
+// internalTopics recognises topics by the names that their makers give them by default.
+var internalTopics = []struct {
 	reason string
 	name   *regexp.Regexp
 }{
@@ -35,7 +35,7 @@ func (r *Report) chooseTopics(topics []string, groups []consumerGroup, options O
 	for _, topic := range topics {
 		reason := own[topic]
 		if reason == "" {
-			reason = bookkeeperOf(topic, groups)
+			reason = internalUse(topic, groups)
 		}
 		switch {
 		case len(options.Include.written) > 0 && !options.Include.match(topic):
@@ -51,13 +51,13 @@ func (r *Report) chooseTopics(topics []string, groups []consumerGroup, options O
 			r.LeftOut = append(r.LeftOut, Omission{"topic", topic, reason})
 		}
 	}
-	r.noteIdle("--include", options.Include, "topic", topics)
-	r.noteIdle("--exclude", options.Exclude, "topic", topics)
+	r.noteUnmatched("--include", options.Include, "topic", topics)
+	r.noteUnmatched("--exclude", options.Exclude, "topic", topics)
 	return chosen
 }
 
-// noteIdle catches an expression that was meant as a glob or a list.
-func (r *Report) noteIdle(flag string, patterns Patterns, kind string, names []string) {
+// noteUnmatched catches an expression that was meant as a glob or a list.
+func (r *Report) noteUnmatched(flag string, patterns Patterns, kind string, names []string) {
 	for i, pattern := range patterns.compiled {
 		if !slices.ContainsFunc(names, func(name string) bool { return matchesWhole(pattern, name) }) {
 			r.caveat("%s %s matches no %s that this identity may describe. It is a regular expression for the whole name.", flag, patterns.written[i], kind)
@@ -65,8 +65,8 @@ func (r *Report) noteIdle(flag string, patterns Patterns, kind string, names []s
 	}
 }
 
-func bookkeeperOf(topic string, groups []consumerGroup) string {
-	for _, kind := range bookkeeping {
+func internalUse(topic string, groups []consumerGroup) string {
+	for _, kind := range internalTopics {
 		if kind.name.MatchString(topic) {
 			return kind.reason
 		}

@@ -1,4 +1,4 @@
-// Package assess assesses a Kafka cluster for a move to Pub/Sub. It changes nothing there.
+// Package assess judges how well a Kafka cluster would move to Pub/Sub. It changes nothing there.
 package assess
 
 import (
@@ -70,7 +70,7 @@ func Run(ctx context.Context, cluster *sample.Cluster, options Options) *Report 
 	}
 	options.Progress.Count("Sampling topics", 0, len(chosen))
 	readers := report.chooseGroups(groups, chosen, options.Config)
-	report.noteIdle("--export", options.Exports, "group", slices.Concat(slices.Collect(maps.Values(readers))...))
+	report.noteUnmatched("--export", options.Exports, "group", slices.Concat(slices.Collect(maps.Values(readers))...))
 	report.readPrincipals(ctx, cluster, chosen, options.Config.Principals)
 
 	var usages []cost.Usage

@@ -14,14 +14,15 @@ import (
 )
 
 const (
-	// hangUpsPerRefusal logins in a row, each begun after the last one failed, are a refusal and not a restart.
+	// hangUpsPerRefusal is how many logins in a row must end in a hang-up, each begun after the last one failed,
+	// before we take it that the broker refuses them and is not just restarting.
 	hangUpsPerRefusal = 3
 	// tlsAlert opens a TLS alert record. As the top byte of a Kafka frame's length it would mean 350 MB.
 	tlsAlert = 21
 )
 
-// A brokerConn follows a connection until its first real request is answered, and turns the ways in
-// which a broker refuses it into mistakes. franz-go writes each request with one call.
+// A brokerConn follows a connection until its first real request is answered, and turns each way in
+// which a broker can refuse it into a problem that names the wrong setting. franz-go writes each request with one call.
 type brokerConn struct {
 	net.Conn
 	address             string

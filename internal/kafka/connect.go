@@ -65,30 +65,30 @@ func NewDialer(cfg config.Kafka, log *zap.Logger) (*Dialer, error) {
 
 // RequestBytes lowers the bytes of batches wanted in one produce request to what the cluster takes.
 // Event Hubs hangs up on a request of more than 1,046,528 bytes, framing included.
-func (k *Dialer) RequestBytes(wanted int) int {
-	if k.eventHubs {
+func (d *Dialer) RequestBytes(wanted int) int {
+	if d.eventHubs {
 		return min(wanted, 900_000)
 	}
 	return wanted
 }
 
 // Client returns a new client, which connects on first use.
-func (k *Dialer) Client(extra ...kgo.Opt) (*kgo.Client, error) {
-	if k.noBrokers {
+func (d *Dialer) Client(extra ...kgo.Opt) (*kgo.Client, error) {
+	if d.noBrokers {
 		return nil, errors.New("this command needs routes and kafka.brokers, and the config has only Pub/Sub's topics")
 	}
 	// NewClient writes to this option's list of codecs, so clients cannot share it.
-	own := []kgo.Opt{kgo.ProducerBatchCompression(k.codec), kgo.WithHooks(&throttleWatch{throttles: &k.throttles})}
-	return kgo.NewClient(slices.Concat(k.options, own, k.logging(), extra)...)
+	own := []kgo.Opt{kgo.ProducerBatchCompression(d.codec), kgo.WithHooks(&throttleWatch{throttles: &d.throttles})}
+	return kgo.NewClient(slices.Concat(d.options, own, d.logging(), extra)...)
 }
 
 // logging shows franz-go's log only at debug level. Its warnings repeat per client and guess at causes,
 // while the errors behind them reach our callers. Its own debug level is a line per request.
-func (k *Dialer) logging() []kgo.Opt {
-	if !k.log.Core().Enabled(zap.DebugLevel) {
+func (d *Dialer) logging() []kgo.Opt {
+	if !d.log.Core().Enabled(zap.DebugLevel) {
 		return nil
 	}
-	return []kgo.Opt{kgo.WithLogger(kzap.New(k.log, kzap.Level(kgo.LogLevelInfo)))}
+	return []kgo.Opt{kgo.WithLogger(kzap.New(d.log, kzap.Level(kgo.LogLevelInfo)))}
 }
 
 // Codec returns the codec that a kafka.compression value names.

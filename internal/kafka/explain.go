@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,7 +14,6 @@ import (
 
 // Explain recognises a failure to connect or log in to Kafka that waiting will not mend, such as a wrong
 // password, CA or host name. It returns nil for an outage, and for a missing right, which the caller can name better.
-// The problems of this package wrap nothing, so that franz-go does not take one for a hang-up and retry it.
 func Explain(err error) *problem.Problem {
 	if known := problem.Find(err, problem.Misconfigured); known != nil || err == nil {
 		return known
@@ -27,19 +25,18 @@ func Explain(err error) *problem.Problem {
 	case errors.Is(err, kerr.UnsupportedSaslMechanism):
 		return mechanismLacking(nil)
 	case errors.Is(err, kerr.IllegalSaslState):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "The Kafka broker takes no SASL login on this port.",
-			Cure:  "Use the broker's SASL port, or remove kafka.sasl (in a properties file, the SASL_ of security.protocol).",
-		}
+		return misconfigured("The Kafka broker takes no SASL login on this port.").
+			WithCure("Use the broker's SASL port, or remove kafka.sasl (in a properties file, the SASL_ of security.protocol).")
 	case strings.Contains(err.Error(), "cannot determine the region in"):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "The Kafka broker's host name does not show its AWS region, which an IAM login needs.",
-			Cure:  "Set AWS_REGION to the cluster's region.",
-		}
+		return misconfigured("The Kafka broker's host name does not show its AWS region, which an IAM login needs.").
+			WithCure("Set AWS_REGION to the cluster's region.")
 	}
 	return nil
+}
+
+// misconfigured must not be given a %w, or franz-go would take the problem for the hang-up under it and try again.
+func misconfigured(format string, args ...any) *problem.Problem {
+	return problem.New(problem.Misconfigured, format, args...)
 }
 
 // explainLogin goes by the broker's words, since every mechanism fails with the same code.
@@ -52,50 +49,32 @@ func explainLogin(reason string) *problem.Problem {
 	case mentions("too many connects", "internal error"): // MSK under load
 		return nil
 	case mentions("username or password", "sasl mechanism scram"):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "Kafka refused the user name or password.",
-			Cure:  "Correct them in kafka.sasl or the properties file, and check that the user exists for this mechanism.",
-		}
+		return misconfigured("Kafka refused the user name or password.").
+			WithCure("Correct them in kafka.sasl or the properties file, and check that the user exists for this mechanism.")
 	case mentions("token", "scope", "extension", "oauthbearer"):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("Kafka refused the access token (%s).", token.OneLine(reason)),
-			Cure:  "Check that its issuer, audience, scope and extensions are what the broker expects; on Google, grant roles/managedkafka.client.",
-		}
+		return misconfigured("Kafka refused the access token (%s).", token.OneLine(reason)).
+			WithCure("Check that its issuer, audience, scope and extensions are what the broker expects; on Google, grant roles/managedkafka.client.")
 	case mentions("access denied"):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "Kafka denied access to this identity.",
-			Cure:  "On MSK, check the AWS credentials and allow them kafka-cluster:Connect on the cluster.",
-		}
+		return misconfigured("Kafka denied access to this identity.").
+			WithCure("On MSK, check the AWS credentials and allow them kafka-cluster:Connect on the cluster.")
 	default:
 		return loginRefused(cmp.Or(token.OneLine(reason), "it gives no reason"))
 	}
 }
 
 func loginRefused(reason string) *problem.Problem {
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("Kafka refused the login (%s).", reason),
-		Cure:  "Check the user name and password, or the token's identity, in kafka.sasl or the properties file.",
-	}
+	return misconfigured("Kafka refused the login (%s).", reason).
+		WithCure("Check the user name and password, or the token's identity, in kafka.sasl or the properties file.")
 }
 
 func loginMissing(address string, offered []string) *problem.Problem {
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("The Kafka broker at %s requires a SASL login%s, and none is configured.", address, offers(offered)),
-		Cure:  "Set kafka.sasl, or security.protocol and the SASL keys in the properties file.",
-	}
+	return misconfigured("The Kafka broker at %s requires a SASL login%s, and none is configured.", address, offers(offered)).
+		WithCure("Set kafka.sasl, or security.protocol and the SASL keys in the properties file.")
 }
 
 func mechanismLacking(offered []string) *problem.Problem {
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("The Kafka broker lacks the configured SASL mechanism on this port%s.", offers(offered)),
-		Cure:  "Set kafka.sasl.mechanism (in a properties file, sasl.mechanism) to one that it has, or use another port.",
-	}
+	return misconfigured("The Kafka broker lacks the configured SASL mechanism on this port%s.", offers(offered)).
+		WithCure("Set kafka.sasl.mechanism (in a properties file, sasl.mechanism) to one that it has, or use another port.")
 }
 
 func offers(mechanisms []string) string {

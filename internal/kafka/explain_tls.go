@@ -27,11 +27,8 @@ func (c *brokerConn) explainTLS(err error) *problem.Problem {
 	case c.askedForCertificate && auth.RefusesCertificate(err):
 		return clientUntrusted(c.address, c.identity)
 	case c.listener == nil:
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("The Kafka broker at %s refused the TLS handshake (%v).", c.address, errors.Unwrap(err)),
-			Cure:  "Check that it has a certificate for this name, and allows TLS 1.2 or later with an ECDHE cipher suite.",
-		}
+		return misconfigured("The Kafka broker at %s refused the TLS handshake (%v).", c.address, errors.Unwrap(err)).
+			WithCure("Check that it has a certificate for this name, and allows TLS 1.2 or later with an ECDHE cipher suite.")
 	}
 	return nil
 }
@@ -40,28 +37,19 @@ func brokerUntrusted(address string, failure *tls.CertificateVerificationError) 
 	subject := "The certificate of the Kafka broker at " + address
 	leaf := failure.UnverifiedCertificates[0]
 	if mismatch, ok := errors.AsType[x509.HostnameError](failure); ok {
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("%s is for %s, not for %s.", subject, namesOf(leaf), mismatch.Host),
-			Cure:  "Connect by a name that it lists, set kafka.tls.server_name to one, or reissue it with this name as an alternative name.",
-		}
+		return misconfigured("%s is for %s, not for %s.", subject, namesOf(leaf), mismatch.Host).
+			WithCure("Connect by a name that it lists, set kafka.tls.server_name to one, or reissue it with this name as an alternative name.")
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](failure); ok && invalid.Reason == x509.Expired {
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("%s %s.", subject, auth.OutOfDate(invalid.Cert)),
-			Cure:  "Renew the broker's certificate, or correct this machine's clock.",
-		}
+		return misconfigured("%s %s.", subject, auth.OutOfDate(invalid.Cert)).
+			WithCure("Renew the broker's certificate, or correct this machine's clock.")
 	}
 	cause := fmt.Sprintf("%s is not accepted (%s).", subject, token.OneLine(failure.Err.Error()))
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](failure); ok {
 		cause = fmt.Sprintf("%s comes from a CA that is not trusted (%s).", subject, token.OneLine(leaf.Issuer.String()))
 	}
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: cause,
-		Cure:  "Set kafka.tls.ca_file (in a properties file, the trust store) to the CA that signed it.",
-	}
+	return misconfigured("%s", cause).
+		WithCure("Set kafka.tls.ca_file (in a properties file, the trust store) to the CA that signed it.")
 }
 
 func namesOf(certificate *x509.Certificate) string {
@@ -78,38 +66,23 @@ func namesOf(certificate *x509.Certificate) string {
 // clientUntrusted goes by what we sent, since Java answers each of these with the same few alerts.
 func clientUntrusted(address string, identity *tls.Certificate) *problem.Problem {
 	if identity == nil {
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("The Kafka broker at %s requires a client certificate, and none is configured.", address),
-			Cure:  "Set kafka.tls.cert_file and key_file, or a key store.",
-		}
+		return misconfigured("The Kafka broker at %s requires a client certificate, and none is configured.", address).
+			WithCure("Set kafka.tls.cert_file and key_file, or a key store.")
 	}
 	if late := auth.OutOfDate(identity.Leaf); late != "" {
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("The client certificate for Kafka (%s) %s.", identity.Leaf.Subject, late),
-			Cure:  "Replace it with a current one; a changed file needs no restart.",
-		}
+		return misconfigured("The client certificate for Kafka (%s) %s.", identity.Leaf.Subject, late).
+			WithCure("Replace it with a current one; a changed file needs no restart.")
 	}
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("The Kafka broker at %s refused the client certificate (%s, issued by %s).", address, identity.Leaf.Subject, identity.Leaf.Issuer),
-		Cure:  "Use a certificate for client authentication from a CA in the broker's trust store, with its whole chain.",
-	}
+	return misconfigured("The Kafka broker at %s refused the client certificate (%s, issued by %s).", address, identity.Leaf.Subject, identity.Leaf.Issuer).
+		WithCure("Use a certificate for client authentication from a CA in the broker's trust store, with its whole chain.")
 }
 
 func tlsMissing(address string) *problem.Problem {
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("The Kafka broker at %s speaks TLS, and TLS is turned off here.", address),
-		Cure:  "Set kafka.tls.enabled to true (in a properties file, security.protocol to SSL or SASL_SSL).",
-	}
+	return misconfigured("The Kafka broker at %s speaks TLS, and TLS is turned off here.", address).
+		WithCure("Set kafka.tls.enabled to true (in a properties file, security.protocol to SSL or SASL_SSL).")
 }
 
 func tlsUnwanted(address string) *problem.Problem {
-	return &problem.Problem{
-		Kind:  problem.Misconfigured,
-		Cause: fmt.Sprintf("The port %s does not speak TLS, and TLS is turned on here.", address),
-		Cure:  "Use the Kafka broker's TLS port, or remove kafka.tls (in a properties file, the SSL of security.protocol).",
-	}
+	return misconfigured("The port %s does not speak TLS, and TLS is turned on here.", address).
+		WithCure("Use the Kafka broker's TLS port, or remove kafka.tls (in a properties file, the SSL of security.protocol).")
 }

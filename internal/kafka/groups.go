@@ -165,14 +165,15 @@ func Commits(ctx context.Context, client *kgo.Client, group string) (kadm.Offset
 
 // AwaitCoordinator asks again, for as long as wait, while the error says that a group has no coordinator.
 // If the time runs out, the last answer that was not cut short stands.
-func AwaitCoordinator[T any](ctx context.Context, wait time.Duration, ask func() (T, error)) (T, error) {
-	until := time.Now().Add(wait)
-	answer, err := ask()
-	for LacksCoordinator(err) && time.Now().Before(until) && retry.Sleep(ctx, coordinatorPoll) {
-		if again, againErr := ask(); ctx.Err() == nil {
-			answer, err = again, againErr
+func AwaitCoordinator[T any](ctx context.Context, wait time.Duration, ask func() (T, error)) (answer T, err error) {
+	asked := false
+	policy := retry.Policy{Initial: coordinatorPoll, Max: coordinatorPoll, Limit: wait}
+	_ = policy.Do(ctx, LacksCoordinator, func() error { // its error is the last attempt's, which may be cut short
+		if again, againErr := ask(); !asked || ctx.Err() == nil {
+			answer, err, asked = again, againErr, true
 		}
-	}
+		return err
+	})
 	return answer, err
 }
 

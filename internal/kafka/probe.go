@@ -20,14 +20,14 @@ import (
 
 const (
 	probeTimeout = 3 * time.Second
-	// probeInterval is how long one probe speaks for all clients.
+	// probeInterval is how long all clients reuse the result of one probe.
 	probeInterval = time.Second
 	// frameHeader is a reply's length and correlation ID.
 	frameHeader = 8
 )
 
 // A listener is one broker address. A broker hangs up alike on the wrong protocol, on a missing login and
-// when it stops, so a hang-up counts as a mistake only once a probe has shown what the listener wants instead.
+// when it stops, so a hang-up counts as a wrong setting only once a probe has shown what the listener wants instead.
 // Probes send no password or token.
 type listener struct {
 	dialer  *socketDialer
@@ -41,13 +41,13 @@ type listener struct {
 	finding  *problem.Problem
 }
 
-func (l *listener) probe(ctx context.Context, suspicion func(context.Context, *listener) *problem.Problem) *problem.Problem {
+func (l *listener) probe(ctx context.Context, diagnose func(context.Context, *listener) *problem.Problem) *problem.Problem {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if time.Since(l.probedAt) >= probeInterval {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		l.finding = suspicion(ctx, l)
+		l.finding = diagnose(ctx, l)
 		l.probedAt = time.Now()
 	}
 	return l.finding

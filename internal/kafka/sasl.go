@@ -24,8 +24,8 @@ import (
 // A login is a mechanism with one version of its secrets.
 type login struct {
 	sasl.Mechanism
-	// doubt is set if the mechanism caches what it sends.
-	doubt func()
+	// renewSoon is set if the mechanism caches its token, and is called when a broker has refused that.
+	renewSoon func()
 }
 
 // rotatingLogin starts each session with the newest secrets.
@@ -43,8 +43,8 @@ func (r *rotatingLogin) Authenticate(ctx context.Context, host string) (sasl.Ses
 // OnBrokerConnect is franz-go's hook, which sees how a login ended.
 func (r *rotatingLogin) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if errors.Is(err, kerr.SaslAuthenticationFailed) {
-		if doubt := r.logins.Get().doubt; doubt != nil {
-			doubt()
+		if renewSoon := r.logins.Get().renewSoon; renewSoon != nil {
+			renewSoon()
 		}
 	}
 }
@@ -102,7 +102,7 @@ func googleLogin(settings config.GoogleLogin) (login, error) {
 }
 
 func bearerLogin(tokens *token.Cache[string], extensions map[string]string) login {
-	return login{doubt: tokens.RenewSoon, Mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
+	return login{renewSoon: tokens.RenewSoon, Mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 		bearer, err := tokens.Get(ctx)
 		return oauth.Auth{Token: bearer, Extensions: extensions}, err
 	})}
@@ -121,7 +121,7 @@ func awsLogin(settings config.AWSLogin) (login, error) {
 	if err != nil {
 		return login{}, err
 	}
-	return login{doubt: cache.RenewSoon, Mechanism: aws.ManagedStreamingIAM(func(ctx context.Context) (aws.Auth, error) {
+	return login{renewSoon: cache.RenewSoon, Mechanism: aws.ManagedStreamingIAM(func(ctx context.Context) (aws.Auth, error) {
 		keys, err := cache.Get(ctx)
 		return aws.Auth{AccessKey: keys.AccessKeyID, SecretKey: keys.SecretAccessKey, SessionToken: keys.SessionToken, UserAgent: "topicferry"}, err
 	})}, nil

@@ -20,7 +20,7 @@ const (
 	slowHandshake = 2 * time.Second
 )
 
-// A socketDialer opens the connections of every client, and tells mistakes from outages when they fail.
+// A socketDialer opens the connections of every client, and tells a wrong setting from an outage when they fail.
 type socketDialer struct {
 	// tls is nil for plaintext.
 	tls    *auth.Watched[auth.TLS]

@@ -35,8 +35,8 @@ func (t *Throttles) Last(broker int32, memory time.Duration) time.Duration {
 }
 
 // WritesThrottled returns the pause that a broker last imposed on a client that writes, or 0 if it has not lately.
-func (k *Dialer) WritesThrottled(broker int32) time.Duration {
-	return k.throttles.Last(broker, writeThrottleMemory)
+func (d *Dialer) WritesThrottled(broker int32) time.Duration {
+	return d.throttles.Last(broker, writeThrottleMemory)
 }
 
 // A throttleWatch is one client's hook. franz-go waits a throttle out by itself, and does not say which request met it.

@@ -135,7 +135,7 @@ type comparison struct {
 }
 
 func (c *comparison) report(severity Severity, resource, message, cure string) {
-	c.Problems = append(c.Problems, Finding{severity, resource, message, cure})
+	c.Problems = append(c.Problems, newFinding(severity, resource, message, cure))
 }
 
 // resource runs compare unless the resource could not be read, and counts it as unchanged if nothing was found.

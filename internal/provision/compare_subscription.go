@@ -38,8 +38,10 @@ func (c *comparison) subscription(want Subscription) {
 			"check that the destination exists and fits, and make the grants outside Pub/Sub that plan prints")
 	}
 	if is, wanted := deliveryText(have), deliveryText(now); want.Keep && is != wanted {
-		c.report(Conflict, name, fmt.Sprintf("delivery is %s and the route needs %s, but pubsub.keep_settings keeps it", is, wanted),
-			"change the subscription yourself, or take keep_settings out")
+		c.Problems = append(c.Problems, Finding{
+			Severity: Conflict, Resource: name, Setting: "delivery", Cure: "change the subscription yourself, or take keep_settings out",
+			Message: fmt.Sprintf("delivery is %s and the route needs %s, but pubsub.keep_settings keeps it", is, wanted),
+		})
 	}
 	if want.expiresTooSoonFor(have) {
 		c.report(Conflict, name, fmt.Sprintf("keeps messages for %s, and Pub/Sub refuses an expire_after that is shorter", durationText(retentionOf(have))),
@@ -117,9 +119,10 @@ func (s Subscription) fixedDifferences(have *pubsubpb.Subscription) []Finding {
 	var problems []Finding
 	differs := func(setting setting, otherCure string) {
 		if is, wanted := setting.text(have), setting.text(s.Configured); is != wanted {
-			problems = append(problems, Finding{Conflict, s.Name(),
-				fmt.Sprintf("%s is %s and the config wants %s, but Pub/Sub sets it only at creation", setting.key, is, wanted),
-				replaceCure + "; to keep it, " + otherCure})
+			problems = append(problems, Finding{
+				Severity: Conflict, Resource: s.Name(), Setting: setting.key, Cure: replaceCure + "; to keep it, " + otherCure,
+				Message: fmt.Sprintf("%s is %s and the config wants %s, but Pub/Sub sets it only at creation", setting.key, is, wanted),
+			})
 		}
 	}
 	switch {
@@ -130,7 +133,7 @@ func (s Subscription) fixedDifferences(have *pubsubpb.Subscription) []Finding {
 		differs(orderedSetting, "set the route's ordering: none")
 	}
 	if s.isOurs() && have.GetFilter() != "" {
-		problems = append(problems, Finding{Warning, s.Name(), "topicferry sees only the messages that pass its filter, " + have.GetFilter(), replaceCure})
+		problems = append(problems, newFinding(Warning, s.Name(), "topicferry sees only the messages that pass its filter, "+have.GetFilter(), replaceCure))
 	}
 	return problems
 }

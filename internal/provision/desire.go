@@ -99,7 +99,7 @@ type draft struct {
 }
 
 func (d *draft) report(severity Severity, resource, message, cure string) {
-	if finding := (Finding{severity, resource, message, cure}); !slices.Contains(d.problems, finding) {
+	if finding := newFinding(severity, resource, message, cure); !slices.Contains(d.problems, finding) {
 		d.problems = append(d.problems, finding)
 	}
 }

@@ -160,4 +160,10 @@ type Finding struct {
 	Resource string   `json:"resource"`
 	Message  string   `json:"message"`
 	Cure     string   `json:"cure"`
+	// Setting is the config's key, if the finding is that a subscription differs in one setting.
+	Setting string `json:"-"`
+}
+
+func newFinding(severity Severity, resource, message, cure string) Finding {
+	return Finding{Severity: severity, Resource: resource, Message: message, Cure: cure}
 }

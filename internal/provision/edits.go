@@ -45,7 +45,7 @@ func (a *Admin) ReviewEdits(ctx context.Context, routes []string) (Edits, error)
 	for name, topic := range listed.Topics {
 		partitions[name] = int32(len(topic.Partitions))
 	}
-	store, err := state.Open(a.env.Dialer, a.env.Config.Kafka, state.Links.Kind, state.Sources.Kind)
+	store, err := state.Open(a.env.Dialer, a.env.Config.Kafka, state.Links.Kind, state.Positions.Kind)
 	if err != nil {
 		return Edits{}, err
 	}
@@ -71,14 +71,14 @@ func (a *Admin) addEdits(ctx context.Context, p *Plan) error {
 		return err
 	}
 	for _, c := range edits.Changes {
-		finding := Finding{Warning, "route " + c.Route + ", topic " + c.KafkaTopic, c.Cause, c.Cure}
+		finding := newFinding(Warning, "route "+c.Route+", topic "+c.KafkaTopic, c.Cause, c.Cure)
 		if c.Effect == continuity.Held {
 			finding.Severity, finding.Message = Conflict, "the bridge will hold it, as "+c.Cause
 		}
 		p.Problems = append(p.Problems, finding)
 	}
 	if edits.Gap != nil && status.Code(edits.Gap) != codes.NotFound { // a missing subscription is in the plan already
-		finding := Finding{Warning, "edits to the config", "could not tell whether the bridge will hold a route for them: " + edits.Gap.Error(), "plan again"}
+		finding := newFinding(Warning, "edits to the config", "could not tell whether the bridge will hold a route for them: "+edits.Gap.Error(), "plan again")
 		if errors.Is(edits.Gap, state.ErrUnusable) || errors.Is(edits.Gap, kerr.GroupAuthorizationFailed) {
 			finding.Cure = "run this with READ on the state topic and DESCRIBE on the bridge's groups"
 		}

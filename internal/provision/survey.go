@@ -57,7 +57,7 @@ func (a *Admin) Survey(ctx context.Context) (Cluster, error) {
 func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 	acls, err := aclreader.Cluster(ctx, a.env.Kafka)
 	leaveOut := func(why, cure string) error {
-		cluster.Problems = append(cluster.Problems, Finding{Unknown, "principals", "their bindings are left out, as " + why, cure})
+		cluster.Problems = append(cluster.Problems, newFinding(Unknown, "principals", "their bindings are left out, as "+why, cure))
 		return nil
 	}
 	switch {
@@ -87,7 +87,7 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 		}
 	}
 	for _, warning := range result.Warnings {
-		cluster.Problems = append(cluster.Problems, Finding{Warning, "principals", warning, "topicferry acl accounts for each ACL"})
+		cluster.Problems = append(cluster.Problems, newFinding(Warning, "principals", warning, "topicferry acl accounts for each ACL"))
 	}
 	return nil
 }

@@ -58,7 +58,7 @@ func KafkaProblem(err error, where, action string) health.Problem {
 		p.State, p.Cure = health.Retrying, "Bring the topic's replicas back in sync, and check that it has at least min.insync.replicas of them. The route goes on by itself."
 	case errors.Is(err, fetch.ErrWithheld):
 		p.State, p.Cure = health.Retrying, "Check the brokers' remote storage, and from Kafka 3.8 raise remote.fetch.max.wait.ms. The route goes on by itself."
-	case errors.Is(err, fetch.ErrStale):
+	case errors.Is(err, fetch.ErrOutdated):
 		p.State, p.Cure = health.Retrying, "Check that every broker reaches the controller. The route goes on by itself."
 	default:
 		p.State, p.Cure = health.Retrying, "Check that the brokers are up and reachable at the addresses that they advertise. The route goes on by itself."

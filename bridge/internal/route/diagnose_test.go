@@ -26,7 +26,7 @@ func TestAKafkaRefusalNamesItsSetting(t *testing.T) {
 		{kerr.PolicyViolation, health.Retrying, "rate_limit"},
 		{kerr.NotEnoughReplicas, health.Retrying, "min.insync.replicas"},
 		{fetch.ErrWithheld, health.Retrying, "remote storage"},
-		{fetch.ErrStale, health.Retrying, "controller"},
+		{fetch.ErrOutdated, health.Retrying, "controller"},
 		{kerr.LeaderNotAvailable, health.Retrying, "brokers are up"},
 	} {
 		if p := KafkaProblem(fmt.Errorf("wrapped: %w", c.err), "orders", "write"); p.State != c.state || !strings.Contains(p.Cure, c.cure) {

@@ -82,7 +82,7 @@ func (p *partition) unremembered() bool { return p.revisions.remembered < p.revi
 
 // remember writes partitions' positions to the state topic, and retires the orders that they have obeyed.
 func (m *membership) remember(ctx context.Context, partitions []*partition) {
-	sources, obeyed, revisions := map[string]state.Source{}, map[string]state.Skip{}, map[*partition]int{}
+	sources, obeyed, revisions := map[string]state.Position{}, map[string]state.Skip{}, map[*partition]int{}
 	m.publisher.mu.Lock()
 	for _, p := range partitions {
 		if p.unpositioned() {
@@ -91,13 +91,13 @@ func (m *membership) remember(ctx context.Context, partitions []*partition) {
 		revisions[p] = p.revisions.latest
 		standing := p.standing()
 		standing.Note.Checkpoints = nil // they are bulky, and only ever a saving
-		sources[p.stateName()] = standing.Source()
+		sources[p.stateName()] = standing.Position()
 		if order, found, _ := state.Skips.Get(m.services.State, p.stateName()); found && order.TopicID != "" && order.Time.Equal(p.lastSkip) {
 			obeyed[p.stateName()] = state.Skip{}
 		}
 	}
 	m.publisher.mu.Unlock()
-	err := errors.Join(state.Sources.Put(ctx, m.services.State, sources), state.Skips.Put(ctx, m.services.State, obeyed))
+	err := errors.Join(state.Positions.Put(ctx, m.services.State, sources), state.Skips.Put(ctx, m.services.State, obeyed))
 	if err != nil && !errors.Is(err, state.ErrUnusable) {
 		m.route.Log.Warn("cannot write the state topic", zap.String("where", m.services.Config.Kafka.StateTopic), zap.Error(err))
 		return

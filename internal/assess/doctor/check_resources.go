@@ -35,9 +35,9 @@ func checkConfig(f *facts, c *Check) {
 		refusal := problem.As(link.Refused)
 		c.add(Fail, link.KafkaTopic, sentence(refusal.Cure), "route %s leaves it out: %s", link.Route.Name, refusal.Cause)
 	}
-	for _, problem := range f.desired.Problems {
-		if problem.Severity == provision.Conflict {
-			c.add(Fail, problem.Resource, sentence(problem.Cure), "%s", problem.Message)
+	for _, finding := range f.desired.Problems {
+		if finding.Severity == provision.Conflict {
+			c.add(Fail, finding.Resource, sentence(finding.Cure), "%s", finding.Message)
 		}
 	}
 }
@@ -91,8 +91,8 @@ func checkResources(f *facts, c *Check) {
 		if exists(sub.Name(), have != nil) && (have.GetDetached() || have.GetTopic() != cmp.Or(sub.Configured.GetTopic(), have.GetTopic()) ||
 			!strings.HasPrefix(have.GetTopic(), "projects/")) {
 			// Of a subscription that gets none of its topic's messages, plan says only that.
-			for _, problem := range provision.Compare(&provision.Desired{Subscriptions: []provision.Subscription{sub}}, f.actual).Problems {
-				c.add(Fail, sub.Name(), sentence(problem.Cure), "%s", problem.Message)
+			for _, finding := range provision.Compare(&provision.Desired{Subscriptions: []provision.Subscription{sub}}, f.actual).Problems {
+				c.add(Fail, sub.Name(), sentence(finding.Cure), "%s", finding.Message)
 			}
 		}
 	}
@@ -181,16 +181,15 @@ func checkDrift(f *facts, c *Check) {
 			}
 		}
 	}
-	for _, problem := range differences.Problems {
-		// A difference in a fixed setting starts with its name.
-		switch setting, _, _ := strings.Cut(problem.Message, " "); {
-		case problem.Severity == provision.Unknown:
-			c.add(Unknown, problem.Resource, fixViewer, "%s", problem.Message)
-		case f.reported[[2]string{topicSchemas, problem.Resource}]:
-		case setting == "delivery":
-			c.add(Fail, problem.Resource, sentence(problem.Cure), "%s", problem.Message)
-		case !f.hasReported(problem.Resource, setting):
-			c.add(Warn, problem.Resource, sentence(problem.Cure), "%s", problem.Message)
+	for _, finding := range differences.Problems {
+		switch {
+		case finding.Severity == provision.Unknown:
+			c.add(Unknown, finding.Resource, fixViewer, "%s", finding.Message)
+		case f.reported[[2]string{topicSchemas, finding.Resource}]:
+		case finding.Setting == "delivery":
+			c.add(Fail, finding.Resource, sentence(finding.Cure), "%s", finding.Message)
+		case !f.hasReported(finding.Resource, finding.Setting):
+			c.add(Warn, finding.Resource, sentence(finding.Cure), "%s", finding.Message)
 		}
 	}
 	for _, link := range f.links {

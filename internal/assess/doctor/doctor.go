@@ -78,7 +78,7 @@ type definition struct {
 	run           func(*facts, *Check)
 }
 
-// drift is last, since it passes over what the others have reported.
+// definitions lists the checks. The drift check is last, because it leaves out what the others have reported.
 var definitions = []definition{
 	{"config", "the routes do not collide, and validate has no warning", checkConfig},
 	{kafkaConnection, "Kafka answers, and accepts the login", checkKafkaConnection},

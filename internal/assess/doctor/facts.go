@@ -38,18 +38,18 @@ type facts struct {
 func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	f := &facts{cfg: cfg, options: options, actual: &provision.Actual{}, reported: map[[2]string]bool{}}
 	var (
-		kafka   *kafka.Dialer
+		dialer  *kafka.Dialer
 		cluster *sample.Cluster
-		pubsub  *pubSubClient
+		client  *pubSubClient
 		work    sync.WaitGroup
 	)
 	if usesKafka(cfg) {
-		work.Go(func() { kafka, cluster, f.kafkaErr = connectKafka(ctx, cfg, options) })
+		work.Go(func() { dialer, cluster, f.kafkaErr = connectKafka(ctx, cfg, options) })
 	}
-	pubsub, f.pubSubErr = connectPubSub(ctx, cfg, options)
+	client, f.pubSubErr = connectPubSub(ctx, cfg, options)
 	work.Wait()
-	if pubsub != nil {
-		defer pubsub.pool.Close()
+	if client != nil {
+		defer client.pool.Close()
 	}
 	var topics []string
 	if cluster != nil {
@@ -68,13 +68,13 @@ func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	f.rights = rights.Of(cfg, f.links)
 
 	if cluster != nil {
-		work.Go(func() { f.readKafka(ctx, kafka, cluster) })
+		work.Go(func() { f.readKafka(ctx, dialer, cluster) })
 	}
 	if f.pubSubErr == nil {
-		work.Go(func() { f.testPermissions(ctx, pubsub) })
+		work.Go(func() { f.testPermissions(ctx, client) })
 	}
 	f.subjects, f.registryErr = provision.NewAdmin(&env.Env{Config: cfg, Log: options.Log}, nil, options.Timeout).ReadSubjects(ctx, f.links)
-	err := f.readResources(ctx, kafka, pubsub, topics)
+	err := f.readResources(ctx, dialer, client, topics)
 	work.Wait()
 	if f.pubSubErr == nil {
 		f.pubSubErr = err
@@ -95,8 +95,8 @@ func (f *facts) hasPattern() bool {
 	return slices.ContainsFunc(f.cfg.Routes, func(route config.Route) bool { return route.Kafka.TopicPattern != "" && f.concerns(&route) })
 }
 
-// readResources asks package plan what should exist, and what does in Pub/Sub. It returns Pub/Sub's failure.
-func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, pubsub *pubSubClient, topics []string) error {
+// readResources asks package provision what should exist, and what does in Pub/Sub. It returns Pub/Sub's failure.
+func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, client *pubSubClient, topics []string) error {
 	cluster := provision.Cluster{Topics: map[string]provision.ClusterTopic{}, Subjects: f.subjects}
 	for _, topic := range topics {
 		cluster.Topics[topic] = provision.ClusterTopic{}
@@ -114,7 +114,7 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, pubsub 
 			return err
 		}
 	}
-	admin := provision.NewAdmin(e, pubsub, f.options.Timeout)
+	admin := provision.NewAdmin(e, client, f.options.Timeout)
 	defer admin.Close()
 	f.surveyErr = f.kafkaErr
 	if f.kafkaErr == nil {
@@ -131,7 +131,7 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, pubsub 
 		return err
 	}
 	f.actual = actual
-	f.findSubscribers(ctx, pubsub)
+	f.findSubscribers(ctx, client)
 	return f.readForwarding(ctx, admin)
 }
 
@@ -159,7 +159,7 @@ func (f *facts) chosen(desired *provision.Desired) *provision.Desired {
 	desired.Subscriptions = slices.DeleteFunc(desired.Subscriptions, func(sub provision.Subscription) bool {
 		return !named[sub.Name()] && (sub.Purpose != provision.ForDeadLetters || !named[sub.Configured.GetTopic()])
 	})
-	desired.Problems = slices.DeleteFunc(desired.Problems, func(problem provision.Finding) bool { return !named[problem.Resource] })
+	desired.Problems = slices.DeleteFunc(desired.Problems, func(finding provision.Finding) bool { return !named[finding.Resource] })
 	return desired
 }
 

@@ -133,7 +133,7 @@ func (f *facts) readKafka(ctx context.Context, dialer *kafka.Dialer, cluster *sa
 	// The state-topic check reports a state topic that is missing or hidden.
 	if len(groups) > 0 && f.logs[f.cfg.Kafka.StateTopic] != nil {
 		step(func(ctx context.Context) {
-			f.sources, f.sourcesErr = state.Load(ctx, dialer, f.cfg.Kafka, state.Sources.Kind)
+			f.sources, f.sourcesErr = state.Load(ctx, dialer, f.cfg.Kafka, state.Positions.Kind)
 		})
 	}
 	step(func(ctx context.Context) { f.readSamples(ctx, cluster) })
@@ -155,11 +155,11 @@ func refusesProducer(ctx context.Context, client *kgo.Client) bool {
 }
 
 // source returns a partition's position in the state topic.
-func (f *facts) source(name string) (state.Source, bool, error) {
+func (f *facts) source(name string) (state.Position, bool, error) {
 	if f.sources == nil {
-		return state.Source{}, false, f.sourcesErr
+		return state.Position{}, false, f.sourcesErr
 	}
-	return state.Sources.Get(f.sources, name)
+	return state.Positions.Get(f.sources, name)
 }
 
 // readTopics learns the rights on topics, and their replicas.

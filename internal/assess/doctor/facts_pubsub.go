@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// These allow 4,500 of a project's 6,000 admin calls in any minute, package plan's included.
+	// These allow 4,500 of a project's 6,000 admin calls in any minute, package provision's included.
 	callBurst, callsPerSecond = 1500, 50
 	concurrency               = 16
 )

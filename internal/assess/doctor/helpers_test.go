@@ -186,7 +186,7 @@ func (w *world) expireOffsets(topicID string, settled int64) {
 	store, err := state.Open(dialer, cfg.Kafka)
 	rig.Must(w.t, err)
 	defer store.Close()
-	rig.Must(w.t, state.Sources.Put(w.t.Context(), store, map[string]state.Source{state.PartitionName("ferry", "orders", 0): {TopicID: topicID, Offset: settled}}))
+	rig.Must(w.t, state.Positions.Put(w.t.Context(), store, map[string]state.Position{state.PartitionName("ferry", "orders", 0): {TopicID: topicID, Offset: settled}}))
 }
 
 func offsetOfOrders(at int64) kadm.Offsets {

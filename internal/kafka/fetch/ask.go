@@ -85,7 +85,7 @@ func endsOfEpochs(ctx context.Context, replicas []replica, epochs []int32) ([]re
 	}
 	response, err := request.RequestWith(ctx, replicas[0].broker())
 	if err != nil && kafka.Lacks(ctx, replicas[0].broker(), kmsg.OffsetForLeaderEpoch) {
-		return slices.Repeat([]result[Position]{{value: nowhere}}, len(replicas)), nil
+		return slices.Repeat([]result[Position]{{value: noPosition}}, len(replicas)), nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func endsOfEpochs(ctx context.Context, replicas []replica, epochs []int32) ([]re
 	}
 	for i := range ends.all {
 		if end := &ends.all[i].value; end.Offset < 0 || end.Epoch < 0 || end.Epoch > epochs[i] {
-			*end = nowhere
+			*end = noPosition
 		}
 	}
 	return ends.all, nil

@@ -30,14 +30,14 @@ func (l *loop) explainOutOfRange(ctx context.Context, s *slot) error {
 	if epoch < 0 {
 		epoch = r.leader.Epoch - 1 // the cut came with an election, most likely the last
 	}
-	theirs := nowhere
+	theirs := noPosition
 	if epoch >= 0 {
 		theirs, err = r.endOfEpoch(ctx, epoch)
 		if err != nil {
 			return err
 		}
 	}
-	if theirs == nowhere {
+	if theirs == noPosition {
 		return r.conclude(ctx, &TruncatedError{End: end, Estimated: true})
 	}
 	theirs.Offset = min(theirs.Offset, end)
@@ -95,7 +95,9 @@ func (r replica) divergence(ctx context.Context, read *history, from, theirs Pos
 		theirs, err = r.endOfEpoch(ctx, ours.Epoch)
 		if err != nil {
 			return nil, err
-		} else if cut.Estimated = theirs == nowhere; cut.Estimated {
+		}
+		cut.Estimated = theirs == noPosition
+		if cut.Estimated {
 			break
 		}
 		cut.End = min(cut.End, theirs.Offset)
@@ -110,7 +112,7 @@ func (r replica) startOfEpochAt(ctx context.Context, offset int64, epoch int32, 
 		before, err := r.endOfEpoch(ctx, epoch-1)
 		if err != nil {
 			return nil, err
-		} else if before != nowhere && before.Offset < offset {
+		} else if before != noPosition && before.Offset < offset {
 			return &TruncatedError{End: before.Offset, Estimated: true}, nil
 		}
 		epoch = before.Epoch

@@ -150,7 +150,7 @@ func TestAViewThatIsOlderThanThePositionIsReportedAndOutlived(t *testing.T) {
 	onOldAndNew(t, 1, func(r *fixture) {
 		m := newModel(r, of(1, 2))
 		reader := r.read(0, at(4, 2))
-		reader.awaitProblem(fetch.ErrStale)
+		reader.awaitProblem(fetch.ErrOutdated)
 		m.elect(0, 2, of(1, 3), of(2, 2))
 		reader.awaitValues("2@4")
 	})

@@ -8,8 +8,8 @@ import (
 // ErrNoLeader reports a partition that no broker serves at present.
 var ErrNoLeader = errors.New("the partition has no leader")
 
-// ErrStale reports a broker whose idea of a partition is out of date.
-var ErrStale = errors.New("the cluster's metadata is out of date")
+// ErrOutdated reports a broker whose idea of a partition is out of date.
+var ErrOutdated = errors.New("the cluster's metadata is out of date")
 
 // ErrWithheld reports a broker that has records and sends none, even when given seconds to do so.
 var ErrWithheld = errors.New("the broker has records but sends none; if they are in tiered storage, it reads them too slowly")

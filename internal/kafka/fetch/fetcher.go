@@ -68,51 +68,53 @@ type Limits struct {
 
 // Fetcher runs two loops for every broker that leads a partition that it reads.
 type Fetcher struct {
-	kafka     *kafka.Dialer
-	topology  *topology.Watcher
-	limits    Limits
-	allowance allowance
+	dialer   *kafka.Dialer
+	topology *topology.Watcher
+	limits   Limits
+	budget   budget
 	// parsers are few, since each may hold an inflated batch.
 	parsers chan *parser
-	// shape is the latest of any partition.
-	shape atomic.Pointer[shape]
+	// sizing is the latest that any partition measured. It stands in for partitions that have not been read yet.
+	sizing atomic.Pointer[sizing]
 	// byName says that the brokers are too old to check a topic's ID in a fetch.
-	byName    atomic.Bool
-	ctx       context.Context
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
-	sleepers  atomic.Pointer[[]*loop]
+	byName  atomic.Bool
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	// active has the loops that have partitions, for Wake.
+	active    atomic.Pointer[[]*loop]
 	throttles kafka.Throttles
 
-	asideMu sync.Mutex
-	// asideClient is for Peek and Check, which would wait behind a loop's poll on a tier's.
-	asideClient *kgo.Client
+	sideMu sync.Mutex
+	// sideClient is for Peek and Check, which on a loop's connection would wait behind its long poll.
+	sideClient *kgo.Client
 
 	mu sync.Mutex
-	// A request can name a partition only once, so a second reader of it goes in a second tier.
-	tiers []*tier
+	// A request can name a partition only once, so a second reader of it goes in a second clientSet.
+	clientSets []*clientSet
 	// search asks for a new view while a partition has no leader. searches counts them.
 	search   *time.Timer
 	searches int
 }
 
-type tier struct {
-	// A client fetches from a broker on one connection, so each lane has its own.
-	clients [lanes]*kgo.Client
-	feeds   map[Partition]*feed
+// A clientSet is the connections and loops that serve at most one reader of each partition.
+type clientSet struct {
+	// A client fetches from a broker on one connection, so each loop has its own.
+	clients [roles]*kgo.Client
+	readers map[Partition]*readerState
 	brokers map[int32]*broker
 }
 
 // New returns a fetcher with no readers.
-func New(kafka *kafka.Dialer, watcher *topology.Watcher, limits Limits) *Fetcher {
-	f := &Fetcher{kafka: kafka, topology: watcher, limits: limits, parsers: make(chan *parser, concurrentPages)}
-	f.allowance.room, f.allowance.byGroup = limits.Room, map[any]int64{}
+func New(dialer *kafka.Dialer, watcher *topology.Watcher, limits Limits) *Fetcher {
+	f := &Fetcher{dialer: dialer, topology: watcher, limits: limits, parsers: make(chan *parser, concurrentPages)}
+	f.budget.room, f.budget.byGroup = limits.Room, map[any]int64{}
 	for range concurrentPages {
 		f.parsers <- new(parser)
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
-	f.shape.Store(&unseen)
-	f.sleepers.Store(new([]*loop))
+	f.sizing.Store(&unmeasured)
+	f.active.Store(new([]*loop))
 	return f
 }
 
@@ -122,34 +124,34 @@ func (f *Fetcher) Add(readers map[Partition]Reader) error {
 	defer f.mu.Unlock()
 	defer f.distribute()
 	for partition, reader := range readers {
-		free := slices.IndexFunc(f.tiers, func(t *tier) bool { return t.feeds[partition] == nil })
+		free := slices.IndexFunc(f.clientSets, func(t *clientSet) bool { return t.readers[partition] == nil })
 		if free < 0 {
-			t, err := f.newTier()
+			t, err := f.newClientSet()
 			if err != nil {
 				return err
 			}
-			free = len(f.tiers)
-			f.tiers = append(f.tiers, t)
+			free = len(f.clientSets)
+			f.clientSets = append(f.clientSets, t)
 		}
-		f.tiers[free].feeds[partition] = &feed{reader: reader}
+		f.clientSets[free].readers[partition] = &readerState{reader: reader}
 	}
 	return nil
 }
 
-func (f *Fetcher) newTier() (*tier, error) {
-	t := &tier{feeds: map[Partition]*feed{}, brokers: map[int32]*broker{}}
-	for lane := range t.clients {
+func (f *Fetcher) newClientSet() (*clientSet, error) {
+	t := &clientSet{readers: map[Partition]*readerState{}, brokers: map[int32]*broker{}}
+	for role := range t.clients {
 		client, err := f.newClient()
 		if err != nil {
 			t.close()
 			return nil, err
 		}
-		t.clients[lane] = client
+		t.clients[role] = client
 	}
 	return t, nil
 }
 
-func (t *tier) close() {
+func (t *clientSet) close() {
 	for _, client := range t.clients {
 		if client != nil {
 			client.Close()
@@ -162,9 +164,9 @@ func (f *Fetcher) Remove(readers map[Partition]Reader) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for partition, reader := range readers {
-		for _, t := range f.tiers {
-			if feed := t.feeds[partition]; feed != nil && feed.reader == reader {
-				delete(t.feeds, partition)
+		for _, t := range f.clientSets {
+			if state := t.readers[partition]; state != nil && state.reader == reader {
+				delete(t.readers, partition)
 			}
 		}
 	}
@@ -180,7 +182,7 @@ func (f *Fetcher) FollowLeaders() {
 
 // Wake says that a reader's demand may have grown. It never blocks.
 func (f *Fetcher) Wake() {
-	for _, l := range *f.sleepers.Load() {
+	for _, l := range *f.active.Load() {
 		l.wake()
 	}
 }
@@ -198,34 +200,34 @@ func (f *Fetcher) Close() {
 	f.mu.Lock()
 	f.cancel()
 	f.searchForLeaders(false)
-	tiers := f.tiers
+	clientSets := f.clientSets
 	f.mu.Unlock()
 	f.running.Wait()
-	for _, t := range tiers {
+	for _, t := range clientSets {
 		t.close()
 	}
-	f.asideMu.Lock()
-	defer f.asideMu.Unlock()
-	if f.asideClient != nil {
-		f.asideClient.Close()
+	f.sideMu.Lock()
+	defer f.sideMu.Unlock()
+	if f.sideClient != nil {
+		f.sideClient.Close()
 	}
 }
 
 func (f *Fetcher) newClient() (*kgo.Client, error) {
-	// The least age is how soon a broker that has changed its address is found again.
-	return f.kafka.Client(kgo.MaxDecompressBatchBytes(f.limits.MaxBatch), kgo.BrokerMaxReadBytes(1<<30), kgo.MetadataMinAge(time.Second))
+	// MetadataMinAge is how soon a broker that has changed its address is found again.
+	return f.dialer.Client(kgo.MaxDecompressBatchBytes(f.limits.MaxBatch), kgo.BrokerMaxReadBytes(1<<30), kgo.MetadataMinAge(time.Second))
 }
 
-func (f *Fetcher) aside() (client *kgo.Client, err error) {
-	f.asideMu.Lock()
-	defer f.asideMu.Unlock()
+func (f *Fetcher) sideConnections() (client *kgo.Client, err error) {
+	f.sideMu.Lock()
+	defer f.sideMu.Unlock()
 	if f.ctx.Err() != nil {
 		return nil, kgo.ErrClientClosed
 	}
-	if f.asideClient == nil {
-		f.asideClient, err = f.newClient()
+	if f.sideClient == nil {
+		f.sideClient, err = f.newClient()
 	}
-	return f.asideClient, err
+	return f.sideClient, err
 }
 
 func (f *Fetcher) distribute() {
@@ -235,22 +237,22 @@ func (f *Fetcher) distribute() {
 	view := f.topology.View()
 	var loops []*loop
 	var leaderless bool
-	for _, t := range f.tiers {
+	for _, t := range f.clientSets {
 		byBroker := map[int32]assignment{}
-		for partition, feed := range t.feeds {
+		for partition, state := range t.readers {
 			leader, ok := view.Leader(partition.Topic, partition.Number)
 			if !ok {
-				feed.slot, leaderless = nil, true
-				feed.reader.Receive(&Page{From: feed.reader.Demand().From, Err: ErrNoLeader})
+				state.slot, leaderless = nil, true
+				state.reader.Receive(&Page{From: state.reader.Demand().From, Err: ErrNoLeader})
 				continue
 			}
-			if feed.slot == nil || feed.slot.leader != leader {
-				feed.slot = newSlot(partition, feed, leader)
+			if state.slot == nil || state.slot.leader != leader {
+				state.slot = newSlot(partition, state, leader)
 			}
 			if byBroker[leader.Broker] == nil {
 				byBroker[leader.Broker] = assignment{}
 			}
-			byBroker[leader.Broker][partition] = feed.slot
+			byBroker[leader.Broker][partition] = state.slot
 			if t.brokers[leader.Broker] == nil {
 				t.brokers[leader.Broker] = f.startLoops(t, leader.Broker)
 			}
@@ -262,11 +264,12 @@ func (f *Fetcher) distribute() {
 			}
 		}
 	}
-	f.sleepers.Store(&loops)
+	f.active.Store(&loops)
 	f.searchForLeaders(leaderless)
 }
 
-// searchForLeaders backs off, since each new view leads here again.
+// searchForLeaders keeps asking for a new view while a partition has no leader.
+// It backs off, because each new view calls it again.
 func (f *Fetcher) searchForLeaders(needed bool) {
 	switch {
 	case !needed && f.search != nil:

@@ -25,7 +25,7 @@ func (h *history) note(from, to Position) {
 	if n := len(h.starts); n > 0 && h.starts[n-1].Epoch == to.Epoch && h.starts[n-1].Offset <= from.Offset {
 		return
 	}
-	// What the batch contradicts was in a log that the reader has given up.
+	// Entries that the batch contradicts came from a log that has since been cut back, so they are dropped.
 	if i := h.after(to.Epoch); i < len(h.starts) && h.starts[i].Offset < to.Offset {
 		h.starts = h.starts[:i]
 	}

@@ -18,24 +18,24 @@ import (
 )
 
 const (
-	// patience is how many failures in a row go unreported, since a moving leader causes a few.
-	patience = 2
+	// quietFailures is how many failures in a row go unreported, since a moving leader causes a few.
+	quietFailures = 2
 	// firstByID is the first version of Fetch that gives topics by ID.
 	firstByID = 13
 )
 
 var backoff = retry.Policy{Initial: 100 * time.Millisecond, Max: 3 * time.Second}
 
-// A lane is one of a broker's two loops.
-type lane int32
+// A role says which of a broker's two loops one is.
+type role int32
 
 const (
-	// liveLane polls, in a session, for partitions that are caught up or soon will be.
-	liveLane lane = iota
-	// backlogLane asks only when a reader has room, so it needs no poll, and gives tiered storage time to answer.
+	// liveRole polls, in a session, for partitions that are caught up or soon will be.
+	liveRole role = iota
+	// backlogRole asks only when a reader has room, so it needs no poll, and gives tiered storage time to answer.
 	// It has no session, so that the broker reads the partitions in our order.
-	backlogLane
-	lanes = 2
+	backlogRole
+	roles = 2
 )
 
 type assignment map[Partition]*slot
@@ -44,13 +44,13 @@ type assignment map[Partition]*slot
 type broker struct {
 	id         int32
 	assignment atomic.Pointer[assignment]
-	loops      [lanes]*loop
+	loops      [roles]*loop
 }
 
 type loop struct {
 	fetcher *Fetcher
 	broker  *broker
-	lane    lane
+	role    role
 	client  *kgo.Client
 	woken   chan struct{}
 
@@ -63,15 +63,15 @@ type loop struct {
 	claim     claim
 	inflation float64
 	failures  int // requests in a row
-	// These are only kept to be used again.
+	// These are scratch slices, kept to save allocations.
 	wanting, tailing, asking []*slot
 }
 
-func (f *Fetcher) startLoops(t *tier, id int32) *broker {
+func (f *Fetcher) startLoops(t *clientSet, id int32) *broker {
 	b := &broker{id: id}
 	b.assignment.Store(new(assignment))
 	for i, client := range t.clients {
-		l := &loop{fetcher: f, broker: b, lane: lane(i), client: client, woken: make(chan struct{}, 1), inflation: 1}
+		l := &loop{fetcher: f, broker: b, role: role(i), client: client, woken: make(chan struct{}, 1), inflation: 1}
 		l.claim.loop, b.loops[i] = l, l
 	}
 	for _, l := range b.loops {
@@ -103,27 +103,27 @@ func (l *loop) replica(s *slot) replica {
 func (l *loop) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		l.adopt()
-		o := l.order(time.Now())
-		if len(o.slots) == 0 {
-			l.sleep(ctx, o)
+		p := l.plan(time.Now())
+		if len(p.slots) == 0 {
+			l.sleep(ctx, p)
 			continue
 		}
 		var err error
-		o.slots, err = l.vet(ctx, o.slots)
-		if err == nil && len(o.slots) > 0 {
-			err = l.fetch(ctx, o)
+		p.slots, err = l.validate(ctx, p.slots)
+		if err == nil && len(p.slots) > 0 {
+			err = l.fetch(ctx, p)
 		}
-		l.fetcher.allowance.release(o.grant)
+		l.fetcher.budget.release(p.grant)
 		if err == nil {
 			l.failures = 0
 			continue
 		}
 		l.session.reset()
-		l.replica(o.slots[0]).relocate()
+		l.replica(p.slots[0]).relocate()
 		l.failures++
-		for _, s := range o.slots {
-			s.unbroken = false
-			if l.failures > patience && ctx.Err() == nil {
+		for _, s := range p.slots {
+			s.identityKnown = false
+			if l.failures > quietFailures && ctx.Err() == nil {
 				s.reader.Receive(&Page{From: s.demand.From, Err: err})
 			}
 		}
@@ -131,17 +131,18 @@ func (l *loop) run(ctx context.Context) {
 	}
 }
 
-func (l *loop) sleep(ctx context.Context, o order) {
-	if l.lane == backlogLane || len(l.wanting) == 0 {
-		o.wait = longPoll // it is woken when there is room
+func (l *loop) sleep(ctx context.Context, p plan) {
+	if l.role == backlogRole || len(l.wanting) == 0 {
+		p.wait = longPoll // it is woken when there is room
 	}
 	select {
 	case <-ctx.Done():
 	case <-l.woken:
-	case <-time.After(o.wait):
+	case <-time.After(p.wait):
 	}
 }
 
+// adopt takes over the broker's latest assignment, if it has changed.
 func (l *loop) adopt() {
 	current := l.broker.assignment.Load()
 	if current == l.adopted {
@@ -158,23 +159,23 @@ func (l *loop) adopt() {
 	l.session.reset()
 }
 
-func (l *loop) request(o order) *kmsg.FetchRequest {
+func (l *loop) request(p plan) *kmsg.FetchRequest {
 	request := kmsg.NewPtrFetchRequest()
 	request.IsolationLevel, request.MinBytes = 1, 1
-	request.MaxBytes, request.MaxWaitMillis = l.maxBytes(o.grant), int32(o.wait.Milliseconds())
-	if l.lane == liveLane {
-		l.session.fill(request, o.slots)
+	request.MaxBytes, request.MaxWaitMillis = l.maxBytes(p.grant), int32(p.wait.Milliseconds())
+	if l.role == liveRole {
+		l.session.fill(request, p.slots)
 		return request
 	}
 	request.SessionEpoch = -1
-	for _, s := range o.slots {
+	for _, s := range p.slots {
 		s.addTo(request)
 	}
 	return request
 }
 
-func (l *loop) fetch(ctx context.Context, o order) error {
-	request, sent := l.request(o), time.Now()
+func (l *loop) fetch(ctx context.Context, p plan) error {
+	request, sent := l.request(p), time.Now()
 	raw, err := l.client.Broker(int(l.broker.id)).Request(ctx, topology.Addressed(request, l.ids...))
 	if err != nil {
 		return err
@@ -189,10 +190,10 @@ func (l *loop) fetch(ctx context.Context, o order) error {
 	l.fetcher.byName.Store(response.Version < firstByID)
 	l.session.advance(response)
 	if response.ThrottleMillis > 0 && len(response.Topics) == 0 {
-		return nil // the broker has not looked
+		return nil // a throttled broker answers without reading any partition
 	}
 	// An answer can be older than it looks, if the process was paused.
-	heard := sent.Add(min(now.Sub(sent), o.wait))
+	heard := sent.Add(min(now.Sub(sent), p.wait))
 	answers := map[*slot]*kmsg.FetchResponseTopicPartition{}
 	for _, topic := range response.Topics {
 		for i, answer := range topic.Partitions {
@@ -200,16 +201,16 @@ func (l *loop) fetch(ctx context.Context, o order) error {
 		}
 	}
 	var wire, inflated int
-	for i, s := range o.slots {
+	for i, s := range p.slots {
 		answer := answers[s]
 		if answer != nil || request.SessionEpoch > 0 { // a session leaves out those with no news
-			s.heard, s.unbroken = heard, true
+			s.heard, s.identityKnown = heard, true
 		}
 		if answer == nil {
 			if s.behind() {
 				s.empties++
 			}
-		} else if page := l.page(ctx, s, answer, i == 0 && o.wait == remoteWait); page != nil {
+		} else if page := l.page(ctx, s, answer, i == 0 && p.wait == remoteWait); page != nil {
 			l.deliver(s, page)
 			wire, inflated = wire+page.wire, inflated+page.inflated
 		}
@@ -220,14 +221,16 @@ func (l *loop) fetch(ctx context.Context, o order) error {
 	return nil
 }
 
-// page returns nil if there is nothing more to tell the reader. A favoured slot had the whole wait to itself.
+// page returns nil if there is nothing more to tell the reader. A slot is favoured if it came first in a
+// request that waited for tiered storage, so that an empty answer cannot be put down to other partitions.
 func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopicPartition, favoured bool) *Page {
 	err := kerr.ErrorForCode(answer.ErrorCode)
 	switch diverging := answer.DivergingEpoch; {
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		err = l.explainOutOfRange(ctx, s)
 	case err == nil && diverging.EndOffset >= 0:
-		if err = l.checkAnchor(ctx, s); err == nil {
+		err = l.checkAnchor(ctx, s)
+		if err == nil {
 			err = l.explainDivergence(ctx, s, Position{Offset: diverging.EndOffset, Epoch: diverging.Epoch})
 		}
 	}
@@ -246,7 +249,7 @@ func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopi
 		l.fail(s, ErrWithheld)
 	}
 	if s.failures > 0 {
-		return nil // an empty page would take the report back
+		return nil // an empty page would clear the failure that the reader has been told of
 	}
 	return page
 }
@@ -263,22 +266,22 @@ func (l *loop) deliver(s *slot, page *Page) {
 	l.fetcher.parsers <- page.parser
 	s.learn(page)
 	if s.measured {
-		l.fetcher.shape.Store(new(s.shape))
+		l.fetcher.sizing.Store(new(s.sizing))
 	}
 }
 
-// fail rests a slot for a while, and tells its reader why unless that may pass.
+// fail backs a slot off. It tells the reader at once of a final error, and of any other once it has recurred.
 func (l *loop) fail(s *slot, err error) {
 	s.failures++
 	s.served = time.Now()
-	s.notBefore, s.unbroken = s.served.Add(backoff.Delay(s.failures)), false
+	s.notBefore, s.identityKnown = s.served.Add(backoff.Delay(s.failures)), false
 	l.session.reset() // so that the broker answers for this partition again, even with no news
 	if isFinal(err) {
-		s.failures, s.sound = 0, nowhere
+		s.failures, s.validated = 0, noPosition
 	} else if !errors.Is(err, ErrWithheld) {
 		l.fetcher.topology.Refresh()
 	}
-	if s.failures == 0 || s.failures > patience {
+	if s.failures == 0 || s.failures > quietFailures {
 		s.reader.Receive(&Page{From: s.demand.From, Err: err})
 	}
 }

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// witnesses is how many other brokers are asked who leads a partition.
-	witnesses      = 4
-	witnessTimeout = 3 * time.Second
+	// confirmers is how many other brokers are asked who leads a partition.
+	confirmers     = 4
+	confirmTimeout = 3 * time.Second
 )
 
 // A replica is a partition on the broker that we take for its leader. It answers single questions.
@@ -35,7 +35,7 @@ func (f *Fetcher) replicaOf(p Partition) (replica, error) {
 		f.topology.Refresh()
 		return replica{}, ErrNoLeader
 	}
-	client, err := f.aside()
+	client, err := f.sideConnections()
 	return replica{Partition: p, leader: leader, client: client, topology: f.topology}, err
 }
 
@@ -79,7 +79,7 @@ func (r replica) endOfEpoch(ctx context.Context, epoch int32) (Position, error) 
 // confirm asks other brokers whether this one still leads. One that is cut off from the controller
 // goes on answering for its old log, and only they can tell. Most must answer, and none may know a later leader.
 func (r replica) confirm(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	own, err := kafka.DescribeTopics(ctx, r.broker(), r.Topic)
 	if err != nil {
@@ -87,7 +87,7 @@ func (r replica) confirm(ctx context.Context) error {
 	}
 	others := slices.DeleteFunc(own.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == r.leader.Broker })
 	rand.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
-	others = others[:min(len(others), witnesses)]
+	others = others[:min(len(others), confirmers)]
 	answers := make(chan kafka.Metadata, len(others))
 	for _, other := range others {
 		go func() {
@@ -103,7 +103,7 @@ func (r replica) confirm(ctx context.Context) error {
 		}
 		if int(r.Number) < len(topic.Partitions) {
 			if epoch := topic.Partitions[r.Number].LeaderEpoch; r.leader.Epoch >= 0 && epoch > r.leader.Epoch {
-				return r.stale(epoch)
+				return r.outdated(epoch)
 			}
 		}
 		agreed++
@@ -114,6 +114,6 @@ func (r replica) confirm(ctx context.Context) error {
 	return nil
 }
 
-func (r replica) stale(known int32) error {
-	return fmt.Errorf("%w: broker %d leads partition %d in epoch %d, but epoch %d has begun", ErrStale, r.leader.Broker, r.Number, r.leader.Epoch, known)
+func (r replica) outdated(known int32) error {
+	return fmt.Errorf("%w: broker %d leads partition %d in epoch %d, but epoch %d has begun", ErrOutdated, r.leader.Broker, r.Number, r.leader.Epoch, known)
 }

@@ -32,18 +32,18 @@ func (s *session) advance(response *kmsg.FetchResponse) {
 func (s *session) fill(request *kmsg.FetchRequest, slots []*slot) {
 	request.SessionID, request.SessionEpoch = s.id, s.epoch
 	for _, member := range s.members {
-		member.entry.kept, member.entry.held = false, s.epoch != 0
+		member.entry.kept, member.entry.known = false, s.epoch != 0
 	}
 	for _, slot := range slots {
 		// One that is behind is sent again for the sake of its limit.
-		if e := slot.entry; !e.held || e.from != slot.demand.From || slot.behind() {
+		if e := slot.entry; !e.known || e.from != slot.demand.From || slot.behind() {
 			slot.addTo(request)
 		}
-		slot.entry = entry{from: slot.demand.From, held: true, kept: true}
+		slot.entry = entry{from: slot.demand.From, known: true, kept: true}
 	}
 	for _, member := range s.members {
-		if e := &member.entry; e.held && !e.kept {
-			e.held = false
+		if e := &member.entry; e.known && !e.kept {
+			e.known = false
 			request.ForgottenTopics = append(request.ForgottenTopics,
 				kmsg.FetchRequestForgottenTopic{Topic: member.Topic, TopicID: member.TopicID, Partitions: []int32{member.Number}})
 		}
@@ -54,8 +54,8 @@ func (s *session) fill(request *kmsg.FetchRequest, slots []*slot) {
 // An entry is what a session has of a slot.
 type entry struct {
 	from Position
-	// held says that the broker remembers it, and kept that it is in the request being made.
-	held, kept bool
+	// known says that the broker remembers it, and kept that it is in the request being made.
+	known, kept bool
 }
 
 func (s *slot) addTo(request *kmsg.FetchRequest) {

@@ -11,10 +11,10 @@ import (
 // endMemory is how long a partition that was caught up is taken to be so still.
 const endMemory = time.Second
 
-var nowhere = Position{Offset: -1, Epoch: -1}
+var noPosition = Position{Offset: -1, Epoch: -1}
 
-// A feed is a reader, and what is known of its partition whoever leads it.
-type feed struct {
+// A readerState is a reader, and what is known of its partition whoever leads it.
+type readerState struct {
 	reader  Reader
 	history history
 	// slot is nil while there is no leader. The fetcher's lock guards it.
@@ -28,8 +28,8 @@ type slot struct {
 	history *history
 	leader  topology.Leader
 
-	// lane says which of the broker's two loops owns the rest. Only the owner changes it.
-	lane atomic.Int32
+	// role says which of the broker's two loops owns the rest. Only the owner changes it.
+	role atomic.Int32
 
 	demand Demand
 	// end is how far the partition could be read when the broker was last heard on it.
@@ -37,28 +37,28 @@ type slot struct {
 	heard, behindSince time.Time
 	// served is when it last had its turn.
 	served time.Time
-	// shape is another partition's until this one has been measured.
-	shape    shape
+	// sizing is copied from another partition until this one has been measured.
+	sizing   sizing
 	measured bool
 	// empties counts the answers in a row that had no records although there are some.
 	empties, failures int
 	notBefore         time.Time
 
-	// sound is the furthest position of its epoch that this leader's log is known to lead up to.
-	sound Position
+	// validated is the furthest position of its epoch that this leader's log is known to lead up to.
+	validated Position
 	// distrusted is a position whose epoch the broker does not know.
 	distrusted Position
-	// unbroken says that nothing has failed since the topic was last known to be the same one.
-	unbroken bool
-	// first is how the log began then.
+	// identityKnown says that nothing has failed since the topic was last known to be the same one.
+	identityKnown bool
+	// first is the log's first record at that time.
 	first kafka.Stamp
 
 	// entry belongs to the live loop, whoever owns the slot.
 	entry entry
 }
 
-func newSlot(p Partition, f *feed, leader topology.Leader) *slot {
-	return &slot{Partition: p, reader: f.reader, history: &f.history, leader: leader, end: -1, sound: nowhere, distrusted: nowhere}
+func newSlot(p Partition, f *readerState, leader topology.Leader) *slot {
+	return &slot{Partition: p, reader: f.reader, history: &f.history, leader: leader, end: -1, validated: noPosition, distrusted: noPosition}
 }
 
 func (s *slot) hasID() bool { return s.TopicID != [16]byte{} }
@@ -67,14 +67,14 @@ func (s *slot) behind() bool { return s.demand.From.Offset < s.end }
 
 func (s *slot) tailing(now time.Time) bool { return !s.behind() && now.Sub(s.heard) < endMemory }
 
-func (s *slot) limit() int { return s.shape.limit(s.demand) }
+func (s *slot) limit() int { return s.sizing.limit(s.demand) }
 
 // expected is how many bytes are likely to come.
 func (s *slot) expected() int {
 	if !s.behind() || !s.measured {
 		return s.limit()
 	}
-	return int(min(float64(s.limit()), max(2*s.shape.perOffset*float64(s.end-s.demand.From.Offset), float64(s.shape.batch))))
+	return int(min(float64(s.limit()), max(2*s.sizing.perOffset*float64(s.end-s.demand.From.Offset), float64(s.sizing.batch))))
 }
 
 // learn notes what a page that has been read says about later ones.
@@ -82,12 +82,12 @@ func (s *slot) learn(page *Page) {
 	if page.wire == 0 || page.Position.Offset <= page.From.Offset {
 		return
 	}
-	s.shape, s.measured = s.shape.after(page), true
+	s.sizing, s.measured = s.sizing.after(page), true
 	if !s.leadsUpTo(page.Position) {
-		s.sound = page.Position
+		s.validated = page.Position
 	}
 }
 
 func (s *slot) leadsUpTo(p Position) bool {
-	return p.Epoch == s.sound.Epoch && p.Offset <= s.sound.Offset
+	return p.Epoch == s.validated.Epoch && p.Offset <= s.validated.Offset
 }

@@ -55,7 +55,7 @@ func New(config Config) *Member {
 }
 
 // Join joins in the background, and keeps rejoining until Leave.
-func (m *Member) Join(kafka *kafka.Dialer, handler Handler) error {
+func (m *Member) Join(dialer *kafka.Dialer, handler Handler) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	options := []kgo.Opt{
 		kgo.WithContext(ctx),
@@ -82,7 +82,7 @@ func (m *Member) Join(kafka *kafka.Dialer, handler Handler) error {
 	if m.config.InstanceID != "" {
 		options = append(options, kgo.InstanceID(m.config.InstanceID))
 	}
-	client, err := kafka.Client(options...)
+	client, err := dialer.Client(options...)
 	if err != nil {
 		cancel()
 		return err

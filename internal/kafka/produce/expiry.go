@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// youngAge is too little to ask about, so a bridge that keeps up asks nothing.
+	// Records younger than youngAge pass without a question to the broker, so a bridge that keeps up asks nothing.
 	youngAge = time.Minute
 	// A record must have leastLife left, or a quarter of a short retention, for consumers to read it in.
 	leastLife = time.Hour
@@ -31,7 +31,7 @@ const (
 
 // ErrExpired is under the problem that stops records which Kafka would accept, and then delete before consumers
 // could read them.
-var ErrExpired = errors.New("Kafka would delete them at once") //nolint:staticcheck // Kafka is a name
+var ErrExpired = errors.New("would delete them at once")
 
 // ExpiryCure is how a topic comes to keep old records.
 const ExpiryCure = "Raise the topic's retention.ms, or set message.timestamp.type=LogAppendTime on it, which replaces the records' timestamps."
@@ -61,10 +61,10 @@ func (l limit) maxAge() time.Duration {
 func (l limit) exceeded() error {
 	if l.hidden {
 		return problem.New(problem.Refused,
-			"the records' timestamps are over %s old, and %w if that is beyond the topic's retention, which may not be read",
+			"the records' timestamps are over %s old, and Kafka %w if that is beyond the topic's retention, which may not be read",
 			units.Span(assumedRetention), ErrExpired).WithCure("Grant DESCRIBE_CONFIGS on the topic.")
 	}
-	return problem.New(problem.Refused, "the records' timestamps are near or beyond the topic's retention of %s, so %w",
+	return problem.New(problem.Refused, "the records' timestamps are near or beyond the topic's retention of %s, so Kafka %w",
 		units.Span(l.lifetime), ErrExpired).WithCure(ExpiryCure)
 }
 
@@ -104,7 +104,8 @@ func (e *Expiry) Check(ctx context.Context, partition int32, latest time.Time) e
 	if err != nil || age <= limit.maxAge() {
 		return err
 	}
-	// Without the settings, any record that the partition has kept so far must do, or every outage would end in a hold.
+	// Without the settings, any record that the partition still has counts as proof that it keeps old ones.
+	// Otherwise every outage of over an hour would hold the route.
 	var since int64
 	if !limit.hidden {
 		since = max(time.Now().Add(-limit.maxAge()).UnixMilli(), 0)

@@ -67,11 +67,12 @@ type Sequence struct {
 	partition int32
 	id        *producerID
 	next      int32
-	spent     bool
+	// spent says that the producer ID cannot be used any more, so the next Send takes a new one.
+	spent bool
 
 	batch *[]byte // from buffers
 	count int
-	// earliest and latest are of its timestamps.
+	// earliest and latest are the batch's extreme timestamps.
 	earliest, latest time.Time
 	// doubtful says that the broker may hold the batch although it has not said so.
 	doubtful bool
@@ -84,7 +85,7 @@ func (p *Producer) Sequence(partition int32) *Sequence {
 
 // Load makes records the batch that Send sends.
 func (s *Sequence) Load(records []*kgo.Record) {
-	// Other records under the numbers of a stored batch would be dropped as its repeat.
+	// If the broker may hold the last batch, it would drop new records under the same sequence numbers as a repeat.
 	s.spent = s.spent || s.doubtful
 	s.batch, s.count, s.doubtful = buffers.Get().(*[]byte), len(records), false
 	*s.batch = encode(*s.batch, records, s.producer.writer.compressor)

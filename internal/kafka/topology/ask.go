@@ -24,7 +24,8 @@ const (
 
 var errEmpty = errors.New("the broker knows of no brokers yet, as happens while it starts")
 
-// load believes one broker as long as it only moves the view on. A first view, or a step back, takes several.
+// load refreshes the view. One broker's answer is enough if it only moves the view forward. For a first view, or an
+// answer that takes something back, several brokers are asked, since the one may be lagging.
 func (w *Watcher) load(ctx context.Context) error {
 	response, err := w.askAny(ctx)
 	if err != nil {

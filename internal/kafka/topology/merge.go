@@ -67,7 +67,7 @@ func (o opinion) on(name string, known Topic) stance {
 	return continues
 }
 
-// precedes is false for an epoch of -1, which is unknown and not early.
+// precedes reports an earlier epoch. An epoch of -1 is unknown, and so precedes nothing.
 func (l Leader) precedes(other Leader) bool { return l.Epoch >= 0 && l.Epoch < other.Epoch }
 
 // disputes reports an opinion that only a lagging broker, a deletion or a re-creation can explain.
@@ -109,7 +109,8 @@ func (p poll) merge(known map[string]Topic) map[string]Topic {
 }
 
 // overturns reports that the known topic is gone, which takes most of the brokers asked.
-// One without an ID shows its re-creation only by starting again, as lag does too, so then nobody may object.
+// A re-created topic without an ID looks just like a lagging broker's: lower epochs or fewer partitions.
+// That counts as gone only if no broker still shows the known topic.
 func (p poll) overturns(name string, known Topic) bool {
 	var votes [denies + 1]int
 	for _, o := range p.opinions {
@@ -148,7 +149,7 @@ func (p poll) advance(name string, topic Topic) Topic {
 				topic.Leaders = append(topic.Leaders, leader)
 			} else if known := topic.Leaders[i]; !leader.precedes(known) {
 				if leader.Broker < 0 {
-					leader.Epoch = max(leader.Epoch, known.Epoch) // which an earlier leader must still reach
+					leader.Epoch = max(leader.Epoch, known.Epoch) // so that an earlier leader cannot come back later
 				}
 				topic.Leaders[i] = leader
 			}

@@ -65,15 +65,15 @@ func (v *View) Counts(topics []string) map[string]int {
 
 // Watcher refreshes the view. A lagging broker cannot take it back to an earlier leader or fewer partitions, or remove a topic.
 type Watcher struct {
-	client *kgo.Client
-	topics []string
-	view   atomic.Pointer[View]
-	stale  chan struct{}
+	client  *kgo.Client
+	topics  []string
+	view    atomic.Pointer[View]
+	refresh chan struct{}
 }
 
 // NewWatcher watches the named topics, or every topic if there are none.
 func NewWatcher(client *kgo.Client, topics []string) *Watcher {
-	w := &Watcher{client: client, topics: topics, stale: make(chan struct{}, 1)}
+	w := &Watcher{client: client, topics: topics, refresh: make(chan struct{}, 1)}
 	w.view.Store(&View{})
 	return w
 }
@@ -84,7 +84,7 @@ func (w *Watcher) View() *View { return w.view.Load() }
 // Refresh asks for a new view soon. It does not block.
 func (w *Watcher) Refresh() {
 	select {
-	case w.stale <- struct{}{}:
+	case w.refresh <- struct{}{}:
 	default:
 	}
 }
@@ -128,7 +128,7 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, observe func(
 			return
 		case <-due:
 			pause = minAge
-		case <-w.stale:
+		case <-w.refresh:
 		}
 	}
 }

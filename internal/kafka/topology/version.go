@@ -18,7 +18,7 @@ import (
 const (
 	// OldestKafka is the oldest release that we work with.
 	OldestKafka = "2.4"
-	// firstTrueEpochs is that release's Metadata version. Before it, a reassignment leaves stale leader epochs (KAFKA-9212).
+	// firstTrueEpochs is that release's Metadata version. Before it, a reassignment leaves outdated leader epochs (KAFKA-9212).
 	firstTrueEpochs = 9
 	checksAtOnce    = 8
 )

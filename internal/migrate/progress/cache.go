@@ -24,7 +24,7 @@ type Cache struct {
 	looking chan struct{}
 }
 
-// NewCache returns a cache that rests for maxAge after each look.
+// NewCache returns a cache that reuses each report for maxAge.
 func NewCache(cfg *config.Config, options Options, maxAge time.Duration) *Cache {
 	c := &Cache{cfg: cfg, options: options, maxAge: maxAge}
 	c.closing, c.cancel = context.WithCancel(context.Background())

@@ -20,8 +20,8 @@ import (
 // groupsPerRequest bounds the offsets held at once.
 const groupsPerRequest = 100
 
-// groupCensus is who reads the topics.
-type groupCensus struct {
+// groupSurvey is who reads the topics.
+type groupSurvey struct {
 	byName map[string]*kafkaGroup
 	// gap says why there may be further groups, and is empty if there are none.
 	gap string
@@ -35,39 +35,39 @@ type kafkaGroup struct {
 	membersErr error
 }
 
-// takeCensus covers the groups that Kafka lists, and those that the links name.
-func takeCensus(ctx context.Context, client *kgo.Client, links map[string][]config.Link) groupCensus {
-	census := groupCensus{byName: map[string]*kafkaGroup{}}
+// readGroups covers the groups that Kafka lists, and those that the links name.
+func readGroups(ctx context.Context, client *kgo.Client, links map[string][]config.Link) groupSurvey {
+	survey := groupSurvey{byName: map[string]*kafkaGroup{}}
 	admin := kadm.NewClient(client)
 	listed, listErr := admin.ListGroups(ctx)
 	if listErr != nil {
-		census.gap = "not all groups could be listed: " + kafka.Why(listErr)
+		survey.gap = "not all groups could be listed: " + kafka.Why(listErr)
 	} else if !seesEveryGroup(ctx, client) {
-		census.gap = "without DESCRIBE on the cluster, Kafka may hide groups that read it"
+		survey.gap = "without DESCRIBE on the cluster, Kafka may hide groups that read it"
 	}
 	for name, found := range listed {
 		switch found.ProtocolType {
 		case "connect", "sr": // Connect's workers and schema registries only elect through theirs
 		case "share":
-			census.gap = cmp.Or(census.gap, "the cluster has share groups, whose topics are not looked up")
+			survey.gap = cmp.Or(survey.gap, "the cluster has share groups, whose topics are not looked up")
 		default:
-			census.byName[name] = &kafkaGroup{}
+			survey.byName[name] = &kafkaGroup{}
 		}
 	}
 	for _, link := range slices.Concat(slices.Collect(maps.Values(links))...) {
 		if link.Route.Publishes() {
-			census.byName[link.Group] = &kafkaGroup{}
+			survey.byName[link.Group] = &kafkaGroup{}
 		}
 		for _, consumer := range link.Route.Consumers {
-			census.byName[consumer.Group] = &kafkaGroup{}
+			survey.byName[consumer.Group] = &kafkaGroup{}
 		}
 	}
 
-	for names := range slices.Chunk(slices.Sorted(maps.Keys(census.byName)), groupsPerRequest) {
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(survey.byName)), groupsPerRequest) {
 		fetched := admin.FetchManyOffsets(ctx, names...)
 		var busy []string
 		for _, name := range names {
-			g := census.byName[name]
+			g := survey.byName[name]
 			g.keepOffsets(fetched, name, links)
 			switch found, exists := listed[name]; {
 			case g.offsetsErr != nil: // describing needs the same right
@@ -79,10 +79,10 @@ func takeCensus(ctx context.Context, client *kgo.Client, links map[string][]conf
 			}
 		}
 		for name, described := range kafka.DescribeGroups(ctx, client, busy...) {
-			census.byName[name].countMembers(described)
+			survey.byName[name].countMembers(described)
 		}
 	}
-	return census
+	return survey
 }
 
 // seesEveryGroup matters because Kafka leaves out of its list, without an error, what the caller may not describe.

@@ -38,10 +38,10 @@ func (e *evidence) judge(link config.Link) Topic {
 func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 	var lag int64
 	var begun, backlog bool
-	var heldBack string
+	var blocked string
 	for number, p := range e.tails[idOf(link)] {
-		if p.OpenTransaction() && p.Firsts[0].Offset > p.StableEnd && heldBack == "" { // a young one is no news
-			heldBack = fmt.Sprintf("A transaction that is open at offset %d of partition %d holds back every record after it: have its producer commit or abort it.", p.StableEnd, number)
+		if p.OpenTransaction() && p.Firsts[0].Offset > p.StableEnd && blocked == "" { // a young transaction is normal
+			blocked = fmt.Sprintf("A transaction that is open at offset %d of partition %d holds back every record after it: have its producer commit or abort it.", p.StableEnd, number)
 		}
 		lag += max(p.HighWatermark-p.uncommitted(), 0)
 		begun = begun || p.begun()
@@ -78,13 +78,13 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 		t.Phase, t.Next = MovingProducers, e.producersStep(link, t.Producers)
 	}
 
-	// What is unsafe now comes before the phase's own step.
+	// Something that is unsafe or stuck at present takes the place of the phase's own next step.
 	if i := slices.IndexFunc(t.Groups, func(g Group) bool { return g.Phase == state.OnPubSub && g.Next != "" }); i >= 0 {
 		t.Next = t.Groups[i].Next
 	} else if stopped && t.Phase != NotStarted && t.Phase != Retirable && t.Phase != Unknown {
 		t.Next = "No replica reads the topic: start `topicferry run`."
-	} else if heldBack != "" && interrupted == nil && unknown == nil {
-		t.Next = heldBack
+	} else if blocked != "" && interrupted == nil && unknown == nil {
+		t.Next = blocked
 	}
 }
 

@@ -26,12 +26,12 @@ const (
 	// backfillAge is how old the bridge's next record must be for its lag to count as a backfill.
 	backfillAge  = time.Minute
 	retryTimeout = 2 * time.Second
-	// These are small because a replica spends them outside its memory budget.
+	// These are small because a running bridge also makes this report, outside its memory budget.
 	maxResponseBytes = 2 << 20
 	maxBatchBytes    = 32 << 20
 )
 
-// Options shape a look.
+// Options bound a look, which is one round of questions to Kafka.
 type Options struct {
 	// Routes are the names to report on; all if there are none.
 	Routes []string
@@ -51,7 +51,7 @@ type evidence struct {
 
 	// extents have, as their Firsts, the first record that is younger than backfillAge.
 	extents map[string][]kafka.Extent
-	groups  groupCensus
+	groups  groupSurvey
 	tails   map[linkID][]*tail // by partition
 	// handovers is nil with handoversErr.
 	handovers    *state.Store
@@ -99,7 +99,7 @@ func (e *evidence) gather(ctx context.Context, routes []string) ([]config.Link, 
 	})
 	// The logs' ends come before the commits, so that a bridge that keeps up shows no lag.
 	e.extents = kafka.Extents(ctx, clients.Kafka, e.view.Counts(slices.Collect(maps.Keys(e.links))), e.now.Add(-backfillAge))
-	e.groups = takeCensus(ctx, clients.Kafka, e.links)
+	e.groups = readGroups(ctx, clients.Kafka, e.links)
 	e.readTails(ctx, clients.Kafka)
 	return chosen, nil
 }

@@ -13,8 +13,8 @@ import (
 // checkpointSlack is how long after its latest checkpoint the bridge may still have published.
 const checkpointSlack = note.CheckpointInterval + time.Second
 
-// producers has two witnesses. A record's timestamp is whatever its producer chose, so a
-// silence counts only if the bridge, too, has had nothing to publish.
+// producers goes by the records' timestamps and by the bridge's checkpoints. A timestamp is whatever its producer
+// chose, so a silence counts only if the bridge, too, has had nothing to publish.
 func (e *evidence) producers(link config.Link) Producers {
 	if err := e.logErr(link.KafkaTopic); err != nil {
 		return Producers{Writing: CannotTell, Detail: "the topic cannot be read: " + kafka.Why(err)}
@@ -46,7 +46,7 @@ func (e *evidence) producers(link config.Link) Producers {
 func (e *evidence) doubtAboutSilence(link config.Link, t *tail) string {
 	copied := t.lastCopied()
 	// A bridge that began at offset 0 and has no checkpoint has never met a producer's record.
-	vouched := !copied.IsZero() || t.committed.Note.Version > 0 && t.Start == 0 && link.Route.Kafka.Start != config.Latest
+	covered := !copied.IsZero() || t.committed.Note.Version > 0 && t.Start == 0 && link.Route.Kafka.Start != config.Latest
 	readEnough := t.from == 0 || !t.oldestEcho.IsZero() && t.oldestEcho.Before(e.quietSince)
 	switch bridge := e.groups.byName[link.Group]; {
 	case t.cursor.Err != nil:
@@ -57,7 +57,7 @@ func (e *evidence) doubtAboutSilence(link config.Link, t *tail) string {
 		return "producers' records that the bridge has not copied may be newer than their timestamps"
 	case copied.Add(checkpointSlack).After(e.quietSince):
 		return "the bridge copied a producer's record " + e.ago(copied) + ", and it may be newer than its timestamp"
-	case t.produced < 0 && !vouched && !readEnough:
+	case t.produced < 0 && !covered && !readEnough:
 		return "the bridge's offsets do not say who wrote its earlier records"
 	}
 	return ""

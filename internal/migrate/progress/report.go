@@ -36,7 +36,7 @@ const (
 // groupUnknown is the phase of a group whose entry cannot be read.
 const groupUnknown = state.Phase(Unknown)
 
-// Answer is never a guess.
+// An Answer is yes or no only if that is known.
 type Answer string
 
 // The answers.

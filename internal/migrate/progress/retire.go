@@ -44,7 +44,7 @@ func (e *evidence) retirement(topic string) Retirement {
 	if len(accounted) == 0 {
 		o.fact("no route copies it to Pub/Sub")
 	} else {
-		e.objectToStrangers(&o, topic, accounted)
+		e.objectToOtherGroups(&o, topic, accounted)
 	}
 
 	verdict := Retirement{Answer: Yes, Reasons: append(append([]string{}, o.facts...), o.doubts...)}
@@ -90,8 +90,8 @@ func (e *evidence) objectToWriters(o *objections, link config.Link) {
 	}
 }
 
-// objectToStrangers looks at the groups that the config does not name.
-func (e *evidence) objectToStrangers(o *objections, topic string, accounted map[string]bool) {
+// objectToOtherGroups looks at the groups that the config does not name.
+func (e *evidence) objectToOtherGroups(o *objections, topic string, accounted map[string]bool) {
 	var reading, idle, hidden []string
 	for _, name := range slices.Sorted(maps.Keys(e.groups.byName)) {
 		switch g := e.groups.byName[name]; {

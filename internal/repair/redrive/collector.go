@@ -163,10 +163,10 @@ func (c *collector) finish() error {
 		for _, found := range c.assembler.Incomplete() {
 			from := c.partsIn[found.ID]
 			e := &Entry{ID: found.ID, State: Incomplete, Partial: true, Problem: found.Problem, FoundIn: from.name}
-			if found.Story != nil {
-				e.link = from.linkOf(found.Story)
+			if found.Description != nil {
+				e.link = from.linkOf(found.Description)
 			}
-			c.admit(e, found.Story, false)
+			c.admit(e, found.Description, false)
 		}
 		for _, id := range c.query.IDs {
 			if _, redriven, _ := receipts.Get(c.client.State, id); !redriven && c.entries[id] == nil {

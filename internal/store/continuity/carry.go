@@ -37,9 +37,9 @@ func (r *Review) carry(ctx context.Context, l Link, from string, groups *groups)
 		case otherDestination(old.Note.Terms, Terms(l.Link)):
 			takenOver = true
 		case old.Offset >= 0:
-			source := old.Source()
-			source.Carried, carried = !old.Expired, true
-			r.sources[state.PartitionName(l.Group, l.KafkaTopic, number)] = source
+			position := old.Position()
+			position.Carried, carried = !old.Expired, true
+			r.positions[state.PartitionName(l.Group, l.KafkaTopic, number)] = position
 		}
 	}
 	effect, consequence, cure := GoesOn, "the new group goes on where the old one stood", ""
@@ -77,17 +77,17 @@ func (r *Review) findPredecessor(ctx context.Context, l Link, groups *groups) er
 		commits, err := groups.offsets(ctx, l.DefaultGroup())
 		if len(commits[l.KafkaTopic]) > 0 && err == nil {
 			return r.carry(ctx, l, l.DefaultGroup(), groups)
-		} else if err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) { // a refused one was not ours to use either
+		} else if err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) { // a forbidden group cannot have been this link's
 			return err
 		}
 	}
-	sources, err := state.Sources.Below(r.memory.State, state.PartitionName("", l.KafkaTopic, 0))
-	if _, own := sources[l.Group]; own || err != nil {
+	positions, err := state.Positions.Below(r.memory.State, state.PartitionName("", l.KafkaTopic, 0))
+	if _, own := positions[l.Group]; own || err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(sources)) {
+	for _, name := range slices.Sorted(maps.Keys(positions)) {
 		// Its destination is this one with the project spelled the other way, or was never noted.
-		destination := note.FromSource(sources[name]).Note.Destination
+		destination := note.FromPosition(positions[name]).Note.Destination
 		alike := pubsub.MayBeOneResource(destination, l.PubSubTopic) || destination == "" && !config.IsDefaultGroup(name, l.KafkaTopic)
 		if alike && !r.memory.usesGroup(name, l.KafkaTopic) {
 			r.Changes = append(r.Changes, l.change("the topic's group", name, l.Group, Held,

@@ -110,8 +110,8 @@ type Review struct {
 
 	memory Memory
 	// What must be stored before the links run.
-	links   map[string]state.Link
-	sources map[string]state.Source
+	links     map[string]state.Link
+	positions map[string]state.Position
 	// accepted are the commits, by group, that make held changes the links' own.
 	accepted map[string]kadm.Offsets
 }
@@ -140,7 +140,7 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 	for _, part := range parts {
 		all.Changes = append(all.Changes, part.Changes...)
 		maps.Copy(all.links, part.links)
-		maps.Copy(all.sources, part.sources)
+		maps.Copy(all.positions, part.positions)
 		for name, offsets := range part.accepted {
 			offsets.Each(func(o kadm.Offset) { all.accept(name, o) })
 		}
@@ -151,7 +151,7 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 func (m Memory) newReview() *Review {
 	return &Review{
 		Changes: []Change{}, memory: m,
-		links: map[string]state.Link{}, sources: map[string]state.Source{}, accepted: map[string]kadm.Offsets{},
+		links: map[string]state.Link{}, positions: map[string]state.Position{}, accepted: map[string]kadm.Offsets{},
 	}
 }
 
@@ -170,7 +170,7 @@ func (r *Review) With(effects ...Effect) []Change {
 // The bridge calls it when no change waits or is held.
 func (r *Review) Record(ctx context.Context) error {
 	// In this order, a link is never under its new group without its positions.
-	if err := state.Sources.Put(ctx, r.memory.State, r.sources); err != nil {
+	if err := state.Positions.Put(ctx, r.memory.State, r.positions); err != nil {
 		return err
 	}
 	return state.Links.Put(ctx, r.memory.State, r.links)
@@ -193,7 +193,7 @@ func (r *Review) Accept(ctx context.Context) error {
 		}
 	}
 	err := r.Record(ctx)
-	if errors.Is(err, state.ErrUnusable) && len(r.accepted) > 0 && len(r.sources) == 0 {
+	if errors.Is(err, state.ErrUnusable) && len(r.accepted) > 0 && len(r.positions) == 0 {
 		return nil // the commits were all that remembered
 	}
 	return err

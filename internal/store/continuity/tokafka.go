@@ -18,11 +18,11 @@ import (
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
-const lookTimeout = 5 * time.Second
+const lookupTimeout = 5 * time.Second
 
 func (r *Review) toKafka(ctx context.Context, l Link) error {
 	if l.PubSubTopic == "" {
-		found, err := r.memory.look(ctx, l.Subscription)
+		found, err := r.memory.subscription(ctx, l.Subscription)
 		if err != nil {
 			return &LookupError{Subscription: l.Subscription, Err: err}
 		}
@@ -35,7 +35,7 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 	}
 	r.links[prefix+l.Subscription] = now
 	if then == (state.Link{}) {
-		then, err = r.succeed(ctx, l, prefix)
+		then, err = r.replaceSubscriptions(ctx, l, prefix)
 		if err != nil {
 			return err
 		}
@@ -48,9 +48,9 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 	return nil
 }
 
-// succeed takes a new subscription for the successor of any between the same topics that the config has lost.
-// It returns what the last of those was.
-func (r *Review) succeed(ctx context.Context, l Link, prefix string) (last state.Link, err error) {
+// replaceSubscriptions treats a new subscription as replacing any between the same topics that the config
+// has dropped. It returns what the last of those was.
+func (r *Review) replaceSubscriptions(ctx context.Context, l Link, prefix string) (last state.Link, err error) {
 	siblings, err := state.Links.Below(r.memory.State, prefix)
 	for _, old := range slices.Sorted(maps.Keys(siblings)) {
 		if siblings[old] == (state.Link{}) || r.memory.reads(old, l.KafkaTopic) {
@@ -67,15 +67,15 @@ func (r *Review) succeed(ctx context.Context, l Link, prefix string) (last state
 	return last, err
 }
 
-func (m Memory) look(ctx context.Context, subscription string) (*pubsubpb.Subscription, error) {
-	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "subscription", subscription), lookTimeout)
+func (m Memory) subscription(ctx context.Context, name string) (*pubsubpb.Subscription, error) {
+	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "subscription", name), lookupTimeout)
 	defer cancel()
-	return m.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: subscription})
+	return m.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
 }
 
 // mayHaveBacklog is false only if the subscription is known not to exist, or to be another topic's, as after a typo.
 func (m Memory) mayHaveBacklog(ctx context.Context, subscription, topic string) bool {
-	found, err := m.look(ctx, subscription)
+	found, err := m.subscription(ctx, subscription)
 	if err != nil {
 		return status.Code(err) != codes.NotFound
 	}

@@ -71,7 +71,8 @@ func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
 	return r.compareTerms(l, commits)
 }
 
-// compareTerms looks wherever a position of the link is kept, and prepares each as accept would leave it.
+// compareTerms compares the link's terms with those in each of its commits and stored positions.
+// It also prepares the corrected ones that Accept would write.
 func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 	now := Terms(l.Link)
 	var others []note.Terms
@@ -88,17 +89,17 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 			r.accept(l.Group, kadm.Offset{Topic: l.KafkaTopic, Partition: number, At: committed.Offset, LeaderEpoch: committed.Epoch, Metadata: committed.Note.Metadata()})
 		}
 		name := state.PartitionName(l.Group, l.KafkaTopic, number)
-		source, kept := r.sources[name]
+		position, kept := r.positions[name]
 		if !kept {
 			var err error
-			source, kept, err = state.Sources.Get(r.memory.State, name)
+			position, kept, err = state.Positions.Get(r.memory.State, name)
 			if err != nil {
 				return err
 			}
 		}
-		if recalled := note.FromSource(source); kept && committed.YieldsTo(source) && adopt(&recalled) {
-			source.Note = recalled.Source().Note
-			r.sources[name] = source
+		if recalled := note.FromPosition(position); kept && committed.YieldsTo(position) && adopt(&recalled) {
+			position.Note = recalled.Position().Note
+			r.positions[name] = position
 		}
 	}
 	if i := slices.IndexFunc(others, func(then note.Terms) bool { return otherDestination(then, now) }); i >= 0 {

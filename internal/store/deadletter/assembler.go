@@ -11,33 +11,33 @@ import (
 // An Assembler makes letters of pieces, which may come in any order, more than once, or not at all.
 type Assembler struct {
 	spool   *Spool
-	pending map[write]*partial
+	pending map[cut]*partial
 	// whole has the IDs that were completed, as numbers since there may be millions.
 	whole map[uint64]struct{}
 }
 
-// A write is one way in which a letter was cut.
-type write struct {
+// A cut is one way in which a letter was cut.
+type cut struct {
 	id, checksum string
 	count        int
 }
 
 type partial struct {
-	story *Letter
-	parts map[int]Ticket
+	description *Letter
+	parts       map[int]Ticket
 }
 
-// Incomplete is a letter of which no write has all its parts.
+// Incomplete is a letter of which no cut has all its parts.
 type Incomplete struct {
 	ID string
-	// Story is the letter without key, value and headers. Very small parts do not tell it.
-	Story   *Letter
-	Problem string
+	// Description is the letter without key, value and headers. Very small parts do not tell it.
+	Description *Letter
+	Problem     string
 }
 
 // NewAssembler returns an assembler that keeps parts in spool until their letter is whole.
 func NewAssembler(spool *Spool) *Assembler {
-	return &Assembler{spool: spool, pending: map[write]*partial{}, whole: map[uint64]struct{}{}}
+	return &Assembler{spool: spool, pending: map[cut]*partial{}, whole: map[uint64]struct{}{}}
 }
 
 // Add returns the letter that a piece completes, or nil, and whether its ID was whole before.
@@ -56,25 +56,25 @@ func (a *Assembler) Add(p Piece) (letter *Letter, again bool, err error) {
 }
 
 func (a *Assembler) addPart(p Piece) (*Letter, error) {
-	key := write{id: p.ID, checksum: p.checksum, count: p.count}
-	so := a.pending[key]
-	if so == nil {
-		so = &partial{parts: map[int]Ticket{}}
-		a.pending[key] = so
+	key := cut{id: p.ID, checksum: p.checksum, count: p.count}
+	found := a.pending[key]
+	if found == nil {
+		found = &partial{parts: map[int]Ticket{}}
+		a.pending[key] = found
 	}
-	so.story = cmp.Or(so.story, p.letter)
-	a.spool.discard(so.parts[p.index]) // a later copy may mend a damaged one
+	found.description = cmp.Or(found.description, p.letter)
+	a.spool.discard(found.parts[p.index]) // a later copy may mend a damaged one
 	ticket, err := a.spool.Put(p.data)
 	if err != nil {
 		return nil, err
 	}
-	so.parts[p.index] = ticket
-	if len(so.parts) < p.count {
+	found.parts[p.index] = ticket
+	if len(found.parts) < p.count {
 		return nil, nil
 	}
 	pieces := make([][]byte, p.count)
 	for i := range pieces {
-		pieces[i], err = a.spool.Get(so.parts[i+1])
+		pieces[i], err = a.spool.Get(found.parts[i+1])
 		if err != nil {
 			return nil, err
 		}
@@ -83,14 +83,14 @@ func (a *Assembler) addPart(p Piece) (*Letter, error) {
 	if !intact {
 		return nil, nil
 	}
-	for _, ticket := range so.parts {
+	for _, ticket := range found.parts {
 		a.spool.discard(ticket)
 	}
 	delete(a.pending, key)
 	return &letter, nil
 }
 
-func (w write) open(encoded []byte) (letter Letter, intact bool) {
+func (w cut) open(encoded []byte) (letter Letter, intact bool) {
 	if checksum(encoded) != w.checksum {
 		return letter, false
 	}
@@ -101,12 +101,12 @@ func (w write) open(encoded []byte) (letter Letter, intact bool) {
 // Incomplete returns, by ID, the letters that have parts and never became whole.
 // Parts that a writer abandoned before it wrote the letter anew do not count.
 func (a *Assembler) Incomplete() []Incomplete {
-	missing := func(w write) int { return w.count - len(a.pending[w].parts) }
-	writes := slices.SortedFunc(maps.Keys(a.pending), func(x, y write) int {
+	missing := func(w cut) int { return w.count - len(a.pending[w].parts) }
+	writes := slices.SortedFunc(maps.Keys(a.pending), func(x, y cut) int {
 		return cmp.Or(cmp.Compare(x.id, y.id), cmp.Compare(missing(x), missing(y)), cmp.Compare(x.count, y.count))
 	})
 	var found []Incomplete
-	for _, w := range slices.CompactFunc(writes, func(x, y write) bool { return x.id == y.id }) {
+	for _, w := range slices.CompactFunc(writes, func(x, y cut) bool { return x.id == y.id }) {
 		if _, whole := a.whole[idNumber(w.id)]; whole {
 			continue
 		}
@@ -114,7 +114,7 @@ func (a *Assembler) Incomplete() []Incomplete {
 		if missing(w) == 0 {
 			problem = "its parts do not match their checksum"
 		}
-		found = append(found, Incomplete{ID: w.id, Story: a.pending[w].story, Problem: problem})
+		found = append(found, Incomplete{ID: w.id, Description: a.pending[w].description, Problem: problem})
 	}
 	return found
 }

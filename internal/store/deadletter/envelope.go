@@ -11,10 +11,10 @@ import (
 
 // The protobuf fields of an envelope, and of a header in it.
 const (
-	fieldStory   = 1
-	fieldKey     = 2
-	fieldHeaders = 3
-	fieldValue   = 4
+	fieldDescription = 1
+	fieldKey         = 2
+	fieldHeaders     = 3
+	fieldValue       = 4
 
 	fieldHeaderName  = 1
 	fieldHeaderValue = 2
@@ -24,9 +24,9 @@ var errEnvelope = errors.New("its envelope is damaged")
 
 // An envelope is a letter, or some of it, as one string of bytes. An absent field is null.
 type envelope struct {
-	story      story
-	key, value []byte
-	headers    []kgo.RecordHeader
+	description description
+	key, value  []byte
+	headers     []kgo.RecordHeader
 }
 
 // Marshal returns the whole letter as one string of bytes: the one that is cut into parts.
@@ -44,7 +44,7 @@ func Unmarshal(encoded []byte) (Letter, error) {
 }
 
 func (e envelope) letter() (Letter, error) {
-	l, err := e.story.letter()
+	l, err := e.description.letter()
 	if err != nil {
 		return Letter{}, err
 	}
@@ -56,7 +56,7 @@ func (e envelope) letter() (Letter, error) {
 }
 
 func (e envelope) marshal() []byte {
-	out := appendHeaders(nil, fieldStory, e.story)
+	out := appendHeaders(nil, fieldDescription, e.description)
 	out = appendUnlessNull(out, fieldKey, e.key)
 	out = appendHeaders(out, fieldHeaders, e.headers)
 	return appendUnlessNull(out, fieldValue, e.value)
@@ -88,13 +88,13 @@ func parseEnvelope(encoded []byte) (envelope, error) {
 			e.key = fields.Bytes
 		case fieldValue:
 			e.value = fields.Bytes
-		case fieldStory, fieldHeaders:
+		case fieldDescription, fieldHeaders:
 			h, ok := parseHeader(fields.Bytes)
 			if !ok {
 				return e, errEnvelope
 			}
-			if fields.Number == fieldStory {
-				e.story = append(e.story, h)
+			if fields.Number == fieldDescription {
+				e.description = append(e.description, h)
 			} else {
 				e.headers = append(e.headers, h)
 			}

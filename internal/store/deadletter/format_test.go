@@ -205,7 +205,7 @@ func TestDetailIsBoundedText(t *testing.T) {
 	for _, detail := range []string{strings.Repeat("é", 4000), "a" + strings.Repeat("€", 4000), strings.Repeat("\xffa", 300)} {
 		letter := sample()
 		letter.Detail = detail
-		if got := letter.story().get(nameDetail); len(got) > maxDetail || len(got) < maxDetail-4 || !utf8.ValidString(got) {
+		if got := letter.description().get(nameDetail); len(got) > maxDetail || len(got) < maxDetail-4 || !utf8.ValidString(got) {
 			t.Errorf("got %d bytes: %q", len(got), got)
 		}
 	}
@@ -228,7 +228,7 @@ func FuzzReader(f *testing.F) {
 			f.Add(envelope{key: r.Key, value: r.Value, headers: r.Headers}.marshal())
 		}
 		m, _ := letter.whole().message()
-		var attributes story
+		var attributes description
 		for name, value := range m.GetAttributes() {
 			attributes.add(name, value)
 		}

@@ -24,7 +24,7 @@ const (
 	Forwarded Reason = "forwarded"
 )
 
-// Letter is a refused record, whole, with its story.
+// Letter is a refused record, whole, with its description.
 type Letter struct {
 	// Direction is to-pubsub or to-kafka.
 	Direction config.Direction

@@ -20,7 +20,7 @@ type Piece struct {
 	// ID is the letter's.
 	ID string
 
-	// letter is the whole letter, or as much of its story as a part tells, which may be nothing.
+	// letter is the whole letter, or as much of its description as a part tells, which may be nothing.
 	letter *Letter
 	// A whole letter has a count of 0.
 	index, count int
@@ -43,7 +43,7 @@ func ReadRecord(r *kgo.Record) (Piece, error) {
 		return Piece{}, fmt.Errorf("its %s is damaged", nameFormat)
 	}
 	first := last - ours
-	return envelope{story: r.Headers[first:last], key: r.Key, value: r.Value, headers: r.Headers[:first:first]}.piece()
+	return envelope{description: r.Headers[first:last], key: r.Key, value: r.Value, headers: r.Headers[:first:first]}.piece()
 }
 
 // ReadMessage reads a message of a Pub/Sub dead-letter topic. The piece points into it.
@@ -69,19 +69,19 @@ func ReadMessage(m *pubsubpb.PubsubMessage) (Piece, error) {
 	if len(m.GetData()) > 0 {
 		e.value = m.GetData()
 	}
-	e.story = nil
+	e.description = nil
 	for name, value := range attributes {
-		e.story.add(name, value)
+		e.description.add(name, value)
 	}
 	return e.piece()
 }
 
 func (e envelope) piece() (Piece, error) {
-	p := Piece{ID: e.story.get(nameID)}
+	p := Piece{ID: e.description.get(nameID)}
 	if !IsID(p.ID) {
 		return Piece{}, fmt.Errorf("its %s is damaged", nameID)
 	}
-	part := e.story.get(namePart)
+	part := e.description.get(namePart)
 	if part == "" {
 		letter, err := e.letter()
 		p.letter = &letter
@@ -96,8 +96,8 @@ func (e envelope) piece() (Piece, error) {
 		return Piece{}, fmt.Errorf("its %s is damaged", namePart)
 	}
 	p.checksum, p.data = sum, e.value
-	if told, err := e.story.letter(); err == nil {
-		p.letter = &told
+	if described, err := e.description.letter(); err == nil {
+		p.letter = &described
 	}
 	return p, nil
 }

@@ -16,12 +16,9 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
-const (
-	produceAttempts = 5
-	requestTimeout  = time.Minute
-)
+const requestTimeout = time.Minute
 
-var produceBackoff = retry.Policy{Initial: 50 * time.Millisecond, Max: time.Second}
+var produceRetry = retry.Policy{Initial: 50 * time.Millisecond, Max: time.Second, Attempts: 5}
 
 // A Producer writes each record in a request of its own, and looks its topic up each time.
 // franz-go's producer would batch records and fail all of a partition's with the one that is
@@ -52,23 +49,21 @@ func (p *Producer) Produce(ctx context.Context, r *kgo.Record, place func(partit
 		return err
 	}
 	batch := produce.Batch(r)
-	for attempt := 1; ; attempt++ {
+	err := produceRetry.Do(ctx, mayPass, func() error {
 		// Cancelling a request closes its connection, under other callers' requests too, so it is left to finish.
 		done := make(chan error, 1)
 		go func() { done <- p.send(ctx, r.Topic, r.Timestamp, batch, place) }()
-		var err error
 		select {
-		case err = <-done:
+		case err := <-done:
+			return err
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if err == nil || attempt == produceAttempts || !mayPass(err) {
-			return err
-		}
-		if !retry.Sleep(ctx, produceBackoff.Delay(attempt)) {
-			return errors.Join(ctx.Err(), err)
-		}
+	})
+	if err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
+		return errors.Join(ctx.Err(), err)
 	}
+	return err
 }
 
 func mayPass(err error) bool {

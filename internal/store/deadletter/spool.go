@@ -16,9 +16,9 @@ type Spool struct {
 
 // A Ticket gets back what was put in a spool.
 type Ticket struct {
-	held   []byte
-	offset int64
-	size   int
+	inMemory []byte
+	offset   int64
+	size     int
 }
 
 // NewSpool returns a spool that keeps at most budget bytes in memory.
@@ -28,7 +28,7 @@ func NewSpool(budget int) *Spool { return &Spool{free: budget} }
 func (s *Spool) Put(data []byte) (Ticket, error) {
 	if len(data) <= s.free {
 		s.free -= len(data)
-		return Ticket{held: slices.Clone(data)}, nil
+		return Ticket{inMemory: slices.Clone(data)}, nil
 	}
 	if s.file == nil {
 		file, err := os.CreateTemp("", "topicferry-dlq-")
@@ -50,7 +50,7 @@ func (s *Spool) Put(data []byte) (Ticket, error) {
 // Get returns what a ticket stands for. The caller must not change it.
 func (s *Spool) Get(ticket Ticket) ([]byte, error) {
 	if ticket.size == 0 {
-		return ticket.held, nil
+		return ticket.inMemory, nil
 	}
 	data := make([]byte, ticket.size)
 	if _, err := s.file.ReadAt(data, ticket.offset); err != nil {
@@ -60,7 +60,7 @@ func (s *Spool) Get(ticket Ticket) ([]byte, error) {
 }
 
 // discard gives a ticket's memory back to the budget.
-func (s *Spool) discard(ticket Ticket) { s.free += len(ticket.held) }
+func (s *Spool) discard(ticket Ticket) { s.free += len(ticket.inMemory) }
 
 // Close removes the file.
 func (s *Spool) Close() {

@@ -20,7 +20,7 @@ const (
 	// maxWholeRecord is well under the 100 MiB at which a broker drops the connection instead of refusing.
 	maxWholeRecord   = 32 << 20
 	maxHeaderFraming = 10
-	maxStory         = 4096
+	maxDescription   = 4096
 	// maxKafkaPart fits a topic with Kafka's default limit. Parts are halved until the topic takes them.
 	maxKafkaPart  = 900_000
 	minKafkaPart  = 32
@@ -71,7 +71,7 @@ func (w *Writer) Write(ctx context.Context, to Target, letter Letter) error {
 // produce finds the topic's limit by trying, since reading it would take another right.
 func (w *Writer) produce(ctx context.Context, topic string, l *Letter) error {
 	now, place := time.Now(), l.place
-	if l.Size()+maxHeaderFraming*len(l.Headers)+maxStory <= w.maxRecord {
+	if l.Size()+maxHeaderFraming*len(l.Headers)+maxDescription <= w.maxRecord {
 		if err := w.producer.Produce(ctx, l.whole().record(topic, now), place); !produce.IsTooLarge(err) {
 			return err
 		}
@@ -109,7 +109,7 @@ func (w *Writer) publish(ctx context.Context, topic string, l *Letter) error {
 	})
 }
 
-// writeParts sends the first part alone, so that a refusal leaves no litter.
+// writeParts sends the first part alone, so that a refusal leaves no stray parts behind.
 func writeParts(ctx context.Context, count int, write func(ctx context.Context, index int) error) error {
 	if err := write(ctx, 0); err != nil {
 		return err

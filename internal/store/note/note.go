@@ -20,11 +20,12 @@ type Note struct {
 	Terms
 	// CutBackTo, if set, says that the log lost its end from there on, and that the partition waits for a skip.
 	CutBackTo *int64 `json:"cut_back_to,omitempty"`
-	// Recreated says that it was lost with the whole topic, which has no ID to show that.
+	// Recreated says that the cut is a re-creation of the whole topic, which has no ID to show that.
 	Recreated bool `json:"recreated,omitempty"`
 	// Estimated says that the log may differ before CutBackTo too.
 	Estimated bool `json:"estimated,omitempty"`
-	// Anchor is an old record of a topic without an ID, and Last the latest that was read. A topic made anew has others in their places.
+	// Anchor is an old record of a topic without an ID, and Last the latest that was read.
+	// A topic made anew has others in their places.
 	Anchor      Anchor      `json:"anchor,omitzero"`
 	Last        Anchor      `json:"last,omitzero"`
 	Generations generations `json:"generations,omitempty"`
@@ -82,13 +83,13 @@ func (c Committed) In(topicID string) bool {
 	return c.Offset >= 0 && !state.Recreated(c.Note.TopicID, topicID)
 }
 
-// Source returns the commit as the state topic keeps it.
-func (c Committed) Source() state.Source {
-	return state.Source{TopicID: c.Note.TopicID, Offset: c.Offset, Epoch: &c.Epoch, Note: json.RawMessage(c.Note.Metadata())}
+// Position returns the commit as the state topic keeps it.
+func (c Committed) Position() state.Position {
+	return state.Position{TopicID: c.Note.TopicID, Offset: c.Offset, Epoch: &c.Epoch, Note: json.RawMessage(c.Note.Metadata())}
 }
 
-// FromSource is the inverse of Source.
-func FromSource(s state.Source) Committed {
+// FromPosition is the inverse of Position.
+func FromPosition(s state.Position) Committed {
 	c := Committed{Offset: s.Offset, Epoch: -1, Note: parseNote(s.Note)}
 	c.Note.TopicID = s.TopicID
 	if s.Epoch != nil {

@@ -43,7 +43,7 @@ func TestEveryFieldOfTheNoteKeepsItsSpelling(t *testing.T) {
 	if c.Note.Metadata() != stored || c.Note.Generations[0].ID != [16]byte{1} {
 		t.Errorf("read %+v", c)
 	}
-	if kept := FromSource(c.Source()); !reflect.DeepEqual(kept, c) {
+	if kept := FromPosition(c.Position()); !reflect.DeepEqual(kept, c) {
 		t.Errorf("the state topic gives back %+v", kept)
 	}
 }

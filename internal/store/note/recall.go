@@ -16,15 +16,15 @@ type Recalled struct {
 // Recall returns a position with the offset -1 if the group has never read the partition.
 func Recall(offsets kadm.OffsetResponses, store *state.Store, name, topic string, partition int32) (Recalled, error) {
 	committed := Find(offsets, topic, partition)
-	source, kept, err := state.Sources.Get(store, state.PartitionName(name, topic, partition))
-	if !kept || !committed.YieldsTo(source) {
+	stored, kept, err := state.Positions.Get(store, state.PartitionName(name, topic, partition))
+	if !kept || !committed.YieldsTo(stored) {
 		return Recalled{Committed: committed}, err
 	}
-	return Recalled{Committed: FromSource(source), Kept: true, Expired: !source.Carried}, nil
+	return Recalled{Committed: FromPosition(stored), Kept: true, Expired: !stored.Carried}, nil
 }
 
 // YieldsTo reports whether the state topic's position counts instead of the commit. One that was carried over from
 // another group does until the bridge has committed as much: what the group had before was not this link's progress.
-func (c Committed) YieldsTo(source state.Source) bool {
-	return c.Offset < 0 || source.Carried && (c.Note.Version == 0 || c.Offset < source.Offset || state.Recreated(c.Note.TopicID, source.TopicID))
+func (c Committed) YieldsTo(stored state.Position) bool {
+	return c.Offset < 0 || stored.Carried && (c.Note.Version == 0 || c.Offset < stored.Offset || state.Recreated(c.Note.TopicID, stored.TopicID))
 }

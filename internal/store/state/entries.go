@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Source outlives a group's offset, which Kafka deletes with the topic or after an idle week.
-// It is how a bridge that was stopped learns that it has missed records.
-type Source struct {
+// A Position is a copy of a group's committed offset. It outlives the original, which Kafka deletes with the topic
+// or after an idle week. It is how a bridge that was stopped learns that it has missed records.
+type Position struct {
 	TopicID string `json:"topic_id"`
 	// Offset was settled when the partition was last taken up or given back.
 	Offset int64 `json:"offset"`
@@ -50,8 +50,8 @@ var Beginnings = Table[Beginning]{Kind: "beginning"}
 
 // The tables that are named by PartitionName.
 var (
-	Sources = Table[Source]{Kind: "source"}
-	Skips   = Table[Skip]{Kind: "skip"}
+	Positions = Table[Position]{Kind: "source"}
+	Skips     = Table[Skip]{Kind: "skip"}
 )
 
 // PartitionName names a group's entry for a partition.

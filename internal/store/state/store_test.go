@@ -24,7 +24,7 @@ func open(t *testing.T, options ...kfake.Opt) *Store {
 func openOn(t *testing.T, cluster *kfake.Cluster) *Store {
 	dialer, err := kafka.NewDialer(config.Kafka{Brokers: cluster.ListenAddrs()}, zap.NewNop())
 	rig.Must(t, err)
-	store, err := Open(dialer, config.Kafka{StateTopic: "state"}, Sources.Kind, Skips.Kind)
+	store, err := Open(dialer, config.Kafka{StateTopic: "state"}, Positions.Kind, Skips.Kind)
 	rig.Must(t, err)
 	t.Cleanup(store.Close)
 	return store
@@ -36,10 +36,10 @@ func TestVersion1OfTheEntriesIsWrittenAndReadAsReleased(t *testing.T) {
 		"skip/orders/3/ferry":   `{"v":1,"entry":{"topic_id":"AQAAAAAAAAAAAAAAAAAAAA","from":40,"to":41,"time":"2026-12-25T00:00:00Z"}}`,
 	}
 	name, id := PartitionName("ferry", "orders", 3), TopicID([16]byte{1})
-	source, skip := Source{TopicID: id, Offset: 40}, Skip{TopicID: id, From: 40, To: 41, Time: time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC)}
+	position, skip := Position{TopicID: id, Offset: 40}, Skip{TopicID: id, From: 40, To: 41, Time: time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC)}
 
 	writer, reader := open(t, kfake.SeedTopics(1, "state")), open(t, kfake.SeedTopics(1, "state"))
-	err := errors.Join(Sources.Put(t.Context(), writer, map[string]Source{name: source}), Skips.Put(t.Context(), writer, map[string]Skip{name: skip}))
+	err := errors.Join(Positions.Put(t.Context(), writer, map[string]Position{name: position}), Skips.Put(t.Context(), writer, map[string]Skip{name: skip}))
 	for key, value := range released {
 		if written := string(writer.entries[key]); written != value {
 			t.Errorf("wrote %s as %s", key, written)
@@ -50,13 +50,13 @@ func TestVersion1OfTheEntriesIsWrittenAndReadAsReleased(t *testing.T) {
 	if err := errors.Join(err, reader.client.ProduceSync(t.Context(), newer).FirstErr(), reader.Sync(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	if got, _, err := Sources.Get(reader, name); !reflect.DeepEqual(got, source) || err != nil {
+	if got, _, err := Positions.Get(reader, name); !reflect.DeepEqual(got, position) || err != nil {
 		t.Errorf("read %+v, %v", got, err)
 	}
 	if got, _, err := Skips.Get(reader, name); got != skip || err != nil {
 		t.Errorf("read %+v, %v", got, err)
 	}
-	if _, _, err := Sources.Get(reader, "newer"); err == nil {
+	if _, _, err := Positions.Get(reader, "newer"); err == nil {
 		t.Error("an entry of a later version was read as this one")
 	}
 }
@@ -66,10 +66,10 @@ func TestWithoutItsTopicTheStoreSaysSoAndStillRemembers(t *testing.T) {
 	if err := store.Sync(t.Context()); !errors.Is(err, ErrUnusable) {
 		t.Errorf("sync: %v", err)
 	}
-	if err := Sources.Put(t.Context(), store, map[string]Source{"a": {Offset: 1}}); !errors.Is(err, ErrUnusable) {
+	if err := Positions.Put(t.Context(), store, map[string]Position{"a": {Offset: 1}}); !errors.Is(err, ErrUnusable) {
 		t.Errorf("put: %v", err)
 	}
-	if _, found, _ := Sources.Get(store, "a"); !found {
+	if _, found, _ := Positions.Get(store, "a"); !found {
 		t.Error("the entry was forgotten")
 	}
 }
@@ -78,7 +78,7 @@ func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
 	store, epoch := open(t, kfake.SeedTopics(1, "state")), int32(2)
 	store.kinds = append(store.kinds, Links.Kind)
 	err := errors.Join(
-		Sources.Put(t.Context(), store, map[string]Source{"a": {TopicID: "AQ", Offset: 4, Epoch: &epoch, Note: []byte(`{"topicferry":1}`), Carried: true}}),
+		Positions.Put(t.Context(), store, map[string]Position{"a": {TopicID: "AQ", Offset: 4, Epoch: &epoch, Note: []byte(`{"topicferry":1}`), Carried: true}}),
 		Links.Put(t.Context(), store, map[string]Link{"a": {Group: "ferry"}, "b": {Placement: "murmur2 by key"}}))
 	rig.Must(t, err)
 	for key, want := range map[string]string{
@@ -98,5 +98,21 @@ func TestAStoreThatGetsNoProducerIDIsUnusable(t *testing.T) {
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ClusterAuthorizationFailed, Count: -1})
 	if err := Links.Put(t.Context(), openOn(t, cluster), map[string]Link{"a": {Group: "ferry"}}); !errors.Is(err, ErrUnusable) {
 		t.Errorf("put: %v", err)
+	}
+}
+
+func TestSyncGoesOnPastDeletedRecords(t *testing.T) {
+	cluster := rig.Cluster(t, kfake.SeedTopics(1, "state"))
+	writer, reader := openOn(t, cluster), openOn(t, cluster)
+	for _, name := range []string{"read", "deleted", "kept"} {
+		rig.Must(t, Positions.Put(t.Context(), writer, map[string]Position{name: {Offset: 1}}))
+		if name == "read" {
+			rig.Must(t, reader.Sync(t.Context()))
+		}
+	}
+	rig.Must(t, cluster.DeleteRecords("state", 0, 2))
+	rig.Must(t, reader.Sync(t.Context()))
+	if all, err := Positions.Below(reader, ""); err != nil || len(all) != 2 || all["kept"].Offset != 1 || all["read"].Offset != 1 {
+		t.Errorf("the store has %v: %v", all, err)
 	}
 }

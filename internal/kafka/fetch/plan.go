@@ -9,31 +9,31 @@ const (
 	// A poll cannot be interrupted, so these are how long a partition can wait to join one.
 	longPoll  = 250 * time.Millisecond
 	shortPoll = 5 * time.Millisecond
-	// liveFor is how long a partition may be behind and stay in the live lane.
+	// liveFor is how long a partition may be behind and stay in the live loop.
 	liveFor = 500 * time.Millisecond
 	// liveEmpties is how many empty answers it may get there. Records in tiered storage need a longer wait.
 	liveEmpties = 2
 )
 
-// An order is what a loop is going to ask for.
-type order struct {
+// A plan is what a loop is going to ask for.
+type plan struct {
 	slots []*slot
 	grant grant
 	wait  time.Duration
 }
 
-// order takes the slots that are caught up, and as many others as the allowance covers, longest unserved first.
-func (l *loop) order(now time.Time) order {
-	o := order{wait: longPoll}
+// plan takes the slots that are caught up, and as many others as the budget covers, longest unserved first.
+func (l *loop) plan(now time.Time) plan {
+	p := plan{wait: longPoll}
 	wanting, tailing := l.wanting[:0], l.tailing[:0]
 	var waiting []Reader
 	for _, s := range l.slots {
-		if lane(s.lane.Load()) != l.lane {
+		if role(s.role.Load()) != l.role {
 			continue
 		}
 		s.demand = s.reader.Demand()
 		if !s.measured {
-			s.shape = *l.fetcher.shape.Load()
+			s.sizing = *l.fetcher.sizing.Load()
 		}
 		ready, caughtUp := s.demand.Room > 0 && !now.Before(s.notBefore), s.tailing(now)
 		if caughtUp || !ready && !s.behind() {
@@ -45,9 +45,9 @@ func (l *loop) order(now time.Time) order {
 			continue
 		}
 		if !s.behindSince.IsZero() && !now.Before(s.notBefore) {
-			// The longer it has had to wait, the less a little more matters.
-			o.wait = min(o.wait, shortPoll+now.Sub(s.behindSince)/4)
-			if l.lane == backlogLane {
+			// A partition that has just fallen behind keeps the poll short. One that has long been behind can wait longer.
+			p.wait = min(p.wait, shortPoll+now.Sub(s.behindSince)/4)
+			if l.role == backlogRole {
 				waiting = append(waiting, s.reader)
 			}
 		}
@@ -59,55 +59,56 @@ func (l *loop) order(now time.Time) order {
 	}
 	slices.SortStableFunc(wanting, func(a, b *slot) int { return a.served.Compare(b.served) })
 
-	var inLine *claim // the live lane does not queue, since its partitions have little to fetch
-	if l.lane == backlogLane {
+	var inLine *claim // the live loop does not queue, since its partitions have little to fetch
+	if l.role == backlogRole {
 		inLine = &l.claim
-		l.fetcher.allowance.queue(inLine, waiting, now)
+		l.fetcher.budget.queue(inLine, waiting, now)
 	}
-	if len(wanting) > 0 && l.failures > 0 { // a broker that hangs must not sit on the allowance
-		o.grant = l.fetcher.allowance.reserve(wanting[:1], inLine, now)
+	if len(wanting) > 0 && l.failures > 0 { // a broker that hangs must not sit on the budget
+		p.grant = l.fetcher.budget.reserve(wanting[:1], inLine, now)
 	} else if len(wanting) > 0 {
-		o.grant = l.fetcher.allowance.reserve(wanting, inLine, now)
+		p.grant = l.fetcher.budget.reserve(wanting, inLine, now)
 	}
-	o.slots = append(l.asking[:0], wanting[:o.grant.slots]...)
-	if o.grant.slots > 0 {
-		o.wait = min(o.wait, shortPoll)
-		for _, s := range wanting[o.grant.slots:] {
-			// Most that have not been heard of have nothing, and a thousand must not take turns to find that out.
+	p.slots = append(l.asking[:0], wanting[:p.grant.slots]...)
+	if p.grant.slots > 0 {
+		p.wait = min(p.wait, shortPoll)
+		for _, s := range wanting[p.grant.slots:] {
+			// Partitions whose ends are not known yet go along without a grant. Most have no new records,
+			// and a thousand of them must not take turns to find that out.
 			if !s.behind() || l.failures > 0 {
-				o.slots = append(o.slots, s)
+				p.slots = append(p.slots, s)
 			}
 		}
-		if l.lane == backlogLane && o.slots[0].behind() {
-			o.wait = remoteWait
+		if l.role == backlogRole && p.slots[0].behind() {
+			p.wait = remoteWait
 		}
 	}
-	o.slots = append(o.slots, tailing...)
-	l.wanting, l.tailing, l.asking = wanting, tailing, o.slots
-	return o
+	p.slots = append(p.slots, tailing...)
+	l.wanting, l.tailing, l.asking = wanting, tailing, p.slots
+	return p
 }
 
-// handOver gives a slot to the other lane if it belongs there. The loop must then leave it alone.
+// handOver gives a slot to the other loop if it belongs there. The loop must then leave it alone.
 func (l *loop) handOver(s *slot, now time.Time) bool {
-	other := liveLane
-	if l.lane == liveLane {
-		other = backlogLane
+	other := liveRole
+	if l.role == liveRole {
+		other = backlogRole
 		if s.behindSince.IsZero() || now.Sub(s.behindSince) < liveFor && s.empties < liveEmpties || s.failures > 0 && !s.behind() {
 			return false
 		}
 	} else if !s.behindSince.IsZero() {
 		return false
 	}
-	s.lane.Store(int32(other))
+	s.role.Store(int32(other))
 	l.broker.loops[other].wake()
 	return true
 }
 
 // maxBytes adds to the grant a little for partitions that are caught up. They reserve nothing, since most of their polls bring nothing.
 func (l *loop) maxBytes(g grant) int32 {
-	if l.lane == backlogLane {
+	if l.role == backlogRole {
 		return int32(g.wire)
 	}
-	share := l.fetcher.limits.Room() / int64(4*max(len(*l.fetcher.sleepers.Load()), lanes))
+	share := l.fetcher.limits.Room() / int64(4*max(len(*l.fetcher.active.Load()), roles))
 	return int32(g.wire + int(min(max(float64(share)/l.inflation, minPartitionBytes), maxPartitionBytes)))
 }

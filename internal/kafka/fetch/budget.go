@@ -8,13 +8,13 @@ import (
 
 const (
 	maxResponseBytes = 8 << 20
-	// holdUp is how long a broker that does not answer can keep the others waiting.
-	holdUp = 500 * time.Millisecond
+	// maxBudgetWait is how long a broker that does not answer can keep the others waiting for its reserved room.
+	maxBudgetWait = 500 * time.Millisecond
 )
 
-// The allowance shares the readers' room among the requests in flight, whatever the number of brokers.
+// The budget shares the readers' room among the requests in flight, whatever the number of brokers.
 // It counts memory, which is a response's size once it is inflated and encoded.
-type allowance struct {
+type budget struct {
 	room func() int64
 
 	mu       sync.Mutex
@@ -25,7 +25,8 @@ type allowance struct {
 	lastGrant time.Time
 }
 
-// A claim is a loop's place in the line. It keeps that while its readers are full, and counts only while one is not.
+// A claim is a loop's place in the line. The loop keeps its place while its readers are full, but room is set
+// aside for it only while one of them can take records.
 // Otherwise the room would always go to the loop that is woken first.
 type claim struct {
 	loop    *loop
@@ -44,7 +45,7 @@ type grant struct {
 
 // reserve covers as many of the slots as there is room for, moving those to the front.
 // With a claim, it leaves room for those that have waited longer, and waits in line if it gets nothing.
-func (a *allowance) reserve(slots []*slot, c *claim, now time.Time) (g grant) {
+func (a *budget) reserve(slots []*slot, c *claim, now time.Time) (g grant) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	room := a.room()
@@ -54,7 +55,7 @@ func (a *allowance) reserve(slots []*slot, c *claim, now time.Time) (g grant) {
 		taken, groupTaken := a.reserved+ahead, a.byGroup[group]+aheadByGroup[group]
 		// A read cannot be cut to fit, so the first goes whatever its size.
 		fits := (taken == 0 || taken+cost <= room) && (group == nil || groupTaken == 0 || groupTaken+cost <= s.demand.GroupRoom)
-		if !fits && now.Sub(a.lastGrant) < holdUp || g.slots > 0 && (g.wire+wire > maxResponseBytes || g.cost+cost > room/2) {
+		if !fits && now.Sub(a.lastGrant) < maxBudgetWait || g.slots > 0 && (g.wire+wire > maxResponseBytes || g.cost+cost > room/2) {
 			continue
 		}
 		if g.byGroup == nil {
@@ -78,15 +79,15 @@ func (a *allowance) reserve(slots []*slot, c *claim, now time.Time) (g grant) {
 // cost is the memory that a slot's records are likely to come to. Until a batch has been seen,
 // few requests may be in flight, since a broker sends the first batch whatever its size.
 func (s *slot) cost(room int64) int64 {
-	cost := int64(float64(s.expected()) * s.shape.inflation)
-	if s.shape.batch == 0 {
+	cost := int64(float64(s.expected()) * s.sizing.inflation)
+	if s.sizing.batch == 0 {
 		return max(cost, room/8)
 	}
 	return cost
 }
 
 // ahead adds up the claims before c that could be met.
-func (a *allowance) ahead(c *claim, room int64, now time.Time) (total int64, byGroup map[any]int64) {
+func (a *budget) ahead(c *claim, room int64, now time.Time) (total int64, byGroup map[any]int64) {
 	if c == nil {
 		return 0, nil
 	}
@@ -109,7 +110,7 @@ func (a *allowance) ahead(c *claim, room int64, now time.Time) (total int64, byG
 }
 
 // queue says which readers a loop waits for, whether or not they have room. With none it leaves the line.
-func (a *allowance) queue(c *claim, readers []Reader, now time.Time) {
+func (a *budget) queue(c *claim, readers []Reader, now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	c.readers, c.renewed = readers, now
@@ -120,14 +121,14 @@ func (a *allowance) queue(c *claim, readers []Reader, now time.Time) {
 	}
 }
 
-func (a *allowance) leave(c *claim) {
+func (a *budget) leave(c *claim) {
 	if i := slices.Index(a.line, c); i >= 0 {
 		a.line = slices.Delete(a.line, i, i+1)
 		a.wake()
 	}
 }
 
-func (a *allowance) release(g grant) {
+func (a *budget) release(g grant) {
 	if g.slots == 0 {
 		return
 	}
@@ -143,7 +144,7 @@ func (a *allowance) release(g grant) {
 	a.wake()
 }
 
-func (a *allowance) wake() {
+func (a *budget) wake() {
 	for _, c := range a.line {
 		c.loop.wake()
 	}

@@ -60,16 +60,16 @@ func IsID(text string) bool {
 	return len(text) == 2*idBytes && strings.Trim(text, "0123456789abcdef") == ""
 }
 
-// A story is what a letter says about its record, as names and values.
-type story []kgo.RecordHeader
+// A description is what a letter says about its record, as names and values.
+type description []kgo.RecordHeader
 
-func (s *story) add(name, value string) {
+func (s *description) add(name, value string) {
 	if value != "" {
 		*s = append(*s, kgo.RecordHeader{Key: name, Value: []byte(value)})
 	}
 }
 
-func (s story) get(name string) string {
+func (s description) get(name string) string {
 	for _, h := range s {
 		if h.Key == name {
 			return string(h.Value)
@@ -78,8 +78,8 @@ func (s story) get(name string) string {
 	return ""
 }
 
-func (l *Letter) story() story {
-	var s story
+func (l *Letter) description() description {
+	var s description
 	s.add(nameID, l.ID())
 	s.add(nameDirection, string(l.Direction))
 	from := l.Source
@@ -109,7 +109,7 @@ func (l *Letter) story() story {
 	return s
 }
 
-// bound makes a refusal valid UTF-8 of at most maxDetail bytes.
+// bound makes a refusal's text valid UTF-8 of at most maxDetail bytes.
 func bound(detail string) string {
 	const ellipsis = "…"
 	detail = strings.ToValidUTF8(detail, "\uFFFD")
@@ -119,8 +119,8 @@ func bound(detail string) string {
 	return strings.ToValidUTF8(detail[:maxDetail-len(ellipsis)], "") + ellipsis
 }
 
-// letter returns the letter that the story tells, without key, value and headers.
-func (s story) letter() (Letter, error) {
+// letter returns the letter that is described, without key, value and headers.
+func (s description) letter() (Letter, error) {
 	var damaged string
 	number := func(name string, bits int) int64 {
 		text := s.get(name)

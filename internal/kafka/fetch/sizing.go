@@ -6,8 +6,8 @@ const (
 	maxBatches        = 8
 )
 
-// A shape is what a partition's last records were like, by which the next request is sized.
-type shape struct {
+// A sizing is what a partition's last records were like, by which the next request is sized.
+type sizing struct {
 	// inflation is the memory that a byte on the wire comes to, and perOffset the wire bytes of an offset.
 	inflation, perOffset float64
 	// batch is the size of the largest on the wire, or 0 if none has been seen.
@@ -17,11 +17,11 @@ type shape struct {
 	batches int
 }
 
-// unseen takes the first records for well compressed, since asking for too little wastes nothing.
-var unseen = shape{inflation: 16, batches: 1}
+// unmeasured assumes that the first records are well compressed, since asking for too little wastes nothing.
+var unmeasured = sizing{inflation: 16, batches: 1}
 
 // limit is how many bytes to ask for. Below the size of a batch, a partition gets data only when it is first in the response.
-func (s shape) limit(demand Demand) int {
+func (s sizing) limit(demand Demand) int {
 	fits := func(room int64) int { return int(min(float64(room)/s.inflation, maxResponseBytes)) }
 	limit := max(min(fits(demand.Room), maxPartitionBytes), min(s.batches*s.batch, fits(demand.Room+demand.Slack)), minPartitionBytes, s.batch)
 	if s.batch == 0 {
@@ -30,7 +30,7 @@ func (s shape) limit(demand Demand) int {
 	return limit - limit%s.batch + s.batch/16 // the next ones may be a little larger
 }
 
-func (s shape) after(page *Page) shape {
+func (s sizing) after(page *Page) sizing {
 	s.inflation, s.batch = float64(page.inflated)/float64(page.wire), page.largestBatch
 	s.perOffset = float64(page.wire) / float64(page.Position.Offset-page.From.Offset)
 	if page.cutOff > page.wire/8 {

@@ -14,17 +14,17 @@ import (
 // longPause is less than it takes to delete a topic, create it and fill it again.
 const longPause = 250 * time.Millisecond
 
-// A test is a doubt that a slot can be under, and the way to settle it for several at once.
-// The error is the broker's; a slot that does not pass has failed.
-type test struct {
+// A validation says when a slot's position may be in another log, and checks that for several slots at once.
+// The error of run is that of the request. A slot that does not pass is failed by run itself.
+type validation struct {
 	applies func(*slot, time.Time) bool
 	run     func(*loop, context.Context, []*slot, []replica) error
 }
 
-// vet leaves out the slots whose positions may be in a log that is gone. A broker would answer for those all the same.
-func (l *loop) vet(ctx context.Context, slots []*slot) ([]*slot, error) {
+// validate leaves out the slots whose positions may be in a log that is gone. A broker would answer for those all the same.
+func (l *loop) validate(ctx context.Context, slots []*slot) ([]*slot, error) {
 	now, byName := time.Now(), l.fetcher.byName.Load()
-	for _, t := range []test{
+	for _, t := range []validation{
 		{func(s *slot, now time.Time) bool { return byName && s.hasID() && s.interrupted(now) }, (*loop).compareIDs},
 		{func(s *slot, now time.Time) bool { return s.anchored() && s.interrupted(now) }, (*loop).compareAnchors},
 		{func(s *slot, _ time.Time) bool { return s.inOtherEpoch() }, (*loop).compareEpochs},
@@ -47,11 +47,14 @@ func (l *loop) vet(ctx context.Context, slots []*slot) ([]*slot, error) {
 	return slots, nil
 }
 
-func (s *slot) interrupted(now time.Time) bool { return !s.unbroken || now.Sub(s.heard) > longPause }
+func (s *slot) interrupted(now time.Time) bool {
+	return !s.identityKnown || now.Sub(s.heard) > longPause
+}
 
 func (s *slot) anchored() bool { return !s.hasID() && s.demand.Anchor != Anchor{} }
 
-// inOtherEpoch reports a position that this leader has not vouched for. Once it has, each fetch names its epoch, so a later one is refused.
+// inOtherEpoch reports a position that this leader has not confirmed to be in its log.
+// One check is enough: each fetch names the leader's epoch, so a later leader refuses it.
 func (s *slot) inOtherEpoch() bool {
 	from := s.demand.From
 	return from.Epoch >= 0 && s.leader.Epoch >= 0 && from.Epoch != s.leader.Epoch && !s.leadsUpTo(from)
@@ -79,13 +82,13 @@ func (l *loop) compareAnchors(ctx context.Context, slots []*slot, replicas []rep
 	firsts, err := listOffsets(ctx, replicas, 0)
 	for i, first := range firsts {
 		s := slots[i]
-		if first.err == nil && (!s.unbroken || first.value != s.first || first.value.Millis <= 0) {
+		if first.err == nil && (!s.identityKnown || first.value != s.first || first.value.Millis <= 0) {
 			first.err = l.checkAnchor(ctx, s)
 		}
 		if first.err != nil {
 			l.fail(s, first.err)
 		} else {
-			s.first, s.unbroken = first.value, true
+			s.first, s.identityKnown = first.value, true
 		}
 	}
 	return err
@@ -118,11 +121,11 @@ func (l *loop) compareEpochs(ctx context.Context, slots []*slot, replicas []repl
 		case end.err != nil:
 			l.fail(s, end.err)
 		case from.Epoch > s.leader.Epoch:
-			l.fail(s, replicas[i].stale(from.Epoch))
-		case end.value == nowhere:
-			s.sound = from
+			l.fail(s, replicas[i].outdated(from.Epoch))
+		case end.value == noPosition:
+			s.validated = from
 		case end.value.Epoch == from.Epoch && end.value.Offset >= from.Offset:
-			s.sound = end.value
+			s.validated = end.value
 		default:
 			l.fail(s, l.explainDivergence(ctx, s, end.value))
 		}
