@@ -104,7 +104,7 @@ func (r *reading) read(ctx context.Context, subscription string, started time.Ti
 	if !r.earliest.IsZero() && r.earliest.Before(r.beforeReader) && r.earliest.Before(r.oldest.Add(-margin)) {
 		return errors.New("its snapshot holds a message that is older than the snapshot's expiry time allows, so that time proves nothing")
 	}
-	now, err := scratch.AckedBefore(ctx, r.client.PubSub, pubsub.ProjectOf(subscription), scratchOwner, subscription)
+	now, err := r.reader.AckedBefore(ctx, subscription)
 	r.shrank = !r.earliestKept.IsZero() && now.After(r.earliestKept.Add(timeGrain)) && now.After(r.oldest)
 	return err
 }

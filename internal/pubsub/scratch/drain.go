@@ -144,7 +144,7 @@ func (r *Reader) State(ctx context.Context, end End) (State, error) {
 		return Reading, err
 	}
 	if !end.Fence.IsZero() {
-		acked, err := r.subscription.ackedBefore(ctx, r.subscription.Name)
+		acked, err := r.subscription.AckedBefore(ctx, r.subscription.Name)
 		if err != nil || !acked.After(end.Fence) {
 			return Reading, err
 		}

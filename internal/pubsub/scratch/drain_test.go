@@ -9,6 +9,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
@@ -77,4 +78,20 @@ func TestASubscriptionThatHasLostItsTopicIsNotDrained(t *testing.T) {
 	if err := s.Drain(t.Context(), takeAll, func() End { return End{} }); err == nil || !strings.Contains(err.Error(), "lost its topic") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestDeleteRemovesASnapshotThatCouldNotBeDeletedAtOnce(t *testing.T) {
+	server, s, _ := sought(t)
+	left := func() int {
+		snapshots, err := pubsub.ListSnapshots(t.Context(), s.client, s.project)
+		rig.Must(t, err)
+		return len(snapshots)
+	}
+	server.Deny("", "DeleteSnapshot")
+	_, err := s.AckedBefore(t.Context(), s.Name)
+	rig.Must(t, err)
+	rig.Equal(t, "snapshots before", left(), 1)
+	server.Allow("", "DeleteSnapshot")
+	rig.Must(t, s.Delete(t.Context()))
+	rig.Equal(t, "snapshots after", left(), 0)
 }

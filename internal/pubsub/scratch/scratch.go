@@ -21,7 +21,6 @@ import (
 
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
-	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -45,16 +44,15 @@ type Options struct {
 	Retention time.Duration
 }
 
-// Subscription is a scratch subscription. Its maker must call Delete.
+// Subscription is a scratch subscription. Whoever creates it must call Delete.
+// Its methods that take or delete snapshots must not run at the same time.
 type Subscription struct {
 	// Name is the full name.
 	Name string
 
-	maker
+	*maker
 	monitor pullstream.Monitor
 	labels  map[string]string
-	// snapshots names those that Delete must remove.
-	snapshots []string
 	// stopBeating returns once no heartbeat is on its way.
 	stopBeating func()
 
@@ -67,7 +65,7 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 	now := time.Now()
 	s := &Subscription{
 		Name:   "projects/" + options.Project + "/subscriptions/" + newID(options.Owner, now),
-		maker:  maker{pubsubpb.NewSubscriberClient(retry.Conn(conn)), options.Project, options.Owner},
+		maker:  newMaker(conn, options.Project, options.Owner),
 		labels: ownerLabels(options.Owner, now),
 	}
 	retention := max(options.Retention, shortestLife-lifeMargin)

@@ -18,7 +18,7 @@ import (
 // The API has no offsets, but a snapshot's expiry tells this. The snapshot is made in the project,
 // deleted at once, and takes nothing from the subscription.
 func AckedBefore(ctx context.Context, conn grpc.ClientConnInterface, project, owner, subscription string) (time.Time, error) {
-	return maker{pubsubpb.NewSubscriberClient(retry.Conn(conn)), project, owner}.ackedBefore(ctx, subscription)
+	return newMaker(conn, project, owner).AckedBefore(ctx, subscription)
 }
 
 // Clock returns Pub/Sub's time, which no call tells. It must be called before any seek, while the subscription holds
@@ -40,9 +40,15 @@ func (s *Subscription) Snapshot(ctx context.Context, subscription string) (*pubs
 type maker struct {
 	client         pubsubpb.SubscriberClient
 	project, owner string
+	// snapshots names those that may still exist. A Subscription's Delete removes them, or else a sweep does.
+	snapshots []string
 }
 
-func (m maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotRequest {
+func newMaker(conn grpc.ClientConnInterface, project, owner string) *maker {
+	return &maker{client: pubsubpb.NewSubscriberClient(retry.Conn(conn)), project: project, owner: owner}
+}
+
+func (m *maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotRequest {
 	now := time.Now()
 	return &pubsubpb.CreateSnapshotRequest{
 		Name:         "projects/" + m.project + "/snapshots/" + newID(m.owner, now),
@@ -51,16 +57,19 @@ func (m maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotRequ
 }
 
 // probe takes a snapshot only for its expiry time, and deletes it.
-func (m maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
+func (m *maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
 	request := m.snapshotRequest(subscription)
 	snapshot, err := pubsub.TakeSnapshot(ctx, m.client, request)
 	if err == nil || retry.Transient(err) { // Only the reply may have been lost.
-		_ = pubsub.DeleteSnapshot(ctx, m.client, request.GetName()) // A sweep gets it otherwise.
+		if err := pubsub.DeleteSnapshot(ctx, m.client, request.GetName()); err != nil {
+			m.snapshots = append(m.snapshots, request.GetName())
+		}
 	}
 	return snapshot, err
 }
 
-func (m maker) ackedBefore(ctx context.Context, subscription string) (time.Time, error) {
+// AckedBefore is the function of that name, in the project and for the owner of a scratch subscription.
+func (m *maker) AckedBefore(ctx context.Context, subscription string) (time.Time, error) {
 	snapshot, err := m.probe(ctx, subscription)
 	switch {
 	case pubsub.BacklogTooOld(err):
