@@ -33,11 +33,8 @@ the old config. One that is held with the new config goes on by itself.`,
 	app.addYesFlag(cmd)
 	timeout := addTimeoutFlag(cmd, "how long to wait for Kafka")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := app.loadConfig()
+		cfg, err := routes.load(app)
 		if err != nil {
-			return err
-		}
-		if _, err := routes.pick(cfg); err != nil {
 			return err
 		}
 		if len(routes.names) == 0 {

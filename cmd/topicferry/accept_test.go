@@ -5,10 +5,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-
 	"github.com/topicferry/topicferry/internal/store/note"
 )
 
@@ -21,11 +17,8 @@ func TestPlanShowsAnEditThatOnlyAcceptEnds(t *testing.T) {
 	}
 	write("partition")
 	r.run("apply --yes", exitOK)
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.KafkaBrokers()...), kgo.SASL(plain.Auth{User: "admin", Pass: initPassword}.AsMechanism()))
-	r.must(err)
-	defer client.Close()
-	admin, noted := kadm.NewClient(client), note.Note{Partitions: 2, Terms: note.Terms{Destination: "projects/sandbox/topics/orders", Ordering: "partition"}}
-	r.must(admin.CommitAllOffsets(t.Context(), "ferry", kadm.Offsets{"orders": {0: {Topic: "orders", At: 1, Metadata: noted.Metadata()}}}))
+	noted := note.Note{Partitions: 2, Terms: note.Terms{Destination: "projects/sandbox/topics/orders", Ordering: "partition"}}
+	r.CommitWithMetadata("ferry", "orders", noted.Metadata(), 1)
 	r.run("plan --check", exitOK)
 	r.run("accept --route orders", exitOK, "nothing was changed")
 
@@ -37,7 +30,7 @@ func TestPlanShowsAnEditThatOnlyAcceptEnds(t *testing.T) {
 	r.run("plan --check", exitFailed)
 	r.run("accept --route orders --yes --output json", exitOK, `"from": "partition"`)
 	r.run("plan --check", exitOK)
-	offsets, err := admin.FetchOffsets(t.Context(), "ferry")
+	offsets, err := r.Admin.FetchOffsets(t.Context(), "ferry")
 	r.must(err)
 	if after := note.Find(offsets, "orders", 0); after.Offset != 1 || after.Note.Partitions != 2 {
 		t.Errorf("accept left %+v", after)

@@ -69,10 +69,7 @@ func runCutover(ctx context.Context, app *app, client handover.Client, options c
 	options.Progress = app.stderr.Lines
 	var declined error
 	options.Confirm = func(planned *cutover.Report) error {
-		if app.yes {
-			app.notef("%s", terminal.SafeLines(cutoverPlanText(planned)))
-		}
-		declined = app.confirm(ctx, cutoverPlanText(planned))
+		declined = app.ask(ctx, cutoverPlanText(planned))
 		return declined
 	}
 	report, err := cutover.Run(ctx, client, options)
@@ -83,12 +80,10 @@ func runCutover(ctx context.Context, app *app, client handover.Client, options c
 		return env.Task{Leaves: "The cutover is not finished: repeat it before you start the subscriber."}.Failure(ctx, err)
 	case err != nil:
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
-	case app.wantsJSON():
-		return app.printJSON(report)
 	case report.Changed:
-		app.printf("%s", terminal.SafeLines(cutoverResultText(report)))
+		app.show(report, terminal.SafeLines(cutoverResultText(report)))
 	default:
-		app.printf("%sNothing was changed.\n", terminal.SafeLines(cutoverPlanText(report)))
+		app.show(report, terminal.SafeLines(cutoverPlanText(report))+nothingChanged+"\n")
 	}
 	return nil
 }

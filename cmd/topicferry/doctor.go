@@ -37,22 +37,15 @@ or could not tell.`,
 		if err := checkTimeout(timeout); err != nil {
 			return err
 		}
-		cfg, err := app.loadConfig()
+		cfg, err := routes.load(app)
 		if err != nil {
-			return err
-		}
-		if _, err := routes.pick(cfg); err != nil {
 			return err
 		}
 		report := doctor.Run(cmd.Context(), cfg, doctor.Options{Routes: routes.names, Timeout: timeout, Log: app.logger(cfg.Log)})
 		if cmd.Context().Err() != nil {
 			return unreachable(errDeclined)
 		}
-		if !app.wantsJSON() {
-			app.printf("%s", doctorText(report, cfg.PubSub.Project, all))
-		} else if err := app.printJSON(report); err != nil {
-			return err
-		}
+		app.show(report, doctorText(report, cfg.PubSub.Project, all))
 		switch report.Status {
 		case doctor.Fail:
 			return silentExit(problem.Refused)

@@ -151,10 +151,7 @@ func (c *initCommand) run(ctx context.Context) error {
 		}
 	}
 	result := initResult{File: target.path, Report: report, hasSecret: written.HasSecret}
-	if c.wantsJSON() {
-		return c.printJSON(result)
-	}
-	c.printf("%s", initText(result))
+	c.show(result, initText(result))
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -122,10 +121,8 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 	switch {
 	case err != nil:
 		return resendTask.Failure(ctx, err)
-	case f.dryRun && app.wantsJSON():
-		return app.printJSON(resendResult{Plan: plan})
 	case f.dryRun, plan.Offsets() == 0 && !app.wantsJSON():
-		app.printf("%sNothing was sent.\n", terminal.SafeLines(resendPlanText(plan)))
+		app.show(resendResult{Plan: plan}, terminal.SafeLines(resendPlanText(plan))+"Nothing was sent.\n")
 		return nil
 	case plan.Offsets() > 0:
 		if err := app.ask(ctx, resendPlanText(plan)); err != nil {
@@ -137,15 +134,11 @@ func (f *resendFlags) run(ctx context.Context, app *app) error {
 	report, err := client.Send(ctx, plan, f.Options)
 	app.stderr.Hide()
 	result := resendResult{Plan: plan, Report: report, Resume: f.resumeCommands(app, report)}
-	if err = resendTask.Failure(ctx, err); app.wantsJSON() {
-		err = cmp.Or(err, app.printJSON(result))
-	} else {
-		app.printf("%s", resendResultText(result))
-	}
+	app.show(result, resendResultText(result))
 	if err == nil && len(report.Failed) > 0 {
 		return silentExit(problem.Refused)
 	}
-	return err
+	return resendTask.Failure(ctx, err)
 }
 
 func (f *resendFlags) resumeCommands(app *app, report *replay.Report) (commands []string) {

@@ -63,10 +63,8 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 		}
 		preview := seekPlanText(planned, now)
 		switch {
-		case f.dryRun && app.wantsJSON():
-			return app.printJSON(seekResult{Seek: planned})
 		case f.dryRun:
-			app.printf("%sNothing was changed.\n", terminal.SafeLines(preview))
+			app.show(seekResult{Seek: planned}, terminal.SafeLines(preview)+nothingChanged+"\n")
 			return nil
 		case planned.Check() != nil:
 			app.notef("%s", terminal.SafeLines(preview))
@@ -100,9 +98,7 @@ func finishSeek(app *app, planned *snapshot.Seek, done snapshot.Sought, err erro
 	if err != nil {
 		return fmt.Errorf("%w\nIf Pub/Sub did not refuse it, the seek may still have been made. Repeating it is safe.\n%s", err, undo)
 	}
-	if app.wantsJSON() {
-		return app.printJSON(result)
-	}
-	app.printf("Sought %s. Pub/Sub can take a minute to follow.\n%s", pubsub.ShortName(planned.Subscription), undo)
+	name := pubsub.ShortName(planned.Subscription)
+	app.show(result, fmt.Sprintf("Sought %s. Pub/Sub can take a minute to follow.\n%s", name, undo))
 	return nil
 }

@@ -82,11 +82,7 @@ func runUntilIdle(ctx context.Context, app *app, cfg *config.Config, routes []st
 }
 
 func finishIdleRun(app *app, report *idle.Report) error {
-	if !app.wantsJSON() {
-		app.printf("%s", idleRunText(report))
-	} else if err := app.printJSON(report); err != nil {
-		return err
-	}
+	app.show(report, idleRunText(report))
 	switch report.Result {
 	case idle.Done:
 		return nil

@@ -71,11 +71,9 @@ gets the subscription's and the time.`,
 			if err != nil {
 				return snapshotTask.Failure(ctx, err)
 			}
-			if app.wantsJSON() {
-				return app.printJSON(made)
-			}
-			app.printf("Took %s. To go back to it, until %s:\n  %s\n", pubsub.ShortName(made.Name), utcText(made.Expires),
-				app.commandLine("replay", "--subscription", planned.Subscription, "--snapshot", made.Name))
+			back := app.commandLine("replay", "--subscription", planned.Subscription, "--snapshot", made.Name)
+			app.show(made, fmt.Sprintf("Took %s. To go back to it, until %s:\n  %s\n",
+				pubsub.ShortName(made.Name), utcText(made.Expires), back))
 			return nil
 		})
 	}
@@ -98,10 +96,8 @@ topicferry took by itself. With --route, list only those of the route's topics.`
 			if err != nil {
 				return env.Task{Rights: iam.Viewer + " on the project"}.Failure(cmd.Context(), err)
 			}
-			if app.wantsJSON() {
-				return app.printJSON(map[string][]snapshot.Snapshot{"snapshots": snapshots})
-			}
-			app.printf("%s%s\n", snapshotTable(snapshots), units.Count(len(snapshots), "snapshot"))
+			text := snapshotTable(snapshots) + units.Count(len(snapshots), "snapshot") + "\n"
+			app.show(map[string][]snapshot.Snapshot{"snapshots": snapshots}, text)
 			return nil
 		})
 	}
@@ -168,11 +164,8 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 					app.printf("Deleted %s.\n", terminal.Safe(pubsub.ShortName(s.Name)))
 				}
 			}
-			err = snapshotTask.Failure(ctx, err)
-			if app.wantsJSON() {
-				return cmp.Or(err, app.printJSON(map[string][]string{"deleted": deleted}))
-			}
-			return err
+			app.show(map[string][]string{"deleted": deleted}, "")
+			return snapshotTask.Failure(ctx, err)
 		})
 	}
 	return cmd

@@ -7,7 +7,6 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -63,22 +62,17 @@ func runValidate(app *app) error {
 		}
 	}
 
-	if app.wantsJSON() {
-		if err := app.printJSON(result); err != nil {
-			return err
-		}
-	} else {
-		result.print(app)
-	}
+	app.show(result, result.text())
 	if !result.Valid {
 		return silentExit(problem.Invalid)
 	}
 	return nil
 }
 
-func (v validation) print(app *app) {
+func (v validation) text() string {
+	var page prose
 	for _, found := range v.Problems {
-		app.printf("%s\n", terminal.Safe(found.String()))
+		page.line("%s", found)
 	}
 	verdict := "is valid: " + units.Count(len(v.Routes), "route")
 	if !v.Valid {
@@ -87,5 +81,6 @@ func (v validation) print(app *app) {
 	if v.Warnings > 0 {
 		verdict += ", " + units.Count(v.Warnings, "warning")
 	}
-	app.printf("%s %s\n", terminal.Safe(v.File), verdict)
+	page.line("%s %s", v.File, verdict)
+	return page.String()
 }

@@ -106,21 +106,16 @@ func checkReportPath(path string) error {
 }
 
 func finishVerify(app *app, report *verify.Report, path string) error {
-	var printErr, saveErr error
-	if app.wantsJSON() {
-		printErr = app.printJSON(report)
-	} else {
-		app.printf("%s", verifyText(report))
-	}
+	app.show(report, verifyText(report))
 	if path != "" {
-		saveErr = saveVerifyReport(report, path)
+		if err := saveVerifyReport(report, path); err != nil {
+			return err
+		}
 	}
-	switch {
-	case printErr != nil || saveErr != nil:
-		return cmp.Or(printErr, saveErr)
-	case report.Result == verify.Different:
+	switch report.Result {
+	case verify.Different:
 		return silentExit(problem.Refused)
-	case report.Result == verify.Unknown:
+	case verify.Unknown:
 		return silentExit(problem.Unreachable)
 	default:
 		return nil
