@@ -100,7 +100,7 @@ type SchemaFraming string
 
 // The framings.
 const (
-	FramingPrefix SchemaFraming = "prefix"
+	framingPrefix SchemaFraming = "prefix"
 	FramingHeader SchemaFraming = "header"
 )
 

@@ -142,7 +142,7 @@ func (s *RouteSchema) checkSettings(at section) {
 		keyword(at, "encoding", &s.Encoding, Binary, JSON, noEncoding)
 	}
 	if s.Framing != "" {
-		keyword(at, "framing", &s.Framing, FramingPrefix, FramingHeader)
+		keyword(at, "framing", &s.Framing, framingPrefix, FramingHeader)
 	}
 	if s.Tombstones != "" {
 		keyword(at, "tombstones", &s.Tombstones, TombstonesHalt, TombstonesDeadLetter, TombstonesDrop)
@@ -167,7 +167,7 @@ func (c *Config) checkSchemas(top section) {
 			*s = RouteSchema{}
 			continue
 		}
-		s.Subject, s.Framing = cmp.Or(s.Subject, defaultSubject), cmp.Or(s.Framing, FramingPrefix)
+		s.Subject, s.Framing = cmp.Or(s.Subject, defaultSubject), cmp.Or(s.Framing, framingPrefix)
 		s.Tombstones, s.Bind = cmp.Or(s.Tombstones, TombstonesHalt), s.Bind || !at.has("schema.bind")
 		if c.SchemaRegistry == (SchemaRegistry{}) {
 			at.fail("schema.encoding", "needs a schema registry", "set schema_registry.url")

@@ -16,9 +16,9 @@ func TestARouteInheritsCompletesOrDeclinesASchema(t *testing.T) {
 	}
 	cfg := parsed(t, text+withRegistry+"defaults: {schema: {encoding: JSON, tombstones: Drop}}")
 	for i, want := range []RouteSchema{
-		{Encoding: JSON, Subject: "{topic}-value", Framing: FramingPrefix, Tombstones: TombstonesDrop, Bind: true},
+		{Encoding: JSON, Subject: "{topic}-value", Framing: framingPrefix, Tombstones: TombstonesDrop, Bind: true},
 		{},
-		{Encoding: JSON, Subject: "x-{topic}", Message: "p.M", Framing: FramingPrefix, Tombstones: TombstonesDrop},
+		{Encoding: JSON, Subject: "x-{topic}", Message: "p.M", Framing: framingPrefix, Tombstones: TombstonesDrop},
 	} {
 		if got := cfg.Routes[i].Schema; got != want {
 			t.Errorf("route %d has %+v", i, got)

@@ -134,11 +134,13 @@ func (w walker) scalar(node *yaml.Node, typ reflect.Type, path string) (reflect.
 	case isBarePlaceholder(node):
 		value, bad = parseScalar("{"+node.Content[0].Value+"}", typ)
 	case node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle != 0 && typ.Kind() == reflect.String:
-		bad = invalid("YAML reads an unquoted { as the start of a section", `put the value in quotes; the placeholder in a name is "{topic}"`)
+		bad = invalid("YAML reads an unquoted { as the start of a section",
+			`put the value in quotes; the placeholder in a name is "{topic}"`)
 	case node.Kind != yaml.ScalarNode && typ.Kind() == reflect.Slice:
 		bad = invalid("expected a list, found "+describeNode(node), "write it as [first, second]")
 	case node.Kind != yaml.ScalarNode:
-		bad = invalid("expected a single value, found "+describeNode(node), "write one value, in quotes if it holds brackets or a colon and a space")
+		bad = invalid("expected a single value, found "+describeNode(node),
+			"write one value, in quotes if it holds brackets or a colon and a space")
 	case !strings.HasPrefix(node.Tag, "!!") || isNull(node) && node.Anchor != "":
 		bad = invalid("YAML reads a leading ! or & as markup", "put the value in quotes")
 	case isNull(node):

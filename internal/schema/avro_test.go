@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"pgregory.net/rapid"
 
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
 
@@ -124,7 +125,7 @@ func TestAvroJSONIsReadStrictly(t *testing.T) {
 	version := registry.Avro(subject, `{"type":"record","name":"R","fields":[{"name":"n","type":"int","default":0},{"name":"u","type":["null","bytes","R",`+pairSchema+`]}]}`)
 	f := newFerry(t, registry, "encoding: json")
 	back, err := f.born("\r\n"+`{ "u": {"Pair": {"b": "x", "a": 2}}, "n": 1 }`+"\n", nil)
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, back.Value, registrytest.Framed(version, []byte(long(1)+long(3)+long(2)+text("x"))))
 
 	for data, why := range map[string]string{
@@ -150,7 +151,7 @@ func TestHalfASurrogatePairIsUndecodable(t *testing.T) {
 	version := registry.Avro(subject, `{"type":"map","values":"string"}`)
 	f := newFerry(t, registry, "encoding: json")
 	back, err := f.born(`{"\\ud800":"\uD83D\ude00\ufffd\n"}`, nil)
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, back.Value, registrytest.Framed(version, []byte(long(1)+text(`\ud800`)+text("😀\ufffd\n")+long(0))))
 
 	for _, data := range []string{`{"k":"secret\ud83d"}`, `{"\ude00":""}`, `{"k":"\ud83d\n"}`, `{"k":"\ude00\ud83d"}`, `{"k":"\ud83d\ude00\ud83d\u0041"}`} {
@@ -183,19 +184,19 @@ func TestAnotherAvroLibraryAgreesOnTheJSON(t *testing.T) {
 			}
 		}
 		body, err := other.Encode(written)
-		must(t, err)
+		rig.Must(t, err)
 		unframed, back := f.roundTrip(registrytest.Framed(version, body))
 		requireEqual(t, back.Value, registrytest.Framed(version, body))
 
-		must(t, other.DecodeJSON(unframed.Data, &read, avro.TaggedUnions()))
+		rig.Must(t, other.DecodeJSON(unframed.Data, &read, avro.TaggedUnions()))
 		again, err := other.Encode(read)
-		must(t, err)
+		rig.Must(t, err)
 		requireEqual(t, again, body)
 
 		theirs, err := other.EncodeJSON(written, avro.TaggedUnions())
-		must(t, err)
+		rig.Must(t, err)
 		back, err = f.born(string(theirs), nil)
-		must(t, err)
+		rig.Must(t, err)
 		requireEqual(t, back.Value, registrytest.Framed(version, body))
 	})
 }

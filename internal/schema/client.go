@@ -18,6 +18,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/auth/token"
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -130,7 +131,8 @@ func explain(err error, what string) error {
 		return registryRefusal(known.Cause, known.Cure)
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return registryRefusal(fmt.Sprintf("The schema registry's certificate is not trusted (%s).", token.OneLine(untrusted.Err.Error())),
+		why := token.OneLine(untrusted.Err.Error())
+		return registryRefusal("The schema registry's certificate is not trusted ("+why+").",
 			"Name its CA in schema_registry.ca_file, and use a host name that the certificate bears.")
 	}
 	if errors.Is(err, http.ErrSchemeMismatch) {
@@ -161,7 +163,7 @@ func explainAnswer(answer *sr.ResponseError, what string) error {
 	case code == http.StatusForbidden:
 		return registryRefusal(fmt.Sprintf("The schema registry does not let the bridge read the %s (HTTP 403).", what),
 			"Let its account read the subject and those that it refers to; on Google, grant roles/managedkafka.schemaRegistryViewer.")
-	case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
+	case retry.TransientHTTP(code):
 		return outage(what, status)
 	}
 	return notARegistry(what, status)

@@ -112,7 +112,8 @@ func (c *Codec) unframe(r *kgo.Record, lookup func(Ref) (*Schema, error)) (Unfra
 	target := c.formOf(found)
 	switch {
 	case found.Sealed && target != formBinary:
-		return Unframed{}, registryRefusal(fmt.Sprintf("The schema with %s has a rule that encrypts whole values, so they cannot be made JSON.", f.ref),
+		return Unframed{}, registryRefusal(
+			fmt.Sprintf("The schema with %s has a rule that encrypts whole values, so they cannot be made JSON.", f.ref),
 			"Use schema.encoding: binary and schema.bind: false.")
 	case target == formBinary || target == formJSONSchema:
 		err = w.check(data, false)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
 
@@ -47,17 +48,17 @@ func TestAnIDIsReadInItsSubjectsContext(t *testing.T) {
 
 	eu := first.withSubject(":.eu:orders-value")
 	born, err := eu.born(`{"eu":1}`, nil)
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, born.Value, firstID)
 	versions, err := eu.registry.Versions(t.Context(), ":.eu:orders-value", 0)
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, versions[0].Schema.Avro.Root().Fields[0].Name, "eu")
 
 	_, err = first.withSubject(":.empty:orders-value").unframe(firstID)
 	requireUndecodable(t, err, "does not have")
 
 	unframed, err := open(t, "url: "+registry.URL()+"/contexts/.eu", "encoding: json, subject: other-value").unframe(firstID)
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, unframed.Data, `{"eu":1}`)
 }
 
@@ -69,7 +70,7 @@ func TestAReferenceIsReadInItsParentsContext(t *testing.T) {
 	first := newFerry(t, registry, "encoding: json")
 	for _, f := range []*ferry{first, first.withSubject(":.eu:orders-value")} {
 		unframed, err := f.unframe(registrytest.Framed(version, []byte{2, 2, 0}))
-		must(t, err)
+		rig.Must(t, err)
 		requireEqual(t, unframed.Data, `[{"eu":1}]`)
 	}
 }
@@ -103,7 +104,7 @@ func TestTheNextAddressAnswersForOneThatIsDown(t *testing.T) {
 	closed.Close()
 	for _, version := range []sr.SubjectSchema{first, second} {
 		_, err := f.unframe(registrytest.Framed(version, []byte{2}))
-		must(t, err)
+		rig.Must(t, err)
 	}
 	if failing.Requests() != 1 {
 		t.Errorf("the address that failed was asked %d times", failing.Requests())

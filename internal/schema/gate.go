@@ -136,7 +136,8 @@ func (g *Gate) whyClosed(ctx context.Context, v *topicView, w Writer) error {
 		return topicRefusal("The topic's Pub/Sub schema has been deleted, so it refuses every message.", "Run topicferry apply.")
 	case v.encoding() != g.encoding:
 		has := strings.ToLower(v.encoding().String())
-		return topicRefusal(fmt.Sprintf("The topic's Pub/Sub schema takes %s, but the route has schema.encoding: %s.", has, g.codec.settings.Encoding),
+		return topicRefusal(
+			fmt.Sprintf("The topic's Pub/Sub schema takes %s, but the route has schema.encoding: %s.", has, g.codec.settings.Encoding),
 			fmt.Sprintf("Set schema.encoding: %s, or change the topic's encoding, which its subscribers will notice.", has))
 	}
 	name, cure := g.describe(ctx, w)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
 
@@ -48,7 +49,7 @@ func TestProtobufBecomesJSONAndComesBack(t *testing.T) {
 		requireEqual(t, back.Value, value)
 		for _, receiver := range []string{"bind: false", "bind: true"} {
 			back, err := newFerry(t, registry, "encoding: json, "+receiver).born(want, nil)
-			must(t, err)
+			rig.Must(t, err)
 			requireEqual(t, back.Value, value)
 		}
 	}
@@ -77,7 +78,7 @@ message Bill {
 	requireEqual(t, unframed.Data, want)
 
 	descriptor, err := proto.Marshal(protodesc.ToFileDescriptorProto(unframed.Writer.Schema.File))
-	must(t, err)
+	rig.Must(t, err)
 	inBase64 := registry.Protobuf(subject, base64.StdEncoding.EncodeToString(descriptor), common)
 	unframed, _ = f.roundTrip(registrytest.Framed(inBase64, body))
 	requireEqual(t, unframed.Data, want)

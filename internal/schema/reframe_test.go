@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
 
@@ -54,7 +55,7 @@ func TestEveryFramingHasItsNoteAndComesBackExactly(t *testing.T) {
 		}
 	}
 	golden, err := os.ReadFile("testdata/notes.txt")
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, strings.NewReplacer(pair.GUID, "PAIR", event.GUID, "EVENT").Replace(notes.String()), golden)
 }
 
@@ -97,7 +98,7 @@ func TestTombstonesAndValuesThatAreStillFramedPass(t *testing.T) {
 	}
 	value := registrytest.Framed(version, []byte(long(1)+text("x")))
 	back, err := f.back(&kgo.Record{Value: value}, value, nil)
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, back.Value, value)
 }
 
@@ -111,7 +112,7 @@ func TestAMessageBornInPubSubGetsTheNewestVersionThatFits(t *testing.T) {
 	require := func(data string, attributes map[string]string, version sr.SubjectSchema, body string) {
 		t.Helper()
 		back, err := f.born(data, attributes)
-		must(t, err)
+		rig.Must(t, err)
 		requireEqual(t, back.Value, registrytest.Framed(version, []byte(body), 1, 0))
 	}
 	require(field(1, "x"), nil, second, field(1, "x"))
@@ -133,7 +134,7 @@ func TestAMessageBornInPubSubGetsTheNewestVersionThatFits(t *testing.T) {
 	requireUndecodable(t, err, "no version of subject orders-value; under version 3")
 
 	back, err := newFerry(t, registry, "encoding: binary, message: p.B.C, framing: header").born(field(2, "x"), map[string]string{"__value_schema_id": "stale"})
-	must(t, err)
+	rig.Must(t, err)
 	if want := []kgo.RecordHeader{idHeader(guidOf(first) + "\x04\x02\x00")}; string(back.Value) != field(2, "x") || !reflect.DeepEqual(back.Headers, want) {
 		t.Errorf("got %q with %q", back.Value, back.Headers)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
 )
@@ -102,7 +103,7 @@ func TestAFreshRecordWaitsForARegistryThatLags(t *testing.T) {
 	requireUndecodable(t, err, "does not have")
 
 	unframed, err := f.Unframe(t.Context(), &kgo.Record{Value: firstID, Timestamp: time.Now()})
-	must(t, err)
+	rig.Must(t, err)
 	requireEqual(t, unframed.Data, "1")
 }
 
@@ -148,7 +149,7 @@ func TestCallersShareOneRequestAndThenTheCache(t *testing.T) {
 	callers.Wait()
 	registry.Fail(503)
 	unframed, err := f.TryUnframe(record)
-	must(t, err)
+	rig.Must(t, err)
 	if string(unframed.Data) != "1" || registry.Requests() != 1 {
 		t.Errorf("got %s after %d requests", unframed.Data, registry.Requests())
 	}
@@ -159,7 +160,7 @@ func TestTheCacheIsBounded(t *testing.T) {
 	f, cached := open(t, serve(t, func(string) (int, string) { return 200, padded }), "encoding: binary"), 0
 	for id := range byte(6) {
 		_, err := f.unframe([]byte{0, 0, 0, 0, id, 2})
-		must(t, err)
+		rig.Must(t, err)
 	}
 	for id := range byte(6) {
 		if _, err := f.TryUnframe(&kgo.Record{Value: []byte{0, 0, 0, 0, id, 2}}); err == nil {
@@ -178,13 +179,13 @@ func TestASecretFileIsReadAgain(t *testing.T) {
 	} {
 		registry, path := registrytest.New(t, srfake.WithAuth(header)), filepath.Join(t.TempDir(), "secret")
 		registry.Avro(subject, `"int"`)
-		must(t, os.WriteFile(path, []byte("wrong\n"), 0o600))
+		rig.Must(t, os.WriteFile(path, []byte("wrong\n"), 0o600))
 		f := open(t, fmt.Sprintf("url: %s, %s: %q", registry.URL(), keys, path), "encoding: binary")
 		_, err := f.unframe(firstID)
 		requireRegistryError(t, err, false, "schema registry")
-		must(t, os.WriteFile(path, []byte("right\r\n"), 0o600))
+		rig.Must(t, os.WriteFile(path, []byte("right\r\n"), 0o600))
 		_, err = f.unframe(firstID)
-		must(t, err)
+		rig.Must(t, err)
 	}
 }
 
@@ -199,7 +200,7 @@ func TestARegistryNeedsItsCA(t *testing.T) {
 	requireRegistryError(t, err, false, "schema_registry.ca_file")
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	_, err = open(t, fmt.Sprintf("%s, ca: %q", address, ca), "encoding: binary").unframe(firstID)
-	must(t, err)
+	rig.Must(t, err)
 	server.Close()
 }
 
@@ -224,5 +225,5 @@ func TestEncryptionRules(t *testing.T) {
 	_, err = f.born("1", nil)
 	requireRegistryError(t, err, false, "rules encrypt")
 	_, err = open(t, registry(`{"domainRules":[{"type":"ENCRYPT","disabled":true}]}`), "encoding: json").born("1", nil)
-	must(t, err)
+	rig.Must(t, err)
 }

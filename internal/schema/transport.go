@@ -131,7 +131,8 @@ func (c credentials) certificateRefused() *problem.Problem {
 	if c.tls.Identity == nil {
 		return problem.New(problem.Misconfigured,
 			"The schema registry requires a client certificate, and none is configured.").
-			WithCure("Set schema_registry.cert_file and key_file, or a key store (in a properties file, schema.registry.ssl.keystore.location).")
+			WithCure("Set schema_registry.cert_file and key_file, or a key store " +
+				"(in a properties file, schema.registry.ssl.keystore.location).")
 	}
 	leaf := c.tls.Identity.Leaf
 	detail := cmp.Or(auth.OutOfDate(leaf), "issued by "+leaf.Issuer.String())

@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/problem/problemtest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 var requireExplained = problemtest.Explainer(func(err error) *problem.Problem { return problem.Find(err, problem.Misconfigured) }).Explained
@@ -39,14 +40,10 @@ func TestGooglesSchemaRegistry(t *testing.T) {
 
 	settings.Google.CredentialsFile = key
 	client, err := newHTTPClient(settings, zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
 	response, err := client.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		t.Errorf("the registry answered %s", response.Status)
@@ -57,13 +54,9 @@ func TestGooglesSchemaRegistry(t *testing.T) {
 func registryOf(t *testing.T, format string, args ...any) *http.Client {
 	t.Helper()
 	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "kafka: {brokers: [a:1]}\npubsub: {project: p}\nschema_registry: {"+format+"}", args...))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	client, err := newHTTPClient(cfg.SchemaRegistry, zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return client
 }
 

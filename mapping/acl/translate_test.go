@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/mapping/acl"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
@@ -38,11 +39,7 @@ func entry(text string) acl.Entry {
 
 func parse(t testing.TB, principals, routes string) *config.Config {
 	t.Helper()
-	cfg, err := config.Parse("f.yaml", fmt.Appendf(nil, "kafka: {brokers: [b:1]}\npubsub: {project: p}\nprincipals: %s\nroutes: [%s]", principals, routes))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return cfg
+	return rig.Config(t, "pubsub: {project: p}", "principals: "+principals, "routes: ["+routes+"]")
 }
 
 // A story is some ACLs and what must come of them.

@@ -37,7 +37,8 @@ func (c *Connection) FromEnvironment() {
 func LoginInEnvironment() bool {
 	return slices.ContainsFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
-		return value != "" && (strings.HasPrefix(name, "TOPICFERRY_KAFKA_TLS_") || strings.HasPrefix(name, "TOPICFERRY_KAFKA_SASL_"))
+		return value != "" &&
+			(strings.HasPrefix(name, "TOPICFERRY_KAFKA_TLS_") || strings.HasPrefix(name, "TOPICFERRY_KAFKA_SASL_"))
 	})
 }
 

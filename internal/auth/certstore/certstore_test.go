@@ -15,6 +15,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func must[T any](value T, err error) T {
@@ -99,9 +100,7 @@ func TestAuthoritiesInEveryFormat(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			pool, err := Authorities(test.data, test.password)
-			if err != nil {
-				t.Fatal(err)
-			}
+			rig.Must(t, err)
 			if _, err := ca.Issue("broker").Cert.Verify(x509.VerifyOptions{Roots: pool}); err != nil {
 				t.Error(err)
 			}

@@ -1,14 +1,13 @@
 package token
 
 import (
-	"net/http"
 	"strings"
+
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 // refusesRequest reports whether an HTTP status blames the request, not the server's health.
-func refusesRequest(status int) bool {
-	return status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
-}
+func refusesRequest(status int) bool { return status >= 300 && !retry.TransientHTTP(status) }
 
 // OneLine fits another party's words into a sentence.
 func OneLine(text string) string {

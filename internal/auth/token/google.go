@@ -40,7 +40,8 @@ func GoogleHeaders(identity config.Identity) (*Cache[map[string]string], error) 
 		}
 		headers := map[string]string{"authorization": "Bearer " + access.Value}
 		// A user's quota project is not the impersonated account's, which may have no right to it.
-		if project, err := account.credentials.QuotaProjectID(ctx); err == nil && project != "" && identity.ImpersonateServiceAccount == "" {
+		project, err := account.credentials.QuotaProjectID(ctx)
+		if err == nil && project != "" && identity.ImpersonateServiceAccount == "" {
 			headers["x-goog-user-project"] = project
 		}
 		return headers, access.Expiry, nil
@@ -110,7 +111,8 @@ func (a *googleAccount) load() error {
 	found, err := readGoogleFile(path, options)
 	if err != nil {
 		return problem.New(problem.Misconfigured, "The Google credentials file %s cannot be used (%v).", path, err).
-			WithCure("Point credentials_file or GOOGLE_APPLICATION_CREDENTIALS at a service account key or a workload identity configuration.")
+			WithCure("Point credentials_file or GOOGLE_APPLICATION_CREDENTIALS " +
+				"at a service account key or a workload identity configuration.")
 	}
 	a.credentials = found
 	return nil

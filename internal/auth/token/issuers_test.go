@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -108,9 +109,7 @@ func unwrapKafkaToken(t *testing.T, wrapped string) (subject, access string) {
 	var parts []string
 	for part := range strings.SplitSeq(wrapped, ".") {
 		decoded, err := base64.RawURLEncoding.DecodeString(part)
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		parts = append(parts, string(decoded))
 	}
 	var payload struct {
@@ -130,9 +129,7 @@ func TestGoogleKafkaFollowsARotatedKey(t *testing.T) {
 	file := certtest.File(t, issuer.GoogleKey(t, "old@p.iam.gserviceaccount.com"))
 	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", file)
 	cache, err := GoogleKafka(config.Identity{}, "")
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	rotated := issuer.GoogleKey(t, "new@p.iam.gserviceaccount.com")
 	for _, step := range []struct{ content, subject, access string }{
 		{rotated[:100], "old@p.iam.gserviceaccount.com", "token-1"},
@@ -141,9 +138,7 @@ func TestGoogleKafkaFollowsARotatedKey(t *testing.T) {
 	} {
 		certtest.Overwrite(t, file, step.content)
 		wrapped, _, err := cache.fetch(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		if subject, access := unwrapKafkaToken(t, wrapped); subject != step.subject || access != step.access {
 			t.Errorf("got %s with %s, want %s with %s", subject, access, step.subject, step.access)
 		}
@@ -163,15 +158,11 @@ func TestGoogleImpersonation(t *testing.T) {
 	identity := config.Identity{CredentialsFile: certtest.File(t, tokentest.NewIssuer(t).GoogleKey(t, "me@p.iam.gserviceaccount.com")), ImpersonateServiceAccount: target}
 	get := func() (string, error) {
 		cache, err := GoogleKafka(identity, "")
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		return cache.Get(t.Context())
 	}
 	wrapped, err := get()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	if subject, access := unwrapKafkaToken(t, wrapped); subject != target || access != "borrowed" {
 		t.Errorf("got %s with %s", subject, access)
 	}
@@ -188,17 +179,13 @@ func TestGoogleWorkloadIdentityFederation(t *testing.T) {
 		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt", "token_url": %q, "quota_project_id": "billed",
 		"credential_source": {"file": %q}}`, issuer.URL, certtest.File(t, "pod-token")))}
 	cache, err := GoogleHeaders(identity)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	headers, err := cache.Get(t.Context())
 	if err != nil || headers["authorization"] != "Bearer token-1" || headers["x-goog-user-project"] != "billed" {
 		t.Errorf("got %v, %v", headers, err)
 	}
 	nameless, err := GoogleKafka(identity, "")
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	_, err = nameless.Get(t.Context())
 	requireRefusal(t, err, "kafka.sasl.google.principal")
 }
@@ -212,9 +199,7 @@ func TestAWSProfileFollowsRotatedKeys(t *testing.T) {
 	requireRefusal(t, err, "absent")
 
 	cache, err := AWS(config.AWSLogin{Profile: "ferry"}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	for _, step := range []struct{ content, want string }{{"[fer", "OLD"}, {fmt.Sprintf(profile, "NEW"), "NEW"}} {
 		certtest.Overwrite(t, file, step.content)
 		if keys, _, err := cache.fetch(t.Context()); err != nil || keys.AccessKeyID != step.want {
@@ -241,9 +226,7 @@ func TestAWSRole(t *testing.T) {
 	const role = "arn:aws:iam::123456789012:role/ferry"
 	for externalID, words := range map[string]string{"right": "", "AccessDenied": "trust policy", "Throttling": ""} {
 		cache, err := AWS(config.AWSLogin{RoleARN: role, ExternalID: externalID}, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		keys, expiry, err := cache.fetch(t.Context())
 		if externalID != "right" {
 			requireRefusal(t, err, words)

@@ -23,7 +23,7 @@ func Parse(expression string) (Filter, error) {
 		return nil, problem.New(problem.Invalid, "has %d bytes, and Pub/Sub allows %d", len(expression), maxBytes).
 			WithCure("shorten it")
 	}
-	p := parser{scanner: scanner{text: expression}}
+	p := parser{text: expression}
 	p.advance()
 	parsed := p.expression()
 	if p.token.kind != end {
@@ -33,11 +33,6 @@ func Parse(expression string) (Filter, error) {
 		return nil, p.err
 	}
 	return parsed, nil
-}
-
-// A parser descends the grammar. After the first error every token is the end, so it unwinds by itself.
-type parser struct {
-	scanner
 }
 
 func (p *parser) expression() Filter {

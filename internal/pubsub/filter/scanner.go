@@ -29,59 +29,60 @@ var (
 	leadingString = regexp.MustCompile(`^"(?:[^"\\]|\\.)*"`)
 )
 
-// A scanner holds the token at text[start:next].
-type scanner struct {
+// A parser descends the grammar, and holds the token at text[start:next].
+// After the first error every token is the end, so the recursion unwinds by itself.
+type parser struct {
 	text        string
 	start, next int
 	token       token
 	err         *problem.Problem
 }
 
-func (s *scanner) advance() {
-	rest := strings.TrimLeft(s.text[s.next:], " \t\r\n")
-	s.start = len(s.text) - len(rest)
+func (p *parser) advance() {
+	rest := strings.TrimLeft(p.text[p.next:], " \t\r\n")
+	p.start = len(p.text) - len(rest)
 	_, size := utf8.DecodeRuneInString(rest)
 	switch name := leadingWord.FindString(rest); {
-	case rest == "" || s.err != nil:
-		s.token = token{}
+	case rest == "" || p.err != nil:
+		p.token = token{}
 	case name != "":
-		s.token, size = token{word, name}, len(name)
+		p.token, size = token{word, name}, len(name)
 	case rest[0] == '"':
-		size = s.scanString(rest)
+		size = p.scanString(rest)
 	case strings.HasPrefix(rest, "!="):
-		s.token, size = token{symbol, "!="}, 2
+		p.token, size = token{symbol, "!="}, 2
 	default:
-		s.token = token{symbol, rest[:size]}
+		p.token = token{symbol, rest[:size]}
 	}
-	s.next = s.start + size
+	p.next = p.start + size
 }
 
-func (s *scanner) scanString(rest string) (size int) {
+func (p *parser) scanString(rest string) (size int) {
 	literal := leadingString.FindString(rest)
 	text, err := strconv.Unquote(literal)
-	s.token = token{quoted, text}
+	p.token = token{quoted, text}
 	switch {
 	case literal == "":
-		s.stop("the string at character %d has no end", "close it with a double quote")
+		p.stop("the string at character %d has no end", "close it with a double quote")
 	case err != nil:
-		s.stop("the string at character %d has a line break or a bad escape", `write a backslash as \\ and a line break as \n`)
+		p.stop("the string at character %d has a line break or a bad escape", `write a backslash as \\ and a line break as \n`)
 	}
 	return len(literal)
 }
 
-func (s *scanner) fail(expected, cure string) {
+func (p *parser) fail(expected, cure string) {
 	found := "the end"
-	if s.token.kind != end {
-		found = strconv.Quote(s.text[s.start:s.next])
+	if p.token.kind != end {
+		found = strconv.Quote(p.text[p.start:p.next])
 	}
-	s.stop("at character %d, expected %s and found %s", cure, expected, found)
+	p.stop("at character %d, expected %s and found %s", cure, expected, found)
 }
 
 // stop keeps the first error. Its format takes the token's place, then details.
-func (s *scanner) stop(format, cure string, details ...any) {
-	if s.err == nil {
-		place := utf8.RuneCountInString(s.text[:s.start]) + 1
-		s.err = problem.New(problem.Invalid, format, append([]any{place}, details...)...).WithCure("%s", cure)
+func (p *parser) stop(format, cure string, details ...any) {
+	if p.err == nil {
+		place := utf8.RuneCountInString(p.text[:p.start]) + 1
+		p.err = problem.New(problem.Invalid, format, append([]any{place}, details...)...).WithCure("%s", cure)
 	}
-	s.token = token{}
+	p.token = token{}
 }

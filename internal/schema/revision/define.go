@@ -42,7 +42,8 @@ func define(w Writer) (*Revision, *problem.Problem) {
 		return nil, obstacle("is a JSON Schema, and Pub/Sub has only Avro and Protobuf", unbound)
 	}
 	if len(text) > maxDefinitionBytes {
-		return nil, obstacle(fmt.Sprintf("takes %d bytes with its references, and Pub/Sub allows %d", len(text), maxDefinitionBytes), unbound)
+		return nil, obstacle(fmt.Sprintf("takes %d bytes with its references, and Pub/Sub allows %d",
+			len(text), maxDefinitionBytes), unbound)
 	}
 	defined, err := Parse(&pubsubpb.Schema{Type: w.Type(), Definition: text})
 	if err != nil {

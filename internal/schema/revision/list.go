@@ -12,14 +12,11 @@ import (
 const revisionsPerPage = 10
 
 // List returns a schema's revisions with their definitions, the newest first.
-func List(ctx context.Context, client pubsubpb.SchemaServiceClient, name string) (listed []*pubsubpb.Schema, err error) {
-	request := &pubsubpb.ListSchemaRevisionsRequest{Name: name, View: pubsubpb.SchemaView_FULL, PageSize: revisionsPerPage}
-	for more := true; more; more = request.GetPageToken() != "" {
-		page, err := client.ListSchemaRevisions(pubsub.Routed(ctx, "name", name), request)
-		if err != nil {
-			return nil, err
-		}
-		listed, request.PageToken = append(listed, page.GetSchemas()...), page.GetNextPageToken()
-	}
-	return listed, nil
+func List(ctx context.Context, client pubsubpb.SchemaServiceClient, name string) ([]*pubsubpb.Schema, error) {
+	return pubsub.List(func(token string) ([]*pubsubpb.Schema, string, error) {
+		page, err := client.ListSchemaRevisions(pubsub.Routed(ctx, "name", name), &pubsubpb.ListSchemaRevisionsRequest{
+			Name: name, View: pubsubpb.SchemaView_FULL, PageSize: revisionsPerPage, PageToken: token,
+		})
+		return page.GetSchemas(), page.GetNextPageToken(), err
+	})
 }

@@ -1,4 +1,4 @@
-// Package revision relates the versions of a registry's schema to the revisions of a Pub/Sub schema. It does no I/O.
+// Package revision relates the versions of a registry's schema to the revisions of a Pub/Sub schema. Only List does I/O.
 //
 // Pub/Sub takes one self-contained type, and lets it change less than a registry does. History.Steps says what to commit,
 // in that form, or why it cannot be. Covers tells whether a revision carries a writer's records.

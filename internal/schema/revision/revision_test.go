@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const proto3 = `syntax = "proto3"; package shop; `
@@ -26,13 +27,6 @@ var imports = map[string]string{
 	"old.proto": `package old; message Tag { required string name = 1 [default = "a\"%\né"]; optional Kind kind = 2 [default = B]; repeated int32 n = 3; optional bytes raw = 4 [default = "\xff"]; enum Kind { A = 1; B = 2; } }`,
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func fileOf(t *testing.T, text string) protoreflect.FileDescriptor {
 	t.Helper()
 	sources := map[string]string{"main.proto": text}
@@ -41,7 +35,7 @@ func fileOf(t *testing.T, text string) protoreflect.FileDescriptor {
 	}
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{Accessor: protocompile.SourceAccessorFromMap(sources)})}
 	files, err := compiler.Compile(t.Context(), "main.proto")
-	check(t, err)
+	rig.Must(t, err)
 	return files[0]
 }
 
@@ -50,7 +44,7 @@ func writerOf(t *testing.T, fields string) Writer {
 	t.Helper()
 	if strings.HasPrefix(fields, "{") {
 		schema, err := avro.Parse(`{"type":"record","name":"Order","namespace":"shop","fields":[` + fields + `]}`)
-		check(t, err)
+		rig.Must(t, err)
 		return Writer{Avro: schema}
 	}
 	return Writer{Message: fileOf(t, proto3+`import "a.proto"; import "b.proto"; message Order {`+fields+`}`).Messages().Get(0)}
@@ -91,11 +85,11 @@ func TestANestedDefinitionReadsWhatTheOriginalWrote(t *testing.T) {
 				t.Errorf("does not cover its own writer:\n%s", made.Definition)
 			}
 			original, copied := dynamicpb.NewMessage(writer.Message), dynamicpb.NewMessage(made.Message)
-			check(t, prototext.Unmarshal([]byte(c.value), original))
+			rig.Must(t, prototext.Unmarshal([]byte(c.value), original))
 			stable := proto.MarshalOptions{Deterministic: true}
 			written, err := stable.Marshal(original)
-			check(t, err)
-			check(t, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(written, copied))
+			rig.Must(t, err)
+			rig.Must(t, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(written, copied))
 			if again, err := stable.Marshal(copied); err != nil || string(again) != string(written) {
 				t.Errorf("wrote %x (%v), want %x, with\n%s", again, err, written, made.Definition)
 			}
@@ -109,9 +103,9 @@ func TestANestedDefinitionReadsWhatTheOriginalWrote(t *testing.T) {
 func TestAvroReferencesAreInlined(t *testing.T) {
 	var cache avro.SchemaCache
 	_, err := cache.Parse(`{"type":"record","name":"Address","namespace":"geo","fields":[{"name":"city","type":"string"}]}`)
-	check(t, err)
+	rig.Must(t, err)
 	order, err := cache.Parse(`{"type":"record","name":"Order","fields":[{"name":"to","type":"geo.Address"},{"name":"from","type":["null","geo.Address"]}]}`)
-	check(t, err)
+	rig.Must(t, err)
 	if made := defined(t, Writer{Avro: order}); !strings.Contains(made.Definition, "city") || !made.Covers(Writer{Avro: order}, pubsubpb.Encoding_JSON) {
 		t.Error(made.Definition)
 	}
@@ -240,7 +234,7 @@ func TestAllowed(t *testing.T) {
 func TestAHandMadeDefinitionMayHaveADefaultOfTheWrongType(t *testing.T) {
 	const definition = `{"type":"record","name":"Order","namespace":"%s","fields":[{"name":"a","type":"string","default":null},{"name":"b","type":"int","default":7}]}`
 	parsed, err := Parse(&pubsubpb.Schema{Type: pubsubpb.Schema_AVRO, Definition: fmt.Sprintf(definition, "shop")})
-	check(t, err)
+	rig.Must(t, err)
 	if !parsed.same(defined(t, writerOf(t, `{"name":"a","type":"string"},{"name":"b","type":"int","default":7}`))) {
 		t.Errorf("it was read as %s", parsed.Avro)
 	}

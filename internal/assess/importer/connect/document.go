@@ -56,7 +56,8 @@ func parse(file importer.File) (documents []*document, err error) {
 		}
 		if d.get(classKey) == nil && !d.isWorker() {
 			return nil, importer.Errorf(d.Place, "has no %s, and is no worker's file either", classKey).
-				WithCure("give a connector's .properties, or JSON from GET /connectors?expand=info with nothing before its first bracket")
+				WithCure("give a connector's .properties, or JSON from GET /connectors?expand=info " +
+					"with nothing before its first bracket")
 		}
 	}
 	return documents, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/connect"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -71,18 +72,14 @@ func TestTheWorkersLoginIsUsedWhereItIs(t *testing.T) {
 	}
 
 	result, err = tryImport(t, connect.Options{}, worker+"security.protocol=SASL_SSL\nsasl.mechanism=GSSAPI", sink)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	requireFinding(t, result, "f0:5: refused: sasl.mechanism: Kerberos")
 	requireFinding(t, result, "a login of its own with --properties-file")
 }
 
 func TestAWorkersFileFromAPipeIsNotNamedInTheConfig(t *testing.T) {
 	reader, writer, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = reader.Close() })
 	_, err = writer.WriteString(worker + login)
 	// The writer closes first, so that reading ends. A shell's <(command) gives such a path.
@@ -90,9 +87,7 @@ func TestAWorkersFileFromAPipeIsNotNamedInTheConfig(t *testing.T) {
 		t.Fatal(err)
 	}
 	piped, err := importer.Read(fmt.Sprint("/dev/fd/", reader.Fd()), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	result, err := connect.Import([]importer.File{piped, {Name: "sink", Data: []byte(sink)}}, connect.Options{})
 	if err != nil || strings.Contains(result.Config, "properties_file:") {
 		t.Fatalf("got %+v, %v", result, err)

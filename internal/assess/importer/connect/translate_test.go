@@ -10,6 +10,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/connect"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestSinksBecomeRoutes(t *testing.T) {
@@ -131,7 +132,7 @@ func TestRefusalsNameThePropertyAndPrintNoConfig(t *testing.T) {
 		if c.ignorable {
 			_, result = mustImport(t, options, c.text, worker)
 			requireFinding(t, result, "warning: "+key)
-		} else if result, err = tryImport(t, options, c.text, worker); err == nil && result.Config != "" {
+		} else if result, err := tryImport(t, options, c.text, worker); err == nil && result.Config != "" {
 			t.Errorf("%q passed with --ignore", c.text)
 		}
 	}
@@ -196,9 +197,7 @@ func TestOtherConnectorsCanStayOnConnect(t *testing.T) {
 	requireFinding(t, result, "f1:2: warning: connector.class")
 
 	result, err := tryImport(t, options, worker, other, sink+"topics=a b")
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	requireFinding(t, result, "f2:6: refused: topics")
 }
 
@@ -212,9 +211,7 @@ func TestConnectorsShareOneConnection(t *testing.T) {
 
 	clash := []string{worker, sink + "cps.endpoint=a:443", source + "cps.endpoint=b:443", "name=db\nconnector.class=Jdbc"}
 	result, err := tryImport(t, connect.Options{}, clash...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	requireFinding(t, result, "f2:6: refused: cps.endpoint: differs from")
 	flags := importer.Connection{Brokers: []string{"flag:1"}, Project: "flag-project", Endpoint: "c:443"}
 	cfg, _ = mustImport(t, connect.Options{Connection: flags, Connectors: []string{"orders", "payments"}}, clash...)
@@ -241,9 +238,7 @@ func TestTheExamplesImport(t *testing.T) {
 	var texts []string
 	for _, path := range paths {
 		file, err := importer.Read(path, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, err)
 		texts = append(texts, string(file.Data))
 	}
 	if cfg, _ := mustImport(t, connect.Options{}, texts...); len(cfg.Routes) != 3 {
@@ -257,9 +252,7 @@ func TestOnlyTheFirstUnknownPropertiesAreExamined(t *testing.T) {
 		fmt.Fprintf(&unknown, "unknown.key%d=1\n", i)
 	}
 	result, err := tryImport(t, connect.Options{}, worker, sink+unknown.String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	if refused := result.Count(connect.Refused); refused != 100 || result.Unexamined != 150 || result.Config != "" {
 		t.Errorf("%d refused and %d unexamined, with the config %q", refused, result.Unexamined, result.Config)
 	}

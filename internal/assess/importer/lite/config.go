@@ -8,8 +8,8 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// config writes the config. All but its connection, whose files may be on another machine, has passed package config's checks.
-func (m *migration) config() (string, error) {
+// writeConfig writes the config. All but its connection, whose files may be on another machine, has passed package config's checks.
+func (m *migration) writeConfig() (string, error) {
 	var head, body yamlpage.Page
 	head.Comment(0, "Written by topicferry import lite. Pub/Sub Lite closes on %s.", ClosingDay)
 	head.Comment(0, "Apply it before the exports start: a subscription gets nothing from before it was made.")
@@ -46,7 +46,8 @@ func (m *migration) writeTopics(p *yamlpage.Page) {
 		move.writeComment(p, i)
 		retention := pubSubRetention(move.topic)
 		p.Line(1, "- name: %s", yamlpage.Text(move.PubSubTopic))
-		p.Line(2, "retention: %s%s", units.Duration(retention), yamlpage.Remark("acked or not, as on Lite; it is billed, so use 0 if nobody seeks back"))
+		p.Line(2, "retention: %s%s", units.Duration(retention),
+			yamlpage.Remark("acked or not, as on Lite; it is billed, so use 0 if nobody seeks back"))
 		if len(move.readers) > 0 {
 			p.Line(2, "subscriptions:")
 		}

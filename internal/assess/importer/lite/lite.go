@@ -91,7 +91,7 @@ func Import(files []importer.File, options Options) (*Result, error) {
 	m.warnOfLimits()
 	result := &Result{Steps: m.steps(), Capacity: m.capacity()}
 	var err error
-	result.Config, err = m.config()
+	result.Config, err = m.writeConfig()
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -50,9 +51,7 @@ func usual(toKafka bool) Options {
 func imported(t *testing.T, options Options, documents ...string) (*Result, *config.Config) {
 	t.Helper()
 	result, err := Import([]importer.File{{Name: "f", Data: []byte(strings.Join(documents, ""))}}, options)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return result, parsed(t, result)
 }
 
@@ -224,8 +223,8 @@ func TestImportDoesNotGuess(t *testing.T) {
 
 func TestCapacity(t *testing.T) {
 	const pool = "reservationConfig: {throughputReservation: pool}"
-	reservation := func(id string, units int) string {
-		return fmt.Sprintf("---\nname: %s\nthroughputCapacity: %d\n", fullName("reservations", "shop/us-east1/"+id), units)
+	reservation := func(id string, capacity int) string {
+		return fmt.Sprintf("---\nname: %s\nthroughputCapacity: %d\n", fullName("reservations", "shop/us-east1/"+id), capacity)
 	}
 	result, _ := imported(t, usual(false), reservation("pool", 12), reservation("idle", 2),
 		topic("own", "86400s"), subscription("one", "own"), subscription("two", "own"), subscription("three", "own"), subscription("four", "own"),

@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A Pair is a certificate with its key.
@@ -54,15 +56,15 @@ func (p *Pair) IssueUntil(name string, expiry time.Time) *Pair {
 func (p *Pair) sign(name string, template *x509.Certificate) *Pair {
 	template.Subject, template.NotBefore = pkix.Name{CommonName: name}, template.NotAfter.Add(-48*time.Hour)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(p.t, err)
+	rig.Must(p.t, err)
 	issuer := p
 	if p.Cert == nil {
 		issuer = &Pair{Cert: template, Key: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.Cert, key.Public(), issuer.Key)
-	must(p.t, err)
+	rig.Must(p.t, err)
 	cert, err := x509.ParseCertificate(der)
-	must(p.t, err)
+	rig.Must(p.t, err)
 	return &Pair{Cert: cert, Key: key, t: p.t}
 }
 
@@ -74,7 +76,7 @@ func (p *Pair) CertPEM() string {
 // KeyDER returns the key in PKCS8.
 func (p *Pair) KeyDER() []byte {
 	der, err := x509.MarshalPKCS8PrivateKey(p.Key)
-	must(p.t, err)
+	rig.Must(p.t, err)
 	return der
 }
 
@@ -106,14 +108,7 @@ func File(t testing.TB, content string) string {
 // Overwrite replaces a file's content.
 func Overwrite(t testing.TB, path, content string) {
 	t.Helper()
-	must(t, os.WriteFile(path, []byte(content), 0o600))
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, os.WriteFile(path, []byte(content), 0o600))
 }
 
 // Mutual returns a server's settings that require a client certificate from the CA.

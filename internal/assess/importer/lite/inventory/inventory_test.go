@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // files takes pairs of name and text.
@@ -21,9 +22,7 @@ func files(pairs ...string) (all []importer.File) {
 func example(t testing.TB, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("../../../../../examples/lite", name))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	return string(text)
 }
 

@@ -2,7 +2,6 @@ package schema_test
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/sandbox/seeded"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/schema/registrytest"
@@ -25,13 +25,6 @@ func TestMain(m *testing.M) {
 
 const subject = "orders-value"
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // A ferry takes records to Pub/Sub's wire format and on to a second Kafka cluster.
 type ferry struct {
 	*schema.Codec
@@ -42,20 +35,15 @@ type ferry struct {
 
 func parse(t testing.TB, registry, settings string) *config.Config {
 	t.Helper()
-	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, `
-kafka: {brokers: [127.0.0.1:1]}
-pubsub: {project: test}
-schema_registry: {%s}
-routes: [{name: orders, direction: both, kafka: {topic: orders}, pubsub: {topic: orders, subscription: orders}, schema: {%s}}]`, registry, settings))
-	must(t, err)
-	return cfg
+	return rig.Config(t, "schema_registry: {"+registry+"}", "routes: [{name: orders, direction: both, "+
+		"kafka: {topic: orders}, pubsub: {topic: orders, subscription: orders}, schema: {"+settings+"}}]")
 }
 
 func open(t testing.TB, registry, settings string) *ferry {
 	t.Helper()
 	cfg := parse(t, registry, settings)
 	opened, err := schema.Open(cfg, nil)
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(opened.Close)
 	link := cfg.Links(nil)[0]
 	return &ferry{Codec: opened.Codec(link), t: t, registry: opened, link: link}
@@ -74,29 +62,29 @@ func (f *ferry) unframe(value []byte, headers ...kgo.RecordHeader) (schema.Unfra
 func (f *ferry) roundTrip(value []byte, headers ...kgo.RecordHeader) (schema.Unframed, *kgo.Record) {
 	f.t.Helper()
 	unframed, err := f.unframe(value, headers...)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	back, err := f.back(&kgo.Record{Value: value, Headers: headers}, unframed.Data, unframed.Note)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	return unframed, back
 }
 
 func (f *ferry) back(r *kgo.Record, data, note []byte) (*kgo.Record, error) {
 	encoded, _, err := mapping.NewEncoder(f.link.EncoderConfig("here", [16]byte{1})).AppendUnframed(nil, r, data, note)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	return f.receive(encoded)
 }
 
 // born frames a message that an application published.
 func (f *ferry) born(data string, attributes map[string]string) (*kgo.Record, error) {
 	encoded, err := proto.Marshal(&pubsubpb.PubsubMessage{Data: []byte(data), Attributes: attributes, MessageId: "1"})
-	must(f.t, err)
+	rig.Must(f.t, err)
 	return f.receive(encoded)
 }
 
 // receive leaves out the marker's headers.
 func (f *ferry) receive(encoded []byte) (*kgo.Record, error) {
 	decoded, err := mapping.NewDecoder(f.link.DecoderConfig("there")).Decode(encoded)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	r := &decoded.Record
 	err = f.Frame(f.t.Context(), r)
 	r.Headers = r.Headers[:len(r.Headers)-2]

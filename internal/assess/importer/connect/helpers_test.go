@@ -11,6 +11,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/connect"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -39,9 +40,7 @@ func tryImport(t *testing.T, options connect.Options, texts ...string) (*connect
 	var files []importer.File
 	for i, text := range texts {
 		path := filepath.Join(dir, fmt.Sprint("f", i))
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, os.WriteFile(path, []byte(text), 0o600))
 		file, err := importer.Read(path, nil)
 		if err != nil {
 			return nil, err
@@ -54,9 +53,7 @@ func tryImport(t *testing.T, options connect.Options, texts ...string) (*connect
 func mustImport(t *testing.T, options connect.Options, texts ...string) (*config.Config, *connect.Result) {
 	t.Helper()
 	result, err := tryImport(t, options, texts...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	cfg, err := config.Parse("imported", []byte(result.Config))
 	if err != nil {
 		t.Fatalf("%v\n%s\n%s", err, result.Config, report(result))
