@@ -50,7 +50,7 @@ func TestExpand(t *testing.T) {
 	} {
 		got, err := Expand(value, entries, read)
 		if err != nil {
-			got, _, _ = strings.Cut(err.Error(), ";")
+			got = err.Cause
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", value, got, want)
