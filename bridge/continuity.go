@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge/health"
@@ -20,6 +18,7 @@ import (
 	"github.com/topicferry/topicferry/internal/store/continuity"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // reviewInterval is the longest that a held worker takes to notice topicferry accept.
@@ -55,10 +54,9 @@ func (b *Bridge) awaitContinuity(ctx context.Context, j *job) bool {
 func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem, error) {
 	ctx, cancel := context.WithTimeout(ctx, route.StartTimeout)
 	defer cancel()
-	admin := b.env.Admin
 	unusable := b.services.ReadState(ctx)
 	if unusable != nil && !errors.Is(unusable, state.ErrUnusable) {
-		if j.route.Direction == config.ToPubSub && established(ctx, admin, j.links) {
+		if j.route.Direction == config.ToPubSub && b.established(ctx, j.links) {
 			return nil, nil
 		}
 		return nil, unusable
@@ -67,7 +65,9 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem,
 	for i, l := range j.links {
 		links[i] = continuity.Link{Link: l.Link, Direction: j.route.Direction, Partitions: l.Partitions}
 	}
-	memory := continuity.Memory{Config: b.env.Config, Kafka: b.env.Kafka, State: b.services.State, Subscriptions: pubsubpb.NewSubscriberClient(b.services.PubSub)}
+	memory := continuity.Memory{
+		Config: b.env.Config, Kafka: b.env.Kafka, State: b.env.State, Subscriptions: pubsubpb.NewSubscriberClient(b.env.Pool),
+	}
 	review, err := memory.Review(ctx, links)
 	if err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem,
 	if err := review.Record(ctx); err != nil && !errors.Is(err, state.ErrUnusable) {
 		return nil, err
 	} else if err != nil || unusable != nil {
-		return b.withoutState(ctx, admin, j)
+		return b.withoutState(ctx, j)
 	}
 	j.route.Problems.Clear("state topic")
 	for _, c := range review.Changes {
@@ -92,12 +92,12 @@ func (b *Bridge) review(ctx context.Context, j *job) (map[string]health.Problem,
 }
 
 // withoutState lets links run with a warning, except for a start at the end, which might jump over what a former group left.
-func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (map[string]health.Problem, error) {
+func (b *Bridge) withoutState(ctx context.Context, j *job) (map[string]health.Problem, error) {
 	const cure = "Run topicferry apply, which creates it, and grant the bridge READ and WRITE on it."
 	r, problems := j.route, map[string]health.Problem{}
 	if r.Direction == config.ToPubSub && r.Config.Kafka.Start == config.Latest {
-		commits, err := admin.FetchOffsets(ctx, j.links[0].Group)
-		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		commits, err := b.env.Commits(ctx, j.links[0].Group)
+		if err != nil {
 			return nil, err
 		}
 		for _, l := range j.links {
@@ -121,8 +121,8 @@ func (b *Bridge) withoutState(ctx context.Context, admin *kadm.Client, j *job) (
 
 // established reports whether the group itself knows where each link stood. It can then skip nothing,
 // so it need not wait out an outage of the state topic.
-func established(ctx context.Context, admin *kadm.Client, links []env.Link) bool {
-	commits, err := admin.FetchOffsets(ctx, links[0].Group)
+func (b *Bridge) established(ctx context.Context, links []env.Link) bool {
+	commits, err := b.env.Commits(ctx, links[0].Group)
 	return err == nil && !slices.ContainsFunc(links, func(l env.Link) bool {
 		return note.Find(commits, l.KafkaTopic, 0).Note.Version == 0 || continuity.Contradicted(l.Link, commits)
 	})
@@ -133,7 +133,7 @@ func (b *Bridge) reviewProblem(err error, j *job) health.Problem {
 		if pubsub.CannotSee(lookup.Err) {
 			return route.UnknownTopicProblem(lookup.Subscription)
 		}
-		return route.PubSubProblem(lookup.Err, lookup.Subscription, "look at the subscription", "roles/pubsub.viewer")
+		return route.PubSubProblem(lookup.Err, lookup.Subscription, "look at the subscription", iam.Viewer)
 	}
 	return route.KafkaProblem(err, j.links[0].KafkaTopic, "learn where the link stood")
 }

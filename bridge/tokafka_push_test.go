@@ -81,8 +81,8 @@ func (r *pushScene) startPushed(route string, settings ...string) *replica {
 	return b
 }
 
-func (r *pushScene) answers(status int) int {
-	return r.PubSub.PushStats(ordersSubscription).Answers[status]
+func (r *pushScene) answers(code int) int {
+	return r.PubSub.PushStats(ordersSubscription).Answers[code]
 }
 
 // giveUpOn abandons the open requests, and pushes no more until RoutePush.
@@ -330,8 +330,8 @@ func TestPushThroughAProxyUnderAnotherNameOnlyWarns(t *testing.T) {
 	rig.Must(t, r.PubSub.RoutePush("proxy.example.com", r.backends...))
 	b.awaitAcked()
 	b.awaitProblem(0, health.Running, "pushes to an address other than")
-	if status := b.route(0); status.State != health.Running || strings.Contains(fmt.Sprint(status.Problems), "secret") {
-		t.Errorf("the route is %s: %v", status.State, status.Problems)
+	if report := b.route(0); report.State != health.Running || strings.Contains(fmt.Sprint(report.Problems), "secret") {
+		t.Errorf("the route is %s: %v", report.State, report.Problems)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const deadLetterTimeout = 30 * time.Second
@@ -73,7 +74,7 @@ func (s *Services) inspectDeadLetterTopic(ctx context.Context, use deadLetterUse
 
 // DeadLetterProblem describes a refused record whose dead letter failed too.
 func DeadLetterProblem(err error, target deadletter.Target, where, record string, why Refusal) health.Problem {
-	p := PubSubProblem(err, where, "write to "+target.PubSubTopic, "roles/pubsub.publisher")
+	p := PubSubProblem(err, where, "write to "+target.PubSubTopic, iam.Publisher)
 	if target.KafkaTopic != "" {
 		p = KafkaProblem(err, where, "write to "+target.KafkaTopic)
 	} else if errors.Is(err, pubsub.ErrTransformed) {

@@ -10,6 +10,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -68,6 +69,6 @@ func UnorderedProblem(subscription string) health.Problem {
 func UnknownTopicProblem(subscription string) health.Problem {
 	return health.Problem{
 		State: health.Held, Where: subscription, Cause: "the route names no Pub/Sub topic, and the bridge cannot look up the subscription's",
-		Cure: "Set the route's pubsub.topic and restart, or grant the bridge's identity roles/pubsub.viewer on the subscription.",
+		Cure: "Set the route's pubsub.topic and restart, or grant the bridge's identity " + iam.Viewer + " on the subscription.",
 	}
 }

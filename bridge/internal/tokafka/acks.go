@@ -12,6 +12,7 @@ import (
 	"github.com/topicferry/topicferry/bridge/internal/route"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -104,7 +105,7 @@ func (a *acker) deliver(request *ackRequest) bool {
 }
 
 func (p *puller) ackProblem(err error) health.Problem {
-	return route.PubSubProblem(err, p.link.Subscription, "ack messages that Kafka already has, so they may be written again", "roles/pubsub.subscriber")
+	return route.PubSubProblem(err, p.link.Subscription, "ack messages that Kafka already has, so they may be written again", iam.Subscriber)
 }
 
 func (a *acker) unconfirmed() int {

@@ -16,6 +16,7 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -80,7 +81,7 @@ func (st *stream) run() {
 		if st.stopping.Err() != nil {
 			break
 		}
-		fault := route.PubSubProblem(err, p.link.Subscription, "receive", "roles/pubsub.subscriber")
+		fault := route.PubSubProblem(err, p.link.Subscription, "receive", iam.Subscriber)
 		switch {
 		case errors.Is(err, pullstream.ErrSilent): // only a response clears this, since a dead stream also stays open
 			fault.Cure = "The route opens another by itself. If a proxy or a firewall keeps breaking streams, set pubsub.delivery: pull."

@@ -26,6 +26,7 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/mapping"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // leastAckDeadline is the shortest that a subscription can have.
@@ -136,7 +137,7 @@ func (s *subscription) review(ctx context.Context) *health.Problem {
 func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Problem) {
 	found, err := s.look(ctx)
 	if err != nil && !pubsub.CannotSee(err) {
-		return nil, new(route.PubSubProblem(err, s.link.Subscription, "look at the subscription", "roles/pubsub.viewer"))
+		return nil, new(route.PubSubProblem(err, s.link.Subscription, "look at the subscription", iam.Viewer))
 	}
 	if hold := s.fixTopic(found.GetTopic()); hold != nil || s.route.Config.PubSub.AcceptTransforms {
 		return hold, nil
@@ -153,7 +154,7 @@ func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Prob
 	if pubsub.HasTransform(topic) {
 		return new(route.TransformProblem(s.link.PubSubTopic)), nil
 	} else if err != nil && !pubsub.CannotSee(err) && status.Code(err) != codes.NotFound {
-		return nil, new(route.PubSubProblem(err, s.link.PubSubTopic, "look at the topic", "roles/pubsub.viewer"))
+		return nil, new(route.PubSubProblem(err, s.link.PubSubTopic, "look at the topic", iam.Viewer))
 	}
 	return nil, nil
 }

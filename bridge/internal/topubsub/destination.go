@@ -21,6 +21,7 @@ import (
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -102,7 +103,7 @@ func (d *destination) watch(ctx context.Context) {
 		if transformed {
 			d.whyClosed = route.TransformProblem(d.PubSubTopic)
 		} else if !open {
-			d.whyClosed = route.PubSubProblem(err, d.PubSubTopic, "look at the topic", "roles/pubsub.viewer")
+			d.whyClosed = route.PubSubProblem(err, d.PubSubTopic, "look at the topic", iam.Viewer)
 		}
 		whyClosed := d.whyClosed
 		publisher.mu.Unlock()

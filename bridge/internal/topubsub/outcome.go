@@ -13,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 const (
@@ -164,7 +165,7 @@ func (p *partition) giveUp(b *batch, why route.Refusal) {
 // failed deals with a failure that is no record's fault. It tries again, and stalls if the failure looks lasting.
 func (p *partition) failed(r *request, err error) {
 	b, code := r.batch, status.Code(err)
-	why := route.PubSubProblem(err, p.destination.PubSubTopic, "publish", "roles/pubsub.publisher")
+	why := route.PubSubProblem(err, p.destination.PubSubTopic, "publish", iam.Publisher)
 	switch code {
 	case codes.NotFound:
 		p.destination.wentMissing(why)

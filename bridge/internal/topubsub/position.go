@@ -164,6 +164,7 @@ func (m *membership) measure(ctx context.Context, topics []string) map[string][]
 var errContradicted = errors.New("a bridge with another config has taken the link over")
 
 // fetchCommits ends the membership if another config has begun to use the group. The next review then says why.
+// Unlike kafka.Commits, it fails on a group that does not exist: we are in it, so that answer must not pass for a first start.
 func (m *membership) fetchCommits(ctx context.Context) (kadm.OffsetResponses, error) {
 	commits, err := m.member.Admin().FetchOffsets(ctx, m.name)
 	if err = errors.Join(err, commits.Error()); err != nil {

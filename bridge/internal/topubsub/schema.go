@@ -16,6 +16,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/mapping/iam"
 )
 
 // An original is a record as it was read, kept where its message would not give it back for a dead letter.
@@ -102,7 +103,7 @@ func (p *partition) awaitSchema(lookUp func(context.Context) error) {
 }
 
 func (p *partition) stallForSchema(offset int64, err error) {
-	why := route.PubSubProblem(err, p.destination.PubSubTopic, "look at the topic's schema", "roles/pubsub.viewer")
+	why := route.PubSubProblem(err, p.destination.PubSubTopic, "look at the topic's schema", iam.Viewer)
 	if hold := schema.TopicProblem(err); hold != nil {
 		why = health.Problem{State: health.Held, Where: p.destination.PubSubTopic, Cause: hold.Cause, Cure: hold.Cure}
 	} else if schema.RegistryProblem(err) != nil {

@@ -25,7 +25,7 @@ type Receiver interface {
 	// Unwrapped reports whether bodies are bare data.
 	Unwrapped() bool
 	// Admit makes room for a request. It returns nil if there is none.
-	Admit(bytes int64) Ticket
+	Admit(size int64) Ticket
 	// Rejected tells why a request was turned away: a fault of its token, ErrNoKeys, ErrPath, ErrStray or ErrMalformed.
 	Rejected(why error)
 }
@@ -33,7 +33,7 @@ type Receiver interface {
 // A Ticket is one request's room.
 type Ticket interface {
 	// Grow reports whether there is room for so many more bytes.
-	Grow(bytes int64) bool
+	Grow(size int64) bool
 	// Deliver blocks, and reports whether the message may be acked. The request left Pub/Sub no earlier than sent.
 	Deliver(ctx context.Context, message []byte, sent time.Time) bool
 	// Close gives back the room of a request that was not delivered.
