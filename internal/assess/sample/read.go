@@ -19,7 +19,7 @@ const (
 	minFetchBytes = 16 << 10
 	// bytesPerRecord turns a number of records into a limit on bytes.
 	bytesPerRecord = 4 << 10
-	// stallTimeout gives up on the topics being read when no partition makes progress.
+	// stallTimeout gives up on a broker none of whose partitions makes progress.
 	stallTimeout = 15 * time.Second
 )
 
@@ -62,17 +62,14 @@ func (c *Cluster) Read(ctx context.Context, logs []*Log, options Options, each f
 	scanner := logrange.Scanner{Client: c.Client, SkipDeleted: true, ResponseBytes: maxResponseBytes, StallTimeout: stallTimeout}
 	for some := range slices.Chunk(logs, topicsAtOnce) {
 		readers := make([][]*reader, len(some))
+		var cursors []*logrange.Cursor
 		for i, log := range some {
 			readers[i] = c.readersOf(log, options)
-		}
-		for window := range windows {
-			var cursors []*logrange.Cursor
-			for _, r := range slices.Concat(readers...) {
-				r.enter(window)
+			for _, r := range readers[i] {
 				cursors = append(cursors, &r.cursor)
 			}
-			scanner.Scan(ctx, cursors)
 		}
+		scanner.Scan(ctx, cursors)
 		for i, log := range some {
 			each(collect(log, readers[i]))
 		}
@@ -96,8 +93,9 @@ func (c *Cluster) readersOf(log *Log, options Options) []*reader {
 		r := &reader{partition: p, encoder: encoder, perWindow: max(options.Records/(int(windows)*len(partitions)), 1)}
 		r.cursor = logrange.Cursor{
 			Topic: log.Topic, ID: log.ID, Partition: p.Number, Range: logrange.Range{From: p.Start},
-			Visit: r.take, FetchBytes: max(r.perWindow<<10, minFetchBytes),
+			Visit: r.take, More: r.nextWindow, FetchBytes: max(r.perWindow<<10, minFetchBytes),
 		}
+		r.enter(Start)
 		readers[i] = r
 	}
 	return readers
@@ -130,6 +128,14 @@ type reader struct {
 	jumped  int64
 	records []Record
 	keys    []placedKey
+}
+
+func (r *reader) nextWindow() bool {
+	if r.window == End {
+		return false
+	}
+	r.enter(r.window + 1)
+	return true
 }
 
 // enter moves the cursor to a window's first offset, unless it is already beyond that.

@@ -33,7 +33,10 @@ type place struct {
 	partition int32
 }
 
-func (s *scan) responseBytes() int { return cmp.Or(s.ResponseBytes, defaultResponseBytes) }
+// responseBytes is the scan's part of ResponseBytes, which grows as the other scans end.
+func (s *scan) responseBytes() int {
+	return cmp.Or(s.ResponseBytes, defaultResponseBytes) / max(int(s.running.Load()), 1)
+}
 
 // fetch sends one request for the cursors that a broker leads, and hands them what it returns.
 func (s *scan) fetch(ctx context.Context, broker int32, cursors []*Cursor) {
@@ -102,6 +105,8 @@ func (s *scan) receive(ctx context.Context, c *Cursor, answer *kmsg.FetchRespons
 		}
 		return
 	}
+	s.visiting.Lock()
+	defer s.visiting.Unlock()
 	options := kgo.ProcessFetchPartitionOpts{Offset: c.From, Topic: c.Topic, Partition: c.Partition}
 	if !s.Uncommitted {
 		options.IsolationLevel = kgo.ReadCommitted()

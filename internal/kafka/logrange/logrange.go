@@ -34,7 +34,7 @@ func Whole(extents []kafka.Extent) map[int32]Range {
 	return ranges
 }
 
-// A Reader reads one topic, and stops at the first failure. A Scanner reads several, and goes on.
+// A Reader reads one topic, from one broker at a time, and stops at the first failure. A Scanner reads several, and goes on.
 type Reader struct {
 	Client *kgo.Client
 	Topic  string
@@ -62,8 +62,9 @@ func (r *Reader) Read(ctx context.Context, ranges map[int32]Range, visit func(*k
 		}
 		cursors = append(cursors, c)
 	}
-	scanner := Scanner{Client: r.Client, Uncommitted: r.Uncommitted, SkipDeleted: r.SkipDeleted, failFast: true}
-	scanner.Scan(ctx, cursors)
+	only := Scanner{Client: r.Client, Uncommitted: r.Uncommitted, SkipDeleted: r.SkipDeleted}.newScan(new(shared))
+	only.failFast = true
+	only.run(ctx, cursors)
 	var err error
 	for _, c := range cursors {
 		ranges[c.Partition] = c.Range

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -179,4 +181,51 @@ func TestBatchesAreInflatedAFewAtATimeAndNoneIsLost(t *testing.T) {
 	if fmt.Sprint(got) != "[6 14]" || cursor.Err != nil || fetches.Load() != 4 {
 		t.Errorf("read %v in %d fetches: %v", got, fetches.Load(), cursor.Err)
 	}
+}
+
+// Each broker keeps its first answer back until all three have been asked.
+func TestAScanAsksAllLeadersAtOnceWithinOneBound(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, kfake.NumBrokers(3), kfake.SeedTopics(3, "orders"))
+	var got []int64
+	var cursors []*logrange.Cursor
+	for partition := range int32(3) {
+		rig.Must(t, r.Kafka.MoveTopicPartition("orders", partition, partition))
+		r.Produce(&kgo.Record{Topic: "orders", Partition: partition}, &kgo.Record{Topic: "orders", Partition: partition})
+		c := &logrange.Cursor{Topic: "orders", Partition: partition, Range: logrange.Range{From: 1, To: 2}}
+		c.Visit = func(record *kgo.Record) error {
+			got = append(got, record.Offset)
+			return nil
+		}
+		c.More = func() bool {
+			if c.To == 1 {
+				return false
+			}
+			c.Range = logrange.Range{To: 1}
+			return true
+		}
+		cursors = append(cursors, c)
+	}
+	var brokers, room atomic.Int32
+	allAsked := make(chan struct{})
+	r.Kafka.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.Kafka.KeepControl()
+		if fetch := request.(*kmsg.FetchRequest); fetch.Topics[0].Partitions[0].FetchOffset == 1 {
+			room.Add(fetch.MaxBytes)
+			if brokers.Add(1) == 3 {
+				close(allAsked)
+			}
+			r.Kafka.SleepControl(func() {
+				select {
+				case <-allAsked:
+				case <-t.Context().Done():
+				}
+			})
+		}
+		return nil, nil, false
+	})
+	logrange.Scanner{Client: r.Client, ResponseBytes: 300_000}.Scan(t.Context(), cursors)
+	slices.Sort(got)
+	rig.Equal(t, "offsets", fmt.Sprint(got), "[0 0 0 1 1 1]")
+	rig.Equal(t, "requests and their room", fmt.Sprint(brokers.Load(), room.Load()), "3 300000")
 }

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,6 +24,7 @@ const (
 	defaultStallTimeout = 30 * time.Second
 	// A topic is gone once it has been unknown more often than a lagging broker explains.
 	unknownAttempts = 3
+	noLeader        = -1
 )
 
 var (
@@ -38,6 +41,9 @@ type Cursor struct {
 	Range
 	// Visit gets the records in order, and may lower To. An error ends the range, and becomes Err unless it is ErrEnough.
 	Visit func(*kgo.Record) error
+	// More, if set, is called at the end of each range. It sets another and returns true, or returns false.
+	// Unlike Visit, it may run at the same time as another cursor's.
+	More func() bool
 	// FetchBytes, if set, is how much of the partition to ask for at a time. It suits a caller that wants few records.
 	FetchBytes int
 	// Deleted counts the offsets that SkipDeleted has passed over.
@@ -53,23 +59,41 @@ type Cursor struct {
 
 func (c *Cursor) finished() bool { return c.From >= c.To || c.Err != nil }
 
-// A Scanner reads many partitions, of any topics, with one request to a broker at a time.
+// unfinished drops the cursors that have failed or have no range left.
+func unfinished(cursors []*Cursor) []*Cursor {
+	for _, c := range cursors {
+		for more := c.More != nil; more && c.finished() && c.Err == nil; {
+			more = c.More()
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(cursors), (*Cursor).finished)
+}
+
+// A Scanner reads many partitions, of any topics, from all their leaders at once.
 type Scanner struct {
 	// Client's MaxDecompressBatchBytes bounds what one batch may inflate to.
 	Client *kgo.Client
 	// Uncommitted and SkipDeleted mean what they do in a Reader.
 	Uncommitted, SkipDeleted bool
-	// ResponseBytes bounds a response, except for its first batch. The default is 4 MiB.
+	// ResponseBytes bounds the responses under way together, except for each one's first batch. The default is 4 MiB.
 	ResponseBytes int
-	// StallTimeout is how long no cursor may move before the rest fail. The default is 30 seconds.
+	// StallTimeout is how long none of a broker's cursors may move before they fail. The default is 30 seconds.
 	StallTimeout time.Duration
-
-	failFast bool
 }
 
-// scan is the state of one call of Scan.
+// shared is what the scans that run side by side have in common.
+type shared struct {
+	// running counts the scans, each of which gets an equal part of ResponseBytes.
+	running atomic.Int64
+	// visiting is held while one partition's answer is inflated and visited.
+	visiting sync.Mutex
+}
+
+// A scan reads some cursors with one request at a time.
 type scan struct {
 	Scanner
+	*shared
+	failFast bool
 	// located says that the cursors know their leaders.
 	located bool
 	// progressed says that the present round has moved a cursor, or has been throttled.
@@ -81,15 +105,46 @@ type scan struct {
 	batchBytes map[string]int
 }
 
-// Scan returns once each cursor has reached its end or has an Err. It calls every Visit from the caller's goroutine.
+func (s Scanner) newScan(with *shared) *scan {
+	return &scan{Scanner: s, shared: with, batchBytes: map[string]int{}}
+}
+
+// Scan returns once each cursor has reached its end or has an Err. It calls one Visit at a time.
 // Several cursors may cover the same partition.
 func (s Scanner) Scan(ctx context.Context, cursors []*Cursor) {
-	run := &scan{Scanner: s, batchBytes: map[string]int{}}
-	open := slices.DeleteFunc(slices.Clone(cursors), (*Cursor).finished)
-	for idleRounds, lastProgress := 0, time.Now(); len(open) > 0 && !run.aborted; {
-		run.round(ctx, open)
+	open, all := unfinished(cursors), new(shared)
+	if len(open) == 0 {
+		return
+	}
+	s.newScan(all).locate(ctx, open)
+	byLeader := map[int32][]*Cursor{}
+	for _, c := range open {
+		leader := c.leader.Leader
+		if c.setback != nil {
+			leader = noLeader
+		}
+		byLeader[leader] = append(byLeader[leader], c)
+	}
+	// Each leader gets a scan of its own, so that a slow one holds up no other.
+	all.running.Store(int64(len(byLeader)))
+	var scanning sync.WaitGroup
+	for leader, led := range byLeader {
+		scanning.Go(func() {
+			defer all.running.Add(-1)
+			one := s.newScan(all)
+			one.located = leader != noLeader
+			one.run(ctx, led)
+		})
+	}
+	scanning.Wait()
+}
+
+func (s *scan) run(ctx context.Context, cursors []*Cursor) {
+	open := unfinished(cursors)
+	for idleRounds, lastProgress := 0, time.Now(); len(open) > 0 && !s.aborted; {
+		s.round(ctx, open)
 		idleRounds++
-		if run.progressed {
+		if s.progressed {
 			idleRounds, lastProgress = 0, time.Now()
 		}
 		stalled := time.Since(lastProgress) > cmp.Or(s.StallTimeout, defaultStallTimeout)
@@ -98,14 +153,14 @@ func (s Scanner) Scan(ctx context.Context, cursors []*Cursor) {
 			switch {
 			case c.finished():
 			case ctx.Err() != nil:
-				run.fail(c, ctx.Err())
+				s.fail(c, ctx.Err())
 			case gone || stalled:
-				run.fail(c, cmp.Or(c.setback, errWithheld))
+				s.fail(c, cmp.Or(c.setback, errWithheld))
 			}
 		}
-		open = slices.DeleteFunc(open, (*Cursor).finished)
-		if idleRounds > 0 && len(open) > 0 && !run.aborted {
-			run.located = false
+		open = unfinished(open)
+		if idleRounds > 0 && len(open) > 0 && !s.aborted {
+			s.located = false
 			retry.Sleep(ctx, retryPolicy.Delay(idleRounds))
 		}
 	}

@@ -43,7 +43,6 @@ type tail struct {
 
 func (e *evidence) readTails(ctx context.Context, client *kgo.Client) {
 	e.tails = map[linkID][]*tail{}
-	var all []*tail
 	var cursors []*logrange.Cursor
 	for _, link := range slices.Concat(slices.Collect(maps.Values(e.links))...) {
 		name, id := link.KafkaTopic, e.view.Topics[link.KafkaTopic].ID
@@ -59,20 +58,25 @@ func (e *evidence) readTails(ctx context.Context, client *kgo.Client) {
 			if !t.committed.In(state.TopicID(id)) {
 				t.committed = note.Committed{Offset: -1}
 			}
-			last := logrange.Range{From: t.from, To: t.StableEnd}
-			t.cursor = logrange.Cursor{Topic: name, ID: id, Partition: int32(number), Range: last, Visit: t.visit, FetchBytes: tailBytes}
-			e.tails[idOf(link)], all, cursors = append(e.tails[idOf(link)], t), append(all, t), append(cursors, &t.cursor)
+			t.cursor = logrange.Cursor{
+				Topic: name, ID: id, Partition: int32(number), Range: logrange.Range{From: t.from, To: t.StableEnd},
+				Visit: t.visit, More: t.goBack, FetchBytes: tailBytes,
+			}
+			e.tails[idOf(link)], cursors = append(e.tails[idOf(link)], t), append(cursors, &t.cursor)
 		}
 	}
-	scanner := logrange.Scanner{Client: client, ResponseBytes: maxResponseBytes}
-	scanner.Scan(ctx, cursors)
-	for _, t := range all {
-		if earlier := max(t.Start, t.uncommitted()); t.produced < 0 && t.cursor.Err == nil && earlier < t.from {
-			t.cursor.Range, t.cursor.FetchBytes = logrange.Range{From: earlier, To: t.from}, 0
-			t.from = earlier
-		}
+	logrange.Scanner{Client: client, ResponseBytes: maxResponseBytes}.Scan(ctx, cursors)
+}
+
+// goBack moves the cursor to the uncommitted offsets before those that were read, unless a record has been found.
+func (t *tail) goBack() bool {
+	earlier := max(t.Start, t.uncommitted())
+	if t.produced >= 0 || earlier >= t.from {
+		return false
 	}
-	scanner.Scan(ctx, cursors)
+	t.cursor.Range, t.cursor.FetchBytes = logrange.Range{From: earlier, To: t.from}, 0
+	t.from = earlier
+	return true
 }
 
 func (t *tail) begun() bool { return t.committed.Offset >= 0 }
