@@ -35,8 +35,5 @@ func OAuthTokens(section string, settings config.OAuth, read ReadFile) (*token.C
 	if err != nil {
 		return nil, err
 	}
-	return token.OAuth(token.OAuthClient{
-		TokenURL: settings.TokenURL, ID: settings.ClientID, Secret: secret,
-		Scope: settings.Scope, Audience: settings.Audience, Authorities: authorities, Section: section,
-	}), nil
+	return token.OAuth(section, settings.OAuthClient, secret, authorities), nil
 }

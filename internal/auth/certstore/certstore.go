@@ -4,6 +4,7 @@ package certstore
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
@@ -66,9 +67,7 @@ func trusted(data []byte, password string) ([]*x509.Certificate, error) {
 // Identity returns the one private key of a key store, with its certificate chain.
 // A PEM store holds both the key and the chain. The key's password defaults to the store's.
 func Identity(data []byte, storePassword, keyPassword string) (*tls.Certificate, error) {
-	if keyPassword == "" {
-		keyPassword = storePassword
-	}
+	keyPassword = cmp.Or(keyPassword, storePassword)
 	switch {
 	case bytes.HasPrefix(data, jksMagic):
 		return jksIdentity(data, storePassword, keyPassword)

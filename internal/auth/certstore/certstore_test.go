@@ -15,7 +15,6 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
-	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func must[T any](value T, err error) T {
@@ -99,8 +98,7 @@ func TestAuthoritiesInEveryFormat(t *testing.T) {
 		"PKCS12 key store":     {must(pkcs12.Modern.Encode(client.Key, client.Cert, []*x509.Certificate{ca.Cert}, "store-pass")), "store-pass"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			pool, err := Authorities(test.data, test.password)
-			rig.Must(t, err)
+			pool := must(Authorities(test.data, test.password))
 			if _, err := ca.Issue("broker").Cert.Verify(x509.VerifyOptions{Roots: pool}); err != nil {
 				t.Error(err)
 			}

@@ -18,6 +18,7 @@ import (
 	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/auth/credentials/impersonate"
 	"cloud.google.com/go/compute/metadata"
+	"golang.org/x/oauth2"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
@@ -29,44 +30,52 @@ var googleScopes = []string{"https://www.googleapis.com/auth/cloud-platform"}
 // GoogleHeaders returns a cache of the headers that authorise a call to a Google API.
 // Callers share the map and must not change it.
 func GoogleHeaders(identity config.Identity) (*Cache[map[string]string], error) {
-	account := &googleAccount{Identity: identity}
-	if err := account.load(); err != nil {
-		return nil, err
-	}
-	return &Cache[map[string]string]{fetch: func(ctx context.Context) (map[string]string, time.Time, error) {
-		access, err := account.token(ctx)
-		if err != nil {
-			return nil, time.Time{}, err
-		}
+	return googleCache(identity, func(ctx context.Context, account *auth.Credentials, access *auth.Token) (map[string]string, error) {
 		headers := map[string]string{"authorization": "Bearer " + access.Value}
 		// A user's quota project is not the impersonated account's, which may have no right to it.
-		project, err := account.credentials.QuotaProjectID(ctx)
+		project, err := account.QuotaProjectID(ctx)
 		if err == nil && project != "" && identity.ImpersonateServiceAccount == "" {
 			headers["x-goog-user-project"] = project
 		}
-		return headers, access.Expiry, nil
-	}}, nil
+		return headers, nil
+	})
 }
 
 // GoogleKafka returns a cache of OAUTHBEARER tokens for Managed Service for Apache Kafka.
 // An empty principal is taken from the credentials.
 func GoogleKafka(identity config.Identity, principal string) (*Cache[string], error) {
-	account := &googleAccount{Identity: identity}
-	if err := account.load(); err != nil {
+	principal = cmp.Or(principal, os.Getenv("GOOGLE_MANAGED_KAFKA_AUTH_PRINCIPAL"), identity.ImpersonateServiceAccount)
+	return googleCache(identity, func(ctx context.Context, account *auth.Credentials, access *auth.Token) (string, error) {
+		if principal != "" {
+			return wrapForKafka(access, principal)
+		}
+		email, err := googleEmail(ctx, account, access)
+		if err != nil {
+			return "", err
+		}
+		return wrapForKafka(access, email)
+	})
+}
+
+// googleCache returns a cache of what convert makes of each of the identity's access tokens.
+func googleCache[T any](
+	identity config.Identity, convert func(context.Context, *auth.Credentials, *auth.Token) (T, error),
+) (*Cache[T], error) {
+	account, err := loadGoogle(identity)
+	if err != nil {
 		return nil, err
 	}
-	principal = cmp.Or(principal, os.Getenv("GOOGLE_MANAGED_KAFKA_AUTH_PRINCIPAL"), identity.ImpersonateServiceAccount)
-	return &Cache[string]{fetch: func(ctx context.Context) (string, time.Time, error) {
-		access, err := account.token(ctx)
-		subject := principal
-		if err == nil && subject == "" {
-			subject, err = account.email(ctx, access)
+	return &Cache[T]{fetch: func(ctx context.Context) (none T, expiry time.Time, err error) {
+		// This picks up a rotated key. A half-written file leaves the last good one in place.
+		if reloaded, err := loadGoogle(identity); err == nil {
+			account = reloaded
 		}
+		access, err := googleToken(ctx, account, identity.ImpersonateServiceAccount)
 		if err != nil {
-			return "", time.Time{}, err
+			return none, time.Time{}, err
 		}
-		wrapped, err := wrapForKafka(access, subject)
-		return wrapped, access.Expiry, err
+		value, err := convert(ctx, account, access)
+		return value, access.Expiry, err
 	}}, nil
 }
 
@@ -82,11 +91,6 @@ func wrapForKafka(access *auth.Token, subject string) (string, error) {
 	return encode([]byte(`{"typ":"JWT","alg":"GOOG_OAUTH2_TOKEN"}`)) + "." + encode(payload) + "." + encode([]byte(access.Value)), err
 }
 
-type googleAccount struct {
-	config.Identity
-	credentials *auth.Credentials
-}
-
 // credentialsFile is what we read of Google's credential files.
 type credentialsFile struct {
 	Type             credentials.CredType `json:"type"`
@@ -95,27 +99,24 @@ type credentialsFile struct {
 	ImpersonationURL string               `json:"service_account_impersonation_url"`
 }
 
-// load reads the credentials again. After an error it keeps those that it had.
-func (a *googleAccount) load() error {
+func loadGoogle(identity config.Identity) (*auth.Credentials, error) {
 	// The library's background refresh would hand back the token that the Cache is replacing.
 	options := &credentials.DetectOptions{Scopes: googleScopes, DisableAsyncRefresh: true}
-	path := cmp.Or(a.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"))
+	path := cmp.Or(identity.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"))
 	if path == "" {
 		found, err := credentials.DetectDefault(options)
 		if err != nil {
-			return noGoogleCredentials(err)
+			return nil, noGoogleCredentials(err.Error())
 		}
-		a.credentials = found
-		return nil
+		return found, nil
 	}
 	found, err := readGoogleFile(path, options)
 	if err != nil {
-		return problem.New(problem.Misconfigured, "The Google credentials file %s cannot be used (%v).", path, err).
+		return nil, problem.New(problem.Misconfigured, "The Google credentials file %s cannot be used (%v).", path, err).
 			WithCure("Point credentials_file or GOOGLE_APPLICATION_CREDENTIALS " +
 				"at a service account key or a workload identity configuration.")
 	}
-	a.credentials = found
-	return nil
+	return found, nil
 }
 
 func readGoogleFile(path string, options *credentials.DetectOptions) (*auth.Credentials, error) {
@@ -130,43 +131,35 @@ func readGoogleFile(path string, options *credentials.DetectOptions) (*auth.Cred
 	return credentials.NewCredentialsFromJSON(file.Type, data, options)
 }
 
-func noGoogleCredentials(err error) *problem.Problem {
-	return problem.New(problem.Misconfigured, "No Google credentials were found (%s).", OneLine(err.Error())).
+func noGoogleCredentials(why string) *problem.Problem {
+	return problem.New(problem.Misconfigured, "No Google credentials were found (%s).", OneLine(why)).
 		WithCure("Set credentials_file, run under Workload Identity, or run gcloud auth application-default login.")
 }
 
-func (a *googleAccount) token(ctx context.Context) (*auth.Token, error) {
-	_ = a.load() // picks up a rotated key; a half-written file leaves the last good one in place
-	access, err := a.credentials.Token(ctx)
+// googleToken returns the account's access token, or that of serviceAccount if one is named.
+func googleToken(ctx context.Context, account *auth.Credentials, serviceAccount string) (*auth.Token, error) {
+	access, err := account.Token(ctx)
 	if err != nil {
 		return nil, explainGoogle(err, "Google refused the credentials",
 			"Check that the key and its account exist and are enabled, and that this machine's clock is right.")
 	}
-	if a.ImpersonateServiceAccount == "" {
+	if serviceAccount == "" {
 		return access, nil
 	}
+	own := oauth2.StaticTokenSource(&oauth2.Token{AccessToken: access.Value})
 	target, err := impersonate.NewCredentials(&impersonate.CredentialsOptions{
-		TargetPrincipal: a.ImpersonateServiceAccount,
+		TargetPrincipal: serviceAccount,
 		Scopes:          googleScopes,
-		Client:          &http.Client{Transport: bearer(access.Value)},
+		Client:          &http.Client{Transport: &oauth2.Transport{Source: own}},
 	})
 	if err == nil {
 		access, err = target.Token(ctx)
 	}
 	if err != nil {
-		return nil, explainGoogle(err, "Google refused to let these credentials impersonate "+a.ImpersonateServiceAccount,
+		return nil, explainGoogle(err, "Google refused to let these credentials impersonate "+serviceAccount,
 			"Grant them "+iam.TokenCreator+" on that account, and enable the IAM Service Account Credentials API.")
 	}
 	return access, nil
-}
-
-// bearer is a transport that sends one access token.
-type bearer string
-
-func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	request.Header.Set("Authorization", "Bearer "+string(b))
-	return http.DefaultTransport.RoundTrip(request)
 }
 
 // googleStatus finds the HTTP status in the library's errors, most of which carry it only as text.
@@ -174,7 +167,7 @@ var googleStatus = regexp.MustCompile(`(?:status code|cannot fetch token:|comput
 
 func explainGoogle(err error, refused, cure string) error {
 	if _, ok := errors.AsType[metadata.NotDefinedError](err); ok {
-		return noGoogleCredentials(errors.New("this machine has no service account"))
+		return noGoogleCredentials("this machine has no service account")
 	}
 	var status int
 	if reply, ok := errors.AsType[*auth.Error](err); ok && reply.Response != nil {
@@ -188,12 +181,12 @@ func explainGoogle(err error, refused, cure string) error {
 	return fmt.Errorf("fetching a Google access token: %w", err)
 }
 
-func (a *googleAccount) email(ctx context.Context, access *auth.Token) (string, error) {
-	if a.credentials.JSON() == nil {
+func googleEmail(ctx context.Context, account *auth.Credentials, access *auth.Token) (string, error) {
+	if account.JSON() == nil {
 		return metadata.EmailWithContext(ctx, "default")
 	}
 	var file credentialsFile
-	if err := json.Unmarshal(a.credentials.JSON(), &file); err != nil {
+	if err := json.Unmarshal(account.JSON(), &file); err != nil {
 		return "", err
 	}
 	_, impersonated, _ := strings.Cut(strings.TrimSuffix(file.ImpersonationURL, ":generateAccessToken"), "/serviceAccounts/")

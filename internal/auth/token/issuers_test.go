@@ -1,6 +1,7 @@
 package token
 
 import (
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -17,7 +18,6 @@ import (
 	"github.com/topicferry/topicferry/internal/auth/certstore/certtest"
 	"github.com/topicferry/topicferry/internal/auth/token/tokentest"
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -25,6 +25,18 @@ func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return server
+}
+
+func oauthAt(url string, authorities *x509.CertPool) *Cache[string] {
+	return OAuth("kafka.sasl.oauth", config.OAuthClient{TokenURL: url, ClientID: "ferry"}, "hunter2", authorities)
+}
+
+// must stands in for rig.Must, which would link both test servers into these tests.
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // requireRefusal with no words requires an outage instead.
@@ -40,20 +52,20 @@ func TestOAuthTellsRefusalsFromOutages(t *testing.T) {
 	for status, words := range map[int]string{401: `refused client "ferry" (HTTP 401 invalid_client)`, 404: "HTTP 404", 429: "", 503: ""} {
 		issuer := tokentest.NewIssuer(t)
 		issuer.Answer(status, 0)
-		_, err := OAuth(OAuthClient{TokenURL: issuer.URL, ID: "ferry", Secret: "hunter2"}).Get(t.Context())
+		_, err := oauthAt(issuer.URL, nil).Get(t.Context())
 		requireRefusal(t, err, words)
 	}
 	loginPage := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })
-	_, err := OAuth(OAuthClient{TokenURL: loginPage.URL, ID: "ferry", Secret: "hunter2"}).Get(t.Context())
+	_, err := oauthAt(loginPage.URL, nil).Get(t.Context())
 	requireRefusal(t, err, "holds no access token")
 
 	elsewhere := tokentest.NewIssuer(t)
 	redirect := serve(t, http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect).ServeHTTP)
-	_, err = OAuth(OAuthClient{TokenURL: redirect.URL, ID: "ferry", Secret: "hunter2"}).Get(t.Context())
+	_, err = oauthAt(redirect.URL, nil).Get(t.Context())
 	requireRefusal(t, err, "HTTP 307")
 
 	hangUp := serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	_, err = OAuth(OAuthClient{TokenURL: hangUp.URL, ID: "ferry", Secret: "hunter2"}).Get(t.Context())
+	_, err = oauthAt(hangUp.URL, nil).Get(t.Context())
 	requireRefusal(t, err, "")
 }
 
@@ -68,12 +80,10 @@ func TestOAuthWithAPrivateCAAndAnExpiryOnlyInTheToken(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 
-	client := OAuthClient{TokenURL: server.URL, ID: "ferry", Secret: "hunter2", Section: "kafka.sasl.oauth"}
-	_, err := OAuth(client).Get(t.Context())
+	_, err := oauthAt(server.URL, nil).Get(t.Context())
 	requireRefusal(t, err, "kafka.sasl.oauth.ca_file")
 
-	client.Authorities = ca.Pool()
-	if got, expiry, err := OAuth(client).fetch(t.Context()); err != nil || got != jwt || expiry.Unix() != 4102444800 {
+	if got, expiry, err := oauthAt(server.URL, ca.Pool()).fetch(t.Context()); err != nil || got != jwt || expiry.Unix() != 4102444800 {
 		t.Errorf("got %q until %v, %v", got, expiry, err)
 	}
 }
@@ -109,7 +119,7 @@ func unwrapKafkaToken(t *testing.T, wrapped string) (subject, access string) {
 	var parts []string
 	for part := range strings.SplitSeq(wrapped, ".") {
 		decoded, err := base64.RawURLEncoding.DecodeString(part)
-		rig.Must(t, err)
+		must(t, err)
 		parts = append(parts, string(decoded))
 	}
 	var payload struct {
@@ -129,7 +139,7 @@ func TestGoogleKafkaFollowsARotatedKey(t *testing.T) {
 	file := certtest.File(t, issuer.GoogleKey(t, "old@p.iam.gserviceaccount.com"))
 	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", file)
 	cache, err := GoogleKafka(config.Identity{}, "")
-	rig.Must(t, err)
+	must(t, err)
 	rotated := issuer.GoogleKey(t, "new@p.iam.gserviceaccount.com")
 	for _, step := range []struct{ content, subject, access string }{
 		{rotated[:100], "old@p.iam.gserviceaccount.com", "token-1"},
@@ -138,7 +148,7 @@ func TestGoogleKafkaFollowsARotatedKey(t *testing.T) {
 	} {
 		certtest.Overwrite(t, file, step.content)
 		wrapped, _, err := cache.fetch(t.Context())
-		rig.Must(t, err)
+		must(t, err)
 		if subject, access := unwrapKafkaToken(t, wrapped); subject != step.subject || access != step.access {
 			t.Errorf("got %s with %s, want %s with %s", subject, access, step.subject, step.access)
 		}
@@ -158,11 +168,11 @@ func TestGoogleImpersonation(t *testing.T) {
 	identity := config.Identity{CredentialsFile: certtest.File(t, tokentest.NewIssuer(t).GoogleKey(t, "me@p.iam.gserviceaccount.com")), ImpersonateServiceAccount: target}
 	get := func() (string, error) {
 		cache, err := GoogleKafka(identity, "")
-		rig.Must(t, err)
+		must(t, err)
 		return cache.Get(t.Context())
 	}
 	wrapped, err := get()
-	rig.Must(t, err)
+	must(t, err)
 	if subject, access := unwrapKafkaToken(t, wrapped); subject != target || access != "borrowed" {
 		t.Errorf("got %s with %s", subject, access)
 	}
@@ -179,13 +189,13 @@ func TestGoogleWorkloadIdentityFederation(t *testing.T) {
 		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt", "token_url": %q, "quota_project_id": "billed",
 		"credential_source": {"file": %q}}`, issuer.URL, certtest.File(t, "pod-token")))}
 	cache, err := GoogleHeaders(identity)
-	rig.Must(t, err)
+	must(t, err)
 	headers, err := cache.Get(t.Context())
 	if err != nil || headers["authorization"] != "Bearer token-1" || headers["x-goog-user-project"] != "billed" {
 		t.Errorf("got %v, %v", headers, err)
 	}
 	nameless, err := GoogleKafka(identity, "")
-	rig.Must(t, err)
+	must(t, err)
 	_, err = nameless.Get(t.Context())
 	requireRefusal(t, err, "kafka.sasl.google.principal")
 }
@@ -199,7 +209,7 @@ func TestAWSProfileFollowsRotatedKeys(t *testing.T) {
 	requireRefusal(t, err, "absent")
 
 	cache, err := AWS(config.AWSLogin{Profile: "ferry"}, nil)
-	rig.Must(t, err)
+	must(t, err)
 	for _, step := range []struct{ content, want string }{{"[fer", "OLD"}, {fmt.Sprintf(profile, "NEW"), "NEW"}} {
 		certtest.Overwrite(t, file, step.content)
 		if keys, _, err := cache.fetch(t.Context()); err != nil || keys.AccessKeyID != step.want {
@@ -226,7 +236,7 @@ func TestAWSRole(t *testing.T) {
 	const role = "arn:aws:iam::123456789012:role/ferry"
 	for externalID, words := range map[string]string{"right": "", "AccessDenied": "trust policy", "Throttling": ""} {
 		cache, err := AWS(config.AWSLogin{RoleARN: role, ExternalID: externalID}, nil)
-		rig.Must(t, err)
+		must(t, err)
 		keys, expiry, err := cache.fetch(t.Context())
 		if externalID != "right" {
 			requireRefusal(t, err, words)

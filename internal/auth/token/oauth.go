@@ -16,23 +16,15 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
 )
 
-// OAuthClient is a client of OAuth's client credentials grant.
-type OAuthClient struct {
-	TokenURL, ID, Secret string
-	Scope, Audience      string
-	// Authorities vouch for the token endpoint. Nil means the system's.
-	Authorities *x509.CertPool
-	// Section is where the config has these settings, for a cure to name.
-	Section string
-}
-
-// OAuth returns a cache of the client's access tokens.
-func OAuth(client OAuthClient) *Cache[string] {
+// OAuth returns a cache of a client's access tokens, from OAuth's client credentials grant. The authorities vouch for
+// the token endpoint, and nil means the system's. section is where the config has the client, for a cure to name.
+func OAuth(section string, client config.OAuthClient, secret string, authorities *x509.CertPool) *Cache[string] {
 	grant := &clientcredentials.Config{
-		ClientID: client.ID, ClientSecret: client.Secret, TokenURL: client.TokenURL, Scopes: strings.Fields(client.Scope),
+		ClientID: client.ClientID, ClientSecret: secret, TokenURL: client.TokenURL, Scopes: strings.Fields(client.Scope),
 	}
 	if client.Audience != "" {
 		grant.EndpointParams = url.Values{"audience": {client.Audience}}
@@ -40,7 +32,7 @@ func OAuth(client OAuthClient) *Cache[string] {
 	web := &http.Client{
 		Transport: &http.Transport{
 			Proxy:             http.ProxyFromEnvironment,
-			TLSClientConfig:   &tls.Config{RootCAs: client.Authorities},
+			TLSClientConfig:   &tls.Config{RootCAs: authorities},
 			DisableKeepAlives: true,
 		},
 		// A redirect could carry the secret to another host.
@@ -49,34 +41,34 @@ func OAuth(client OAuthClient) *Cache[string] {
 	return &Cache[string]{fetch: func(ctx context.Context) (string, time.Time, error) {
 		issued, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, web))
 		if err != nil {
-			return "", time.Time{}, client.explain(err)
+			return "", time.Time{}, explainOAuth(err, grant, section)
 		}
-		if issued.Expiry.IsZero() {
-			return issued.AccessToken, readClaims(issued.AccessToken).expiry(), nil
+		if claimed := readClaims(issued.AccessToken).Expiry; issued.Expiry.IsZero() && claimed != 0 {
+			return issued.AccessToken, time.Unix(claimed, 0), nil
 		}
 		return issued.AccessToken, issued.Expiry, nil
 	}}
 }
 
-// explain drops the reply's body, in which some servers repeat the request.
-func (c OAuthClient) explain(err error) error {
+// explainOAuth drops the reply's body, in which some servers repeat the request.
+func explainOAuth(err error, grant *clientcredentials.Config, section string) error {
 	if reply, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		status := reply.Response.StatusCode
 		if !refusesRequest(status) && status != http.StatusOK {
-			return fmt.Errorf("the OAuth token endpoint %s answers HTTP %d", c.TokenURL, status)
+			return fmt.Errorf("the OAuth token endpoint %s answers HTTP %d", grant.TokenURL, status)
 		}
-		reason := OneLine(fmt.Sprintf("HTTP %d %s", status, strings.ReplaceAll(reply.ErrorCode, c.Secret, "")))
+		reason := OneLine(fmt.Sprintf("HTTP %d %s", status, strings.ReplaceAll(reply.ErrorCode, grant.ClientSecret, "")))
 		return problem.New(problem.Misconfigured,
-			"The OAuth token endpoint %s refused client %q (%s).", c.TokenURL, c.ID, reason).
+			"The OAuth token endpoint %s refused client %q (%s).", grant.TokenURL, grant.ClientID, reason).
 			WithCure("Check the token URL, client ID, client secret and scope.")
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return problem.New(problem.Misconfigured,
-			"The certificate of the OAuth token endpoint %s is not trusted (%v).", c.TokenURL, untrusted.Err).
-			WithCure("Check the URL's host name, and set %s.ca_file to the CA that signed the certificate.", c.Section)
+			"The certificate of the OAuth token endpoint %s is not trusted (%v).", grant.TokenURL, untrusted.Err).
+			WithCure("Check the URL's host name, and set %s.ca_file to the CA that signed the certificate.", section)
 	}
 	if _, unreachable := errors.AsType[*url.Error](err); !unreachable && !strings.Contains(err.Error(), "cannot fetch token") {
-		return problem.New(problem.Misconfigured, "The reply of %s holds no access token.", c.TokenURL).
+		return problem.New(problem.Misconfigured, "The reply of %s holds no access token.", grant.TokenURL).
 			WithCure("Set the token URL to the identity provider's token endpoint.")
 	}
 	return fmt.Errorf("fetching an OAuth token: %w", err)
@@ -96,11 +88,4 @@ func readClaims(jwt string) claims {
 		}
 	}
 	return claims{}
-}
-
-func (c claims) expiry() time.Time {
-	if c.Expiry == 0 {
-		return time.Time{}
-	}
-	return time.Unix(c.Expiry, 0)
 }

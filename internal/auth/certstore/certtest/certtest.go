@@ -14,8 +14,6 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
-
-	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A Pair is a certificate with its key.
@@ -56,15 +54,15 @@ func (p *Pair) IssueUntil(name string, expiry time.Time) *Pair {
 func (p *Pair) sign(name string, template *x509.Certificate) *Pair {
 	template.Subject, template.NotBefore = pkix.Name{CommonName: name}, template.NotAfter.Add(-48*time.Hour)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	rig.Must(p.t, err)
+	must(p.t, err)
 	issuer := p
 	if p.Cert == nil {
 		issuer = &Pair{Cert: template, Key: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.Cert, key.Public(), issuer.Key)
-	rig.Must(p.t, err)
+	must(p.t, err)
 	cert, err := x509.ParseCertificate(der)
-	rig.Must(p.t, err)
+	must(p.t, err)
 	return &Pair{Cert: cert, Key: key, t: p.t}
 }
 
@@ -76,7 +74,7 @@ func (p *Pair) CertPEM() string {
 // KeyDER returns the key in PKCS8.
 func (p *Pair) KeyDER() []byte {
 	der, err := x509.MarshalPKCS8PrivateKey(p.Key)
-	rig.Must(p.t, err)
+	must(p.t, err)
 	return der
 }
 
@@ -108,7 +106,7 @@ func File(t testing.TB, content string) string {
 // Overwrite replaces a file's content.
 func Overwrite(t testing.TB, path, content string) {
 	t.Helper()
-	rig.Must(t, os.WriteFile(path, []byte(content), 0o600))
+	must(t, os.WriteFile(path, []byte(content), 0o600))
 }
 
 // Mutual returns a server's settings that require a client certificate from the CA.
@@ -116,4 +114,11 @@ func Mutual(server, clientCA *Pair) *tls.Config {
 	settings := server.Server()
 	settings.ClientAuth, settings.ClientCAs = tls.RequireAndVerifyClientCert, clientCA.Pool()
 	return settings
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

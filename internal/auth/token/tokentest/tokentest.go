@@ -15,8 +15,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // Isolate hides the machine's own cloud credentials, and fails the test if it asks a metadata server.
@@ -98,11 +96,12 @@ var signingKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.Ge
 func (i *Issuer) GoogleKey(t *testing.T, email string) string {
 	t.Helper()
 	key, err := signingKey()
-	rig.Must(t, err)
-	text, err := json.Marshal(map[string]string{
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, _ := json.Marshal(map[string]string{ // Strings always encode.
 		"type": "service_account", "client_email": email, "token_uri": i.URL,
 		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
 	})
-	rig.Must(t, err)
 	return string(text)
 }
