@@ -107,7 +107,6 @@ func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroTy
 		for i := range node.Branches {
 			parts = append(parts, &node.Branches[i])
 		}
-	default:
 	}
 	for i, label := range t.labels {
 		t.places[label] = i

@@ -86,10 +86,9 @@ func (w *avroWriter) value(t *avroType, depth int) error {
 	case err != nil:
 		return errNotJSON // the decoder's own words quote the payload
 	case t.kind < avroRecord:
-		if !w.scalar(t, token) {
-			return fmt.Errorf("a value does not fit the type %s", t.name)
+		if w.scalar(t, token) {
+			return nil
 		}
-		return nil
 	case t.kind == avroUnion:
 		return w.union(t, token, depth)
 	case depth > maxDepth:
@@ -193,8 +192,7 @@ func (w *avroWriter) union(t *avroType, token json.Token, depth int) error {
 
 // branch also takes a name without its namespace, as some libraries write it, if only one branch has it.
 func (t *avroType) branch(tag string) (index int, known bool) {
-	index, known = t.places[tag]
-	if known {
+	if index, known := t.places[tag]; known {
 		return index, true
 	}
 	named := func(branch *avroType) bool { return strings.HasSuffix(branch.name, "."+tag) }

@@ -81,21 +81,15 @@ func (c *client) version(ctx context.Context, subject string, number int) (docum
 	return c.document(sr.WithParams(ctx, sr.ShowDeleted), path, fmt.Sprintf("version %d of subject %s", number, subject))
 }
 
-func (c *client) numbers(ctx context.Context, subject string) (numbers []int, err error) {
-	err = get(ctx, c, "/subjects/"+url.PathEscape(subject)+"/versions", "subject "+subject, &numbers)
-	slices.Sort(numbers)
-	return numbers, err
-}
-
 func (c *client) document(ctx context.Context, path, what string) (found document, err error) {
-	if err = get(ctx, c, path, what, &found); err == nil && found.Text == "" {
+	if err = c.get(ctx, path, what, &found); err == nil && found.Text == "" {
 		err = notARegistry(what, "an answer without a schema")
 	}
 	return found, err
 }
 
 // get tries the next address only after an outage, since every node would give the same answer otherwise.
-func get[T document | []int](ctx context.Context, c *client, path, what string, into *T) (err error) {
+func (c *client) get(ctx context.Context, path, what string, into any) (err error) {
 	first := int(c.last.Load())
 	for i := range c.addresses {
 		at := (first + i) % len(c.addresses)
@@ -108,7 +102,7 @@ func get[T document | []int](ctx context.Context, c *client, path, what string, 
 	return err
 }
 
-func getFrom[T document | []int](ctx context.Context, api *sr.Client, path, what string, into *T) error {
+func getFrom(ctx context.Context, api *sr.Client, path, what string, into any) error {
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var body []byte

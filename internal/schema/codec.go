@@ -172,7 +172,7 @@ func (w Writer) check(body []byte, exact bool) error {
 	case s.Kind == Avro:
 		return s.avro.check(body)
 	case s.Kind == Protobuf:
-		return (&protobufScan{types: s.canonical.types, exact: exact}).message(w.Message, body, 1)
+		return (&protobufScan{types: s.canonical, exact: exact}).message(w.Message, body, 1)
 	case !json.Valid(body):
 		return errNotJSON
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
@@ -22,36 +23,34 @@ type schemaFile struct{ name, text string }
 // A loader gathers one schema's references, each before those that need it.
 type loader struct {
 	client *client
-	ref    Ref
+	schema *Schema
 	files  []schemaFile
-	size   int
 	// finished is false for a reference whose own references are being fetched.
 	finished map[sr.SchemaReference]bool
 }
 
+// kinds has the Kind of each schemaType. The registry leaves that field out for Avro.
+var kinds = map[string]Kind{"": Avro, "AVRO": Avro, "PROTOBUF": Protobuf, "JSON": JSONSchema}
+
 func (c *client) load(ctx context.Context, wanted key) (*Schema, error) {
-	ref := wanted.Ref
 	root, err := c.schema(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}
-	s := &Schema{Ref: ref, Sealed: encrypts(root.Rules.Encoding), encryptsFields: encrypts(root.Rules.Domain)}
-	l := loader{client: c, ref: ref, finished: map[sr.SchemaReference]bool{}}
-	switch root.Type {
-	case "", "AVRO":
-		s.Kind = Avro
-	case "PROTOBUF":
-		s.Kind = Protobuf
-	case "JSON":
-		s.Kind = JSONSchema
-		return s, nil
-	default:
+	s := &Schema{
+		Ref: wanted.Ref, Kind: kinds[root.Type],
+		Sealed: encrypts(root.Rules.Encoding), encryptsFields: encrypts(root.Rules.Domain),
+	}
+	l := loader{client: c, schema: s, finished: map[sr.SchemaReference]bool{}}
+	switch s.Kind {
+	case "":
 		return nil, l.unusable("is of the unknown type " + token.OneLine(root.Type))
+	case JSONSchema:
+		return s, nil
 	}
 	if err := l.gather(ctx, root, wanted.subject); err != nil {
 		return nil, err
 	}
-	s.size = l.size
 	if s.Kind == Avro {
 		err = s.parseAvro(root.Text, l.files)
 	} else {
@@ -66,12 +65,14 @@ func (c *client) load(ctx context.Context, wanted key) (*Schema, error) {
 // gather fetches all that parent refers to. subject is the one by which parent was asked for, and gives the context
 // of its references. If it names no context, the subject in the registry's answer may.
 func (l *loader) gather(ctx context.Context, parent document, subject string) error {
-	l.size += len(parent.Text)
-	if l.size > maxSchemaText {
+	l.schema.size += len(parent.Text)
+	if l.schema.size > maxSchemaText {
 		return l.unusable(fmt.Sprintf("is over %d MiB with its references", maxSchemaText>>20))
 	}
 	for _, reference := range parent.References {
-		reference.Subject = resolveSubject(cmp.Or(contextOf(subject), parent.Subject), reference.Subject)
+		if contextOf(reference.Subject) == "" { // A reference is in its parent's context unless it names one.
+			reference.Subject = cmp.Or(contextOf(subject), contextOf(parent.Subject)) + reference.Subject
+		}
 		switch finished, seen := l.finished[reference]; {
 		case finished:
 			continue
@@ -96,6 +97,16 @@ func (l *loader) gather(ctx context.Context, parent document, subject string) er
 }
 
 func (l *loader) unusable(why string) error {
-	return registryRefusal(fmt.Sprintf("The schema with %s %s.", l.ref, why),
+	return registryRefusal(fmt.Sprintf("The schema with %s %s.", l.schema.Ref, why),
 		"Mend it in the registry, or take schema off the route so that bytes pass untouched.")
+}
+
+// contextOf returns the start of a subject that names its context, as in ":.eu:". It is empty if the subject names none.
+func contextOf(subject string) string {
+	name, qualified := strings.CutPrefix(subject, ":.")
+	if !qualified {
+		return ""
+	}
+	name, _, _ = strings.Cut(name, ":")
+	return ":." + name + ":"
 }

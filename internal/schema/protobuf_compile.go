@@ -23,12 +23,6 @@ const (
 	wellKnown = ".google.protobuf."
 )
 
-// protobufTypes is a file with all that it imports.
-type protobufTypes struct {
-	files *protoregistry.Files
-	types *dynamicpb.Types
-}
-
 func (s *Schema) parseProtobuf(text string, references []schemaFile) error {
 	files := append([]schemaFile{{rootFile, text}}, references...)
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
@@ -43,19 +37,20 @@ func (s *Schema) parseProtobuf(text string, references []schemaFile) error {
 	}
 	set := &descriptorpb.FileDescriptorSet{}
 	addFile(set, compiled[0])
-	s.canonical, err = link(set)
+	canonical, err := link(set)
 	if err != nil {
 		return err
 	}
-	s.File, err = s.canonical.files.FindFileByPath(rootFile)
-	if err != nil {
-		return err
-	}
-	s.countsMapEntries = strings.Contains(text, "map_entry") || files[0].descriptor() != nil
 	for _, file := range set.GetFile() {
 		makeOrdinary(file)
 	}
-	s.plain, err = link(set)
+	plain, err := link(set)
+	if err != nil {
+		return err
+	}
+	s.canonical, s.plain = dynamicpb.NewTypes(canonical), dynamicpb.NewTypes(plain)
+	s.countsMapEntries = strings.Contains(text, "map_entry") || files[0].descriptor() != nil
+	s.File, err = canonical.FindFileByPath(rootFile)
 	return err
 }
 
@@ -96,19 +91,17 @@ func addFile(set *descriptorpb.FileDescriptorSet, file protoreflect.FileDescript
 	}
 }
 
-func link(set *descriptorpb.FileDescriptorSet) (protobufTypes, error) {
+func link(set *descriptorpb.FileDescriptorSet) (*protoregistry.Files, error) {
 	files, err := protodesc.NewFiles(set)
 	if err != nil {
-		return protobufTypes{}, errors.New(strings.ReplaceAll(err.Error(), "\u00a0", " ")) // the library varies its spaces
+		return nil, errors.New(strings.ReplaceAll(err.Error(), "\u00a0", " ")) // the library varies its spaces
 	}
-	return protobufTypes{files: files, types: dynamicpb.NewTypes(files)}, nil
+	return files, nil
 }
 
 // makeOrdinary moves the well-known types to another package, since their names alone give them special JSON forms.
 func makeOrdinary(file *descriptorpb.FileDescriptorProto) {
-	if strings.HasPrefix("."+file.GetPackage()+".", wellKnown) {
-		file.Package = new(ordinaryName(file.GetPackage()))
-	}
+	file.Package = new(ordinaryName(file.GetPackage()))
 	file.Service = nil
 	file.Extension = retarget(file.GetExtension())
 	var visit func(messages []*descriptorpb.DescriptorProto)

@@ -27,9 +27,9 @@ var (
 // In a plain one, the well-known types are ordinary messages.
 func (w Writer) NewMessage(plain bool) (*dynamicpb.Message, *dynamicpb.Types, error) {
 	if !plain {
-		return dynamicpb.NewMessage(w.Message), w.Schema.canonical.types, nil
+		return dynamicpb.NewMessage(w.Message), w.Schema.canonical, nil
 	}
-	types := w.Schema.plain.types
+	types := w.Schema.plain
 	moved, err := types.FindMessageByName(protoreflect.FullName(ordinaryName(string(w.Message.FullName()))))
 	if err != nil {
 		return nil, nil, err

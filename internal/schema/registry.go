@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,9 +25,16 @@ const (
 	askAgainAfter = 300 * time.Millisecond
 )
 
+// A key names a schema by its ID and the subject that is being read. An ID alone is not enough,
+// because each of a registry's contexts counts from 1.
+type key struct {
+	subject string
+	Ref
+}
+
 // A Registry is a schema registry behind a cache. It is safe for concurrent use.
 type Registry struct {
-	client  *client
+	client  client
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -44,25 +52,21 @@ func Open(cfg *config.Config, log *zap.Logger) (*Registry, error) {
 	if !slices.ContainsFunc(cfg.Routes, func(r config.Route) bool { return r.Schema.Enabled() }) {
 		return nil, nil
 	}
-	if log == nil {
-		log = zap.NewNop()
-	}
-	connection, err := newHTTPClient(cfg.SchemaRegistry, log)
+	connection, err := newHTTPClient(cfg.SchemaRegistry, cmp.Or(log, zap.NewNop()))
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry: %w", err)
 	}
+	r := &Registry{
+		schemas: map[key]*Schema{}, unknown: map[key]denial{},
+		flights: map[key]*flight[*Schema]{}, subjects: map[history]*subject{},
+	}
 	// The library would try several addresses itself, but under one deadline, which a silent one uses up.
-	var addresses []*sr.Client
 	for address := range strings.SplitSeq(cfg.SchemaRegistry.URL, ",") {
 		api, err := sr.NewClient(sr.URLs(address), sr.HTTPClient(connection), sr.UserAgent("topicferry"))
 		if err != nil {
 			return nil, fmt.Errorf("schema_registry: %w", err)
 		}
-		addresses = append(addresses, api)
-	}
-	r := &Registry{
-		client: &client{addresses: addresses}, schemas: map[key]*Schema{}, unknown: map[key]denial{},
-		flights: map[key]*flight[*Schema]{}, subjects: map[history]*subject{},
+		r.client.addresses = append(r.client.addresses, api)
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r, nil
@@ -157,4 +161,35 @@ func (r *Registry) keep(name key, s *Schema) {
 	}
 	r.schemas[name] = s
 	r.text += s.size
+}
+
+// A flight is work that callers share. It outlives any of them, so that one giving up does not fail the others.
+type flight[T any] struct {
+	done  chan struct{}
+	value T
+	err   error
+}
+
+// launch starts work in the background. The caller must hold the registry's lock.
+func launch[T any](r *Registry, work func() (T, error)) *flight[T] {
+	f := &flight[T]{done: make(chan struct{})}
+	f.err = r.ctx.Err()
+	if f.err != nil {
+		close(f.done)
+		return f
+	}
+	r.running.Go(func() {
+		defer close(f.done)
+		f.value, f.err = work()
+	})
+	return f
+}
+
+func (f *flight[T]) wait(ctx context.Context) (none T, err error) {
+	select {
+	case <-f.done:
+		return f.value, f.err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/avro"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/topicferry/topicferry/internal/schema/revision"
 )
@@ -54,8 +55,8 @@ type Schema struct {
 	encryptsFields bool
 
 	avro *avroType
-	// canonical has the file as written, and plain with the well-known types made ordinary.
-	canonical, plain protobufTypes
+	// canonical has the types of File and its imports as written, and plain with the well-known types made ordinary.
+	canonical, plain *dynamicpb.Types
 	// countsMapEntries says that message indexes count the entries of maps, since the registry's text spells them out.
 	countsMapEntries bool
 	// size is that of its text and its references'.

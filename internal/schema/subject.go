@@ -3,7 +3,9 @@ package schema
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,8 +32,9 @@ type subject struct {
 	versions []Version
 	asked    time.Time
 	// next is a refresh that has not asked yet, so it will see all that was registered before a caller joins it.
-	// last is the latest one to be launched.
-	next, last *flight[[]Version]
+	next *flight[[]Version]
+	// asking makes a refresh wait for the one before it.
+	asking sync.Mutex
 }
 
 // Versions returns a subject's versions from first on, oldest first, as they are now.
@@ -74,18 +77,15 @@ func (r *Registry) refresh(h history) *flight[[]Version] {
 		r.subjects[h] = s
 	}
 	if s.next == nil {
-		previous := s.last
-		s.next = launch(r, func() ([]Version, error) { return r.renew(h, s, previous) })
-		s.last = s.next
+		s.next = launch(r, func() ([]Version, error) { return r.renew(h, s) })
 	}
 	return s.next
 }
 
-func (r *Registry) renew(h history, s *subject, previous *flight[[]Version]) ([]Version, error) {
-	if previous != nil {
-		<-previous.done
-		retry.Sleep(r.ctx, refreshSpacing-time.Since(s.asked))
-	}
+func (r *Registry) renew(h history, s *subject) ([]Version, error) {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	retry.Sleep(r.ctx, time.Until(s.asked.Add(refreshSpacing)))
 	r.mu.Lock()
 	s.next, s.asked = nil, time.Now()
 	known := s.versions
@@ -103,10 +103,11 @@ func (r *Registry) renew(h history, s *subject, previous *flight[[]Version]) ([]
 // versions reads a subject from its newest version down. Once one matches a known version, it takes the older ones
 // from known too. It cannot do so sooner, because a subject that is deleted and made again reuses its numbers.
 func (c *client) versions(ctx context.Context, h history, known []Version) ([]Version, error) {
-	numbers, err := c.numbers(ctx, h.subject)
-	if err != nil {
+	var numbers []int
+	if err := c.get(ctx, "/subjects/"+url.PathEscape(h.subject)+"/versions", "subject "+h.subject, &numbers); err != nil {
 		return nil, err
 	}
+	slices.Sort(numbers)
 	numbers = slices.DeleteFunc(numbers, func(number int) bool { return number < h.first })
 	if len(numbers) == 0 {
 		return nil, registryRefusal(fmt.Sprintf("The subject %s has no version from %d on.", h.subject, max(h.first, 1)),

@@ -62,7 +62,6 @@ func loadCredentials(cfg config.SchemaRegistry, read auth.ReadFile) (credentials
 		current.header.Set("Authorization", "Bearer "+secret)
 	case config.RegistryOAuth:
 		current.tokens, err = auth.OAuthTokens("schema_registry.oauth", config.OAuth{OAuthClient: cfg.OAuth}, read)
-	default:
 	}
 	if cfg.LogicalCluster != "" {
 		current.header.Set("target-sr-cluster", cfg.LogicalCluster)

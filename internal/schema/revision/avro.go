@@ -15,22 +15,18 @@ type avroRules struct {
 	defaults bool
 }
 
-// An avroTree knows the definition behind each reference to a named type.
-type avroTree struct {
-	root    *avro.SchemaNode
-	named   map[string]*avro.SchemaNode
-	targets map[*avro.SchemaNode]*avro.SchemaNode
-}
+// avroTargets has the definition behind each reference to a named type.
+type avroTargets map[*avro.SchemaNode]*avro.SchemaNode
 
-func newAvroTree(schema *avro.Schema) avroTree {
-	tree := avroTree{schema.Root(), map[string]*avro.SchemaNode{}, map[*avro.SchemaNode]*avro.SchemaNode{}}
-	var references []func()
+// add notes the references of one schema. They may come before their definitions.
+func (t avroTargets) add(root *avro.SchemaNode) {
+	named, namespaces := map[string]*avro.SchemaNode{}, map[*avro.SchemaNode]string{}
 	var visit func(node *avro.SchemaNode, namespace string)
 	visit = func(node *avro.SchemaNode, namespace string) {
 		switch node.Type {
 		case "record", "error", "enum", "fixed":
 			name := tagOf(node)
-			tree.named[name], namespace = node, name[:max(strings.LastIndexByte(name, '.'), 0)]
+			named[name], namespace = node, name[:max(strings.LastIndexByte(name, '.'), 0)]
 			for i := range node.Fields {
 				visit(&node.Fields[i].Type, namespace)
 			}
@@ -43,19 +39,16 @@ func newAvroTree(schema *avro.Schema) avroTree {
 		case "map":
 			visit(node.Values, namespace)
 		default:
-			references = append(references, func() { tree.targets[node] = cmp.Or(tree.named[namespace+"."+node.Type], tree.named[node.Type]) })
+			namespaces[node] = namespace
 		}
 	}
-	visit(tree.root, "")
-	for _, resolve := range references {
-		resolve()
+	visit(root, "")
+	for reference, namespace := range namespaces {
+		t[reference] = cmp.Or(named[namespace+"."+reference.Type], named[reference.Type])
 	}
-	return tree
 }
 
-func (t avroTree) resolve(node *avro.SchemaNode) *avro.SchemaNode {
-	return cmp.Or(t.targets[node], node)
-}
+func (t avroTargets) resolve(node *avro.SchemaNode) *avro.SchemaNode { return cmp.Or(t[node], node) }
 
 // tagOf returns a named type's full name, or else the type.
 func tagOf(node *avro.SchemaNode) string {
@@ -72,11 +65,13 @@ func tagOf(node *avro.SchemaNode) string {
 // avroCovers wants the same layout, as nobody resolves the bytes on their way. The revision may have
 // more symbols or branches after the writer's, and may leave a logical type out.
 func avroCovers(revision, writer *avro.Schema, rules avroRules) bool {
-	ours, theirs := newAvroTree(revision), newAvroTree(writer)
+	ours, theirs, targets := revision.Root(), writer.Root(), avroTargets{}
+	targets.add(ours)
+	targets.add(theirs)
 	seen := map[[2]*avro.SchemaNode]bool{}
 	var covers func(r, w *avro.SchemaNode) bool
 	covers = func(r, w *avro.SchemaNode) bool {
-		r, w = ours.resolve(r), theirs.resolve(w)
+		r, w = targets.resolve(r), targets.resolve(w)
 		pair := [2]*avro.SchemaNode{r, w}
 		if seen[pair] {
 			return true
@@ -105,14 +100,14 @@ func avroCovers(revision, writer *avro.Schema, rules avroRules) bool {
 			}
 		}
 		for i := range w.Branches {
-			a, b := ours.resolve(&r.Branches[i]), theirs.resolve(&w.Branches[i])
+			a, b := targets.resolve(&r.Branches[i]), targets.resolve(&w.Branches[i])
 			if (rules.tags || hasChoice(w)) && tagOf(a) != tagOf(b) || !covers(a, b) {
 				return false
 			}
 		}
 		return true
 	}
-	return covers(ours.root, theirs.root)
+	return covers(ours, theirs)
 }
 
 // avroClash says why Pub/Sub would not keep both as revisions of one schema, or nothing.

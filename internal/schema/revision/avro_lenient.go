@@ -18,14 +18,9 @@ func ParseAvro(cache *avro.SchemaCache, text string, options ...avro.SchemaOpt) 
 	var tree any
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
-	if err := decoder.Decode(&tree); err != nil {
-		return nil, err
-	}
+	_ = decoder.Decode(&tree) // it is valid JSON
 	dropInvalid(tree)
-	mended, err := json.Marshal(tree)
-	if err != nil {
-		return nil, err
-	}
+	mended, _ := json.Marshal(tree) // it came from JSON
 	return cache.Parse(string(mended), options...)
 }
 

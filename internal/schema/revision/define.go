@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/topicferry/topicferry/internal/problem"
 )
@@ -34,8 +35,11 @@ func define(w Writer) (*Revision, *problem.Problem) {
 		}
 		text = compact.String()
 	case w.Message != nil:
-		if group := firstGroup(w.Message); group != "" {
-			return nil, obstacle(fmt.Sprintf("has the group %s, which topicferry cannot carry into a Pub/Sub schema", group), unbound)
+		for _, field := range fieldsUnder(withNested(w.Message)...) {
+			if field.Kind() == protoreflect.GroupKind {
+				return nil, obstacle(fmt.Sprintf("has the group %s, which topicferry cannot carry into a Pub/Sub schema",
+					field.FullName()), unbound)
+			}
 		}
 		text = nest(w.Message)
 	default:

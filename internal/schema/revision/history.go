@@ -17,7 +17,7 @@ type Version struct {
 	Subject string
 	Number  int
 	Writer
-	// Unfit, if set, says why there is no Writer.
+	// Unfit, if set, says why Pub/Sub cannot take the version. It then needs no Writer.
 	Unfit *problem.Problem
 }
 
@@ -29,19 +29,6 @@ type History struct {
 	Encoding pubsubpb.Encoding
 }
 
-// SpecialInJSON names a well-known type of the history that has a JSON form of its own, if the encoding is JSON and there is one.
-// Pub/Sub refuses that form for its copy of the type.
-func (h History) SpecialInJSON() string {
-	for _, version := range h.Versions {
-		if version.Message != nil && h.Encoding == pubsubpb.Encoding_JSON {
-			if special := specialInJSON(version.Message); special != "" {
-				return string(special)
-			}
-		}
-	}
-	return ""
-}
-
 // A Step is a definition to commit.
 type Step struct {
 	Version Version
@@ -51,11 +38,11 @@ type Step struct {
 // Steps lists what a schema with those revisions, or a new one, needs in order to carry the history.
 // A version that differs only in comments or layout needs nothing. With an obstacle, the steps are those before it.
 func (h History) Steps(existing []*Revision) ([]Step, *problem.Problem) {
-	wanted := make([]candidate, len(h.Versions))
+	wanted := make([]Step, len(h.Versions))
 	for i, version := range h.Versions {
-		wanted[i] = candidate{Step: Step{Version: version}, unfit: version.Unfit}
+		wanted[i].Version = version
 		if version.Unfit == nil {
-			wanted[i].Revision, wanted[i].unfit = define(version.Writer)
+			wanted[i].Revision, wanted[i].Version.Unfit = define(version.Writer)
 		}
 	}
 	steps, blocked := h.walk(wanted, existing)
@@ -65,19 +52,14 @@ func (h History) Steps(existing []*Revision) ([]Step, *problem.Problem) {
 	return steps, blocked
 }
 
-type candidate struct {
-	Step
-	unfit *problem.Problem
-}
-
-func (h History) walk(wanted []candidate, existing []*Revision) ([]Step, *problem.Problem) {
+func (h History) walk(wanted []Step, existing []*Revision) ([]Step, *problem.Problem) {
 	var committed []Step
 	for _, revision := range existing {
 		committed = append(committed, Step{Revision: revision})
 	}
-	isCommitted := func(c candidate) bool { return c.unfit == nil && slices.ContainsFunc(existing, c.same) }
+	isCommitted := func(s Step) bool { return s.Version.Unfit == nil && slices.ContainsFunc(existing, s.same) }
 	for i, next := range wanted {
-		if next.unfit == nil && slices.ContainsFunc(committed, func(s Step) bool { return next.same(s.Revision) }) {
+		if next.Version.Unfit == nil && slices.ContainsFunc(committed, func(s Step) bool { return next.same(s.Revision) }) {
 			continue
 		}
 		blocked := next.obstacleAfter(committed)
@@ -89,26 +71,26 @@ func (h History) walk(wanted []candidate, existing []*Revision) ([]Step, *proble
 		case blocked != nil:
 			return committed[len(existing):], blocked
 		default:
-			committed = append(committed, next.Step)
+			committed = append(committed, next)
 		}
 	}
 	return committed[len(existing):], nil
 }
 
-// obstacleAfter compares the candidate with every revision, not only the newest: Google does not say which it compares.
-func (c candidate) obstacleAfter(committed []Step) *problem.Problem {
-	if c.unfit != nil {
-		return obstacle(fmt.Sprint(c.Version, " ", c.unfit.Cause), c.unfit.Cure)
+// obstacleAfter compares the step with every revision, not only the newest: Google does not say which it compares.
+func (s Step) obstacleAfter(committed []Step) *problem.Problem {
+	if unfit := s.Version.Unfit; unfit != nil {
+		return obstacle(fmt.Sprint(s.Version, " ", unfit.Cause), unfit.Cure)
 	}
 	for _, earlier := range slices.Backward(committed) {
 		var clash string
 		switch {
-		case earlier.Type() != c.Type():
+		case earlier.Type() != s.Type():
 			clash = "a Pub/Sub schema cannot change between Avro and Protobuf"
-		case c.Avro != nil:
-			clash = avroClash(earlier.Avro, c.Avro)
+		case s.Avro != nil:
+			clash = avroClash(earlier.Avro, s.Avro)
 		default:
-			clash = protobufClash(earlier.Message, c.Message)
+			clash = protobufClash(earlier.Message, s.Message)
 		}
 		if clash == "" {
 			continue
@@ -117,17 +99,17 @@ func (c candidate) obstacleAfter(committed []Step) *problem.Problem {
 		if earlier.ID == "" {
 			other = earlier.Version.String()
 		}
-		return obstacle(fmt.Sprintf("%s cannot follow %s: %s", c.Version, other, clash), "")
+		return obstacle(fmt.Sprintf("%s cannot follow %s: %s", s.Version, other, clash), "")
 	}
 	if len(committed) >= maxRevisions {
-		return obstacle(fmt.Sprintf("%s would be revision %d, and Pub/Sub keeps %d", c.Version, len(committed)+1, maxRevisions), "")
+		return obstacle(fmt.Sprintf("%s would be revision %d, and Pub/Sub keeps %d", s.Version, len(committed)+1, maxRevisions), "")
 	}
 	return nil
 }
 
 // cure suggests a schema.first_version only after checking that the history works from there.
 // own is the cure of a version that Pub/Sub cannot take at all, or empty.
-func (h History) cure(wanted []candidate, existing []*Revision, own string) string {
+func (h History) cure(wanted []Step, existing []*Revision, own string) string {
 	otherwise := cmp.Or(own, unbound)
 	if slices.ContainsFunc(h.Versions, func(v Version) bool { return v.Subject != h.Versions[0].Subject }) {
 		return "several subjects feed this topic, so give each Kafka topic a Pub/Sub topic of its own, or " + otherwise
@@ -149,7 +131,7 @@ func (h History) cure(wanted []candidate, existing []*Revision, own string) stri
 }
 
 // startLater advises the newest first version whose revisions carry the older records too, or else the oldest that fits, if any.
-func (h History) startLater(wanted []candidate, existing []*Revision) (advice string) {
+func (h History) startLater(wanted []Step, existing []*Revision) (advice string) {
 	for start, first := range slices.Backward(wanted) {
 		steps, blocked := h.walk(wanted[start:], existing)
 		if blocked != nil {
@@ -160,7 +142,7 @@ func (h History) startLater(wanted []candidate, existing []*Revision) (advice st
 			committed = append(committed, step.Revision)
 		}
 		advice = fmt.Sprintf("set schema.first_version: %d, ", first.Version.Number)
-		if !slices.ContainsFunc(wanted[:start], func(older candidate) bool { return !h.Carries(committed, older.Version) }) {
+		if !slices.ContainsFunc(wanted[:start], func(older Step) bool { return !h.Carries(committed, older.Version) }) {
 			return advice + "whose revisions carry the older versions' records too"
 		}
 		advice += "if no record of an older version is still to be sent"

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/topicferry/topicferry/internal/problem"
@@ -108,24 +109,21 @@ func withNested(message protoreflect.MessageDescriptor) []protoreflect.MessageDe
 var ownJSONForm = strings.Fields(`Any Timestamp Duration FieldMask Struct Value ListValue NullValue
 	BoolValue BytesValue DoubleValue FloatValue Int32Value Int64Value StringValue UInt32Value UInt64Value`)
 
-// specialInJSON names a well-known type in the message that JSON does not write field by field, if there is one.
-func specialInJSON(message protoreflect.MessageDescriptor) protoreflect.FullName {
-	types := []protoreflect.Descriptor{message}
-	for _, field := range fieldsUnder(message) {
-		types = append(types, typeOf(field))
+// SpecialInJSON names a well-known type of the history that has a JSON form of its own, if the encoding is JSON and there is one.
+// Pub/Sub refuses that form for its copy of the type.
+func (h History) SpecialInJSON() string {
+	var types []protoreflect.Descriptor
+	for _, version := range h.Versions {
+		if version.Message != nil && h.Encoding == pubsubpb.Encoding_JSON {
+			types = append(types, version.Message)
+			for _, field := range fieldsUnder(version.Message) {
+				types = append(types, typeOf(field))
+			}
+		}
 	}
 	for _, used := range types {
 		if used != nil && used.FullName().Parent() == "google.protobuf" && slices.Contains(ownJSONForm, string(used.Name())) {
-			return used.FullName()
-		}
-	}
-	return ""
-}
-
-func firstGroup(message protoreflect.MessageDescriptor) protoreflect.FullName {
-	for _, field := range fieldsUnder(withNested(message)...) {
-		if field.Kind() == protoreflect.GroupKind {
-			return field.FullName()
+			return string(used.FullName())
 		}
 	}
 	return ""

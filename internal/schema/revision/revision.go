@@ -14,6 +14,8 @@ import (
 	"github.com/bufbuild/protocompile"
 	"github.com/twmb/avro"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 // DeletedSchema is what a topic names once its schema is gone. It then refuses every message.
@@ -120,4 +122,17 @@ func (r *Revision) same(other *Revision) bool {
 	default:
 		return protobufCovers(r.Message, other.Message, true) && protobufCovers(other.Message, r.Message, true)
 	}
+}
+
+// revisionsPerPage keeps the largest definitions within gRPC's 4 MiB.
+const revisionsPerPage = 10
+
+// List returns a schema's revisions with their definitions, the newest first.
+func List(ctx context.Context, client pubsubpb.SchemaServiceClient, name string) ([]*pubsubpb.Schema, error) {
+	return pubsub.List(func(token string) ([]*pubsubpb.Schema, string, error) {
+		page, err := client.ListSchemaRevisions(pubsub.Routed(ctx, "name", name), &pubsubpb.ListSchemaRevisionsRequest{
+			Name: name, View: pubsubpb.SchemaView_FULL, PageSize: revisionsPerPage, PageToken: token,
+		})
+		return page.GetSchemas(), page.GetNextPageToken(), err
+	})
 }

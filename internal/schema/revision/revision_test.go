@@ -93,7 +93,8 @@ func TestANestedDefinitionReadsWhatTheOriginalWrote(t *testing.T) {
 			if again, err := stable.Marshal(copied); err != nil || string(again) != string(written) {
 				t.Errorf("wrote %x (%v), want %x, with\n%s", again, err, written, made.Definition)
 			}
-			if specialInJSON(writer.Message) == "" && protojson.Format(copied) != protojson.Format(original) {
+			asJSON := History{Versions: []Version{{Writer: writer}}, Encoding: pubsubpb.Encoding_JSON}
+			if asJSON.SpecialInJSON() == "" && protojson.Format(copied) != protojson.Format(original) {
 				t.Errorf("JSON is %s, want %s", protojson.Format(copied), protojson.Format(original))
 			}
 		})
