@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"strings"
 )
 
 const (
@@ -40,10 +39,7 @@ func PubSubName(name string) string {
 }
 
 func isPubSubName(name string) bool {
-	if len(name) < minPubSubNameLength || len(name) > maxPubSubNameLength || !isNameLetter(name[0]) {
-		return false
-	}
-	if strings.EqualFold(name[:min(len(name), len("goog"))], "goog") {
+	if len(name) < minPubSubNameLength || len(name) > maxPubSubNameLength || !isNameLetter(name[0]) || isGoogleName(name) {
 		return false
 	}
 	for _, c := range []byte(name) {

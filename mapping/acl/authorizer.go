@@ -29,10 +29,10 @@ type authorizer struct {
 	matched map[resource]map[string][]*trackedEntry
 }
 
-func newAuthorizer(tracked []trackedEntry) *authorizer {
+func newAuthorizer(tracked []*trackedEntry) *authorizer {
 	a := &authorizer{literal: map[resource][]*trackedEntry{}, prefixed: map[resource][]*trackedEntry{}, matched: map[resource]map[string][]*trackedEntry{}}
-	for i := range tracked {
-		entry, index := &tracked[i], a.literal
+	for _, entry := range tracked {
+		index := a.literal
 		if entry.Pattern == Prefixed {
 			index = a.prefixed
 		}

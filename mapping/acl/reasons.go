@@ -3,49 +3,46 @@ package acl
 import (
 	"fmt"
 	"strings"
+
+	"github.com/topicferry/topicferry/config"
 )
 
-// An explainer says why an entry gave no binding.
-type explainer struct {
-	*translation
-	// anyHost has a key for each principal of the config, and for everyone if there is one.
-	anyHost map[string]bool
-	// places says, for an entry that covers a topic of the config, why no binding may depend on that.
-	places map[*trackedEntry]string
-}
-
-func (t *translation) explainer() explainer {
-	e := explainer{translation: t, anyHost: map[string]bool{}, places: map[*trackedEntry]string{}}
-	for _, principal := range t.cfg.Principals {
+// anyHostByPrincipal has a key for each of the principals, and for everyone if there is one.
+func anyHostByPrincipal(principals []config.Principal) map[string]bool {
+	anyHost := map[string]bool{}
+	for _, principal := range principals {
 		for _, name := range []string{principal.Kafka, everyone} {
-			e.anyHost[name] = e.anyHost[name] || principal.AnyHost
+			anyHost[name] = anyHost[name] || principal.AnyHost
 		}
 	}
-	// A later note replaces an earlier one.
+	return anyHost
+}
+
+// noteTopics marks the entries that cover a topic of the config. A later note replaces an earlier one.
+func (t *translation) noteTopics() {
+	note := func(topic, reason string) {
+		for _, entries := range t.kafka.entriesOf(resource{Topic, topic}) {
+			for _, entry := range entries {
+				entry.inConfig, entry.topicReason = true, reason
+			}
+		}
+	}
 	for _, link := range t.cfg.Links(t.topics.Names) {
 		if link.DeadLetterKafkaTopic != "" {
-			e.note(link.DeadLetterKafkaTopic, "dead letters stay in this Kafka topic, where the ACL still applies")
+			note(link.DeadLetterKafkaTopic, "dead letters stay in this Kafka topic, where the ACL still applies")
 		}
 		if link.Refused != nil {
-			e.note(link.KafkaTopic, fmt.Sprintf("the topic's route cannot run: %v", link.Refused))
+			note(link.KafkaTopic, fmt.Sprintf("the topic's route cannot run: %v", link.Refused))
 		}
 	}
 	for _, link := range t.layout.links {
-		e.note(link.KafkaTopic, "")
-	}
-	return e
-}
-
-func (e explainer) note(topic, reason string) {
-	for _, entries := range e.kafka.entriesOf(resource{Topic, topic}) {
-		for _, entry := range entries {
-			e.places[entry] = reason
-		}
+		note(link.KafkaTopic, "")
 	}
 }
 
-func (e explainer) reason(entry *trackedEntry) string {
-	anyHost, known := e.anyHost[entry.Principal]
+// whyUnmapped says why an entry gave no binding.
+func (t *translation) whyUnmapped(entry *trackedEntry, anyHosts map[string]bool) string {
+	anyHost, known := anyHosts[entry.Principal]
 	kind := strings.ToLower(strings.ReplaceAll(string(entry.ResourceType), "_", " "))
 	switch {
 	case entry.reason != "":
@@ -66,21 +63,13 @@ func (e explainer) reason(entry *trackedEntry) string {
 		return "it holds for one host and a binding works from anywhere; set any_host: true on the principal to accept that"
 	case entry.ResourceType == Group:
 		return "no route that was evaluated lists such a group under consumers, so it has no subscription"
-	default:
-		return e.topicReason(entry)
-	}
-}
-
-func (e explainer) topicReason(entry *trackedEntry) string {
-	reason, inConfig := e.places[entry]
-	switch {
-	case reason != "":
-		return reason
-	case inConfig && entry.Operation == Read:
+	case entry.topicReason != "":
+		return entry.topicReason
+	case entry.inConfig && entry.Operation == Read:
 		return "the topic's route lists no consumers, and READ maps only to a group's own subscription"
-	case inConfig:
+	case entry.inConfig:
 		return "the topic's route has no pubsub.topic to grant it on"
-	case e.topics.Unknown && len(patternRoutes(e.cfg)) > 0:
+	case t.topics.Unknown && len(patternRoutes(t.cfg)) > 0:
 		return "no route names such a topic, and routes with a pattern are not evaluated offline"
 	default:
 		return "no route carries such a topic"

@@ -94,14 +94,8 @@ func (l *layout) noteCopies(cfg *config.Config, links []config.Link) {
 	}
 }
 
-func patternRoutes(cfg *config.Config) []*config.Route {
-	var routes []*config.Route
-	for i := range cfg.Routes {
-		if cfg.Routes[i].Kafka.TopicPattern != "" {
-			routes = append(routes, &cfg.Routes[i])
-		}
-	}
-	return routes
+func patternRoutes(cfg *config.Config) []config.Route {
+	return slices.DeleteFunc(slices.Clone(cfg.Routes), func(route config.Route) bool { return route.Kafka.TopicPattern == "" })
 }
 
 // Unlisted returns the topics that ACLs name and patterns match, but that are not among the listed ones.
@@ -144,7 +138,7 @@ func possibleTopics(cfg *config.Config, known []config.Link) []string {
 	return names
 }
 
-func (l *layout) notePatterned(cfg *config.Config, route *config.Route) {
+func (l *layout) notePatterned(cfg *config.Config, route config.Route) {
 	note := func(name string, resolve func(name, kafkaTopic string) string) {
 		if name != "" && !strings.Contains(name, placeholder) {
 			l.patterned[resolve(name, "")] = route.Name

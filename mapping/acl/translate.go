@@ -41,6 +41,9 @@ type trackedEntry struct {
 	mapped bool
 	// reason is the first that kept it from a binding.
 	reason string
+	// inConfig says that it covers a topic of the config, and topicReason why no binding may depend on that.
+	inConfig    bool
+	topicReason string
 }
 
 // An identity is a Google member with every Kafka principal that becomes it. It gets only what each of them has.
@@ -54,9 +57,9 @@ type identity struct {
 // Translate returns the bindings that the ACLs justify for the config's principals, routes and consumers.
 // The order and repetition of entries make no difference.
 func Translate(cfg *config.Config, topics Topics, acls Set) Result {
-	var tracked []trackedEntry
+	var tracked []*trackedEntry
 	for _, entry := range slices.Compact(slices.SortedFunc(slices.Values(acls.Entries), compareEntries)) {
-		tracked = append(tracked, trackedEntry{Entry: entry})
+		tracked = append(tracked, &trackedEntry{Entry: entry})
 	}
 	t := translation{cfg: cfg, topics: topics, tracked: tracked, kafka: newAuthorizer(tracked), layout: newLayout(cfg, topics)}
 	t.targets, t.identities = t.layout.targets(cfg, topics), identitiesOf(cfg.Principals)
@@ -69,12 +72,13 @@ func Translate(cfg *config.Config, topics Topics, acls Set) Result {
 			}
 		}
 	}
-	explain := t.explainer()
-	for i := range tracked {
-		if tracked[i].mapped {
+	t.noteTopics()
+	anyHost := anyHostByPrincipal(cfg.Principals)
+	for _, entry := range tracked {
+		if entry.mapped {
 			result.Mapped++
 		} else {
-			result.Unmapped = append(result.Unmapped, Unmapped{tracked[i].Entry, explain.reason(&tracked[i])})
+			result.Unmapped = append(result.Unmapped, Unmapped{entry.Entry, t.whyUnmapped(entry, anyHost)})
 		}
 	}
 	result.Warnings = t.warnings(acls.NoAuthorizer, result.Bindings)
@@ -84,7 +88,7 @@ func Translate(cfg *config.Config, topics Topics, acls Set) Result {
 type translation struct {
 	cfg        *config.Config
 	topics     Topics
-	tracked    []trackedEntry
+	tracked    []*trackedEntry
 	kafka      *authorizer
 	layout     layout
 	targets    []*target

@@ -28,16 +28,21 @@ func (t *translation) warnings(noAuthorizer bool, bindings []Binding) []string {
 	warn(t.uncoveredResources(), "no ACL covers %s; with allow.everyone.if.no.acl.found, as on MSK and Google's Managed Kafka, "+
 		"that is open to every client, and nothing is granted for it")
 	warn(t.unnamedPrincipals(), "no ACL names %s; check the spelling, and note that a super user gets nothing for being one")
-	warn(t.entryPrincipals(func(entry *trackedEntry) bool { return entry.Permission == Allow && entry.Principal == anonymous }),
-		"%s has rights, so some clients may not log in at all; each needs a Google identity")
-	warn(t.entryPrincipals(func(entry *trackedEntry) bool {
-		return entry.Permission == Deny && !strings.HasPrefix(entry.Principal, "User:")
-	}),
-		"a DENY names %s; Apache Kafka applies it to that name alone, so if your authorizer knows groups, check their members against the bindings")
+	var anonymousAllowed, othersDenied []string
+	for _, entry := range t.tracked {
+		if entry.Permission == Allow && entry.Principal == anonymous {
+			anonymousAllowed = append(anonymousAllowed, entry.Principal)
+		} else if entry.Permission == Deny && !strings.HasPrefix(entry.Principal, "User:") {
+			othersDenied = append(othersDenied, entry.Principal)
+		}
+	}
+	warn(anonymousAllowed, "%s has rights, so some clients may not log in at all; each needs a Google identity")
+	warn(othersDenied, "a DENY names %s; Apache Kafka applies it to that name alone, "+
+		"so if your authorizer knows groups, check their members against the bindings")
 	warn(t.exposedDeadLetters(), "dead letters are copies of records, and an ACL lets someone read them who may not read their source: %s; "+
 		"add a DENY, or name another dead_letter.kafka_topic")
 	warn(t.growingMerges(bindings), "a pattern merges topics into %s, so a topic that matches later is open to those bound now")
-	if slices.ContainsFunc(t.tracked, func(entry trackedEntry) bool { return entry.mapped && entry.isOpenEnded() }) {
+	if slices.ContainsFunc(t.tracked, func(entry *trackedEntry) bool { return entry.mapped && entry.isOpenEnded() }) {
 		warnings = append(warnings, "prefixes and wildcards are expanded over the topics and groups of today's routes; repeat this when there are more")
 	}
 	return warnings
@@ -65,21 +70,12 @@ func (t *translation) uncoveredResources() (names []string) {
 
 func (t *translation) unnamedPrincipals() (names []string) {
 	named := map[string]bool{}
-	for i := range t.tracked {
-		named[t.tracked[i].Principal] = true
+	for _, entry := range t.tracked {
+		named[entry.Principal] = true
 	}
 	for _, principal := range t.cfg.Principals {
 		if !named[principal.Kafka] {
 			names = append(names, principal.Kafka)
-		}
-	}
-	return names
-}
-
-func (t *translation) entryPrincipals(wanted func(*trackedEntry) bool) (names []string) {
-	for i := range t.tracked {
-		if wanted(&t.tracked[i]) {
-			names = append(names, t.tracked[i].Principal)
 		}
 	}
 	return names

@@ -12,3 +12,10 @@ const (
 
 // TokenCreator lets its holder act as a service account.
 const TokenCreator = "roles/iam.serviceAccountTokenCreator"
+
+// The roles that Pub/Sub needs to export a subscription to BigQuery or to Cloud Storage.
+const (
+	TableEditor   = "roles/bigquery.dataEditor"
+	ObjectCreator = "roles/storage.objectCreator"
+	BucketReader  = "roles/storage.legacyBucketReader"
+)
