@@ -118,7 +118,7 @@ func describeRedrive(listing *redrive.Listing) string {
 	counts := map[string]int{}
 	for _, e := range listing.Entries {
 		if e.State == redrive.Waiting {
-			counts[e.Destination()]++
+			counts[e.Destination]++
 		}
 	}
 	var text strings.Builder

@@ -42,7 +42,7 @@ func (an *analysis) whyNotPublished(f *keyEntry, covered bool) finding {
 			return unsure
 		}
 		return expired
-	case f.offset < reach.lowest && an.wholeTopic && sent.Add(windowMargin+max(an.skew, 0)).Before(an.oldest):
+	case f.offset < reach.lowest && an.from.IsZero() && sent.Add(windowMargin+max(an.skew, 0)).Before(an.oldest):
 		return unsure // the topic, or its retention, may be younger than the copy
 	default:
 		return missing

@@ -11,8 +11,8 @@ type contentTally struct {
 
 type keyPresence struct{ inKafka, inPubSub, inScope bool }
 
-// allowances counts the occurrences on one side that the other side may rightly lack, by the reason.
-type allowances struct{ dropped, expired, unsure int64 }
+// allowances counts the occurrences on one side by what the finding would be if the other side lacked them.
+type allowances [findings]int64
 
 func (t contentTally) emptied() contentTally {
 	if len(t.keys) > 8 {
@@ -27,10 +27,10 @@ func (an *analysis) foldContent(t *contentTally, s *observation) {
 	presence, known := t.keys[s.key]
 	if s.role == asSource {
 		presence.inKafka = true
-		t.inKafka.note(an.whyNotInPubSub(s), wanted)
+		t.inKafka[an.whyNotInPubSub(s)] += count(wanted)
 	} else {
 		presence.inPubSub = true
-		t.inPubSub.note(an.whyNotInKafka(s), wanted)
+		t.inPubSub[an.whyNotInKafka(s)] += count(wanted)
 	}
 	if t.keys == nil {
 		t.keys = map[uint64]keyPresence{}
@@ -51,22 +51,15 @@ func (t contentTally) hasLoneKey(inKafka bool) bool {
 	return false
 }
 
-func (e *allowances) note(ifLacked finding, wanted bool) {
-	e.dropped += count(wanted && ifLacked == dropped)
-	e.expired += count(wanted && ifLacked == expired)
-	e.unsure += count(wanted && ifLacked == unsure)
-}
-
 // explain gives a finding to each occurrence that the other side lacks. One allowance covers one occurrence, and the
 // rest are missing.
-func (e allowances) explain(a *legResult, lacked int64, at place) {
-	a.add(dropped, min(lacked, e.dropped), at)
-	lacked -= min(lacked, e.dropped)
-	old := min(lacked, e.expired)
-	doubtful := min(lacked-old, e.unsure)
-	a.add(expired, old, at)
-	a.add(unsure, doubtful, at)
-	a.add(missing, lacked-old-doubtful, at)
+func (e *allowances) explain(a *legResult, lacked int64, at place) {
+	for _, why := range []finding{dropped, expired, unsure} {
+		covered := min(lacked, e[why])
+		a.add(why, covered, at)
+		lacked -= covered
+	}
+	a.add(missing, lacked, at)
 }
 
 // concludeContent compares how often each side has one value. Sources are Kafka's, and copies Pub/Sub's.

@@ -21,38 +21,36 @@ const partsBudget = 4 << 20
 // A deadLetterTopic is opened only once a record turns out to have no copy. One in Pub/Sub is read through a scratch
 // subscription too, since even a lease on its own subscription would hide letters from a redrive.
 type deadLetterTopic struct {
-	kafkaTopic, pubsubTopic string
-	log                     *kafkaLog
-	reader                  *topicReader
+	deadletter.Target
+	log    *kafkaLog
+	reader *topicReader
 	// complete is whether every letter made before the last read has been seen, and err why not.
 	complete bool
 	err      error
 
 	mu        sync.Mutex
-	parts     *deadletter.Spool
 	assembler *deadletter.Assembler
 	partsErr  error
 }
 
 func (p *pairing) deadLetterTopicOf(link config.Link) *deadLetterTopic {
-	if link.DeadLetterKafkaTopic == "" && link.DeadLetterPubSubTopic == "" {
+	target := deadletter.Target{KafkaTopic: link.DeadLetterKafkaTopic, PubSubTopic: link.DeadLetterPubSubTopic}
+	if target == (deadletter.Target{}) {
 		return nil
 	}
 	for _, letters := range p.letterTopics {
-		if letters.kafkaTopic == link.DeadLetterKafkaTopic && letters.pubsubTopic == link.DeadLetterPubSubTopic {
+		if letters.Target == target {
 			return letters
 		}
 	}
-	letters := &deadLetterTopic{kafkaTopic: link.DeadLetterKafkaTopic, pubsubTopic: link.DeadLetterPubSubTopic}
-	letters.parts = deadletter.NewSpool(partsBudget)
-	letters.assembler = deadletter.NewAssembler(letters.parts)
+	letters := &deadLetterTopic{Target: target, assembler: deadletter.NewAssembler(partsBudget)}
 	p.letterTopics = append(p.letterTopics, letters)
 	return letters
 }
 
 func (p *pairing) readLetters(ctx context.Context, letters *deadLetterTopic) {
 	read := p.readKafkaLetters
-	if letters.kafkaTopic == "" {
+	if letters.KafkaTopic == "" {
 		read = p.readPubSubLetters
 	}
 	complete, err := read(ctx, letters)
@@ -64,7 +62,7 @@ func (p *pairing) readLetters(ctx context.Context, letters *deadLetterTopic) {
 
 func (p *pairing) readKafkaLetters(ctx context.Context, letters *deadLetterTopic) (complete bool, err error) {
 	if letters.log == nil {
-		letters.log, err = openLog(ctx, p.env.Kafka, p.clusterID, letters.kafkaTopic)
+		letters.log, err = openLog(ctx, p.env.Kafka, p.clusterID, letters.KafkaTopic)
 	} else {
 		err = letters.log.refresh(ctx)
 	}
@@ -85,7 +83,7 @@ func (p *pairing) readPubSubLetters(ctx context.Context, letters *deadLetterTopi
 		return false, letters.err
 	}
 	if letters.reader == nil {
-		letters.reader, err = p.openTopicReader(ctx, letters.pubsubTopic, false)
+		letters.reader, err = p.openTopicReader(ctx, letters.PubSubTopic, false)
 		if err != nil {
 			return false, err
 		}
@@ -134,12 +132,4 @@ func (p *pairing) observePiece(letters *deadLetterTopic, piece deadletter.Piece)
 func (leg *leg) isCurrent(from deadletter.Source) bool {
 	g := leg.generationAt(from.Partition, from.Offset)
 	return g.prefix != unnamed && g.id == from.TopicID
-}
-
-func (letters *deadLetterTopic) close(ctx context.Context) (err error) {
-	if letters.reader != nil {
-		err = letters.reader.close(ctx)
-	}
-	letters.parts.Close()
-	return err
 }

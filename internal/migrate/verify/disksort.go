@@ -1,7 +1,7 @@
 package verify
 
 import (
-	"container/heap"
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -24,7 +24,7 @@ type diskSorter[Item any] struct {
 	mu     sync.Mutex
 	buffer []Item
 	file   *os.File
-	runs   int
+	runs   int64
 	err    error
 }
 
@@ -74,33 +74,17 @@ func (s *diskSorter[Item]) sorted() []Item {
 }
 
 // each visits, in order, the items added before the call, until visit reports false.
-// An item is valid only during its visit.
 func (s *diskSorter[Item]) each(visit func(*Item) bool) error {
 	s.mu.Lock()
-	m := merge[Item]{compare: s.compare}
-	file, runs, err, newest := s.file, s.runs, s.err, s.sorted()
+	written, err, newest := s.runs, s.err, s.sorted()
 	s.mu.Unlock()
-	if len(newest) > 0 {
-		m.cursors = append(m.cursors, &cursor[Item]{page: newest})
+	runs := []sortedRun[Item]{s.readRun(newest, 0, 0, &err)}
+	for run := range written {
+		runs = append(runs, s.readRun(nil, run*runLength, (run+1)*runLength, &err))
 	}
-	for run := 0; run < runs && err == nil; run++ {
-		c := &cursor[Item]{room: make([]Item, pageLength), next: int64(run) * runLength, left: runLength}
-		m.cursors, err = append(m.cursors, c), c.readPage(file)
-	}
-	if err == nil {
-		heap.Init(&m)
-	}
-	for err == nil && len(m.cursors) > 0 && visit(&m.cursors[0].page[0]) {
-		c := m.cursors[0]
-		c.page = c.page[1:]
-		if len(c.page) == 0 && c.left > 0 {
-			err = c.readPage(file)
-		}
-		if len(c.page) == 0 {
-			heap.Pop(&m)
-		} else {
-			heap.Fix(&m, 0)
-		}
+	next := s.merge(runs)
+	for item := next(); err == nil && item != nil && visit(item); {
+		item = next()
 	}
 	if err != nil {
 		return fmt.Errorf("use a temporary file (TMPDIR says where): %w", err)
@@ -108,42 +92,45 @@ func (s *diskSorter[Item]) each(visit func(*Item) bool) error {
 	return nil
 }
 
+// A sortedRun returns its items one at a time, and then nil.
+type sortedRun[Item any] func() *Item
+
+// readRun returns the items of page, and then the file's from number next up to end. A read that fails sets failure.
+func (s *diskSorter[Item]) readRun(page []Item, next, end int64, failure *error) sortedRun[Item] {
+	return func() (item *Item) {
+		if len(page) == 0 && next < end {
+			page = make([]Item, pageLength)
+			_, err := s.file.ReadAt(bytesOf(page), next*int64(unsafe.Sizeof(page[0])))
+			*failure = cmp.Or(*failure, err)
+			next += pageLength
+		}
+		if len(page) > 0 {
+			item, page = &page[0], page[1:]
+		}
+		return item
+	}
+}
+
+// merge makes one run of several.
+func (s *diskSorter[Item]) merge(runs []sortedRun[Item]) sortedRun[Item] {
+	if len(runs) == 1 {
+		return runs[0]
+	}
+	left, right := s.merge(runs[:len(runs)/2]), s.merge(runs[len(runs)/2:])
+	a, b := left(), right()
+	return func() (first *Item) {
+		if b == nil || a != nil && s.compare(a, b) <= 0 {
+			first, a = a, left()
+		} else {
+			first, b = b, right()
+		}
+		return first
+	}
+}
+
 func (s *diskSorter[Item]) close() {
 	if s.file != nil {
 		_ = s.file.Close()
 		_ = os.Remove(s.file.Name())
 	}
-}
-
-// A cursor is the unvisited part of one run. next and left count the items still in the file.
-type cursor[Item any] struct {
-	page, room []Item
-	next, left int64
-}
-
-func (c *cursor[Item]) readPage(file *os.File) error {
-	_, err := file.ReadAt(bytesOf(c.room), c.next*int64(unsafe.Sizeof(c.room[0])))
-	c.page, c.next, c.left = c.room, c.next+pageLength, c.left-pageLength
-	return err
-}
-
-// A merge is a heap of cursors, which only shrinks.
-type merge[Item any] struct {
-	compare func(a, b *Item) int
-	cursors []*cursor[Item]
-}
-
-func (m *merge[Item]) Len() int { return len(m.cursors) }
-
-func (m *merge[Item]) Less(i, j int) bool {
-	return m.compare(&m.cursors[i].page[0], &m.cursors[j].page[0]) < 0
-}
-
-func (m *merge[Item]) Swap(i, j int) { m.cursors[i], m.cursors[j] = m.cursors[j], m.cursors[i] }
-
-func (m *merge[Item]) Push(item any) { m.cursors = append(m.cursors, item.(*cursor[Item])) }
-
-func (m *merge[Item]) Pop() any {
-	m.cursors = m.cursors[:len(m.cursors)-1]
-	return nil
 }

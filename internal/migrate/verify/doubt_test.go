@@ -50,7 +50,7 @@ func TestProgressSaysWhatWaitsForTheBridge(t *testing.T) {
 	r.commit("orders", 1)
 	s, done := r.open(Options{Timeout: ample}), make(chan *Report, 1)
 	go func() { done <- s.run(t.Context()) }()
-	for s.counts.pending.Load() != 2 {
+	for s.pending.Load() != 2 {
 		select {
 		case report := <-done:
 			t.Fatalf("it ended without waiting for 2 records: %+v", report)
@@ -58,8 +58,8 @@ func TestProgressSaysWhatWaitsForTheBridge(t *testing.T) {
 		}
 	}
 	r.publish(r.encode(false, sent[1:]...)...)
-	if report := <-done; report.Result != Same || s.counts.pending.Load() != 0 {
-		t.Errorf("%d still pending after %+v", s.counts.pending.Load(), report)
+	if report := <-done; report.Result != Same || s.pending.Load() != 0 {
+		t.Errorf("%d still pending after %+v", s.pending.Load(), report)
 	}
 }
 

@@ -23,19 +23,23 @@ const unnamed = "unnamed."
 
 // generationsOf returns a partition's generations by rising offset. The first starts at 0.
 func (l *kafkaLog) generationsOf(commit note.Committed) []generation {
-	all, noted := []generation{{id: l.id, prefix: l.idPrefix}}, commit.Note.Under(state.TopicID(l.id))
+	all, noted := []generation{l.generation(0, l.id)}, commit.Note.Under(state.TopicID(l.id))
 	for _, g := range noted.Generations {
-		name := l.hop
-		if g.ID != [16]byte{} {
-			name = hop(string(g.ID[:]))
-		}
-		all = append(all, generation{from: g.From, id: g.ID, prefix: "k." + name + "."})
+		all = append(all, l.generation(g.From, g.ID))
 	}
 	if noted.CutBackTo != nil {
 		all = slices.DeleteFunc(all, func(g generation) bool { return g.from > *noted.CutBackTo })
 		all = append(all, generation{from: *noted.CutBackTo, prefix: unnamed})
 	}
 	return all
+}
+
+func (l *kafkaLog) generation(from int64, id [16]byte) generation {
+	name := l.hop
+	if id != [16]byte{} {
+		name = hop(string(id[:]))
+	}
+	return generation{from: from, id: id, prefix: "k." + name + "."}
 }
 
 func newest(generations []generation) generation { return generations[len(generations)-1] }

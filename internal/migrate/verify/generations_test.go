@@ -95,8 +95,9 @@ func TestASkipDuringTheComparisonIsADoubt(t *testing.T) {
 	noted, fresh := r.cutBack()
 	r.note(5, noted)
 	s := r.open(Options{Timeout: brief})
-	links, err := s.resolve(t.Context())
+	links, clusterID, err := s.env.Links(t.Context())
 	rig.Must(t, err)
+	s.clusterID = clusterID
 	p := s.pairingsOf(s.legsOf(t.Context(), links), links)[0]
 	p.hop, p.observations.compare = hop(p.topic), compareObservations
 	rig.Must(t, p.open(t.Context()))

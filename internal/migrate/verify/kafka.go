@@ -22,10 +22,10 @@ type kafkaLog struct {
 	client *kgo.Client
 	topic  string
 	id     [16]byte
-	// hop and idPrefix are how markers name the topic, and the records born in it.
-	hop, idPrefix string
-	partitions    []*logPartition
-	policy        cleanupPolicy
+	// hop is how markers name the topic.
+	hop        string
+	partitions []*logPartition
+	policy     cleanupPolicy
 }
 
 type logPartition struct {
@@ -55,10 +55,6 @@ func openLog(ctx context.Context, client *kgo.Client, clusterID, topic string) (
 	l := &kafkaLog{client: client, topic: topic, hop: hop("kafka/" + clusterID + "/" + topic)}
 	if err := l.refresh(ctx); err != nil {
 		return nil, err
-	}
-	l.idPrefix = "k." + l.hop + "."
-	if l.id != [16]byte{} {
-		l.idPrefix = "k." + hop(string(l.id[:])) + "."
 	}
 	for _, p := range l.partitions {
 		p.end, p.highWaterAtStart = p.stable, p.highWater
@@ -147,14 +143,6 @@ func (l *kafkaLog) skipTo(ctx context.Context, since time.Time) error {
 		}
 	}
 	return nil
-}
-
-// unread is how many offsets the next read covers.
-func (l *kafkaLog) unread() (offsets int64) {
-	for _, p := range l.partitions {
-		offsets += max(0, p.stable-p.next)
-	}
-	return offsets
 }
 
 // blocked reports whether an open transaction hides records that were written by the last refresh.

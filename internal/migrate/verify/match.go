@@ -65,7 +65,6 @@ type recordGroup struct {
 	// onTwoStreams says that some came under another ordering key, or in another partition.
 	onTwoStreams bool
 	letter       bool
-	foreign      bool
 	content      contentTally
 }
 
@@ -88,43 +87,37 @@ func (p *pairing) judge(ctx context.Context, e readState) ([]legResult, error) {
 }
 
 func (an *analysis) pair(ctx context.Context) error {
-	var b recordGroup
+	var b recordGroup // concluding an empty one finds nothing
 	var previous observation
-	hasPrevious := false
-	// Only the last delivery of a message counts, so each observation waits until the next shows that it was the last.
-	// A redelivery repeats the later messages of its key, so the last deliveries are in order, even across a seek.
-	flush := func(next *observation) {
-		same := next != nil && next.id == previous.id && next.leg == previous.leg
-		if same && next.role == previous.role && previous.role != asAlternative &&
-			previous.delivery != 0 && next.delivery != 0 && next.message == previous.message {
-			return
-		}
-		an.fold(&b, &previous)
-		if !same {
-			an.conclude(&b, previous.leg)
-			b = recordGroup{digests: b.digests[:0], content: b.content.emptied()}
-		}
-	}
 	err := an.observations.each(func(s *observation) bool {
 		if s.role == asRetained || s.role == asDeletion {
 			an.keyEntries.add(keyEntry{leg: s.leg, key: s.key, role: s.role, millis: s.millis})
 			return true
 		}
-		if hasPrevious {
-			flush(s)
+		sameGroup := s.id == previous.id && s.leg == previous.leg
+		if !sameGroup {
+			an.conclude(&b, previous.leg)
+			b = recordGroup{digests: b.digests[:0], content: b.content.emptied()}
 		}
-		previous, hasPrevious = *s, true
+		// Only the last delivery of a message counts, and that sorts first. A redelivery repeats the later messages of
+		// its key, so the last deliveries are in order, even across a seek.
+		deliveredAgain := sameGroup && s.delivery != 0 && s.role == previous.role && s.message == previous.message
+		if !deliveredAgain || s.role == asAlternative {
+			an.fold(&b, s)
+		}
+		previous = *s
 		return ctx.Err() == nil
 	})
-	if hasPrevious {
-		flush(nil)
-	}
+	an.conclude(&b, previous.leg)
 	return err
 }
 
 func (an *analysis) fold(b *recordGroup, s *observation) {
 	if an.By == ByContent {
 		an.foldContent(&b.content, s)
+	}
+	if (s.role == asSource || s.role == asAlternative) && !slices.Contains(b.digests, s.digest) {
+		b.digests = append(b.digests, s.digest)
 	}
 	switch s.role {
 	case asSource:
@@ -133,17 +126,10 @@ func (an *analysis) fold(b *recordGroup, s *observation) {
 		if b.sources == 0 || s.flags&inScope > b.source.flags&inScope || earlier {
 			b.source = *s
 		}
-		if !slices.Contains(b.digests, s.digest) {
-			b.digests = append(b.digests, s.digest)
-		}
 		b.sources++
 		b.sourcesInScope += count(s.flags&inScope != 0)
 		b.resentSources += count(s.flags&isResent != 0)
 		b.sourceKeys += s.key
-	case asAlternative:
-		if !slices.Contains(b.digests, s.digest) {
-			b.digests = append(b.digests, s.digest)
-		}
 	case asCopy:
 		b.foldCopy(s)
 	case asDamaged:
@@ -152,7 +138,7 @@ func (an *analysis) fold(b *recordGroup, s *observation) {
 	case asLetter:
 		b.letter = true
 	case asForeign:
-		b.source, b.foreign = *s, true
+		b.source = *s
 	}
 }
 
@@ -203,7 +189,7 @@ func (an *analysis) conclude(b *recordGroup, leg uint16) {
 	switch {
 	case an.By == ByContent:
 		an.concludeContent(b, a)
-	case b.foreign:
+	case b.source.role == asForeign:
 		an.concludeForeign(&b.source, a, an.legs[leg])
 	case b.sources > 0:
 		an.concludeSource(b, a, an.legs[leg])

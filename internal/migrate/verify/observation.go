@@ -63,13 +63,14 @@ type observation struct {
 	flags    flags
 }
 
-// compareObservations brings a record's observations together: sources first, and a message's deliveries in a row.
+// compareObservations brings a record's observations together: sources first, and a message's deliveries in a row,
+// from the last one backwards.
 func compareObservations(a, b *observation) int {
 	if a.id.high != b.id.high {
 		return cmp.Compare(a.id.high, b.id.high)
 	}
 	return cmp.Or(cmp.Compare(a.id.low, b.id.low), cmp.Compare(a.leg, b.leg), cmp.Compare(a.role, b.role),
-		cmp.Compare(a.message, b.message), cmp.Compare(a.delivery, b.delivery),
+		cmp.Compare(a.message, b.message), cmp.Compare(b.delivery, a.delivery),
 		cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
 }
 
@@ -177,7 +178,7 @@ func (p *pairing) observeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *d
 	if key := m.GetOrderingKey(); key != "" {
 		seen.ordering = uint32(xxhash.Sum64String(key)) | 1
 	}
-	wanted := !published.After(p.end) && p.inWindow(published.UnixMilli())
+	wanted := !published.After(p.reader.end) && p.inWindow(published.UnixMilli())
 	if p.By == ByContent {
 		seen.id, seen.role, seen.flags = valueIdentity(p.contentValue(m, c.note, mark)), asCopy, flagIf(wanted, inScope)
 		seen.key, seen.millis = keyHash(contentKey(m, c, mark, p.legs[0].link.Route)), published.UnixMilli()

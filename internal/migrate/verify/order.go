@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/mapping"
@@ -106,8 +107,7 @@ type keyHistory struct {
 	retained, deleted int64
 	// foreign has the first two ordering keys that applications used. Two are enough, since any stream differs from
 	// one of them.
-	foreign  [2]uint32
-	foreigns int
+	foreign []uint32
 	// stream is the ordering key of the first copy that was seen, from whichever partition, or 0.
 	stream  uint32
 	isSplit bool
@@ -136,9 +136,8 @@ func (an *analysis) walkKeys(ctx context.Context) error {
 				history.deleted = max(history.deleted, f.millis)
 			}
 		case f.role == asForeign:
-			if history.foreigns == 0 || history.foreigns == 1 && history.foreign[0] != f.ordering {
-				history.foreign[history.foreigns] = f.ordering
-				history.foreigns++
+			if len(history.foreign) < 2 && !slices.Contains(history.foreign, f.ordering) {
+				history.foreign = append(history.foreign, f.ordering)
 			}
 		case !f.copied:
 			an.stepOver(f, &walk, history)
@@ -167,7 +166,7 @@ func (an *analysis) checkStream(f *keyEntry, walk *keyWalk, history *keyHistory)
 	// A key changes partitions when its topic gains some, and with them its lanes.
 	history.stream = cmp.Or(history.stream, f.first.stream)
 	isSplit = isSplit || f.key != 0 && f.first.stream != history.stream
-	for _, moved := range history.foreign[:history.foreigns] {
+	for _, moved := range history.foreign {
 		isSplit = isSplit || moved != f.first.stream
 	}
 	a.add(splitKeys, count(isSplit), f.place)

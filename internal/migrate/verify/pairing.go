@@ -29,26 +29,24 @@ type pairing struct {
 	*verifier
 	topic, hop string
 	legs       []*leg
-	// kafkaTopics are the names of the logs.
-	kafkaTopics  []string
+	// links has the first link of each Kafka topic, and logs and unframers follow its order. Those unframers serve a
+	// comparison by content, whose one leg stands for all the logs.
+	links        []config.Link
 	logs         []*kafkaLog
+	unframers    []*unframer
 	letterTopics []*deadLetterTopic
-	// links and unframers serve a comparison by content, whose one leg stands for all the logs.
-	links     []config.Link
-	unframers []*unframer
 	// merged holds every Kafka topic that the config copies to this one, chosen or not.
 	merged   map[string]bool
 	cutovers func() cutovers
 
 	reader *topicReader
-	// from and end are publish times. wholeTopic is whether from leaves nothing out.
-	from, end    time.Time
-	wholeTopic   bool
+	// from is the publish time at which reading starts. It is zero for the whole topic.
+	from         time.Time
 	observations diskSorter[observation]
 	// refusesTombstones is asked only if a route drops them.
 	refusesTombstones bool
-	// pending is this pairing's share of progressCounts.pending.
-	pending int64
+	// shownPending is this pairing's share of the verifier's pending.
+	shownPending int64
 }
 
 // A leg is one direction of one link. By content, one leg stands for the whole pairing.
@@ -87,6 +85,9 @@ type leg struct {
 // compare reports whatever goes wrong as a doubt. Its error is only about scratch subscriptions that it could not
 // delete.
 func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleaning error) {
+	if doubt := p.legs[0].doubt; doubt != nil {
+		return p.failed(doubt), nil
+	}
 	p.hop, p.observations.compare = hop(p.topic), compareObservations
 	p.cutovers = sync.OnceValue(func() cutovers { return p.readCutovers(ctx) })
 	defer func() {
@@ -94,7 +95,10 @@ func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleani
 			cleaning = p.reader.close(ctx)
 		}
 		for _, letters := range p.letterTopics {
-			cleaning = errors.Join(cleaning, letters.close(ctx))
+			if letters.reader != nil {
+				cleaning = errors.Join(cleaning, letters.reader.close(ctx))
+			}
+			letters.assembler.Close()
 		}
 		p.observations.close()
 	}()
@@ -110,12 +114,12 @@ func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleani
 
 // open fixes both end points and starts to read Pub/Sub.
 func (p *pairing) open(ctx context.Context) (err error) {
-	for number, topic := range p.kafkaTopics {
-		l, err := openLog(ctx, p.env.Kafka, p.clusterID, topic)
+	for _, link := range p.links {
+		l, err := openLog(ctx, p.env.Kafka, p.clusterID, link.KafkaTopic)
 		if err != nil {
 			return err
 		}
-		p.logs, p.unframers = append(p.logs, l), append(p.unframers, p.unframerOf(ctx, p.links[number]))
+		p.logs, p.unframers = append(p.logs, l), append(p.unframers, p.unframerOf(ctx, link))
 	}
 	for _, leg := range p.legs {
 		for _, partition := range p.logs[leg.log].partitions {
@@ -133,7 +137,6 @@ func (p *pairing) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	p.end = p.reader.end
 	if slices.ContainsFunc(p.links, dropsTombstones) || slices.ContainsFunc(p.legs, func(leg *leg) bool { return dropsTombstones(leg.link) }) {
 		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.env.Pool, p.reader.topic)
 		if err != nil {
@@ -144,19 +147,20 @@ func (p *pairing) open(ctx context.Context) (err error) {
 		return err
 	}
 	for _, l := range p.logs {
-		p.counts.expected.Add(2 * l.unread())
+		for _, partition := range l.partitions {
+			p.expected.Add(2 * max(0, partition.stable-partition.next))
+		}
 	}
 	var d digester
 	return p.reader.start(ctx, p.from, func(m *pubsubpb.PubsubMessage, delivery int64) bool {
-		p.counts.read.Add(1)
+		p.read.Add(1)
 		return p.observeMessage(m, delivery, &d)
 	})
 }
 
 // narrow leaves unread what cannot bear on the window.
 func (p *pairing) narrow(ctx context.Context) error {
-	p.wholeTopic = p.Since.IsZero()
-	if p.wholeTopic {
+	if p.Since.IsZero() {
 		return nil
 	}
 	from := p.Since
@@ -178,8 +182,7 @@ func (p *pairing) narrow(ctx context.Context) error {
 			}
 		}
 	}
-	p.wholeTopic = from.IsZero()
-	if !p.wholeTopic {
+	if !from.IsZero() {
 		p.from = from.Add(min(p.reader.skew, 0) - windowMargin)
 	}
 	return nil
@@ -214,7 +217,7 @@ func (p *pairing) readKafka(ctx context.Context) error {
 	var d digester
 	for number, l := range p.logs {
 		if err := l.read(ctx, func(r *kgo.Record) {
-			p.counts.read.Add(1)
+			p.read.Add(1)
 			p.observeRecord(number, r, &d)
 		}); err != nil {
 			return err
@@ -233,7 +236,7 @@ func (p *pairing) settle(ctx context.Context) ([]legResult, readState, error) {
 	var results []legResult
 	var e readState
 	for round, notBefore := 1, kafkaRead; ; round++ {
-		left, err := p.awaitSilence(ctx, kafkaRead, notBefore)
+		left, err := p.reader.awaitSilence(ctx, kafkaRead, notBefore)
 		if err != nil {
 			return nil, e, err
 		}
@@ -268,8 +271,8 @@ func (p *pairing) showPending(results []legResult) {
 	for i := range results {
 		pending += results[i].Pending
 	}
-	p.counts.pending.Add(pending - p.pending)
-	p.pending = pending
+	p.pending.Add(pending - p.shownPending)
+	p.shownPending = pending
 }
 
 func (p *pairing) unframingErr() (first error) {
@@ -280,22 +283,6 @@ func (p *pairing) unframingErr() (first error) {
 		first = cmp.Or(first, leg.unframer.err())
 	}
 	return first
-}
-
-// awaitSilence waits until copies have stopped coming, and returns what is left of the timeout.
-// The timeout runs from when both sides' past was read, so a large topic does not use it up. It does not end while a
-// seek is still bringing messages back.
-func (p *pairing) awaitSilence(ctx context.Context, kafkaRead, notBefore time.Time) (time.Duration, error) {
-	for {
-		old, awaited, err := p.reader.silence()
-		left := max(p.Timeout-min(old, time.Since(kafkaRead)), p.reader.seekLeft())
-		if err != nil || left <= 0 || awaited >= p.Settle && time.Now().After(notBefore) {
-			return left, err
-		}
-		if !retry.Sleep(ctx, 20*time.Millisecond) {
-			return 0, ctx.Err()
-		}
-	}
 }
 
 // gather reads how far the bridge has got, and only then where its copies and letters would be.
@@ -309,7 +296,7 @@ func (p *pairing) gather(ctx context.Context, last []legResult, left time.Durati
 		// A commit counts only if its records still have half the timeout to show up.
 		if leg.direction == config.ToPubSub && left > p.Timeout/2 {
 			p.readCommits(ctx, leg)
-		} else if leg.direction == config.ToKafka && !leg.ackedBefore.After(p.end) {
+		} else if leg.direction == config.ToKafka && !leg.ackedBefore.After(p.reader.end) {
 			acked, err := p.ackedBefore(ctx, leg.link.Subscription)
 			leg.ackedBefore, leg.progressErr = latest(leg.ackedBefore, acked), err
 		}

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -10,12 +9,10 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const owner = "verify"
-
-var errNoRetention = errors.New("has no retention, so what it held cannot be read again; set pubsub.retention and run apply, " +
-	"and from then on its messages can be verified with --since")
 
 // A topicReader reads a Pub/Sub topic's past through a scratch subscription, and says when that seems done.
 type topicReader struct {
@@ -51,7 +48,8 @@ func (v *verifier) openTopicReader(ctx context.Context, topic string, ordered bo
 	}
 	r := &topicReader{verifier: v, topic: described, retention: described.GetMessageRetentionDuration().AsDuration()}
 	if r.retention == 0 {
-		return nil, fmt.Errorf("%s %w", topic, errNoRetention)
+		return nil, fmt.Errorf("%s has no retention, so what it held cannot be read again; set pubsub.retention and run apply, "+
+			"and from then on its messages can be verified with --since", topic)
 	}
 	r.opened = time.Now()
 	options := scratch.Options{Project: v.env.Config.PubSub.Project, Topic: topic, Owner: owner, Ordered: ordered}
@@ -105,22 +103,25 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 	return nil
 }
 
-// silence returns for how long no message from before the end point has come, and for how long no awaited one either.
-func (r *topicReader) silence() (old, awaited time.Duration, err error) {
-	old, err = r.stream.Silence()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return old, min(old, time.Since(r.lastAwaited)), err
-}
-
-// seekLeft returns how much longer a seek that has brought some messages back may take to bring the rest.
-func (r *topicReader) seekLeft() time.Duration {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.firstReplayed == 0 {
-		return 0
+// awaitSilence waits until copies have stopped coming, and returns what is left of the timeout.
+// The timeout runs from when both sides' past was read, so a large topic does not use it up.
+func (r *topicReader) awaitSilence(ctx context.Context, kafkaRead, notBefore time.Time) (time.Duration, error) {
+	for {
+		sinceOld, err := r.stream.Silence()
+		r.mu.Lock()
+		sinceAwaited, replaying := time.Since(r.lastAwaited), r.firstReplayed != 0
+		r.mu.Unlock()
+		left := r.Timeout - min(sinceOld, time.Since(kafkaRead))
+		if replaying { // a seek that has brought some messages back gets its time to bring the rest
+			left = max(left, r.timing.SeekDelay+min(r.Settle, r.Timeout)-r.subscription.SinceSeek())
+		}
+		if err != nil || left <= 0 || min(sinceOld, sinceAwaited) >= r.Settle && time.Now().After(notBefore) {
+			return left, err
+		}
+		if !retry.Sleep(ctx, 20*time.Millisecond) {
+			return 0, ctx.Err()
+		}
 	}
-	return r.timing.SeekDelay + min(r.Settle, r.Timeout) - r.subscription.SinceSeek()
 }
 
 // readState is what a topicReader knows at one moment.

@@ -21,7 +21,7 @@ func (v *verifier) takes(route *config.Route) bool {
 }
 
 // legsOf returns the directions of the chosen links, in their order.
-func (v *verifier) legsOf(ctx context.Context, links []config.Link) (legs []*leg) {
+func (v *verifier) legsOf(ctx context.Context, links []env.Link) (legs []*leg) {
 	var describing errgroup.Group
 	describing.SetLimit(pairingsAtOnce)
 	for _, link := range links {
@@ -29,7 +29,7 @@ func (v *verifier) legsOf(ctx context.Context, links []config.Link) (legs []*leg
 			if !v.takes(link.Route) || link.Route.Direction != direction && link.Route.Direction != config.Both {
 				continue
 			}
-			leg := &leg{link: link, direction: direction, ordered: link.Route.Ordering != mapping.OrderNone, doubt: link.Refused}
+			leg := &leg{link: link.Link, direction: direction, ordered: link.Route.Ordering != mapping.OrderNone, doubt: link.Refused}
 			leg.passes = func(map[string]string) bool { return true }
 			legs = append(legs, leg)
 			if direction == config.ToKafka && leg.doubt == nil && (v.By != ByContent || link.PubSubTopic == "") {
@@ -42,7 +42,7 @@ func (v *verifier) legsOf(ctx context.Context, links []config.Link) (legs []*leg
 	}
 	_ = describing.Wait() // failures are the legs' doubts
 	for _, leg := range legs {
-		leg.twoWay = slices.ContainsFunc(links, func(other config.Link) bool {
+		leg.twoWay = slices.ContainsFunc(links, func(other env.Link) bool {
 			return other.KafkaTopic == leg.link.KafkaTopic && other.Route.Direction != leg.direction &&
 				(other.PubSubTopic == "" || other.PubSubTopic == leg.link.PubSubTopic)
 		})
@@ -87,7 +87,7 @@ func (v *verifier) describeSubscription(ctx context.Context, leg *leg) error {
 }
 
 // pairingsOf groups legs by Pub/Sub topic, so that merged topics and both directions share one reading.
-func (v *verifier) pairingsOf(legs []*leg, links []config.Link) (pairings []*pairing) {
+func (v *verifier) pairingsOf(legs []*leg, links []env.Link) (pairings []*pairing) {
 	byTopic := map[string]*pairing{}
 	for _, leg := range legs {
 		p := byTopic[leg.link.PubSubTopic]
@@ -113,7 +113,7 @@ func (v *verifier) pairingsOf(legs []*leg, links []config.Link) (pairings []*pai
 		// Nothing says which Kafka topic an application's message belongs to, so all are needed.
 		p.merged[link.KafkaTopic] = true
 		if v.By == ByContent {
-			p.join(link)
+			p.join(link.Link)
 		}
 	}
 	return pairings
@@ -121,8 +121,9 @@ func (v *verifier) pairingsOf(legs []*leg, links []config.Link) (pairings []*pai
 
 // join returns the number of a Kafka topic's log.
 func (p *pairing) join(link config.Link) int {
-	if !slices.Contains(p.kafkaTopics, link.KafkaTopic) {
-		p.kafkaTopics, p.links = append(p.kafkaTopics, link.KafkaTopic), append(p.links, link)
+	if log := slices.IndexFunc(p.links, func(l config.Link) bool { return l.KafkaTopic == link.KafkaTopic }); log >= 0 {
+		return log
 	}
-	return slices.Index(p.kafkaTopics, link.KafkaTopic)
+	p.links = append(p.links, link)
+	return len(p.links) - 1
 }

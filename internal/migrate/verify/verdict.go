@@ -37,9 +37,9 @@ func describeFailure(name string, err error) error {
 // heading returns a comparison that has its names and no findings yet.
 func (p *pairing) heading(leg *leg) Comparison {
 	c := Comparison{Route: leg.link.Route.Name, Direction: leg.direction, PubSub: PubSubExtent{Topic: p.topic}, Notes: leg.notes}
-	for number, topic := range p.kafkaTopics {
+	for number, link := range p.links {
 		if number == leg.log || p.By == ByContent {
-			c.Kafka = append(c.Kafka, KafkaExtent{Topic: topic})
+			c.Kafka = append(c.Kafka, KafkaExtent{Topic: link.KafkaTopic})
 		}
 	}
 	return c
@@ -164,12 +164,9 @@ func (p *pairing) addNotes(c *Comparison, a *legResult, leg *leg) {
 
 func (p *pairing) describeExtent(c *Comparison, leg *leg, e readState) {
 	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.reader.opened.UTC(), leg.ackedBefore.UTC()
-	c.Kafka = nil
-	for number, l := range p.logs {
-		if number != leg.log && p.By != ByContent {
-			continue
-		}
-		extent := KafkaExtent{Topic: l.topic, TopicID: state.TopicID(l.id)}
+	for i := range c.Kafka {
+		extent, l := &c.Kafka[i], p.logs[leg.log+i] // only a leg by content has several, and its own is the first
+		extent.TopicID = state.TopicID(l.id)
 		for number, partition := range l.partitions {
 			read := PartitionExtent{Partition: int32(number), From: partition.from, To: max(partition.from, partition.end)}
 			if leg.direction == config.ToKafka {
@@ -180,7 +177,6 @@ func (p *pairing) describeExtent(c *Comparison, leg *leg, e readState) {
 			}
 			extent.Partitions = append(extent.Partitions, read)
 		}
-		c.Kafka = append(c.Kafka, extent)
 	}
 }
 
@@ -190,7 +186,7 @@ func (p *pairing) examples(a *legResult) map[string][]Example {
 		for _, at := range places {
 			var example Example
 			if at.offset >= 0 {
-				example.Position = &Position{Topic: p.kafkaTopics[at.log], Partition: at.partition, Offset: at.offset}
+				example.Position = &Position{Topic: p.logs[at.log].topic, Partition: at.partition, Offset: at.offset}
 			}
 			if at.published != 0 {
 				example.PublishTime = time.UnixMicro(at.published).UTC()

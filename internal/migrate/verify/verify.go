@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -74,7 +75,18 @@ type verifier struct {
 	env       *env.Env
 	clusterID string
 	slots     chan struct{}
-	counts    progressCounts
+	// read is how many records both sides have yielded, expected an estimate of how many they will, and pending how
+	// many the bridge has yet to settle.
+	read, expected, pending atomic.Int64
+}
+
+func (v *verifier) progress() (text string, done, total int64) {
+	read := v.read.Load()
+	text = "Verifying: " + units.Count(read, "record") + " read"
+	if pending := v.pending.Load(); pending > 0 {
+		return text + "; waiting for the bridge to settle " + units.Number(pending) + ". Is topicferry run running?", read, 0
+	}
+	return text, read, v.expected.Load()
 }
 
 // acquireSlot needs no context, because whoever has a slot releases it when the run is interrupted.
@@ -96,7 +108,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 		return nil, err
 	}
 	defer v.env.Close()
-	stopPolling := options.Progress.Poll(v.counts.describe)
+	stopPolling := options.Progress.Poll(v.progress)
 	defer stopPolling()
 	return v.run(ctx), nil
 }
@@ -133,15 +145,15 @@ func (v *verifier) run(ctx context.Context) *Report {
 
 // compareAll fills in the report, and returns what it could not clean up.
 func (v *verifier) compareAll(ctx context.Context, report *Report) error {
-	links, err := v.resolve(ctx)
+	links, clusterID, err := v.env.Links(ctx)
 	if err != nil {
 		report.Doubts = append(report.Doubts, explain(err))
 		return nil
 	}
-	report.ClusterID = v.clusterID
+	v.clusterID, report.ClusterID = clusterID, clusterID
 	for i := range v.env.Config.Routes {
 		route := &v.env.Config.Routes[i]
-		if v.takes(route) && !slices.ContainsFunc(links, func(link config.Link) bool { return link.Route == route }) {
+		if v.takes(route) && !slices.ContainsFunc(links, func(link env.Link) bool { return link.Route == route }) {
 			report.Doubts = append(report.Doubts, "the pattern of route "+route.Name+" matches no topic that this identity may describe")
 		}
 	}
@@ -155,24 +167,11 @@ func (v *verifier) compareAll(ctx context.Context, report *Report) error {
 	for i, p := range pairings {
 		pairings[i] = nil // so that its buffers go when it is done
 		comparing.Go(func() error {
-			if doubt := p.legs[0].doubt; doubt != nil {
-				found[i] = p.failed(doubt)
-			} else {
-				found[i], cleaning[i] = p.compare(ctx)
-			}
+			found[i], cleaning[i] = p.compare(ctx)
 			return nil
 		})
 	}
 	_ = comparing.Wait() // failures are doubts
 	report.Comparisons = append(report.Comparisons, slices.Concat(found...)...)
 	return errors.Join(cleaning...)
-}
-
-func (v *verifier) resolve(ctx context.Context) (links []config.Link, err error) {
-	var live []env.Link
-	live, v.clusterID, err = v.env.Links(ctx)
-	for _, link := range live {
-		links = append(links, link.Link)
-	}
-	return links, err
 }

@@ -94,7 +94,7 @@ func TestASpillSortsWhatMemoryDoesNotHold(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var want []uint64
 	// It can be read, added to, and read again, also with nothing left in memory.
-	for _, more := range []int{0, runLength + 7, runLength - 7} {
+	for _, more := range []int{0, runLength + 7, runLength - 7, 3*runLength + 1} {
 		for range more {
 			want = append(want, random.Uint64N(1000))
 			s.add(want[len(want)-1])

@@ -33,8 +33,8 @@ type Client struct {
 	producer  *deadletter.Producer
 	links     []env.Link
 	clusterID string
-	// gates and inspections have an entry for each link that a letter was published through.
-	gates, inspections sync.Map
+	// inspections has an entry for each link that a letter was published through.
+	inspections sync.Map
 }
 
 // Open reads the credentials. It does not connect.

@@ -11,7 +11,8 @@ import (
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
-// A collector turns what the readers find into the entries of a listing. It is safe for concurrent use.
+// A collector reads dead-letter queues, and turns what it finds into the entries of a listing.
+// It is safe for concurrent use.
 type collector struct {
 	client *Client
 	query  *Query
@@ -27,28 +28,15 @@ type collector struct {
 	err     error
 }
 
-func newCollector(client *Client, query *Query, listing *Listing, assembler *deadletter.Assembler, stop func()) *collector {
-	return &collector{
-		client: client, query: query, stop: stop, listing: listing, assembler: assembler,
-		entries: map[string]*Entry{}, partsIn: map[string]*deadLetterQueue{},
-	}
-}
-
 func (c *collector) unread(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listing.Unread = append(c.listing.Unread, err)
 }
 
-func (c *collector) missing(topic string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.listing.MissingTopics = append(c.listing.MissingTopics, topic)
-}
-
 // piece takes a whole letter or a part, as the bridge wrote it.
 func (c *collector) piece(from *deadLetterQueue, piece deadletter.Piece) {
-	if !c.query.takesID(piece.ID) {
+	if !allows(c.query.IDs, piece.ID) {
 		return
 	}
 	c.mu.Lock()
@@ -74,14 +62,15 @@ func (c *collector) piece(from *deadLetterQueue, piece deadletter.Piece) {
 	c.admit(e, letter, again)
 }
 
-// other takes what the bridge did not write, made into a letter.
-func (c *collector) other(e *Entry, letter *deadletter.Letter) {
+// other takes what the bridge did not write, made into a letter, and returns its ID.
+func (c *collector) other(e *Entry, letter *deadletter.Letter) string {
 	e.ID = letter.ID()
-	if c.query.takesID(e.ID) {
+	if allows(c.query.IDs, e.ID) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.admit(e, letter, false)
 	}
+	return e.ID
 }
 
 // admit makes an entry part of the listing if the query wants it. A letter that tells nothing
@@ -92,7 +81,7 @@ func (c *collector) admit(e *Entry, letter *deadletter.Letter, again bool) {
 		if !ofRoute || !c.query.takes(letter) {
 			return
 		}
-		e.time, e.Size, e.direction = letter.Time, letter.Size(), letter.Direction
+		e.time, e.Size, e.Destination = letter.Time, letter.Size(), letter.Destination
 	}
 	if first := c.entries[e.ID]; first != nil {
 		// A letter that was written several times keeps the time of its first writing.
@@ -146,7 +135,7 @@ func (c *collector) keep(e *Entry, letter *deadletter.Letter) {
 	}
 	ticket, err := c.listing.spool.Put(kept.Marshal())
 	c.fail(err)
-	e.ticket, e.spooled = ticket, true
+	e.ticket = &ticket
 }
 
 func (c *collector) fail(err error) {
@@ -175,6 +164,5 @@ func (c *collector) finish() error {
 		}
 	}
 	c.listing.sort()
-	slices.Sort(c.listing.MissingTopics)
 	return c.err
 }

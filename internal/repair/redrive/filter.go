@@ -26,8 +26,6 @@ type Filter struct {
 // Range is the offsets from First to Last, both included.
 type Range struct{ First, Last int64 }
 
-func (f *Filter) takesID(id string) bool { return allows(f.IDs, id) }
-
 func (f *Filter) takes(l *deadletter.Letter) bool {
 	from := l.Source
 	if from.Subscription != "" && len(f.Partitions)+len(f.Offsets) > 0 {

@@ -23,70 +23,56 @@ const notOurSubscription = "its subscription is not the bridge's on a route with
 	"would show it to every subscriber a second time; let its consumer read the dead-letter subscription, " +
 	"or, if it is the bridge's, name that subscription with --subscription"
 
-// A forwardReader makes letters of what Pub/Sub's own dead-letter policy has forwarded to one subscription.
-type forwardReader struct {
-	client *Client
-	from   *deadLetterQueue
-	// links and decoders are by the bridge's subscription.
-	links    map[string]*config.Link
-	decoders map[string]*mapping.Decoder
+// An inboundLink is a link towards Kafka. Its decoder is made on first use.
+type inboundLink struct {
+	*config.Link
+	decoder *mapping.Decoder
 }
 
-func newForwardReader(client *Client, from *deadLetterQueue) *forwardReader {
-	f := &forwardReader{client: client, from: from, links: map[string]*config.Link{}, decoders: map[string]*mapping.Decoder{}}
-	for key, link := range from.links {
-		if key.direction == config.ToKafka && link.Refused == nil {
-			f.links[key.source] = link
-		}
-	}
-	return f
-}
-
-// read takes the copy's publish time for when the message became a letter.
-func (f *forwardReader) read(ctx context.Context, forward deadletter.Forward, copied time.Time) (*Entry, *deadletter.Letter) {
-	subscription, original := f.sourceOf(forward), forward.Original
+// readForward makes a letter of what Pub/Sub's own dead-letter policy has forwarded. It takes the copy's publish time
+// for when the message became a letter.
+func (c *Client) readForward(ctx context.Context, from *deadLetterQueue, forward deadletter.Forward, copied time.Time) (*Entry, *deadletter.Letter) {
+	subscription, original := c.sourceOf(forward), forward.Original
 	letter := rawLetter(original, subscription)
 	letter.Reason, letter.Detail, letter.Attempts, letter.Time = deadletter.Forwarded, forward.Detail, forward.Attempts, copied
 	// The messages of one publish request may share their time, so their Kafka offset breaks the tie.
 	id := original.GetAttributes()["ferry_id"] // unlike kafka.offset, no setting leaves it out
 	offset, _ := strconv.ParseInt(id[strings.LastIndexByte(id, '.')+1:], 10, 64)
 	e := &Entry{
-		State: Waiting, FoundIn: f.from.name, link: f.links[subscription],
+		State: Waiting, FoundIn: from.name,
 		position: sourcePosition{sequence: xxhash.Sum64String(subscription), major: letter.Timestamp.UnixNano(), minor: offset},
 	}
-	if err := f.translate(ctx, e, original, letter); err != nil {
+	if err := c.translate(ctx, from.inbound[subscription], e, original, letter); err != nil {
 		e.State, e.Problem = Stranded, err.Error()
 	}
 	return e, letter
 }
 
-func (f *forwardReader) sourceOf(forward deadletter.Forward) string {
+func (c *Client) sourceOf(forward deadletter.Forward) string {
 	name, project := forward.Subscription, forward.Project
 	if isSubscription(name) {
 		return name
 	}
-	if ours := f.client.Config.PubSub; project == "" || project == strconv.FormatInt(ours.ProjectNumber, 10) {
+	if ours := c.Config.PubSub; project == "" || project == strconv.FormatInt(ours.ProjectNumber, 10) {
 		project = ours.Project
 	}
 	return "projects/" + project + "/subscriptions/" + name
 }
 
 // translate gives the letter the record that the bridge would have written.
-func (f *forwardReader) translate(ctx context.Context, e *Entry, original *pubsubpb.PubsubMessage, letter *deadletter.Letter) error {
-	link := e.link
+func (c *Client) translate(ctx context.Context, link *inboundLink, e *Entry, original *pubsubpb.PubsubMessage, letter *deadletter.Letter) error {
 	if link == nil {
 		return errors.New(notOurSubscription)
 	}
-	letter.Direction, letter.Destination = config.ToKafka, link.KafkaTopic
-	decoder, err := f.decoder(ctx, link)
-	if err != nil {
+	e.link, letter.Direction, letter.Destination = link.Link, config.ToKafka, link.KafkaTopic
+	if err := c.prepareDecoder(ctx, link); err != nil {
 		return err
 	}
 	encoded, err := proto.Marshal(original)
 	if err != nil {
 		return err
 	}
-	decoded, err := decoder.Decode(encoded)
+	decoded, err := link.decoder.Decode(encoded)
 	e.echo = errors.Is(err, mapping.ErrEcho)
 	if err != nil && !e.echo {
 		return err
@@ -97,22 +83,20 @@ func (f *forwardReader) translate(ctx context.Context, e *Entry, original *pubsu
 	return nil
 }
 
-func (f *forwardReader) decoder(ctx context.Context, link *config.Link) (*mapping.Decoder, error) {
-	if decoder := f.decoders[link.Subscription]; decoder != nil {
-		return decoder, nil
+func (c *Client) prepareDecoder(ctx context.Context, link *inboundLink) error {
+	if link.decoder != nil {
+		return nil
 	}
-	topic := link.PubSubTopic
-	if topic == "" {
-		described, err := f.client.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: link.Subscription})
+	decoding := link.DecoderConfig(c.clusterID)
+	if link.PubSubTopic == "" {
+		described, err := c.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: link.Subscription})
 		if err == nil {
-			topic, err = env.SubscribedTopic(*link, described.GetTopic())
+			decoding.PubSubTopic, err = env.SubscribedTopic(*link.Link, described.GetTopic())
 		}
 		if err != nil {
-			return nil, fmt.Errorf("set the route's pubsub.topic, since its subscription cannot be described: %w", err)
+			return fmt.Errorf("set the route's pubsub.topic, since its subscription cannot be described: %w", err)
 		}
 	}
-	decoding := link.DecoderConfig(f.client.clusterID)
-	decoding.PubSubTopic = topic
-	f.decoders[link.Subscription] = mapping.NewDecoder(decoding)
-	return f.decoders[link.Subscription], nil
+	link.decoder = mapping.NewDecoder(decoding)
+	return nil
 }

@@ -16,43 +16,37 @@ import (
 )
 
 // readKafka reads the topics up to where they end now. It joins no group and commits nothing.
-func (c *Client) readKafka(ctx context.Context, queues map[string]*deadLetterQueue, found *collector) error {
+func (c *collector) readKafka(ctx context.Context, queues map[string]*deadLetterQueue) error {
 	for _, topic := range slices.Sorted(maps.Keys(queues)) {
-		err := c.readTopic(ctx, topic, func(r *kgo.Record) error {
-			takeRecord(r, queues[topic], found)
-			return ctx.Err()
-		})
-		switch {
+		switch err := c.readTopic(ctx, queues[topic]); {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
-			found.missing(topic)
+			c.listing.MissingTopics = append(c.listing.MissingTopics, topic) // no other reader touches it
 		case err != nil:
-			found.unread(err)
+			c.unread(err)
 		}
 	}
 	return nil
 }
 
-func (c *Client) readTopic(ctx context.Context, topic string, visit func(*kgo.Record) error) error {
+func (c *collector) readTopic(ctx context.Context, from *deadLetterQueue) error {
 	asking, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	extents, err := kafka.TopicExtents(asking, c.Kafka, topic)
+	extents, err := kafka.TopicExtents(asking, c.client.Kafka, from.name)
 	if err != nil {
-		return fmt.Errorf("read the Kafka topic %s: %w", topic, err)
+		return fmt.Errorf("read the Kafka topic %s: %w", from.name, err)
 	}
-	reader := logrange.Reader{Client: c.Kafka, Topic: topic, Uncommitted: true, SkipDeleted: true}
-	return reader.Read(ctx, logrange.Whole(extents), visit)
-}
-
-func takeRecord(r *kgo.Record, from *deadLetterQueue, found *collector) {
-	piece, err := deadletter.ReadRecord(r)
-	if err == nil {
-		found.piece(from, piece)
-		return
-	}
-	found.other(&Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}, &deadletter.Letter{
-		Source: deadletter.Source{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset},
-		Time:   r.Timestamp, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp,
+	reader := logrange.Reader{Client: c.client.Kafka, Topic: from.name, Uncommitted: true, SkipDeleted: true}
+	return reader.Read(ctx, logrange.Whole(extents), func(r *kgo.Record) error {
+		if piece, err := deadletter.ReadRecord(r); err == nil {
+			c.piece(from, piece)
+		} else {
+			c.other(&Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}, &deadletter.Letter{
+				Source: deadletter.Source{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset},
+				Time:   r.Timestamp, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp,
+			})
+		}
+		return ctx.Err()
 	})
 }

@@ -47,6 +47,8 @@ type deadLetterQueue struct {
 	// links are those that a letter in the dead-letter queue may be redriven through, by source and destination.
 	// Whoever can write to one route's dead-letter topic must not reach another route's destination.
 	links map[linkKey]*config.Link
+	// inbound has the links that may take a forwarded message, by the bridge's subscription.
+	inbound map[string]*inboundLink
 }
 
 type linkKey struct {
@@ -60,6 +62,9 @@ func (q *deadLetterQueue) serve(link *config.Link) {
 	}
 	if link.Subscription != "" {
 		q.links[linkKey{config.ToKafka, link.Subscription, link.KafkaTopic}] = link
+		if link.Refused == nil {
+			q.inbound[link.Subscription] = &inboundLink{Link: link}
+		}
 	}
 }
 
@@ -74,7 +79,7 @@ func (c *Client) deadLetterQueues(q *Query) (topics, subscriptions map[string]*d
 	topics, subscriptions = map[string]*deadLetterQueue{}, map[string]*deadLetterQueue{}
 	open := func(queues map[string]*deadLetterQueue, name string) {
 		if name != "" {
-			queues[name] = &deadLetterQueue{name: name, links: map[linkKey]*config.Link{}}
+			queues[name] = &deadLetterQueue{name: name, links: map[linkKey]*config.Link{}, inbound: map[string]*inboundLink{}}
 		}
 	}
 	for _, name := range q.DeadLetterSubscriptions {
@@ -116,16 +121,18 @@ func (c *Client) List(ctx context.Context, q Query) (*Listing, error) {
 	if err != nil {
 		listing.Unread = append(listing.Unread, fmt.Errorf("cannot tell which letters were redriven: %w", err))
 	}
-	parts := deadletter.NewSpool(spoolBudget)
-	defer parts.Close()
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	found := newCollector(c, &q, listing, deadletter.NewAssembler(parts), stop)
+	found := &collector{
+		client: c, query: &q, stop: stop, listing: listing, assembler: deadletter.NewAssembler(spoolBudget),
+		entries: map[string]*Entry{}, partsIn: map[string]*deadLetterQueue{},
+	}
+	defer found.assembler.Close()
 
 	var readers errgroup.Group
 	readers.SetLimit(subscriptionsAtOnce)
 	if len(topics) > 0 {
-		readers.Go(func() error { return c.readKafka(reading, topics, found) })
+		readers.Go(func() error { return found.readKafka(reading, topics) })
 	}
 	for _, name := range slices.Sorted(maps.Keys(subscriptions)) {
 		leased := &leases{
@@ -133,7 +140,7 @@ func (c *Client) List(ctx context.Context, q Query) (*Listing, error) {
 		}
 		listing.leases = append(listing.leases, leased)
 		readers.Go(func() error {
-			if err := c.readPubSub(reading, subscriptions[name], leased, found); err != nil && reading.Err() == nil {
+			if err := found.readPubSub(reading, subscriptions[name], leased); err != nil && reading.Err() == nil {
 				found.unread(fmt.Errorf("read the subscription %s: %w", name, err))
 			}
 			return nil

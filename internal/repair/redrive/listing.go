@@ -37,19 +37,19 @@ type Entry struct {
 	Problem string
 	// FoundIn is the Kafka topic or the subscription that it was read from.
 	FoundIn string
+	// Destination is the topic that a waiting letter goes to.
+	Destination string
 	// Size is the bytes of key, value and headers, or 0 if the letter is incomplete.
 	Size int
 	// Partial is whether parts are missing, as they may also be from a letter that was redriven.
 	Partial    bool
 	RedrivenAt time.Time
 
-	link      *config.Link
-	direction config.Direction
+	link *config.Link
 	// echo is whether the record came from its destination, so that a redrive settles it without sending.
 	echo bool
-	// spooled is whether the spool has the letter, or at least its description.
-	spooled  bool
-	ticket   deadletter.Ticket
+	// ticket is nil unless the spool has the letter, or at least its description.
+	ticket   *deadletter.Ticket
 	time     time.Time
 	position sourcePosition
 }
@@ -67,14 +67,6 @@ func (e *Entry) Route() string {
 		return ""
 	}
 	return e.link.Route.Name
-}
-
-// Destination is the topic that a waiting letter goes to.
-func (e *Entry) Destination() string {
-	if e.direction == config.ToPubSub {
-		return e.link.PubSubTopic
-	}
-	return e.link.KafkaTopic
 }
 
 // A Listing is the letters that a query found. It holds the leases of those in Pub/Sub until Close.
@@ -130,10 +122,10 @@ func (l *Listing) Count(state State) int {
 // Letter returns an entry's letter, with key, value and headers only if the query asked for them.
 // It is the zero letter if the parts that were found do not describe it.
 func (l *Listing) Letter(e *Entry) (deadletter.Letter, error) {
-	if !e.spooled {
+	if e.ticket == nil {
 		return deadletter.Letter{}, nil
 	}
-	encoded, err := l.spool.Get(e.ticket)
+	encoded, err := l.spool.Get(*e.ticket)
 	if err != nil {
 		return deadletter.Letter{}, err
 	}

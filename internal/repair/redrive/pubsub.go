@@ -26,19 +26,18 @@ const (
 func isSubscription(name string) bool { return strings.Contains(name, "/") }
 
 // readPubSub pulls until the subscription has handed out nothing new for the query's wait.
-func (c *Client) readPubSub(ctx context.Context, from *deadLetterQueue, leased *leases, found *collector) error {
-	forwards := newForwardReader(c, from)
+func (c *collector) readPubSub(ctx context.Context, from *deadLetterQueue, leased *leases) error {
 	// Silence could also be a slow or dead network, so the first pull is one that Pub/Sub must
 	// answer, and so is each pull after a fruitful one.
 	var lastNew time.Time
-	for immediately := true; immediately || time.Since(lastNew) < found.query.Wait; {
-		timeout := found.query.Wait
+	for immediately := true; immediately || time.Since(lastNew) < c.query.Wait; {
+		timeout := c.query.Wait
 		if immediately {
 			timeout = callTimeout
 		}
 		//nolint:staticcheck // ReturnImmediately is discouraged as the only way to pull; a waiting pull follows it here.
 		request := &pubsubpb.PullRequest{Subscription: from.name, MaxMessages: maxPull, ReturnImmediately: immediately}
-		reply, err := c.pull(ctx, request, timeout)
+		reply, err := c.client.pull(ctx, request, timeout)
 		if !immediately && status.Code(err) == codes.DeadlineExceeded {
 			return nil
 		} else if err != nil {
@@ -47,7 +46,7 @@ func (c *Client) readPubSub(ctx context.Context, from *deadLetterQueue, leased *
 		fresh := leased.Add(reply.GetReceivedMessages())
 		leased.Extend(context.WithoutCancel(ctx), reply.GetReceivedMessages())
 		for _, message := range fresh {
-			leased.label(message.GetMessageId(), takeMessage(ctx, message, from, forwards, found))
+			leased.label(message.GetMessageId(), c.takeMessage(ctx, from, message))
 		}
 		if immediately {
 			lastNew = time.Now()
@@ -72,21 +71,17 @@ func (c *Client) pull(ctx context.Context, request *pubsubpb.PullRequest, timeou
 }
 
 // takeMessage returns the ID of the letter that the message belongs to.
-func takeMessage(ctx context.Context, m *pubsubpb.PubsubMessage, from *deadLetterQueue, forwards *forwardReader, found *collector) string {
+func (c *collector) takeMessage(ctx context.Context, from *deadLetterQueue, m *pubsubpb.PubsubMessage) string {
 	// Forwarding comes first: any publisher of the source topic can set attributes named like ours.
 	if forward, ok := deadletter.ReadForward(m); ok {
-		e, letter := forwards.read(ctx, forward, m.GetPublishTime().AsTime())
-		found.other(e, letter)
-		return e.ID
+		return c.other(c.client.readForward(ctx, from, forward, m.GetPublishTime().AsTime()))
 	}
 	piece, err := deadletter.ReadMessage(m)
 	if err == nil {
-		found.piece(from, piece)
+		c.piece(from, piece)
 		return piece.ID
 	}
-	e := &Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}
-	found.other(e, rawLetter(m, from.name))
-	return e.ID
+	return c.other(&Entry{State: Unreadable, Problem: err.Error(), FoundIn: from.name}, rawLetter(m, from.name))
 }
 
 // rawLetter makes a letter of a message that no route translates, so that it can be listed and shown.

@@ -109,7 +109,7 @@ func (c *Client) Redrive(ctx context.Context, listing *Listing, options Options)
 	return report, err
 }
 
-// dispatch hands out the letters in order, and all those of one key to the same worker.
+// dispatch hands out the letters in order, and all those of one key, or of one ordered partition, to the same worker.
 func (r *run) dispatch(ctx context.Context, queues []chan job) error {
 	defer func() {
 		for _, queue := range queues {
@@ -127,8 +127,12 @@ func (r *run) dispatch(ctx context.Context, queues []chan job) error {
 		if err != nil {
 			return err
 		}
+		worker := keyOf(&letter) % workers
+		if letter.Direction == config.ToPubSub && e.link.Route.Ordering.ByPartition() {
+			worker = uint64(letter.Source.Partition) % workers
+		}
 		select {
-		case queues[workerOf(e.link, &letter)] <- job{index, e, letter}:
+		case queues[worker] <- job{index, e, letter}:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -137,13 +141,6 @@ func (r *run) dispatch(ctx context.Context, queues []chan job) error {
 }
 
 func weight(e *Entry) int64 { return int64(min(e.Size, maxLoaded)) }
-
-func workerOf(link *config.Link, l *deadletter.Letter) uint64 {
-	if l.Direction == config.ToPubSub && link.Route.Ordering.ByPartition() {
-		return uint64(l.Source.Partition) % workers
-	}
-	return keyOf(l) % workers
-}
 
 func keyOf(l *deadletter.Letter) uint64 {
 	return xxhash.Sum64String(l.Destination + "\n" + l.OrderKey())

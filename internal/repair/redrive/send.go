@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -35,8 +36,11 @@ func (c *Client) send(ctx context.Context, link *config.Link, l *deadletter.Lett
 		return c.publish(ctx, link, l.Source, &record)
 	}
 	record.Partition = l.Source.SourcePartition
-	if err := c.frame(ctx, link, l.Reason, &record); err != nil {
-		return err
+	// The bridge did not get to frame these. A record that Kafka refused is framed already.
+	if l.Reason == deadletter.Undecodable || l.Reason == deadletter.Forwarded {
+		if err := askRegistry(ctx, func() error { return c.Registry.Codec(*link).Frame(ctx, &record) }); err != nil {
+			return err
+		}
 	}
 	// Without its marker, a route in the other direction would take the record for a new one.
 	if !mapping.MarkResent(&record) {
@@ -63,15 +67,23 @@ func (c *Client) send(ctx context.Context, link *config.Link, l *deadletter.Lett
 }
 
 func (c *Client) publish(ctx context.Context, link *config.Link, source deadletter.Source, record *kgo.Record) error {
-	if err := c.inspect(ctx, link); err != nil {
+	gate, err := c.inspect(ctx, link)
+	if err != nil {
+		return err
+	}
+	var value schema.Unframed
+	err = askRegistry(ctx, func() (err error) {
+		value, err = c.Registry.Codec(*link).Unframe(ctx, record)
+		if err != nil {
+			return err
+		}
+		return gate.Check(ctx, value.Writer)
+	})
+	if err != nil {
 		return err
 	}
 	encoding := link.EncoderConfig(c.clusterID, source.TopicID)
 	encoding.Resend, encoding.BrokerTime = true, source.BrokerTime
-	value, err := c.unframe(ctx, link, record)
-	if err != nil {
-		return err
-	}
 	encoded, _, err := mapping.NewEncoder(encoding).AppendUnframed(nil, record, value.Data, value.Note)
 	if errors.Is(err, mapping.ErrTooLarge) {
 		return refusal{fmt.Errorf("%w; %s", err, cureByHand)}
@@ -94,14 +106,26 @@ func (c *Client) publish(ctx context.Context, link *config.Link, source deadlett
 	return err
 }
 
-// inspect refuses every letter of a link whose topic could confirm it and yet drop it. It looks once.
-func (c *Client) inspect(ctx context.Context, link *config.Link) error {
-	look, _ := c.inspections.LoadOrStore(link, sync.OnceValue(func() error {
+// inspect refuses every letter of a link whose topic could confirm it and yet drop it. Otherwise it returns the gate
+// that says which schema versions the topic takes. It looks once.
+func (c *Client) inspect(ctx context.Context, link *config.Link) (*schema.Gate, error) {
+	look, _ := c.inspections.LoadOrStore(link, sync.OnceValues(func() (*schema.Gate, error) {
 		_, err := pubsub.Audience(ctx, c.Topics, link.PubSubTopic, "", link.Route.PubSub.AcceptTransforms)
 		if problem.Is(err, problem.Refused) {
-			return refusal{err}
+			return nil, refusal{err}
 		}
-		return err
+		return c.Registry.Codec(*link).Gate(c.Pool, link.PubSubTopic), err
 	}))
-	return look.(func() error)()
+	return look.(func() (*schema.Gate, error))()
+}
+
+// askRegistry repeats a call through an outage. An error about this letter's value or schema version becomes a
+// refusal, so that other letters still pass.
+func askRegistry(ctx context.Context, call func() error) error {
+	err := retry.Calls.Do(ctx, env.IsOutage, call)
+	_, undecodable := errors.AsType[*schema.UndecodableError](err)
+	if undecodable || schema.TopicProblem(err) != nil {
+		return refusal{err}
+	}
+	return err
 }

@@ -35,10 +35,14 @@ type Incomplete struct {
 	Problem     string
 }
 
-// NewAssembler returns an assembler that keeps parts in spool until their letter is whole.
-func NewAssembler(spool *Spool) *Assembler {
-	return &Assembler{spool: spool, pending: map[cut]*partial{}, whole: map[uint64]struct{}{}}
+// NewAssembler returns an assembler that keeps parts until their letter is whole: at most budget bytes in memory, and
+// the rest in a file. The caller closes it.
+func NewAssembler(budget int) *Assembler {
+	return &Assembler{spool: NewSpool(budget), pending: map[cut]*partial{}, whole: map[uint64]struct{}{}}
 }
+
+// Close removes the file.
+func (a *Assembler) Close() { a.spool.Close() }
 
 // Add returns the letter that a piece completes, or nil, and whether its ID was whole before.
 // Only the spool can fail it.
@@ -79,8 +83,12 @@ func (a *Assembler) addPart(p Piece) (*Letter, error) {
 			return nil, err
 		}
 	}
-	letter, intact := key.open(slices.Concat(pieces...))
-	if !intact {
+	encoded := slices.Concat(pieces...)
+	if checksum(encoded) != p.checksum {
+		return nil, nil
+	}
+	letter, err := Unmarshal(encoded)
+	if err != nil || letter.ID() != p.ID {
 		return nil, nil
 	}
 	for _, ticket := range found.parts {
@@ -90,31 +98,23 @@ func (a *Assembler) addPart(p Piece) (*Letter, error) {
 	return &letter, nil
 }
 
-func (w cut) open(encoded []byte) (letter Letter, intact bool) {
-	if checksum(encoded) != w.checksum {
-		return letter, false
-	}
-	letter, err := Unmarshal(encoded)
-	return letter, err == nil && letter.ID() == w.id
-}
-
 // Incomplete returns, by ID, the letters that have parts and never became whole.
 // Parts that a writer abandoned before it wrote the letter anew do not count.
 func (a *Assembler) Incomplete() []Incomplete {
-	missing := func(w cut) int { return w.count - len(a.pending[w].parts) }
-	writes := slices.SortedFunc(maps.Keys(a.pending), func(x, y cut) int {
+	missing := func(c cut) int { return c.count - len(a.pending[c].parts) }
+	cuts := slices.SortedFunc(maps.Keys(a.pending), func(x, y cut) int {
 		return cmp.Or(cmp.Compare(x.id, y.id), cmp.Compare(missing(x), missing(y)), cmp.Compare(x.count, y.count))
 	})
 	var found []Incomplete
-	for _, w := range slices.CompactFunc(writes, func(x, y cut) bool { return x.id == y.id }) {
-		if _, whole := a.whole[idNumber(w.id)]; whole {
+	for _, c := range slices.CompactFunc(cuts, func(x, y cut) bool { return x.id == y.id }) {
+		if _, whole := a.whole[idNumber(c.id)]; whole {
 			continue
 		}
-		problem := fmt.Sprintf("found %d of its %d parts", w.count-missing(w), w.count)
-		if missing(w) == 0 {
+		problem := fmt.Sprintf("found %d of its %d parts", c.count-missing(c), c.count)
+		if missing(c) == 0 {
 			problem = "its parts do not match their checksum"
 		}
-		found = append(found, Incomplete{ID: w.id, Description: a.pending[w].description, Problem: problem})
+		found = append(found, Incomplete{ID: c.id, Description: a.pending[c].description, Problem: problem})
 	}
 	return found
 }

@@ -52,9 +52,8 @@ func wantLetter(t rapid.TB, got *Letter, want Letter) {
 // assemble returns the last letter that the pieces complete.
 func assemble(t rapid.TB, pieces []Piece) (last *Letter, incomplete []Incomplete) {
 	t.Helper()
-	spool := NewSpool(300) // some parts in memory, and some in the file
-	defer spool.Close()
-	assembler := NewAssembler(spool)
+	assembler := NewAssembler(300) // some parts in memory, and some in the file
+	defer assembler.Close()
 	for _, piece := range pieces {
 		letter, _, err := assembler.Add(piece)
 		rig.Must(t, err)

@@ -81,11 +81,7 @@ func (p *Producer) send(caller context.Context, topic string, timestamp time.Tim
 		return err
 	}
 	partition := place(len(described.Partitions))
-	if partition < 0 || int(partition) >= len(described.Partitions) {
-		return kerr.LeaderNotAvailable
-	}
-	leader := described.Partitions[partition].Leader
-	if leader < 0 {
+	if partition < 0 || int(partition) >= len(described.Partitions) || described.Partitions[partition].Leader < 0 {
 		return kerr.LeaderNotAvailable
 	}
 	expiry, _ := p.expiries.LoadOrStore(topic, produce.NewExpiry(p.client, topic))
@@ -101,7 +97,8 @@ func (p *Producer) send(caller context.Context, topic string, timestamp time.Tim
 		Topic: topic, TopicID: described.ID,
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}
-	response, err := p.client.Broker(int(leader)).Request(ctx, topology.Addressed(request, described.ID))
+	leader := p.client.Broker(int(described.Partitions[partition].Leader))
+	response, err := leader.Request(ctx, topology.Addressed(request, described.ID))
 	if err != nil {
 		return err
 	}

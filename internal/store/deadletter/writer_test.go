@@ -167,7 +167,7 @@ func TestConcurrentLettersDoNotDisturbEachOther(t *testing.T) {
 		})
 	}
 	rig.Must(t, writers.Wait())
-	assembler, whole := NewAssembler(NewSpool(1<<30)), 0
+	assembler, whole := NewAssembler(1<<30), 0
 	for _, piece := range recordPieces(t, r.newRecords(t)...) {
 		letter, again, err := assembler.Add(piece)
 		rig.Must(t, err)
