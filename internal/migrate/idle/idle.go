@@ -116,8 +116,10 @@ func (j *Job) wait(ctx, running context.Context, b *bridge.Bridge) {
 			j.observe(ctx, j.routes[i], status, now)
 		}
 		j.options.observe(j.progress())
-		if stopped {
-			j.cutShort(context.Cause(ctx))
+		for _, r := range j.routes {
+			if stopped && r.outcome == working {
+				r.cutShort(context.Cause(ctx))
+			}
 		}
 		if !slices.ContainsFunc(j.routes, func(r *route) bool { return r.outcome == working }) {
 			return
@@ -125,18 +127,6 @@ func (j *Job) wait(ctx, running context.Context, b *bridge.Bridge) {
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
-		}
-	}
-}
-
-func (j *Job) cutShort(cause error) {
-	why := "it was interrupted"
-	if errors.Is(cause, errTimedOut) {
-		why = errTimedOut.Error()
-	}
-	for _, r := range j.routes {
-		if r.outcome == working {
-			r.cutShort(why)
 		}
 	}
 }
@@ -149,28 +139,6 @@ func (j *Job) recount(ctx context.Context) {
 	for _, r := range j.routes {
 		r.backlog, _ = j.ends.backlog(r.status.Name)
 	}
-}
-
-func (j *Job) progress() Progress {
-	var p Progress
-	copying := false
-	for _, r := range j.routes {
-		p.Moved += r.status.Delivered.Records
-		if r.status.Direction == config.ToPubSub {
-			p.Offsets, p.TotalOffsets = p.Offsets+r.backlog.total-r.backlog.left, p.TotalOffsets+r.backlog.total
-		}
-		switch {
-		case r.outcome != working:
-		case r.status.Direction == config.ToPubSub:
-			copying, p.BehindTransaction = true, p.BehindTransaction || r.waitsForTransaction()
-		default:
-			p.Silence, p.SilenceLeft = max(p.Silence, r.silence), max(p.SilenceLeft, r.silence-time.Since(r.quietSince))
-		}
-	}
-	if copying {
-		p.SilenceLeft = 0
-	}
-	return p
 }
 
 func (j *Job) report(drained health.Status, took time.Duration) *Report {

@@ -1,8 +1,6 @@
 package idle
 
 import (
-	"time"
-
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 )
@@ -48,17 +46,4 @@ type RouteReport struct {
 	// OffsetsLeft is how far the route's groups stand before the ends that the run began with.
 	OffsetsLeft int64            `json:"offsets_left"`
 	Problems    []health.Problem `json:"problems"`
-}
-
-// Progress is how far a run has come.
-type Progress struct {
-	// Offsets of TotalOffsets are committed, towards Pub/Sub. Pub/Sub does not tell its backlog.
-	Offsets, TotalOffsets int64
-	// Moved counts the records delivered in both directions.
-	Moved int64
-	// BehindTransaction says that a route has only offsets left that an open transaction hid at the start.
-	BehindTransaction bool
-	// Silence is how long the subscriptions must be quiet, once that is known.
-	// SilenceLeft is the rest of it, once nothing else is left to do.
-	Silence, SilenceLeft time.Duration
 }

@@ -3,6 +3,7 @@ package idle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -120,7 +121,11 @@ func (r *route) hint() string {
 }
 
 // cutShort judges a route that was still working when the run had to stop.
-func (r *route) cutShort(why string) {
+func (r *route) cutShort(cause error) {
+	why := "it was interrupted"
+	if errors.Is(cause, errTimedOut) {
+		why = errTimedOut.Error()
+	}
 	left := r.backlog.left
 	if r.status.Direction == config.ToKafka {
 		left = r.status.LagRecords

@@ -1,3 +1,5 @@
+// Package replay sends a range of Kafka's records to Pub/Sub again. It joins no group and commits nothing,
+// so a running route does not notice.
 package replay
 
 import (
@@ -6,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -17,6 +20,15 @@ import (
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
+
+// A Client plans and carries out replays for one configuration.
+type Client struct{ *env.Env }
+
+// Open reads the credentials, and connects on first use.
+func Open(cfg *config.Config, log *zap.Logger) (*Client, error) {
+	e, err := env.Open(cfg, log, env.Kafka(), env.PubSub, env.Registry)
+	return &Client{e}, err
+}
 
 // A Plan is what a replay would send.
 type Plan struct {

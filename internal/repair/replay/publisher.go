@@ -63,6 +63,7 @@ type publisher struct {
 
 	mu     sync.Mutex
 	queues map[queueKey][]message // a queue is here while it has a sender
+	// unsent were queued and not settled.
 	unsent []message
 	report *Report
 	// refusals counts those since the last success.
@@ -185,11 +186,4 @@ func (p *publisher) retry(attempt func() error) error {
 	backoff := p.link.Route.Retry
 	policy := retry.Policy{Initial: backoff.InitialBackoff, Max: backoff.MaxBackoff, Limit: p.options.Patience}
 	return policy.Do(p.ctx, env.IsOutage, attempt)
-}
-
-// finish waits for every queue, and returns what was queued and not settled, and why.
-func (p *publisher) finish() ([]message, error) {
-	p.sending.Wait()
-	defer p.stop(nil)
-	return p.unsent, context.Cause(p.ctx)
 }

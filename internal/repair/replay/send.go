@@ -87,6 +87,7 @@ func (c *Client) sendPart(ctx context.Context, part *Part, options Options, repo
 		records: newLimiter(cmp.Or(options.Rate, float64(limit.RecordsPerSecond))),
 		bytes:   newLimiter(float64(limit.BytesPerSecond)),
 	}
+	defer conv.stop(nil)
 	conv.gate = conv.codec.Gate(c.Pool, link.PubSubTopic)
 	ranges := map[int32]logrange.Range{}
 	for _, r := range part.Ranges {
@@ -100,8 +101,8 @@ func (c *Client) sendPart(ctx context.Context, part *Part, options Options, repo
 			conv.next[partition] = span.To
 		}
 	}
-	unsent, sendErr := conv.finish()
-	for _, m := range unsent {
+	conv.sending.Wait()
+	for _, m := range conv.unsent {
 		conv.next[m.partition] = min(conv.next[m.partition], m.offset)
 	}
 	for _, r := range part.Ranges {
@@ -113,5 +114,5 @@ func (c *Client) sendPart(ctx context.Context, part *Part, options Options, repo
 	if len(left) == 0 {
 		return nil, nil
 	}
-	return left, cmp.Or(sendErr, readErr)
+	return left, cmp.Or(context.Cause(conv.ctx), readErr)
 }

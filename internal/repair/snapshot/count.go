@@ -43,6 +43,9 @@ type tally map[uint64]int64
 // count reads the backlog and the seek's target through scratch subscriptions, which takes nothing from the real one.
 func (c Client) count(ctx context.Context, s *Seek) (*Counts, error) {
 	timeout, seekDelay := s.options.CountTimeout, pubsub.DefaultTiming().SeekDelay
+	if timeout <= 0 {
+		return nil, errors.New("no count was asked for")
+	}
 	if seekDelay >= time.Minute {
 		s.options.Progress.Step("Counting what the seek would do, which takes over a minute. --count-timeout 0 does without.")
 	}
@@ -61,7 +64,11 @@ func (c Client) count(ctx context.Context, s *Seek) (*Counts, error) {
 		if err != nil {
 			return nil, err
 		}
-		defer func() { c.warnOfLeftover(made.Delete(ctx)) }()
+		defer func() {
+			if err := made.Delete(ctx); err != nil {
+				c.Log.Warn("cannot clean up; the next count tries again, and it expires within 8 days", zap.Error(err))
+			}
+		}()
 		readers[i] = made
 	}
 	fence, err := readers[1].Clock(ctx)
@@ -131,10 +138,4 @@ func readTally(ctx context.Context, reader *scratch.Subscription, wanted filter.
 		return false, nil
 	}
 	return seen, reader.Drain(ctx, take, func() scratch.End { return end })
-}
-
-func (c Client) warnOfLeftover(err error) {
-	if err != nil {
-		c.Log.Warn("cannot clean up; the next count tries again, and it expires within 8 days", zap.Error(err))
-	}
 }

@@ -3,10 +3,12 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
@@ -32,7 +34,7 @@ type Role struct {
 	Group string      `json:"group,omitempty"`
 	Phase state.Phase `json:"phase,omitempty"`
 
-	// routes are all that name the subscription. Only roleOf sets them.
+	// routes are all that name the subscription. Only idleRole sets them.
 	routes []string
 	// cutoverSnapshot is the one that the latest cutover took.
 	cutoverSnapshot string
@@ -55,12 +57,7 @@ func (c Client) links(ctx context.Context) ([]config.Link, error) {
 	return links, err
 }
 
-// roles lists the subscriptions of the routes, without their phases.
-func (c Client) roles(ctx context.Context) ([]Role, error) {
-	links, err := c.links(ctx)
-	return c.rolesIn(links), err
-}
-
+// rolesIn lists the subscriptions of the links, without their phases.
 func (c Client) rolesIn(links []config.Link) (roles []Role) {
 	for _, link := range links {
 		route := link.Route.Name
@@ -78,18 +75,26 @@ func (c Client) rolesIn(links []config.Link) (roles []Role) {
 	return roles
 }
 
-// roleOf returns a subscription's role with its phase.
-func (c Client) roleOf(ctx context.Context, subscription string) (Role, error) {
-	roles, err := c.roles(ctx)
-	roles = slices.DeleteFunc(roles, func(r Role) bool { return r.Subscription != subscription })
-	if len(roles) == 0 {
-		return Role{Subscription: subscription}, err
+// idleRole returns a subscription's role with its phase. It refuses one whose position another command is deciding.
+func (c Client) idleRole(ctx context.Context, subscription string) (Role, error) {
+	links, err := c.links(ctx)
+	roles := slices.DeleteFunc(c.rolesIn(links), func(r Role) bool { return r.Subscription != subscription })
+	role := Role{Subscription: subscription}
+	if len(roles) > 0 {
+		err = c.readPhases(ctx, roles[:1])
+		role = roles[0]
 	}
-	for _, role := range roles {
-		roles[0].routes = append(roles[0].routes, role.Route)
+	if err != nil {
+		return role, fmt.Errorf("find out what %s is used for: %w", pubsub.ShortName(subscription), err)
 	}
-	err = c.readPhases(ctx, roles[:1])
-	return roles[0], err
+	if role.inHandover() {
+		return role, problem.New(problem.Refused, "group %s is %s, and a seek of %s would make that lose or repeat records; finish it first, by repeating its command",
+			role.Group, role.Phase, pubsub.ShortName(subscription))
+	}
+	for _, named := range roles {
+		role.routes = append(role.routes, named.Route)
+	}
+	return role, nil
 }
 
 func (c Client) readPhases(ctx context.Context, roles []Role) error {

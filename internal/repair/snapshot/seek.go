@@ -98,30 +98,12 @@ func (c Client) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error
 	if !options.NoSnapshot {
 		s.Safety = datedName(safetyPrefix, s.Subscription)
 	}
-	s.NotCounted = "no count was asked for"
-	if options.CountTimeout > 0 {
-		s.Counts, err = c.count(ctx, s)
-		if err != nil {
-			s.NotCounted = err.Error()
-		} else {
-			s.NotCounted = ""
-		}
+	s.Counts, err = c.count(ctx, s)
+	if err != nil {
+		s.NotCounted = err.Error()
 	}
 	c.decidePurge(ctx, s)
 	return s, ctx.Err()
-}
-
-// idleRole refuses a subscription whose position another command is deciding.
-func (c Client) idleRole(ctx context.Context, subscription string) (Role, error) {
-	role, err := c.roleOf(ctx, subscription)
-	if err != nil {
-		return role, fmt.Errorf("find out what %s is used for: %w", pubsub.ShortName(subscription), err)
-	}
-	if role.inHandover() {
-		return role, problem.New(problem.Refused, "group %s is %s, and a seek of %s would make that lose or repeat records; finish it first, by repeating its command",
-			role.Group, role.Phase, pubsub.ShortName(subscription))
-	}
-	return role, nil
 }
 
 func (c Client) resolveTarget(ctx context.Context, s *Seek) error {

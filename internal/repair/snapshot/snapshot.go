@@ -69,11 +69,12 @@ func (c Client) findOwners(ctx context.Context, snapshots []Snapshot) error {
 	if !slices.ContainsFunc(snapshots, func(s Snapshot) bool { return s.Purpose == BeforeCutover }) {
 		return nil
 	}
-	roles, err := c.roles(ctx)
-	if err == nil {
-		err = c.readPhases(ctx, roles)
-	}
+	links, err := c.links(ctx)
 	if err != nil {
+		return err
+	}
+	roles := c.rolesIn(links)
+	if err := c.readPhases(ctx, roles); err != nil {
 		return err
 	}
 	for i := range snapshots {
@@ -153,7 +154,7 @@ func (c Client) PlanCreate(ctx context.Context, name, subscription string) (Crea
 	case err != nil:
 		return Creation{}, err
 	case describe(&pubsubpb.Snapshot{Name: name}).Purpose != "":
-		return Creation{}, problem.New(problem.Invalid, "%s", pubsub.ShortName(name)+" starts like the snapshots that topicferry takes by itself; choose another name")
+		return Creation{}, problem.New(problem.Invalid, "%s starts like the snapshots that topicferry takes by itself; choose another name", pubsub.ShortName(name))
 	case live.GetTopic() == pubsub.DeletedTopic:
 		return Creation{}, problem.New(problem.Refused, "the topic of %s was deleted, so Pub/Sub takes no snapshot of it", live.GetName())
 	}
