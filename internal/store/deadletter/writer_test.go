@@ -51,7 +51,7 @@ func newFixture(t *testing.T, options ...kfake.Opt) *fixture {
 	t.Cleanup(pool.Close)
 	r.Writer, err = NewWriter(dialer, pool)
 	rig.Must(t, err)
-	t.Cleanup(r.Writer.Close)
+	t.Cleanup(r.Close)
 	r.reader = r.NewClient(kgo.MetadataMinAge(10 * time.Millisecond))
 	return r
 }
