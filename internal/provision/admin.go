@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/iam/apiv1/iampb"
@@ -67,9 +68,11 @@ func (a *Admin) Close() { a.env.Close() }
 // Desire works out what the configuration needs, from what Kafka and the registry say. It does not ask Pub/Sub.
 func (a *Admin) Desire(ctx context.Context) (Cluster, *Desired, error) {
 	cluster, err := a.Survey(ctx)
-	if err == nil {
-		err = a.addSubjects(ctx, &cluster)
+	if err != nil {
+		return Cluster{}, nil, err
 	}
+	unbound := func(link config.Link) bool { return !link.Route.Schema.Bind || link.PubSubTopic == "" }
+	cluster.Subjects, err = a.ReadSubjects(ctx, slices.DeleteFunc(linksOnceApplied(a.env.Config, cluster), unbound))
 	if err != nil {
 		return Cluster{}, nil, err
 	}

@@ -13,7 +13,9 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
 // errOutdatedPlan keeps Apply from making a change that nobody was shown, such as cutting a retention that has just been raised.
@@ -25,8 +27,7 @@ var creationPoll = retry.Policy{Initial: 20 * time.Millisecond, Max: time.Second
 func (a *Admin) createKafkaTopic(ctx context.Context, topic KafkaTopic) error {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	spec := kafka.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replicas: topic.ReplicationFactor, Configs: topic.Configs}
-	if err := kafka.CreateTopic(ctx, a.env.Kafka, spec); err != nil {
+	if err := kafka.CreateTopic(ctx, a.env.Kafka, topic.TopicSpec); err != nil {
 		return err
 	}
 	unlisted := func(err error) bool { return errors.Is(err, kerr.UnknownTopicOrPartition) }
@@ -93,7 +94,7 @@ func (a *Admin) createSubscription(ctx context.Context, want Subscription) error
 	if err != nil {
 		return err
 	}
-	if _, foreign := want.wrongTopic(have); foreign || len(want.fixedDifferences(have)) > 0 || len(want.differences(have)) > 0 {
+	if want.WrongTopic(have) != nil || len(want.fixedDifferences(have)) > 0 || len(want.differences(have)) > 0 {
 		return errOutdatedPlan
 	}
 	return nil
@@ -137,4 +138,43 @@ func (a *Admin) requirePhase(ctx context.Context, want Subscription) error {
 		return errOutdatedPlan
 	}
 	return err
+}
+
+func (a *Admin) listRevisions(ctx context.Context, name string) ([]*pubsubpb.Schema, error) {
+	return revision.List(ctx, a.schemas, name)
+}
+
+// commit lists the revisions before each try. A commit whose reply was lost would otherwise use up a second revision.
+func (a *Admin) commit(ctx context.Context, name string, steps []revision.Step) error {
+	listed := false // A failed listing, like an exhausted quota, has been retried already.
+	again := func(err error) bool {
+		return listed && !isOverQuota(err) && (retry.Transient(err) || status.Code(err) == codes.AlreadyExists)
+	}
+	return retry.Calls.Do(ctx, again, func() error {
+		existing, err := a.listRevisions(ctx, name)
+		listed = err == nil || status.Code(err) == codes.NotFound
+		if !listed {
+			return err
+		}
+		return a.commitMissing(ctx, name, steps, existing)
+	})
+}
+
+func (a *Admin) commitMissing(ctx context.Context, name string, steps []revision.Step, existing []*pubsubpb.Schema) (err error) {
+	project, id := pubsub.ProjectOf(name), pubsub.ShortName(name)
+	for _, step := range steps {
+		next := &pubsubpb.Schema{Name: name, Type: step.Type(), Definition: step.Definition}
+		switch {
+		case slices.ContainsFunc(existing, func(have *pubsubpb.Schema) bool { return have.GetDefinition() == step.Definition }):
+		case len(existing) == 0:
+			_, err = a.schemas.CreateSchema(ctx, &pubsubpb.CreateSchemaRequest{Parent: "projects/" + project, SchemaId: id, Schema: next})
+		default:
+			_, err = a.schemas.CommitSchema(ctx, &pubsubpb.CommitSchemaRequest{Name: name, Schema: next})
+		}
+		if err != nil {
+			return err
+		}
+		existing = append(existing, next)
+	}
+	return nil
 }

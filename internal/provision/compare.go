@@ -174,8 +174,8 @@ func (t KafkaTopic) changes() []Change {
 	if t.Partitions > 0 {
 		changes = append(changes, Change{Setting: "partitions", To: strconv.Itoa(int(t.Partitions))})
 	}
-	if t.ReplicationFactor > 0 {
-		changes = append(changes, Change{Setting: "replication_factor", To: strconv.Itoa(int(t.ReplicationFactor))})
+	if t.Replicas > 0 {
+		changes = append(changes, Change{Setting: "replication_factor", To: strconv.Itoa(int(t.Replicas))})
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Configs)) {
 		changes = append(changes, Change{Setting: key, To: t.Configs[key]})

@@ -13,11 +13,6 @@ import (
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
-// settings are what a topic is bound with. They set no range, so that a new revision counts at once.
-func (s Schema) settings() *pubsubpb.SchemaSettings {
-	return &pubsubpb.SchemaSettings{Schema: s.Name, Encoding: s.Encoding}
-}
-
 // nameIn returns the schema that matters, given the topics that exist: the one that the topic has, or else the one to bind, if any.
 func (s Schema) nameIn(topics map[string]*pubsubpb.Topic) string {
 	if bound := topics[s.Topic].GetSchemaSettings().GetSchema(); bound != "" && bound != revision.DeletedSchema {
@@ -99,7 +94,8 @@ func (c *comparison) revisions(want Schema, name string, bound *pubsubpb.SchemaS
 		c.Actions = append(c.Actions, commitAction(name, steps, len(listed) > 0))
 	}
 	if !isBound {
-		c.toBind[want.Topic] = want.settings()
+		// With no range of revisions, a new one counts at once.
+		c.toBind[want.Topic] = &pubsubpb.SchemaSettings{Schema: want.Name, Encoding: want.Encoding}
 		if want.deleted != "" && want.Published {
 			c.report(Warning, name, "gets no revision for "+want.deleted+", which is deleted, so a record of it can hold the route",
 				"if Kafka still has such records, register that schema again")

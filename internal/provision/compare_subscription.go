@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -16,7 +17,7 @@ const replaceCure = "to change it, name a new subscription in the config, apply,
 func (c *comparison) subscription(want Subscription) {
 	name, now := want.Name(), want.Now()
 	action := Action{
-		Kind: KindSubscription, Resource: name, Purpose: want.Purpose, Group: want.Group,
+		Kind: KindSubscription, Resource: name, Purpose: want.Purpose, Group: want.Group, AtCutover: want.atCutover(),
 		stage: subscriptionStage, needs: []string{now.GetTopic(), now.GetDeadLetterPolicy().GetDeadLetterTopic()},
 	}
 	if want.Purpose == ForDeadLetters {
@@ -27,9 +28,9 @@ func (c *comparison) subscription(want Subscription) {
 		c.missingSubscription(want, action)
 		return
 	}
-	if finding, foreign := want.wrongTopic(have); foreign {
+	if wrong := want.WrongTopic(have); wrong != nil {
 		c.noBindings[name] = true
-		c.Problems = append(c.Problems, finding)
+		c.report(Conflict, name, wrong.Cause, wrong.Cure)
 		return
 	}
 	c.Problems = append(c.Problems, want.fixedDifferences(have)...)
@@ -59,7 +60,6 @@ func (c *comparison) subscription(want Subscription) {
 		}
 		action.Changes = append(action.Changes, change)
 	}
-	action.AtCutover = want.atCutover()
 	action.Verb, action.run = Update, func(ctx context.Context, admin *Admin) error {
 		return admin.updateSubscription(ctx, want, have, differing)
 	}
@@ -83,7 +83,6 @@ func (c *comparison) missingSubscription(want Subscription, action Action) {
 			action.Changes = append(action.Changes, Change{Setting: setting.key, To: text})
 		}
 	}
-	action.AtCutover = want.atCutover()
 	action.Verb, action.run = Create, func(ctx context.Context, admin *Admin) error { return admin.createSubscription(ctx, want) }
 	c.Actions = append(c.Actions, action)
 }
@@ -99,19 +98,20 @@ func (s Subscription) atCutover() []Change {
 	return changes
 }
 
-// wrongTopic finds a subscription that does not carry the configured topic's messages at all.
-func (s Subscription) wrongTopic(have *pubsubpb.Subscription) (Finding, bool) {
-	const cure = "name another subscription in the config, or drain and delete this one yourself"
-	finding := Finding{Severity: Conflict, Resource: s.Name(), Cure: cure}
+// WrongTopic says why a subscription does not carry the configured topic's messages at all, or returns nil.
+func (s Subscription) WrongTopic(have *pubsubpb.Subscription) *problem.Problem {
+	wrong := &problem.Problem{Cure: "name another subscription in the config, or drain and delete this one yourself"}
 	switch topic := s.Configured.GetTopic(); {
 	case have.GetTopic() == pubsub.DeletedTopic:
-		finding.Message = "its topic was deleted, and Pub/Sub does not attach it to a new one of that name"
+		wrong.Cause = "its topic was deleted, and Pub/Sub does not attach it to a new one of that name"
 	case have.GetDetached():
-		finding.Message = "is detached from its topic, which cannot be undone"
+		wrong.Cause = "is detached from its topic, which cannot be undone"
 	case topic != "" && have.GetTopic() != topic:
-		finding.Message = fmt.Sprintf("its topic is %s and the config wants %s, but Pub/Sub cannot move a subscription", have.GetTopic(), topic)
+		wrong.Cause = fmt.Sprintf("its topic is %s and the config wants %s, but Pub/Sub cannot move a subscription", have.GetTopic(), topic)
+	default:
+		return nil
 	}
-	return finding, finding.Message != ""
+	return wrong
 }
 
 // fixedDifferences explains the settings that Pub/Sub takes only at creation.

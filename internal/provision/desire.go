@@ -57,9 +57,9 @@ func Desire(cfg *config.Config, cluster Cluster) *Desired {
 		return slices.ContainsFunc(d.problems, func(p Finding) bool { return p.Severity == Conflict && p.Resource == binding.Resource })
 	})
 	for _, sub := range desired.Subscriptions {
-		desired.addGrants(sub.Configured)
+		desired.addGrants(sub.Configured, AgentBinding(cfg.PubSub, sub.Name()))
 	}
-	desired.nameAgent(cfg.PubSub.Project, cfg.PubSub.ProjectNumber)
+	desired.sortBindings()
 	return desired
 }
 
@@ -78,8 +78,7 @@ func topicsOnceApplied(cfg *config.Config, cluster Cluster) []string {
 			names = append(names, link.KafkaTopic)
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return distinct(names)
 }
 
 func linksOnceApplied(cfg *config.Config, cluster Cluster) []config.Link {
@@ -107,10 +106,8 @@ func (d *draft) report(severity Severity, resource, message, cure string) {
 func (d *draft) addLink(link config.Link) {
 	route := link.Route
 	if link.PubSubTopic != "" {
-		d.addTopic(link.PubSubTopic, ForRoute, route.PubSub.Retention, defaultRetention)
-		topic := d.topics[link.PubSubTopic]
-		topic.Keep = topic.Keep || route.PubSub.KeepSettings
-		d.topics[link.PubSubTopic] = topic
+		topic := Topic{Name: link.PubSubTopic, Purpose: ForRoute, Keep: route.PubSub.KeepSettings}
+		d.addTopic(topic, route.PubSub.Retention, defaultRetention)
 	}
 	if link.Subscription != "" {
 		d.addSubscription(bridgeSubscription(d.cfg, link))
@@ -131,7 +128,7 @@ func (d *draft) addLink(link config.Link) {
 
 func (d *draft) addDeclared(topic config.Topic) {
 	name := d.cfg.PubSub.TopicName(topic.Name, "")
-	d.addTopic(name, Declared, topic.Retention, 0)
+	d.addTopic(Topic{Name: name, Purpose: Declared}, topic.Retention, 0)
 	for _, sub := range topic.Subscriptions {
 		d.addConfigured(Subscription{Purpose: Declared}, d.cfg.PubSub.SubscriptionName(sub.Name, ""), name, "", sub.SubscriptionSettings)
 	}
@@ -139,23 +136,23 @@ func (d *draft) addDeclared(topic config.Topic) {
 
 // addTopic merges what several routes want of one topic: a retention in the config wins over a default,
 // and otherwise the longer one wins.
-func (d *draft) addTopic(name string, purpose Purpose, retention *time.Duration, floor time.Duration) {
-	topic := Topic{Name: name, Purpose: purpose, Retention: *cmp.Or(retention, &floor), RetentionIsFloor: retention == nil}
-	if first, claimed := d.topics[name]; claimed {
-		topic.Purpose, topic.Keep = first.Purpose, first.Keep
+func (d *draft) addTopic(topic Topic, retention *time.Duration, floor time.Duration) {
+	topic.Retention, topic.RetentionIsFloor = *cmp.Or(retention, &floor), retention == nil
+	if first, claimed := d.topics[topic.Name]; claimed {
+		topic.Purpose, topic.Keep = first.Purpose, first.Keep || topic.Keep
 		if first.RetentionIsFloor == topic.RetentionIsFloor {
 			topic.Retention = max(topic.Retention, first.Retention)
 		} else if topic.RetentionIsFloor {
-			topic = first
+			topic.Retention, topic.RetentionIsFloor = first.Retention, false
 		}
 	}
-	d.topics[name] = topic
+	d.topics[topic.Name] = topic
 }
 
 // addDeadLetters gives the topic retention too, for a letter that arrives before the subscription exists.
 func (d *draft) addDeadLetters(topic, subscription string) {
 	d.deadLetterTopics[topic] = true
-	d.addTopic(topic, ForDeadLetters, nil, defaultRetention)
+	d.addTopic(Topic{Name: topic, Purpose: ForDeadLetters}, nil, defaultRetention)
 	d.addSubscription(ownSubscription(ForDeadLetters, subscription, topic))
 }
 
@@ -213,3 +210,6 @@ func sortedValues[V any](byName map[string]V) []V {
 	}
 	return values
 }
+
+// distinct returns each of the names once, sorted.
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
@@ -16,16 +17,23 @@ func ServiceAgent(projectNumber string) string {
 	return "serviceAccount:service-" + projectNumber + "@gcp-sa-pubsub.iam.gserviceaccount.com"
 }
 
+// AgentBinding returns a binding with only its member set: the service agent of a subscription's project.
+func AgentBinding(cfg config.PubSub, subscription string) Binding {
+	project := pubsub.ProjectOf(subscription)
+	if project == cfg.Project && cfg.ProjectNumber != 0 {
+		project = strconv.FormatInt(cfg.ProjectNumber, 10)
+	}
+	if _, err := strconv.ParseUint(project, 10, 64); err == nil { // a full name may also hold the number instead of the ID
+		return Binding{Member: ServiceAgent(project)}
+	}
+	return Binding{Member: ServiceAgent("PROJECT_NUMBER"), AgentOf: project}
+}
+
 // addGrants adds what Pub/Sub needs to serve a subscription's settings. Those that wait for a cutover count,
 // so that the cutover needs no right to change IAM and does not wait for a grant to spread.
-func (d *Desired) addGrants(sub *pubsubpb.Subscription) {
-	project := pubsub.ProjectOf(sub.GetName())
+func (d *Desired) addGrants(sub *pubsubpb.Subscription, agent Binding) {
 	toAgent := func(kind Kind, resource, role string) Binding {
-		binding := Binding{Kind: kind, Resource: resource, Role: role, Member: ServiceAgent("PROJECT_NUMBER"), AgentOf: project}
-		if _, err := strconv.ParseUint(project, 10, 64); err == nil { // a full name may hold the number instead of the ID
-			binding.Member, binding.AgentOf = ServiceAgent(project), ""
-		}
-		return binding
+		return Binding{Kind: kind, Resource: resource, Role: role, Member: agent.Member, AgentOf: agent.AgentOf}
 	}
 	actAs := func(account string) {
 		if account != "" {
@@ -56,14 +64,21 @@ func (d *Desired) addGrants(sub *pubsubpb.Subscription) {
 	}
 }
 
-// nameAgent fills in a project's number unless that is zero, and leaves the bindings sorted and distinct.
+// nameAgent fills in a project's number.
 func (d *Desired) nameAgent(project string, number int64) {
-	for _, bindings := range []*[]Binding{&d.Bindings, &d.Outside} {
-		for i := range *bindings {
-			if binding := &(*bindings)[i]; binding.AgentOf == project && number != 0 {
-				binding.Member, binding.AgentOf = ServiceAgent(strconv.FormatInt(number, 10)), ""
+	for _, bindings := range [][]Binding{d.Bindings, d.Outside} {
+		for i := range bindings {
+			if bindings[i].AgentOf == project {
+				bindings[i].Member, bindings[i].AgentOf = ServiceAgent(strconv.FormatInt(number, 10)), ""
 			}
 		}
+	}
+	d.sortBindings()
+}
+
+// sortBindings also drops repeats.
+func (d *Desired) sortBindings() {
+	for _, bindings := range []*[]Binding{&d.Bindings, &d.Outside} {
 		slices.SortFunc(*bindings, func(a, b Binding) int {
 			return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Role, b.Role), cmp.Compare(a.Member, b.Member), cmp.Compare(a.AgentOf, b.AgentOf))
 		})
@@ -78,6 +93,5 @@ func UnnamedAgents(bindings ...[]Binding) (projects []string) {
 			projects = append(projects, binding.AgentOf)
 		}
 	}
-	slices.Sort(projects)
-	return slices.Compact(projects)
+	return distinct(projects)
 }

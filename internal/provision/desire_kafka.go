@@ -22,10 +22,10 @@ const (
 // kafkaTopics lists the topics that the bridge writes to. A topic that it only reads is for its owner to create.
 func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 	topics, limits := map[string]KafkaTopic{}, map[string]int64{}
-	add := func(topic KafkaTopic, limit int64) {
-		if _, claimed := topics[topic.Name]; !claimed || topic.Purpose == ForDeadLetters {
-			topic.ReplicationFactor = int16(d.cfg.Kafka.ReplicationFactor)
-			topics[topic.Name] = topic
+	add := func(purpose Purpose, topic kafka.TopicSpec, limit int64) {
+		if _, claimed := topics[topic.Name]; !claimed || purpose == ForDeadLetters {
+			topic.Replicas = int16(d.cfg.Kafka.ReplicationFactor)
+			topics[topic.Name] = KafkaTopic{topic, purpose}
 		}
 		if limit > 0 {
 			limits[topic.Name] = max(limits[topic.Name], limit)
@@ -33,7 +33,7 @@ func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 		}
 	}
 	if len(d.cfg.Routes) > 0 {
-		add(KafkaTopic{Name: d.cfg.Kafka.StateTopic, Purpose: ForState, Partitions: 1, Configs: map[string]string{kafka.CleanupPolicy: "compact"}}, 0)
+		add(ForState, kafka.TopicSpec{Name: d.cfg.Kafka.StateTopic, Partitions: 1, Configs: map[string]string{kafka.CleanupPolicy: "compact"}}, 0)
 	}
 
 	// A topic that copies another through Pub/Sub gets as many partitions as the original, so that each key
@@ -49,8 +49,8 @@ func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 		largest := cmp.Or(d.cluster.Topics[link.KafkaTopic].MaxMessageBytes, kafkaDefaultLimit)
 		if link.Subscription != "" {
 			largest = max(largest, largestFromPubSub)
-			add(KafkaTopic{
-				Name: link.KafkaTopic, Purpose: ForRoute, Partitions: cmp.Or(settings.Partitions, fedBy[link.PubSubTopic]), Configs: retaining(settings.Retention),
+			add(ForRoute, kafka.TopicSpec{
+				Name: link.KafkaTopic, Partitions: cmp.Or(settings.Partitions, fedBy[link.PubSubTopic]), Configs: retaining(settings.Retention),
 			}, cmp.Or(int64(settings.MaxMessageBytes), largestFromPubSub))
 			if have := d.cluster.Topics[link.KafkaTopic].Partitions; have > 0 && settings.Partitions > 0 && have != settings.Partitions {
 				d.report(Warning, link.KafkaTopic, fmt.Sprintf("it has %d partitions, not the %d of kafka.partitions, and keys are placed by its own count", have, settings.Partitions),
@@ -58,7 +58,7 @@ func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 			}
 		}
 		if link.DeadLetterKafkaTopic != "" {
-			add(KafkaTopic{Name: link.DeadLetterKafkaTopic, Purpose: ForDeadLetters, Partitions: 1, Configs: map[string]string{
+			add(ForDeadLetters, kafka.TopicSpec{Name: link.DeadLetterKafkaTopic, Partitions: 1, Configs: map[string]string{
 				kafka.CleanupPolicy: "delete", kafka.RetentionMillis: strconv.FormatInt(longestRetention.Milliseconds(), 10),
 			}}, cmp.Or(int64(settings.MaxMessageBytes), min(largest+letterOverhead, 1<<31-1)))
 		}

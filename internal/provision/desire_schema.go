@@ -32,13 +32,6 @@ type Schema struct {
 // SchemaName returns the full name of the schema that Apply gives a topic.
 func SchemaName(topic string) string { return strings.Replace(topic, "/topics/", "/schemas/", 1) }
 
-func encodingOf(route *config.Route) pubsubpb.Encoding {
-	if route.Schema.Encoding == config.JSON {
-		return pubsubpb.Encoding_JSON
-	}
-	return pubsubpb.Encoding_BINARY
-}
-
 func (d *draft) schemas(links []config.Link) (schemas []Schema) {
 	byTopic := map[string][]config.Link{}
 	for _, link := range links {
@@ -56,17 +49,26 @@ func (d *draft) schemas(links []config.Link) (schemas []Schema) {
 }
 
 func (d *draft) schema(topic string, links []config.Link) (want Schema, ok bool) {
-	links = slices.Clone(links)
 	// The route that asks for most comes first.
 	rank := func(link config.Link) int {
-		return slices.Index([]bool{link.Route.Schema.Enabled() && link.Route.Schema.Bind, link.Route.Schema.Enabled(), true}, true)
+		switch {
+		case !link.Route.Schema.Enabled():
+			return 2
+		case !link.Route.Schema.Bind:
+			return 1
+		}
+		return 0
 	}
 	slices.SortStableFunc(links, func(a, b config.Link) int { return cmp.Compare(rank(a), rank(b)) })
 	first := links[0].Route
 	if !first.Schema.Enabled() {
 		return Schema{}, false
 	}
-	want = Schema{Name: SchemaName(topic), Topic: topic, Bind: first.Schema.Bind, History: revision.History{Encoding: encodingOf(first)}}
+	want = Schema{Name: SchemaName(topic), Topic: topic, Bind: first.Schema.Bind}
+	want.Encoding = pubsubpb.Encoding_BINARY
+	if first.Schema.Encoding == config.JSON {
+		want.Encoding = pubsubpb.Encoding_JSON
+	}
 	if want.Bind && d.deadLetterTopics[topic] {
 		d.report(Warning, topic, "gets no schema, since it takes dead letters, which may fit none", "set schema.bind: false on route "+first.Name)
 		want.Bind = false

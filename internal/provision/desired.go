@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -66,13 +67,10 @@ const (
 	Declared       Purpose = "declared" // under the configuration's topics
 )
 
-// KafkaTopic is a topic that the bridge writes to. Zero counts mean what they do in kafka.TopicSpec.
+// KafkaTopic is a topic that the bridge writes to.
 type KafkaTopic struct {
-	Name              string
-	Purpose           Purpose
-	Partitions        int32
-	ReplicationFactor int16
-	Configs           map[string]string
+	kafka.TopicSpec
+	Purpose Purpose
 }
 
 // Topic is a Pub/Sub topic.

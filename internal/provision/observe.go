@@ -17,11 +17,8 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
-const (
-	// mostGets is how many of a project's topics or subscriptions are read one by one. For more, listing is cheaper.
-	mostGets = 10
-	pageSize = 1000
-)
+// mostGets is how many of a project's topics or subscriptions are read one by one. For more, listing is cheaper.
+const mostGets = 10
 
 // Observe reads what exists of the desired resources. cluster is what Survey returned.
 func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) (*Actual, error) {
@@ -49,7 +46,7 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 
 	var schemas []string
 	for _, want := range desired.Schemas {
-		if name := want.nameIn(actual.Topics); name != "" && len(want.Versions) > 0 && !slices.Contains(schemas, name) {
+		if name := want.nameIn(actual.Topics); name != "" && len(want.Versions) > 0 {
 			schemas = append(schemas, name)
 		}
 	}
@@ -63,9 +60,8 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 			withPolicy = append(withPolicy, name)
 		}
 	}
-	slices.Sort(withPolicy)
 	actual.Policies = map[string]*iampb.Policy{}
-	if err := readEach(ctx, slices.Compact(withPolicy), a.policy, actual.Policies, actual.UnreadablePolicies); err != nil {
+	if err := readEach(ctx, withPolicy, a.policy, actual.Policies, actual.UnreadablePolicies); err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's IAM policies: %w", err)
 	}
 	return actual, nil
@@ -78,9 +74,6 @@ func (a *Admin) findHiddenKafkaTopics(ctx context.Context, desired *Desired, act
 		if _, listed := actual.KafkaTopics[topic.Name]; !listed {
 			unlisted = append(unlisted, topic.Name)
 		}
-	}
-	if len(unlisted) == 0 {
-		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
@@ -102,7 +95,7 @@ func readCollection[Resource interface{ GetName() string }](
 	ctx context.Context, names []string, list lister[Resource], get getter[Resource], unreadable map[string]error,
 ) (map[string]Resource, error) {
 	byProject := map[string][]string{}
-	for _, name := range names {
+	for _, name := range distinct(names) {
 		project := pubsub.ProjectOf(name)
 		byProject[project] = append(byProject[project], name)
 	}
@@ -113,19 +106,16 @@ func readCollection[Resource interface{ GetName() string }](
 			singles = append(singles, wanted...)
 			continue
 		}
-		for token, more := "", true; more; more = token != "" {
-			page, next, err := list(ctx, "projects/"+project, token)
-			if isRefusal(err) {
-				singles = append(singles, wanted...)
-			} else if err != nil {
-				return nil, err
+		listed, err := pubsub.List(func(token string) ([]Resource, string, error) { return list(ctx, "projects/"+project, token) })
+		if isRefusal(err) {
+			singles = append(singles, wanted...)
+		} else if err != nil {
+			return nil, err
+		}
+		for _, resource := range listed {
+			if _, isWanted := slices.BinarySearch(wanted, resource.GetName()); isWanted {
+				found[resource.GetName()] = resource
 			}
-			for _, resource := range page {
-				if _, isWanted := slices.BinarySearch(wanted, resource.GetName()); isWanted {
-					found[resource.GetName()] = resource
-				}
-			}
-			token = next
 		}
 	}
 	return found, readEach(ctx, singles, get, found, unreadable)
@@ -135,7 +125,7 @@ func readEach[Resource any](ctx context.Context, names []string, get getter[Reso
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
-	for _, name := range names {
+	for _, name := range distinct(names) {
 		group.Go(func() error {
 			resource, err := get(ctx, name)
 			mu.Lock()
@@ -164,11 +154,11 @@ func (a *Admin) getSubscription(ctx context.Context, name string) (*pubsubpb.Sub
 }
 
 func (a *Admin) listTopics(ctx context.Context, project, token string) ([]*pubsubpb.Topic, string, error) {
-	page, err := a.topics.ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: project, PageSize: pageSize, PageToken: token})
+	page, err := a.topics.ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: project, PageSize: pubsub.PageSize, PageToken: token})
 	return page.GetTopics(), page.GetNextPageToken(), err
 }
 
 func (a *Admin) listSubscriptions(ctx context.Context, project, token string) ([]*pubsubpb.Subscription, string, error) {
-	page, err := a.subscriptions.ListSubscriptions(ctx, &pubsubpb.ListSubscriptionsRequest{Project: project, PageSize: pageSize, PageToken: token})
+	page, err := a.subscriptions.ListSubscriptions(ctx, &pubsubpb.ListSubscriptionsRequest{Project: project, PageSize: pubsub.PageSize, PageToken: token})
 	return page.GetSubscriptions(), page.GetNextPageToken(), err
 }

@@ -10,28 +10,27 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
-// A project may make 6,000 admin calls a minute. These allow 4,000 in any minute, and leave the rest to others.
-const callBurst, callsPerSecond = 1000, 50
+// callBurst allows 4,000 calls in any minute, and leaves the rest of the quota to others.
+const callBurst = 1000
 
 // quotaRetry outlasts the minute over which the quota is counted.
 var quotaRetry = retry.Policy{Initial: 100 * time.Millisecond, Max: 10 * time.Second, Limit: 150 * time.Second}
 
 // A pacedConn rations unary calls. It repeats one through a short outage, and waits far longer for a quota.
 type pacedConn struct {
-	grpc.ClientConnInterface
-	budget  *rate.Limiter
-	timeout time.Duration
+	pubsub.RationedConn
 	log     *zap.Logger
 	warning rate.Sometimes
 }
 
 func newPacedConn(conn grpc.ClientConnInterface, timeout time.Duration, log *zap.Logger) *pacedConn {
 	return &pacedConn{
-		ClientConnInterface: conn, budget: rate.NewLimiter(callsPerSecond, callBurst), timeout: timeout,
-		log: log, warning: rate.Sometimes{Interval: 30 * time.Second},
+		RationedConn: pubsub.RationedConn{ClientConnInterface: conn, Budget: pubsub.AdminBudget(callBurst), Timeout: timeout},
+		log:          log, warning: rate.Sometimes{Interval: 30 * time.Second},
 	}
 }
 
@@ -39,12 +38,7 @@ func isOverQuota(err error) bool { return status.Code(err) == codes.ResourceExha
 
 func (c *pacedConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	try := func() error {
-		if err := c.budget.Wait(ctx); err != nil {
-			return err
-		}
-		ctx, cancel := context.WithTimeout(ctx, c.timeout)
-		defer cancel()
-		err := c.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
+		err := c.RationedConn.Invoke(ctx, method, request, reply, options...)
 		if isOverQuota(err) {
 			c.warning.Do(func() {
 				c.log.Warn("Pub/Sub reports an exhausted quota; waiting for it to recover", zap.Error(err))
@@ -53,7 +47,7 @@ func (c *pacedConn) Invoke(ctx context.Context, method string, request, reply an
 		return err
 	}
 	outageRetry := retry.Calls
-	outageRetry.Limit = c.timeout
+	outageRetry.Limit = c.Timeout
 	isOutage := func(err error) bool { return retry.Repeatable(method, err) && !isOverQuota(err) }
 	return quotaRetry.Do(ctx, isOverQuota, func() error { return outageRetry.Do(ctx, isOutage, try) })
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -244,7 +245,7 @@ func TestTwoHundredTopicsTakeTwoListsAndACallForEachPolicy(t *testing.T) {
 }
 
 func TestTheBudgetOfAMinuteIsUnderTheQuota(t *testing.T) {
-	budget, start, allowed := newPacedConn(nil, time.Second, nil).budget, time.Now(), 0
+	budget, start, allowed := newPacedConn(nil, time.Second, nil).Budget, time.Now(), 0
 	for elapsed := time.Duration(0); elapsed < time.Minute; elapsed += time.Millisecond {
 		if budget.AllowN(start.Add(elapsed), 1) {
 			allowed++
@@ -267,7 +268,7 @@ func TestWithoutTheRightToListItReadsOneByOne(t *testing.T) {
 
 func TestListingsArePaged(t *testing.T) {
 	r := newFixture(t)
-	for i := range pageSize {
+	for i := range pubsub.PageSize {
 		rig.Must(t, r.CreatePubSubTopic(fmt.Sprintf("another-%d", i)))
 	}
 	r.onCall(noFault)

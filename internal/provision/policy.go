@@ -21,9 +21,15 @@ const conditionsVersion = 3
 
 var policyRetry = retry.Policy{Initial: 20 * time.Millisecond, Max: 2 * time.Second, Attempts: 10}
 
-// bindings adds one grant for each resource that lacks any. wanted is sorted by resource.
+// bindings adds one grant for each resource that lacks any. It passes over bindings whose member is not known.
 func (c *comparison) bindings(wanted []Binding) {
-	for _, bindings := range byResource(wanted) {
+	byResource := map[string][]Binding{}
+	for _, binding := range wanted {
+		if binding.AgentOf == "" {
+			byResource[binding.Resource] = append(byResource[binding.Resource], binding)
+		}
+	}
+	for _, bindings := range sortedValues(byResource) {
 		resource := bindings[0].Resource
 		err := c.actual.UnreadablePolicies[resource]
 		missing := lacking(c.actual.Policies[resource], bindings)
@@ -88,21 +94,6 @@ func (c *comparison) warnOfSurplusBindings(desired *Desired) {
 			}
 		}
 	}
-}
-
-// byResource groups sorted bindings, without those whose member is not known.
-func byResource(bindings []Binding) [][]Binding {
-	var groups [][]Binding
-	for _, binding := range bindings {
-		switch last := len(groups) - 1; {
-		case binding.AgentOf != "":
-		case last >= 0 && groups[last][0].Resource == binding.Resource:
-			groups[last] = append(groups[last], binding)
-		default:
-			groups = append(groups, []Binding{binding})
-		}
-	}
-	return groups
 }
 
 // lacking returns the bindings that a policy does not give outright. IAM may change an address's letter case.

@@ -77,10 +77,3 @@ func (a *Admin) ReadSubjects(ctx context.Context, links []config.Link) (map[Subj
 	}
 	return subjects, nil
 }
-
-// addSubjects adds to a cluster the subjects that are to be bound to a topic.
-func (a *Admin) addSubjects(ctx context.Context, cluster *Cluster) (err error) {
-	unbound := func(link config.Link) bool { return !link.Route.Schema.Bind || link.PubSubTopic == "" }
-	cluster.Subjects, err = a.ReadSubjects(ctx, slices.DeleteFunc(linksOnceApplied(a.env.Config, *cluster), unbound))
-	return err
-}

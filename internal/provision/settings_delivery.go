@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -33,30 +32,30 @@ func deliveryText(s *pubsubpb.Subscription) string {
 		if audience == push.GetPushEndpoint() {
 			audience = "" // the default, whether or not the server spells it out
 		}
-		return joinOptions(destinationText(s),
-			option("service_account", push.GetOidcToken().GetServiceAccountEmail()),
-			option("audience", hideSecrets(audience)),
-			option("unwrapped", push.GetNoWrapper() != nil),
-			option("write_metadata", push.GetNoWrapper().GetWriteMetadata()))
+		return destinationText(s) +
+			option("service_account", push.GetOidcToken().GetServiceAccountEmail()) +
+			option("audience", hideSecrets(audience)) +
+			option("unwrapped", push.GetNoWrapper() != nil) +
+			option("write_metadata", push.GetNoWrapper().GetWriteMetadata())
 	case table.GetTable() != "":
-		return joinOptions(destinationText(s),
-			option("use_topic_schema", table.GetUseTopicSchema()),
-			option("use_table_schema", table.GetUseTableSchema()),
-			option("write_metadata", table.GetWriteMetadata()),
-			option("drop_unknown_fields", table.GetDropUnknownFields()),
-			option("service_account", table.GetServiceAccountEmail()))
+		return destinationText(s) +
+			option("use_topic_schema", table.GetUseTopicSchema()) +
+			option("use_table_schema", table.GetUseTableSchema()) +
+			option("write_metadata", table.GetWriteMetadata()) +
+			option("drop_unknown_fields", table.GetDropUnknownFields()) +
+			option("service_account", table.GetServiceAccountEmail())
 	case files.GetBucket() != "":
-		return joinOptions(destinationText(s),
-			option("filename_prefix", files.GetFilenamePrefix()),
-			option("filename_suffix", files.GetFilenameSuffix()),
-			option("filename_datetime_format", files.GetFilenameDatetimeFormat()),
-			option("avro", files.GetAvroConfig() != nil),
-			option("write_metadata", files.GetAvroConfig().GetWriteMetadata()),
-			option("use_topic_schema", files.GetAvroConfig().GetUseTopicSchema()),
-			option("max_duration", durationText(cmp.Or(files.GetMaxDuration().AsDuration(), 5*time.Minute))),
-			option("max_bytes", files.GetMaxBytes()),
-			option("max_messages", files.GetMaxMessages()),
-			option("service_account", files.GetServiceAccountEmail()))
+		return destinationText(s) +
+			option("filename_prefix", files.GetFilenamePrefix()) +
+			option("filename_suffix", files.GetFilenameSuffix()) +
+			option("filename_datetime_format", files.GetFilenameDatetimeFormat()) +
+			option("avro", files.GetAvroConfig() != nil) +
+			option("write_metadata", files.GetAvroConfig().GetWriteMetadata()) +
+			option("use_topic_schema", files.GetAvroConfig().GetUseTopicSchema()) +
+			option("max_duration", durationText(cmp.Or(files.GetMaxDuration().AsDuration(), 5*time.Minute))) +
+			option("max_bytes", files.GetMaxBytes()) +
+			option("max_messages", files.GetMaxMessages()) +
+			option("service_account", files.GetServiceAccountEmail())
 	default:
 		return pull
 	}
@@ -84,8 +83,6 @@ func option[T string | bool | int64](key string, value T) string {
 	}
 	return fmt.Sprintf(", %s=%v", key, value)
 }
-
-func joinOptions(head string, options ...string) string { return head + strings.Join(options, "") }
 
 // urlSecret finds the user and the query, where push endpoints often carry a token.
 var urlSecret = regexp.MustCompile(`//[^/?]*@|\?.*`)

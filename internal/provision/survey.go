@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/config"
@@ -98,8 +97,7 @@ func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []
 	for _, link := range links {
 		names = append(names, link.KafkaTopic, link.DeadLetterKafkaTopic)
 	}
-	slices.Sort(names)
-	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+	names = slices.DeleteFunc(distinct(names), func(name string) bool {
 		_, exists := cluster.Topics[name]
 		return !exists
 	})
@@ -118,29 +116,17 @@ func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []
 
 // readPhases fails if the state topic is hidden. Taking that for "nobody is cut over" would switch live deliveries off.
 func (a *Admin) readPhases(ctx context.Context, subscriptions []string) (map[string]state.Phase, error) {
-	phases := map[string]state.Phase{}
 	if len(subscriptions) == 0 {
-		return phases, nil
+		return nil, nil
 	}
-	store, err := state.Open(a.env.Dialer, a.env.Config.Kafka, state.Handovers.Kind)
+	store, err := state.Load(ctx, a.env.Dialer, a.env.Config.Kafka, state.Handovers.Kind)
 	if err != nil {
 		return nil, err
 	}
-	defer store.Close()
-	if err := store.Sync(ctx); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return nil, err
+	handovers, err := state.HandoversIn(store, subscriptions...)
+	phases := map[string]state.Phase{}
+	for name, handover := range handovers {
+		phases[name] = handover.Phase
 	}
-	for _, name := range subscriptions {
-		switch handover, found, err := state.Handovers.Get(store, name); {
-		case err != nil:
-			return nil, err
-		case !found:
-			phases[name] = state.OnKafka
-		case !slices.Contains([]state.Phase{state.OnKafka, state.CuttingOver, state.RollingBack, state.OnPubSub}, handover.Phase):
-			return nil, fmt.Errorf("%s is in the phase %q, which only a newer topicferry knows", name, handover.Phase)
-		default:
-			phases[name] = handover.Phase
-		}
-	}
-	return phases, nil
+	return phases, err
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -150,10 +151,7 @@ func checkDeadLetterGrants(f *facts, c *Check) {
 		if need.waits {
 			severity, when = Warn, " once the config's policy is on"
 		}
-		err := f.policies.UnreadablePolicies[need.Resource]
-		if err == nil {
-			err = f.policies.Unreadable[need.Resource]
-		}
+		err := cmp.Or(f.policies.UnreadablePolicies[need.Resource], f.policies.Unreadable[need.Resource])
 		policy, exists := f.policies.Policies[need.Resource]
 		holders := holdersOf(policy, need.Role)
 		switch {

@@ -25,27 +25,37 @@ import (
 // usualRetention is Pub/Sub's default for a subscription.
 const usualRetention = 7 * units.Day
 
-// eachLog visits the links whose Kafka topic exists.
-func (c *Check) eachLog(f *facts, move func(config.Link) bool, visit func(config.Link, *sample.Log)) {
-	for i := range f.cfg.Routes {
-		if route := &f.cfg.Routes[i]; f.concerns(route) && move(config.Link{Route: route}) && !c.needsKafka(f) {
-			return
-		}
+// eachLog visits those of the wanted routes' links whose Kafka topic exists.
+func (c *Check) eachLog(f *facts, wanted func(*config.Route) bool, visit func(config.Link, *sample.Log)) {
+	if !slices.ContainsFunc(f.routes, wanted) || !c.needsKafka(f) {
+		return
 	}
-	for _, link := range f.linksThat(move) {
-		if log := f.logs[link.KafkaTopic]; log != nil {
-			c.Checked++
+	for _, link := range f.linksThat(wanted) {
+		if log := c.look(f, link.KafkaTopic); log != nil {
 			visit(link, log)
-		} else if err := f.topicAccess[link.KafkaTopic].err; isForbidden(err) {
-			c.add(Unknown, link.KafkaTopic, "Run doctor with DESCRIBE on the topic.", "cannot be described: %s", why(err))
 		}
 	}
 }
 
+// look counts a Kafka topic that exists and returns its log. It reports one that may not be described.
+func (c *Check) look(f *facts, topic string) *sample.Log {
+	if f.logs[topic] != nil {
+		c.Checked++
+	} else if err := f.topicAccess[topic].err; isForbidden(err) {
+		c.add(Unknown, topic, fixDescribe, "cannot be described: %s", why(err))
+	}
+	return f.logs[topic]
+}
+
+// noSettings reports what is not known because a topic's settings could not be read.
+func (c *Check) noSettings(log *sample.Log, unknown string) {
+	c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "%s: %s", unknown, why(log.Settings.Err))
+}
+
 func checkSizeLimits(f *facts, c *Check) {
-	c.eachLog(f, func(config.Link) bool { return true }, func(link config.Link, log *sample.Log) {
+	c.eachLog(f, func(*config.Route) bool { return true }, func(link config.Link, log *sample.Log) {
 		if log.Settings.Err != nil {
-			c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell its max.message.bytes: %s", why(log.Settings.Err))
+			c.noSettings(log, "could not tell its max.message.bytes")
 			return
 		}
 		halts := link.DeadLetterKafkaTopic == "" && link.DeadLetterPubSubTopic == ""
@@ -55,16 +65,16 @@ func checkSizeLimits(f *facts, c *Check) {
 		}
 		limit := log.Settings.Number(kafka.MaxMessageBytes)
 		// What apply gives a two-way topic is only a little over Pub/Sub's limit, for the bridge's headers.
-		roomy := limit > rawproto.MaxPublishBytes && (!receives(link) || limit > 10<<20)
+		roomy := limit > rawproto.MaxPublishBytes && (!link.Route.Receives() || limit > 10<<20)
 		switch unfit := f.samples[log.Topic].unfit; {
-		case publishes(link) && len(unfit) > 0 && halts:
+		case link.Route.Publishes() && len(unfit) > 0 && halts:
 			c.add(Fail, log.Topic, "Give the route a dead_letter topic.", "the record at %s is too large for Pub/Sub, and %s", unfit[0], fate)
-		case publishes(link) && len(unfit) > 0:
+		case link.Route.Publishes() && len(unfit) > 0:
 			c.add(Warn, log.Topic, "Have the producer split such records, or send a reference.", "the record at %s is too large for Pub/Sub, and %s", unfit[0], fate)
-		case publishes(link) && roomy:
+		case link.Route.Publishes() && roomy:
 			c.add(Warn, log.Topic, "Keep records under 10 MB, and lower max.message.bytes so that their producers are told.",
 				"takes %s and Pub/Sub 10 MB, so a larger record %s", units.Bytes(float64(limit)), fate)
-		case receives(link) && limit > 0 && limit <= rawproto.MaxPublishBytes:
+		case link.Route.Receives() && limit > 0 && limit <= rawproto.MaxPublishBytes:
 			c.add(Warn, log.Topic, "If publishers send more, set max.message.bytes=10485760 on the topic with kafka-configs.sh.",
 				"takes %s and Pub/Sub 10 MB, so a larger message %s", units.Bytes(float64(limit)), fate)
 		}
@@ -168,7 +178,7 @@ func (c *Check) judgeLag(f *facts, link config.Link, log *sample.Log, p sample.P
 		c.add(Fail, place, fixSkip(link, p), "offsets %d to %d were deleted before the bridge had read them", next, p.Start-1)
 	case next >= p.StableEnd:
 	case log.Settings.Err != nil:
-		c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "the bridge is behind, and its retention is not known: %s", why(log.Settings.Err))
+		c.noSettings(log, "the bridge is behind, and its retention is not known")
 	case log.Settings.Deletes() && maxBytes > 0 && p.Start > 0 && float64(p.StableEnd-next) > retentionUsed*float64(p.StableEnd-p.Start):
 		c.add(Warn, place, fixCatchUp, "%s unread, which is most of the %s that retention.bytes keeps", unread, units.Bytes(float64(maxBytes)))
 	case log.Retention() == kafka.Forever:

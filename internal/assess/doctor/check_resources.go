@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/store/continuity"
 	"github.com/topicferry/topicferry/mapping"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
@@ -20,6 +20,7 @@ import (
 const (
 	fixApply           = "Run topicferry apply."
 	fixViewer          = "Run doctor with " + iam.Viewer + " on the project."
+	fixDescribe        = "Run doctor with DESCRIBE on the topic."
 	fixDescribeConfigs = "Run doctor with DESCRIBE_CONFIGS on the topic."
 	endpointKey        = "pubsub.endpoint"
 )
@@ -51,9 +52,8 @@ func sentence(cure string) string {
 
 // checkEndpoint also speaks up under an emulator, where validate does not: a rehearsal should show it.
 func checkEndpoint(f *facts, c *Check) {
-	if !slices.ContainsFunc(f.cfg.Routes, func(route config.Route) bool {
-		return route.Publishes() && route.Ordering != mapping.OrderNone && f.concerns(&route)
-	}) {
+	ordered := func(route *config.Route) bool { return route.Publishes() && route.Ordering != mapping.OrderNone }
+	if !slices.ContainsFunc(f.routes, ordered) {
 		return
 	}
 	c.Checked = 1
@@ -70,7 +70,7 @@ func checkResources(f *facts, c *Check) {
 	if !c.needsPubSub(f) {
 		return
 	}
-	exists := func(name string, found bool) bool {
+	exists := func(name string, found bool) {
 		c.Checked++
 		// Asking for permissions needs none, and tells whether a resource that may not be read exists.
 		answer, asked := f.permissions[name]
@@ -81,19 +81,15 @@ func checkResources(f *facts, c *Check) {
 		default:
 			c.add(Unknown, name, fixViewer, "could not tell whether it exists: %s", why(err))
 		}
-		return found
 	}
 	for _, topic := range f.desired.Topics {
 		exists(topic.Name, f.actual.Topics[topic.Name] != nil)
 	}
 	for _, sub := range f.desired.Subscriptions {
 		have := f.actual.Subscriptions[sub.Name()]
-		if exists(sub.Name(), have != nil) && (have.GetDetached() || have.GetTopic() != cmp.Or(sub.Configured.GetTopic(), have.GetTopic()) ||
-			!strings.HasPrefix(have.GetTopic(), "projects/")) {
-			// Of a subscription that gets none of its topic's messages, plan says only that.
-			for _, finding := range provision.Compare(&provision.Desired{Subscriptions: []provision.Subscription{sub}}, f.actual).Problems {
-				c.add(Fail, sub.Name(), sentence(finding.Cure), "%s", finding.Message)
-			}
+		exists(sub.Name(), have != nil)
+		if wrong := sub.WrongTopic(have); have != nil && wrong != nil {
+			c.add(Fail, sub.Name(), sentence(wrong.Cure), "%s", wrong.Cause)
 		}
 	}
 }
@@ -106,13 +102,13 @@ func checkKafkaResources(f *facts, c *Check) {
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
 			c.add(Fail, topic, fix, "this Kafka topic does not exist")
 		default:
-			c.add(Unknown, topic, fixUnless(err, "Run doctor with DESCRIBE on the topic."), "could not tell whether this Kafka topic exists: %s", why(err))
+			c.add(Unknown, topic, fixUnless(err, fixDescribe), "could not tell whether this Kafka topic exists: %s", why(err))
 		}
 	}
 	matched := map[*config.Route]bool{}
 	for _, link := range f.links {
 		matched[link.Route] = true
-		if receives(link) {
+		if link.Route.Receives() {
 			exists(link.KafkaTopic, fixApply)
 		} else {
 			exists(link.KafkaTopic, "Correct the route's kafka.topic, or have its owner create it: apply creates no source.")
@@ -121,8 +117,8 @@ func checkKafkaResources(f *facts, c *Check) {
 			exists(link.DeadLetterKafkaTopic, fixApply)
 		}
 	}
-	for i := range f.cfg.Routes {
-		if route := &f.cfg.Routes[i]; route.Kafka.TopicPattern != "" && f.concerns(route) && !matched[route] {
+	for _, route := range f.routes {
+		if hasPattern(route) && !matched[route] {
 			c.add(Warn, "route "+route.Name, "A pattern must match the whole name, and sees only the topics that may be described.",
 				"its topic_pattern gives it no topic")
 		}
@@ -139,9 +135,9 @@ func checkStateTopic(f *facts, c *Check) {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		c.add(Warn, name, fixApply, "does not exist, so a stopped bridge cannot notice an edited route, a re-created topic or expired offsets")
 	case log == nil:
-		c.add(Unknown, name, fixUnless(err, "Run doctor with DESCRIBE on the topic."), "could not tell whether it exists")
+		c.add(Unknown, name, fixUnless(err, fixDescribe), "could not tell whether it exists")
 	case log.Settings.Err != nil:
-		c.add(Unknown, name, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.Settings.Err))
+		c.noSettings(log, "could not tell whether it is compacted")
 	case !log.Settings.Compacts() || log.Settings.Deletes():
 		c.add(Fail, name, "Set cleanup.policy=compact on it with kafka-configs.sh.", "Kafka deletes old records from it, and with them what the bridge must remember")
 	}
@@ -196,10 +192,30 @@ func checkDrift(f *facts, c *Check) {
 		switch log := f.logs[link.DeadLetterKafkaTopic]; {
 		case log == nil:
 		case log.Settings.Err != nil:
-			c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.Settings.Err))
+			c.noSettings(log, "could not tell whether it is compacted")
 		case log.Settings.Compacts():
 			c.add(Fail, log.Topic, "Set cleanup.policy=delete on it with kafka-configs.sh.",
 				"this dead-letter topic is compacted, so a letter replaces earlier ones with its key")
 		}
+	}
+}
+
+func checkEdits(f *facts, c *Check) {
+	if len(f.cfg.Routes) == 0 || !c.needsKafka(f) || !c.needsPubSub(f) {
+		return
+	}
+	c.Checked = len(f.links)
+	for _, edit := range f.edits {
+		switch edit.Effect {
+		case continuity.Held:
+			c.add(Fail, edit.KafkaTopic, edit.Cure, "route %s would be held, as %s", edit.Route, edit.Cause)
+		case continuity.Waits:
+			c.add(Warn, edit.KafkaTopic, edit.Cure, "route %s would wait, as %s", edit.Route, edit.Cause)
+		case continuity.GoesOn:
+		}
+	}
+	if f.editsErr != nil {
+		c.add(Warn, f.cfg.Kafka.StateTopic, fixUnless(f.editsErr, "Run doctor with READ on the state topic and DESCRIBE on the bridge's groups."),
+			"could not tell what the links were when they last ran: %s", why(f.editsErr))
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 const topicSchemas = "topic-schemas"
 
-func hasSchema(link config.Link) bool { return link.Route.Schema.Enabled() }
+func hasSchema(route *config.Route) bool { return route.Schema.Enabled() }
 
 func checkRegistryConnection(f *facts, c *Check) {
 	if len(f.linksThat(hasSchema)) > 0 {
@@ -73,7 +73,7 @@ func checkTopicSchemas(f *facts, c *Check) {
 		}
 	}
 	for _, link := range f.linksThat(publishes) {
-		if bound := f.actual.Topics[link.PubSubTopic].GetSchemaSettings().GetSchema(); bound != "" && !hasSchema(link) {
+		if bound := f.actual.Topics[link.PubSubTopic].GetSchemaSettings().GetSchema(); bound != "" && !hasSchema(link.Route) {
 			c.add(Warn, link.PubSubTopic, "Unless the values are bare and fit it, set schema_registry.url and the route's schema.encoding.",
 				"has the schema %s and route %s has none, so Pub/Sub refuses every value in a registry's framing", bound, link.Route.Name)
 		}
@@ -81,11 +81,12 @@ func checkTopicSchemas(f *facts, c *Check) {
 }
 
 func checkTombstones(f *facts, c *Check) {
-	c.eachLog(f, func(link config.Link) bool { return publishes(link) && hasSchema(link) }, func(link config.Link, log *sample.Log) {
+	validated := func(route *config.Route) bool { return route.Publishes() && hasSchema(route) }
+	c.eachLog(f, validated, func(link config.Link, log *sample.Log) {
 		switch {
 		case link.Route.Schema.Tombstones != config.TombstonesHalt || !c.needsPubSub(f) || !f.refusesTombstones(link.PubSubTopic):
 		case log.Settings.Err != nil:
-			c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, fixDescribeConfigs), "could not tell whether it is compacted: %s", why(log.Settings.Err))
+			c.noSettings(log, "could not tell whether it is compacted")
 		case log.Settings.Compacts():
 			c.add(Warn, log.Topic, "Set the route's schema.tombstones to dead-letter or drop. To deliver them, use a topic without a schema, and schema.bind: false.",
 				"is compacted, and the schema of %s refuses tombstones, so the first one halts the route's partition", link.PubSubTopic)

@@ -8,6 +8,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/kafka/produce"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -22,16 +23,13 @@ func (c *Check) eachWritten(f *facts, visit func(topic, holds string)) {
 	for _, link := range f.links {
 		written[f.cfg.Kafka.StateTopic] = "what the bridge must remember"
 		written[link.DeadLetterKafkaTopic] = "dead letters whose originals are settled"
-		if receives(link) {
+		if link.Route.Receives() {
 			written[link.KafkaTopic] = "messages that Pub/Sub has been told to forget"
 		}
 	}
 	for _, topic := range slices.Sorted(maps.Keys(written)) {
-		if f.logs[topic] != nil {
-			c.Checked++
+		if c.look(f, topic) != nil {
 			visit(topic, written[topic])
-		} else if err := f.topicAccess[topic].err; isForbidden(err) {
-			c.add(Unknown, topic, "Run doctor with DESCRIBE on the topic.", "cannot be described: %s", why(err))
 		}
 	}
 }
@@ -97,6 +95,23 @@ func checkMessageFormat(f *facts, c *Check) {
 	c.eachLog(f, publishes, func(_ config.Link, log *sample.Log) {
 		if format := log.Settings.Values[kafka.MessageFormat]; kafka.LacksTimestamps(format) {
 			c.add(Warn, log.Topic, fixFormat, "has %s=%s, so its records have no time, which cutover and replay need%s", kafka.MessageFormat, format, unless)
+		}
+	})
+}
+
+func checkOldTimestamps(f *facts, c *Check) {
+	c.eachLog(f, receives, func(link config.Link, log *sample.Log) {
+		switch life, settings := produce.Lifetime(log.Settings), link.Route.Kafka; {
+		case log.Settings.Err != nil:
+			c.add(Unknown, log.Topic, fixUnless(log.Settings.Err, "Grant the bridge DESCRIBE_CONFIGS on the topic."),
+				"could not tell its retention; a bridge that cannot either holds records over an hour old that go to an empty partition: %s", why(log.Settings.Err))
+		case life == kafka.Forever:
+		case settings.TimestampAttribute != "" || settings.LiteEventTime:
+			c.add(Warn, log.Topic, produce.ExpiryCure, "deletes a record %s after its timestamp, and route %s keeps event times, so older ones can hold the route",
+				units.Span(life), link.Route.Name)
+		case life < units.Day:
+			c.add(Warn, log.Topic, produce.ExpiryCure, "deletes a record %s after its timestamp, so an older backlog holds route %s",
+				units.Span(life), link.Route.Name)
 		}
 	})
 }

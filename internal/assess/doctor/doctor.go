@@ -116,7 +116,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) Report {
 	for _, d := range definitions {
 		check := Check{Name: d.name, Summary: d.summary, Status: Pass, Findings: []Finding{}}
 		d.run(f, &check)
-		if f.hasPattern() && !slices.Contains([]string{kafkaConnection, pubSubConnection, "endpoint"}, d.name) {
+		if slices.ContainsFunc(f.routes, hasPattern) && !slices.Contains([]string{kafkaConnection, pubSubConnection, "endpoint"}, d.name) {
 			check.needsKafka(f) // without its topics, a pattern has no resources to find fault with
 		}
 		slices.SortStableFunc(check.Findings, func(a, b Finding) int { return cmp.Or(compareStatus(a.Status, b.Status), cmp.Compare(a.Fix, b.Fix)) })

@@ -11,6 +11,8 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/rights"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/continuity"
 )
 
 // facts are all that the checks go by.
@@ -20,6 +22,8 @@ type facts struct {
 	// These say why a system's facts are absent.
 	kafkaErr, pubSubErr, registryErr error
 
+	// routes are those to check, and links and refused are theirs.
+	routes         []*config.Route
 	links, refused []config.Link
 	rights         rights.Rights
 	subjects       map[provision.SubjectRange]provision.Subject
@@ -27,10 +31,12 @@ type facts struct {
 	actual         *provision.Actual
 	// surveyErr says why it is not known which groups are cut over.
 	surveyErr error
+	// edits are how the links differ from what they were when they last ran. editsErr says why some could not be compared.
+	edits    []continuity.Change
+	editsErr error
 
 	kafkaFacts
 	pubSubFacts
-	editFacts
 	// reported holds the check and the resource of each finding.
 	reported map[[2]string]bool
 }
@@ -40,25 +46,32 @@ func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	var (
 		dialer  *kafka.Dialer
 		cluster *sample.Cluster
-		client  *pubSubClient
 		work    sync.WaitGroup
 	)
 	if usesKafka(cfg) {
 		work.Go(func() { dialer, cluster, f.kafkaErr = connectKafka(ctx, cfg, options) })
 	}
-	client, f.pubSubErr = connectPubSub(ctx, cfg, options)
-	work.Wait()
-	if client != nil {
-		defer client.pool.Close()
+	pool, err := pubsub.Connect(cfg.PubSub)
+	if err == nil {
+		defer pool.Close()
+		f.pubSub = pubsub.RationedConn{ClientConnInterface: pool, Budget: pubsub.AdminBudget(callBurst), Timeout: options.Timeout}
+		err = probePubSub(ctx, cfg.PubSub, f.pubSub)
 	}
+	f.pubSubErr = err
+	work.Wait()
 	var topics []string
 	if cluster != nil {
 		defer cluster.Close()
 		topics = cluster.Names()
 	}
+	for i, route := range cfg.Routes {
+		if len(options.Routes) == 0 || slices.Contains(options.Routes, route.Name) {
+			f.routes = append(f.routes, &cfg.Routes[i])
+		}
+	}
 	for _, link := range cfg.Links(topics) {
 		switch {
-		case !f.concerns(link.Route):
+		case !slices.Contains(f.routes, link.Route):
 		case link.Refused != nil:
 			f.refused = append(f.refused, link)
 		default:
@@ -71,14 +84,11 @@ func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 		work.Go(func() { f.readKafka(ctx, dialer, cluster) })
 	}
 	if f.pubSubErr == nil {
-		work.Go(func() { f.testPermissions(ctx, client) })
+		work.Go(func() { f.testPermissions(ctx) })
 	}
 	f.subjects, f.registryErr = provision.NewAdmin(&env.Env{Config: cfg, Log: options.Log}, nil, options.Timeout).ReadSubjects(ctx, f.links)
-	err := f.readResources(ctx, dialer, client, topics)
+	f.pubSubErr = f.readResources(ctx, dialer, topics)
 	work.Wait()
-	if f.pubSubErr == nil {
-		f.pubSubErr = err
-	}
 	return f
 }
 
@@ -87,23 +97,15 @@ func usesKafka(cfg *config.Config) bool {
 	return len(cfg.Kafka.Brokers) > 0 || cfg.Kafka.PropertiesFile != ""
 }
 
-func (f *facts) concerns(route *config.Route) bool {
-	return len(f.options.Routes) == 0 || slices.Contains(f.options.Routes, route.Name)
-}
-
-func (f *facts) hasPattern() bool {
-	return slices.ContainsFunc(f.cfg.Routes, func(route config.Route) bool { return route.Kafka.TopicPattern != "" && f.concerns(&route) })
-}
-
 // readResources asks package provision what should exist, and what does in Pub/Sub. It returns Pub/Sub's failure.
-func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, client *pubSubClient, topics []string) error {
+func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, topics []string) error {
 	cluster := provision.Cluster{Topics: map[string]provision.ClusterTopic{}, Subjects: f.subjects}
 	for _, topic := range topics {
 		cluster.Topics[topic] = provision.ClusterTopic{}
 	}
 	f.desired = f.chosen(provision.Desire(f.cfg, cluster))
 	if f.pubSubErr != nil {
-		return nil
+		return f.pubSubErr
 	}
 	// Applications' bindings are plan's to check, and would need the right to list ACLs.
 	withoutPrincipals := *f.cfg
@@ -114,7 +116,7 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, client 
 			return err
 		}
 	}
-	admin := provision.NewAdmin(e, client, f.options.Timeout)
+	admin := provision.NewAdmin(e, f.pubSub, f.options.Timeout)
 	defer admin.Close()
 	f.surveyErr = f.kafkaErr
 	if f.kafkaErr == nil {
@@ -131,8 +133,20 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, client 
 		return err
 	}
 	f.actual = actual
-	f.findSubscribers(ctx, client)
+	f.readSourceTopics(ctx)
+	f.findSubscribers(ctx)
 	return f.readForwarding(ctx, admin)
+}
+
+func (f *facts) readEdits(ctx context.Context, admin *provision.Admin) {
+	if len(f.cfg.Routes) == 0 {
+		return
+	}
+	edits, err := admin.ReviewEdits(ctx, f.options.Routes)
+	f.editsErr = err
+	if err == nil {
+		f.edits, f.editsErr = edits.Changes, edits.Gap
+	}
 }
 
 // chosen cuts the desired resources down to those of the chosen routes.
@@ -163,11 +177,11 @@ func (f *facts) chosen(desired *provision.Desired) *provision.Desired {
 	return desired
 }
 
-func publishes(link config.Link) bool { return link.Route.Publishes() }
+var publishes, receives = (*config.Route).Publishes, (*config.Route).Receives
 
-func receives(link config.Link) bool { return link.Route.Receives() }
+func hasPattern(route *config.Route) bool { return route.Kafka.TopicPattern != "" }
 
-// linksThat returns the links that pass a test.
-func (f *facts) linksThat(wanted func(config.Link) bool) []config.Link {
-	return slices.DeleteFunc(slices.Clone(f.links), func(link config.Link) bool { return !wanted(link) })
+// linksThat returns the links whose route passes a test.
+func (f *facts) linksThat(wanted func(*config.Route) bool) []config.Link {
+	return slices.DeleteFunc(slices.Clone(f.links), func(link config.Link) bool { return !wanted(link.Route) })
 }

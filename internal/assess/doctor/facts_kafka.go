@@ -98,7 +98,7 @@ func (f *facts) readKafka(ctx context.Context, dialer *kafka.Dialer, cluster *sa
 	topics, groups := map[string]bool{}, map[string]bool{}
 	for _, link := range f.links {
 		topics[link.KafkaTopic], topics[link.DeadLetterKafkaTopic], topics[f.cfg.Kafka.StateTopic] = true, true, true
-		if publishes(link) {
+		if link.Route.Publishes() {
 			groups[link.Group] = true
 		}
 	}
@@ -214,7 +214,7 @@ func (f *facts) readSamples(ctx context.Context, cluster *sample.Cluster) {
 	links := map[string][]config.Link{}
 	for _, link := range f.links {
 		log := f.logs[link.KafkaTopic]
-		if log == nil || !receives(link) && log.Settings.Number(kafka.MaxMessageBytes) <= rawproto.MaxPublishBytes {
+		if log == nil || !link.Route.Receives() && log.Settings.Number(kafka.MaxMessageBytes) <= rawproto.MaxPublishBytes {
 			continue
 		}
 		if links[log.Topic] == nil {

@@ -3,16 +3,14 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
-	"time"
 
 	"cloud.google.com/go/iam/apiv1/iampb"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -25,12 +23,14 @@ import (
 )
 
 const (
-	// These allow 4,500 of a project's 6,000 admin calls in any minute, package provision's included.
-	callBurst, callsPerSecond = 1500, 50
-	concurrency               = 16
+	// callBurst allows 4,500 calls in any minute, package provision's included.
+	callBurst   = 1500
+	concurrency = 16
 )
 
 type pubSubFacts struct {
+	// pubSub keeps all calls within the admin quota.
+	pubSub grpc.ClientConnInterface
 	// permissions are those that the caller has, of the ones that run needs, by resource.
 	permissions map[string]answer[[]string]
 	// subscribed is asked only of the topics that have no retention and no subscription that the config names.
@@ -55,44 +55,22 @@ type forwarding struct {
 	waits bool
 }
 
-// A pubSubClient keeps all calls within the admin quota.
-type pubSubClient struct {
-	grpc.ClientConnInterface
-	pool    *pubsub.Pool
-	budget  *rate.Limiter
-	timeout time.Duration
-}
-
-func (c *pubSubClient) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	if err := c.budget.Wait(ctx); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	return c.pool.Invoke(ctx, method, request, reply, options...)
-}
-
-func connectPubSub(ctx context.Context, cfg *config.Config, options Options) (*pubSubClient, error) {
-	pool, err := pubsub.Connect(cfg.PubSub)
-	if err != nil {
-		return nil, err
-	}
-	client := &pubSubClient{ClientConnInterface: pool, pool: pool, budget: rate.NewLimiter(callsPerSecond, callBurst), timeout: options.Timeout}
-	// Any answer about a topic will do, also that there is none or that it is not ours to see.
-	_, err = pubsubpb.NewPublisherClient(client).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: cfg.PubSub.TopicName("topicferry-doctor", "")})
+// probePubSub takes any answer about a topic for a sign of life, also that there is none or that it is not ours to see.
+func probePubSub(ctx context.Context, cfg config.PubSub, client grpc.ClientConnInterface) error {
+	_, err := pubsubpb.NewPublisherClient(client).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: cfg.TopicName("topicferry-doctor", "")})
 	if env.Explain(err) == nil && (status.Code(err) == codes.NotFound || status.Code(err) == codes.PermissionDenied) {
-		err = nil
+		return nil
 	}
-	return client, err
+	return err
 }
 
 // askEach asks about each resource. After an outage, the rest get its error without a call.
-func askEach[T any](ctx context.Context, resources []string, ask func(context.Context, string) (T, error)) map[string]answer[T] {
+func askEach[T any](ctx context.Context, resources iter.Seq[string], ask func(context.Context, string) (T, error)) map[string]answer[T] {
 	var mu sync.Mutex
 	answers := map[string]answer[T]{}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
-	for _, resource := range resources {
+	for resource := range resources {
 		group.Go(func() error {
 			value, err := ask(ctx, resource)
 			if err != nil && ctx.Err() != nil {
@@ -111,20 +89,19 @@ func askEach[T any](ctx context.Context, resources []string, ask func(context.Co
 	return answers
 }
 
-func (f *facts) testPermissions(ctx context.Context, client *pubSubClient) {
+func (f *facts) testPermissions(ctx context.Context) {
 	wanted := map[string][]string{}
 	for _, right := range f.rights.PubSub {
 		wanted[right.Resource] = append(wanted[right.Resource], right.Permission)
 	}
-	f.permissions = askEach(ctx, slices.Collect(maps.Keys(wanted)), func(ctx context.Context, resource string) ([]string, error) {
-		reply, err := iampb.NewIAMPolicyClient(client).TestIamPermissions(ctx, &iampb.TestIamPermissionsRequest{Resource: resource, Permissions: wanted[resource]})
+	f.permissions = askEach(ctx, maps.Keys(wanted), func(ctx context.Context, resource string) ([]string, error) {
+		reply, err := iampb.NewIAMPolicyClient(f.pubSub).TestIamPermissions(ctx, &iampb.TestIamPermissionsRequest{Resource: resource, Permissions: wanted[resource]})
 		return reply.GetPermissions(), err
 	})
 }
 
-// findSubscribers completes what is known of which subscriptions and topics belong together.
-func (f *facts) findSubscribers(ctx context.Context, client *pubSubClient) {
-	f.readSourceTopics(ctx, client)
+// findSubscribers asks whether the topics that seem to keep nothing have a subscription that the config does not name.
+func (f *facts) findSubscribers(ctx context.Context) {
 	doubtful := maps.Clone(f.actual.Topics)
 	maps.DeleteFunc(doubtful, func(_ string, topic *pubsubpb.Topic) bool {
 		return topic.GetMessageRetentionDuration().AsDuration() > 0
@@ -134,13 +111,13 @@ func (f *facts) findSubscribers(ctx context.Context, client *pubSubClient) {
 			delete(doubtful, sub.GetTopic())
 		}
 	}
-	f.subscribed = askEach(ctx, slices.Collect(maps.Keys(doubtful)), func(ctx context.Context, topic string) (bool, error) {
-		reply, err := pubsubpb.NewPublisherClient(client).ListTopicSubscriptions(ctx, &pubsubpb.ListTopicSubscriptionsRequest{Topic: topic, PageSize: 1})
+	f.subscribed = askEach(ctx, maps.Keys(doubtful), func(ctx context.Context, topic string) (bool, error) {
+		reply, err := pubsubpb.NewPublisherClient(f.pubSub).ListTopicSubscriptions(ctx, &pubsubpb.ListTopicSubscriptionsRequest{Topic: topic, PageSize: 1})
 		return len(reply.GetSubscriptions()) > 0, err
 	})
 }
 
-func (f *facts) readSourceTopics(ctx context.Context, client *pubSubClient) {
+func (f *facts) readSourceTopics(ctx context.Context) {
 	unread := map[string]bool{}
 	for _, link := range f.linksThat(receives) {
 		topic := f.actual.Subscriptions[link.Subscription].GetTopic()
@@ -148,14 +125,14 @@ func (f *facts) readSourceTopics(ctx context.Context, client *pubSubClient) {
 			unread[topic] = true
 		}
 	}
-	f.sourceTopics = askEach(ctx, slices.Collect(maps.Keys(unread)), func(ctx context.Context, topic string) (*pubsubpb.Topic, error) {
-		return pubsubpb.NewPublisherClient(client).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topic})
+	f.sourceTopics = askEach(ctx, maps.Keys(unread), func(ctx context.Context, topic string) (*pubsubpb.Topic, error) {
+		return pubsubpb.NewPublisherClient(f.pubSub).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topic})
 	})
 }
 
 // readForwarding goes by the policies that subscriptions have, also those that the config knows nothing of.
 func (f *facts) readForwarding(ctx context.Context, admin *provision.Admin) error {
-	involved := &provision.Desired{}
+	involved, agents := &provision.Desired{}, map[string]*provision.Desired{}
 	for _, sub := range f.desired.Subscriptions {
 		have := f.actual.Subscriptions[sub.Name()]
 		policy := cmp.Or(have.GetDeadLetterPolicy(), sub.Configured.GetDeadLetterPolicy())
@@ -164,7 +141,12 @@ func (f *facts) readForwarding(ctx context.Context, admin *provision.Admin) erro
 		}
 		involved.Subscriptions = append(involved.Subscriptions, sub)
 		involved.Topics = append(involved.Topics, provision.Topic{Name: policy.GetDeadLetterTopic()})
-		agent := f.agentOf(ctx, admin, sub.Name())
+		project := pubsub.ProjectOf(sub.Name())
+		if agents[project] == nil {
+			agents[project] = &provision.Desired{Bindings: []provision.Binding{provision.AgentBinding(f.cfg.PubSub, sub.Name())}}
+			admin.NameAgents(ctx, agents[project])
+		}
+		agent := agents[project].Bindings[0]
 		for resource, role := range map[string]string{policy.GetDeadLetterTopic(): iam.Publisher, sub.Name(): iam.Subscriber} {
 			agent.Resource, agent.Role = resource, role
 			f.forwarding = append(f.forwarding, forwarding{agent, sub.Name(), have.GetDeadLetterPolicy() == nil})
@@ -172,29 +154,7 @@ func (f *facts) readForwarding(ctx context.Context, admin *provision.Admin) erro
 		}
 	}
 	slices.SortStableFunc(f.forwarding, func(a, b forwarding) int { return cmp.Compare(a.Resource, b.Resource) })
-	slices.SortFunc(involved.Bindings, func(a, b provision.Binding) int { return cmp.Compare(a.Resource, b.Resource) })
-	slices.SortFunc(involved.Topics, func(a, b provision.Topic) int { return cmp.Compare(a.Name, b.Name) })
-	involved.Topics = slices.Compact(involved.Topics)
 	var err error
 	f.policies, err = admin.Observe(ctx, provision.Cluster{}, involved)
 	return err
-}
-
-// agentOf names the service agent of a subscription's project. AgentOf stays set if its number cannot be found.
-func (f *facts) agentOf(ctx context.Context, admin *provision.Admin, subscription string) provision.Binding {
-	project := pubsub.ProjectOf(subscription)
-	for _, earlier := range f.forwarding {
-		if pubsub.ProjectOf(earlier.subscription) == project {
-			return earlier.Binding
-		}
-	}
-	if project == f.cfg.PubSub.Project && f.cfg.PubSub.ProjectNumber != 0 {
-		project = strconv.FormatInt(f.cfg.PubSub.ProjectNumber, 10)
-	}
-	if _, err := strconv.ParseUint(project, 10, 64); err == nil {
-		return provision.Binding{Member: provision.ServiceAgent(project)}
-	}
-	unnamed := &provision.Desired{Bindings: []provision.Binding{{Member: provision.ServiceAgent("PROJECT_NUMBER"), AgentOf: project}}}
-	admin.NameAgents(ctx, unnamed)
-	return unnamed.Bindings[0]
 }

@@ -16,6 +16,11 @@ const (
 	OnPubSub Phase = "on-pubsub"
 )
 
+// Known is false for a phase that a newer topicferry has written.
+func (p Phase) Known() bool {
+	return p == OnKafka || p == CuttingOver || p == RollingBack || p == OnPubSub
+}
+
 // Handover is where a consumer group stands with one of its subscriptions.
 type Handover struct {
 	Group string    `json:"group"`

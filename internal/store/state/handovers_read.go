@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -18,6 +17,11 @@ func ReadHandovers(ctx context.Context, store *Store, subscriptions ...string) (
 	if err := store.Sync(ctx); err != nil {
 		return nil, err
 	}
+	return HandoversIn(store, subscriptions...)
+}
+
+// HandoversIn is ReadHandovers for what the store has read already.
+func HandoversIn(store *Store, subscriptions ...string) (map[string]Handover, error) {
 	entries := map[string]Handover{}
 	for _, name := range subscriptions {
 		entry, found, err := Handovers.Get(store, name)
@@ -26,7 +30,7 @@ func ReadHandovers(ctx context.Context, store *Store, subscriptions ...string) (
 			return nil, err
 		case !found:
 			entry = Handover{Phase: OnKafka}
-		case !slices.Contains([]Phase{OnKafka, CuttingOver, OnPubSub, RollingBack}, entry.Phase):
+		case !entry.Phase.Known():
 			return nil, fmt.Errorf("%s is in the phase %q, which only a newer topicferry knows", name, entry.Phase)
 		}
 		entries[name] = entry

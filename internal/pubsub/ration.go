@@ -1,0 +1,29 @@
+package pubsub
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+)
+
+// AdminBudget allows a burst of admin calls, and 3,000 more in any minute. A project's quota is 6,000 a minute.
+func AdminBudget(burst int) *rate.Limiter { return rate.NewLimiter(50, burst) }
+
+// A RationedConn makes each unary call wait for its Budget, and then gives it Timeout to be answered.
+type RationedConn struct {
+	grpc.ClientConnInterface
+	Budget  *rate.Limiter
+	Timeout time.Duration
+}
+
+// Invoke makes a unary call.
+func (c RationedConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	if err := c.Budget.Wait(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	return c.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
+}
