@@ -1,6 +1,7 @@
 package assess
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,12 +34,9 @@ func (r *Report) chooseTopics(topics []string, groups []consumerGroup, options O
 	own[options.Config.Kafka.StateTopic] = reasonState
 
 	for _, topic := range topics {
-		reason := own[topic]
-		if reason == "" {
-			reason = internalUse(topic, groups)
-		}
+		reason := cmp.Or(own[topic], internalUse(topic, groups))
 		switch {
-		case len(options.Include.written) > 0 && !options.Include.match(topic):
+		case len(options.Include) > 0 && !options.Include.match(topic):
 			reason = "not included"
 		case options.Exclude.match(topic):
 			reason = "excluded"
@@ -58,9 +56,9 @@ func (r *Report) chooseTopics(topics []string, groups []consumerGroup, options O
 
 // noteUnmatched catches an expression that was meant as a glob or a list.
 func (r *Report) noteUnmatched(flag string, patterns Patterns, kind string, names []string) {
-	for i, pattern := range patterns.compiled {
+	for _, pattern := range patterns {
 		if !slices.ContainsFunc(names, func(name string) bool { return matchesWhole(pattern, name) }) {
-			r.caveat("%s %s matches no %s that this identity may describe. It is a regular expression for the whole name.", flag, patterns.written[i], kind)
+			r.caveat("%s %s matches no %s that this identity may describe. It is a regular expression for the whole name.", flag, pattern, kind)
 		}
 	}
 }
@@ -114,4 +112,34 @@ func (r *Report) chooseGroups(groups []consumerGroup, topics []string, cfg *conf
 		}
 	}
 	return readers
+}
+
+// Patterns are regular expressions that must match a whole name.
+type Patterns []*regexp.Regexp
+
+// Add adds an expression in RE2 syntax.
+func (p *Patterns) Add(expression string) error {
+	pattern, err := regexp.Compile(expression)
+	if err != nil {
+		return err
+	}
+	pattern.Longest()
+	*p = append(*p, pattern)
+	return nil
+}
+
+func (p Patterns) match(name string) bool {
+	return slices.ContainsFunc(p, func(pattern *regexp.Regexp) bool { return matchesWhole(pattern, name) })
+}
+
+func matchesWhole(pattern *regexp.Regexp, name string) bool {
+	at := pattern.FindStringIndex(name)
+	return at != nil && at[0] == 0 && at[1] == len(name)
+}
+
+// spellOut reports whether an expression is the name itself.
+func (p Patterns) spellOut(name string) bool {
+	return slices.ContainsFunc(p, func(pattern *regexp.Regexp) bool {
+		return pattern.String() == name || pattern.String() == regexp.QuoteMeta(name)
+	})
 }

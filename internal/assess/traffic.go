@@ -121,14 +121,10 @@ func (t *traffic) addPartition(records []sample.Record, perSecond float64) {
 
 // estimateKeys is the Chao1 estimate of how many keys a topic has. The more that were seen only once, the more went unseen.
 func estimateKeys(sightings map[uint64]int) float64 {
-	var once, twice float64
+	keysSeen := map[int]float64{} // by how often
 	for _, count := range sightings {
-		switch count {
-		case 1:
-			once++
-		case 2:
-			twice++
-		}
+		keysSeen[count]++
 	}
+	once, twice := keysSeen[1], keysSeen[2]
 	return float64(len(sightings)) + once*(once-1)/(2*(twice+1))
 }

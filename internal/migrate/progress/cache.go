@@ -2,8 +2,10 @@ package progress
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/topicferry/topicferry/config"
 )
@@ -15,56 +17,41 @@ type Cache struct {
 	maxAge  time.Duration
 	closing context.Context
 	cancel  context.CancelFunc
-	looks   sync.WaitGroup
 
-	mu      sync.Mutex
-	latest  Report
+	// looks runs refresh once at a time, which guards expires.
+	looks   singleflight.Group
 	expires time.Time
-	// looking is closed when the look under way ends, and nil if there is none.
-	looking chan struct{}
+	latest  atomic.Pointer[Report]
 }
 
 // NewCache returns a cache that reuses each report for maxAge.
 func NewCache(cfg *config.Config, options Options, maxAge time.Duration) *Cache {
 	c := &Cache{cfg: cfg, options: options, maxAge: maxAge}
 	c.closing, c.cancel = context.WithCancel(context.Background())
+	c.latest.Store(&Report{})
 	return c
 }
 
 // Get returns a report, waiting for a new one if the last is too old. Callers share a look, which
 // outlasts their contexts. If ctx ends first, the report is the old one, or has a zero Time.
 func (c *Cache) Get(ctx context.Context) Report {
-	if looking := c.refresh(); looking != nil {
-		select {
-		case <-looking:
-		case <-ctx.Done():
-		}
+	select {
+	case <-c.looks.DoChan("", c.refresh):
+	case <-ctx.Done():
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.latest
+	return *c.latest.Load()
 }
 
-func (c *Cache) refresh() <-chan struct{} {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.looking == nil && !time.Now().Before(c.expires) && c.closing.Err() == nil {
-		c.looking = make(chan struct{})
-		c.looks.Go(func() {
-			report := lookAt(c.closing, c.cfg, c.options, time.Now())
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			close(c.looking)
-			c.latest, c.expires, c.looking = report, time.Now().Add(c.maxAge), nil
-		})
+func (c *Cache) refresh() (any, error) {
+	if !time.Now().Before(c.expires) && c.closing.Err() == nil {
+		c.latest.Store(new(lookAt(c.closing, c.cfg, c.options, time.Now())))
+		c.expires = time.Now().Add(c.maxAge)
 	}
-	return c.looking
+	return nil, nil
 }
 
-// Close ends a look that is under way.
+// Close ends a look that is under way, and waits for it.
 func (c *Cache) Close() {
-	c.mu.Lock()
 	c.cancel()
-	c.mu.Unlock()
-	c.looks.Wait()
+	<-c.looks.DoChan("", c.refresh)
 }

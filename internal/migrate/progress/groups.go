@@ -9,9 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
@@ -19,13 +18,6 @@ import (
 
 // groupsPerRequest bounds the offsets held at once.
 const groupsPerRequest = 100
-
-// groupSurvey is who reads the topics.
-type groupSurvey struct {
-	byName map[string]*kafkaGroup
-	// gap says why there may be further groups, and is empty if there are none.
-	gap string
-}
 
 // kafkaGroup holds only what concerns the topics of the look.
 type kafkaGroup struct {
@@ -36,39 +28,39 @@ type kafkaGroup struct {
 }
 
 // readGroups covers the groups that Kafka lists, and those that the links name.
-func readGroups(ctx context.Context, client *kgo.Client, links map[string][]config.Link) groupSurvey {
-	survey := groupSurvey{byName: map[string]*kafkaGroup{}}
+func (e *evidence) readGroups(ctx context.Context, client *kgo.Client) {
+	e.groups = map[string]*kafkaGroup{}
 	admin := kadm.NewClient(client)
 	listed, listErr := admin.ListGroups(ctx)
 	if listErr != nil {
-		survey.gap = "not all groups could be listed: " + kafka.Why(listErr)
+		e.groupsGap = "not all groups could be listed: " + kafka.Why(listErr)
 	} else if !seesEveryGroup(ctx, client) {
-		survey.gap = "without DESCRIBE on the cluster, Kafka may hide groups that read it"
+		e.groupsGap = "without DESCRIBE on the cluster, Kafka may hide groups that read it"
 	}
 	for name, found := range listed {
 		switch found.ProtocolType {
 		case "connect", "sr": // Connect's workers and schema registries only elect through theirs
 		case "share":
-			survey.gap = cmp.Or(survey.gap, "the cluster has share groups, whose topics are not looked up")
+			e.groupsGap = cmp.Or(e.groupsGap, "the cluster has share groups, whose topics are not looked up")
 		default:
-			survey.byName[name] = &kafkaGroup{}
+			e.groups[name] = &kafkaGroup{}
 		}
 	}
-	for _, link := range slices.Concat(slices.Collect(maps.Values(links))...) {
+	for _, link := range slices.Concat(slices.Collect(maps.Values(e.links))...) {
 		if link.Route.Publishes() {
-			survey.byName[link.Group] = &kafkaGroup{}
+			e.groups[link.Group] = &kafkaGroup{}
 		}
 		for _, consumer := range link.Route.Consumers {
-			survey.byName[consumer.Group] = &kafkaGroup{}
+			e.groups[consumer.Group] = &kafkaGroup{}
 		}
 	}
 
-	for names := range slices.Chunk(slices.Sorted(maps.Keys(survey.byName)), groupsPerRequest) {
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(e.groups)), groupsPerRequest) {
 		fetched := admin.FetchManyOffsets(ctx, names...)
 		var busy []string
 		for _, name := range names {
-			g := survey.byName[name]
-			g.keepOffsets(fetched, name, links)
+			g := e.groups[name]
+			g.keepOffsets(fetched, name, e.links)
 			switch found, exists := listed[name]; {
 			case g.offsetsErr != nil: // describing needs the same right
 				g.membersErr = g.offsetsErr
@@ -79,10 +71,9 @@ func readGroups(ctx context.Context, client *kgo.Client, links map[string][]conf
 			}
 		}
 		for name, described := range kafka.DescribeGroups(ctx, client, busy...) {
-			survey.byName[name].countMembers(described)
+			e.groups[name].countMembers(described)
 		}
 	}
-	return survey
 }
 
 // seesEveryGroup matters because Kafka leaves out of its list, without an error, what the caller may not describe.

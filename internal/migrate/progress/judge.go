@@ -22,7 +22,7 @@ func (e *evidence) judge(link config.Link) Topic {
 	for _, consumer := range link.Route.Consumers {
 		t.Groups = append(t.Groups, e.judgeGroup(link, consumer))
 	}
-	switch logErr, bridgeErr := e.logErr(t.Name), e.groups.byName[link.Group].offsetsErr; {
+	switch logErr, bridgeErr := e.logErr(t.Name), e.groups[link.Group].offsetsErr; {
 	case link.Refused != nil:
 		t.Phase, t.Next = NotStarted, "Mend the config: "+link.Refused.Error()
 	case logErr != nil:
@@ -39,7 +39,7 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 	var lag int64
 	var begun, backlog bool
 	var blocked string
-	for number, p := range e.tails[idOf(link)] {
+	for number, p := range e.tails[link] {
 		if p.OpenTransaction() && p.Firsts[0].Offset > p.StableEnd && blocked == "" { // a young transaction is normal
 			blocked = fmt.Sprintf("A transaction that is open at offset %d of partition %d holds back every record after it: have its producer commit or abort it.", p.StableEnd, number)
 		}
@@ -49,7 +49,7 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 		backlog = backlog || farBehind && (p.uncopied() || p.cursor.Err != nil)
 	}
 	t.Lag = &lag
-	bridge := e.groups.byName[link.Group]
+	bridge := e.groups[link.Group]
 	stopped := bridge.membersErr == nil && bridge.members[t.Name] == 0
 	interrupted, waiting, unknown := t.firstGroupIn(state.CuttingOver, state.RollingBack), t.firstGroupIn(state.OnKafka), t.firstGroupIn(groupUnknown)
 	someMoved := interrupted != nil || t.GroupsOnPubSub() > 0
@@ -110,7 +110,7 @@ func (e *evidence) producersStep(link config.Link, producers Producers) string {
 func (e *evidence) judgeGroup(link config.Link, consumer config.Consumer) Group {
 	name := consumer.Group
 	g := Group{Name: name, Subscription: e.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)}
-	if found := e.groups.byName[name]; found.membersErr == nil {
+	if found := e.groups[name]; found.membersErr == nil {
 		g.Members = new(found.members[link.KafkaTopic])
 	}
 	handover, err := e.handover(link, consumer)

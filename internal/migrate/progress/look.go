@@ -51,16 +51,14 @@ type evidence struct {
 
 	// extents have, as their Firsts, the first record that is younger than backfillAge.
 	extents map[string][]kafka.Extent
-	groups  groupSurvey
-	tails   map[linkID][]*tail // by partition
+	groups  map[string]*kafkaGroup
+	// groupsGap says why there may be further groups, and is empty if there are none.
+	groupsGap string
+	tails     map[config.Link][]*tail // by partition
 	// handovers is nil with handoversErr.
 	handovers    *state.Store
 	handoversErr error
 }
-
-type linkID struct{ route, topic string }
-
-func idOf(link config.Link) linkID { return linkID{link.Route.Name, link.KafkaTopic} }
 
 // lookAt never fails: what it cannot find out, the report says.
 func lookAt(ctx context.Context, cfg *config.Config, options Options, now time.Time) Report {
@@ -99,7 +97,7 @@ func (e *evidence) gather(ctx context.Context, routes []string) ([]config.Link, 
 	})
 	// The logs' ends come before the commits, so that a bridge that keeps up shows no lag.
 	e.extents = kafka.Extents(ctx, clients.Kafka, e.view.Counts(slices.Collect(maps.Keys(e.links))), e.now.Add(-backfillAge))
-	e.groups = readGroups(ctx, clients.Kafka, e.links)
+	e.readGroups(ctx, clients.Kafka)
 	e.readTails(ctx, clients.Kafka)
 	return chosen, nil
 }

@@ -22,7 +22,7 @@ func (e *evidence) producers(link config.Link) Producers {
 	var last time.Time
 	var open bool
 	var doubt string
-	for _, t := range e.tails[idOf(link)] {
+	for _, t := range e.tails[link] {
 		open = open || t.OpenTransaction()
 		last = later(last, t.lastWrite())
 		doubt = cmp.Or(doubt, e.doubtAboutSilence(link, t))
@@ -48,7 +48,7 @@ func (e *evidence) doubtAboutSilence(link config.Link, t *tail) string {
 	// A bridge that began at offset 0 and has no checkpoint has never met a producer's record.
 	covered := !copied.IsZero() || t.committed.Note.Version > 0 && t.Start == 0 && link.Route.Kafka.Start != config.Latest
 	readEnough := t.from == 0 || !t.oldestEcho.IsZero() && t.oldestEcho.Before(e.quietSince)
-	switch bridge := e.groups.byName[link.Group]; {
+	switch bridge := e.groups[link.Group]; {
 	case t.cursor.Err != nil:
 		return "its last records cannot be read: " + kafka.Why(t.cursor.Err)
 	case bridge.offsetsErr != nil:

@@ -58,7 +58,7 @@ func (e *evidence) retirement(topic string) Retirement {
 
 func (e *evidence) objectToConsumer(o *objections, link config.Link, consumer config.Consumer) {
 	handover, err := e.handover(link, consumer)
-	g, name := e.groups.byName[consumer.Group], consumer.Group
+	g, name := e.groups[consumer.Group], consumer.Group
 	switch {
 	case err != nil:
 		o.doubt("the phase of group " + name + " cannot be read: " + kafka.Why(err))
@@ -81,8 +81,8 @@ func (e *evidence) objectToWriters(o *objections, link config.Link) {
 	case CannotTell:
 		o.doubt(producers.Detail)
 	}
-	switch tails := e.tails[idOf(link)]; {
-	case len(tails) == 0, e.groups.byName[link.Group].offsetsErr != nil: // the doubt about producers says why
+	switch tails := e.tails[link]; {
+	case len(tails) == 0, e.groups[link.Group].offsetsErr != nil: // the doubt about producers says why
 	case slices.ContainsFunc(tails, (*tail).uncopied):
 		o.fact("route " + link.Route.Name + " has not copied everything")
 	case !slices.ContainsFunc(tails, (*tail).begun):
@@ -93,8 +93,8 @@ func (e *evidence) objectToWriters(o *objections, link config.Link) {
 // objectToOtherGroups looks at the groups that the config does not name.
 func (e *evidence) objectToOtherGroups(o *objections, topic string, accounted map[string]bool) {
 	var reading, idle, hidden []string
-	for _, name := range slices.Sorted(maps.Keys(e.groups.byName)) {
-		switch g := e.groups.byName[name]; {
+	for _, name := range slices.Sorted(maps.Keys(e.groups)) {
+		switch g := e.groups[name]; {
 		case accounted[name]:
 		case g.members[topic] > 0:
 			reading = append(reading, name)
@@ -114,8 +114,8 @@ func (e *evidence) objectToOtherGroups(o *objections, topic string, accounted ma
 	if len(hidden) > 0 {
 		o.doubt(groupList(hidden) + " cannot be described")
 	}
-	if e.groups.gap != "" {
-		o.doubt(e.groups.gap)
+	if e.groupsGap != "" {
+		o.doubt(e.groupsGap)
 	}
 }
 
@@ -138,7 +138,7 @@ func (e *evidence) handover(link config.Link, consumer config.Consumer) (state.H
 		handover = state.Handover{Group: consumer.Group, Phase: state.OnKafka}
 	case handover.Group != consumer.Group:
 		err = fmt.Errorf("its subscription was handed to group %s", handover.Group)
-	case !slices.Contains([]state.Phase{state.OnKafka, state.CuttingOver, state.OnPubSub, state.RollingBack}, handover.Phase):
+	case !handover.Phase.Known():
 		err = fmt.Errorf("only a newer topicferry knows the phase %q", handover.Phase)
 	}
 	return handover, err
@@ -152,7 +152,7 @@ func (e *evidence) backOnKafka(topic string, handover state.Handover) bool {
 			left = t.Offsets
 		}
 	}
-	g := e.groups.byName[handover.Group]
+	g := e.groups[handover.Group]
 	for partition, committed := range g.offsets[topic] {
 		if int(partition) >= len(left) || committed.At > left[partition] {
 			return true

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/store/note"
@@ -42,7 +43,7 @@ type tail struct {
 }
 
 func (e *evidence) readTails(ctx context.Context, client *kgo.Client) {
-	e.tails = map[linkID][]*tail{}
+	e.tails = map[config.Link][]*tail{}
 	var cursors []*logrange.Cursor
 	for _, link := range slices.Concat(slices.Collect(maps.Values(e.links))...) {
 		name, id := link.KafkaTopic, e.view.Topics[link.KafkaTopic].ID
@@ -54,7 +55,7 @@ func (e *evidence) readTails(ctx context.Context, client *kgo.Client) {
 		})
 		for number, extent := range e.extents[name] {
 			t := &tail{Extent: extent, encoder: encoder, from: max(extent.Start, extent.StableEnd-tailOffsets), produced: -1}
-			t.committed = note.Find(e.groups.byName[link.Group].offsets, name, int32(number))
+			t.committed = note.Find(e.groups[link.Group].offsets, name, int32(number))
 			if !t.committed.In(state.TopicID(id)) {
 				t.committed = note.Committed{Offset: -1}
 			}
@@ -62,7 +63,7 @@ func (e *evidence) readTails(ctx context.Context, client *kgo.Client) {
 				Topic: name, ID: id, Partition: int32(number), Range: logrange.Range{From: t.from, To: t.StableEnd},
 				Visit: t.visit, More: t.goBack, FetchBytes: tailBytes,
 			}
-			e.tails[idOf(link)], cursors = append(e.tails[idOf(link)], t), append(cursors, &t.cursor)
+			e.tails[link], cursors = append(e.tails[link], t), append(cursors, &t.cursor)
 		}
 	}
 	logrange.Scanner{Client: client, ResponseBytes: maxResponseBytes}.Scan(ctx, cursors)
