@@ -58,19 +58,19 @@ func (a *ackIDs) parse(ackIDs []string) ([]uint64, error) {
 	return leases, nil
 }
 
-func (v *subscriberService) Acknowledge(_ context.Context, request *pubsubpb.AcknowledgeRequest) (*emptypb.Empty, error) {
+func (s service) Acknowledge(_ context.Context, request *pubsubpb.AcknowledgeRequest) (*emptypb.Empty, error) {
 	if err := checkAckRequestSize(request); err != nil {
 		return nil, err
 	}
-	return &emptypb.Empty{}, v.server.acknowledge(request.GetSubscription(), request.GetAckIds())
+	return &emptypb.Empty{}, s.acknowledge(request.GetSubscription(), request.GetAckIds())
 }
 
-func (v *subscriberService) ModifyAckDeadline(_ context.Context, request *pubsubpb.ModifyAckDeadlineRequest) (*emptypb.Empty, error) {
+func (s service) ModifyAckDeadline(_ context.Context, request *pubsubpb.ModifyAckDeadlineRequest) (*emptypb.Empty, error) {
 	if err := cmp.Or(checkAckRequestSize(request), checkNewDeadline(request.GetAckDeadlineSeconds())); err != nil {
 		return nil, err
 	}
 	sameForAll := func(int) int32 { return request.GetAckDeadlineSeconds() }
-	return &emptypb.Empty{}, v.server.modifyDeadlines(request.GetSubscription(), request.GetAckIds(), sameForAll)
+	return &emptypb.Empty{}, s.modifyDeadlines(request.GetSubscription(), request.GetAckIds(), sameForAll)
 }
 
 func checkAckRequestSize(request proto.Message) error {

@@ -13,15 +13,11 @@ import (
 
 // CreateSubscription creates a subscription under the usual rules, but bypassing injected faults.
 func (s *Server) CreateSubscription(config *pubsubpb.Subscription) error {
-	_, err := s.createSubscription(proto.CloneOf(config))
+	_, err := service{Server: s}.CreateSubscription(context.Background(), proto.CloneOf(config))
 	return err
 }
 
-func (v *subscriberService) CreateSubscription(_ context.Context, config *pubsubpb.Subscription) (*pubsubpb.Subscription, error) {
-	return v.server.createSubscription(config)
-}
-
-func (s *Server) createSubscription(config *pubsubpb.Subscription) (*pubsubpb.Subscription, error) {
+func (s service) CreateSubscription(_ context.Context, config *pubsubpb.Subscription) (*pubsubpb.Subscription, error) {
 	fillSubscriptionDefaults(config)
 	if err := checkSubscription(config); err != nil {
 		return nil, err
@@ -46,8 +42,7 @@ func (s *Server) createSubscription(config *pubsubpb.Subscription) (*pubsubpb.Su
 	if err := s.countResource(name); err != nil {
 		return nil, err
 	}
-	sub := newSubscription(s, t, config)
-	sub.filter = passes
+	sub := newSubscription(s.Server, t, config, passes)
 	s.subscriptions[name] = sub
 	t.subscriptions[name] = sub
 	sub.startOrStopPush()
@@ -62,16 +57,15 @@ func (s *Server) checkDeadLetterTopic(config *pubsubpb.Subscription) error {
 	return err
 }
 
-func (v *subscriberService) GetSubscription(_ context.Context, request *pubsubpb.GetSubscriptionRequest) (*pubsubpb.Subscription, error) {
-	s, name := v.server, request.GetSubscription()
-	return withResource(s, s.subscription, name, func(sub *subscription) (*pubsubpb.Subscription, error) {
+func (s service) GetSubscription(_ context.Context, request *pubsubpb.GetSubscriptionRequest) (*pubsubpb.Subscription, error) {
+	return withResource(&s.mu, s.subscription, request.GetSubscription(), func(sub *subscription) (*pubsubpb.Subscription, error) {
 		return sub.describe(), nil
 	})
 }
 
-func (v *subscriberService) UpdateSubscription(_ context.Context, request *pubsubpb.UpdateSubscriptionRequest) (*pubsubpb.Subscription, error) {
-	s, name := v.server, request.GetSubscription().GetName()
-	return withResource(s, s.subscription, name, func(sub *subscription) (*pubsubpb.Subscription, error) {
+func (s service) UpdateSubscription(_ context.Context, request *pubsubpb.UpdateSubscriptionRequest) (*pubsubpb.Subscription, error) {
+	name := request.GetSubscription().GetName()
+	return withResource(&s.mu, s.subscription, name, func(sub *subscription) (*pubsubpb.Subscription, error) {
 		updated, mask := proto.CloneOf(sub.config), request.GetUpdateMask().GetPaths()
 		if err := subscriptionFields.update(updated, request.GetSubscription(), mask); err != nil {
 			return nil, err
@@ -99,19 +93,15 @@ func (v *subscriberService) UpdateSubscription(_ context.Context, request *pubsu
 	})
 }
 
-func (v *subscriberService) DeleteSubscription(_ context.Context, request *pubsubpb.DeleteSubscriptionRequest) (*emptypb.Empty, error) {
-	s := v.server
-	return withResource(s, s.subscription, request.GetSubscription(), func(sub *subscription) (*emptypb.Empty, error) {
+func (s service) DeleteSubscription(_ context.Context, request *pubsubpb.DeleteSubscriptionRequest) (*emptypb.Empty, error) {
+	return withResource(&s.mu, s.subscription, request.GetSubscription(), func(sub *subscription) (*emptypb.Empty, error) {
 		s.removeSubscription(sub)
 		return &emptypb.Empty{}, nil
 	})
 }
 
-func (v *subscriberService) ListSubscriptions(_ context.Context, request *pubsubpb.ListSubscriptionsRequest) (*pubsubpb.ListSubscriptionsResponse, error) {
-	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	listed, next, err := listProject(s.subscriptions, request.GetProject(), request, (*subscription).describe)
+func (s service) ListSubscriptions(_ context.Context, request *pubsubpb.ListSubscriptionsRequest) (*pubsubpb.ListSubscriptionsResponse, error) {
+	listed, next, err := listProject(&s.mu, s.subscriptions, request.GetProject(), request, (*subscription).describe)
 	return &pubsubpb.ListSubscriptionsResponse{Subscriptions: listed, NextPageToken: next}, err
 }
 

@@ -26,24 +26,24 @@ func (s *Server) CreateTopic(config *pubsubpb.Topic) error {
 	if err := s.countResource(name); err != nil {
 		return err
 	}
-	s.topics[name] = newTopic(proto.CloneOf(config))
+	s.topics[name] = &topic{
+		config: proto.CloneOf(config), subscriptions: map[string]*subscription{}, snapshots: map[string]*snapshot{},
+	}
 	return nil
 }
 
-func (p *publisherService) CreateTopic(_ context.Context, config *pubsubpb.Topic) (*pubsubpb.Topic, error) {
-	return config, p.server.CreateTopic(config)
+func (s service) CreateTopic(_ context.Context, config *pubsubpb.Topic) (*pubsubpb.Topic, error) {
+	return config, s.Server.CreateTopic(config)
 }
 
-func (p *publisherService) GetTopic(_ context.Context, request *pubsubpb.GetTopicRequest) (*pubsubpb.Topic, error) {
-	s := p.server
-	return withResource(s, s.topic, request.GetTopic(), func(t *topic) (*pubsubpb.Topic, error) {
+func (s service) GetTopic(_ context.Context, request *pubsubpb.GetTopicRequest) (*pubsubpb.Topic, error) {
+	return withResource(&s.mu, s.topic, request.GetTopic(), func(t *topic) (*pubsubpb.Topic, error) {
 		return t.config, nil
 	})
 }
 
-func (p *publisherService) UpdateTopic(_ context.Context, request *pubsubpb.UpdateTopicRequest) (*pubsubpb.Topic, error) {
-	s := p.server
-	return withResource(s, s.topic, request.GetTopic().GetName(), func(t *topic) (*pubsubpb.Topic, error) {
+func (s service) UpdateTopic(_ context.Context, request *pubsubpb.UpdateTopicRequest) (*pubsubpb.Topic, error) {
+	return withResource(&s.mu, s.topic, request.GetTopic().GetName(), func(t *topic) (*pubsubpb.Topic, error) {
 		updated := proto.CloneOf(t.config)
 		if err := topicFields.update(updated, request.GetTopic(), request.GetUpdateMask().GetPaths()); err != nil {
 			return nil, err
@@ -61,14 +61,14 @@ func (p *publisherService) UpdateTopic(_ context.Context, request *pubsubpb.Upda
 	})
 }
 
-func (p *publisherService) DeleteTopic(_ context.Context, request *pubsubpb.DeleteTopicRequest) (*emptypb.Empty, error) {
-	s := p.server
-	return withResource(s, s.topic, request.GetTopic(), func(t *topic) (*emptypb.Empty, error) {
+func (s service) DeleteTopic(_ context.Context, request *pubsubpb.DeleteTopicRequest) (*emptypb.Empty, error) {
+	return withResource(&s.mu, s.topic, request.GetTopic(), func(t *topic) (*emptypb.Empty, error) {
 		for _, sub := range t.subscriptions {
 			sub.topic = nil
 		}
 		for _, snapshot := range t.snapshots {
-			snapshot.loseTopic()
+			snapshot.topic, snapshot.config = nil, proto.CloneOf(snapshot.config)
+			snapshot.config.Topic = deletedTopic
 		}
 		delete(s.topics, request.GetTopic())
 		s.uncountResource(request.GetTopic())
@@ -76,19 +76,15 @@ func (p *publisherService) DeleteTopic(_ context.Context, request *pubsubpb.Dele
 	})
 }
 
-func (p *publisherService) ListTopics(_ context.Context, request *pubsubpb.ListTopicsRequest) (*pubsubpb.ListTopicsResponse, error) {
-	s := p.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	listed, next, err := listProject(s.topics, request.GetProject(), request, func(t *topic) *pubsubpb.Topic { return t.config })
+func (s service) ListTopics(_ context.Context, request *pubsubpb.ListTopicsRequest) (*pubsubpb.ListTopicsResponse, error) {
+	listed, next, err := listProject(&s.mu, s.topics, request.GetProject(), request, func(t *topic) *pubsubpb.Topic { return t.config })
 	return &pubsubpb.ListTopicsResponse{Topics: listed, NextPageToken: next}, err
 }
 
-func (p *publisherService) ListTopicSubscriptions(
+func (s service) ListTopicSubscriptions(
 	_ context.Context, request *pubsubpb.ListTopicSubscriptionsRequest,
 ) (*pubsubpb.ListTopicSubscriptionsResponse, error) {
-	s := p.server
-	return withResource(s, s.topic, request.GetTopic(), func(t *topic) (*pubsubpb.ListTopicSubscriptionsResponse, error) {
+	return withResource(&s.mu, s.topic, request.GetTopic(), func(t *topic) (*pubsubpb.ListTopicSubscriptionsResponse, error) {
 		names, next, err := page(maps.Keys(t.subscriptions), "projects/", request)
 		return &pubsubpb.ListTopicSubscriptionsResponse{Subscriptions: names, NextPageToken: next}, err
 	})

@@ -1,6 +1,7 @@
 package pubsubd
 
 import (
+	"container/list"
 	"math/rand/v2"
 	"time"
 )
@@ -10,8 +11,8 @@ const shuffleWindow = 64
 
 // entry is one message in one subscription's backlog.
 type entry struct {
-	message      *message // nil once it has left the backlog
-	older, newer *entry
+	message *message      // nil once it has left the backlog
+	element *list.Element // its place in backlog.entries
 	// lease is the delivery whose ack counts. Earlier deliveries may still be out.
 	lease    *lease
 	failures int32 // nacks and lapsed leases
@@ -39,23 +40,15 @@ type keyQueue struct {
 // backlog decides which message may go to which consumer. Delivery never walks the
 // waiting messages: each step touches only what it delivers, settles or drops.
 type backlog struct {
-	size           int
-	oldest, newest *entry
-	unordered      queue[*entry]
-	keys           map[string]*keyQueue
-	freeKeys       queue[*keyQueue] // keys that have something to deliver, and no owner
+	entries   list.List // of *entry, in publish order
+	unordered queue[*entry]
+	keys      map[string]*keyQueue
+	freeKeys  queue[*keyQueue] // keys that have something to deliver, and no owner
 }
 
 func (b *backlog) add(m *message, ordered bool) {
-	e := &entry{message: m, older: b.newest}
-	if b.newest == nil {
-		b.oldest = e
-	} else {
-		b.newest.newer = e
-	}
-	b.newest = e
-	b.size++
-
+	e := &entry{message: m}
+	e.element = b.entries.PushBack(e)
 	if !ordered || m.orderingKey == "" {
 		b.unordered.push(e)
 		return
@@ -142,34 +135,27 @@ func (key *keyQueue) rewind(e *entry) {
 
 // messages lists the backlog in publish order. An ack that waits for its key's earlier ones does not count yet.
 func (b *backlog) messages() []*message {
-	listed := make([]*message, 0, b.size)
-	for e := b.oldest; e != nil; e = e.newer {
-		listed = append(listed, e.message)
+	listed := make([]*message, 0, b.entries.Len())
+	for element := b.entries.Front(); element != nil; element = element.Next() {
+		listed = append(listed, element.Value.(*entry).message)
 	}
 	return listed
 }
 
 func (b *backlog) dropPublishedBefore(limit time.Time) {
-	for b.oldest != nil && b.oldest.message.published.Before(limit) {
-		e := b.oldest
-		b.settle(e)
-		if e.key != nil {
-			b.requeue(e.key)
+	for b.entries.Len() > 0 {
+		oldest := b.entries.Front().Value.(*entry)
+		if !oldest.message.published.Before(limit) {
+			return
+		}
+		b.settle(oldest)
+		if oldest.key != nil {
+			b.requeue(oldest.key)
 		}
 	}
 }
 
 func (b *backlog) unlink(e *entry) {
-	if e.older == nil {
-		b.oldest = e.newer
-	} else {
-		e.older.newer = e.newer
-	}
-	if e.newer == nil {
-		b.newest = e.older
-	} else {
-		e.newer.older = e.older
-	}
-	e.message, e.older, e.newer, e.lease = nil, nil, nil, nil
-	b.size--
+	b.entries.Remove(e.element)
+	e.message, e.lease = nil, nil
 }

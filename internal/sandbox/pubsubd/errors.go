@@ -1,7 +1,6 @@
 package pubsubd
 
 import (
-	"fmt"
 	"path"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -11,7 +10,7 @@ import (
 )
 
 func invalid(format string, args ...any) error {
-	return status.Error(codes.InvalidArgument, fmt.Sprintf(format, args...))
+	return status.Errorf(codes.InvalidArgument, format, args...)
 }
 
 func notFound(name string) error {

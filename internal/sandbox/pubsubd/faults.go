@@ -1,7 +1,6 @@
 package pubsubd
 
 import (
-	"net"
 	"sync"
 	"time"
 
@@ -122,18 +121,6 @@ func (s *Server) Deny(resource, method string) {
 // Allow undoes the Deny that had the same arguments.
 func (s *Server) Allow(resource, method string) {
 	s.faults.change(func() { delete(s.faults.denials, denial{resource, method}) })
-}
-
-// DropConnections cuts every open connection. Leases stay, and clients may reconnect at once.
-func (s *Server) DropConnections() {
-	// They are listed first, so that a client which reconnects at once is not cut again.
-	var open []net.Conn
-	for conn := range s.connections.Range {
-		open = append(open, conn.(net.Conn))
-	}
-	for _, conn := range open {
-		_ = conn.Close() // the peer may have closed it first
-	}
 }
 
 // SilenceStreams leaves a subscription's open streams open, and loses all that they send from now on. New ones work.

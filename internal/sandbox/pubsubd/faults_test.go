@@ -142,14 +142,15 @@ func TestRefusedMessageFailsItsRequestLikeASchema(t *testing.T) {
 	rig.Equal(t, "violations", r.server.ViolationCount(), 0)
 }
 
-func TestLeasesSurviveDroppedConnectionsUntilExpired(t *testing.T) {
+func TestLeasesSurviveABrokenStreamUntilExpired(t *testing.T) {
 	r := sandboxService(t, pubsubd.Options{})
 	topic, subscription := r.newPair()
 	r.publish(topic, "k", "1", "2")
 	stream := r.openStream(&pubsubpb.StreamingPullRequest{Subscription: subscription})
 	stale := stream.take(2)
-	r.server.DropConnections()
+	r.server.SetOutage(true)
 	wantCode(t, "stream", <-stream.ended, codes.Unavailable)
+	r.server.SetOutage(false)
 	r.eventually("the stream is gone", func() bool { return r.server.OpenStreams(subscription) == 0 })
 	rig.Equal(t, "leases", r.server.Outstanding(subscription), 2)
 	r.server.ExpireLeases(subscription)

@@ -98,7 +98,7 @@ func (s *Server) gate(ctx context.Context, call Call, hook func(Call) Fault, app
 // noteIfInvalid logs err as a violation if it says that the client broke a rule, and returns it.
 func (s *Server) noteIfInvalid(call Call, err error) error {
 	if status.Code(err) == codes.InvalidArgument && !isLateAck(err) {
-		s.violations.add(call, err)
+		s.noteViolation(call, err)
 	}
 	return err
 }
@@ -108,10 +108,8 @@ func pause(duration time.Duration, interrupt <-chan struct{}) bool {
 	if duration <= 0 {
 		return true
 	}
-	timer := time.NewTimer(duration)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(duration):
 		return true
 	case <-interrupt:
 		return false

@@ -3,11 +3,13 @@ package pubsubd
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
 	"cloud.google.com/go/iam/apiv1/iampb"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/peer"
 )
 
 const maxTestedPermissions = 100
@@ -16,11 +18,24 @@ const maxTestedPermissions = 100
 // Grant or SetIamPolicy has given it. An emulator's clients send no credentials, so the port stands for them.
 // Callers at Addr may do everything.
 func (s *Server) ListenAs(member string) (address string, err error) {
-	address, err = s.listen(0, caller{member: member, restricted: true})
+	listener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return "", fmt.Errorf("listen as %s: %w", member, err)
 	}
+	address = listener.Addr().String()
+	s.members.Store(address, member)
+	s.serve(listener)
 	return address, nil
+}
+
+// caller returns the member whose address a call came to. Calls to Addr have none, and nor have pushes.
+func (s *Server) caller(ctx context.Context) (member string, restricted bool) {
+	if from, ok := peer.FromContext(ctx); ok {
+		if member, ok := s.members.Load(from.LocalAddr.String()); ok {
+			return member.(string), true
+		}
+	}
+	return "", false
 }
 
 // authorize refuses a call that its caller may not make. A missing resource is refused too, unless a project role covers it.
@@ -53,17 +68,17 @@ func (s *Server) authorizeSecondResource(ctx context.Context, request any) error
 }
 
 func (s *Server) require(ctx context.Context, resource, permission string) error {
-	who := callerOf(ctx)
-	if !who.restricted {
+	member, restricted := s.caller(ctx)
+	if !restricted {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if own, err := s.resourcePolicy(resource); err == nil && own.permits(who.member, permission) {
+	if own, err := s.resourcePolicy(resource); err == nil && own.permits(member, permission) {
 		return nil
 	}
 	project, _, _ := strings.Cut(strings.TrimPrefix(resource, "projects/"), "/")
-	if inherited := s.projectPolicies["projects/"+project]; inherited != nil && inherited.permits(who.member, permission) {
+	if inherited := s.projectPolicies["projects/"+project]; inherited != nil && inherited.permits(member, permission) {
 		return nil
 	}
 	return errDenied
@@ -82,8 +97,8 @@ func (p *policy) permits(member, permission string) bool {
 	return false
 }
 
-func (v *iamService) TestIamPermissions(ctx context.Context, request *iampb.TestIamPermissionsRequest) (*iampb.TestIamPermissionsResponse, error) {
-	s, resource := v.server, request.GetResource()
+func (s service) TestIamPermissions(ctx context.Context, request *iampb.TestIamPermissionsRequest) (*iampb.TestIamPermissionsResponse, error) {
+	resource := request.GetResource()
 	if len(request.GetPermissions()) > maxTestedPermissions {
 		return nil, invalid("At most %d permissions can be tested at once.", maxTestedPermissions)
 	}

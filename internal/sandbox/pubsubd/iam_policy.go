@@ -168,23 +168,17 @@ func (s *Server) Members(resource, role string) []string {
 	return slices.Clone(p.members[role])
 }
 
-type iamService struct {
-	iampb.UnimplementedIAMPolicyServer
-	server *Server
-}
-
-func (v *iamService) GetIamPolicy(_ context.Context, request *iampb.GetIamPolicyRequest) (*iampb.Policy, error) {
+func (s service) GetIamPolicy(_ context.Context, request *iampb.GetIamPolicyRequest) (*iampb.Policy, error) {
 	if err := checkPolicyVersion(request.GetOptions().GetRequestedPolicyVersion()); err != nil {
 		return nil, err
 	}
-	s := v.server
-	return withResource(s, s.resourcePolicy, request.GetResource(), func(p *policy) (*iampb.Policy, error) {
+	return withResource(&s.mu, s.resourcePolicy, request.GetResource(), func(p *policy) (*iampb.Policy, error) {
 		return p.describe(), nil
 	})
 }
 
 // SetIamPolicy without an etag overwrites blindly, as the real one does.
-func (v *iamService) SetIamPolicy(_ context.Context, request *iampb.SetIamPolicyRequest) (*iampb.Policy, error) {
+func (s service) SetIamPolicy(_ context.Context, request *iampb.SetIamPolicyRequest) (*iampb.Policy, error) {
 	wanted := request.GetPolicy()
 	if wanted == nil {
 		return nil, invalid("The request has no policy.")
@@ -192,8 +186,7 @@ func (v *iamService) SetIamPolicy(_ context.Context, request *iampb.SetIamPolicy
 	if err := checkPolicyVersion(wanted.GetVersion()); err != nil {
 		return nil, err
 	}
-	s := v.server
-	return withResource(s, s.resourcePolicy, request.GetResource(), func(p *policy) (*iampb.Policy, error) {
+	return withResource(&s.mu, s.resourcePolicy, request.GetResource(), func(p *policy) (*iampb.Policy, error) {
 		if len(wanted.GetEtag()) > 0 && !bytes.Equal(wanted.GetEtag(), p.etag()) {
 			return nil, errStaleEtag
 		}

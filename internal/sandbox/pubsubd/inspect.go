@@ -3,7 +3,6 @@ package pubsubd
 import (
 	"fmt"
 	"slices"
-	"sync"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/status"
@@ -11,41 +10,28 @@ import (
 
 const maxListedViolations = 1000
 
-// Violation is a request that broke one of the service's limits or rules.
-// Injected faults and throttling are not violations.
-type Violation struct {
-	Method, Resource, Reason string
-}
-
-func (v Violation) String() string { return fmt.Sprintf("%s %s: %s", v.Method, v.Resource, v.Reason) }
-
-type violationLog struct {
-	mu     sync.Mutex
-	listed []Violation
-	count  int
-}
-
-func (l *violationLog) add(call Call, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.count++
-	if len(l.listed) < maxListedViolations {
-		l.listed = append(l.listed, Violation{call.Method, call.Resource, status.Convert(err).Message()})
+func (s *Server) noteViolation(call Call, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.violationCount++
+	if len(s.violations) < maxListedViolations {
+		s.violations = append(s.violations, fmt.Sprintf("%s %s: %s", call.Method, call.Resource, status.Convert(err).Message()))
 	}
 }
 
-// Violations returns the first 1,000 violations.
-func (s *Server) Violations() []Violation {
-	s.violations.mu.Lock()
-	defer s.violations.mu.Unlock()
-	return slices.Clone(s.violations.listed)
+// Violations describes the first 1,000 requests that broke one of the service's limits or rules.
+// Injected faults and throttling are not violations.
+func (s *Server) Violations() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.violations)
 }
 
 // ViolationCount returns the number of all violations.
 func (s *Server) ViolationCount() int {
-	s.violations.mu.Lock()
-	defer s.violations.mu.Unlock()
-	return s.violations.count
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.violationCount
 }
 
 // TopicStats counts what has happened to a topic since it was created.
@@ -73,7 +59,7 @@ func (s *Server) TopicStats(topic string) TopicStats {
 // Backlog returns how many messages a subscription may still deliver, those out on lease
 // included. It is -1 if there is no such subscription, so that a typo never looks drained.
 func (s *Server) Backlog(name string) int {
-	return s.measure(name, func(sub *subscription) int { return sub.backlog.size })
+	return s.measure(name, func(sub *subscription) int { return sub.backlog.entries.Len() })
 }
 
 // Outstanding returns how many leases a subscription has out, or -1 if there is no such subscription.
@@ -82,8 +68,15 @@ func (s *Server) Outstanding(name string) int {
 }
 
 // OpenStreams returns a subscription's open StreamingPull streams, or -1 if there is no such subscription.
-func (s *Server) OpenStreams(subscription string) int {
-	return s.measure(subscription, streamCount)
+func (s *Server) OpenStreams(name string) int {
+	return s.measure(name, func(sub *subscription) (streams int) {
+		for consumer := range sub.consumers {
+			if consumer.method == MethodStreamingPull {
+				streams++
+			}
+		}
+		return streams
+	})
 }
 
 func (s *Server) measure(name string, read func(*subscription) int) int {
@@ -95,19 +88,7 @@ func (s *Server) measure(name string, read func(*subscription) int) int {
 	return -1
 }
 
-func streamCount(sub *subscription) int {
-	count := 0
-	for consumer := range sub.consumers {
-		if consumer.method == MethodStreamingPull {
-			count++
-		}
-	}
-	return count
-}
-
-type observer struct {
-	see func(topic string, message *pubsubpb.PubsubMessage)
-}
+type observer func(topic string, message *pubsubpb.PubsubMessage)
 
 type observation struct {
 	topic    string
@@ -120,7 +101,7 @@ type observation struct {
 // see may inspect the server and switch faults, but must not call Publish, ExpireLeases,
 // AdvanceClock, Close or stop.
 func (s *Server) Observe(see func(topic string, message *pubsubpb.PubsubMessage)) (stop func()) {
-	added := &observer{see: see}
+	added := new(observer(see)) // a pointer, since functions cannot be compared
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.observers = append(s.observers, added)
@@ -144,8 +125,8 @@ func (s *Server) notifyObservers() {
 	for _, observed := range observations {
 		for _, stored := range observed.messages {
 			decoded := stored.decode()
-			for _, o := range observers {
-				o.see(observed.topic, decoded)
+			for _, see := range observers {
+				(*see)(observed.topic, decoded)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -55,10 +56,10 @@ func lookUp[Resource any](resources map[string]*Resource, name, collection strin
 
 // withResource finds a resource and calls use with it, holding mu throughout.
 func withResource[Resource, Reply any](
-	s *Server, find func(name string) (*Resource, error), name string, use func(*Resource) (*Reply, error),
+	mu *sync.Mutex, find func(name string) (*Resource, error), name string, use func(*Resource) (*Reply, error),
 ) (*Reply, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	mu.Lock()
+	defer mu.Unlock()
 	found, err := find(name)
 	if err != nil {
 		return nil, err
@@ -86,13 +87,15 @@ type pageRequest interface {
 	GetPageToken() string
 }
 
-// listProject describes one page of a project's resources.
+// listProject describes one page of a project's resources, holding mu meanwhile.
 func listProject[Resource, Listed any](
-	all map[string]Resource, project string, request pageRequest, describe func(Resource) Listed,
+	mu *sync.Mutex, all map[string]Resource, project string, request pageRequest, describe func(Resource) Listed,
 ) (listed []Listed, nextToken string, err error) {
 	if !projectPattern.MatchString(project) {
 		return nil, "", invalid("Invalid [projects] name: (name=%s)", project)
 	}
+	mu.Lock()
+	defer mu.Unlock()
 	names, nextToken, err := page(maps.Keys(all), project+"/", request)
 	for _, name := range names {
 		listed = append(listed, describe(all[name]))

@@ -30,6 +30,11 @@ func (s *Server) Publish(topic string, messages ...*pubsubpb.PubsubMessage) erro
 	return err
 }
 
+// Publish only completes the generated interface: publisherServiceDesc sends the call to handlePublish.
+func (s service) Publish(ctx context.Context, request *pubsubpb.PublishRequest) (*pubsubpb.PublishResponse, error) {
+	return s.UnimplementedPublisherServer.Publish(ctx, request)
+}
+
 // publisherServiceDesc is the generated service, with a Publish that gets the request undecoded.
 func (s *Server) publisherServiceDesc() *grpc.ServiceDesc {
 	desc := pubsubpb.Publisher_ServiceDesc
@@ -39,7 +44,7 @@ func (s *Server) publisherServiceDesc() *grpc.ServiceDesc {
 		var opaque emptypb.Empty // keeps every field as unknown bytes
 		if err := decode(&opaque); err != nil {
 			if status.Code(err) == codes.ResourceExhausted {
-				s.violations.add(Call{Method: MethodPublish}, err)
+				s.noteViolation(Call{Method: MethodPublish}, err)
 			}
 			return nil, err
 		}
@@ -53,7 +58,7 @@ func (s *Server) handlePublish(ctx context.Context, request []byte) (*pubsubpb.P
 	call := Call{Method: MethodPublish, Resource: parsed.topic}
 	s.countRequest(parsed.topic)
 	if broken != nil {
-		s.violations.add(call, broken) // noted before the faults, which could keep the request from being judged
+		s.noteViolation(call, broken) // noted before the faults, which could keep the request from being judged
 	}
 	hook, refuse := s.faults.current().hook, s.faults.current().refuse
 	if hook != nil || refuse != nil {

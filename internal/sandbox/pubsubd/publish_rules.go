@@ -1,7 +1,6 @@
 package pubsubd
 
 import (
-	"bytes"
 	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
@@ -37,15 +36,15 @@ type batch struct {
 
 // parseBatch reads an encoded PublishRequest and checks it against every limit. Working on
 // the bytes gives the size that the client really sent, and builds no attribute maps.
-// With an error, only the topic is set.
+// With an error, only the topic may be used.
 func parseBatch(request []byte) (batch, error) {
 	parsed := batch{size: len(request)}
 	var encoded [][]byte
 	err := eachField(request, func(number protowire.Number, value []byte) error {
-		if number == requestTopicField {
+		switch number {
+		case requestTopicField:
 			parsed.topic = string(value)
-		}
-		if number == requestMessagesField {
+		case requestMessagesField:
 			encoded = append(encoded, value)
 		}
 		return nil
@@ -59,30 +58,19 @@ func parseBatch(request []byte) (batch, error) {
 	if err := checkRange("message_count", len(encoded), 1, maxPublishMessages); err != nil {
 		return parsed, err
 	}
-	key, err := checkMessages(encoded)
-	if err != nil {
-		return parsed, err
-	}
-	parsed.orderingKey = string(key)
-	parsed.messages = make([]*message, len(encoded))
 	for i, one := range encoded {
-		parsed.messages[i] = newMessage(one, parsed.orderingKey)
+		key, err := checkMessage(one)
+		switch {
+		case err != nil:
+			return parsed, err
+		case i == 0:
+			parsed.orderingKey = string(key)
+		case string(key) != parsed.orderingKey:
+			return parsed, errMixedKeys
+		}
+		parsed.messages = append(parsed.messages, newMessage(one, parsed.orderingKey))
 	}
 	return parsed, nil
-}
-
-func checkMessages(messages [][]byte) (orderingKey []byte, err error) {
-	for i, encoded := range messages {
-		key, err := checkMessage(encoded)
-		if err != nil {
-			return nil, err
-		}
-		if i > 0 && !bytes.Equal(key, orderingKey) {
-			return nil, errMixedKeys
-		}
-		orderingKey = key
-	}
-	return orderingKey, nil
 }
 
 func checkMessage(encoded []byte) (orderingKey []byte, err error) {
@@ -103,7 +91,6 @@ func checkMessage(encoded []byte) (orderingKey []byte, err error) {
 			if proto.Unmarshal(value, &timestamppb.Timestamp{}) != nil {
 				return errMalformed
 			}
-		default:
 		}
 		return nil
 	})
@@ -128,9 +115,8 @@ func checkAttribute(entry []byte) error {
 			return checkText("attribute key", text, maxAttributeKeyBytes)
 		case mapValueField:
 			return checkText("attribute value", text, maxAttributeValueBytes)
-		default:
-			return nil
 		}
+		return nil
 	})
 	switch {
 	case err != nil:

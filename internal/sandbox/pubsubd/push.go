@@ -7,9 +7,13 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 )
+
+// pushAcks are the answers that settle a message.
+var pushAcks = []int{http.StatusProcessing, http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent}
 
 // pusher is the consumer of a push subscription. The server's lock guards its state.
 type pusher struct {
@@ -99,11 +103,11 @@ func (p *pusher) take(ctx context.Context) []*pushRequest {
 	if err != nil || ctx.Err() != nil || s.now().Before(p.resumes) {
 		return nil
 	}
-	path := s.push.pathTo(endpoint)
-	if len(path.backends) == 0 || (config.GetOidcToken() != nil && path.issuer == nil) {
+	backends := s.push.backendsOf(endpoint)
+	if len(backends) == 0 || (config.GetOidcToken() != nil && s.push.issuer == nil) {
 		return nil
 	}
-	p.consumer.ackDeadline, p.consumer.maxMessages = seconds(sub.config.GetAckDeadlineSeconds()), int64(path.pace.MaxOutstanding)
+	p.consumer.ackDeadline, p.consumer.maxMessages = seconds(sub.config.GetAckDeadlineSeconds()), int64(s.push.pace.MaxOutstanding)
 	builder := responseBuilder{sub: sub, consumer: p.consumer, now: s.now(), maxMessages: math.MaxInt, maxBytes: math.MaxInt}
 	builder.fill()
 
@@ -112,7 +116,7 @@ func (p *pusher) take(ctx context.Context) []*pushRequest {
 		p.requests++
 		request := &pushRequest{
 			delivery: d, subscription: sub.config.GetName(), config: config, endpoint: endpoint,
-			path: path, backend: path.backends[p.requests%len(path.backends)], pauses: p.pauses,
+			issuer: s.push.issuer, pace: s.push.pace, backend: backends[p.requests%len(backends)], pauses: p.pauses,
 		}
 		request.ctx, sub.leases[d.lease].abandon = context.WithCancel(ctx) //nolint:fatcontext // one each, not nested
 		requests[i] = request
@@ -134,7 +138,7 @@ func (p *pusher) push(request *pushRequest) {
 	defer sub.wakeConsumers()
 	sub.pushed.Answers[answer]++
 	l := sub.leases[request.lease]
-	if l != nil && err == nil && isPushAck(answer) {
+	if l != nil && err == nil && slices.Contains(pushAcks, answer) {
 		sub.ack(l)
 		sub.pushed.Acked++
 		sub.lastActive, p.backoff = s.now(), 0
@@ -143,17 +147,9 @@ func (p *pusher) push(request *pushRequest) {
 	if l != nil {
 		sub.fail(l, s.now())
 	}
-	if pace := request.path.pace; request.pauses == p.pauses {
+	if pace := request.pace; request.pauses == p.pauses {
 		p.pauses++
 		p.backoff = min(max(2*p.backoff, pace.MinBackoff), pace.MaxBackoff)
 		p.resumes = s.now().Add(p.backoff)
 	}
-}
-
-func isPushAck(status int) bool {
-	switch status {
-	case http.StatusProcessing, http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent:
-		return true
-	}
-	return false
 }

@@ -15,6 +15,8 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/topicferry/topicferry/internal/sandbox/issuer"
 )
 
 const pushTimeLayout = "2006-01-02T15:04:05.999Z"
@@ -28,7 +30,8 @@ type pushRequest struct {
 	subscription      string
 	config            *pubsubpb.PushConfig
 	endpoint, backend *url.URL
-	path              pushPath
+	issuer            *issuer.Issuer
+	pace              PushPace
 	pauses            int // the pusher's count of pauses when this request began
 }
 
@@ -81,7 +84,7 @@ func (r *pushRequest) build() (*http.Request, error) {
 		return nil, err
 	}
 	if oidc := r.config.GetOidcToken(); oidc != nil {
-		token, err := r.path.issuer.Token(oidc.GetServiceAccountEmail(), cmp.Or(oidc.GetAudience(), r.config.GetPushEndpoint()))
+		token, err := r.issuer.Token(oidc.GetServiceAccountEmail(), cmp.Or(oidc.GetAudience(), r.config.GetPushEndpoint()))
 		if err != nil {
 			return nil, err
 		}

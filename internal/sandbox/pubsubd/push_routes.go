@@ -58,7 +58,11 @@ func (s *Server) SetPushIssuer(signer *issuer.Issuer) {
 func (s *Server) SetPushPace(pace PushPace) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.push.pace = pace
+	s.push.pace = PushPace{
+		MinBackoff:     cmp.Or(pace.MinBackoff, 100*time.Millisecond),
+		MaxBackoff:     cmp.Or(pace.MaxBackoff, time.Minute),
+		MaxOutstanding: cmp.Or(pace.MaxOutstanding, 1000),
+	}
 }
 
 // onLoopback accepts no name, since a name could resolve to anything.
@@ -67,21 +71,11 @@ func onLoopback(address *url.URL) bool {
 	return err == nil && literal.Addr().IsLoopback()
 }
 
-// pushPath is a copy of the settings that apply to one endpoint, which a request can use without the lock.
-type pushPath struct {
-	backends []*url.URL
-	issuer   *issuer.Issuer
-	pace     PushPace
-}
-
-func (p *pushSettings) pathTo(endpoint *url.URL) pushPath {
+// backendsOf returns where the requests to an endpoint go.
+func (p *pushSettings) backendsOf(endpoint *url.URL) []*url.URL {
 	backends, routed := p.backends[strings.ToLower(endpoint.Host)]
 	if !routed && onLoopback(endpoint) {
-		backends = []*url.URL{endpoint}
+		return []*url.URL{endpoint}
 	}
-	return pushPath{backends, p.issuer, PushPace{
-		MinBackoff:     cmp.Or(p.pace.MinBackoff, 100*time.Millisecond),
-		MaxBackoff:     cmp.Or(p.pace.MaxBackoff, time.Minute),
-		MaxOutstanding: cmp.Or(p.pace.MaxOutstanding, 1000),
-	}}
+	return backends
 }

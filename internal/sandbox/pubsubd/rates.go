@@ -1,14 +1,19 @@
 package pubsubd
 
 import (
+	"cmp"
 	"maps"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 const (
 	timePerKeyByte    = time.Second / 1_000_000
 	timePerStreamByte = time.Second / 10_000_000
 	keyBurst          = time.Second
+	defaultAdminQuota = 6000
 )
 
 // keyRates limits each ordering key's bytes per second. It admits a request of any size, and then refuses
@@ -48,4 +53,26 @@ func (p *streamPacer) charge(size int, now time.Time) time.Duration {
 	wait := max(p.paidUntil.Sub(now), -credit) + time.Duration(size)*timePerStreamByte
 	p.paidUntil = now.Add(wait)
 	return wait
+}
+
+var errAdminQuota = status.Error(codes.ResourceExhausted,
+	"Quota exceeded for quota metric 'Administrator operations' and limit 'Administrator operations per minute' of service 'pubsub.googleapis.com'.")
+
+// chargeAdminQuota counts every unary call off the data path, over the last minute of the server's clock.
+// The real quota is the caller's project's, so all resources share it.
+func (s *Server) chargeAdminQuota(method string) error {
+	if method == MethodPull || method == MethodAcknowledge || method == MethodModifyAckDeadline {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.now()
+	for len(s.adminCalls) > 0 && now.Sub(s.adminCalls[0]) >= time.Minute {
+		s.adminCalls.pop()
+	}
+	if len(s.adminCalls) >= cmp.Or(s.options.AdminQuota, defaultAdminQuota) {
+		return errAdminQuota
+	}
+	s.adminCalls.push(now)
+	return nil
 }

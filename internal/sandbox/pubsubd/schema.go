@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -133,30 +132,21 @@ func (s *Server) validate(parsed batch) error {
 		return invalid("The topic's schema, or every revision that the topic allows, has been deleted.")
 	}
 	for _, m := range parsed.messages {
-		data := m.data()
+		data := m.decode().GetData()
 		fit := slices.IndexFunc(allowed, func(r *schemaRevision) bool { return r.accepts(data, settings.GetEncoding()) })
 		if fit < 0 {
 			return mismatch(allowed[0].config.GetType(), settings.GetEncoding())
 		}
-		m.addAttribute("googclient_schemaname", settings.GetSchema())
-		m.addAttribute("googclient_schemaencoding", settings.GetEncoding().String())
-		m.addAttribute("googclient_schemarevisionid", allowed[fit].config.GetRevisionId())
+		// Appending one encoded message to another merges their attributes.
+		marks, err := proto.Marshal(&pubsubpb.PubsubMessage{Attributes: map[string]string{
+			"googclient_schemaname":       settings.GetSchema(),
+			"googclient_schemaencoding":   settings.GetEncoding().String(),
+			"googclient_schemarevisionid": allowed[fit].config.GetRevisionId(),
+		}})
+		if err != nil {
+			return err
+		}
+		m.encoded = append(m.encoded, marks...)
 	}
 	return nil
-}
-
-func (m *message) data() (data []byte) {
-	_ = eachField(m.encoded, func(number protowire.Number, value []byte) error { // checked when it was parsed
-		if number == dataField {
-			data = value
-		}
-		return nil
-	})
-	return data
-}
-
-func (m *message) addAttribute(key, value string) {
-	entry := protowire.AppendString(protowire.AppendTag(nil, mapKeyField, protowire.BytesType), key)
-	entry = protowire.AppendString(protowire.AppendTag(entry, mapValueField, protowire.BytesType), value)
-	m.encoded = protowire.AppendBytes(protowire.AppendTag(m.encoded, attributesField, protowire.BytesType), entry)
 }

@@ -19,11 +19,6 @@ import (
 // revisionPageSize is small, so that a client which reads only one page misses revisions.
 const revisionPageSize = 10
 
-type schemaService struct {
-	pubsubpb.UnimplementedSchemaServiceServer
-	server *Server
-}
-
 // CreateSchema creates the schema that config names in full, under the usual rules but bypassing injected faults.
 // It returns the first revision.
 func (s *Server) CreateSchema(config *pubsubpb.Schema) (*pubsubpb.Schema, error) {
@@ -51,23 +46,20 @@ func (s *Server) CommitSchema(config *pubsubpb.Schema) (*pubsubpb.Schema, error)
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	target, err := s.schema(config.GetName())
-	switch {
-	case err != nil:
-		return nil, err
-	case target.newest().config.GetType() != config.GetType():
-		return nil, invalid("The type of a schema cannot change between revisions.")
-	case len(target.revisions) >= maxRevisions:
-		return nil, status.Errorf(codes.FailedPrecondition, "The schema has reached its limit of %d revisions.", maxRevisions)
-	}
-	for _, earlier := range target.revisions {
-		if err := parsed.follows(earlier.definition); err != nil {
-			return nil, invalid("Revision is incompatible with previous revision: %s. Failed with error: %v", earlier.config.GetRevisionId(), err)
+	return withResource(&s.mu, s.schema, config.GetName(), func(target *schema) (*pubsubpb.Schema, error) {
+		switch {
+		case target.newest().config.GetType() != config.GetType():
+			return nil, invalid("The type of a schema cannot change between revisions.")
+		case len(target.revisions) >= maxRevisions:
+			return nil, status.Errorf(codes.FailedPrecondition, "The schema has reached its limit of %d revisions.", maxRevisions)
 		}
-	}
-	return s.addRevision(config, parsed), nil
+		for _, earlier := range target.revisions {
+			if err := parsed.follows(earlier.definition); err != nil {
+				return nil, invalid("Revision is incompatible with previous revision: %s. Failed with error: %v", earlier.config.GetRevisionId(), err)
+			}
+		}
+		return s.addRevision(config, parsed), nil
+	})
 }
 
 // addRevision stores a new revision under a random ID. The caller holds mu.
@@ -92,54 +84,47 @@ func (s *Server) schema(name string) (*schema, error) {
 // revision finds NAME@ID, or the newest revision of NAME.
 func (s *Server) revision(reference string) (*schemaRevision, error) {
 	name, id, pinned := strings.Cut(reference, "@")
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found, err := s.schema(name)
-	switch {
-	case err != nil:
-		return nil, err
-	case !pinned:
-		return found.newest(), nil
-	case found.index(id) < 0:
-		return nil, notFound(reference)
-	}
-	return found.revisions[found.index(id)], nil
+	return withResource(&s.mu, s.schema, name, func(found *schema) (*schemaRevision, error) {
+		switch {
+		case !pinned:
+			return found.newest(), nil
+		case found.index(id) < 0:
+			return nil, notFound(reference)
+		}
+		return found.revisions[found.index(id)], nil
+	})
 }
 
 func named(config *pubsubpb.Schema, name string) *pubsubpb.Schema {
 	return &pubsubpb.Schema{Name: name, Type: config.GetType(), Definition: config.GetDefinition()}
 }
 
-func (v *schemaService) CreateSchema(_ context.Context, request *pubsubpb.CreateSchemaRequest) (*pubsubpb.Schema, error) {
-	return v.server.CreateSchema(named(request.GetSchema(), request.GetParent()+"/schemas/"+request.GetSchemaId()))
+func (s service) CreateSchema(_ context.Context, request *pubsubpb.CreateSchemaRequest) (*pubsubpb.Schema, error) {
+	return s.Server.CreateSchema(named(request.GetSchema(), request.GetParent()+"/schemas/"+request.GetSchemaId()))
 }
 
-func (v *schemaService) CommitSchema(_ context.Context, request *pubsubpb.CommitSchemaRequest) (*pubsubpb.Schema, error) {
-	return v.server.CommitSchema(named(request.GetSchema(), request.GetName()))
+func (s service) CommitSchema(_ context.Context, request *pubsubpb.CommitSchemaRequest) (*pubsubpb.Schema, error) {
+	return s.Server.CommitSchema(named(request.GetSchema(), request.GetName()))
 }
 
-func (v *schemaService) GetSchema(_ context.Context, request *pubsubpb.GetSchemaRequest) (*pubsubpb.Schema, error) {
-	found, err := v.server.revision(request.GetName())
+func (s service) GetSchema(_ context.Context, request *pubsubpb.GetSchemaRequest) (*pubsubpb.Schema, error) {
+	found, err := s.revision(request.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return found.describe(cmp.Or(request.GetView(), pubsubpb.SchemaView_FULL)), nil
 }
 
-func (v *schemaService) ListSchemas(_ context.Context, request *pubsubpb.ListSchemasRequest) (*pubsubpb.ListSchemasResponse, error) {
-	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	listed, next, err := listProject(s.schemas, request.GetParent(), request, func(found *schema) *pubsubpb.Schema {
+func (s service) ListSchemas(_ context.Context, request *pubsubpb.ListSchemasRequest) (*pubsubpb.ListSchemasResponse, error) {
+	listed, next, err := listProject(&s.mu, s.schemas, request.GetParent(), request, func(found *schema) *pubsubpb.Schema {
 		return found.newest().describe(request.GetView())
 	})
 	return &pubsubpb.ListSchemasResponse{Schemas: listed, NextPageToken: next}, err
 }
 
 // ListSchemaRevisions lists newest first, each named NAME@ID. A token is the next revision's ID.
-func (v *schemaService) ListSchemaRevisions(_ context.Context, request *pubsubpb.ListSchemaRevisionsRequest) (*pubsubpb.ListSchemaRevisionsResponse, error) {
-	s := v.server
-	return withResource(s, s.schema, request.GetName(), func(found *schema) (*pubsubpb.ListSchemaRevisionsResponse, error) {
+func (s service) ListSchemaRevisions(_ context.Context, request *pubsubpb.ListSchemaRevisionsRequest) (*pubsubpb.ListSchemaRevisionsResponse, error) {
+	return withResource(&s.mu, s.schema, request.GetName(), func(found *schema) (*pubsubpb.ListSchemaRevisionsResponse, error) {
 		token, size := request.GetPageToken(), min(cmp.Or(int(request.GetPageSize()), revisionPageSize), revisionPageSize)
 		if size < 0 || token != "" && found.places[token] == 0 {
 			return nil, invalid("Invalid page size or token.")
@@ -158,57 +143,50 @@ func (v *schemaService) ListSchemaRevisions(_ context.Context, request *pubsubpb
 	})
 }
 
-func (v *schemaService) DeleteSchemaRevision(_ context.Context, request *pubsubpb.DeleteSchemaRevisionRequest) (*pubsubpb.Schema, error) {
+func (s service) DeleteSchemaRevision(_ context.Context, request *pubsubpb.DeleteSchemaRevisionRequest) (*pubsubpb.Schema, error) {
 	name, id, pinned := strings.Cut(request.GetName(), "@")
-	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found, err := s.schema(name)
-	switch {
-	case err != nil:
-		return nil, err
-	case !pinned:
-		return nil, invalid("The name must end in @ and a revision ID.")
-	case found.index(id) < 0:
-		return nil, notFound(request.GetName())
-	case len(found.revisions) == 1:
-		return nil, status.Error(codes.FailedPrecondition, "A schema's only revision cannot be deleted.")
-	}
-	found.revisions = slices.Delete(found.revisions, found.index(id), found.index(id)+1)
-	return found.newest().describe(pubsubpb.SchemaView_FULL), nil
+	return withResource(&s.mu, s.schema, name, func(found *schema) (*pubsubpb.Schema, error) {
+		switch {
+		case !pinned:
+			return nil, invalid("The name must end in @ and a revision ID.")
+		case found.index(id) < 0:
+			return nil, notFound(request.GetName())
+		case len(found.revisions) == 1:
+			return nil, status.Error(codes.FailedPrecondition, "A schema's only revision cannot be deleted.")
+		}
+		found.revisions = slices.Delete(found.revisions, found.index(id), found.index(id)+1)
+		return found.newest().describe(pubsubpb.SchemaView_FULL), nil
+	})
 }
 
 // DeleteSchema leaves its topics refusing everything, even once a schema of that name is back.
-func (v *schemaService) DeleteSchema(_ context.Context, request *pubsubpb.DeleteSchemaRequest) (*emptypb.Empty, error) {
-	s, name := v.server, request.GetName()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, err := s.schema(name); err != nil {
-		return nil, err
-	}
-	for _, t := range s.topics {
-		if t.config.GetSchemaSettings().GetSchema() == name {
-			t.config = proto.CloneOf(t.config)
-			t.config.SchemaSettings.Schema = deletedSchema
+func (s service) DeleteSchema(_ context.Context, request *pubsubpb.DeleteSchemaRequest) (*emptypb.Empty, error) {
+	name := request.GetName()
+	return withResource(&s.mu, s.schema, name, func(*schema) (*emptypb.Empty, error) {
+		for _, t := range s.topics {
+			if t.config.GetSchemaSettings().GetSchema() == name {
+				t.config = proto.CloneOf(t.config)
+				t.config.SchemaSettings.Schema = deletedSchema
+			}
 		}
-	}
-	delete(s.schemas, name)
-	s.uncountResource(name)
-	return &emptypb.Empty{}, nil
+		delete(s.schemas, name)
+		s.uncountResource(name)
+		return &emptypb.Empty{}, nil
+	})
 }
 
-func (v *schemaService) ValidateSchema(_ context.Context, request *pubsubpb.ValidateSchemaRequest) (*pubsubpb.ValidateSchemaResponse, error) {
+func (s service) ValidateSchema(_ context.Context, request *pubsubpb.ValidateSchemaRequest) (*pubsubpb.ValidateSchemaResponse, error) {
 	_, err := parseDefinition(request.GetSchema())
 	return &pubsubpb.ValidateSchemaResponse{}, err
 }
 
-func (v *schemaService) ValidateMessage(_ context.Context, request *pubsubpb.ValidateMessageRequest) (*pubsubpb.ValidateMessageResponse, error) {
+func (s service) ValidateMessage(_ context.Context, request *pubsubpb.ValidateMessageRequest) (*pubsubpb.ValidateMessageResponse, error) {
 	var err error
 	against := &schemaRevision{config: request.GetSchema()}
 	if against.config != nil {
 		against.definition, err = parseDefinition(against.config)
 	} else {
-		against, err = v.server.revision(request.GetName())
+		against, err = s.revision(request.GetName())
 	}
 	switch encoding := request.GetEncoding(); {
 	case err != nil:

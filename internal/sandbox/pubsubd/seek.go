@@ -51,9 +51,8 @@ func (s *Server) PendingSeeks(name string) int {
 	return s.measure(name, func(sub *subscription) int { return len(sub.seeks) })
 }
 
-func (v *subscriberService) Seek(_ context.Context, request *pubsubpb.SeekRequest) (*pubsubpb.SeekResponse, error) {
-	s, name := v.server, request.GetSubscription()
-	return withResource(s, s.subscription, name, func(sub *subscription) (*pubsubpb.SeekResponse, error) {
+func (s service) Seek(_ context.Context, request *pubsubpb.SeekRequest) (*pubsubpb.SeekResponse, error) {
+	return withResource(&s.mu, s.subscription, request.GetSubscription(), func(sub *subscription) (*pubsubpb.SeekResponse, error) {
 		now := s.now()
 		accepted := &seek{due: now.Add(s.seekDelay)}
 		switch target := request.GetTarget().(type) {

@@ -7,6 +7,7 @@ package pubsubd
 
 import (
 	"fmt"
+	"net"
 	"net/url"
 	"sync"
 	"time"
@@ -19,6 +20,7 @@ import (
 )
 
 const (
+	anyLoopbackPort         = "127.0.0.1:0"
 	maxStreamsPerConnection = 100
 	// Far above the service's limits, so that our checks answer rather than gRPC's.
 	maxTransportBytes = 64 << 20
@@ -27,8 +29,6 @@ const (
 
 // Options configures a Server. The zero value is ready to use.
 type Options struct {
-	// Port is the port on 127.0.0.1; 0 picks a free one.
-	Port int
 	// Latency is the first value for SetLatency.
 	Latency time.Duration
 	// LimitKeyRate answers ResourceExhausted above 1 MB/s for one ordering key.
@@ -41,36 +41,46 @@ type Options struct {
 
 // Server is a running Pub/Sub server.
 type Server struct {
-	options     Options
-	address     string
-	connections sync.Map // the open ones of all listeners, as keys
-	grpc        *grpc.Server
-	closing     chan struct{}
-	closeOnce   sync.Once
-	background  sync.WaitGroup
+	options    Options
+	address    string
+	members    sync.Map // the IAM member of each address that ListenAs has opened
+	grpc       *grpc.Server
+	closing    chan struct{}
+	closeOnce  sync.Once
+	background sync.WaitGroup
 
-	faults     faults
-	violations violationLog
+	faults faults
 	// observing is held, before mu, while observers run, which keeps them in arrival order.
 	observing sync.Mutex
 
 	// mu guards what follows and all that it points to. Parsing and encoding happen outside it.
-	mu            sync.Mutex
-	topics        map[string]*topic
-	subscriptions map[string]*subscription
-	snapshots     map[string]*snapshot
-	schemas       map[string]*schema
-	resourceCount map[string]int // by collection, such as projects/P/topics
-	observers     []*observer
-	unobserved    []observation
-	clockOffset   time.Duration
-	lastMessageID int64
-	adminCalls    queue[time.Time]
+	mu             sync.Mutex
+	topics         map[string]*topic
+	subscriptions  map[string]*subscription
+	snapshots      map[string]*snapshot
+	schemas        map[string]*schema
+	resourceCount  map[string]int // by collection, such as projects/P/topics
+	observers      []*observer
+	unobserved     []observation
+	clockOffset    time.Duration
+	lastMessageID  int64
+	adminCalls     queue[time.Time]
+	violations     []string
+	violationCount int
 
 	clockSkew, seekDelay, seekImprecision time.Duration
 
 	push            pushSettings
 	projectPolicies map[string]*policy
+}
+
+// service answers the RPCs of all four gRPC services. It is a type of its own to keep them out of Server's API.
+type service struct {
+	*Server
+	pubsubpb.UnimplementedPublisherServer
+	pubsubpb.UnimplementedSubscriberServer
+	pubsubpb.UnimplementedSchemaServiceServer
+	iampb.UnimplementedIAMPolicyServer
 }
 
 // Start listens on loopback and serves until Close.
@@ -90,6 +100,7 @@ func Start(options Options) (*Server, error) {
 		lastMessageID: time.Now().UnixMicro() * 10,
 	}
 	s.SetLatency(options.Latency)
+	s.SetPushPace(PushPace{})
 	s.grpc = grpc.NewServer(
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.MaxRecvMsgSize(maxTransportBytes),
@@ -97,18 +108,27 @@ func Start(options Options) (*Server, error) {
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.WaitForHandlers(true),
 	)
-	s.grpc.RegisterService(s.publisherServiceDesc(), &publisherService{server: s})
-	pubsubpb.RegisterSubscriberServer(s.grpc, &subscriberService{server: s})
-	pubsubpb.RegisterSchemaServiceServer(s.grpc, &schemaService{server: s})
-	iampb.RegisterIAMPolicyServer(s.grpc, &iamService{server: s})
+	s.grpc.RegisterService(s.publisherServiceDesc(), service{Server: s})
+	pubsubpb.RegisterSubscriberServer(s.grpc, service{Server: s})
+	pubsubpb.RegisterSchemaServiceServer(s.grpc, service{Server: s})
+	iampb.RegisterIAMPolicyServer(s.grpc, service{Server: s})
 
-	var err error
-	s.address, err = s.listen(options.Port, caller{})
+	listener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox's Pub/Sub: %w", err)
 	}
-	s.background.Go(s.sweepUntilClosed)
+	s.address = listener.Addr().String()
+	s.serve(listener)
+	s.background.Go(func() {
+		for pause(sweepInterval, s.closing) {
+			s.sweep()
+		}
+	})
 	return s, nil
+}
+
+func (s *Server) serve(listener net.Listener) {
+	s.background.Go(func() { _ = s.grpc.Serve(listener) }) // returns once Close has stopped it
 }
 
 // Addr returns the value for PUBSUB_EMULATOR_HOST.
@@ -135,19 +155,6 @@ func (s *Server) AdvanceClock(by time.Duration) {
 // now reads the server's clock. The caller holds mu.
 func (s *Server) now() time.Time { return time.Now().Add(s.clockOffset) }
 
-func (s *Server) sweepUntilClosed() {
-	ticker := time.NewTicker(sweepInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			s.sweep()
-		case <-s.closing:
-			return
-		}
-	}
-}
-
 // sweep does whatever has fallen due. Unless that is a seek, its cost does not depend on the backlog.
 func (s *Server) sweep() {
 	defer s.notifyObservers() // lapsed leases may have made dead letters
@@ -169,14 +176,4 @@ func (s *Server) sweep() {
 		}
 		sub.sweep(now)
 	}
-}
-
-type publisherService struct {
-	pubsubpb.UnimplementedPublisherServer
-	server *Server
-}
-
-type subscriberService struct {
-	pubsubpb.UnimplementedSubscriberServer
-	server *Server
 }

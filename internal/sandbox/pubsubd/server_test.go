@@ -25,19 +25,9 @@ func numbers(from, count int) []string {
 	return made
 }
 
-func TestFixedPortOnLoopback(t *testing.T) {
-	first, err := pubsubd.Start(pubsubd.Options{})
-	rig.Must(t, err)
-	address := netip.MustParseAddrPort(first.Addr())
-	rig.Equal(t, "loopback", address.Addr().IsLoopback(), true)
-	if _, err := pubsubd.Start(pubsubd.Options{Port: int(address.Port())}); err == nil {
-		t.Error("started on a port that is taken")
-	}
-	first.Close()
-	second, err := pubsubd.Start(pubsubd.Options{Port: int(address.Port())})
-	rig.Must(t, err)
-	defer second.Close()
-	rig.Equal(t, "address", second.Addr(), address.String())
+func TestListensOnLoopback(t *testing.T) {
+	r := sandboxService(t, pubsubd.Options{})
+	rig.Equal(t, "loopback", netip.MustParseAddrPort(r.server.Addr()).Addr().IsLoopback(), true)
 }
 
 func TestMissingFeaturesAreRefused(t *testing.T) {

@@ -108,8 +108,8 @@ func checkCloudStorage(config *pubsubpb.Subscription) error {
 	)
 }
 
-func (v *subscriberService) ModifyPushConfig(ctx context.Context, request *pubsubpb.ModifyPushConfigRequest) (*emptypb.Empty, error) {
-	_, err := v.UpdateSubscription(ctx, &pubsubpb.UpdateSubscriptionRequest{
+func (s service) ModifyPushConfig(ctx context.Context, request *pubsubpb.ModifyPushConfigRequest) (*emptypb.Empty, error) {
+	_, err := s.UpdateSubscription(ctx, &pubsubpb.UpdateSubscriptionRequest{
 		Subscription: &pubsubpb.Subscription{Name: request.GetSubscription(), PushConfig: request.GetPushConfig()},
 		UpdateMask:   &fieldmaskpb.FieldMask{Paths: []string{"push_config"}},
 	})

@@ -34,8 +34,8 @@ type snapshot struct {
 	expires  time.Time
 }
 
-func (v *subscriberService) CreateSnapshot(_ context.Context, request *pubsubpb.CreateSnapshotRequest) (*pubsubpb.Snapshot, error) {
-	s, name := v.server, request.GetName()
+func (s service) CreateSnapshot(_ context.Context, request *pubsubpb.CreateSnapshotRequest) (*pubsubpb.Snapshot, error) {
+	name := request.GetName()
 	if err := checkName(name, snapshotCollection); err != nil {
 		return nil, err
 	}
@@ -75,16 +75,14 @@ func (v *subscriberService) CreateSnapshot(_ context.Context, request *pubsubpb.
 	return taken.config, nil
 }
 
-func (v *subscriberService) GetSnapshot(_ context.Context, request *pubsubpb.GetSnapshotRequest) (*pubsubpb.Snapshot, error) {
-	s := v.server
-	return withResource(s, s.snapshot, request.GetSnapshot(), func(found *snapshot) (*pubsubpb.Snapshot, error) {
+func (s service) GetSnapshot(_ context.Context, request *pubsubpb.GetSnapshotRequest) (*pubsubpb.Snapshot, error) {
+	return withResource(&s.mu, s.snapshot, request.GetSnapshot(), func(found *snapshot) (*pubsubpb.Snapshot, error) {
 		return found.config, nil
 	})
 }
 
-func (v *subscriberService) UpdateSnapshot(_ context.Context, request *pubsubpb.UpdateSnapshotRequest) (*pubsubpb.Snapshot, error) {
-	s := v.server
-	return withResource(s, s.snapshot, request.GetSnapshot().GetName(), func(found *snapshot) (*pubsubpb.Snapshot, error) {
+func (s service) UpdateSnapshot(_ context.Context, request *pubsubpb.UpdateSnapshotRequest) (*pubsubpb.Snapshot, error) {
+	return withResource(&s.mu, s.snapshot, request.GetSnapshot().GetName(), func(found *snapshot) (*pubsubpb.Snapshot, error) {
 		updated := proto.CloneOf(found.config)
 		if err := snapshotFields.update(updated, request.GetSnapshot(), request.GetUpdateMask().GetPaths()); err != nil {
 			return nil, err
@@ -94,27 +92,22 @@ func (v *subscriberService) UpdateSnapshot(_ context.Context, request *pubsubpb.
 	})
 }
 
-func (v *subscriberService) DeleteSnapshot(_ context.Context, request *pubsubpb.DeleteSnapshotRequest) (*emptypb.Empty, error) {
-	s := v.server
-	return withResource(s, s.snapshot, request.GetSnapshot(), func(found *snapshot) (*emptypb.Empty, error) {
+func (s service) DeleteSnapshot(_ context.Context, request *pubsubpb.DeleteSnapshotRequest) (*emptypb.Empty, error) {
+	return withResource(&s.mu, s.snapshot, request.GetSnapshot(), func(found *snapshot) (*emptypb.Empty, error) {
 		s.removeSnapshot(found)
 		return &emptypb.Empty{}, nil
 	})
 }
 
-func (v *subscriberService) ListSnapshots(_ context.Context, request *pubsubpb.ListSnapshotsRequest) (*pubsubpb.ListSnapshotsResponse, error) {
-	s := v.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	listed, next, err := listProject(s.snapshots, request.GetProject(), request, func(found *snapshot) *pubsubpb.Snapshot { return found.config })
+func (s service) ListSnapshots(_ context.Context, request *pubsubpb.ListSnapshotsRequest) (*pubsubpb.ListSnapshotsResponse, error) {
+	listed, next, err := listProject(&s.mu, s.snapshots, request.GetProject(), request, func(found *snapshot) *pubsubpb.Snapshot { return found.config })
 	return &pubsubpb.ListSnapshotsResponse{Snapshots: listed, NextPageToken: next}, err
 }
 
-func (p *publisherService) ListTopicSnapshots(
+func (s service) ListTopicSnapshots(
 	_ context.Context, request *pubsubpb.ListTopicSnapshotsRequest,
 ) (*pubsubpb.ListTopicSnapshotsResponse, error) {
-	s := p.server
-	return withResource(s, s.topic, request.GetTopic(), func(t *topic) (*pubsubpb.ListTopicSnapshotsResponse, error) {
+	return withResource(&s.mu, s.topic, request.GetTopic(), func(t *topic) (*pubsubpb.ListTopicSnapshotsResponse, error) {
 		names, next, err := page(maps.Keys(t.snapshots), "projects/", request)
 		return &pubsubpb.ListTopicSnapshotsResponse{Snapshots: names, NextPageToken: next}, err
 	})
@@ -133,9 +126,4 @@ func (s *Server) removeSnapshot(gone *snapshot) {
 	if gone.topic != nil {
 		delete(gone.topic.snapshots, name)
 	}
-}
-
-func (n *snapshot) loseTopic() {
-	n.topic, n.config = nil, proto.CloneOf(n.config)
-	n.config.Topic = deletedTopic
 }

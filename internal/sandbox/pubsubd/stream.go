@@ -42,7 +42,7 @@ type stream struct {
 	halfClosed chan struct{}
 }
 
-func (v *subscriberService) StreamingPull(rpc pubsubpb.Subscriber_StreamingPullServer) error {
+func (s service) StreamingPull(rpc pubsubpb.Subscriber_StreamingPullServer) error {
 	first, err := rpc.Recv()
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -52,9 +52,8 @@ func (v *subscriberService) StreamingPull(rpc pubsubpb.Subscriber_StreamingPullS
 	}
 	ctx, end := context.WithCancelCause(rpc.Context())
 	defer end(nil)
-	s := v.server
 	st := &stream{
-		server:       s,
+		server:       s.Server,
 		rpc:          rpc,
 		name:         first.GetSubscription(),
 		answersPings: first.GetProtocolVersion() >= 1,
@@ -73,8 +72,7 @@ func (v *subscriberService) StreamingPull(rpc pubsubpb.Subscriber_StreamingPullS
 	if !pause(s.faults.current().oneWayLatency, ctx.Done()) {
 		return endOf(ctx)
 	}
-	call := st.call(MethodStreamingPull)
-	err = s.gate(ctx, call, s.faults.current().hook, func() error { return s.noteIfInvalid(call, st.open(first)) })
+	err = st.gate(ctx, MethodStreamingPull, func() error { return st.open(first) })
 	if st.sub != nil {
 		defer s.detach(st.sub, st.consumer)
 	}
@@ -88,10 +86,14 @@ func (v *subscriberService) StreamingPull(rpc pubsubpb.Subscriber_StreamingPullS
 	s.background.Go(func() { st.receive(ctx) })
 	s.background.Go(func() { st.applyRequests(ctx) })
 	s.background.Go(func() { st.produce(ctx) })
-	return st.send(ctx)
+	return onArrival(ctx, st.responses, st.send)
 }
 
-func (st *stream) call(method string) Call { return Call{Method: method, Resource: st.name} }
+// gate is the server's gate, for the stream's opening and for the calls that its requests stand for.
+func (st *stream) gate(ctx context.Context, method string, apply func() error) error {
+	s, call := st.server, Call{Method: method, Resource: st.name}
+	return s.gate(ctx, call, s.faults.current().hook, func() error { return s.noteIfInvalid(call, apply()) })
+}
 
 func (st *stream) open(first *pubsubpb.StreamingPullRequest) (err error) {
 	if err := cmp.Or(checkStreamDeadline(first), checkStreamAcks(first)); err != nil {
@@ -129,9 +131,7 @@ func (st *stream) receive(ctx context.Context) {
 }
 
 func (st *stream) applyRequests(ctx context.Context) {
-	if err := onArrival(ctx, st.requests, func(request *pubsubpb.StreamingPullRequest) error {
-		return st.apply(ctx, request)
-	}); err != nil {
+	if err := onArrival(ctx, st.requests, st.apply); err != nil {
 		st.consumer.end(err)
 		return
 	}
@@ -140,7 +140,7 @@ func (st *stream) applyRequests(ctx context.Context) {
 
 func (st *stream) apply(ctx context.Context, request *pubsubpb.StreamingPullRequest) error {
 	if err := checkLaterRequest(request); err != nil {
-		return st.server.noteIfInvalid(st.call(MethodStreamingPull), err)
+		return st.server.noteIfInvalid(Call{Method: MethodStreamingPull, Resource: st.name}, err)
 	}
 	if deadline := request.GetStreamAckDeadlineSeconds(); deadline != 0 {
 		st.server.mu.Lock()
@@ -155,25 +155,20 @@ func (st *stream) apply(ctx context.Context, request *pubsubpb.StreamingPullRequ
 
 // settle applies the acks and deadline changes of a request.
 func (st *stream) settle(ctx context.Context, request *pubsubpb.StreamingPullRequest) error {
-	s := st.server
-	through := func(method string, ackIDs []string, apply func(ackIDs []string) error) error {
-		if len(ackIDs) == 0 {
-			return nil
-		}
-		if st.properties().GetExactlyOnceDeliveryEnabled() {
-			return unsupported("confirming exactly-once acks on a stream")
-		}
-		call := st.call(method)
-		return s.gate(ctx, call, s.faults.current().hook, func() error { return s.noteIfInvalid(call, apply(ackIDs)) })
+	acked, modified := request.GetAckIds(), request.GetModifyDeadlineAckIds()
+	if len(acked)+len(modified) > 0 && st.properties().GetExactlyOnceDeliveryEnabled() {
+		return unsupported("confirming exactly-once acks on a stream")
 	}
-	err := through(MethodAcknowledge, request.GetAckIds(), func(ackIDs []string) error {
-		return s.acknowledge(st.name, ackIDs)
-	})
-	if err != nil {
-		return err
+	if len(acked) > 0 {
+		if err := st.gate(ctx, MethodAcknowledge, func() error { return st.server.acknowledge(st.name, acked) }); err != nil {
+			return err
+		}
 	}
-	return through(MethodModifyAckDeadline, request.GetModifyDeadlineAckIds(), func(ackIDs []string) error {
-		return s.modifyDeadlines(st.name, ackIDs, func(i int) int32 { return request.GetModifyDeadlineSeconds()[i] })
+	if len(modified) == 0 {
+		return nil
+	}
+	return st.gate(ctx, MethodModifyAckDeadline, func() error {
+		return st.server.modifyDeadlines(st.name, modified, func(i int) int32 { return request.GetModifyDeadlineSeconds()[i] })
 	})
 }
 
@@ -211,13 +206,11 @@ func (st *stream) awaitWork(ctx context.Context) (pinged bool) {
 	return false
 }
 
-func (st *stream) send(ctx context.Context) error {
-	return onArrival(ctx, st.responses, func(response *pubsubpb.StreamingPullResponse) error {
-		if st.consumer.silent.Load() {
-			return nil
-		}
-		return st.rpc.Send(response)
-	})
+func (st *stream) send(_ context.Context, response *pubsubpb.StreamingPullResponse) error {
+	if st.consumer.silent.Load() {
+		return nil
+	}
+	return st.rpc.Send(response)
 }
 
 // dispatch puts a payload on its way, and reports false if ctx ended first.
@@ -231,7 +224,7 @@ func dispatch[Payload any](ctx context.Context, network chan<- timed[Payload], p
 }
 
 // onArrival handles each payload when it is due, until the channel is closed or something fails.
-func onArrival[Payload any](ctx context.Context, network <-chan timed[Payload], handle func(Payload) error) error {
+func onArrival[Payload any](ctx context.Context, network <-chan timed[Payload], handle func(context.Context, Payload) error) error {
 	for {
 		select {
 		case next, open := <-network:
@@ -241,7 +234,7 @@ func onArrival[Payload any](ctx context.Context, network <-chan timed[Payload], 
 			if !pause(time.Until(next.arrives), ctx.Done()) {
 				return endOf(ctx)
 			}
-			if err := handle(next.payload); err != nil {
+			if err := handle(ctx, next.payload); err != nil {
 				return err
 			}
 		case <-ctx.Done():

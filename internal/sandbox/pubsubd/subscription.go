@@ -51,11 +51,12 @@ type consumer struct {
 	silent  atomic.Bool // its responses get lost
 }
 
-func newSubscription(server *Server, t *topic, config *pubsubpb.Subscription) *subscription {
+func newSubscription(server *Server, t *topic, config *pubsubpb.Subscription, passes filter.Filter) *subscription {
 	return &subscription{
 		server:     server,
 		config:     config,
 		topic:      t,
+		filter:     passes,
 		backlog:    backlog{keys: map[string]*keyQueue{}},
 		consumers:  map[*consumer]struct{}{},
 		lastActive: server.now(),

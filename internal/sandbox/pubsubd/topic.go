@@ -16,10 +16,6 @@ type topic struct {
 	policy        policy
 }
 
-func newTopic(config *pubsubpb.Topic) *topic {
-	return &topic{config: config, subscriptions: map[string]*subscription{}, snapshots: map[string]*snapshot{}}
-}
-
 func (t *topic) retention() time.Duration { return t.config.GetMessageRetentionDuration().AsDuration() }
 
 func (t *topic) add(messages []*message) {

@@ -20,12 +20,12 @@ func Transform(enabled bool) *pubsubpb.MessageTransform {
 func (s *Server) SetTransforms(name string, transforms ...*pubsubpb.MessageTransform) (err error) {
 	mask := &fieldmaskpb.FieldMask{Paths: []string{"message_transforms"}}
 	if strings.Contains(name, "/subscriptions/") {
-		_, err = (&subscriberService{server: s}).UpdateSubscription(context.Background(), &pubsubpb.UpdateSubscriptionRequest{
+		_, err = service{Server: s}.UpdateSubscription(context.Background(), &pubsubpb.UpdateSubscriptionRequest{
 			Subscription: &pubsubpb.Subscription{Name: name, MessageTransforms: transforms}, UpdateMask: mask,
 		})
 		return err
 	}
-	_, err = (&publisherService{server: s}).UpdateTopic(context.Background(), &pubsubpb.UpdateTopicRequest{
+	_, err = service{Server: s}.UpdateTopic(context.Background(), &pubsubpb.UpdateTopicRequest{
 		Topic: &pubsubpb.Topic{Name: name, MessageTransforms: transforms}, UpdateMask: mask,
 	})
 	return err
