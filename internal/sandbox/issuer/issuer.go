@@ -3,15 +3,14 @@
 package issuer
 
 import (
-	"context"
-	"crypto/rsa"
 	"encoding/json"
 	"fmt"
-	"math/big"
 	"net"
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/go-jose/go-jose/v4"
 )
 
 // Issuer is a running key server.
@@ -21,7 +20,7 @@ type Issuer struct {
 	serving sync.WaitGroup
 
 	mu      sync.Mutex
-	keys    []signingKey // all are served; the last signs
+	keys    []jose.JSONWebKey // all are served; the last signs
 	tokens  map[grant]issued
 	down    bool
 	fetches int
@@ -33,7 +32,7 @@ func Start() (*Issuer, error) {
 	if err := i.Rotate(); err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox's key server: %w", err)
 	}
@@ -85,19 +84,6 @@ func (i *Issuer) Fetches() int {
 	return i.fetches
 }
 
-type webKey struct {
-	Type      string `json:"kty"`
-	Algorithm string `json:"alg"`
-	Use       string `json:"use"`
-	ID        string `json:"kid"`
-	Modulus   string `json:"n"`
-	Exponent  string `json:"e"`
-}
-
-func newWebKey(id string, key *rsa.PublicKey) webKey {
-	return webKey{"RSA", algorithm, "sig", id, encode(key.N.Bytes()), encode(big.NewInt(int64(key.E)).Bytes())}
-}
-
 func (i *Issuer) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	i.mu.Lock()
 	i.fetches++
@@ -107,11 +93,11 @@ func (i *Issuer) serveKeys(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "The key server is down.", http.StatusServiceUnavailable)
 		return
 	}
-	var served []webKey
+	var served jose.JSONWebKeySet
 	for _, key := range keys {
-		served = append(served, newWebKey(key.id, &key.private.PublicKey))
+		served.Keys = append(served.Keys, key.Public())
 	}
 	w.Header().Set("Content-Type", "application/json; charset=UTF-8")
 	w.Header().Set("Cache-Control", "public, max-age=21600, must-revalidate, no-transform")
-	_ = json.NewEncoder(w).Encode(map[string][]webKey{"keys": served}) // the caller may have left
+	_ = json.NewEncoder(w).Encode(served) // the caller may have left
 }

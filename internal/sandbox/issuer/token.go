@@ -1,19 +1,17 @@
 package issuer
 
 import (
-	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
 )
 
 const (
-	algorithm = "RS256"
-	lifetime  = time.Hour
+	lifetime = time.Hour
 	// reuse is how long Token hands out the same token. Pub/Sub's can be almost an hour old.
 	reuse = 55 * time.Minute
 )
@@ -53,7 +51,7 @@ func (i *Issuer) Token(email, audience string) (string, error) {
 	if kept, ok := i.tokens[grant{email, audience}]; ok && time.Since(kept.at) < reuse {
 		return kept.token, nil
 	}
-	token, err := i.keys[len(i.keys)-1].sign(ClaimsFor(email, audience))
+	token, err := sign(i.keys[len(i.keys)-1], ClaimsFor(email, audience))
 	if err == nil {
 		i.tokens[grant{email, audience}] = issued{token, time.Now()}
 	}
@@ -61,7 +59,7 @@ func (i *Issuer) Token(email, audience string) (string, error) {
 }
 
 // Sign returns a token with a good signature, whatever it claims.
-func (i *Issuer) Sign(claims Claims) (string, error) { return i.signer().sign(claims) }
+func (i *Issuer) Sign(claims Claims) (string, error) { return sign(i.signer(), claims) }
 
 // Forge returns a token that names the present key, but is signed with one that is never served.
 func (i *Issuer) Forge(claims Claims) (string, error) {
@@ -69,41 +67,25 @@ func (i *Issuer) Forge(claims Claims) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	other.id = i.signer().id
-	return other.sign(claims)
+	other.KeyID = i.signer().KeyID
+	return sign(other, claims)
 }
 
-func (i *Issuer) signer() signingKey {
+func (i *Issuer) signer() jose.JSONWebKey {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.keys[len(i.keys)-1]
 }
 
-type signingKey struct {
-	id      string
-	private *rsa.PrivateKey
-}
-
-func newSigningKey() (signingKey, error) {
+func newSigningKey() (jose.JSONWebKey, error) {
 	private, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return signingKey{}, fmt.Errorf("make a signing key: %w", err)
-	}
-	return signingKey{rand.Text(), private}, nil
+	return jose.JSONWebKey{Key: private, KeyID: rand.Text(), Algorithm: string(jose.RS256), Use: "sig"}, err
 }
 
-func (k signingKey) sign(claims Claims) (string, error) {
-	payload, err := json.Marshal(claims)
+func sign(key jose.JSONWebKey, claims Claims) (string, error) {
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: key}, new(jose.SignerOptions).WithType("JWT"))
 	if err != nil {
 		return "", fmt.Errorf("sign a token: %w", err)
 	}
-	signed := encode(fmt.Appendf(nil, `{"alg":%q,"kid":%q,"typ":"JWT"}`, algorithm, k.id)) + "." + encode(payload)
-	digest := sha256.Sum256([]byte(signed))
-	signature, err := rsa.SignPKCS1v15(nil, k.private, crypto.SHA256, digest[:])
-	if err != nil {
-		return "", fmt.Errorf("sign a token: %w", err)
-	}
-	return signed + "." + encode(signature), nil
+	return jwt.Signed(signer).Claims(claims).Serialize()
 }
-
-func encode(data []byte) string { return base64.RawURLEncoding.EncodeToString(data) }
