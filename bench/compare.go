@@ -19,11 +19,11 @@ type comparison struct {
 func (s *suite) compare(ctx context.Context, job tableJob) (comparison, error) {
 	sc := newScenario(job.direction, cmp.Or(s.records, s.scaled(job.records)))
 	sc.ordering, sc.backlog.Keys = job.ordering, job.keys
-	bridges := []contender{topicferry{}}
+	bridges := []contender{topicferry}
 	if !s.oursOnly {
-		bridges = append(bridges, baseline{})
+		bridges = append(bridges, baseline)
 	}
-	samples := map[contender][]sample{}
+	samples := map[string][]sample{}
 	err := s.withFixture(ctx, sc, func(f *fixture) error {
 		for range s.runs {
 			for _, bridge := range bridges {
@@ -31,7 +31,7 @@ func (s *suite) compare(ctx context.Context, job tableJob) (comparison, error) {
 				if err != nil {
 					return err
 				}
-				samples[bridge] = append(samples[bridge], result)
+				samples[bridge.name] = append(samples[bridge.name], result)
 			}
 			slices.Reverse(bridges)
 		}
@@ -43,7 +43,7 @@ func (s *suite) compare(ctx context.Context, job tableJob) (comparison, error) {
 	if err != nil {
 		return comparison{}, err
 	}
-	return newComparison(job, samples[topicferry{}], samples[baseline{}]), nil
+	return newComparison(job, samples[topicferry.name], samples[baseline.name]), nil
 }
 
 func newComparison(job tableJob, ours, theirs []sample) comparison {

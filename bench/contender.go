@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -10,19 +11,18 @@ import (
 const project = "bench-project"
 
 // contender is a bridge to measure.
-type contender interface {
-	name() string
+type contender struct {
+	name string
 	// command prepares a run, and returns the program and its arguments.
-	command(r *run) ([]string, error)
+	command func(*run) ([]string, error)
 }
 
-func subscriptionName(topic string) string { return "projects/" + project + "/subscriptions/" + topic }
+var (
+	baseline   = contender{"baseline", baselineCommand}
+	topicferry = contender{"topicferry", topicferryCommand}
+)
 
-type baseline struct{}
-
-func (baseline) name() string { return "baseline" }
-
-func (baseline) command(r *run) ([]string, error) {
+func baselineCommand(r *run) ([]string, error) {
 	topic := r.topics[0]
 	command := []string{
 		r.suite.baselineBinary, "-brokers", strings.Join(r.kafka.Brokers, ","), "-kafka-topic", topic, "-project", project,
@@ -33,18 +33,11 @@ func (baseline) command(r *run) ([]string, error) {
 	return append(command, "-topic", topic, "-group", r.group(topic), "-ordering", r.ordering), nil
 }
 
-// topicferry runs with its defaults, but for --config.
-type topicferry struct {
-	// pprofAddr, if set, is where it serves profiles.
-	pprofAddr string
-}
-
-func (topicferry) name() string { return "topicferry" }
-
-func (t topicferry) command(r *run) ([]string, error) {
+// topicferryCommand runs topicferry with its defaults, but for --config.
+func topicferryCommand(r *run) ([]string, error) {
 	settings := viper.New()
 	settings.SetConfigType("yaml")
-	for _, yaml := range append([]string{t.config(r)}, r.suite.extraConfig...) {
+	for _, yaml := range append([]string{r.config()}, r.suite.extraConfig...) {
 		if err := settings.MergeConfig(strings.NewReader(yaml)); err != nil {
 			return nil, fmt.Errorf("--config %q: %w", yaml, err)
 		}
@@ -53,15 +46,11 @@ func (t topicferry) command(r *run) ([]string, error) {
 	return []string{r.suite.binary, "run", "--config", path}, settings.WriteConfigAs(path)
 }
 
-func (t topicferry) config(r *run) string {
+func (r *run) config() string {
 	var yaml strings.Builder
 	fmt.Fprintf(&yaml, "kafka: {brokers: ['%s'], state_topic: %s}\n", strings.Join(r.kafka.Brokers, "', '"), r.stateTopic)
 	fmt.Fprintf(&yaml, "pubsub: {project: %s}\n", project)
-	if t.pprofAddr != "" {
-		fmt.Fprintf(&yaml, "http: {listen: '%s', pprof: true}\n", t.pprofAddr)
-	} else {
-		yaml.WriteString("http: {listen: '127.0.0.1:0'}\n")
-	}
+	fmt.Fprintf(&yaml, "http: {listen: '%s', pprof: %t}\n", cmp.Or(r.pprofAddr, "127.0.0.1:0"), r.pprofAddr != "")
 	yaml.WriteString("routes:\n")
 	for _, topic := range r.topics {
 		kafka, pubsub := "topic: "+topic, "topic: "+topic

@@ -15,29 +15,22 @@ type figure struct {
 }
 
 type limit struct {
-	Relation relation `json:"relation"`
-	Value    float64  `json:"value"`
-	Met      bool     `json:"met"`
+	Relation string  `json:"relation"`
+	Value    float64 `json:"value"`
+	Met      bool    `json:"met"`
 }
-
-type relation string
-
-const (
-	atMost  relation = "at most"
-	atLeast relation = "at least"
-)
 
 func measured(name string, value float64, unit string) figure {
 	return figure{Name: name, Value: value, Unit: unit}
 }
 
 func (f figure) atMost(bound float64) figure {
-	f.Limit = &limit{Relation: atMost, Value: bound, Met: f.Value <= bound}
+	f.Limit = &limit{Relation: "at most", Value: bound, Met: f.Value <= bound}
 	return f
 }
 
 func (f figure) atLeast(bound float64) figure {
-	f.Limit = &limit{Relation: atLeast, Value: bound, Met: f.Value >= bound}
+	f.Limit = &limit{Relation: "at least", Value: bound, Met: f.Value >= bound}
 	return f
 }
 

@@ -27,8 +27,8 @@ type scenario struct {
 	pubsub  benchpubsub.Options
 	// live starts with empty sources, which the job feeds.
 	live bool
-	// emptyHotPartition leaves out the hot partition's records, which are never waited for.
-	emptyHotPartition bool
+	// firstPartition is the first to be filled. 1 leaves out the hot partition's records, which are never waited for.
+	firstPartition int
 }
 
 // newScenario is one route with default settings and the common workload.
@@ -63,6 +63,8 @@ type fixture struct {
 	topics []string
 	// backlogBytes is the size of the backlog in Kafka.
 	backlogBytes int
+	// pprofAddr, once set, is where topicferry serves profiles.
+	pprofAddr string
 }
 
 // withFixture sets a scenario up for use, and takes it down afterwards.
@@ -79,11 +81,7 @@ func (s *suite) withFixture(ctx context.Context, sc scenario, use func(*fixture)
 		return err
 	}
 	if sc.readsKafka() && !sc.live {
-		firstPartition := 0
-		if sc.emptyHotPartition {
-			firstPartition = 1
-		}
-		f.backlogBytes, err = f.kafka.Fill(ctx, f.topics, firstPartition)
+		f.backlogBytes, err = f.kafka.Fill(ctx, f.topics, sc.firstPartition)
 		if err != nil {
 			return err
 		}
@@ -94,7 +92,7 @@ func (s *suite) withFixture(ctx context.Context, sc scenario, use func(*fixture)
 // runOnce sets a scenario up for a single run of topicferry.
 func (s *suite) runOnce(ctx context.Context, sc scenario, drive func(context.Context, *run) error) (result sample, err error) {
 	err = s.withFixture(ctx, sc, func(f *fixture) (err error) {
-		result, err = f.run(ctx, topicferry{}, drive)
+		result, err = f.run(ctx, topicferry, drive)
 		return err
 	})
 	return result, err

@@ -49,28 +49,29 @@ type limitJob struct {
 }
 
 var limitJobs = []limitJob{
-	{"down-refusing", "Pub/Sub refuses, then recovers; 1 GB compressed 20 to 1", duringOutage(benchpubsub.Refusing)},
-	{"down-hanging", "Pub/Sub hangs, then recovers; 1 GB compressed 20 to 1", duringOutage(benchpubsub.Hanging)},
-	{"large-to-pubsub", "records of 5 MB to Pub/Sub", towards(config.ToPubSub, measureLarge)},
-	{"large-to-kafka", "records of 5 MB to Kafka", towards(config.ToKafka, measureLarge)},
+	{"down-refusing", "Pub/Sub refuses, then recovers; 1 GB compressed 20 to 1", with(measureOutage, benchpubsub.Refusing)},
+	{"down-hanging", "Pub/Sub hangs, then recovers; 1 GB compressed 20 to 1", with(measureOutage, benchpubsub.Hanging)},
+	{"large-to-pubsub", "records of 5 MB to Pub/Sub", with(measureLarge, config.ToPubSub)},
+	{"large-to-kafka", "records of 5 MB to Kafka", with(measureLarge, config.ToKafka)},
 	{"long", "a backlog ten times as long", measureLong},
-	{"routes-to-pubsub", "200 routes of 8 partitions, to Pub/Sub", towards(config.ToPubSub, measureRoutes)},
-	{"routes-both", "200 routes of 8 partitions, both ways", towards(config.Both, measureRoutes)},
+	{"routes-to-pubsub", "200 routes of 8 partitions, to Pub/Sub", with(measureRoutes, config.ToPubSub)},
+	{"routes-both", "200 routes of 8 partitions, both ways", with(measureRoutes, config.Both)},
 	{"brokers-30", "30 brokers, and a slow Pub/Sub", onBrokers(30, false)},
 	{"brokers-100", "100 brokers, and a slow Pub/Sub", onBrokers(100, false)},
 	{"brokers-300", "300 brokers, and a slow Pub/Sub", onBrokers(300, false)},
 	{"brokers-compressed", "100 brokers, a slow Pub/Sub, and batches compressed 20 to 1", onBrokers(100, true)},
-	{"latency-to-pubsub", "1,000 records/s to Pub/Sub", towards(config.ToPubSub, measureLatency)},
-	{"latency-to-kafka", "1,000 records/s to Kafka", towards(config.ToKafka, measureLatency)},
+	{"latency-to-pubsub", "1,000 records/s to Pub/Sub", with(measureLatency, config.ToPubSub)},
+	{"latency-to-kafka", "1,000 records/s to Kafka", with(measureLatency, config.ToKafka)},
 	{"hot-key", "one key, to Pub/Sub", measureHotKey},
 	{"streams", "to Kafka, at most 10 MB/s a stream", measureStreams},
 	{"throttled-key", "one partition's key held to 1 MB/s", measureThrottledKey},
 }
 
-func towards(
-	direction config.Direction, measure func(context.Context, *suite, config.Direction) ([]figure, error),
+// with fixes the parameter by which the jobs of one measurement differ.
+func with[T any](
+	measure func(context.Context, *suite, T) ([]figure, error), parameter T,
 ) func(context.Context, *suite) ([]figure, error) {
-	return func(ctx context.Context, s *suite) ([]figure, error) { return measure(ctx, s, direction) }
+	return func(ctx context.Context, s *suite) ([]figure, error) { return measure(ctx, s, parameter) }
 }
 
 type selection struct {

@@ -18,13 +18,14 @@ const (
 	routeCount           = 200
 	routesMemoryLimitMiB = 512
 	idleLimitPercent     = 5
+
+	// slowCall makes Pub/Sub, and not the bridge, set the pace.
+	slowCall = 500 * time.Millisecond
+	// readLimit is how many times the backlog's size Kafka may have to send.
+	readLimit = 1.2
 )
 
 func peakRSS(result sample) figure { return measured("peak RSS", result.peakMiB(), "MiB") }
-
-func duringOutage(outage benchpubsub.Outage) func(context.Context, *suite) ([]figure, error) {
-	return func(ctx context.Context, s *suite) ([]figure, error) { return measureOutage(ctx, s, outage) }
-}
 
 // measureOutage keeps Pub/Sub down for long enough that a bridge with no bound would read the whole backlog.
 func measureOutage(ctx context.Context, s *suite, outage benchpubsub.Outage) ([]figure, error) {
@@ -120,4 +121,27 @@ func idleCPU(ctx context.Context, process *child.Process, window time.Duration) 
 	after, err := process.CPU(ctx)
 	percent := 100 * (after - before).Seconds() / time.Since(start).Seconds()
 	return measured(fmt.Sprintf("idle CPU over %s", window), percent, "% of a core"), err
+}
+
+// onBrokers gives each broker more backlog than its share of the memory limit.
+func onBrokers(brokers int, compressed bool) func(context.Context, *suite) ([]figure, error) {
+	return func(ctx context.Context, s *suite) ([]figure, error) {
+		sc := newScenario(config.ToPubSub, s.scaled(1_200_000))
+		sc.brokers, sc.pubsub.Delay, sc.backlog.Compressible = brokers, slowCall, compressed
+		sc.backlog.Partitions = max(240, 4*brokers)
+		sc.backlog.Keys = sc.backlog.Partitions
+		var read []figure
+		result, err := s.runOnce(ctx, sc, func(ctx context.Context, r *run) error {
+			before, _ := r.kafka.Sent()
+			err := moveAll(ctx, r)
+			if sent, known := r.kafka.Sent(); known {
+				read = append(read, measured("Kafka sent", float64(sent-before)/float64(r.backlogBytes), "x the backlog").atMost(readLimit))
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		return withCommonFigures(result, append(read, peakRSS(result).atMost(memoryLimitMiB), measured("rate", result.rate(), "records/s"))...), nil
+	}
 }

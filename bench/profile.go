@@ -17,13 +17,15 @@ func (f *fixture) profile(ctx context.Context, job string) error {
 	if err := os.MkdirAll(f.suite.profileDir, 0o755); err != nil {
 		return err
 	}
-	addr, err := freeAddr(ctx)
+	probe, err := net.Listen("tcp", "127.0.0.1:0") // only to find a free port
 	if err != nil {
 		return err
 	}
-	url, path := "http://"+addr+"/debug/pprof/", filepath.Join(f.suite.profileDir, job)
+	f.pprofAddr = probe.Addr().String()
+	probe.Close()
+	url, path := "http://"+f.pprofAddr+"/debug/pprof/", filepath.Join(f.suite.profileDir, job)
 	progress("  profiling into %s.{cpu,heap}.pprof", path)
-	_, err = f.run(ctx, topicferry{pprofAddr: addr}, func(ctx context.Context, r *run) error {
+	_, err = f.run(ctx, topicferry, func(ctx context.Context, r *run) error {
 		if err := r.awaitFirstRecord(ctx); err != nil {
 			return err
 		}
@@ -40,14 +42,6 @@ func (f *fixture) profile(ctx context.Context, job string) error {
 		return errors.Join(<-cpu, download(ctx, url+"heap", path+".heap.pprof", f.suite.patience))
 	})
 	return err
-}
-
-func freeAddr(ctx context.Context) (string, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }
 
 func download(ctx context.Context, url, path string, timeout time.Duration) error {

@@ -94,9 +94,9 @@ func (r results) writeMedians(out io.Writer) {
 			title, bridge, grouped(s.Rate), grouped(s.PerCPUSecond), s.PeakMiB, s.Cores, s.ServerCores, s.Surplus)
 	}
 	for _, c := range r.Table {
-		row(c.Title, topicferry{}.name(), c.Topicferry)
+		row(c.Title, topicferry.name, c.Topicferry)
 		if c.Baseline != nil {
-			row("", baseline{}.name(), *c.Baseline)
+			row("", baseline.name, *c.Baseline)
 		}
 	}
 	table.Flush()

@@ -41,7 +41,7 @@ type run struct {
 func (f *fixture) run(ctx context.Context, bridge contender, drive func(context.Context, *run) error) (sample, error) {
 	f.suite.started++
 	r := &run{fixture: f, number: f.suite.started}
-	r.filePrefix = filepath.Join(f.suite.dir, fmt.Sprintf("%03d-%s", r.number, bridge.name()))
+	r.filePrefix = filepath.Join(f.suite.dir, fmt.Sprintf("%03d-%s", r.number, bridge.name))
 	if err := r.startPubSub(ctx); err != nil {
 		return sample{}, err
 	}
@@ -72,9 +72,9 @@ func (f *fixture) run(ctx context.Context, bridge contender, drive func(context.
 		result, err = r.stopAndCount(ctx, launched)
 	}
 	if err != nil {
-		return sample{}, fmt.Errorf("%s: %w\nits log ends:\n%s", bridge.name(), err, r.process.LogTail(8))
+		return sample{}, fmt.Errorf("%s: %w\nits log ends:\n%s", bridge.name, err, r.process.LogTail(8))
 	}
-	progress("  %-10s  %s", bridge.name(), result)
+	progress("  %-10s  %s", bridge.name, result)
 	return result, nil
 }
 
@@ -91,16 +91,13 @@ func (r *run) startPubSub(ctx context.Context) (err error) {
 	}
 	byName := map[string]*benchpubsub.Subscription{}
 	if r.writesKafka() {
-		messages, err := benchpubsub.NewMessages(r.backlog)
-		if err != nil {
-			return err
-		}
+		messages := benchpubsub.NewMessages(r.backlog)
 		for _, topic := range r.topics {
 			subscription := benchpubsub.NewSubscription(messages)
 			if !r.live {
 				subscription.Release(r.backlog.Records)
 			}
-			byName[subscriptionName(topic)] = subscription
+			byName["projects/"+project+"/subscriptions/"+topic] = subscription
 			r.subscriptions = append(r.subscriptions, subscription)
 		}
 	}
@@ -151,7 +148,7 @@ func (r *run) await(ctx context.Context, what string, goal int, poll time.Durati
 
 func (r *run) awaitFirstRecord(ctx context.Context) error {
 	return r.await(ctx, "first records came", 1, fastPoll, func() (int, error) {
-		if _, happened := r.server.FirstRecord(); happened {
+		if r.server.FirstRecord() != nil {
 			return 1, nil
 		}
 		return 0, nil
@@ -198,7 +195,7 @@ func (r *run) stopAndCount(ctx context.Context, launched time.Time) (sample, err
 	if err != nil {
 		return sample{}, err
 	}
-	first, _ := r.server.FirstRecord()
+	first := *r.server.FirstRecord() // not nil, since the whole backlog has crossed
 	return sample{
 		Records: published.Expected + r.toKafka(), Surplus: surplus,
 		StartupSeconds: first.Sub(launched).Seconds(), Seconds: r.finished.Sub(first).Seconds(),

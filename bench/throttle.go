@@ -44,7 +44,7 @@ func measureThrottledKey(ctx context.Context, s *suite) ([]figure, error) {
 	sc := newScenario(config.ToPubSub, s.scaled(300_000))
 	sc.backlog.HotPartition, sc.pubsub.ThrottleKeys = true, true
 	control := sc
-	control.emptyHotPartition = true
+	control.firstPartition = 1
 	var alone, beside []sample
 	for range s.runs {
 		result, err := s.runOnce(ctx, control, moveAll)

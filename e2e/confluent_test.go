@@ -211,7 +211,7 @@ func boundDefinition(t *testing.T, r *harness.Runner, name string) string {
 	} else if topic.GetSchemaSettings() == nil {
 		return ""
 	}
-	conn := rig.Dial(t, r.PubSubAddr)
+	conn := rig.Dial(t, r.Server.Addr())
 	schema, err := pubsubpb.NewSchemaServiceClient(conn).GetSchema(t.Context(),
 		&pubsubpb.GetSchemaRequest{Name: topic.GetSchemaSettings().GetSchema(), View: pubsubpb.SchemaView_FULL})
 	rig.Must(t, err)

@@ -13,7 +13,7 @@ func TestDemoRunsOutsideTheCheckout(t *testing.T) {
 	t.Parallel()
 	r := harness.New(t)
 	// The process starts in an empty folder. It must bring its own brokers and ignore this one.
-	unused := harness.NewProxy(t, r.PubSubAddr)
+	unused := harness.NewProxy(t, r.Server.Addr())
 	unusedKafka := harness.NewProxy(t, r.Brokers[0])
 	env := []string{"PUBSUB_EMULATOR_HOST=" + unused.Addr, "TOPICFERRY_KAFKA_BROKERS=" + unusedKafka.Addr, "HOME=" + t.TempDir()}
 	result := harness.Spawn(t, env, "demo").Wait()

@@ -27,7 +27,7 @@ const lastOfItsKey = 100*ledger.KeysAtOnce - 1
 // upgrade is a migration of orders, which two groups read, beside a route that only copies clicks.
 type upgrade struct {
 	*migration
-	release harness.Release
+	release harness.Binary
 	fraud   *migration
 	// toKafka and toPubSub share the ledger of what billing saw. The others count the same records elsewhere.
 	toKafka, toPubSub *harness.Stream
@@ -92,7 +92,7 @@ func fetchesByIDWithoutIDs(t *testing.T) bool {
 	return version >= firstByID && topics[topic].ID == kadm.TopicID{}
 }
 
-func newUpgrade(t *testing.T, release harness.Release) *upgrade {
+func newUpgrade(t *testing.T, release harness.Binary) *upgrade {
 	r := harness.New(t)
 	r.MayBreakLimits = true
 	orders, clicks := r.KafkaTopic("orders", 3), r.KafkaTopic("clicks", 4)

@@ -33,7 +33,7 @@ func TestWokenReplicaDoesNotSendWhatItHeld(t *testing.T) {
 func wakeReplica(t *testing.T, direction string, beginOutage func(*harness.Proxy) (end func())) {
 	const held = 320
 	r := harness.New(t)
-	kafka, pubsub := harness.NewKafkaProxy(t, r.Brokers[0]), harness.NewProxy(t, r.PubSubAddr)
+	kafka, pubsub := harness.NewKafkaProxy(t, r.Brokers[0]), harness.NewProxy(t, r.Server.Addr())
 	var c *harness.Crossing
 	var destination *harness.Proxy
 	if direction == "to-pubsub" {

@@ -71,7 +71,7 @@ func measure(ctx context.Context, binary string, each, routes int64) error {
 		return err
 	}
 	service := grpc.NewServer()
-	pubsubpb.RegisterPublisherServer(service, topics{})
+	pubsubpb.RegisterPublisherServer(service, server)
 	pubsubpb.RegisterSubscriberServer(service, server)
 	go func() { _ = service.Serve(listener) }() // verify reports a server that has gone
 	defer service.Stop()

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/mapping"
@@ -20,21 +19,18 @@ import (
 // lost is the record of each topic that is never delivered.
 const lost = 12_345
 
-type topics struct {
-	pubsubpb.UnimplementedPublisherServer
-}
-
-func (topics) GetTopic(context.Context, *pubsubpb.GetTopicRequest) (*pubsubpb.Topic, error) {
-	return &pubsubpb.Topic{MessageRetentionDuration: durationpb.New(24 * time.Hour)}, nil
-}
-
 // A generator stores no message, where the sandbox would need gigabytes. It ignores acks.
 type generator struct {
+	pubsubpb.UnimplementedPublisherServer
 	pubsubpb.UnimplementedSubscriberServer
 	each     int64
 	encoders map[string]*mapping.Encoder
 	// unread has the topic of each subscription, until a stream takes all of it.
 	unread sync.Map
+}
+
+func (*generator) GetTopic(context.Context, *pubsubpb.GetTopicRequest) (*pubsubpb.Topic, error) {
+	return &pubsubpb.Topic{MessageRetentionDuration: durationpb.New(24 * time.Hour)}, nil
 }
 
 func (g *generator) CreateSubscription(_ context.Context, s *pubsubpb.Subscription) (*pubsubpb.Subscription, error) {
@@ -75,7 +71,7 @@ func (g *generator) StreamingPull(stream pubsubpb.Subscriber_StreamingPullServer
 // send hands encoded responses to gRPC as unknown fields, which it passes on as they are.
 func (g *generator) send(stream pubsubpb.Subscriber_StreamingPullServer, topic string) (err error) {
 	const messageID, publishTime, received, ackID, message protowire.Number = 3, 4, 1, 1, 2
-	published := rawproto.AppendVarint(nil, 1, uint64(timestamppb.New(began).GetSeconds()))
+	published := rawproto.AppendVarint(nil, 1, uint64(began.Unix()))
 	var encoded, delivery, batch []byte
 	for number := range g.each {
 		encoded, _, err = g.encoders[topic].Append(encoded[:0], record(topic, number))

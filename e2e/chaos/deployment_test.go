@@ -67,7 +67,7 @@ func newDeployment(t *testing.T, ownCluster bool) *deployment {
 	}
 	// With a round trip like a real network's, a fault is likely to find records in flight.
 	r.Server.SetLatency(40 * time.Millisecond)
-	w.kafka, w.pubsub = harness.NewKafkaProxy(t, r.Brokers...), harness.NewProxy(t, r.PubSubAddr)
+	w.kafka, w.pubsub = harness.NewKafkaProxy(t, r.Brokers...), harness.NewProxy(t, r.Server.Addr())
 	w.config = r.Config(`
 kafka: {brokers: ["%s"], session_timeout: %v}
 pubsub: {ack_deadline: %v}

@@ -65,7 +65,7 @@ func Open(brokers []string, fakeBrokers int, backlog workload.Backlog, storage S
 	}
 	client, err := c.NewClient()
 	if err != nil {
-		return nil, errors.Join(err, c.Close())
+		return nil, err // the given brokers' addresses are malformed, so there is no kfake to stop
 	}
 	c.client, c.admin = client, kadm.NewClient(client)
 	return c, nil
@@ -88,13 +88,12 @@ func (c *Cluster) startFake(brokers int, storage Storage) (err error) {
 		rewrite(c.fake, c.maker.scaleLimits)
 	case Discarded:
 		rewrite(c.fake, c.dropRecords)
-	case Stored:
 	}
 	return nil
 }
 
 func (c *Cluster) listen(network, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), network, address)
+	listener, err := net.Listen(network, address)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +101,7 @@ func (c *Cluster) listen(network, address string) (net.Listener, error) {
 	if c.storage != Generated {
 		return listener, nil
 	}
-	return inflatingListener{Listener: listener, maker: c.maker}, nil
+	return sandbox.WrapConns(listener, c.maker.inflating), nil
 }
 
 // Sent is how many bytes kfake has sent to all its clients. A real cluster's are not known.
@@ -203,9 +202,7 @@ func (c *Cluster) Close() error {
 	if c.fake != nil {
 		defer c.fake.Close() // last, since a client says goodbye
 	}
-	if c.client != nil {
-		defer c.client.Close()
-	}
+	defer c.client.Close()
 	if c.fake != nil || len(c.created) == 0 {
 		return nil
 	}

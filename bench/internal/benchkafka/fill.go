@@ -88,16 +88,10 @@ func (w *batchWriter) produce(ctx context.Context, partition int32, batch []byte
 
 // untilLeadersSettle repeats a request while a new topic is unknown to a broker or has no leader there.
 func untilLeadersSettle(ctx context.Context, request func() error) error {
-	deadline := time.Now().Add(time.Minute)
-	for {
-		err := request()
-		unsettled := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) ||
+	unsettled := func(err error) bool {
+		return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) ||
 			errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.LeaderNotAvailable)
-		if !unsettled || time.Now().After(deadline) {
-			return err
-		}
-		if !retry.Sleep(ctx, 50*time.Millisecond) {
-			return ctx.Err()
-		}
 	}
+	const pause = 50 * time.Millisecond
+	return retry.Policy{Initial: pause, Max: pause, Limit: time.Minute}.Do(ctx, unsettled, request)
 }

@@ -2,7 +2,6 @@ package benchpubsub
 
 import (
 	"bytes"
-	"fmt"
 	"strings"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -30,17 +29,15 @@ type Messages struct {
 }
 
 // NewMessages encodes the templates. The backlog must have a number of keys.
-func NewMessages(backlog workload.Backlog) (*Messages, error) {
+func NewMessages(backlog workload.Backlog) *Messages {
 	m := &Messages{backlog: backlog}
 	ackID, messageID, key := strings.Repeat("a", idDigits), strings.Repeat("1", idDigits+1), strings.Repeat("k", workload.KeySize)
 	message := &pubsubpb.PubsubMessage{
 		Data: make([]byte, backlog.ValueSize), Attributes: map[string]string{workload.HeaderName: workload.HeaderValue},
 		MessageId: messageID, PublishTime: timestamppb.Now(), OrderingKey: key,
 	}
-	blank, err := proto.Marshal(&pubsubpb.StreamingPullResponse{ReceivedMessages: []*pubsubpb.ReceivedMessage{{AckId: ackID, Message: message}}})
-	if err != nil {
-		return nil, fmt.Errorf("encode a message: %w", err)
-	}
+	// Marshal fails only on text that is not UTF-8.
+	blank, _ := proto.Marshal(&pubsubpb.StreamingPullResponse{ReceivedMessages: []*pubsubpb.ReceivedMessage{{AckId: ackID, Message: message}}})
 	m.ackID, m.messageID = bytes.Index(blank, []byte(ackID)), bytes.Index(blank, []byte(messageID))+1
 	m.key, m.value = bytes.Index(blank, []byte(key)), bytes.Index(blank, message.Data)
 	for range max(1, variedBytes/backlog.ValueSize) {
@@ -48,10 +45,10 @@ func NewMessages(backlog workload.Backlog) (*Messages, error) {
 		backlog.FillValue(template[m.value:][:backlog.ValueSize])
 		m.templates = append(m.templates, template)
 	}
-	m.properties, err = proto.Marshal(&pubsubpb.StreamingPullResponse{
+	m.properties, _ = proto.Marshal(&pubsubpb.StreamingPullResponse{
 		SubscriptionProperties: &pubsubpb.StreamingPullResponse_SubscriptionProperties{MessageOrderingEnabled: true},
 	})
-	return m, err
+	return m
 }
 
 func (m *Messages) size() int { return len(m.templates[0]) }

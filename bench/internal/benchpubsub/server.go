@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/bench/internal/workload"
-	"github.com/topicferry/topicferry/internal/retry"
 )
 
 // The limits of the real service.
@@ -96,13 +95,8 @@ func Start(ctx context.Context, options Options, published *workload.Tally, subs
 // Close ends every call.
 func (s *Server) Close() { s.grpc.Stop() }
 
-// FirstRecord is when a record first came in or went out.
-func (s *Server) FirstRecord() (at time.Time, happened bool) {
-	if first := s.firstRecord.Load(); first != nil {
-		return *first, true
-	}
-	return time.Time{}, false
-}
+// FirstRecord is when a record first came in or went out, or nil if none has.
+func (s *Server) FirstRecord() *time.Time { return s.firstRecord.Load() }
 
 func (s *Server) noteRecord() {
 	if s.firstRecord.Load() == nil {
@@ -136,9 +130,4 @@ func (p *pacer) charge(now time.Time, bytes, bytesPerSecond int) time.Duration {
 	}
 	p.free = p.free.Add(time.Duration(bytes) * time.Second / time.Duration(bytesPerSecond))
 	return max(0, p.free.Sub(now))
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	retry.Sleep(ctx, duration)
-	return status.FromContextError(ctx.Err()).Err()
 }

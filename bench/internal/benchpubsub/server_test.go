@@ -28,9 +28,7 @@ func connect(t *testing.T, options Options, published *workload.Tally, subscript
 
 func released(t *testing.T, records, keys int) *Subscription {
 	t.Helper()
-	messages, err := NewMessages(workload.Backlog{Records: records, Keys: keys, ValueSize: 1024})
-	rig.Must(t, err)
-	subscription := NewSubscription(messages)
+	subscription := NewSubscription(NewMessages(workload.Backlog{Records: records, Keys: keys, ValueSize: 1024}))
 	subscription.Release(records)
 	return subscription
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/topicferry/topicferry/bench/internal/workload"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 // Outage is a way for publishing to be down.
@@ -90,8 +91,9 @@ func (s *Server) publish(call grpc.ServerStream) error {
 		return err
 	}
 	if s.throttleKeys.Load() && request.orderingKey != "" {
-		if err := sleep(call.Context(), s.chargeKey(request)); err != nil {
-			return err
+		retry.Sleep(call.Context(), s.chargeKey(request))
+		if err := call.Context().Err(); err != nil {
+			return status.FromContextError(err).Err()
 		}
 	}
 	s.published.Add(time.Now(), request.serials...)
@@ -101,24 +103,22 @@ func (s *Server) publish(call grpc.ServerStream) error {
 }
 
 func (s *Server) applyOutage(ctx context.Context) error {
-	if s.options.Outage == NoOutage {
-		return nil
-	}
-	if s.options.Outage == Refusing {
+	switch s.options.Outage {
+	case Refusing:
 		time.Sleep(s.options.Delay)
 		select {
 		case <-s.recovered:
-			return nil
 		default:
 			return status.Error(codes.Unavailable, "the benchmark has taken Pub/Sub down")
 		}
+	case Hanging:
+		select {
+		case <-s.recovered:
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
 	}
-	select {
-	case <-s.recovered:
-		return nil
-	case <-ctx.Done():
-		return status.FromContextError(ctx.Err()).Err()
-	}
+	return nil
 }
 
 func (s *Server) chargeKey(request publishRequest) time.Duration {

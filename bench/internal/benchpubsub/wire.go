@@ -2,7 +2,6 @@ package benchpubsub
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -21,18 +20,11 @@ type rawCodec struct{}
 func (rawCodec) Name() string { return "proto" }
 
 func (rawCodec) Marshal(reply any) (mem.BufferSlice, error) {
-	encoded, ok := reply.(*[]byte)
-	if !ok {
-		return nil, fmt.Errorf("cannot send a %T", reply)
-	}
-	return mem.BufferSlice{mem.NewBuffer(encoded, &buffers)}, nil
+	return mem.BufferSlice{mem.NewBuffer(reply.(*[]byte), &buffers)}, nil
 }
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, request any) error {
-	decode, ok := request.(decoder)
-	if !ok {
-		return fmt.Errorf("cannot receive a %T", request)
-	}
+	decode := request.(decoder)
 	if len(data) == 1 {
 		return decode(data[0].ReadOnlyData())
 	}

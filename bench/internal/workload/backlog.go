@@ -2,8 +2,8 @@
 package workload
 
 import (
+	"crypto/rand"
 	"encoding/binary"
-	"math/rand/v2"
 )
 
 // Every record has this one header, or attribute.
@@ -62,11 +62,7 @@ func (b Backlog) FillValue(value []byte) {
 		random = random * 10 / 197 // the serial takes up some of it, and the key and framing add a little
 	}
 	clear(value)
-	var word [8]byte
-	for i := 0; i < random; i += len(word) {
-		binary.LittleEndian.PutUint64(word[:], rand.Uint64())
-		copy(value[i:random], word[:])
-	}
+	_, _ = rand.Read(value[:random]) // it never fails
 }
 
 // PutSerial numbers a value.

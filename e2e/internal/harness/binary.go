@@ -23,7 +23,12 @@ const (
 	binaryVariable = "TOPICFERRY_E2E_BINARY"
 	// BrokersVariable names a Kafka cluster to use instead of kfake: host:port, comma-separated.
 	BrokersVariable = "TOPICFERRY_E2E_BROKERS"
+	// upgradeVariable asks for the tests that need the git history, on kfake too.
+	upgradeVariable = "TOPICFERRY_E2E_UPGRADE"
 )
+
+// A Binary is the path of a build of topicferry.
+type Binary string
 
 var (
 	root       string
@@ -77,22 +82,43 @@ func findBinary(dir string) error {
 		return err
 	}
 	binaryPath = filepath.Join(dir, "topicferry")
-	build := exec.Command("go", "build", "-o", binaryPath, "./cmd/topicferry")
-	build.Dir = root
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the binary: %w\n%s", err, output)
+	return runTool(root, nil, "go", "build", "-o", binaryPath, "./cmd/topicferry")
+}
+
+// BuildRelease builds a commit from the git history. That takes a while, so on kfake the test is
+// skipped unless upgradeVariable is set. Where it runs, a checkout without the commit fails it.
+func BuildRelease(t testing.TB, commit string) Binary {
+	t.Helper()
+	if os.Getenv(BrokersVariable) == "" && os.Getenv(upgradeVariable) == "" {
+		t.Skipf("needs the git history: run make e2e, or set %s=1", upgradeVariable)
+	}
+	dir := t.TempDir()
+	archive, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "topicferry")
+	for _, args := range [][]string{
+		{"git", "-C", root, "archive", "--output", archive, commit},
+		{"tar", "-xf", archive},
+		{"go", "build", "-buildvcs=false", "-o", binary, "./cmd/topicferry"},
+	} {
+		if err := runTool(dir, nil, args[0], args[1:]...); err != nil {
+			t.Fatalf("build commit %s, which a shallow clone lacks until git fetch --unshallow: %v", commit, err)
+		}
+	}
+	return Binary(binary)
+}
+
+// runTool runs a program in dir, with env added to the environment. If that fails, the error has its output.
+func runTool(dir string, env []string, program string, args ...string) error {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), env...)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%v: %w\n%s", cmd, err, output)
 	}
 	return nil
 }
 
 // Root is the folder of the checkout.
 func Root() string { return root }
-
-// binaryUnderTest is the path that findBinary chose.
-func binaryUnderTest() string {
-	dependOnSources()
-	return binaryPath
-}
 
 // dependOnSources keeps go test from reusing a result after the product has changed. Its cache
 // cannot see into the build that Main runs, but does track what a running test reads.

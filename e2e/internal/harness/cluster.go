@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -69,11 +68,11 @@ func StartCluster(t testing.TB, brokers int, properties string, formatArgs ...st
 	overrides := filepath.Join(dir, "overrides.properties")
 	must(t, os.WriteFile(overrides, []byte(properties), 0o600), "write the brokers' properties")
 	port := freePorts(t, portsPerBroker*brokers)
-	c := &Cluster{Addr: loopback(port), zooKeeper: loopback(port + 1), InternalAddr: loopback(port + 2), env: append(os.Environ(),
-		"KAFKA_BROKERS="+strconv.Itoa(brokers),
-		"KAFKA_DIR="+dir,
-		"KAFKA_PROPERTIES="+overrides,
-		"KAFKA_PORT="+strconv.Itoa(port))}
+	c := &Cluster{Addr: loopback(port), zooKeeper: loopback(port + 1), InternalAddr: loopback(port + 2), env: []string{
+		"KAFKA_BROKERS=" + strconv.Itoa(brokers),
+		"KAFKA_DIR=" + dir,
+		"KAFKA_PROPERTIES=" + overrides,
+		"KAFKA_PORT=" + strconv.Itoa(port)}}
 	for i := range brokers {
 		c.Addrs = append(c.Addrs, loopback(port+portsPerBroker*i))
 	}
@@ -102,12 +101,7 @@ func (c *Cluster) Stop(broker int32) error { return c.script("stop", fmt.Sprint(
 func (c *Cluster) Kill(broker int32) error { return c.script("kill", fmt.Sprint(broker)) }
 
 func (c *Cluster) script(args ...string) error {
-	cmd := exec.Command(filepath.Join(root, "e2e", "kafka.sh"), args...)
-	cmd.Env = c.env
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("kafka.sh %s: %w\n%s", args[0], err, output)
-	}
-	return nil
+	return runTool("", c.env, filepath.Join(root, "e2e", "kafka.sh"), args...)
 }
 
 const portsPerBroker = 3

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -235,7 +234,7 @@ func (r *Runner) cleanKafka() {
 	}
 	topics, err := r.Admin.ListTopics(ctx)
 	must(r.t, err, "list the topics to delete")
-	if own := slices.DeleteFunc(slices.Collect(maps.Keys(topics)), foreign); len(own) > 0 {
+	if own := slices.DeleteFunc(topics.Names(), foreign); len(own) > 0 {
 		deleted, err := r.Admin.DeleteTopics(ctx, own...)
 		must(r.t, errors.Join(err, deleted.Error()), "delete the test's topics")
 	}

@@ -5,22 +5,19 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"strconv"
-	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // NewKafkaProxy is a Proxy for a plaintext Kafka cluster. Brokers tell clients where to connect,
 // so it replaces each address in their answers with one of its own.
 func NewKafkaProxy(t testing.TB, brokers ...string) *Proxy {
 	t.Helper()
-	p := newProxy(t)
-	p.relay = p.relayKafka
-	p.open(t, brokers...)
-	return p
+	return (&Proxy{kafka: true}).open(t, brokers...)
 }
 
 // RefusedBatches is how many record batches Kafka has answered with an error.
@@ -29,68 +26,8 @@ func (p *Proxy) RefusedBatches() int64 { return p.refused.Load() }
 // inspected lists the requests whose replies the proxy decodes.
 var inspected = []kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.Produce, kmsg.Fetch}
 
-// Offsets in a frame, which starts with its length.
-const (
-	requestKeyAt         = 4
-	requestVersionAt     = 6
-	requestCorrelationAt = 8
-	replyCorrelationAt   = 4
-	replyBodyAt          = 8
-)
-
-func (p *Proxy) relayKafka(client io.ReadWriter, server net.Conn) {
-	var mu sync.Mutex
-	awaited := map[uint32]kmsg.Response{} // replies to inspect, by correlation ID
-
-	p.workers.Go(func() {
-		defer server.Close()
-		for {
-			request, err := readFrame(client, requestCorrelationAt+4)
-			if err != nil {
-				return
-			}
-			if key := kmsg.Key(binary.BigEndian.Uint16(request[requestKeyAt:])); slices.Contains(inspected, key) {
-				reply := key.Response()
-				reply.SetVersion(int16(binary.BigEndian.Uint16(request[requestVersionAt:])))
-				mu.Lock()
-				awaited[binary.BigEndian.Uint32(request[requestCorrelationAt:])] = reply
-				mu.Unlock()
-			}
-			if _, err := server.Write(request); err != nil {
-				return
-			}
-		}
-	})
-
-	for {
-		frame, err := readFrame(server, replyBodyAt)
-		if err != nil {
-			return
-		}
-		correlation := binary.BigEndian.Uint32(frame[replyCorrelationAt:])
-		mu.Lock()
-		reply, wanted := awaited[correlation]
-		delete(awaited, correlation)
-		mu.Unlock()
-		if wanted {
-			frame, err = p.inspect(frame, reply)
-			if err != nil {
-				return
-			}
-		}
-		if _, err := client.Write(frame); err != nil {
-			return
-		}
-	}
-}
-
-// inspect decodes frame into reply, counts refusals, and encodes it again with the proxy's addresses.
-func (p *Proxy) inspect(frame []byte, reply kmsg.Response) ([]byte, error) {
-	bodyAt := replyBodyAt
-	if reply.IsFlexible() {
-		bodyAt++ // the header's empty list of tags
-	}
-	err := reply.ReadFrom(frame[bodyAt:])
+// inspect counts the refusals in a reply, and puts the proxy's addresses in place of the brokers'.
+func (p *Proxy) inspect(reply kmsg.Response) (changed bool, err error) {
 	replace := func(host *string, port *int32) {
 		if err != nil || *port <= 0 {
 			return
@@ -99,6 +36,7 @@ func (p *Proxy) inspect(frame []byte, reply kmsg.Response) ([]byte, error) {
 		front, err = p.front(net.JoinHostPort(*host, strconv.Itoa(int(*port))))
 		if err == nil {
 			*host, *port = front.IP.String(), int32(front.Port)
+			changed = true
 		}
 	}
 	switch reply := reply.(type) {
@@ -115,9 +53,6 @@ func (p *Proxy) inspect(frame []byte, reply kmsg.Response) ([]byte, error) {
 			replace(&reply.Brokers[i].Host, &reply.Brokers[i].Port)
 		}
 	case *kmsg.FetchResponse:
-		if len(reply.Brokers) == 0 {
-			return frame, err
-		}
 		for i := range reply.Brokers {
 			replace(&reply.Brokers[i].Host, &reply.Brokers[i].Port)
 		}
@@ -131,22 +66,27 @@ func (p *Proxy) inspect(frame []byte, reply kmsg.Response) ([]byte, error) {
 			replace(&reply.Coordinators[i].Host, &reply.Coordinators[i].Port)
 		}
 	}
-	frame = reply.AppendTo(frame[:bodyAt:bodyAt])
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	return frame, err
+	return changed, err
 }
 
-func readFrame(from io.Reader, shortest int) ([]byte, error) {
-	var prefix [4]byte
-	if _, err := io.ReadFull(from, prefix[:]); err != nil {
-		return nil, err
+// copyFrames is io.Copy with one write for each of a broker's replies. It ends only with an error.
+func copyFrames(to io.Writer, from io.Reader) error {
+	for {
+		var prefix [4]byte
+		if _, err := io.ReadFull(from, prefix[:]); err != nil {
+			return err
+		}
+		size := len(prefix) + int(binary.BigEndian.Uint32(prefix[:]))
+		if size < rig.ReplyHeadSize || size > 256<<20 {
+			return fmt.Errorf("%d bytes are no Kafka frame", size)
+		}
+		frame := make([]byte, size)
+		copy(frame, prefix[:])
+		if _, err := io.ReadFull(from, frame[len(prefix):]); err != nil {
+			return err
+		}
+		if _, err := to.Write(frame); err != nil {
+			return err
+		}
 	}
-	size := len(prefix) + int(binary.BigEndian.Uint32(prefix[:]))
-	if size < shortest || size > 256<<20 {
-		return nil, fmt.Errorf("%d bytes are no Kafka frame", size)
-	}
-	frame := make([]byte, size)
-	copy(frame, prefix[:])
-	_, err := io.ReadFull(from, frame[len(prefix):])
-	return frame, err
 }

@@ -31,12 +31,14 @@ type Result struct {
 // variable, and env is added. Most tests want Runner.Start or Runner.Run.
 func Spawn(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	return spawn(t, binaryUnderTest(), env, args)
+	dependOnSources()
+	return Binary(binaryPath).Spawn(t, env, args...)
 }
 
-func spawn(t testing.TB, binary string, env, args []string) *Process {
+// Spawn is the package's Spawn, for this binary.
+func (binary Binary) Spawn(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(binary, args...), exited: make(chan struct{})}
+	p := &Process{t: t, cmd: exec.Command(string(binary), args...), exited: make(chan struct{})}
 	p.cmd.Dir = t.TempDir()
 	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "TOPICFERRY_")
@@ -64,7 +66,7 @@ func (r *Runner) Run(args ...string) Result {
 }
 
 // Env points a process at the runner's Pub/Sub.
-func (r *Runner) Env() []string { return []string{"PUBSUB_EMULATOR_HOST=" + r.PubSubAddr} }
+func (r *Runner) Env() []string { return []string{"PUBSUB_EMULATOR_HOST=" + r.Server.Addr()} }
 
 // Signal sends a signal, and fails the test if the process has already ended.
 func (p *Process) Signal(signal syscall.Signal) {

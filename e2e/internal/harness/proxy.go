@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // A Proxy stands between the binary and a server, and breaks the network on request.
@@ -15,8 +17,8 @@ type Proxy struct {
 	Addrs []string
 	Addr  string
 
-	// relay carries one connection until either end fails.
-	relay    func(client io.ReadWriter, server net.Conn)
+	// kafka says that the servers are brokers, whose replies must be edited.
+	kafka    bool
 	received atomic.Int64
 	refused  atomic.Int64
 	workers  sync.WaitGroup
@@ -30,42 +32,31 @@ type Proxy struct {
 	closed      bool
 }
 
-// A connection joins one client to one server. What is written to it goes to the client.
+// A connection is a client's, joined to one server. What is written to it waits while replies are held.
 type connection struct {
-	proxy          *Proxy
-	client, server net.Conn
+	net.Conn
+	server net.Conn
+	proxy  *Proxy
 }
 
 // NewProxy passes TCP connections on to target until the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	p := newProxy(t)
-	p.relay = func(client io.ReadWriter, server net.Conn) {
-		p.workers.Go(func() {
-			defer server.Close()
-			_, _ = io.Copy(server, client)
-		})
-		_, _ = io.Copy(client, server)
-	}
-	p.open(t, target)
-	return p
+	return (&Proxy{}).open(t, target)
 }
 
-func newProxy(t testing.TB) *Proxy {
-	p := &Proxy{listeners: map[string]net.Listener{}, connections: map[*connection]struct{}{}}
+func (p *Proxy) open(t testing.TB, targets ...string) *Proxy {
+	t.Helper()
+	p.listeners, p.connections = map[string]net.Listener{}, map[*connection]struct{}{}
 	p.changed = sync.NewCond(&p.mu)
 	t.Cleanup(p.close)
-	return p
-}
-
-func (p *Proxy) open(t testing.TB, targets ...string) {
-	t.Helper()
 	for _, target := range targets {
 		front, err := p.front(target)
 		must(t, err, "start a proxy")
 		p.Addrs = append(p.Addrs, front.String())
 	}
 	p.Addr = p.Addrs[0]
+	return p
 }
 
 // Drop cuts every open connection. New ones succeed.
@@ -73,7 +64,7 @@ func (p *Proxy) Drop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for c := range p.connections {
-		c.client.Close()
+		c.Close()
 		c.server.Close()
 	}
 	clear(p.connections)
@@ -141,7 +132,7 @@ func (p *Proxy) serve(client net.Conn, target string) {
 		return
 	}
 	defer server.Close()
-	c := &connection{proxy: p, client: client, server: server}
+	c := &connection{Conn: client, server: server, proxy: p}
 
 	p.mu.Lock()
 	admitted := p.outages == 0 && !p.closed
@@ -158,6 +149,22 @@ func (p *Proxy) serve(client net.Conn, target string) {
 	p.mu.Unlock()
 }
 
+// relay carries one connection until either end fails.
+func (p *Proxy) relay(client, server net.Conn) {
+	if p.kafka {
+		client = rig.EditReplies(client, p.inspect, inspected...)
+	}
+	p.workers.Go(func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	})
+	if p.kafka {
+		_ = copyFrames(client, server)
+	} else {
+		_, _ = io.Copy(client, server)
+	}
+}
+
 func (p *Proxy) close() {
 	p.mu.Lock()
 	p.closed = true
@@ -169,8 +176,6 @@ func (p *Proxy) close() {
 	p.workers.Wait()
 }
 
-func (c *connection) Read(request []byte) (int, error) { return c.client.Read(request) }
-
 func (c *connection) Write(reply []byte) (int, error) {
 	p := c.proxy
 	p.mu.Lock()
@@ -181,7 +186,7 @@ func (c *connection) Write(reply []byte) (int, error) {
 		p.changed.Wait()
 	}
 	p.mu.Unlock()
-	n, err := c.client.Write(reply)
+	n, err := c.Conn.Write(reply)
 	p.received.Add(int64(n))
 	return n, err
 }

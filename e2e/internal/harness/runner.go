@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -36,8 +38,7 @@ type Runner struct {
 	Kafka      *kgo.Client
 	Admin      *kadm.Client
 
-	PubSubAddr string
-	PubSub     *pubsub.Client
+	PubSub *pubsub.Client
 	// Server is the Pub/Sub server itself, for faults and inspection.
 	Server *pubsubd.Server
 	// MayBreakLimits excuses requests that Pub/Sub refuses as invalid. Otherwise one fails the test.
@@ -85,15 +86,28 @@ func newRunner(t testing.TB, brokers []string, prefix string, options []kgo.Opt)
 			t.Errorf("%d requests broke a rule of Pub/Sub, first %v", len(violations), violations[0])
 		}
 	})
-	r.PubSubAddr = r.Server.Addr()
 	r.PubSub, err = pubsub.NewClient(context.Background(), sandbox.Project,
-		option.WithEndpoint(r.PubSubAddr),
+		option.WithEndpoint(r.Server.Addr()),
 		option.WithoutAuthentication(),
 		option.WithTelemetryDisabled(),
 		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
 	must(t, err, "make a Pub/Sub client")
 	t.Cleanup(func() { r.PubSub.Close() })
 	return r
+}
+
+// Config writes a configuration file and returns its path. The text is YAML with fmt verbs.
+// The brokers, state topic, project and a free HTTP port are filled in wherever it leaves them out.
+func (r *Runner) Config(format string, args ...any) string {
+	r.t.Helper()
+	defaults := fmt.Sprintf(`
+kafka: {brokers: [%q], state_topic: %q}
+pubsub: {project: %q}
+http: {listen: "127.0.0.1:0"}
+`, r.Brokers[0], r.StateTopic, sandbox.Project)
+	path := filepath.Join(r.t.TempDir(), "topicferry.yaml")
+	must(r.t, os.WriteFile(path, rig.FillIn(r.t, fmt.Sprintf(format, args...), defaults), 0o600), "write the config")
+	return path
 }
 
 // Name makes the name of a Kafka topic or group unique on the cluster, and has it deleted with the test.
@@ -105,10 +119,7 @@ func (r *Runner) owns(name string) bool { return strings.Contains(name, r.prefix
 
 // background runs work until the test ends, and waits for it before closing what it uses.
 func (r *Runner) background(work func(context.Context)) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work(r.t.Context())
-	}()
-	r.t.Cleanup(func() { <-done })
+	var working sync.WaitGroup
+	working.Go(func() { work(r.t.Context()) })
+	r.t.Cleanup(working.Wait)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/e2e/internal/ledger"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 // A Stream writes a ledger's records to a source topic, as an application would. One goroutine sends at a time.
@@ -85,24 +86,19 @@ func (s *Stream) Send(count int) {
 
 // Flow keeps sending until stop is called.
 func (s *Stream) Flow() (stop func()) {
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	s.runner.background(func(ctx context.Context) {
-		defer close(stopped)
-		for {
+	ctx, cancel := context.WithCancel(s.runner.t.Context())
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		s.Send(ledger.KeysAtOnce)
+		for retry.Sleep(ctx, cmp.Or(s.Pause, 25*time.Millisecond)) {
 			s.Send(ledger.KeysAtOnce)
-			select {
-			case <-ctx.Done():
-				return
-			case <-stopping:
-				return
-			case <-time.After(cmp.Or(s.Pause, 25*time.Millisecond)):
-			}
 		}
 	})
-	return sync.OnceFunc(func() {
-		close(stopping)
-		<-stopped
-	})
+	s.runner.t.Cleanup(sending.Wait)
+	return func() {
+		cancel()
+		sending.Wait()
+	}
 }
 
 // ArriveInKafka enters a record of the destination in the ledger.
