@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/store/continuity"
@@ -26,32 +25,29 @@ plan and doctor say what the edit risks, and how to avoid that.
 accept takes the route as the config now has it. First stop every bridge that runs
 the old config. One that is held with the new config goes on by itself.`,
 		Example: `  topicferry accept --route orders`,
-		Args:    cobra.NoArgs,
 	}
-	routes := app.addRouteFlag(cmd)
+	app.addRouteFlag(cmd)
 	cmd.Flag("route").Usage = "the route's `NAME`; can be repeated"
 	app.addYesFlag(cmd)
 	timeout := addTimeoutFlag(cmd, "how long to wait for Kafka")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := routes.load(app)
-		if err != nil {
-			return err
-		}
-		if len(routes.names) == 0 {
-			return usageErrorf("name the route with --route; topicferry plan shows which are held")
-		}
-		return runAccept(cmd.Context(), app, cfg, routes.names, *timeout)
-	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return runAccept(cmd.Context(), app, *timeout) }
 	return cmd
 }
 
-func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []string, timeout time.Duration) error {
+func runAccept(ctx context.Context, app *app, timeout time.Duration) error {
+	cfg, err := app.loadConfig()
+	if err != nil {
+		return err
+	}
+	if len(app.routes) == 0 {
+		return usageErrorf("name the route with --route; topicferry plan shows which are held")
+	}
 	admin, err := provision.Open(cfg, app.logger(cfg.Log), timeout)
 	if err != nil {
 		return err
 	}
 	defer admin.Close()
-	edits, err := admin.ReviewEdits(ctx, routes)
+	edits, err := admin.ReviewEdits(ctx, app.routes)
 	if err != nil {
 		return env.Task{}.Failure(ctx, err)
 	}
@@ -59,23 +55,22 @@ func runAccept(ctx context.Context, app *app, cfg *config.Config, routes []strin
 	if err != nil {
 		return env.Task{}.Failure(ctx, err)
 	}
-	if len(holding) > 0 {
-		if err := app.confirm(ctx, describeEdits(holding)); err != nil {
-			return err
-		}
-		accepting, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		if err := edits.Accept(accepting); errors.Is(err, continuity.ErrRunning) {
-			return fmt.Errorf("%w; stop it, and accept again", err)
-		} else if err != nil {
-			return env.Task{}.Failure(ctx, err)
-		}
-	}
-	text := fmt.Sprintf("Accepted %s\n", units.Count(len(holding), "edit"))
+	result := map[string][]continuity.Change{"accepted": holding}
 	if len(holding) == 0 {
-		text = fmt.Sprintf("No edit holds %s; nothing was changed\n", units.Few(routes, mostNamed))
+		app.show(result, fmt.Sprintf("No edit holds %s; nothing was changed\n", units.Few(app.routes, mostNamed)))
+		return nil
 	}
-	app.show(map[string][]continuity.Change{"accepted": holding}, text)
+	if err := app.confirm(ctx, describeEdits(holding)); err != nil {
+		return err
+	}
+	accepting, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := edits.Accept(accepting); errors.Is(err, continuity.ErrRunning) {
+		return fmt.Errorf("%w; stop it, and accept again", err)
+	} else if err != nil {
+		return env.Task{}.Failure(ctx, err)
+	}
+	app.show(result, "Accepted "+units.Count(len(holding), "edit")+"\n")
 	return nil
 }
 

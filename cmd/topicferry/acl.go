@@ -13,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
+	"github.com/topicferry/topicferry/internal/provision/rights"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping/acl"
@@ -41,6 +42,7 @@ bindings unless you add --list-topics.`, aclreader.MaxFileBytes>>20),
   topicferry acl --from acls.txt --output json
   kubectl get kafkausers -o yaml | topicferry acl --from -
   topicferry acl --bridge > grant.sh`,
+		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, moreFiles []string) error {
 			if len(moreFiles) > 0 && len(options.files) == 0 {
 				return usageErrorf("put --from before %q to read ACLs from it", moreFiles[0])
@@ -65,11 +67,14 @@ bindings unless you add --list-topics.`, aclreader.MaxFileBytes>>20),
 }
 
 func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOptions) error {
-	acls, err := readACLFiles(app, options.files)
-	if err != nil {
-		return usageErrorf("%w", err)
+	var files aclreader.Files
+	for _, path := range options.files {
+		if err := readACLFile(app, &files, path); err != nil {
+			return usageErrorf("%w", err)
+		}
 	}
-	live, topics := len(options.files) == 0, acl.Topics{Unknown: true}
+	acls, topics := files.Set(), acl.Topics{Unknown: true}
+	live := len(options.files) == 0
 	if live || options.listTopics {
 		err := askForACLs(ctx, app, cfg, *options.timeout, func(ctx context.Context, client *kgo.Client) (err error) {
 			topics, err = aclreader.Topics(ctx, client)
@@ -96,25 +101,16 @@ func runACL(ctx context.Context, app *app, cfg *config.Config, options aclOption
 	return nil
 }
 
-func readACLFiles(app *app, paths []string) (acl.Set, error) {
-	var files aclreader.Files
-	read := func(path string) error {
-		if path == "-" {
-			return files.Read("stdin", app.stdin)
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return files.Read(terminal.Safe(path), file)
+func readACLFile(app *app, files *aclreader.Files, path string) error {
+	if path == "-" {
+		return files.Read("stdin", app.stdin)
 	}
-	for _, path := range paths {
-		if err := read(path); err != nil {
-			return acl.Set{}, err
-		}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
 	}
-	return files.Set(), nil
+	defer file.Close()
+	return files.Read(terminal.Safe(path), file)
 }
 
 // askForACLs runs ask against the cluster, and gives its failure a cure and an exit code.
@@ -160,4 +156,67 @@ func translationText(result acl.Result) string {
 	summary.line("Super users appear in no list of ACLs, and get nothing for being one.")
 	summary.line(`The bridge's own rights are separate; "topicferry acl --bridge" prints them.`)
 	return bindings.section() + unmapped.section() + summary.String()
+}
+
+// runBridgeRights contacts Kafka only to learn what patterns match.
+func runBridgeRights(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration) error {
+	connection, err := cfg.Kafka.WithProperties(os.ReadFile) // which may hold the brokers
+	if err != nil {
+		return usageErrorf("%w", err)
+	}
+	var topics acl.Topics
+	if env.HasPattern(cfg) {
+		err := askForACLs(ctx, app, cfg, timeout, func(ctx context.Context, client *kgo.Client) (err error) {
+			topics, err = aclreader.Topics(ctx, client)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	links, matches := cfg.Links(topics.Names), map[string]int{}
+	for _, link := range links {
+		if link.Refused != nil {
+			app.notef("warning: topic %s cannot run, and needs no rights: %s\n", terminal.Safe(link.KafkaTopic), terminal.Safe(link.Refused.Error()))
+		} else {
+			matches[link.Route.Name]++
+		}
+	}
+	for _, route := range cfg.Routes {
+		if route.Kafka.TopicPattern == "" {
+			continue
+		}
+		app.notef("warning: these rights cover the %s that the pattern of route %s matches now, among those that this login may describe; "+
+			"the bridge does not see a later one until it has rights on it\n", units.Count(matches[route.Name], "topic"), terminal.Safe(route.Name))
+	}
+
+	needed := rights.Of(cfg, links)
+	steps := needed.Steps(connection.Brokers)
+	app.show(struct {
+		rights.Rights
+		Steps []rights.Step `json:"steps"`
+	}{needed, steps}, grantScript(steps))
+	return nil
+}
+
+func grantScript(steps []rights.Step) string {
+	script := fmt.Sprintf(`#!/usr/bin/env bash
+# The least rights that "topicferry run" needs. Say who the bridge is first, as in:
+#   export %s=User:topicferry
+#   export %s=serviceAccount:topicferry@my-project.iam.gserviceaccount.com
+# Arguments of this script, such as --command-config admin.properties, go to kafka-acls.sh.
+# Before Kafka 2.8, writing also needs IDEMPOTENT_WRITE on the cluster.
+set -e
+`, rights.PrincipalVariable, rights.MemberVariable)
+	for _, step := range steps {
+		mark := "Required"
+		if step.Optional {
+			mark = "Optional"
+		}
+		script += fmt.Sprintf("\n# %s: to %s.\n", mark, step.Purpose)
+		for _, command := range step.Commands {
+			script += command + "\n"
+		}
+	}
+	return script
 }

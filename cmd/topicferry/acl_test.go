@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -23,9 +25,7 @@ principals: [{kafka: "User:billing", iam: "user:billing@example.com"}]
 routes:
   - {name: orders, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}, consumers: [{group: billing, subscription: billing}]}
 `
-	if err := os.WriteFile(path, []byte(text+moreRoutes), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, os.WriteFile(path, []byte(text+moreRoutes), 0o600))
 	var out, log strings.Builder
 	code = newApp(strings.NewReader(stdin), &out, &log).execute(t.Context(), append([]string{"acl", "--config", path, "--timeout", "200ms"}, args...))
 	return code, out.String(), log.String()
@@ -40,9 +40,7 @@ func TestACLGivesOneJSONForEverySource(t *testing.T) {
 		t.Fatalf("got %d and %s", code, want)
 	}
 	users, err := os.ReadFile(aclUsers)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	for _, from := range [][]string{{aclUsers}, {"-"}, {aclUsers, aclListing}, {aclListing, "--from", aclUsers}} {
 		if _, got, stderr := runACLOffline(t, "", string(users), append([]string{"-o", "json", "--from"}, from...)...); got != want {
 			t.Errorf("%q gives %s%s", from, got, stderr)

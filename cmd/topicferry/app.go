@@ -1,13 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"go.uber.org/zap"
 
@@ -27,11 +24,13 @@ type app struct {
 	interactive bool
 
 	configPath string
-	output     outputFormat
-	yes        bool
+	output     string
+	// routes are those that --route names. None stands for all.
+	routes []string
+	yes    bool
 
 	log *zap.Logger
-	// writeErr is the first failure of printf or show, which fails the command.
+	// writeErr is the first failure of printf or printJSON, which fails the command.
 	writeErr error
 }
 
@@ -43,9 +42,28 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 	}
 }
 
-// loadConfig loads the file that --config names. Its error is of the kind Invalid.
+// loadConfig loads the file that --config names, and checks that it has the routes that --route names.
+// Its error is of the kind Invalid. The other routes stay in the config, since patterns must still avoid their dead letters.
 func (a *app) loadConfig() (*config.Config, error) {
-	return config.Load(a.configPath)
+	cfg, err := config.Load(a.configPath)
+	if err != nil {
+		return nil, err
+	}
+	return cfg, a.checkRoutes(routeNames(cfg))
+}
+
+// withClient loads the config, and calls use with the feature's client that open makes of it.
+func withClient[C interface{ Close() }](a *app, open func(*config.Config, *zap.Logger) (C, error), use func(C) error) error {
+	cfg, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	client, err := open(cfg, a.logger(cfg.Log))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return use(client)
 }
 
 // loadConfigAndWarn shows validate's warnings on stderr, since a mistyped variable can mean another project.
@@ -71,20 +89,17 @@ func (a *app) logger(settings config.Log) *zap.Logger {
 func (a *app) wantsJSON() bool { return a.output == outputJSON }
 
 // printJSON writes a result to stdout as one JSON document.
-func (a *app) printJSON(result any) error {
+func (a *app) printJSON(result any) {
 	encoder := json.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(result); err != nil {
-		return fmt.Errorf("writing the result: %w", err)
-	}
-	return nil
+	a.checkWrite(encoder.Encode(result))
 }
 
 // show writes a result to stdout: as JSON if that was asked for, and otherwise as text, which must be safe to show.
 func (a *app) show(result any, text string) {
 	if a.wantsJSON() {
-		a.writeErr = cmp.Or(a.writeErr, a.printJSON(result))
+		a.printJSON(result)
 	} else {
 		a.printf("%s", text)
 	}
@@ -92,7 +107,12 @@ func (a *app) show(result any, text string) {
 
 // printf writes a result to stdout. Pass text from records, files or servers through terminal.Safe.
 func (a *app) printf(format string, args ...any) {
-	if _, err := fmt.Fprintf(a.stdout, format, args...); err != nil && a.writeErr == nil {
+	_, err := fmt.Fprintf(a.stdout, format, args...)
+	a.checkWrite(err)
+}
+
+func (a *app) checkWrite(err error) {
+	if err != nil && a.writeErr == nil {
 		a.writeErr = fmt.Errorf("writing the result: %w", err)
 	}
 }
@@ -100,28 +120,6 @@ func (a *app) printf(format string, args ...any) {
 // notef writes to stderr, where a failure has nowhere to be reported.
 func (a *app) notef(format string, args ...any) {
 	_, _ = fmt.Fprintf(a.stderr, format, args...)
-}
-
-// outputFormat is the value of --output.
-type outputFormat string
-
-const (
-	outputText outputFormat = "text"
-	outputJSON outputFormat = "json"
-)
-
-func (o *outputFormat) String() string { return string(*o) }
-
-func (o *outputFormat) Type() string { return "text|json" }
-
-func (o *outputFormat) Set(value string) error {
-	switch format := outputFormat(strings.ToLower(value)); format {
-	case outputText, outputJSON:
-		*o = format
-		return nil
-	default:
-		return errors.New("use text or json")
-	}
 }
 
 // commandLine writes a command that someone may paste, for the config that this one has read.

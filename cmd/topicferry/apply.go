@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
 )
 
@@ -23,22 +22,10 @@ Exits 1 if a change was refused or a conflict remains, and 3 if a system could
 not be reached or something could not be checked.`,
 		Example: `  topicferry apply
   topicferry apply --yes --output json`,
-		Args: cobra.NoArgs,
 	}
 	app.addYesFlag(cmd)
 	timeout := addTimeoutFlag(cmd, planTimeoutUsage)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := app.loadConfigAndWarn()
-		if err != nil {
-			return err
-		}
-		admin, err := provision.Open(cfg, app.logger(cfg.Log), *timeout)
-		if err != nil {
-			return err
-		}
-		defer admin.Close()
-		return runApply(cmd.Context(), app, admin)
-	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return runApply(cmd.Context(), app, *timeout) }
 	return cmd
 }
 
@@ -52,7 +39,16 @@ type applyResult struct {
 	Outside  []provision.Binding `json:"outside_grants"`
 }
 
-func runApply(ctx context.Context, app *app, admin *provision.Admin) error {
+func runApply(ctx context.Context, app *app, timeout time.Duration) error {
+	cfg, err := app.loadConfigAndWarn()
+	if err != nil {
+		return err
+	}
+	admin, err := provision.Open(cfg, app.logger(cfg.Log), timeout)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
 	planned, err := admin.Plan(ctx)
 	if err != nil {
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
@@ -74,16 +70,10 @@ func runApply(ctx context.Context, app *app, admin *provision.Admin) error {
 	}
 	result := applyResult{counts[provision.Done], counts[provision.Failed], counts[provision.Skipped], outcomes, planned.Problems, planned.Outside}
 	app.show(result, result.text(planned))
-	switch {
-	case err != nil:
+	if err != nil {
 		return env.Task{Leaves: "Run apply again to go on."}.Failure(ctx, err)
-	case result.Failed > 0 || planned.Count(provision.Conflict) > 0:
-		return silentExit(problem.Refused)
-	case planned.Count(provision.Unknown) > 0:
-		return silentExit(problem.Unreachable)
-	default:
-		return nil
 	}
+	return verdict(result.Failed > 0 || planned.Count(provision.Conflict) > 0, planned.Count(provision.Unknown) > 0)
 }
 
 func warnOfRisks(app *app, planned *provision.Plan) {

@@ -27,7 +27,6 @@ func newDemoCommand(app *app) *cobra.Command {
 commands: apply, run, verify, cutover, status and rollback. Then check what both sides and the
 consumer have seen. It needs no Docker, account or network.`,
 		Example: "  topicferry demo\n  topicferry demo --keep",
-		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), app, keep) },
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "stay up afterwards, and print the addresses for your own clients and commands")
@@ -52,11 +51,11 @@ func runDemo(ctx context.Context, app *app, keep bool) (err error) {
 	if err := confineToDemo(servers); err != nil {
 		return err
 	}
-	running := &demoBridge{app: app, stop: func() error { return nil }}
+	running := &demoBridge{stop: func() error { return nil }}
 	defer func() { err = errors.Join(err, running.stop()) }()
 	operator := demo.Operator{
 		Command:     runInDemo,
-		StartBridge: func() (string, func() health.Status, error) { return running.start(ctx, servers.ConfigPath) },
+		StartBridge: func() (string, func() health.Status, error) { return running.start(ctx, app, servers.ConfigPath) },
 		Show:        func(demo.Line) {},
 	}
 	if !app.wantsJSON() {
@@ -71,18 +70,14 @@ func runDemo(ctx context.Context, app *app, keep bool) (err error) {
 	}
 
 	result := demoResult{report, servers.KafkaBrokers()[0], servers.PubSubAddr(), "http://" + running.address + "/", servers.ConfigPath}
-	if app.wantsJSON() {
-		err = app.printJSON(result)
-	} else {
-		result.print(app, keep)
-	}
+	app.show(result, result.text(keep))
 	if !result.OK {
 		return errors.New("what arrived differs from what was written")
 	}
-	if keep && err == nil {
+	if keep && app.writeErr == nil {
 		<-ctx.Done()
 	}
-	return err
+	return nil
 }
 
 // confineToDemo clears the variables that override a config, since they could aim the demo's apply at a real cluster.
@@ -108,17 +103,16 @@ func runInDemo(ctx context.Context, args ...string) (string, error) {
 
 // demoBridge does what the command run does, in the background.
 type demoBridge struct {
-	app     *app
 	address string
 	stop    func() error
 }
 
-func (d *demoBridge) start(ctx context.Context, configPath string) (string, func() health.Status, error) {
+func (d *demoBridge) start(ctx context.Context, app *app, configPath string) (string, func() health.Status, error) {
 	cfg, err := config.Load(configPath)
 	if err != nil {
 		return "", nil, err
 	}
-	log := d.app.logger(config.Log{Level: "warn", Format: "text"})
+	log := app.logger(config.Log{Level: "warn", Format: "text"})
 	b, err := bridge.New(ctx, cfg, bridge.Options{Logger: log})
 	if err != nil {
 		return "", nil, err
@@ -128,9 +122,7 @@ func (d *demoBridge) start(ctx context.Context, configPath string) (string, func
 	ended := make(chan error)
 	go func() { ended <- b.Run(ctx) }()
 	d.stop = func() error {
-		if server != nil {
-			server.Close()
-		}
+		server.Close()
 		cancel()
 		return <-ended
 	}
@@ -162,18 +154,18 @@ func indentDemo(text, indent string) string {
 	return indented.String()
 }
 
-func (r demoResult) print(app *app, keep bool) {
-	app.printf("\nWhat arrived, of %s orders written to Kafka and %[1]s to Pub/Sub\n", units.Number(demo.PerSide))
-	printDemoSide(app, "Pub/Sub", r.PubSub, " From Kafka, for example:")
-	printDemoSide(app, "Kafka", r.Kafka, " From Pub/Sub, for example:")
-	printDemoSide(app, "The consumer", r.Consumer, "")
+func (r demoResult) text(keep bool) string {
+	text := fmt.Sprintf("\nWhat arrived, of %s orders written to Kafka and %[1]s to Pub/Sub\n", units.Number(demo.PerSide))
+	text += demoSideText("Pub/Sub", r.PubSub, " From Kafka, for example:")
+	text += demoSideText("Kafka", r.Kafka, " From Pub/Sub, for example:")
+	text += demoSideText("The consumer", r.Consumer, "")
 	if !r.OK {
-		return
+		return text
 	}
-	app.printf("\nOK: both sides and the consumer have every order once, unchanged and in key order.\n"+
+	text += fmt.Sprintf("\nOK: both sides and the consumer have every order once, unchanged and in key order.\n"+
 		"The bridge knew its own %s copies as echoes, and sent none back.\n", units.Number(r.Echoes))
 	if keep {
-		app.printf(`
+		text += fmt.Sprintf(`
 Still running; Ctrl-C stops it. Point your own clients at:
 
   Kafka        %[1]s, topic %[3]s
@@ -191,16 +183,18 @@ Or try the commands in another terminal:
   topicferry cutover --group billing
 `, r.KafkaBroker, r.PubSubHost, demo.Topic, demo.Project, demo.Subscription, r.StatusPage, terminal.ShellWord(r.Config))
 	}
+	return text
 }
 
-func printDemoSide(app *app, name string, side demo.Side, examplesFollow string) {
-	app.printf("   %s has %s: %d missing, %d duplicated or altered, %d out of order.%s\n",
+func demoSideText(name string, side demo.Side, examplesFollow string) string {
+	text := fmt.Sprintf("   %s has %s: %d missing, %d duplicated or altered, %d out of order.%s\n",
 		name, units.Number(side.Arrived), side.Missing, side.Unexpected, side.OutOfOrder, examplesFollow)
 	for _, order := range side.Examples {
 		value := order.Value
 		if order.Tombstone {
 			value = "(tombstone)"
 		}
-		app.printf("     %s  app=%-6s %s\n", order.Key, order.App, value)
+		text += fmt.Sprintf("     %s  app=%-6s %s\n", order.Key, order.App, value)
 	}
+	return text
 }

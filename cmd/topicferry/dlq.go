@@ -1,20 +1,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // dlqScope is where the dlq commands look.
 type dlqScope struct {
-	routes        *routeSelector
 	subscriptions []string
 	wait          time.Duration
 }
@@ -29,8 +32,8 @@ Pub/Sub's own dead-letter policy forwarded.`,
   topicferry dlq show 5d41402abc4b2a76
   topicferry dlq redrive --reason schema --since 2h`,
 	}
-	scope := &dlqScope{routes: app.addRouteFlag(cmd)}
-	flags := cmd.PersistentFlags()
+	app.addRouteFlag(cmd)
+	scope, flags := new(dlqScope), cmd.PersistentFlags()
 	flags.StringArrayVar(&scope.subscriptions, "subscription", nil,
 		"read the dead-letter subscription `NAME` instead of the routes' own; can be repeated")
 	flags.DurationVar(&scope.wait, "wait", 5*time.Second, "stop reading a subscription that has had nothing new for this long")
@@ -43,26 +46,18 @@ func (s *dlqScope) list(ctx context.Context, app *app, query redrive.Query, use 
 	if s.wait <= 0 {
 		return usageErrorf("--wait must be above 0")
 	}
-	cfg, err := s.routes.load(app)
-	if err != nil {
-		return err
-	}
-	client, err := redrive.Open(cfg, app.logger(cfg.Log))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-
-	query.Routes, query.DeadLetterSubscriptions, query.Wait = s.routes.names, s.subscriptions, s.wait
-	listing, err := client.List(ctx, query)
-	if err != nil {
-		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
-	}
-	defer listing.Close()
-	for _, topic := range listing.MissingTopics {
-		app.notef("The dead-letter topic %s does not exist.\n", terminal.Safe(topic))
-	}
-	return use(client, listing)
+	query.Routes, query.DeadLetterSubscriptions, query.Wait = app.routes, s.subscriptions, s.wait
+	return withClient(app, redrive.Open, func(client *redrive.Client) error {
+		listing, err := client.List(ctx, query)
+		if err != nil {
+			return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
+		}
+		defer listing.Close()
+		for _, topic := range listing.MissingTopics {
+			app.notef("The dead-letter topic %s does not exist.\n", terminal.Safe(topic))
+		}
+		return use(client, listing)
+	})
 }
 
 // noteUnseenLetters says why there may be more letters than a listing has.
@@ -75,4 +70,67 @@ func noteUnseenLetters(app *app, listing *redrive.Listing) {
 		app.notef("Pub/Sub cannot prove a listing complete: it may hold letters back, as it does while another reader has them. " +
 			"Try again, or raise --wait.\n")
 	}
+}
+
+var letterReasons = []string{
+	string(deadletter.TooLarge), string(deadletter.TooManyHeaders), string(deadletter.Schema),
+	string(deadletter.Undecodable), string(deadletter.Refused), string(deadletter.Forwarded),
+}
+
+// dlqFilter is the flags that choose letters.
+type dlqFilter struct {
+	redrive.Query
+	reasons, offsets []string
+	since, until     string
+}
+
+func addDLQFilter(cmd *cobra.Command) *dlqFilter {
+	f := new(dlqFilter)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.IDs, "id", nil, "only the letters with these `IDS`")
+	flags.StringSliceVar(&f.reasons, "reason", nil, "only these `REASONS`: "+strings.Join(letterReasons, ", "))
+	flags.StringVar(&f.since, "since", "", "only letters made at or after `TIME`: RFC 3339, or an age such as 90m or 7d")
+	flags.StringVar(&f.until, "until", "", "only letters made before `TIME`")
+	flags.StringSliceVar(&f.Topics, "topic", nil, "only records read from these Kafka `TOPICS`")
+	flags.Int32SliceVar(&f.Partitions, "partition", nil, "only records read from these `PARTITIONS`")
+	flags.Lookup("partition").DefValue = ""
+	flags.StringSliceVar(&f.offsets, "offset", nil, "only records read at these `OFFSETS`: 7, 7-20 or 7-")
+	flags.StringSliceVar(&f.Subscriptions, "source-subscription", nil, "only messages read from these `SUBSCRIPTIONS`")
+	flags.IntVar(&f.Limit, "limit", 100_000, "take at most `N` letters; 0 takes all")
+	completeWith(cmd, "reason", letterReasons...)
+	return f
+}
+
+func (f *dlqFilter) query(cmd *cobra.Command) (q redrive.Query, err error) {
+	q = f.Query
+	if q.Limit < 0 {
+		return q, usageErrorf("--limit must not be negative")
+	}
+	for _, id := range f.IDs {
+		if err := checkLetterID(id); err != nil {
+			return q, err
+		}
+	}
+	for _, reason := range f.reasons {
+		if !slices.Contains(letterReasons, reason) {
+			return q, usageErrorf("--reason %q is not one of %s", reason, strings.Join(letterReasons, ", "))
+		}
+		q.Reasons = append(q.Reasons, deadletter.Reason(reason))
+	}
+	for _, text := range f.offsets {
+		offsets, err := parseOffsetRange(text)
+		if err != nil {
+			return q, err
+		}
+		q.Offsets = append(q.Offsets, offsets)
+	}
+	q.Since, q.Until, err = parseWindow(f.since, f.until, time.Now())
+	return q, cmp.Or(err, refuseEmptyFlags(cmd, "id", "reason", "since", "until", "topic", "offset", "source-subscription"))
+}
+
+func checkLetterID(id string) error {
+	if !deadletter.IsID(id) {
+		return usageErrorf("%q is not a letter's ID, which is 16 hexadecimal digits as dlq list prints them", id)
+	}
+	return nil
 }

@@ -25,16 +25,14 @@ Letters that were redriven are left out unless you add --all.`,
 		Example: `  topicferry dlq list
   topicferry dlq list --route orders --reason too-large --since 7d
   topicferry dlq list --subscription billing-dead --output json`,
-		Args: cobra.NoArgs,
 	}
 	filter := addDLQFilter(cmd)
-	all := cmd.Flags().Bool("all", false, "include the letters that were redriven")
+	cmd.Flags().BoolVar(&filter.WithRedriven, "all", false, "include the letters that were redriven")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		query, err := filter.query(time.Now())
-		if err := cmp.Or(err, refuseEmptyFilters(cmd)); err != nil {
+		query, err := filter.query(cmd)
+		if err != nil {
 			return err
 		}
-		query.WithRedriven = *all
 		return scope.list(cmd.Context(), app, query, func(_ *redrive.Client, listing *redrive.Listing) error {
 			if err := printLetters(app, listing); err != nil {
 				return err
@@ -108,16 +106,8 @@ func printLetters(app *app, listing *redrive.Listing) error {
 	}
 	const rowsPerTable = 1000
 	var table terminal.Table
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = cmp.Or(cell, "-")
-		}
-		table.Add(cells...)
-	}
+	table.Add("ID", "TIME", "ROUTE", "SOURCE", "REASON", "ATTEMPTS", "BYTES", "STATE")
 	for i, e := range listing.Entries {
-		if i == 0 {
-			row("ID", "TIME", "ROUTE", "SOURCE", "REASON", "ATTEMPTS", "BYTES", "STATE")
-		}
 		letter, err := listing.Letter(e)
 		if err != nil {
 			return err
@@ -127,7 +117,11 @@ func printLetters(app *app, listing *redrive.Listing) error {
 		if s.Problem != "" {
 			state += ": " + s.Problem
 		}
-		row(s.ID, letterTime(s.Time), s.Route, s.Source.String(), string(s.Reason), fmt.Sprint(s.Attempts), fmt.Sprint(s.Bytes), state)
+		cells := []string{s.ID, letterTime(s.Time), s.Route, s.Source.String(), string(s.Reason), fmt.Sprint(s.Attempts), fmt.Sprint(s.Bytes), state}
+		for column, cell := range cells {
+			cells[column] = cmp.Or(cell, "-")
+		}
+		table.Add(cells...)
 		if (i+1)%rowsPerTable == 0 || i+1 == len(listing.Entries) {
 			app.printf("%s", &table)
 			table.Rows = nil

@@ -8,14 +8,11 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
-	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -32,15 +29,14 @@ is made if there is none.`,
 		Example: `  topicferry dlq redrive --route orders --dry-run
   topicferry dlq redrive --reason schema --since 2h --rate 100
   topicferry dlq redrive --id 5d41402abc4b2a76 --yes`,
-		Args: cobra.NoArgs,
 	}
 	filter := addDLQFilter(cmd)
 	app.addYesFlag(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the letters that would be tried, and change nothing")
 	rate := cmd.Flags().Float64("rate", 0, "send at most `N` letters a second; 0 is no limit")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		query, err := filter.query(time.Now())
-		if err := cmp.Or(err, refuseEmptyFilters(cmd)); err != nil {
+		query, err := filter.query(cmd)
+		if err != nil {
 			return err
 		}
 		if *rate < 0 || math.IsNaN(*rate) {
@@ -90,8 +86,7 @@ type stayedLetter struct {
 }
 
 func redriveLetters(ctx context.Context, app *app, client *redrive.Client, listing *redrive.Listing, rate float64) error {
-	waiting := listing.Count(redrive.Waiting)
-	if waiting > 0 {
+	if listing.Count(redrive.Waiting) > 0 {
 		if err := app.confirm(ctx, describeRedrive(listing)); err != nil {
 			return err
 		}
@@ -100,18 +95,11 @@ func redriveLetters(ctx context.Context, app *app, client *redrive.Client, listi
 	app.stderr.Hide()
 
 	result := newRedriveResult(listing, report)
-	if app.wantsJSON() {
-		err = cmp.Or(err, app.printJSON(result))
-	} else {
-		result.print(app)
-	}
-	switch {
-	case err != nil:
+	app.show(result, result.text())
+	if err != nil {
 		return redriveTask.Failure(ctx, err)
-	case len(result.Stayed) > 0:
-		return silentExit(problem.Refused)
 	}
-	return nil
+	return verdict(len(result.Stayed) > 0, false)
 }
 
 func describeRedrive(listing *redrive.Listing) string {
@@ -152,19 +140,20 @@ func newRedriveResult(listing *redrive.Listing, report redrive.Report) redriveRe
 	return result
 }
 
-func (r redriveResult) print(app *app) {
+func (r redriveResult) text() string {
+	var page prose
 	for _, stayed := range r.Stayed {
-		app.printf("%s  %s: %s\n", stayed.ID, stayed.Cause, terminal.Safe(stayed.Problem))
+		page.line("%s  %s: %s", stayed.ID, stayed.Cause, stayed.Problem)
 	}
-	app.printf("%s redriven", units.Count(r.Redriven, "letter"))
+	summary := units.Count(r.Redriven, "letter") + " redriven"
 	if len(r.Stayed) > 0 {
-		app.printf(", %d stayed", len(r.Stayed))
+		summary += fmt.Sprintf(", %d stayed", len(r.Stayed))
 	}
 	if r.NotTried > 0 {
-		app.printf(", %d not tried", r.NotTried)
+		summary += fmt.Sprintf(", %d not tried", r.NotTried)
 	}
 	if r.AlreadyRedriven > 0 {
-		app.printf(", %d already redriven", r.AlreadyRedriven)
+		summary += fmt.Sprintf(", %d already redriven", r.AlreadyRedriven)
 	}
-	app.printf("\n")
+	return page.String() + summary + "\n"
 }

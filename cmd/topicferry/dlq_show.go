@@ -46,8 +46,11 @@ The text output shortens long values; JSON has all of them, in base64.`,
 			if err != nil {
 				return err
 			}
-			if err := showLetter(app, entry, &letter, *valueOnly); err != nil {
-				return err
+			if *valueOnly {
+				app.printf("%s", letter.Value)
+			} else {
+				shown := newShownLetter(entry, &letter)
+				app.show(shown, shown.text())
 			}
 			if entry.Partial {
 				return fmt.Errorf("letter %s is incomplete, so its record cannot be shown", entry.ID)
@@ -80,11 +83,7 @@ type shownHeader struct {
 	Value   []byte `json:"value"`
 }
 
-func showLetter(app *app, e *redrive.Entry, l *deadletter.Letter, valueOnly bool) error {
-	if valueOnly {
-		app.printf("%s", l.Value)
-		return nil
-	}
+func newShownLetter(e *redrive.Entry, l *deadletter.Letter) shownLetter {
 	shown := shownLetter{letterSummary: summarizeLetter(e, l), Detail: l.Detail}
 	if !e.Partial {
 		shown.Record = &shownRecord{
@@ -98,17 +97,14 @@ func showLetter(app *app, e *redrive.Entry, l *deadletter.Letter, valueOnly bool
 			}
 		}
 	}
-	if app.wantsJSON() {
-		return app.printJSON(shown)
-	}
-	shown.print(app)
-	return nil
+	return shown
 }
 
-func (s *shownLetter) print(app *app) {
+func (s shownLetter) text() string {
+	var page prose
 	line := func(label, text string) {
 		if text != "" {
-			app.printf("%-13s %s\n", label, terminal.Safe(text))
+			page.line("%-13s %s", label, text)
 		}
 	}
 	line("ID", s.ID)
@@ -124,9 +120,9 @@ func (s *shownLetter) print(app *app) {
 	line("Attempts", strconv.Itoa(s.Attempts))
 	line("Time", letterTime(s.Time))
 	if s.Record == nil {
-		return
+		return page.String()
 	}
-	app.printf("\n")
+	page.line("")
 	line("Timestamp", time.UnixMilli(s.Record.Timestamp).UTC().Format(time.RFC3339Nano))
 	line("Ordering key", s.Record.OrderingKey)
 	line("Key", quotePayload(s.Record.Key))
@@ -134,6 +130,7 @@ func (s *shownLetter) print(app *app) {
 		line("Header", quotePayload([]byte(h.Name))+": "+quotePayload(h.Value))
 	}
 	line("Value", quotePayload(s.Record.Value))
+	return page.String()
 }
 
 func quotePayload(payload []byte) string {

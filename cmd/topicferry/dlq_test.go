@@ -16,21 +16,15 @@ import (
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
-// dlqRig is a route with one dead letter, whose every text tries to control a terminal.
-type dlqRig struct {
-	*rig.Rig
-	t      *testing.T
-	file   string
-	letter deadletter.Letter
-}
-
-func newDLQRig(t *testing.T) *dlqRig {
+// startWithLetter gives a route one dead letter, whose every text tries to control a terminal.
+func startWithLetter(t *testing.T) (*rig.Rig, shell, deadletter.Letter) {
 	t.Helper()
-	r := &dlqRig{Rig: rig.New(t), t: t, letter: deadletter.Letter{
+	r := rig.New(t)
+	letter := deadletter.Letter{
 		Direction: config.ToPubSub, Source: deadletter.Source{Topic: "orders", Partition: 2, Offset: 7},
 		Destination: sandbox.TopicName("orders"), Reason: "odd\x1b[2J", Detail: "secret\x1b[2J", Attempts: 5, Time: time.Now().Add(-time.Hour),
 		Value: []byte("secret\x1b[2J\xff"), Headers: []kgo.RecordHeader{{Key: "secret\x1b[2J", Value: []byte{}}},
-	}}
+	}
 	r.KafkaTopic("dead", 1)
 	r.PubSubTopic("orders")
 	r.Subscription("orders-app", "orders")
@@ -39,70 +33,56 @@ defaults: {direction: to-pubsub}
 routes:
   - {name: orders, kafka: {topic: orders}, pubsub: {topic: orders}, dead_letter: {kafka_topic: dead}}
   - {name: halts, kafka: {topic: clicks}, pubsub: {topic: clicks}}`
-	r.file = r.ConfigFile(routes)
 	systems, err := env.Open(r.Config(routes), nil, env.Dialer)
 	rig.Must(t, err)
 	writer, err := deadletter.NewWriter(systems.Dialer, nil)
 	rig.Must(t, err)
 	defer writer.Close()
-	rig.Must(t, writer.Write(t.Context(), deadletter.Target{KafkaTopic: "dead"}, r.letter))
-	return r
-}
-
-// run requires an exit code, and words in the output.
-func (r *dlqRig) run(args string, code int, words string) (stdout string) {
-	r.t.Helper()
-	var out, errs bytes.Buffer
-	got := newApp(strings.NewReader(""), &out, &errs).execute(r.t.Context(), append([]string{"-c", r.file, "dlq"}, strings.Fields(args)...))
-	if got != code || !strings.Contains(out.String()+errs.String(), words) {
-		r.t.Errorf("dlq %s: got %d\n%s%s\nwant %d and %q", args, got, &out, &errs, code, words)
-	}
-	return out.String()
+	rig.Must(t, writer.Write(t.Context(), deadletter.Target{KafkaTopic: "dead"}, letter))
+	return r, shell{t: t, file: r.ConfigFile(routes)}, letter
 }
 
 func TestDLQShowsPayloadsOnlyInShowAndAsText(t *testing.T) {
-	r := newDLQRig(t)
-	id := r.letter.ID()
+	_, sh, letter := startWithLetter(t)
+	id := letter.ID()
 	for _, args := range []string{"list", "list -o json", "redrive --dry-run"} {
-		if out := r.run(args, exitOK, id); strings.Contains(out, "secret") || strings.Contains(out, "\x1b") {
+		if out := sh.run("dlq "+args, exitOK, id); strings.Contains(out, "secret") || strings.Contains(out, "\x1b") {
 			t.Errorf("dlq %s: %q", args, out)
 		}
 	}
-	if out := r.run("show "+id, exitOK, `"secret\x1b[2J\xff"`); strings.Contains(out, "\x1b") {
+	if out := sh.run("dlq show "+id, exitOK, `"secret\x1b[2J\xff"`); strings.Contains(out, "\x1b") {
 		t.Errorf("dlq show: %q", out)
 	}
-	if out := r.run("show --value "+id, exitOK, ""); out != string(r.letter.Value) {
+	if out := sh.run("dlq show --value "+id, exitOK, ""); out != string(letter.Value) {
 		t.Errorf("dlq show --value: %q", out)
 	}
 	var shown shownLetter
-	if err := json.Unmarshal([]byte(r.run("show -o json "+id, exitOK, "")), &shown); err != nil {
-		t.Fatal(err)
-	}
-	if got := shown.Record; got.Key != nil || got.Headers[0].Value == nil || !bytes.Equal(got.Value, r.letter.Value) {
+	rig.Must(t, json.Unmarshal([]byte(sh.run("dlq show -o json "+id, exitOK, "")), &shown))
+	if got := shown.Record; got.Key != nil || got.Headers[0].Value == nil || !bytes.Equal(got.Value, letter.Value) {
 		t.Errorf("dlq show -o json: %+v", got)
 	}
 }
 
 func TestDLQRedriveChangesNothingUnasked(t *testing.T) {
-	r := newDLQRig(t)
-	published := func() int { return r.PubSub.TopicStats(r.letter.Destination).Messages }
-	r.run("redrive", exitUsage, "Create the state topic")
-	r.run("redrive --dry-run --yes", exitOK, "would try 1 letter")
+	r, sh, letter := startWithLetter(t)
+	published := func() int { return r.PubSub.TopicStats(letter.Destination).Messages }
+	sh.run("dlq redrive", exitUsage, "Create the state topic")
+	sh.run("dlq redrive --dry-run --yes", exitOK, "would try 1 letter")
 	if published() != 0 || r.Kafka.TopicInfo("_topicferry") != nil {
 		t.Fatal("something was changed")
 	}
-	r.run("redrive --yes --rate 100", exitOK, "1 letter redriven")
-	r.run("redrive", exitOK, "0 letters redriven, 1 already redriven")
-	r.run("redrive --id "+r.letter.ID(), exitOK, "1 already redriven")
-	r.run("list", exitOK, "0 dead letters, besides 1 already redriven")
-	r.run("list --all", exitOK, " redriven\n1 dead letter")
+	sh.run("dlq redrive --yes --rate 100", exitOK, "1 letter redriven")
+	sh.run("dlq redrive", exitOK, "0 letters redriven, 1 already redriven")
+	sh.run("dlq redrive --id "+letter.ID(), exitOK, "1 already redriven")
+	sh.run("dlq list", exitOK, "0 dead letters, besides 1 already redriven")
+	sh.run("dlq list --all", exitOK, " redriven\n1 dead letter")
 	if published() != 1 {
 		t.Errorf("published %d messages, want 1", published())
 	}
 }
 
 func TestDLQFlags(t *testing.T) {
-	r := newDLQRig(t)
+	_, sh, _ := startWithLetter(t)
 	for _, c := range []struct {
 		args  string
 		code  int
@@ -127,6 +107,6 @@ func TestDLQFlags(t *testing.T) {
 		{"show 0123456789abcdef", exitFailed, "found no dead letter"},
 		{"show 0123", exitUsage, "16 hexadecimal digits"},
 	} {
-		r.run(c.args, c.code, c.words)
+		sh.run("dlq "+c.args, c.code, c.words)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
-	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -28,32 +27,24 @@ or could not tell.`,
 		Example: `  topicferry doctor
   topicferry doctor --route orders --all
   topicferry doctor --output json`,
-		Args: cobra.NoArgs,
 	}
-	routes := app.addRouteFlag(cmd)
+	app.addRouteFlag(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "list every finding, not the first few of each kind")
 	cmd.Flags().DurationVar(&timeout, "timeout", 20*time.Second, "how long each step may wait for a system")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := checkTimeout(timeout); err != nil {
 			return err
 		}
-		cfg, err := routes.load(app)
+		cfg, err := app.loadConfig()
 		if err != nil {
 			return err
 		}
-		report := doctor.Run(cmd.Context(), cfg, doctor.Options{Routes: routes.names, Timeout: timeout, Log: app.logger(cfg.Log)})
+		report := doctor.Run(cmd.Context(), cfg, doctor.Options{Routes: app.routes, Timeout: timeout, Log: app.logger(cfg.Log)})
 		if cmd.Context().Err() != nil {
 			return unreachable(errDeclined)
 		}
 		app.show(report, doctorText(report, cfg.PubSub.Project, all))
-		switch report.Status {
-		case doctor.Fail:
-			return silentExit(problem.Refused)
-		case doctor.Unknown:
-			return silentExit(problem.Unreachable)
-		default:
-			return nil
-		}
+		return verdict(report.Status == doctor.Fail, report.Status == doctor.Unknown)
 	}
 	return cmd
 }

@@ -7,24 +7,25 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestDoctorExitCodes(t *testing.T) {
-	r := newInitRig(t)
-	r.writeConnection(initPassword)
-	r.run("init --yes", exitOK)
-	if text := r.run("doctor", exitFailed, "topics/orders: does not exist", "Fix: Run topicferry apply."); !strings.HasPrefix(text, "FAIL     resources\n") {
+	r, sh := startSecured(t)
+	writeConnection(t, r, initPassword)
+	sh.run("init --yes", exitOK)
+	if text := sh.run("doctor", exitFailed, "topics/orders: does not exist", "Fix: Run topicferry apply."); !strings.HasPrefix(text, "FAIL     resources\n") {
 		t.Errorf("it does not lead with the failure:\n%s", text)
 	}
-	r.run("apply --yes", exitOK)
+	sh.run("apply --yes", exitOK)
 	var report doctor.Report
-	r.must(json.Unmarshal([]byte(r.run("doctor --output json", exitOK)), &report))
+	rig.Must(t, json.Unmarshal([]byte(sh.run("doctor --output json", exitOK)), &report))
 	if report.Status != doctor.Warn || report.Checks[1].Name != "endpoint" || report.Checks[2].Status != doctor.Pass {
 		t.Errorf("%+v", report)
 	}
-	r.run("doctor --route order", exitUsage, "did you mean orders")
+	sh.run("doctor --route order", exitUsage, "did you mean orders")
 	r.PubSub.SetOutage(true)
-	r.run("doctor", exitUnreachable, "FAIL     pubsub-connection", "Until then, unknown: pubsub-rights")
+	sh.run("doctor", exitUnreachable, "FAIL     pubsub-connection", "Until then, unknown: pubsub-rights")
 }
 
 func TestDoctorShortensLongLists(t *testing.T) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"time"
 
 	"github.com/topicferry/topicferry/internal/problem"
 )
@@ -24,9 +23,15 @@ func usageErrorf(format string, args ...any) error {
 // unreachable marks err as "could not reach, or could not tell". Nil stays nil.
 func unreachable(err error) error { return problem.Wrap(problem.Unreachable, err) }
 
-func checkTimeout(timeout time.Duration) error {
-	if timeout <= 0 {
-		return usageErrorf("--timeout must be above 0")
+// verdict ends a command whose printed result is its answer: with 1 if it found a fault,
+// and otherwise with 3 if there is something that it could not tell.
+func verdict(failed, unknown bool) error {
+	switch {
+	case failed:
+		return silentExit(problem.Refused)
+	case unknown:
+		return silentExit(problem.Unreachable)
+	default:
+		return nil
 	}
-	return nil
 }

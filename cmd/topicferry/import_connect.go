@@ -49,11 +49,9 @@ func runImportConnect(app *app, paths []string, options connect.Options) error {
 	if err != nil {
 		return err
 	}
+	app.show(result, result.Config)
 	if !app.wantsJSON() {
-		app.printf("%s", result.Config)
 		reportConnectImport(app, result)
-	} else if err := app.printJSON(result); err != nil {
-		return err
 	}
 	if result.Count(connect.Refused) > 0 {
 		return silentExit(problem.Invalid)

@@ -13,29 +13,29 @@ const connectExamples = "../../examples/kafka-connect/"
 
 func TestImportConnectPrintsOnlyTheConfigOnStdout(t *testing.T) {
 	t.Setenv("TOPICFERRY_KAFKA_BROKERS", "from-variable:9092")
-	rig := newRootRig()
-	rig.expect(t, []string{"import", "connect", connectExamples + "sink.properties", "--region", "europe-west1"},
+	call := newInvocation()
+	call.expect(t, []string{"import", "connect", connectExamples + "sink.properties", "--region", "europe-west1"},
 		exitOK, "group: connect-orders-sink", "sink.properties:4: not needed: tasks.max")
-	requireFitsSchema(t, rig.stdout.String())
-	cfg, err := config.Parse("stdout", rig.stdout.Bytes())
+	requireFitsSchema(t, call.stdout.String())
+	cfg, err := config.Parse("stdout", call.stdout.Bytes())
 	if err != nil || cfg.Kafka.Brokers[0] != "from-variable:9092" || cfg.PubSub.Endpoint != "europe-west1-pubsub.googleapis.com:443" {
-		t.Errorf("%v\n%s", err, &rig.stdout)
+		t.Errorf("%v\n%s", err, &call.stdout)
 	}
 }
 
 func TestImportConnectExitsWithUsageAndNoConfigOnARefusal(t *testing.T) {
 	const other = `{"name": "db", "config": {"connector.class": "JdbcSinkConnector"}}`
 	args := []string{"import", "connect", connectExamples + "worker.properties", connectExamples + "connectors.json", "-"}
-	rig := newRootRig()
-	rig.app.stdin = strings.NewReader(other)
-	rig.expect(t, args, exitUsage, "", "standard input:1: refused: connector.class")
+	call := newInvocation()
+	call.app.stdin = strings.NewReader(other)
+	call.expect(t, args, exitUsage, "", "standard input:1: refused: connector.class")
 
-	rig = newRootRig()
-	rig.app.stdin = strings.NewReader(other)
-	rig.expect(t, append(args, "--output", "json"), exitUsage, `"outcome": "refused"`, "")
+	call = newInvocation()
+	call.app.stdin = strings.NewReader(other)
+	call.expect(t, append(args, "--output", "json"), exitUsage, `"outcome": "refused"`, "")
 	var result connect.Result
-	if err := json.Unmarshal(rig.stdout.Bytes(), &result); err != nil || result.Config != "" || len(result.Connectors) != 2 {
-		t.Errorf("%v\n%s", err, &rig.stdout)
+	if err := json.Unmarshal(call.stdout.Bytes(), &result); err != nil || result.Config != "" || len(result.Connectors) != 2 {
+		t.Errorf("%v\n%s", err, &call.stdout)
 	}
-	newRootRig().expect(t, []string{"import", "connect", "missing.json"}, exitUsage, "", "missing.json: cannot be read")
+	newInvocation().expect(t, []string{"import", "connect", "missing.json"}, exitUsage, "", "missing.json: cannot be read")
 }

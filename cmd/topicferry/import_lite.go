@@ -52,7 +52,7 @@ each topic go to stderr. It contacts nothing, and runs none of the commands.`, l
 	flags.StringVar(&c.location, "location", "", "the `ZONE` or region of Terraform resources that have no zone")
 	flags.StringVar(&c.from, "export-from", "beginning", "where the exports start: beginning, end, or a publish `TIME` or age")
 	flags.Float64Var(&c.percentUsed, "utilization", 50, "the `PERCENT` of Lite's capacity that is in use, for the estimate")
-	mustRegister(cmd.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"pubsub", "kafka"}, cobra.ShellCompDirectiveNoFileComp)))
+	completeWith(cmd, "to", "pubsub", "kafka")
 	return cmd
 }
 
@@ -121,11 +121,10 @@ func (c *importLiteCommand) run(paths []string) error {
 	if err != nil {
 		return err
 	}
-	if c.wantsJSON() {
-		return c.printJSON(result)
+	c.show(result, result.Config)
+	if !c.wantsJSON() {
+		c.notef("%s", importLiteText(result, options.ToKafka))
 	}
-	c.printf("%s", result.Config)
-	c.notef("%s", importLiteText(result, options.ToKafka))
 	return nil
 }
 

@@ -29,17 +29,17 @@ func TestImportLite(t *testing.T) {
 		{"main.tf --utilization 0.5", exitUsage, "", "percentage"},
 		{"main.tf --location moon", exitUsage, "", "neither a zone nor a region"},
 	} {
-		newRootRig().expect(t, strings.Fields("import lite "+c.args), c.code, c.stdout, c.stderr)
+		newInvocation().expect(t, strings.Fields("import lite "+c.args), c.code, c.stdout, c.stderr)
 	}
 	t.Setenv("TOPICFERRY_PUBSUB_PROJECT", "my-project")
 	t.Setenv("TOPICFERRY_PUBSUB_PROJECT_NUMBER", "123456789012")
-	newRootRig().expect(t, []string{"import", "lite", "topics.json"}, exitOK, "# my-project/us-central1-a/orders", "--project=my-project")
+	newInvocation().expect(t, []string{"import", "lite", "topics.json"}, exitOK, "# my-project/us-central1-a/orders", "--project=my-project")
 }
 
 func TestImportLiteFitsTheSchema(t *testing.T) {
 	for _, flags := range []string{"", "--to kafka --brokers b:9092"} {
-		rig := newRootRig()
-		rig.expect(t, strings.Fields("import lite ../../examples/lite/main.tf "+flags), exitOK, "name: orders", "Lite closes")
-		requireFitsSchema(t, rig.stdout.String())
+		call := newInvocation()
+		call.expect(t, strings.Fields("import lite ../../examples/lite/main.tf "+flags), exitOK, "name: orders", "Lite closes")
+		requireFitsSchema(t, call.stdout.String())
 	}
 }

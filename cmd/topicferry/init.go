@@ -18,7 +18,6 @@ import (
 	"github.com/topicferry/topicferry/internal/assess"
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/draft"
-	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/env"
 )
 
@@ -26,17 +25,16 @@ const maxSampledRecords = 100_000
 
 type initCommand struct {
 	*app
-	connection                initConnection
+	connection                assess.Connection
+	options                   assess.Options
 	include, exclude, exports []string
-	direction, out            string
+	region, direction, out    string
 	dryRun                    bool
-	records                   int
 	timeout                   time.Duration
-	prices                    cost.Prices
 }
 
 func newInitCommand(app *app) *cobra.Command {
-	c := &initCommand{app: app, prices: cost.ListPrices()}
+	c := &initCommand{app: app, options: assess.Options{Prices: cost.ListPrices()}}
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Assess a Kafka cluster and write a config for it",
@@ -52,37 +50,39 @@ config that --config names, if there is one. TOPICFERRY_* variables apply as usu
   topicferry init --properties-file client.properties --project my-project --include 'shop\..*'
   topicferry init --config connection.yaml --out shop.yaml
   topicferry init --dry-run --price-throughput 32 --output json`,
-		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
-	flags := cmd.Flags()
+	flags, prices := cmd.Flags(), &c.options.Prices
 	flags.SortFlags = false
-	c.connection.addFlags(flags)
+	flags.StringSliceVar(&c.connection.Brokers, "brokers", nil, "Kafka brokers, as `HOST:PORT,...`")
+	flags.StringVar(&c.connection.PropertiesFile, "properties-file", "", "a Kafka client's properties `FILE`, for brokers, TLS and SASL")
+	flags.StringVar(&c.connection.Project, "project", "", "the Google Cloud project's `ID`")
+	flags.StringVar(&c.region, "region", "", "the `REGION` to publish in, which ordering needs")
 	flags.StringArrayVar(&c.include, "include", nil, "take only the topics whose whole name matches `REGEXP`; can be repeated")
 	flags.StringArrayVar(&c.exclude, "exclude", nil, "leave out the topics whose whole name matches `REGEXP`; can be repeated")
 	flags.StringVar(&c.direction, "direction", string(config.ToPubSub), "the routes' direction: `to-pubsub|both`")
 	flags.StringVar(&c.out, "out", "", "write the config to `FILE`, or to stdout with - (default: that of --config)")
 	flags.BoolVar(&c.dryRun, "dry-run", false, "only assess; write nothing")
 	app.addYesFlag(cmd)
-	flags.IntVar(&c.records, "sample", 3000, "sample about `N` records of each topic")
+	flags.IntVar(&c.options.Records, "sample", 3000, "sample about `N` records of each topic")
 	flags.DurationVar(&c.timeout, "timeout", 5*time.Minute, "how long the scan may take")
 	flags.StringArrayVar(&c.exports, "export", nil, "price the groups that match `REGEXP` as BigQuery or Cloud Storage subscriptions")
-	flags.Float64Var(&c.prices.ThroughputPerTiB, "price-throughput", c.prices.ThroughputPerTiB, "`DOLLARS` a TiB, for publishing and for each subscription")
-	flags.Float64Var(&c.prices.ExportPerTiB, "price-export", c.prices.ExportPerTiB, "`DOLLARS` a TiB, for an export subscription")
-	flags.Float64Var(&c.prices.StoragePerGiBMonth, "price-storage", c.prices.StoragePerGiBMonth, "`DOLLARS` a GiB-month")
-	flags.Float64Var(&c.prices.FreeGiB, "free-gib", c.prices.FreeGiB, "`GIB` of throughput that are free each month")
-	mustRegister(cmd.RegisterFlagCompletionFunc("direction",
-		cobra.FixedCompletions([]string{string(config.ToPubSub), string(config.Both)}, cobra.ShellCompDirectiveNoFileComp)))
+	flags.Float64Var(&prices.ThroughputPerTiB, "price-throughput", prices.ThroughputPerTiB, "`DOLLARS` a TiB, for publishing and for each subscription")
+	flags.Float64Var(&prices.ExportPerTiB, "price-export", prices.ExportPerTiB, "`DOLLARS` a TiB, for an export subscription")
+	flags.Float64Var(&prices.StoragePerGiBMonth, "price-storage", prices.StoragePerGiBMonth, "`DOLLARS` a GiB-month")
+	flags.Float64Var(&prices.FreeGiB, "free-gib", prices.FreeGiB, "`GIB` of throughput that are free each month")
+	completeWith(cmd, "direction", string(config.ToPubSub), string(config.Both))
 	cmd.MarkFlagsMutuallyExclusive("out", "dry-run")
 	return cmd
 }
 
 func (c *initCommand) scanOptions() (assess.Options, error) {
-	options := assess.Options{Direction: config.Direction(strings.ToLower(c.direction)), Records: c.records, Prices: c.prices}
+	options, prices := c.options, c.options.Prices
+	options.Direction = config.Direction(strings.ToLower(c.direction))
 	switch {
 	case options.Direction != config.ToPubSub && options.Direction != config.Both:
 		return options, usageErrorf("--direction must be to-pubsub or both")
-	case c.records < 1 || c.records > maxSampledRecords:
+	case options.Records < 1 || options.Records > maxSampledRecords:
 		return options, usageErrorf("--sample must be 1 to %d", maxSampledRecords)
 	}
 	if err := checkTimeout(c.timeout); err != nil {
@@ -91,7 +91,7 @@ func (c *initCommand) scanOptions() (assess.Options, error) {
 	if c.out == "-" && c.wantsJSON() {
 		return options, usageErrorf("--out - and --output json both need stdout; name a file, or use --dry-run")
 	}
-	for _, price := range []float64{c.prices.ThroughputPerTiB, c.prices.ExportPerTiB, c.prices.StoragePerGiBMonth, c.prices.FreeGiB} {
+	for _, price := range []float64{prices.ThroughputPerTiB, prices.ExportPerTiB, prices.StoragePerGiBMonth, prices.FreeGiB} {
 		if math.IsNaN(price) || price < 0 || price > 1e9 {
 			return options, usageErrorf("the prices and --free-gib must be 0 to 1,000,000,000")
 		}
@@ -115,14 +115,21 @@ func (c *initCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	options.Config, err = c.connection.load(c.configPath)
+	if c.region != "" {
+		c.connection.Endpoint, err = regionalEndpoint(c.region)
+		if err != nil {
+			return usageErrorf("--region %w", err)
+		}
+	}
+	options.Config, err = c.connection.Load(c.configPath)
 	if err != nil {
 		return err
 	}
 	printed := c.out == "-"
-	var target initTarget
+	path, replace := "", false
 	if !c.dryRun && !printed {
-		target, err = c.claimTarget(ctx, cmp.Or(c.out, c.configPath))
+		path = cmp.Or(c.out, c.configPath)
+		replace, err = c.checkTarget(ctx, path)
 		if err != nil {
 			return err
 		}
@@ -136,7 +143,7 @@ func (c *initCommand) run(ctx context.Context) error {
 		return errors.New(strings.Join(append([]string{"found no topic to move among those that this identity may describe"}, why...), "\n  "))
 	}
 	written, err := draft.Write(report, draft.Options{
-		Config: options.Config, Direction: options.Direction, Folder: filepath.Dir(target.path), Printed: target.path == "",
+		Config: options.Config, Direction: options.Direction, Folder: filepath.Dir(path), Printed: path == "",
 	})
 	switch {
 	case err != nil:
@@ -146,11 +153,11 @@ func (c *initCommand) run(ctx context.Context) error {
 		c.notef("%s", initText(initResult{Report: report}))
 		return nil
 	case !c.dryRun:
-		if err := written.Save(target.path, target.replace); err != nil {
+		if err := written.Save(path, replace); err != nil {
 			return err
 		}
 	}
-	result := initResult{File: target.path, Report: report, hasSecret: written.HasSecret}
+	result := initResult{File: path, Report: report, hasSecret: written.HasSecret}
 	c.show(result, initText(result))
 	return nil
 }
@@ -163,15 +170,9 @@ func (c *initCommand) scan(ctx context.Context, options assess.Options) (*assess
 	defer clients.Close()
 	scanning, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	cluster, err := sample.Open(scanning, clients.Dialer)
-	if known := env.Explain(err); known != nil {
-		cause, cure := known.Cause, known.Cure
-		if len(c.connection.brokers) > 0 && c.connection.propertiesFile == "" && options.Config.Kafka.SASL.Mechanism == "" {
-			cure += "\n--brokers brings no TLS or login. Give init your client.properties with --properties-file, or use --config alone with a file that has a kafka section."
-		}
-		return nil, unreachable(errors.New(cause + " " + cure))
-	} else if err != nil {
-		return nil, unreachable(fmt.Errorf("cannot reach Kafka at %s: %w", strings.Join(options.Config.Kafka.Brokers, ", "), err))
+	cluster, err := c.connection.Open(scanning, clients)
+	if err != nil {
+		return nil, err
 	}
 	defer cluster.Close()
 
@@ -184,29 +185,22 @@ func (c *initCommand) scan(ctx context.Context, options assess.Options) (*assess
 	return report, nil
 }
 
-// initTarget is the file that init may write.
-type initTarget struct {
-	path    string
-	replace bool
-}
-
-// claimTarget asks before the scan, so that nobody waits for a refusal.
-func (c *initCommand) claimTarget(ctx context.Context, path string) (initTarget, error) {
+// checkTarget asks before the scan whether a file may be replaced, so that nobody waits for a refusal.
+func (c *initCommand) checkTarget(ctx context.Context, path string) (replace bool, err error) {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
-			return initTarget{}, usageErrorf("cannot write %s: %w", path, err)
+			return false, usageErrorf("cannot write %s: %w", path, err)
 		}
-		return initTarget{path: path}, nil
+		return false, nil
 	case err != nil:
-		return initTarget{}, usageErrorf("cannot write the config: %w", err)
+		return false, usageErrorf("cannot write the config: %w", err)
 	case !info.Mode().IsRegular():
-		return initTarget{}, usageErrorf("%s is not a regular file; name one with --out, or use --out - or --dry-run", path)
+		return false, usageErrorf("%s is not a regular file; name one with --out, or use --out - or --dry-run", path)
 	}
 	lost := "its routes and comments"
-	if c.connection.namesCluster() || filepath.Clean(path) != filepath.Clean(c.configPath) {
+	if c.connection.NamesCluster() || filepath.Clean(path) != filepath.Clean(c.configPath) {
 		lost = "its routes, principals, connection settings and comments"
 	}
-	return initTarget{path: path, replace: true},
-		c.confirm(ctx, fmt.Sprintf("Replace %s, and lose %s. To keep it, use --out FILE or --dry-run.", path, lost))
+	return true, c.confirm(ctx, fmt.Sprintf("Replace %s, and lose %s. To keep it, use --out FILE or --dry-run.", path, lost))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -51,10 +50,7 @@ func initText(result initResult) string {
 func writeTopicTable(p *prose, topics []assess.Topic) {
 	rows := [][]string{{"TOPIC", "VERDICT", "PARTITIONS", "RECORDS", "GROUPS", "ORDERING", "PARTITIONER", "A MONTH", "FINDINGS"}}
 	for _, topic := range topics {
-		var kinds []string
-		for _, finding := range topic.Findings {
-			kinds = append(kinds, string(finding.Kind))
-		}
+		kinds := namesOf(topic.Findings, func(finding assess.Finding) string { return string(finding.Kind) })
 		records, monthly := units.Number(topic.Records), dollars(topic.MonthlyCost)
 		if topic.Unread() {
 			records, monthly = "?", "?"
@@ -144,13 +140,6 @@ func writeBill(p *prose, bill assess.Estimate, topics []assess.Topic) {
 	}
 }
 
-func dollars(amount float64) string {
-	if amount >= 100 && amount < math.MaxInt64 {
-		return "$" + units.Number(int64(math.Round(amount)))
-	}
-	return fmt.Sprintf("$%.2f", amount)
-}
-
 func writeInitSummary(p *prose, result initResult) {
 	verdicts, groups, subscriptions := map[assess.Verdict]int{}, map[string]bool{}, 0
 	for _, topic := range result.Topics {
@@ -161,10 +150,7 @@ func writeInitSummary(p *prose, result initResult) {
 		}
 	}
 	if count := len(result.Principals); count > 0 {
-		names := make([]string, count)
-		for i, principal := range result.Principals {
-			names[i] = principal.Kafka
-		}
+		names := namesOf(result.Principals, func(principal assess.Principal) string { return principal.Kafka })
 		p.paragraph("Note: ", fmt.Sprintf("No Google identity yet, and so no grant, for %s: %s.", units.Count(count, "principal"), units.Few(names, 4)))
 	}
 	if result.hasSecret {

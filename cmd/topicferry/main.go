@@ -7,11 +7,8 @@ import (
 )
 
 func main() {
-	os.Exit(runProcess())
-}
-
-func runProcess() int {
 	ctx, stop := cancelOnSignal(context.Background(), os.Stderr)
-	defer stop()
-	return newApp(os.Stdin, os.Stdout, os.Stderr).execute(ctx, os.Args[1:])
+	code := newApp(os.Stdin, os.Stdout, os.Stderr).execute(ctx, os.Args[1:])
+	stop()
+	os.Exit(code)
 }

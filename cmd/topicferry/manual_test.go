@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/tools/reference"
 	"github.com/topicferry/topicferry/tools/reference/editor"
 )
@@ -106,9 +107,7 @@ func TestEveryCommandLineInTheManualIsReal(t *testing.T) {
 		paths, globErr := filepath.Glob(pattern)
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
-			if err = cmp.Or(globErr, err); err != nil {
-				t.Fatal(err)
-			}
+			rig.Must(t, cmp.Or(globErr, err))
 			texts[path] = string(text)
 		}
 	}

@@ -2,37 +2,18 @@ package main
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/provision/terraform"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
 var planTask = env.Task{Question: true}
-
-const outputTerraform outputFormat = "terraform"
-
-// planOutput is --output with one more value, which only plan takes.
-type planOutput struct{ *outputFormat }
-
-func (planOutput) Type() string { return "text|json|terraform" }
-
-func (o planOutput) Set(value string) error {
-	if strings.EqualFold(value, string(outputTerraform)) {
-		*o.outputFormat = outputTerraform
-	} else if o.outputFormat.Set(value) != nil {
-		return errors.New("use text, json or terraform")
-	}
-	return nil
-}
 
 func newPlanCommand(app *app) *cobra.Command {
 	var check bool
@@ -48,12 +29,9 @@ whether it exists or not.`,
 		Example: `  topicferry plan
   topicferry plan --check --output json
   topicferry plan --output terraform > pubsub.tf`,
-		Args: cobra.NoArgs,
 	}
 	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if anything differs from the config")
-	cmd.Flags().VarP(planOutput{&app.output}, "output", "o", "format of the result")
-	mustRegister(cmd.RegisterFlagCompletionFunc("output",
-		cobra.FixedCompletions([]string{string(outputText), string(outputJSON), string(outputTerraform)}, cobra.ShellCompDirectiveNoFileComp)))
+	app.addOutputFlag(cmd, cmd.Flags(), outputText, outputJSON, outputTerraform)
 	timeout := addTimeoutFlag(cmd, planTimeoutUsage)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if check && app.output == outputTerraform {
@@ -93,14 +71,7 @@ func runPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Dur
 	}
 	result := planResult{Drift: planned.Drifted(), Complete: planned.Count(provision.Unknown) == 0, Plan: planned}
 	app.show(result, planText(planned))
-	switch {
-	case check && result.Drift:
-		return silentExit(problem.Refused)
-	case !result.Complete:
-		return silentExit(problem.Unreachable)
-	default:
-		return nil
-	}
+	return verdict(check && result.Drift, !result.Complete)
 }
 
 func runPlanTerraform(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration) error {

@@ -3,10 +3,10 @@ package main
 import "testing"
 
 func TestAMistypedVariableIsShownBeforeAnythingIsMade(t *testing.T) {
-	r := newInitRig(t)
-	r.writeConnection(initPassword)
+	r, sh := startSecured(t)
+	writeConnection(t, r, initPassword)
 	t.Setenv("TOPICFERRY_PUBSUB_PROJET", "staging")
 	for _, command := range []string{"plan", "apply --yes", "acl --bridge"} {
-		r.run(command, exitOK, "TOPICFERRY_PUBSUB_PROJET: warning")
+		sh.run(command, exitOK, "TOPICFERRY_PUBSUB_PROJET: warning")
 	}
 }

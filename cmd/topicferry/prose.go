@@ -2,9 +2,12 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 const proseWidth = 110
@@ -43,4 +46,22 @@ func (p *prose) section() string {
 		return ""
 	}
 	return p.String() + "\n"
+}
+
+func utcText(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func dollars(amount float64) string {
+	if amount >= 100 && amount < math.MaxInt64 {
+		return "$" + units.Number(int64(math.Round(amount)))
+	}
+	return fmt.Sprintf("$%.2f", amount)
+}
+
+// namesOf returns the name of each item. The list is never nil.
+func namesOf[T any](items []T, name func(T) string) []string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = name(item)
+	}
+	return names
 }

@@ -10,7 +10,6 @@ import (
 
 // replayFlags are what both kinds of replay take.
 type replayFlags struct {
-	routes *routeSelector
 	since  string
 	dryRun bool
 }
@@ -32,9 +31,9 @@ snapshot first, which undoes the seek. A seek that drops unacked messages needs 
   topicferry replay --subscription orders-billing --since 2026-01-31T09:00:00Z
   topicferry replay --subscription orders-billing --snapshot before-deploy
   topicferry replay --subscription orders-billing --since now --purge`,
-		Args: cobra.NoArgs,
 	}
-	common := &replayFlags{routes: app.addRouteFlag(cmd)}
+	common := new(replayFlags)
+	app.addRouteFlag(cmd)
 	app.addYesFlag(cmd)
 	cmd.Flags().StringVar(&common.since, "since", "", "start at `TIME`: RFC 3339, an age such as 90m or 7d, or now")
 	cmd.Flags().BoolVar(&common.dryRun, "dry-run", false, "show what would be repeated or purged, and change nothing")

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"regexp"
@@ -14,8 +16,10 @@ import (
 
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/replay"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
@@ -29,16 +33,16 @@ var resendFlagNames = []string{"until", "topic", "partition", "offset", "range",
 type resendFlags struct {
 	*replayFlags
 	replay.Options
+	chosen         replay.Choice
 	until, offsets string
-	topics, ranges []string
-	partitions     []int32
+	ranges         []string
 }
 
 func addResendFlags(cmd *cobra.Command, common *replayFlags) *resendFlags {
 	f, flags := &resendFlags{replayFlags: common}, cmd.Flags()
 	flags.StringVar(&f.until, "until", "", "stop before `TIME`")
-	flags.StringSliceVar(&f.topics, "topic", nil, "only these Kafka `TOPICS`")
-	flags.Int32SliceVar(&f.partitions, "partition", nil, "only these `PARTITIONS`")
+	flags.StringSliceVar(&f.chosen.Topics, "topic", nil, "only these Kafka `TOPICS`")
+	flags.Int32SliceVar(&f.chosen.Partitions, "partition", nil, "only these `PARTITIONS`")
 	flags.Lookup("partition").DefValue = ""
 	flags.StringVar(&f.offsets, "offset", "", "only these `OFFSETS` of each partition: 7, 7-20 or 7-")
 	flags.StringSliceVar(&f.ranges, "range", nil, "only these `RANGES`, each as orders/3@7-20")
@@ -50,7 +54,7 @@ func addResendFlags(cmd *cobra.Command, common *replayFlags) *resendFlags {
 var partitionRange = regexp.MustCompile(`^([^/@]+)/(\d{1,9})@(.+)$`)
 
 func (f *resendFlags) choice(now time.Time) (c replay.Choice, err error) {
-	c = replay.Choice{Routes: f.routes.names, Topics: f.topics, Partitions: f.partitions, Last: replay.Endless}
+	c = f.chosen
 	c.Since, err = parseReplayTime("since", f.since, now)
 	if err != nil {
 		return c, err
@@ -59,21 +63,19 @@ func (f *resendFlags) choice(now time.Time) (c replay.Choice, err error) {
 	if err != nil {
 		return c, err
 	}
-	if f.offsets != "" {
-		offsets, ok := parseOffsetRange(f.offsets)
-		if !ok {
-			return c, usageErrorf("--offset %q is not an offset or a range, such as 7, 7-20 or 7-", f.offsets)
-		}
-		c.First, c.Last = offsets.First, offsets.Last
+	offsets, err := parseOffsetRange(cmp.Or(f.offsets, "0-"))
+	if err != nil {
+		return c, err
 	}
+	c.First, c.Last = offsets.First, offsets.Last
 	for _, text := range f.ranges {
 		bad := usageErrorf("--range %q is not a topic, a partition and offsets, such as orders/3@7-20", text)
 		parts := partitionRange.FindStringSubmatch(strings.TrimSpace(text))
 		if parts == nil {
 			return c, bad
 		}
-		offsets, ok := parseOffsetRange(parts[3])
-		if !ok {
+		offsets, err := parseOffsetRange(parts[3])
+		if err != nil {
 			return c, bad
 		}
 		partition, _ := strconv.ParseInt(parts[2], 10, 32) // nine digits fit
@@ -101,11 +103,12 @@ type resendResult struct {
 }
 
 func (f *resendFlags) run(ctx context.Context, app *app) error {
+	f.chosen.Routes = app.routes
 	choice, err := f.choice(time.Now())
 	if err != nil {
 		return err
 	}
-	cfg, err := f.routes.load(app)
+	cfg, err := app.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -145,7 +148,7 @@ func (f *resendFlags) resumeCommands(app *app, report *replay.Report) (commands 
 	for _, route := range slices.Sorted(maps.Keys(report.Left)) {
 		words := []string{"replay", "--route", route}
 		for ranges := range slices.Chunk(report.Left[route], 1000) { // Linux bounds one argument
-			words = append(words, "--range", strings.Join(rangeTexts(ranges), ","))
+			words = append(words, "--range", strings.Join(namesOf(ranges, replay.Range.String), ","))
 		}
 		if f.Rate > 0 {
 			words = append(words, "--rate", strconv.FormatFloat(f.Rate, 'f', -1, 64))
@@ -153,4 +156,62 @@ func (f *resendFlags) resumeCommands(app *app, report *replay.Report) (commands 
 		commands = append(commands, app.commandLine(words...))
 	}
 	return commands
+}
+
+func resendPlanText(plan *replay.Plan) string {
+	const mostListed = 8
+	few := func(ranges []replay.Range) string { return units.Few(namesOf(ranges, replay.Range.String), mostListed) }
+	var text strings.Builder
+	for _, part := range plan.Parts {
+		if len(part.Ranges) > 0 {
+			fmt.Fprintf(&text, "Route %s: send up to %s of %s to %s again.\n  %s\n", part.Route, units.Count(replay.Offsets(part.Ranges), "record"),
+				part.KafkaTopic, part.PubSubTopic, few(part.Ranges))
+			names := namesOf(part.Subscriptions, pubsub.ShortName)
+			fmt.Fprintf(&text, "  Every subscription on the topic gets them%s.\n", strings.TrimSuffix(": "+units.Few(names, mostListed), ": "))
+			if part.BothWays {
+				text.WriteString("  Records that came from Pub/Sub are skipped, and the route writes none back to Kafka.\n")
+			}
+		} else if len(part.Unsent)+len(part.Deleted) > 0 || plan.Offsets() == 0 {
+			fmt.Fprintf(&text, "Route %s: nothing of %s to send again. Kafka has %s.\n", part.Route, part.KafkaTopic,
+				cmp.Or(few(part.InKafka), "no records"))
+		} else {
+			continue
+		}
+		if len(part.Unsent) > 0 {
+			fmt.Fprintf(&text, "  Left to the route, which has not sent them yet: %s\n", few(part.Unsent))
+		}
+		if len(part.Deleted) > 0 {
+			fmt.Fprintf(&text, "  No longer in Kafka: %s\n", few(part.Deleted))
+		}
+		if part.BeginsLate {
+			text.WriteString("  Kafka has deleted its oldest records, and some may have been within the chosen time.\n")
+		}
+	}
+	if plan.Offsets() > 0 {
+		text.WriteString("They arrive after any newer records of their keys. That leaves a key stale for a subscriber that keeps\n" +
+			"the last value, unless it compares kafka.offset. To rewind one subscriber alone, use --subscription.\n")
+	}
+	return text.String()
+}
+
+func resendResultText(r resendResult) string {
+	var text strings.Builder
+	for _, f := range r.Failed {
+		fmt.Fprintf(&text, "%s/%d@%d  not sent by route %s: %s\n", f.Topic, f.Partition, f.Offset, terminal.Safe(f.Route), terminal.Safe(f.Reason))
+	}
+	fmt.Fprintf(&text, "%s sent again (%s)", units.Count(r.Sent, "record"), units.Bytes(float64(r.Bytes)))
+	if r.Echoes > 0 {
+		fmt.Fprintf(&text, ", %s skipped that came from Pub/Sub", units.Number(r.Echoes))
+	}
+	if r.Tombstones > 0 {
+		fmt.Fprintf(&text, ", %s dropped", units.Count(r.Tombstones, "tombstone"))
+	}
+	if len(r.Failed) > 0 {
+		fmt.Fprintf(&text, ", %s not sent", units.Number(len(r.Failed)))
+	}
+	text.WriteString(".\n")
+	if len(r.Resume) > 0 {
+		fmt.Fprintf(&text, "The replay is not finished. To go on, which may repeat a few records:\n  %s\n", strings.Join(r.Resume, "\n  "))
+	}
+	return text.String()
 }

@@ -2,14 +2,18 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/migrate/rollback"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/terminal"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func newRollbackCommand(app *app) *cobra.Command {
@@ -26,9 +30,8 @@ If it cannot be sure of that progress, it goes back to the offsets of the cutove
 It can be interrupted and repeated. Repeating a finished rollback changes nothing.`,
 		Example: `  topicferry rollback --group billing --dry-run
   topicferry rollback --group billing --yes`,
-		Args: cobra.NoArgs,
 	}
-	routes := app.addRouteFlag(cmd)
+	app.addRouteFlag(cmd)
 	app.addYesFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.Group, "group", "", "the consumer group's `NAME`")
@@ -42,13 +45,10 @@ It can be interrupted and repeated. Repeating a finished rollback changes nothin
 		if err := checkTimeout(options.Timeout); err != nil {
 			return err
 		}
-		client, err := openForRoutes(app, routes, handover.Open)
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		options.Routes, options.Progress = routes.names, app.stderr.Lines
-		return runRollback(cmd.Context(), app, client, options, dryRun)
+		options.Routes, options.Progress = app.routes, app.stderr.Lines
+		return withClient(app, handover.Open, func(client handover.Client) error {
+			return runRollback(cmd.Context(), app, client, options, dryRun)
+		})
 	}
 	return cmd
 }
@@ -58,31 +58,87 @@ func runRollback(ctx context.Context, app *app, client handover.Client, options 
 	if err != nil {
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	}
-	outcome := rollbackDone
-	err = plan.Refused()
-	switch {
-	case err != nil:
-		outcome = rollbackRefused
-	case !plan.Needed():
-		outcome = rollbackUnchanged
-	case dryRun:
-		outcome = rollbackPlanned
-	default:
-		if err := app.confirm(ctx, describeRollback(plan, rollbackPlanned)); err != nil {
+	outcome, err := plan.Outcome()
+	if outcome == rollback.OutcomePlanned && !dryRun {
+		if err := app.confirm(ctx, rollbackText(plan, outcome)); err != nil {
 			return err
 		}
-		err = plan.Apply(ctx)
-		switch {
-		case errors.Is(err, rollback.ErrRefused):
-			outcome = rollbackRefused
-		case errors.Is(err, rollback.ErrDeliveryStillOn):
-			outcome = rollbackOffsetsSet
-			err = env.Task{Leaves: "Repeat the rollback to finish. That leaves the offsets alone."}.Failure(ctx, err)
-		case errors.Is(err, handover.ErrTakenOver):
-			return fmt.Errorf("%w; see topicferry status before you repeat this one", err)
-		case err != nil:
-			return env.Task{Leaves: "The rollback has not finished. Repeat it before you start the group."}.Failure(ctx, err)
-		}
+		outcome, err = plan.Finish(ctx)
 	}
-	return errors.Join(err, printRollback(app, plan, outcome))
+	if outcome != rollback.OutcomeUnfinished {
+		app.show(rollbackResult{outcome, plan.Overlap(), plan}, terminal.SafeLines(rollbackText(plan, outcome)))
+	}
+	return err
+}
+
+// rollbackResult is the JSON output of rollback.
+type rollbackResult struct {
+	Outcome rollback.Outcome `json:"outcome"`
+	rollback.Overlap
+	*rollback.Plan
+}
+
+func rollbackText(plan *rollback.Plan, outcome rollback.Outcome) string {
+	switch outcome {
+	case rollback.OutcomeRefused: // The error says it all.
+		return ""
+	case rollback.OutcomeUnchanged:
+		return fmt.Sprintf("Group %s is on Kafka already; nothing was changed.\n", terminal.Safe(plan.Group))
+	}
+	var text strings.Builder
+	setsOffsets := false
+	for _, s := range plan.Subscriptions {
+		describeRolledBackSubscription(&text, s)
+		setsOffsets = setsOffsets || s.Basis != rollback.Unchanged
+	}
+	if setsOffsets {
+		fmt.Fprintf(&text, "Overlap, the acked records that the group gets again: %s.\n", overlapText(plan.Overlap()))
+	}
+	switch {
+	case outcome == rollback.OutcomePlanned && setsOffsets:
+		fmt.Fprintf(&text, "A rollback sets these offsets for group %s, and switches off any push, export and dead-letter policy.\n", plan.Group)
+	case outcome == rollback.OutcomePlanned:
+		text.WriteString("A rollback switches off any push, export and dead-letter policy.\n")
+	case outcome == rollback.OutcomeDone:
+		fmt.Fprintf(&text, "Group %s is back on Kafka, and its consumers may start.\n", plan.Group)
+	}
+	return text.String()
+}
+
+func describeRolledBackSubscription(text *strings.Builder, s *rollback.Subscription) {
+	name := pubsub.ShortName(s.Name)
+	switch {
+	case s.Phase == state.OnKafka:
+		fmt.Fprintf(text, "%s: on Kafka already.\n\n", name)
+		return
+	case s.Basis == rollback.Unchanged:
+		fmt.Fprintf(text, "%s: an earlier run has set the offsets.\n\n", name)
+		return
+	case s.Basis == rollback.FromCutover:
+		fmt.Fprintf(text, "%s: FALLING BACK to the cutover offsets, since %s.\n", name, strings.TrimSuffix(s.Reason, "."))
+	default:
+		fmt.Fprintf(text, "%s: from the subscription's progress.\n", name)
+	}
+	table := terminal.Table{Indent: "  "}
+	table.Add("PARTITION", "AT CUTOVER", "NEW OFFSET", "END", "OVERLAP")
+	for _, p := range s.Partitions {
+		table.Add(fmt.Sprintf("%s/%d", p.Topic, p.Number), fmt.Sprint(p.Cutover), fmt.Sprint(p.Offset), fmt.Sprint(p.End),
+			overlapText(p.Overlap))
+	}
+	text.WriteString(table.String())
+	for _, warning := range s.Warnings {
+		fmt.Fprintf(text, "  Warning: %s.\n", warning)
+	}
+	text.WriteString("\n")
+}
+
+func overlapText(overlap rollback.Overlap) string {
+	switch overlap.Least {
+	case overlap.Most:
+		return units.Number(overlap.Most)
+	case 0:
+		return "at most " + units.Number(overlap.Most)
+	default:
+		return units.Number(overlap.Least) + " to " + units.Number(overlap.Most)
+	}
 }

@@ -47,20 +47,11 @@ Exit codes:
 	flags := root.PersistentFlags()
 	flags.StringVarP(&app.configPath, "config", "c", cmp.Or(os.Getenv("TOPICFERRY_CONFIG"), "topicferry.yaml"),
 		"configuration `FILE`; also TOPICFERRY_CONFIG")
-	flags.VarP(&app.output, "output", "o", "format of the result")
 	mustRegister(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
-	mustRegister(root.RegisterFlagCompletionFunc("output",
-		cobra.FixedCompletions([]string{string(outputText), string(outputJSON)}, cobra.ShellCompDirectiveNoFileComp)))
+	app.addOutputFlag(root, flags, outputText, outputJSON)
 
 	root.AddCommand(commands(app)...)
 	return root
-}
-
-// mustRegister panics on an error that only a mistyped flag name in this program can cause.
-func mustRegister(err error) {
-	if err != nil {
-		panic(err)
-	}
 }
 
 // execute runs a command line, prints its error if any, and returns the exit code.
@@ -90,12 +81,13 @@ func (a *app) executeRoot(ctx context.Context, root *cobra.Command, args []strin
 	return problem.ExitCode(err)
 }
 
-// prepare makes every command call onStart, and every group of commands refuse a word that it does not know.
-// Left alone, cobra answers that with the group's help and exit code 0.
+// prepare makes every command call onStart, and take no arguments unless it says so. It makes every group of commands
+// refuse a word that it does not know. Left alone, cobra answers that with the group's help and exit code 0.
 func prepare(cmd *cobra.Command, onStart func()) {
-	if cmd.Args != nil {
-		cmd.Args = explainArgs(cmd.Args)
+	if cmd.Args == nil {
+		cmd.Args = cobra.NoArgs
 	}
+	cmd.Args = explainArgs(cmd.Args)
 	if cmd.Name() == "help" {
 		cmd.Args = func(help *cobra.Command, args []string) error {
 			found, rest, err := help.Root().Find(args)

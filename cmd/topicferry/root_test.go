@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"testing"
@@ -16,48 +14,8 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
-
-// rootRig is the real root command with one more, "probe", which stands for any command that uses the shared pieces.
-type rootRig struct {
-	app            *app
-	root           *cobra.Command
-	probe          *cobra.Command
-	stdout, stderr bytes.Buffer
-}
-
-func newRootRig() *rootRig {
-	rig := &rootRig{probe: &cobra.Command{Use: "probe", RunE: func(*cobra.Command, []string) error { return nil }}}
-	rig.app = newApp(strings.NewReader(""), &rig.stdout, &rig.stderr)
-	rig.root = newRootCommand(rig.app)
-	rig.root.AddCommand(rig.probe)
-	return rig
-}
-
-func (r *rootRig) expect(t *testing.T, args []string, code int, stdout, stderr string) {
-	t.Helper()
-	got := r.app.executeRoot(t.Context(), r.root, args)
-	matches := func(out *bytes.Buffer, want string) bool {
-		return strings.Contains(out.String(), want) && (want != "" || out.Len() == 0)
-	}
-	if got != code || !matches(&r.stdout, stdout) || !matches(&r.stderr, stderr) {
-		t.Errorf("%q: got %d, stdout %q, stderr %q\nwant %d, %q, %q", args, got, &r.stdout, &r.stderr, code, stdout, stderr)
-	}
-}
-
-func twoRouteFile(t *testing.T, extra string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "f.yaml")
-	text := `kafka: {brokers: [b:9092]}
-pubsub: {project: p}
-defaults: {direction: to-pubsub, ordering: none}
-routes: [{name: orders, kafka: {topics: [a]}}, {name: clicks, kafka: {topics: [b]}}]
-`
-	if err := os.WriteFile(path, []byte(text+extra), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 func TestRootUsage(t *testing.T) {
 	for _, c := range []struct {
@@ -88,12 +46,12 @@ func TestRootUsage(t *testing.T) {
 		{"skip --route r --partition 0 --to 1 --timeout -1s", exitUsage, "", "--timeout must be above 0"},
 		{"version -o yaml", exitUsage, "", "use text or json"},
 	} {
-		newRootRig().expect(t, strings.Fields(c.args), c.code, c.stdout, c.stderr)
+		newInvocation().expect(t, strings.Fields(c.args), c.code, c.stdout, c.stderr)
 	}
 }
 
 func TestEveryCommandHasExamples(t *testing.T) {
-	for _, cmd := range commands(newRootRig().app) {
+	for _, cmd := range commands(newInvocation().app) {
 		if cmd.Short == "" || cmd.Example == "" && !cmd.HasSubCommands() {
 			t.Errorf("%s needs a summary and an example", cmd.Name())
 		}
@@ -114,61 +72,59 @@ func TestErrorsBecomeExitCodes(t *testing.T) {
 		{invalid, exitUsage, "f:1: error: m; c\n"},
 		{fmt.Errorf("list: %w", unreachable(io.EOF)), exitUnreachable, "topicferry: list: EOF\n"},
 	} {
-		rig := newRootRig()
-		rig.probe.RunE = func(*cobra.Command, []string) error { return c.err }
-		rig.expect(t, []string{"probe"}, c.code, "", c.stderr)
+		call := newInvocation()
+		call.probe.RunE = func(*cobra.Command, []string) error { return c.err }
+		call.expect(t, []string{"probe"}, c.code, "", c.stderr)
 	}
 }
 
 func TestAMissingRequiredFlagIsBadUsage(t *testing.T) {
-	rig := newRootRig()
-	rig.probe.Flags().Int("to", 0, "")
-	mustRegister(rig.probe.MarkFlagRequired("to"))
-	rig.expect(t, []string{"probe"}, exitUsage, "", `"to" not set`)
+	call := newInvocation()
+	call.probe.Flags().Int("to", 0, "")
+	mustRegister(call.probe.MarkFlagRequired("to"))
+	call.expect(t, []string{"probe"}, exitUsage, "", `"to" not set`)
 }
 
 func TestAResultThatCannotBeWrittenFails(t *testing.T) {
-	rig := newRootRig()
+	call := newInvocation()
 	reader, writer := io.Pipe()
 	_ = reader.Close()
-	rig.app.stdout = writer
-	rig.expect(t, []string{"version"}, exitFailed, "", "writing the result")
+	call.app.stdout = writer
+	call.expect(t, []string{"version"}, exitFailed, "", "writing the result")
 }
 
 func TestTheLogIsFlushedAtExit(t *testing.T) {
-	rig := newRootRig()
-	rig.probe.RunE = func(*cobra.Command, []string) error {
+	call := newInvocation()
+	call.probe.RunE = func(*cobra.Command, []string) error {
 		for range 20 {
-			rig.app.logger(config.Log{}).Warn("retrying")
+			call.app.logger(config.Log{}).Warn("retrying")
 		}
 		return nil
 	}
-	rig.expect(t, []string{"probe"}, exitOK, "", `"repeats_dropped":14`)
+	call.expect(t, []string{"probe"}, exitOK, "", `"repeats_dropped":14`)
 }
 
 func TestValidateVerdicts(t *testing.T) {
-	newRootRig().expect(t, []string{"validate", twoRouteFile(t, "")}, exitOK, "is valid: 2 routes\n", "")
+	newInvocation().expect(t, []string{"validate", twoRouteFile(t, "")}, exitOK, "is valid: 2 routes\n", "")
 	t.Run("a warning", func(t *testing.T) {
 		t.Setenv("TOPICFERRY_DEFAULTS_DEAD_LETTER_SUBSCRIPTION", "idle")
-		newRootRig().expect(t, []string{"validate", "-c", twoRouteFile(t, "")}, exitOK, "is valid: 2 routes, 1 warning\n", "")
+		newInvocation().expect(t, []string{"validate", "-c", twoRouteFile(t, "")}, exitOK, "is valid: 2 routes, 1 warning\n", "")
 	})
-	newRootRig().expect(t, []string{"validate", twoRouteFile(t, "lg: {}")}, exitUsage, "f.yaml:5: error: lg: unknown key; did you mean log?\n", "")
+	newInvocation().expect(t, []string{"validate", twoRouteFile(t, "lg: {}")}, exitUsage, "f.yaml:5: error: lg: unknown key; did you mean log?\n", "")
 
 	t.Chdir(t.TempDir())
 	t.Setenv("TOPICFERRY_CONFIG", "")
-	newRootRig().expect(t, []string{"validate"}, exitUsage, "topicferry.yaml: error: cannot read", "")
+	newInvocation().expect(t, []string{"validate"}, exitUsage, "topicferry.yaml: error: cannot read", "")
 	t.Setenv("TOPICFERRY_CONFIG", twoRouteFile(t, ""))
-	newRootRig().expect(t, []string{"validate"}, exitOK, "is valid", "")
-	newRootRig().expect(t, []string{"validate", "-c", "absent.yaml"}, exitUsage, "absent.yaml: error: cannot read", "")
+	newInvocation().expect(t, []string{"validate"}, exitOK, "is valid", "")
+	newInvocation().expect(t, []string{"validate", "-c", "absent.yaml"}, exitUsage, "absent.yaml: error: cannot read", "")
 }
 
 func TestValidateJSON(t *testing.T) {
-	rig, path := newRootRig(), twoRouteFile(t, "lg: {}")
-	rig.expect(t, []string{"validate", path, "--output", "json"}, exitUsage, "{", "")
+	call, path := newInvocation(), twoRouteFile(t, "lg: {}")
+	call.expect(t, []string{"validate", path, "--output", "json"}, exitUsage, "{", "")
 	var got bytes.Buffer
-	if err := json.Compact(&got, rig.stdout.Bytes()); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, json.Compact(&got, call.stdout.Bytes()))
 	want := fmt.Sprintf(`{"file":%q,"valid":false,"routes":[],"errors":1,"warnings":0,"problems":[`+
 		`{"severity":"error","file":%[1]q,"line":5,"key":"lg","message":"unknown key","cure":"did you mean log?"}]}`, path)
 	if got.String() != want {
@@ -190,29 +146,27 @@ func TestRouteSelector(t *testing.T) {
 		{"probe -c FILE --route zzz", exitUsage, "", "the routes are orders, clicks"},
 		{"__complete probe -c FILE --route=", exitOK, "orders\nclicks\n:4", "NoFileComp"},
 	} {
-		rig := newRootRig()
-		selector := rig.app.addRouteFlag(rig.probe)
-		rig.probe.RunE = func(*cobra.Command, []string) error {
-			cfg, err := rig.app.loadConfig()
-			if err != nil {
-				return err
-			}
-			routes, err := selector.pick(cfg)
+		call := newInvocation()
+		call.app.addRouteFlag(call.probe)
+		call.probe.RunE = func(*cobra.Command, []string) error {
+			cfg, err := call.app.loadConfig()
 			if err != nil {
 				return err
 			}
 			names := ""
-			for _, route := range routes {
-				names += "<" + route.Name + ">"
+			for _, route := range cfg.Routes {
+				if call.app.takesRoute(route.Name) {
+					names += "<" + route.Name + ">"
+				}
 			}
-			rig.app.printf("^%s$", names)
+			call.app.printf("^%s$", names)
 			return nil
 		}
 		args := strings.Fields(c.args)
 		for i := range args {
 			args[i] = strings.Replace(args[i], "FILE", path, 1)
 		}
-		rig.expect(t, args, c.code, c.stdout, c.stderr)
+		call.expect(t, args, c.code, c.stdout, c.stderr)
 	}
 }
 
@@ -229,11 +183,11 @@ func TestConfirmation(t *testing.T) {
 		{"probe", "\n", true, exitFailed, "nothing was changed"},
 		{"probe", "", true, exitFailed, "nothing was changed"},
 	} {
-		rig := newRootRig()
-		rig.app.stdin, rig.app.interactive = strings.NewReader(c.typed), c.interactive
-		rig.app.addYesFlag(rig.probe)
-		rig.probe.RunE = func(cmd *cobra.Command, _ []string) error { return rig.app.confirm(cmd.Context(), "Skip 3 records.") }
-		rig.expect(t, strings.Fields(c.args), c.code, "", c.stderr)
+		call := newInvocation()
+		call.app.stdin, call.app.interactive = strings.NewReader(c.typed), c.interactive
+		call.app.addYesFlag(call.probe)
+		call.probe.RunE = func(cmd *cobra.Command, _ []string) error { return call.app.confirm(cmd.Context(), "Skip 3 records.") }
+		call.expect(t, strings.Fields(c.args), c.code, "", c.stderr)
 	}
 }
 

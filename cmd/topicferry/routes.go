@@ -10,56 +10,32 @@ import (
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
-// routeSelector is the value of a command's --route flag.
-type routeSelector struct {
-	names []string
-}
-
 // addRouteFlag gives cmd and its subcommands a repeatable --route, completed from the config.
-func (a *app) addRouteFlag(cmd *cobra.Command) *routeSelector {
-	selector := new(routeSelector)
-	cmd.PersistentFlags().StringArrayVar(&selector.names, "route", nil, "take only the route `NAME`; can be repeated")
+func (a *app) addRouteFlag(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringArrayVar(&a.routes, "route", nil, "take only the route `NAME`; can be repeated")
 	mustRegister(cmd.RegisterFlagCompletionFunc("route", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		cfg, err := a.loadConfig()
+		cfg, err := config.Load(a.configPath)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return slices.DeleteFunc(routeNames(cfg), func(name string) bool { return slices.Contains(selector.names, name) }),
+		return slices.DeleteFunc(routeNames(cfg), func(name string) bool { return slices.Contains(a.routes, name) }),
 			cobra.ShellCompDirectiveNoFileComp
 	}))
-	return selector
 }
 
-// pick returns the chosen routes in the config's order, or all if none was named. They point into cfg.Routes.
-// Filter cfg.Links by them rather than cutting cfg.Routes: patterns must still avoid the other routes' dead letters.
-func (s *routeSelector) pick(cfg *config.Config) ([]*config.Route, error) {
-	known := routeNames(cfg)
-	for _, name := range s.names {
+// takesRoute reports whether a route is chosen, as all are when none was named.
+func (a *app) takesRoute(name string) bool {
+	return len(a.routes) == 0 || slices.Contains(a.routes, name)
+}
+
+// checkRoutes fails if --route names a route that is not known.
+func (a *app) checkRoutes(known []string) error {
+	for _, name := range a.routes {
 		if !slices.Contains(known, name) {
-			return nil, unknownRoute(name, known)
+			return unknownRoute(name, known)
 		}
 	}
-	var routes []*config.Route
-	for i := range cfg.Routes {
-		if s.includes(cfg.Routes[i].Name) {
-			routes = append(routes, &cfg.Routes[i])
-		}
-	}
-	return routes, nil
-}
-
-// load loads the config, and checks that it has the routes that were named.
-func (s *routeSelector) load(app *app) (*config.Config, error) {
-	cfg, err := app.loadConfig()
-	if err == nil {
-		_, err = s.pick(cfg)
-	}
-	return cfg, err
-}
-
-// includes reports whether a route is chosen, as all are when none was named.
-func (s *routeSelector) includes(name string) bool {
-	return len(s.names) == 0 || slices.Contains(s.names, name)
+	return nil
 }
 
 func unknownRoute(name string, known []string) error {
@@ -77,9 +53,5 @@ func unknownRoute(name string, known []string) error {
 }
 
 func routeNames(cfg *config.Config) []string {
-	names := make([]string, len(cfg.Routes))
-	for i := range cfg.Routes {
-		names[i] = cfg.Routes[i].Name
-	}
-	return names
+	return namesOf(cfg.Routes, func(route config.Route) string { return route.Name })
 }

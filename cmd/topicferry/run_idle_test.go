@@ -11,24 +11,24 @@ import (
 )
 
 func TestRunUntilIdleSumsUpBesideAnotherBridge(t *testing.T) {
-	r := newReplayRig(t, &pubsubpb.Topic{}, "dead_letter: {kafka_topic: dead, max_attempts: 1}", "drain_timeout: 100ms")
-	rig.Must(r.t, r.CreateKafkaTopic("dead", 1))
-	r.fill(5)
+	r, sh := startOrders(t, &pubsubpb.Topic{}, "dead_letter: {kafka_topic: dead, max_attempts: 1}", "drain_timeout: 100ms")
+	rig.Must(t, r.CreateKafkaTopic("dead", 1))
+	fill(r, 5)
 	r.PubSub.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return string(m.GetData()) == "1@2" })
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Must(r.t, err)
+	rig.Must(t, err)
 	defer taken.Close()
 	t.Setenv("TOPICFERRY_HTTP_LISTEN", taken.Addr().String())
 
-	r.run("run --until-idle", exitOK, "going on without metrics", "1 dead letter; see topicferry dlq list --route orders", "Caught up: moved 9 records")
-	r.run("run --idle 1s", exitUsage, "needs --until-idle")
-	r.run("run --until-idle=5s", exitUsage, "--until-idle --idle 5s")
-	r.run("run --until-idle --timout 1s", exitUsage, "did you mean --timeout")
-	r.run("run --until-idle --timeout 0", exitUsage, "above 0")
+	sh.run("run --until-idle", exitOK, "going on without metrics", "1 dead letter; see topicferry dlq list --route orders", "Caught up: moved 9 records")
+	sh.run("run --idle 1s", exitUsage, "needs --until-idle")
+	sh.run("run --until-idle=5s", exitUsage, "--until-idle --idle 5s")
+	sh.run("run --until-idle --timout 1s", exitUsage, "did you mean --timeout")
+	sh.run("run --until-idle --timeout 0", exitUsage, "above 0")
 
-	r.fill(1)
+	fill(r, 1)
 	r.PubSub.SetOutage(true)
-	report := decodeResult[idle.Report](r, r.run("run --until-idle --patience 1ms -o json", exitUnreachable))
+	report := decodeResult[idle.Report](t, sh.run("run --until-idle --patience 1ms -o json", exitUnreachable))
 	if report.Result != idle.Unknown {
 		t.Errorf("%+v", report)
 	}

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func TestTheFirstSignalCancelsAndTheSecondExits(t *testing.T) {
@@ -28,16 +30,11 @@ func TestTheFirstSignalCancelsAndTheSecondExits(t *testing.T) {
 
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=1m")
 	child.Env = append(os.Environ(), childVariable+"=1")
-	if _, err := child.StdinPipe(); err != nil {
-		t.Fatal(err)
-	}
+	_, err := child.StdinPipe()
+	rig.Must(t, err)
 	stdout, err := child.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := child.Start(); err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
+	rig.Must(t, child.Start())
 	lines := bufio.NewScanner(stdout)
 	for _, step := range []struct {
 		after  string
@@ -46,9 +43,7 @@ func TestTheFirstSignalCancelsAndTheSecondExits(t *testing.T) {
 		if !lines.Scan() || lines.Text() != step.after {
 			t.Fatalf("got %q, want %q", lines.Text(), step.after)
 		}
-		if err := child.Process.Signal(step.signal); err != nil {
-			t.Fatal(err)
-		}
+		rig.Must(t, child.Process.Signal(step.signal))
 	}
 	if err := child.Wait(); child.ProcessState.ExitCode() != exitFailed {
 		t.Errorf("the process ended with %v", err)

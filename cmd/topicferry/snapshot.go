@@ -16,6 +16,10 @@ import (
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
+var snapshotTask = env.Task{
+	Rights: iam.Editor + " on the project, and for a consumer's subscription READ on the state topic",
+}
+
 func newSnapshotCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot",
@@ -28,15 +32,6 @@ for up to 7 days. "topicferry replay --snapshot" takes a subscription back to it
 	}
 	cmd.AddCommand(newSnapshotCreateCommand(app), newSnapshotListCommand(app), newSnapshotDeleteCommand(app))
 	return cmd
-}
-
-func withSnapshots(app *app, routes *routeSelector, use func(snapshot.Client) error) error {
-	client, err := openForRoutes(app, routes, snapshot.Open)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return use(client)
 }
 
 func newSnapshotCreateCommand(app *app) *cobra.Command {
@@ -56,7 +51,7 @@ gets the subscription's and the time.`,
 		if len(args) > 0 && name == "" {
 			return usageErrorf("the snapshot's name is empty")
 		}
-		return withSnapshots(app, new(routeSelector), func(client snapshot.Client) error {
+		return withClient(app, snapshot.Open, func(client snapshot.Client) error {
 			planned, err := client.PlanCreate(ctx, name, *subscription)
 			if err != nil {
 				return snapshotTask.Failure(ctx, err)
@@ -71,7 +66,7 @@ gets the subscription's and the time.`,
 			if err != nil {
 				return snapshotTask.Failure(ctx, err)
 			}
-			back := app.commandLine("replay", "--subscription", planned.Subscription, "--snapshot", made.Name)
+			back := app.seekCommandLine(snapshot.SeekOptions{Subscription: planned.Subscription, Snapshot: made.Name})
 			app.show(made, fmt.Sprintf("Took %s. To go back to it, until %s:\n  %s\n",
 				pubsub.ShortName(made.Name), utcText(made.Expires), back))
 			return nil
@@ -87,12 +82,11 @@ func newSnapshotListCommand(app *app) *cobra.Command {
 		Long: `List the snapshots in the config's projects, the first to expire first, and mark those that
 topicferry took by itself. With --route, list only those of the route's topics.`,
 		Example: `  topicferry snapshot list --route orders`,
-		Args:    cobra.NoArgs,
 	}
-	routes := app.addRouteFlag(cmd)
+	app.addRouteFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withSnapshots(app, routes, func(client snapshot.Client) error {
-			snapshots, err := client.List(cmd.Context(), routes.names)
+		return withClient(app, snapshot.Open, func(client snapshot.Client) error {
+			snapshots, err := client.List(cmd.Context(), app.routes)
 			if err != nil {
 				return env.Task{Rights: iam.Viewer + " on the project"}.Failure(cmd.Context(), err)
 			}
@@ -145,7 +139,7 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 	app.addYesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		ctx := cmd.Context()
-		return withSnapshots(app, new(routeSelector), func(client snapshot.Client) error {
+		return withClient(app, snapshot.Open, func(client snapshot.Client) error {
 			snapshots, err := client.PlanDelete(ctx, names)
 			if err != nil {
 				return snapshotTask.Failure(ctx, err)

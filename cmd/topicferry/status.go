@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/bridge/health"
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
-	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -27,13 +27,14 @@ const (
 )
 
 type statusCommand struct {
-	app       *app
-	routes    *routeSelector
+	*app
 	addresses []string
 	resolve   bool
 	watch     bool
 	wait      time.Duration
 	options   progress.Options
+
+	replicas []report.Address
 	// migration is nil without a config.
 	migration *progress.Cache
 }
@@ -64,12 +65,11 @@ With --wait it also exits 3 if a route is still starting or retrying.`,
   topicferry status --watch --route orders
   topicferry status --wait 1m
   topicferry status --address 10.0.0.7:9464,10.0.0.8:9464 --output json`,
-		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return status.run(cmd.Context(), cmd.Flags().Changed("config"))
 		},
 	}
-	status.routes = app.addRouteFlag(cmd)
+	app.addRouteFlag(cmd)
 	cmd.Flags().StringSliceVar(&status.addresses, "address", nil, "ask the replica at `HOST:PORT` or a URL; can be repeated")
 	cmd.Flags().BoolVarP(&status.watch, "watch", "w", false, "refresh every 2 seconds until interrupted")
 	cmd.Flags().DurationVar(&status.wait, "wait", 0, "wait up to this `DURATION` for every route to run, and fail if one does not")
@@ -88,43 +88,44 @@ func (c *statusCommand) run(ctx context.Context, configNamed bool) error {
 	}
 	addresses, origin := c.addresses, "--address"
 	if len(addresses) == 0 || configNamed {
-		cfg, err := c.app.loadConfig()
+		cfg, err := config.Load(c.configPath) // not loadConfig, since gather checks --route
 		if err != nil {
 			return err
 		}
 		if len(addresses) == 0 {
 			addresses, origin = []string{cfg.HTTP.Listen}, "http.listen"
 		}
-		c.options.Routes = c.routes.names
+		c.options.Routes = c.routes
 		if c.options.Timeout > 0 {
 			c.migration = progress.NewCache(cfg, c.options, monitor.MigrationInterval)
 			defer c.migration.Close()
 		}
 	}
-	replicas, err := replicaAddresses(addresses, origin)
-	if err != nil {
-		return err
+	for _, text := range addresses {
+		address, err := report.ParseAddress(text)
+		if err != nil {
+			return usageErrorf("%s: %w; pass the address from the bridge's log, as in --address 127.0.0.1:9464", origin, err)
+		}
+		c.replicas = append(c.replicas, address)
 	}
 	if c.watch {
-		return c.keepShowing(ctx, replicas)
+		return c.keepShowing(ctx)
 	}
-	return c.showOnce(ctx, replicas)
+	return c.showOnce(ctx)
 }
 
-func (c *statusCommand) showOnce(ctx context.Context, addresses []report.Address) error {
-	summary, err := c.await(ctx, addresses)
+func (c *statusCommand) showOnce(ctx context.Context) error {
+	summary, err := c.await(ctx)
 	if err != nil {
 		return err
 	}
 	result := c.withMigration(ctx, summary)
-	if c.app.wantsJSON() {
-		if err := c.app.printJSON(result); err != nil {
-			return err
-		}
+	if c.wantsJSON() {
+		c.printJSON(result)
 	} else if summary.Answered() > 0 {
-		c.app.printf("%s\n", strings.Join(c.text(result).lines(), "\n"))
+		c.printf("%s\n", strings.Join(c.text(result).lines(), "\n"))
 	} else if lines := c.text(result).migration; len(lines) > 0 {
-		c.app.printf("%s\n", strings.Join(lines[1:], "\n"))
+		c.printf("%s\n", strings.Join(lines[1:], "\n"))
 	}
 	if err := statusOutcome(summary); err != nil || c.wait == 0 || allRunning(summary) {
 		return err
@@ -144,10 +145,10 @@ func (c *statusCommand) withMigration(ctx context.Context, summary report.Summar
 }
 
 // await asks until every route runs or --wait is over, and so only once without that flag.
-func (c *statusCommand) await(ctx context.Context, addresses []report.Address) (report.Summary, error) {
+func (c *statusCommand) await(ctx context.Context) (report.Summary, error) {
 	deadline := time.Now().Add(c.wait)
 	for {
-		summary, err := c.gather(ctx, addresses)
+		summary, err := c.gather(ctx)
 		if err != nil || allRunning(summary) || !time.Now().Before(deadline) {
 			return summary, err
 		}
@@ -163,65 +164,41 @@ func allRunning(summary report.Summary) bool {
 }
 
 func statusOutcome(summary report.Summary) error {
-	switch {
-	case slices.ContainsFunc(summary.Routes, report.Route.Stopped):
-		return silentExit(problem.Refused)
-	case summary.Answered() == len(summary.Replicas):
-		return nil
-	case summary.Answered() > 0:
-		return silentExit(problem.Unreachable)
+	if answered := summary.Answered(); answered > 0 {
+		return verdict(slices.ContainsFunc(summary.Routes, report.Route.Stopped), answered < len(summary.Replicas))
 	}
-	var reasons []string
-	for _, replica := range summary.Replicas {
-		reasons = append(reasons, fmt.Sprintf("%s (%s)", replica.Address, replica.Error))
-	}
+	reasons := namesOf(summary.Replicas, func(r report.Replica) string { return r.Address + " (" + r.Error + ")" })
 	return unreachable(fmt.Errorf("cannot reach the bridge at %s; start it with topicferry run, or say where it listens with --address",
 		strings.Join(reasons, " or ")))
 }
 
-func replicaAddresses(given []string, origin string) ([]report.Address, error) {
-	addresses := make([]report.Address, len(given))
-	for i, text := range given {
-		var err error
-		addresses[i], err = report.ParseAddress(text)
-		if err != nil {
-			return nil, usageErrorf("%s: %w; pass the address from the bridge's log, as in --address 127.0.0.1:9464", origin, err)
-		}
-	}
-	return addresses, nil
-}
-
 // gather checks --route against the running bridge, whose routes may differ from the file's by now.
-func (c *statusCommand) gather(ctx context.Context, addresses []report.Address) (report.Summary, error) {
+func (c *statusCommand) gather(ctx context.Context) (report.Summary, error) {
+	addresses := c.replicas
 	if c.resolve {
 		addresses = report.Resolve(ctx, addresses, net.DefaultResolver.LookupHost)
 	}
 	summary := report.Gather(ctx, addresses)
-	var known []string
-	for _, route := range summary.Routes {
-		known = append(known, route.Name)
+	known := namesOf(summary.Routes, func(route report.Route) string { return route.Name })
+	// A silent replica may be the one that has the route.
+	if err := c.checkRoutes(slices.Compact(known)); err != nil && summary.Answered() == len(summary.Replicas) {
+		return summary, err
 	}
-	for _, name := range c.routes.names {
-		// A silent replica may be the one that has the route.
-		if !slices.Contains(known, name) && summary.Answered() == len(summary.Replicas) {
-			return summary, unknownRoute(name, slices.Compact(known))
-		}
-	}
-	summary.Routes = slices.DeleteFunc(summary.Routes, func(route report.Route) bool { return !c.routes.includes(route.Name) })
+	summary.Routes = slices.DeleteFunc(summary.Routes, func(route report.Route) bool { return !c.takesRoute(route.Name) })
 	return summary, nil
 }
 
 func (c *statusCommand) text(result statusResult) statusText {
-	whole := len(c.routes.names) > 0
+	whole := len(c.routes) > 0
 	text := newStatusText(result.Summary, whole)
 	text.migration = migrationLines(result.Migration, whole)
 	return text
 }
 
 // keepShowing outlasts restarts of the bridge. An interrupt is its normal end.
-func (c *statusCommand) keepShowing(ctx context.Context, addresses []report.Address) error {
-	for c.app.writeErr == nil {
-		summary, err := c.gather(ctx, addresses)
+func (c *statusCommand) keepShowing(ctx context.Context) error {
+	for {
+		summary, err := c.gather(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -231,26 +208,22 @@ func (c *statusCommand) keepShowing(ctx context.Context, addresses []report.Addr
 		briefly, cancel := context.WithTimeout(ctx, waitInterval) // a slow Kafka must not hold up the figures
 		result := c.withMigration(briefly, summary)
 		cancel()
-		if err := c.showFrame(result); err != nil {
-			return err
-		}
-		if !retry.Sleep(ctx, watchInterval) {
+		c.showFrame(result)
+		if c.writeErr != nil || !retry.Sleep(ctx, watchInterval) {
 			return nil
 		}
 	}
-	return c.app.writeErr
 }
 
 // showFrame writes a line of JSON, redraws a terminal, or appends to anything else.
-func (c *statusCommand) showFrame(result statusResult) error {
-	if c.app.wantsJSON() {
-		return json.NewEncoder(c.app.stdout).Encode(result)
+func (c *statusCommand) showFrame(result statusResult) {
+	const home, clearBelow = "\x1b[H", "\x1b[J"
+	switch width, height := terminal.Size(c.stdout); {
+	case c.wantsJSON():
+		c.checkWrite(json.NewEncoder(c.stdout).Encode(result))
+	case width > 0:
+		c.printf("%s%s\n", home+clearBelow, strings.Join(c.text(result).screen(width, height-1), "\n"))
+	default:
+		c.printf("%s\n%s\n\n", time.Now().Format(time.DateTime), strings.Join(c.text(result).lines(), "\n"))
 	}
-	if width, height := terminal.Size(c.app.stdout); width > 0 {
-		const home, clearBelow = "\x1b[H", "\x1b[J"
-		c.app.printf("%s%s\n", home+clearBelow, strings.Join(c.text(result).screen(width, height-1), "\n"))
-		return nil
-	}
-	c.app.printf("%s\n%s\n\n", time.Now().Format(time.DateTime), strings.Join(c.text(result).lines(), "\n"))
-	return nil
 }

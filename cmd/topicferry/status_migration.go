@@ -42,7 +42,7 @@ func topicParagraph(topic progress.Topic, now time.Time) []string {
 	for _, group := range topic.Groups {
 		line := "  Group:      " + group.Name + " is " + string(group.Phase)
 		if !group.Since.IsZero() {
-			line += " for " + statusAge(max(1, now.Sub(group.Since).Seconds()))
+			line += " for " + ageSince(group.Since, now)
 		}
 		if group.Members != nil && *group.Members > 0 {
 			line += "; Kafka members: " + units.Number(*group.Members)
@@ -76,7 +76,7 @@ func migrationTable(migration *progress.Report) []string {
 		case found.Writing == progress.CannotTell:
 			producer = answerText(found.Writing)
 		case !found.LastWrite.IsZero():
-			producer = statusAge(max(1, migration.Time.Sub(found.LastWrite).Seconds())) + " ago"
+			producer = ageSince(found.LastWrite, migration.Time) + " ago"
 		case found.Writing == progress.Yes:
 			producer = "now"
 		}

@@ -23,7 +23,7 @@ func TestStatusShowsTheMigrationAndKeepsItsExitCodes(t *testing.T) {
 		`  - {name: logs, kafka: {topic_pattern: "log."}}`)
 	expect := func(code int, stdout, stderr string, args ...string) {
 		t.Helper()
-		newRootRig().expect(t, append([]string{"status", "-c", file}, args...), code, stdout, stderr)
+		newInvocation().expect(t, append([]string{"status", "-c", file}, args...), code, stdout, stderr)
 	}
 
 	expect(exitUnreachable, "orders  orders  not-started  0 of 1    none           no      Run `topicferry apply`", "cannot reach the bridge")

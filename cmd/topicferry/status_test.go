@@ -19,15 +19,14 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 func serveStatus(t *testing.T, routes ...health.RouteStatus) *monitor.Server {
 	t.Helper()
 	status := func() health.Status { return health.Status{MemoryBudget: 64 << 20, Routes: routes} }
 	server, err := monitor.Start(config.HTTP{Listen: "127.0.0.1:0"}, "v1", monitor.Providers{Status: status}, zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	t.Cleanup(server.Close)
 	return server
 }
@@ -72,7 +71,7 @@ func TestStatusExitCodes(t *testing.T) {
 		{[]string{"--address", "9464"}, exitUsage, "", "host:port"},
 		{[]string{"-c", twoRouteFile(t, "http: {listen: '127.0.0.1:0'}")}, exitUsage, "", "--address"},
 	} {
-		newRootRig().expect(t, append([]string{"status"}, c.args...), c.code, c.stdout, c.stderr)
+		newInvocation().expect(t, append([]string{"status"}, c.args...), c.code, c.stdout, c.stderr)
 	}
 }
 
@@ -84,20 +83,18 @@ func TestStatusWaitsUntilRoutesRun(t *testing.T) {
 		state := states[min(int(asked.Add(1)), len(states))-1]
 		return health.Status{Routes: []health.RouteStatus{routeIn("orders", state, "")}}
 	}}, zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	defer server.Close()
-	newRootRig().expect(t, []string{"status", "--address", server.Addr(), "--wait", "1h"}, exitOK, "running", "")
+	newInvocation().expect(t, []string{"status", "--address", server.Addr(), "--wait", "1h"}, exitOK, "running", "")
 }
 
 func TestStatusCannotControlTheTerminal(t *testing.T) {
 	const hostile = "\x1b]0;title\a\x1b[2J\r\nforged\u009b\u202e"
 	route := routeIn(hostile, health.Held, hostile+strings.Repeat("x", 10_000))
 	route.Problems[0].Cure, route.Direction = hostile, hostile
-	rig := newRootRig()
-	rig.expect(t, []string{"status", "--address", serveStatus(t, route).Addr()}, exitFailed, `\x1b[2J\r\nforged`, "")
-	out := rig.stdout.String()
+	call := newInvocation()
+	call.expect(t, []string{"status", "--address", serveStatus(t, route).Addr()}, exitFailed, `\x1b[2J\r\nforged`, "")
+	out := call.stdout.String()
 	if strings.ContainsFunc(out, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) || strings.Contains(out, "\nforged") || len(out) > 2000 {
 		t.Errorf("the output is unsafe or unbounded: %q", out)
 	}

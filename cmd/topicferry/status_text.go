@@ -144,7 +144,7 @@ func problemPlace(route report.Route, problem health.Problem, now time.Time) str
 	}
 	place := fmt.Sprintf("%s %s: %s", route.Name, route.Direction, effect)
 	if !problem.Since.IsZero() {
-		place += " for " + statusAge(max(1, now.Sub(problem.Since).Seconds()))
+		place += " for " + ageSince(problem.Since, now)
 	}
 	if problem.Where != "" {
 		place += " at " + problem.Where
@@ -158,7 +158,7 @@ func replicaStatus(replica report.Replica) string {
 	}
 	const mebibyte = 1 << 20
 	text := fmt.Sprintf("%s on %s, up %s, %.1f of %.1f MiB in use", replica.Version, replica.Host,
-		statusAge(max(1, replica.Time.Sub(replica.StartedAt).Seconds())),
+		ageSince(replica.StartedAt, replica.Time),
 		float64(replica.MemoryUsed)/mebibyte, float64(replica.MemoryBudget)/mebibyte)
 	if replica.Draining {
 		text += ", stopping"
@@ -173,6 +173,9 @@ func statusRate(perSecond float64) string {
 	}
 	return units.Number(int64(perSecond + 0.5))
 }
+
+// ageSince is at least a second, since two clocks may disagree.
+func ageSince(then, now time.Time) string { return statusAge(max(1, now.Sub(then).Seconds())) }
 
 // statusAge leaves out what is small beside the whole.
 func statusAge(seconds float64) string {

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -43,10 +42,7 @@ func knownSubcommand(group *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	var names []string
-	for _, child := range group.Commands() {
-		names = append(names, child.Name())
-	}
+	names := namesOf(group.Commands(), (*cobra.Command).Name)
 	if closest, ok := suggest.Closest(args[0], names); ok {
 		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], closest)
 	}
@@ -75,21 +71,4 @@ func hintAtFlags(cmd *cobra.Command, errorPattern, hint string) {
 		}
 		return suggestFlag(cmd, err)
 	})
-}
-
-// addTimeoutFlag gives cmd a --timeout of 30 seconds, and checks its value before cmd runs.
-func addTimeoutFlag(cmd *cobra.Command, usage string) *time.Duration {
-	timeout := cmd.Flags().Duration("timeout", 30*time.Second, usage)
-	cmd.PreRunE = func(*cobra.Command, []string) error { return checkTimeout(*timeout) }
-	return timeout
-}
-
-// refuseEmptyFlags keeps a script's unset variable, as in --id "$ID", from widening a choice to everything.
-func refuseEmptyFlags(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && strings.Trim(flag.Value.String(), "[]") == "" {
-			return usageErrorf("--%s is empty", name)
-		}
-	}
-	return nil
 }

@@ -74,13 +74,13 @@ func (v validation) text() string {
 	for _, found := range v.Problems {
 		page.line("%s", found)
 	}
-	verdict := "is valid: " + units.Count(len(v.Routes), "route")
+	summary := "is valid: " + units.Count(len(v.Routes), "route")
 	if !v.Valid {
-		verdict = "is not valid: " + units.Count(v.Errors, "error")
+		summary = "is not valid: " + units.Count(v.Errors, "error")
 	}
 	if v.Warnings > 0 {
-		verdict += ", " + units.Count(v.Warnings, "warning")
+		summary += ", " + units.Count(v.Warnings, "warning")
 	}
-	page.line("%s %s", v.File, verdict)
+	page.line("%s %s", v.File, summary)
 	return page.String()
 }

@@ -6,19 +6,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/verify"
-	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-// verifyFlags are the flags of verify that need checking.
+// verifyFlags are the flags of verify.
 type verifyFlags struct {
-	by, since, until, report string
-	timeout, settle          time.Duration
-	allowForeign             bool
+	verify.Options
+	since, until, report string
 }
 
 func newVerifyCommand(app *app) *cobra.Command {
@@ -35,59 +36,61 @@ cannot tell, as when a key arrives under two ordering keys.`,
 		Example: `  topicferry verify
   topicferry verify --route payments --since 24h --report payments.json
   topicferry verify --route orders --by content --since 1h`,
-		Args: cobra.NoArgs,
 	}
-	routes := app.addRouteFlag(cmd)
+	app.addRouteFlag(cmd)
 	var given verifyFlags
 	flags := cmd.Flags()
-	flags.StringVar(&given.by, "by", string(verify.ByID), "match records by `id|content`; content is for applications that write to both sides")
+	flags.StringVar((*string)(&given.By), "by", string(verify.ByID), "match records by `id|content`; content is for applications that write to both sides")
 	flags.StringVar(&given.since, "since", "", "only records from `TIME` on: RFC 3339, or an age such as 90m or 7d")
 	flags.StringVar(&given.until, "until", "", "only records from before `TIME`")
 	flags.StringVar(&given.report, "report", "", "also write the result to `FILE` as JSON")
-	flags.DurationVar(&given.timeout, "timeout", verify.DefaultTimeout, "once both sides are read, wait this long for records that have not shown up")
-	flags.DurationVar(&given.settle, "settle", verify.DefaultSettle, "expect no further copy after this much silence")
-	flags.BoolVar(&given.allowForeign, "allow-foreign", false, "accept messages that applications publish straight to a to-pubsub route's topic")
-	mustRegister(cmd.RegisterFlagCompletionFunc("by",
-		cobra.FixedCompletions([]string{string(verify.ByID), string(verify.ByContent)}, cobra.ShellCompDirectiveNoFileComp)))
+	flags.DurationVar(&given.Timeout, "timeout", verify.DefaultTimeout, "once both sides are read, wait this long for records that have not shown up")
+	flags.DurationVar(&given.Settle, "settle", verify.DefaultSettle, "expect no further copy after this much silence")
+	flags.BoolVar(&given.AllowForeign, "allow-foreign", false, "accept messages that applications publish straight to a to-pubsub route's topic")
+	completeWith(cmd, "by", string(verify.ByID), string(verify.ByContent))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		options, err := given.options(cmd, time.Now())
+		if err := given.parse(cmd, time.Now()); err != nil {
+			return err
+		}
+		cfg, err := app.loadConfig()
 		if err != nil {
 			return err
 		}
-		cfg, err := routes.load(app)
-		if err != nil {
-			return err
-		}
-		options.Routes, options.Log, options.Version = routes.names, app.logger(cfg.Log), currentVersion().String()
-		options.Progress = app.stderr.Show(30 * time.Second)
-		report, err := verify.Run(cmd.Context(), cfg, options)
+		given.Routes, given.Log, given.Version = app.routes, app.logger(cfg.Log), currentVersion().String()
+		given.Progress = app.stderr.Show(30 * time.Second)
+		report, err := verify.Run(cmd.Context(), cfg, given.Options)
 		app.stderr.Hide()
 		if err != nil {
 			return err
 		}
-		return finishVerify(app, report, given.report)
+		app.show(report, verifyText(report))
+		if given.report != "" {
+			if err := saveVerifyReport(report, given.report); err != nil {
+				return fmt.Errorf("writing the report: %w", err)
+			}
+		}
+		return verdict(report.Result == verify.Different, report.Result == verify.Unknown)
 	}
 	return cmd
 }
 
-func (f *verifyFlags) options(cmd *cobra.Command, now time.Time) (options verify.Options, err error) {
-	options = verify.Options{By: verify.By(f.by), Timeout: f.timeout, Settle: f.settle, AllowForeign: f.allowForeign}
-	options.Since, options.Until, err = parseWindow(f.since, f.until, now)
-	if err := cmp.Or(refuseEmptyFlags(cmd, "since", "until", "report"), err); err != nil {
-		return options, err
-	}
-	switch {
-	case options.By != verify.ByID && options.By != verify.ByContent:
-		return options, usageErrorf("--by %q is neither id nor content", f.by)
-	case f.timeout <= 0 || f.settle <= 0:
-		return options, usageErrorf("--timeout and --settle must be above 0")
-	case options.Since.After(now):
-		return options, usageErrorf("--since is in the future")
+// parse checks the flags, and completes the options.
+func (f *verifyFlags) parse(cmd *cobra.Command, now time.Time) (err error) {
+	f.Since, f.Until, err = parseWindow(f.since, f.until, now)
+	switch err := cmp.Or(refuseEmptyFlags(cmd, "since", "until", "report"), err); {
+	case err != nil:
+		return err
+	case f.By != verify.ByID && f.By != verify.ByContent:
+		return usageErrorf("--by %q is neither id nor content", f.By)
+	case f.Timeout <= 0 || f.Settle <= 0:
+		return usageErrorf("--timeout and --settle must be above 0")
+	case f.Since.After(now):
+		return usageErrorf("--since is in the future")
 	case f.report != "":
-		return options, checkReportPath(f.report)
+		return checkReportPath(f.report)
 	}
-	return options, nil
+	return nil
 }
 
 // checkReportPath finds a mistyped path before a long run, and not after it.
@@ -105,30 +108,76 @@ func checkReportPath(path string) error {
 	return os.Remove(probe.Name())
 }
 
-func finishVerify(app *app, report *verify.Report, path string) error {
-	app.show(report, verifyText(report))
-	if path != "" {
-		if err := saveVerifyReport(report, path); err != nil {
-			return err
+func saveVerifyReport(report *verify.Report, path string) error {
+	encoded, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(encoded, '\n'), 0o666)
+}
+
+const verifyExamplesShown = 3
+
+func verifyText(report *verify.Report) string {
+	var text prose
+	remarks := func(indent string, doubts, notes []string) {
+		for _, doubt := range doubts {
+			text.line("%scannot tell: %s", indent, doubt)
+		}
+		for _, note := range notes {
+			text.line("%snote: %s", indent, note)
 		}
 	}
-	switch report.Result {
-	case verify.Different:
-		return silentExit(problem.Refused)
-	case verify.Unknown:
-		return silentExit(problem.Unreachable)
+	for _, c := range report.Comparisons {
+		text.line("%s: %s", c.Route, comparedTopics(c))
+		text.line("  %s: %s of %s matched", c.Result, units.Number(c.Matched), units.Count(c.Records, "record"))
+		c.Findings(func(name string, count int64) {
+			places := namesOf(c.Examples[name][:min(len(c.Examples[name]), verifyExamplesShown)], exampleText)
+			text.line("  %-13s %9s  %s", name, units.Number(count), strings.Join(places, "; "))
+		})
+		remarks("  ", c.Doubts, c.Notes)
+		text.line("")
+	}
+	remarks("", report.Doubts, report.Notes)
+
+	counts := []string{fmt.Sprintf("%s of %s matched", units.Number(report.Matched), units.Count(report.Records, "record"))}
+	report.Findings(func(name string, count int64) { counts = append(counts, name+" "+units.Number(count)) })
+	headline := "Both sides agree"
+	switch {
+	case report.Result == verify.Different:
+		headline = "The sides differ"
+	case report.Result == verify.Unknown:
+		headline = "Could not tell"
+	case report.Matched == 0:
+		headline = "Nothing to compare"
+	}
+	text.line("%s: %s.", headline, strings.Join(counts, ", "))
+	return text.String()
+}
+
+func comparedTopics(c verify.Comparison) string {
+	var names []string
+	for _, extent := range c.Kafka {
+		names = append(names, extent.Topic)
+	}
+	inKafka, inPubSub := "Kafka "+units.Few(names, 3), strings.TrimSpace("Pub/Sub "+c.PubSub.Topic)
+	switch c.Direction {
+	case config.ToPubSub:
+		return inKafka + " to " + inPubSub
+	case config.ToKafka:
+		return inPubSub + " to " + inKafka
 	default:
-		return nil
+		return inKafka + " and " + inPubSub + ", by content"
 	}
 }
 
-func saveVerifyReport(report *verify.Report, path string) error {
-	encoded, err := json.MarshalIndent(report, "", "  ")
-	if err == nil {
-		err = os.WriteFile(path, append(encoded, '\n'), 0o666)
+func exampleText(example verify.Example) string {
+	switch {
+	case example.Position != nil:
+		return fmt.Sprintf("%s/%d offset %d", example.Topic, example.Partition, example.Offset)
+	case example.MessageID != "":
+		return "message " + example.MessageID
+	default:
+		return "published " + example.PublishTime.Format(time.RFC3339Nano)
 	}
-	if err != nil {
-		return fmt.Errorf("writing the report: %w", err)
-	}
-	return nil
 }

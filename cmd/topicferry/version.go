@@ -27,7 +27,6 @@ func newVersionCommand(app *app) *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  topicferry version\n  topicferry version --output json",
-		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			app.show(currentVersion(), currentVersion().String()+"\n")
 			return nil

@@ -1,6 +1,7 @@
 package reference
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,11 +25,7 @@ func CommandsPage(root *cobra.Command) string {
 		if !cmd.HasSubCommands() {
 			page.WriteString("\n" + code(cmd.UseLine()) + "\n")
 		}
-		if cmd.Long != "" {
-			page.WriteString(prose(cmd.Long))
-		} else {
-			page.WriteString(prose(cmd.Short + "."))
-		}
+		page.WriteString(prose(cmp.Or(cmd.Long, cmd.Short+".")))
 		page.WriteString(flagTable(cmd.LocalFlags()))
 		if cmd.Example != "" && !cmd.HasSubCommands() {
 			page.WriteString("\n```sh\n" + indent.ReplaceAllString(cmd.Example, "") + "\n```\n")

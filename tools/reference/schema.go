@@ -8,14 +8,14 @@ import (
 
 // A schema is the part of JSON Schema, draft 7, that is used here. Editors know that draft best.
 type schema struct {
-	Dialect     string          `json:"$schema,omitempty"`
-	Comment     string          `json:"$comment,omitempty"`
-	Ref         string          `json:"$ref,omitempty"`
-	Title       string          `json:"title,omitempty"`
-	Description string          `json:"description,omitempty"`
-	Default     json.RawMessage `json:"default,omitempty"`
+	Dialect     string `json:"$schema,omitempty"`
+	Comment     string `json:"$comment,omitempty"`
+	Ref         string `json:"$ref,omitempty"`
+	Title       string `json:"title,omitempty"`
+	Description string `json:"description,omitempty"`
+	Default     any    `json:"default,omitempty"`
 	// Type is a name or a list of names.
-	Type                 json.RawMessage    `json:"type,omitempty"`
+	Type                 any                `json:"type,omitempty"`
 	Enum                 []string           `json:"enum,omitempty"`
 	Pattern              string             `json:"pattern,omitempty"`
 	ErrorMessage         string             `json:"errorMessage,omitempty"`
@@ -74,7 +74,7 @@ func (k *Key) propertySchema() *schema {
 	case k.kind == kindCount || k.kind == kindNumber || k.kind == kindSwitch:
 		property.Default = json.RawMessage(k.fallback)
 	default:
-		property.Default, _ = json.Marshal(k.fallback) // cannot fail for a string
+		property.Default = k.fallback
 	}
 	return property
 }
@@ -82,19 +82,19 @@ func (k *Key) propertySchema() *schema {
 // valueSchemas follow config's parseScalar. A test holds the two together.
 func valueSchemas() map[string]*schema {
 	const amount = `[0-9]+(\.[0-9]+)?`
-	upTo := func(highest int) *schema { return &schema{Type: one("integer"), Minimum: new(0), Maximum: &highest} }
+	upTo := func(highest int) *schema { return &schema{Type: "integer", Minimum: new(0), Maximum: &highest} }
 	// To YAML, {topic} without quotes is a mapping.
 	placeholder := &schema{
-		Type: one("object"), Required: []string{"topic"}, AdditionalProperties: new(false), Properties: map[string]*schema{"topic": {Type: one("null")}},
+		Type: "object", Required: []string{"topic"}, AdditionalProperties: new(false), Properties: map[string]*schema{"topic": {Type: "null"}},
 	}
 	return map[string]*schema{
 		string(kindText): {AnyOf: []*schema{{Type: orNull("string", "number", "boolean")}, placeholder}},
 		string(kindList): {Type: orNull("array", "string", "number", "boolean"), Items: ref(string(kindText))},
 		string(kindSwitch): {AnyOf: []*schema{
-			{Type: one("boolean")}, upTo(1), spelled(anyCase("true|false|yes|no|on|off|1|0"), "true or false"),
+			{Type: "boolean"}, upTo(1), spelled(anyCase("true|false|yes|no|on|off|1|0"), "true or false"),
 		}},
-		string(kindCount):  {AnyOf: []*schema{{Type: one("integer"), Minimum: new(0)}, spelled(`\+?[0-9_]+`, "a whole number")}},
-		string(kindNumber): {AnyOf: []*schema{{Type: one("number")}, spelled(`[-+]?[0-9_.]+([eE][-+]?[0-9]+)?`, "a number")}},
+		string(kindCount):  {AnyOf: []*schema{{Type: "integer", Minimum: new(0)}, spelled(`\+?[0-9_]+`, "a whole number")}},
+		string(kindNumber): {AnyOf: []*schema{{Type: "number"}, spelled(`[-+]?[0-9_.]+([eE][-+]?[0-9]+)?`, "a number")}},
 		string(kindDuration): {AnyOf: []*schema{
 			spelled(`0|`+amount+` *[dD]|\+?([0-9.]+ *(`+anyCase("ns|us|µs|ms|s|m|h")+`) *)+`, "a duration, such as 30s, 1m30s or 7d"), upTo(0),
 		}},
@@ -129,9 +129,5 @@ func anyCase(pattern string) string {
 
 func ref(name string) *schema { return &schema{Ref: "#/definitions/" + name} }
 
-func one(name string) json.RawMessage { return json.RawMessage(`"` + name + `"`) }
-
 // orNull allows a key without a value, which is as good as absent.
-func orNull(names ...string) json.RawMessage {
-	return json.RawMessage(`["` + strings.Join(names, `","`) + `","null"]`)
-}
+func orNull(names ...string) []string { return append(names, "null") }

@@ -1,6 +1,7 @@
 package reference
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -73,10 +74,7 @@ func (k *Key) findDefault(t trials) error {
 		return nil
 	}
 	k.fallback = k.valueIn(t.bare)
-	loaded := k.fallback
-	if loaded == "" {
-		loaded = k.valueIn(t.optional)
-	}
+	loaded := cmp.Or(k.fallback, k.valueIn(t.optional))
 	for _, match := range statedDefault.FindAllStringSubmatch(k.meaning, -1) {
 		stated, word, remark := match[1]+match[2], match[2], match[3]
 		switch {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 )
 
@@ -76,7 +75,7 @@ func (s *Server) serveMigration(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, s.migration(r.Context()))
 }
 
-func writeJSON[Body report.Report | pageUpdate | progress.Report](w http.ResponseWriter, body Body) {
+func writeJSON(w http.ResponseWriter, body any) {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -21,8 +21,6 @@ type routeKey struct {
 	direction config.Direction
 }
 
-func keyOf(route health.RouteStatus) routeKey { return routeKey{route.Name, route.Direction} }
-
 // sample is one route over one interval.
 type sample struct {
 	recordsPerSecond, bytesPerSecond float32
@@ -52,6 +50,15 @@ func newHistory(start time.Time) *history {
 	return &history{last: start, tracks: map[routeKey]*track{}}
 }
 
+// trackOf starts an empty track for a route that is new. The caller holds mu.
+func (h *history) trackOf(route health.RouteStatus) *track {
+	key := routeKey{route.Name, route.Direction}
+	if h.tracks[key] == nil {
+		h.tracks[key] = new(track)
+	}
+	return h.tracks[key]
+}
+
 // record allocates nothing once it knows the routes.
 func (h *history) record(now time.Time, routes []health.RouteStatus) {
 	h.mu.Lock()
@@ -62,11 +69,7 @@ func (h *history) record(now time.Time, routes []health.RouteStatus) {
 	}
 	slot := h.taken % historyLength
 	for _, route := range routes {
-		t := h.tracks[keyOf(route)]
-		if t == nil {
-			t = new(track)
-			h.tracks[keyOf(route)] = t
-		}
+		t := h.trackOf(route)
 		t.samples[slot] = t.advance(route, elapsed)
 	}
 	h.times[slot], h.last = now, now
@@ -92,11 +95,7 @@ func (t *track) advance(route health.RouteStatus, elapsedSeconds float64) sample
 func (h *history) latest(route health.RouteStatus) sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	t := h.tracks[keyOf(route)]
-	if t == nil {
-		return sample{}
-	}
-	return t.samples[(h.taken-1)%historyLength]
+	return h.trackOf(route).samples[max(h.taken-1, 0)%historyLength]
 }
 
 // historyWindow is a stretch of history, by column.
@@ -129,11 +128,7 @@ func (h *history) since(first int, routes []health.RouteStatus) historyWindow {
 		out.UnixMillis = append(out.UnixMillis, h.times[n%historyLength].UnixMilli())
 	}
 	for i, route := range routes {
-		t := h.tracks[keyOf(route)]
-		if t == nil {
-			t = new(track)
-		}
-		out.Routes[i] = t.columns(first, h.taken-first)
+		out.Routes[i] = h.trackOf(route).columns(first, h.taken-first)
 	}
 	return out
 }

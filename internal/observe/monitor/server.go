@@ -11,6 +11,7 @@ import (
 	"net/http/pprof"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -53,6 +54,9 @@ func Start(cfg config.HTTP, version string, providers Providers, log *zap.Logger
 	return start(cfg, version, providers, sampleInterval, log)
 }
 
+// A ServeFunc is Serve or ServeIfFree.
+type ServeFunc func(cfg *config.Config, routes []string, version string, status func() health.Status, log *zap.Logger) (*Server, error)
+
 // Serve is Start for a running bridge. Its status page also shows how far the routes' migration has come.
 func Serve(cfg *config.Config, routes []string, version string, status func() health.Status, log *zap.Logger) (*Server, error) {
 	options := progress.Options{Routes: routes, QuietPeriod: progress.DefaultQuietPeriod, Timeout: progress.DefaultTimeout}
@@ -64,6 +68,18 @@ func Serve(cfg *config.Config, routes []string, version string, status func() he
 	}
 	s.stopMigration = migration.Close
 	return s, nil
+}
+
+// ServeIfFree is Serve for a job, which may run beside a bridge with the same config.
+// If the address is in use, it warns and returns no server.
+func ServeIfFree(cfg *config.Config, routes []string, version string, status func() health.Status, log *zap.Logger) (*Server, error) {
+	s, err := Serve(cfg, routes, version, status, log)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		log.Warn("going on without metrics and probes", zap.String("where", cfg.HTTP.Listen), zap.String("cause", "the address is in use"),
+			zap.String("cure", "If the job needs them, give it an address of its own in TOPICFERRY_HTTP_LISTEN."))
+		return nil, nil
+	}
+	return s, err
 }
 
 func start(cfg config.HTTP, version string, providers Providers, interval time.Duration, log *zap.Logger) (*Server, error) {
@@ -101,8 +117,11 @@ func start(cfg config.HTTP, version string, providers Providers, interval time.D
 // Addr is the host:port that the server listens on.
 func (s *Server) Addr() string { return s.listener.Addr().String() }
 
-// Close stops the server, giving requests under way a second to finish.
+// Close stops the server, giving requests under way a second to finish. It does nothing if s is nil.
 func (s *Server) Close() {
+	if s == nil {
+		return
+	}
 	s.stopMigration() // This comes first, or a request that waits for Kafka would hold up the shutdown.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
@@ -54,12 +55,15 @@ func parent(rank byte, flags trace.TraceFlags) context.Context {
 	}))
 }
 
+// A busy machine must not cut a flush short.
+func init() { flushTimeout = time.Minute }
+
 func TestOffByDefault(t *testing.T) {
 	provider, stop, err := Start(t.Context(), config.Tracing{}, "v1", zap.NewNop())
 	if provider != nil || err != nil {
 		t.Errorf("got %v, %v; want no provider", provider, err)
 	}
-	stop(t.Context())
+	stop()
 }
 
 func TestExportsOnlyItsShareOfSampledTraces(t *testing.T) {
@@ -79,7 +83,7 @@ func TestExportsOnlyItsShareOfSampledTraces(t *testing.T) {
 		span.End()
 	}
 	cancel() // as at SIGTERM
-	stop(t.Context())
+	stop()
 	if count := len(names); count != 1 || <-names != "kept" {
 		t.Errorf("the collector got %d spans, want only the one that is kept", count)
 	}
@@ -94,7 +98,7 @@ func TestARefusalIsLogged(t *testing.T) {
 	}
 	_, span := provider.Tracer("test").Start(parent(10, trace.FlagsSampled), "refused")
 	span.End()
-	stop(t.Context())
+	stop()
 	if logs.FilterField(zap.String("endpoint", endpoint)).Len() == 0 {
 		t.Error("the log says nothing of the refused export")
 	}
