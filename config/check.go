@@ -12,18 +12,15 @@ import (
 	"time"
 )
 
-// A checker is a top-level section, or a struct embedded in one, that checks and completes its own keys.
-type checker interface {
-	check(at section)
-}
-
 func (c *Config) checkAll(top section) {
-	// The sections check themselves first, as a properties file may supply the brokers.
-	for _, member := range fieldsOf(reflect.TypeFor[Config]()) {
-		if part, ok := reflect.ValueOf(c).Elem().FieldByIndex(member.index).Addr().Interface().(checker); ok {
-			part.check(top.in(member.key))
-		}
+	c.Kafka.checkSecurity(top.in("kafka")) // It comes first, as a properties file may supply the brokers.
+	c.PubSub.checkIdentity(top.in("pubsub"))
+	anchorFiles(top.in("pubsub"), &c.PubSub)
+	if _, _, ok := splitAddress(c.HTTP.Listen); !ok {
+		top.fail("http.listen", "is not one host and port", `write host:port, as in 127.0.0.1:9464, or ":9464" for every interface`)
 	}
+	c.Tracing.check(top.in("tracing"))
+	c.SchemaRegistry.check(top.in("schema_registry"))
 	if len(c.Kafka.Brokers) == 0 && c.Kafka.PropertiesFile == "" && !c.onlyProvisions() {
 		top.fail("kafka.brokers", "is missing", "list at least one broker, as in brokers: [broker-1:9092]")
 	}
@@ -72,10 +69,8 @@ func isClientID(id string) bool {
 var projectID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:-]*$`)
 
 func (p *PubSub) checkService(at section) {
-	switch {
-	case p.Project == "":
-		at.fail("project", "is missing", "name the Google Cloud project, as in project: my-project")
-	case !projectID.MatchString(p.Project):
+	at.require("project", p.Project, "name the Google Cloud project, as in project: my-project")
+	if !projectID.MatchString(p.Project) {
 		at.fail("project", quote(p.Project)+" is not a project ID", "write the ID alone, as in my-project")
 	}
 	checkAddress(at, "endpoint", p.Endpoint, "us-east1-pubsub.googleapis.com:443")
@@ -109,9 +104,10 @@ func requirePositive[T time.Duration | int](at section, key string, value T) {
 }
 
 // anchorFiles makes the relative *_file paths that the configuration file holds relative to that file.
-func anchorFiles(at section, settings reflect.Value) {
-	for _, leaf := range leafFields(settings.Type()) {
-		path, inFile := settings.FieldByIndex(leaf.index), at.report.origins[joinKey(at.path, leaf.key)].variable == ""
+func anchorFiles[T any](at section, settings *T) {
+	for _, leaf := range leafFields(reflect.TypeFor[T]()) {
+		path := reflect.ValueOf(settings).Elem().FieldByIndex(leaf.index)
+		inFile := at.report.origins[joinKey(at.path, leaf.key)].variable == ""
 		if strings.HasSuffix(leaf.key, "_file") && inFile && path.String() != "" && !filepath.IsAbs(path.String()) {
 			path.SetString(filepath.Join(filepath.Dir(at.report.file), path.String()))
 		}

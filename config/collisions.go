@@ -14,6 +14,9 @@ func (l *Link) refuse(key, message, cure string) {
 
 func (l *Link) byPattern() bool { return l.Route.Kafka.TopicPattern != "" }
 
+// topicKey is the setting that gave the link its Kafka topic.
+func (l *Link) topicKey() string { return l.Route.chosenTopicKeys()[0] }
+
 func (l *Link) describe() string {
 	return fmt.Sprintf("Kafka topic %q of route %q", l.KafkaTopic, l.Route.Name)
 }
@@ -60,7 +63,7 @@ func (c *Config) refuseKafkaMisuse(links []*Link) {
 	for _, link := range links {
 		switch dead := link.DeadLetterKafkaTopic; {
 		case link.KafkaTopic == c.Kafka.StateTopic:
-			link.refuse(link.Route.topicKey(), quote(link.KafkaTopic)+" is the bridge's state topic", "remove it, or change kafka.state_topic")
+			link.refuse(link.topicKey(), quote(link.KafkaTopic)+" is the bridge's state topic", "remove it, or change kafka.state_topic")
 		case dead == "":
 		case dead == c.Kafka.StateTopic:
 			link.refuse(key, quote(dead)+" is the bridge's state topic", "give dead letters a topic of their own")
@@ -71,17 +74,6 @@ func (c *Config) refuseKafkaMisuse(links []*Link) {
 			link.refuse(key, fmt.Sprintf("the dead-letter topic of %s would be longer than Kafka's %d characters", link.describe(), maxKafkaNameLength),
 				"shorten the template, or use one fixed name")
 		}
-	}
-}
-
-func (r *Route) topicKey() string {
-	switch {
-	case r.Kafka.Topic != "":
-		return "kafka.topic"
-	case r.Kafka.TopicPattern != "":
-		return "kafka.topic_pattern"
-	default:
-		return "kafka.topics"
 	}
 }
 
@@ -99,7 +91,7 @@ func refuseRepeats(links []*Link) {
 		}
 		for _, p := range paths {
 			if owner := owners[p]; owner != nil {
-				link.refuse(link.Route.topicKey(), fmt.Sprintf("routes %q and %q both move %s to %s", owner.Route.Name, link.Route.Name, p.from, p.to),
+				link.refuse(link.topicKey(), fmt.Sprintf("routes %q and %q both move %s to %s", owner.Route.Name, link.Route.Name, p.from, p.to),
 					fmt.Sprintf("take the topic out of route %q", link.Route.Name))
 			}
 		}

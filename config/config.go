@@ -1,9 +1,7 @@
 // Package config loads, defaults and validates topicferry's configuration.
 package config
 
-import (
-	"time"
-)
+import "time"
 
 // Config is a whole configuration. After Load, every default is filled in.
 type Config struct {
@@ -84,6 +82,15 @@ type PubSub struct {
 	AckDeadline time.Duration `mapstructure:"ack_deadline"`
 
 	Identity `mapstructure:",squash"`
+}
+
+// HTTP is the listener for metrics, probes and the status page. See docs/reference/output.md#http-routes.
+type HTTP struct {
+	// Listen is host:port (127.0.0.1:9464). Port 0 picks a free one, and an empty host means every interface.
+	Listen string `mapstructure:"listen"`
+	// Pprof serves Go's profiles under /debug/pprof/ (false). Whoever reaches the listener can then
+	// read stack traces and spend the bridge's CPU on profiling.
+	Pprof bool `mapstructure:"pprof"`
 }
 
 // Log shapes the log on stderr.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/viper"
-
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -15,37 +13,33 @@ const (
 	globalPubSubHost  = "pubsub.googleapis.com"
 )
 
-func setDefaults(layers *viper.Viper) {
-	for key, value := range (settings{
-		"kafka.state_topic":      defaultStateTopic,
-		"kafka.session_timeout":  45 * time.Second,
-		"kafka.refresh_interval": 10 * time.Second,
-		"kafka.compression":      "none",
-		"pubsub.endpoint":        globalPubSubHost + ":443",
-		"pubsub.compression":     "none",
-		"pubsub.ack_deadline":    30 * time.Second,
-		"http.listen":            "127.0.0.1:9464",
-		"log.level":              "info",
-		"log.format":             "auto",
-		"drain_timeout":          15 * time.Second,
+var builtInDefaults = settings{
+	"kafka.state_topic":      defaultStateTopic,
+	"kafka.session_timeout":  45 * time.Second,
+	"kafka.refresh_interval": 10 * time.Second,
+	"kafka.compression":      "none",
+	"pubsub.endpoint":        globalPubSubHost + ":443",
+	"pubsub.compression":     "none",
+	"pubsub.ack_deadline":    30 * time.Second,
+	"http.listen":            "127.0.0.1:9464",
+	"log.level":              "info",
+	"log.format":             "auto",
+	"drain_timeout":          15 * time.Second,
 
-		"defaults.kafka.start":              Earliest,
-		"defaults.kafka.partitioner":        mapping.Murmur2,
-		"defaults.kafka.key":                mapping.KeyFromOrderingKey,
-		"defaults.kafka.partition_by":       mapping.ByKey,
-		"defaults.kafka.attributes":         mapping.AsHeaders,
-		"defaults.kafka.key_format":         mapping.FormatBytes,
-		"defaults.kafka.value_format":       mapping.FormatBytes,
-		"defaults.pubsub.delivery":          Streaming,
-		"defaults.ordering":                 mapping.OrderByKey,
-		"defaults.lanes":                    16,
-		"defaults.retry.initial_backoff":    100 * time.Millisecond,
-		"defaults.retry.max_backoff":        30 * time.Second,
-		"defaults.dead_letter.max_attempts": 5,
-		"defaults.dead_letter.breaker":      10,
-	}) {
-		layers.SetDefault(key, value)
-	}
+	"defaults.kafka.start":              Earliest,
+	"defaults.kafka.partitioner":        mapping.Murmur2,
+	"defaults.kafka.key":                mapping.KeyFromOrderingKey,
+	"defaults.kafka.partition_by":       mapping.ByKey,
+	"defaults.kafka.attributes":         mapping.AsHeaders,
+	"defaults.kafka.key_format":         mapping.FormatBytes,
+	"defaults.kafka.value_format":       mapping.FormatBytes,
+	"defaults.pubsub.delivery":          Streaming,
+	"defaults.ordering":                 mapping.OrderByKey,
+	"defaults.lanes":                    16,
+	"defaults.retry.initial_backoff":    100 * time.Millisecond,
+	"defaults.retry.max_backoff":        30 * time.Second,
+	"defaults.dead_letter.max_attempts": 5,
+	"defaults.dead_letter.breaker":      10,
 }
 
 // inheritDefaults gives each route the settings that it does not write itself. Viper's defaults do not reach into lists.
@@ -53,8 +47,7 @@ func (c *Config) inheritDefaults(top section) {
 	defaults := top.in("defaults")
 	c.Defaults.implyKeySource(defaults)
 	leaves := leafFields(reflect.TypeFor[Route]())
-	for i := range c.Routes {
-		route, at := &c.Routes[i], top.in(itemKey("routes", i))
+	for route, at := range items(top, "routes", c.Routes) {
 		route.implyKeySource(at)
 		own := route.replacedDefaults(at)
 		for _, leaf := range leaves {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,8 +19,8 @@ const (
 	maxExpandedSize = 2 * maxFileSize
 )
 
-// readDocument returns the root of the file's only YAML document, or nil after reporting why there is none.
-func readDocument(r *report, data []byte) *yaml.Node {
+// readSettings returns what the file's only YAML document sets. If that cannot be told, the empty key has failed.
+func readSettings(r *report, data []byte) settings {
 	if len(data) > maxFileSize {
 		r.reject(0, "", fmt.Sprintf("the file is larger than %d MiB", maxFileSize>>20),
 			"check that it is the right file; topic_pattern and defaults make a long one shorter")
@@ -46,14 +47,15 @@ func readDocument(r *report, data []byte) *yaml.Node {
 		root = document.Content[0]
 	}
 	if root == nil {
-		return &yaml.Node{Kind: yaml.MappingNode, Line: 1} // Variables may supply what is required.
+		return settings{} // Variables may supply what is required.
 	}
 	if expandedSize(root, map[*yaml.Node]int{}) > maxExpandedSize {
 		r.reject(root.Line, "", fmt.Sprintf("with its aliases written out, the file is endless or larger than %d MiB", maxExpandedSize>>20),
 			"remove aliases that refer to themselves or to other aliases; defaults shares settings between routes")
 		return nil
 	}
-	return root
+	r.origins[""] = origin{line: root.Line}
+	return r.walkSection(root, reflect.TypeFor[Config](), "")
 }
 
 // expandedSize estimates a node's size in bytes. It visits each node once, however often aliases repeat it.

@@ -3,7 +3,6 @@ package config
 import (
 	"reflect"
 	"slices"
-	"strings"
 )
 
 // A field is a key that a struct accepts, as its mapstructure tags say.
@@ -15,22 +14,15 @@ type field struct {
 	typ reflect.Type
 }
 
-// fieldsOf lists the keys of a struct, with those of squashed structs among them.
+// fieldsOf lists the keys of a struct, with those of embedded structs among them.
 func fieldsOf(parent reflect.Type) []field {
 	var fields []field
-	for member := range parent.Fields() {
-		key, option, _ := strings.Cut(member.Tag.Get("mapstructure"), ",")
-		typ := member.Type
+	for _, member := range reflect.VisibleFields(parent) {
+		key, typ := member.Tag.Get("mapstructure"), member.Type
 		if typ.Kind() == reflect.Pointer {
 			typ = typ.Elem()
 		}
-		switch {
-		case option == "squash":
-			for _, inner := range fieldsOf(typ) {
-				inner.index = slices.Concat(member.Index, inner.index)
-				fields = append(fields, inner)
-			}
-		case key != "" && key != "-":
+		if key != "" && !member.Anonymous {
 			fields = append(fields, field{key: key, index: member.Index, typ: typ})
 		}
 	}

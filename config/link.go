@@ -2,7 +2,13 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"path"
 	"slices"
+	"strings"
+
+	"github.com/topicferry/topicferry/mapping"
 )
 
 // A Link is one Kafka topic of a route with its names resolved. Pub/Sub names are full resource names.
@@ -35,7 +41,7 @@ func (c *Config) Links(clusterTopics []string) []Link {
 			patterns[i], _ = compilePattern(expression) // Load refuses one that does not compile.
 		}
 	}
-	candidates := slices.DeleteFunc(slices.Clone(clusterTopics), c.reservedTopics(patterns).contains)
+	candidates := c.unreservedTopics(clusterTopics, patterns)
 	slices.Sort(candidates)
 	candidates = slices.Compact(candidates)
 
@@ -59,7 +65,18 @@ func (c *Config) Links(clusterTopics []string) []Link {
 }
 
 // DefaultGroup is the link's Group if its route has no kafka.group.
-func (l Link) DefaultGroup() string { return defaultGroup(l.KafkaTopic, l.PubSubTopic) }
+// It must never change: a new group name would send every topic again from its start.
+func (l Link) DefaultGroup() string {
+	sum := sha256.Sum256([]byte(l.KafkaTopic + "\n" + l.PubSubTopic))
+	return defaultGroupPrefix(l.KafkaTopic) + hex.EncodeToString(sum[:6])
+}
+
+func defaultGroupPrefix(kafkaTopic string) string { return "topicferry." + kafkaTopic + "." }
+
+// IsDefaultGroup reports whether a group is one that a link of a Kafka topic gets without kafka.group.
+func IsDefaultGroup(group, kafkaTopic string) bool {
+	return strings.HasPrefix(group, defaultGroupPrefix(kafkaTopic))
+}
 
 func (c *Config) link(route *Route, topic string) Link {
 	link := Link{Route: route, KafkaTopic: topic, PubSubTopic: c.PubSub.TopicName(route.PubSub.Topic, topic)}
@@ -73,8 +90,36 @@ func (c *Config) link(route *Route, topic string) Link {
 		link.DeadLetterKafkaTopic = expand(dead.KafkaTopic, topic)
 	case dead.PubSubTopic != "":
 		link.DeadLetterPubSubTopic = c.PubSub.TopicName(dead.PubSubTopic, topic)
-		_, topicID := splitResourceName(link.DeadLetterPubSubTopic)
+		_, topicID := path.Split(link.DeadLetterPubSubTopic)
 		link.DeadLetterSubscription = c.PubSub.SubscriptionName(cmp.Or(dead.Subscription, topicID), topic)
 	}
 	return link
+}
+
+// EncoderConfig says how the link's records become messages.
+func (l Link) EncoderConfig(clusterID string, topicID [16]byte) mapping.EncoderConfig {
+	return mapping.EncoderConfig{
+		ClusterID: clusterID, KafkaTopic: l.KafkaTopic, TopicID: topicID, PubSubTopic: l.PubSubTopic,
+		Ordering: l.Route.Ordering, Lanes: l.Route.Lanes,
+		OmitMetadata: l.Route.PubSub.OmitMetadata, OmitHeaders: l.Route.PubSub.OmitHeaders,
+	}
+}
+
+// DecoderConfig says how the link's messages become records.
+func (l Link) DecoderConfig(clusterID string) mapping.DecoderConfig {
+	return mapping.DecoderConfig{
+		PubSubTopic: l.PubSubTopic, ClusterID: clusterID, KafkaTopic: l.KafkaTopic,
+		Key: l.Route.Kafka.Key, KeyAttribute: l.Route.Kafka.KeyAttribute, Shape: l.Route.Kafka.Shape(),
+		TimestampAttribute: l.Route.Kafka.TimestampAttribute, LiteEventTime: l.Route.Kafka.LiteEventTime,
+	}
+}
+
+// Shape is the form of the records that are written to Kafka.
+func (k *RouteKafka) Shape() mapping.Shape {
+	return mapping.Shape{Attributes: k.Attributes, OrderingKeyAttribute: k.OrderingKeyAttribute, KeyFormat: k.KeyFormat, ValueFormat: k.ValueFormat}
+}
+
+// Placement says in which partitions they are written.
+func (k *RouteKafka) Placement() mapping.Placement {
+	return mapping.Placement{Partitioner: k.Partitioner, By: k.PartitionBy, Limit: int(k.PartitionLimit), KeyFormat: k.KeyFormat}
 }

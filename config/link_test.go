@@ -34,10 +34,10 @@ func TestLinksResolveNames(t *testing.T) {
 			DeadLetterPubSubTopic: "projects/p/topics/dead._x", DeadLetterSubscription: "projects/p/subscriptions/dead._x",
 		},
 		{
-			Route: &cfg.Routes[1], KafkaTopic: "_x", Group: defaultGroup("_x", "projects/q/topics/in._x"),
+			Route: &cfg.Routes[1], KafkaTopic: "_x", Group: Link{KafkaTopic: "_x", PubSubTopic: "projects/q/topics/in._x"}.DefaultGroup(),
 			PubSubTopic: "projects/q/topics/in._x", DeadLetterKafkaTopic: "_x.dead",
 		},
-		{Route: &cfg.Routes[2], KafkaTopic: "y", Group: defaultGroup("y", ""), Subscription: "projects/q/subscriptions/sub"},
+		{Route: &cfg.Routes[2], KafkaTopic: "y", Group: Link{KafkaTopic: "y"}.DefaultGroup(), Subscription: "projects/q/subscriptions/sub"},
 	}
 	if got := cfg.Links(nil); !slices.Equal(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -143,7 +143,7 @@ func TestCollisionsSeenOffline(t *testing.T) {
 			6, "defaults.kafka.group", "share the group"},
 		{"a consumer's group", other("direction: to-pubsub, kafka: {topics: [b], group: g}, consumers: [{group: g, subscription: sub}]"),
 			5, "routes[1].kafka.group", "under consumers"},
-		{"derived group as a consumer", orders("consumers: [{group: " + defaultGroup("orders", "projects/p/topics/orders") + ", subscription: sub}]"),
+		{"derived group as a consumer", orders("consumers: [{group: " + Link{KafkaTopic: "orders", PubSubTopic: "projects/p/topics/orders"}.DefaultGroup() + ", subscription: sub}]"),
 			4, "routes[0].kafka.group", "under consumers"},
 		{"dead letters to the source", orders("dead_letter: {kafka_topic: orders}"), 4, "routes[0].dead_letter.kafka_topic", "of their own"},
 		{"dead letters to the destination", orders("dead_letter: {pubsub_topic: orders}"), 4, "routes[0].dead_letter.pubsub_topic", "of their own"},

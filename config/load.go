@@ -6,14 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/spf13/viper"
 )
-
-const variablePrefix = "TOPICFERRY_"
 
 // Load reads the YAML file at path, applies TOPICFERRY_* variables and defaults, and checks the result
 // without using the network. Its error is an *InvalidError, also when the file cannot be read.
@@ -29,7 +25,7 @@ func Load(path string) (*Config, error) {
 			cure = "write one with topicferry init, or name it with --config or TOPICFERRY_CONFIG"
 		}
 		r.reject(0, "", "cannot read the file: "+err.Error(), cure)
-		return nil, &InvalidError{Problems: r.sorted()}
+		return nil, r.err()
 	}
 	return build(r, data, bindVariables)
 }
@@ -56,74 +52,29 @@ func readLimited(path string) ([]byte, error) {
 }
 
 func build(r *report, data []byte, override func(*viper.Viper, *report)) (*Config, error) {
-	root := readDocument(r, data)
-	if root == nil {
-		return nil, &InvalidError{Problems: r.sorted()}
-	}
-	written := walker{r}.section(root, reflect.TypeFor[Config](), "")
+	written := readSettings(r, data)
 	if r.failed[""] {
-		return nil, &InvalidError{Problems: r.sorted()}
+		return nil, r.err()
 	}
 
 	layers := viper.New()
-	setDefaults(layers)
+	for key, value := range builtInDefaults {
+		layers.SetDefault(key, value)
+	}
 	override(layers, r)
 	cfg := new(Config)
 	err := errors.Join(layers.MergeConfigMap(written), layers.Unmarshal(cfg, viper.DecodeHook(decodeText)))
 	if err != nil {
 		r.reject(0, "", fmt.Sprintf("cannot decode the file: %v", err), "report this as a bug in topicferry")
-		return nil, &InvalidError{Problems: r.sorted()}
+		return nil, r.err()
 	}
 
 	top := section{report: r}
 	cfg.inheritDefaults(top)
 	cfg.checkAll(top)
 	if r.errors > 0 {
-		return nil, &InvalidError{Problems: r.sorted()}
+		return nil, r.err()
 	}
 	cfg.warnings = r.sorted()
 	return cfg, nil
-}
-
-// bindVariables binds each key outside a list of sections whose variable holds a good value.
-// Viper's AutomaticEnv would reach only the keys that the file or a default mentions.
-func bindVariables(layers *viper.Viper, r *report) {
-	known := []string{variablePrefix + "CONFIG"}
-	for _, leaf := range leafFields(reflect.TypeFor[Config]()) {
-		if isListOfSections(leaf.typ) {
-			continue
-		}
-		name := VariableOf(leaf.key)
-		known = append(known, name)
-		text := os.Getenv(name)
-		if text == "" {
-			continue
-		}
-		from := origin{variable: name, key: leaf.key}
-		for key := range r.origins {
-			if strings.HasPrefix(key, leaf.key+"[") {
-				delete(r.origins, key)
-			}
-		}
-		r.origins[leaf.key] = from
-		if _, bad := parseScalar(text, leaf.typ); bad != nil {
-			r.add(SeverityError, from, bad.Cause, bad.Cure)
-			r.failed[leaf.key] = true
-			continue
-		}
-		layers.MustBindEnv(leaf.key, name)
-	}
-	warnOfStrayVariables(r, known)
-}
-
-// decodeText converts variables, the only values that reach viper as text. It replaces viper's own hooks.
-func decodeText(from, to reflect.Value) (any, error) {
-	if from.Kind() != reflect.String || to.Kind() == reflect.Pointer {
-		return from.Interface(), nil
-	}
-	value, bad := parseScalar(from.String(), to.Type())
-	if bad != nil {
-		return nil, bad
-	}
-	return value.Interface(), nil
 }

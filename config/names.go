@@ -1,9 +1,8 @@
 package config
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 
@@ -34,7 +33,7 @@ func (p *PubSub) resourceName(collection, name, kafkaTopic string) string {
 	if name == "" {
 		return ""
 	}
-	parent, id := splitResourceName(name)
+	parent, id := path.Split(name)
 	if parent == "" {
 		parent = "projects/" + p.Project + "/" + collection + "/"
 	}
@@ -44,29 +43,10 @@ func (p *PubSub) resourceName(collection, name, kafkaTopic string) string {
 	return parent + id
 }
 
-// splitResourceName splits after the last slash. A short name has no parent.
-func splitResourceName(name string) (parent, id string) {
-	cut := strings.LastIndexByte(name, '/') + 1
-	return name[:cut], name[cut:]
-}
-
 func isTemplate(name string) bool { return strings.Contains(name, placeholder) }
 
 func expand(template, kafkaTopic string) string {
 	return strings.ReplaceAll(template, placeholder, kafkaTopic)
-}
-
-// defaultGroup must never change: a new group name would send every topic again from its start.
-func defaultGroup(kafkaTopic, pubSubTopic string) string {
-	sum := sha256.Sum256([]byte(kafkaTopic + "\n" + pubSubTopic))
-	return defaultGroupPrefix(kafkaTopic) + hex.EncodeToString(sum[:6])
-}
-
-func defaultGroupPrefix(kafkaTopic string) string { return "topicferry." + kafkaTopic + "." }
-
-// IsDefaultGroup reports whether a group is one that a link of a Kafka topic gets without kafka.group.
-func IsDefaultGroup(group, kafkaTopic string) bool {
-	return strings.HasPrefix(group, defaultGroupPrefix(kafkaTopic))
 }
 
 var kafkaNameCharacters = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
@@ -109,7 +89,7 @@ func checkPubSubName(at section, key, name, collection string) {
 	if name == "" || !checkPlaceholder(at, key, name) {
 		return
 	}
-	parent, id := splitResourceName(name)
+	parent, id := path.Split(name)
 	if parent != "" {
 		project, isFull := strings.CutPrefix(parent, "projects/")
 		project, inCollection := strings.CutSuffix(project, "/"+collection+"/")

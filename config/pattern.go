@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 )
 
@@ -64,45 +65,26 @@ func isInternalTopic(topic string) bool {
 		topic == "_schemas" || topic == defaultStateTopic
 }
 
-// reservedTopics are the Kafka topics that no pattern matches.
-type reservedTopics struct {
-	names     map[string]bool
-	templates []deadLetterTemplate
-}
-
-// A deadLetterTemplate stands for the dead-letter topics of every topic that a pattern could match, so that
-// they stay reserved after their source is deleted.
-type deadLetterTemplate struct {
-	prefix, suffix string
-	sources        *topicPattern
-}
-
-// reservedTopics takes each route's pattern, which is nil if it names its topics.
-func (c *Config) reservedTopics(patterns []*topicPattern) reservedTopics {
-	reserved := reservedTopics{names: map[string]bool{c.Kafka.StateTopic: true}}
+// unreservedTopics leaves out the topics that no pattern may match: internal ones, the state topic and dead-letter topics.
+// It takes each route's pattern, which is nil if the route names its topics.
+func (c *Config) unreservedTopics(clusterTopics []string, patterns []*topicPattern) []string {
+	topics := slices.Clone(clusterTopics)
+	reserved := map[string]bool{c.Kafka.StateTopic: true}
 	for i := range c.Routes {
 		name := c.Routes[i].DeadLetter.KafkaTopic
-		reserved.names[name] = true
+		reserved[name] = true
 		for _, topic := range c.Routes[i].namedTopics() {
-			reserved.names[expand(name, topic)] = true
+			reserved[expand(name, topic)] = true
 		}
+		// A template covers every topic that the pattern could match, so that a dead-letter topic
+		// stays reserved after its source is deleted.
 		if prefix, suffix, ok := strings.Cut(name, placeholder); ok && patterns[i] != nil {
-			reserved.templates = append(reserved.templates, deadLetterTemplate{prefix, suffix, patterns[i]})
+			topics = slices.DeleteFunc(topics, func(topic string) bool {
+				rest, hasPrefix := strings.CutPrefix(topic, prefix)
+				source, hasSuffix := strings.CutSuffix(rest, suffix)
+				return hasPrefix && hasSuffix && source != "" && patterns[i].matches(source)
+			})
 		}
 	}
-	return reserved
-}
-
-func (r reservedTopics) contains(topic string) bool {
-	if r.names[topic] || isInternalTopic(topic) {
-		return true
-	}
-	for _, template := range r.templates {
-		if rest, ok := strings.CutPrefix(topic, template.prefix); ok {
-			if source, ok := strings.CutSuffix(rest, template.suffix); ok && source != "" && template.sources.matches(source) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.DeleteFunc(topics, func(topic string) bool { return reserved[topic] || isInternalTopic(topic) })
 }

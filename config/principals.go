@@ -29,8 +29,7 @@ var iamMember = regexp.MustCompile(`^((serviceAccount|user|group):[^@\s,]+@[^@\s
 
 func (c *Config) checkPrincipals(top section) {
 	listed := map[[2]string]bool{}
-	for i, principal := range c.Principals {
-		at := top.in(itemKey("principals", i))
+	for principal, at := range items(top, "principals", c.Principals) {
 		principal.checkKafka(at)
 		principal.checkIAM(at)
 		pair := [2]string{principal.Kafka, strings.ToLower(principal.IAM)}

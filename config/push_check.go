@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"reflect"
 	"slices"
 	"strings"
 )
 
 func (c *Config) checkDeliveries(top section) {
 	pushed := false
-	for i := range c.Routes {
-		route, at := &c.Routes[i], top.in(itemKey("routes", i))
+	for route, at := range items(top, "routes", c.Routes) {
 		pushed = pushed || route.Pushed()
 		c.checkDelivery(route, at)
 	}
@@ -26,11 +24,8 @@ func (c *Config) checkDeliveries(top section) {
 func (c *Config) checkDelivery(r *Route, at section) {
 	switch {
 	case r.Direction == ToPubSub:
-		for _, key := range []string{"pubsub.delivery", "pubsub.unwrapped", "pubsub.exactly_once"} {
-			if at.writes(key) {
-				at.warn(key, "has no effect on a to-pubsub route", "remove it, or set direction: both")
-			}
-		}
+		at.warnIfWritten("on a to-pubsub route", "set direction: both",
+			"pubsub.delivery", "pubsub.unwrapped", "pubsub.exactly_once")
 	case r.Pushed() && r.PubSub.ExactlyOnce:
 		at.fail("pubsub.exactly_once", "Pub/Sub has no exactly-once delivery by push", "remove it, or set delivery: streaming")
 	case !r.Pushed() && r.PubSub.Unwrapped && at.writes("pubsub.unwrapped") && !at.failed("pubsub.delivery"):
@@ -67,7 +62,7 @@ func (c *Config) mayFeed(feeder, reader *Route) bool {
 
 func (p *PushListener) checkListener(at section, needed bool) {
 	p.KeysURL = cmp.Or(p.KeysURL, googleKeysURL)
-	anchorFiles(at, reflect.ValueOf(p).Elem())
+	anchorFiles(at, p)
 	missing := func(key, value, cure string) bool {
 		if value == "" && needed {
 			at.fail(key, "is missing, and a route has delivery: push", cure)

@@ -70,15 +70,6 @@ func (r *report) locate(key string) origin {
 	return origin{line: 1, key: key}
 }
 
-func (r *report) hasFailed(key string) bool {
-	for ; key != ""; key = parentKey(key) {
-		if r.failed[key] {
-			return true
-		}
-	}
-	return false
-}
-
 func (r *report) sorted() []Diagnostic {
 	slices.SortStableFunc(r.problems, func(a, b Diagnostic) int { return cmp.Compare(a.Line, b.Line) })
 	if r.full() {
@@ -89,6 +80,8 @@ func (r *report) sorted() []Diagnostic {
 	}
 	return r.problems
 }
+
+func (r *report) err() error { return &InvalidError{Problems: r.sorted()} }
 
 func parentKey(key string) string {
 	return key[:max(strings.LastIndexAny(key, ".["), 0)]

@@ -29,8 +29,7 @@ func (c *Config) checkRoutes(top section) {
 	}
 
 	names := map[string]string{}
-	for i := range c.Routes {
-		route, at := &c.Routes[i], top.in(itemKey("routes", i))
+	for route, at := range items(top, "routes", c.Routes) {
 		switch first, taken := names[route.Name]; {
 		case route.Name == "":
 			at.fail("name", "is missing", "name the route, for logs, metrics and --route")
@@ -75,8 +74,8 @@ func (r *Route) checkSettings(at section) {
 	if !at.writes("consumers") {
 		return // Inherited consumers are shared with the defaults, and were checked there.
 	}
-	for i := range r.Consumers {
-		r.Consumers[i].checkConsumer(at.in(itemKey("consumers", i)))
+	for consumer, item := range items(at, "consumers", r.Consumers) {
+		consumer.checkConsumer(item)
 	}
 }
 
@@ -144,15 +143,19 @@ func (d DeadLetter) checkSettings(at section) {
 	requirePositive(at, "breaker", d.Breaker)
 }
 
-// checkEnds checks that a route has what its direction needs.
-func (r *Route) checkEnds(at section) {
-	var chosen []string
+// chosenTopicKeys returns those of topicKeys that have a value. A sound route has exactly one.
+func (r *Route) chosenTopicKeys() (chosen []string) {
 	for i, set := range []bool{r.Kafka.Topic != "", len(r.Kafka.Topics) > 0, r.Kafka.TopicPattern != ""} {
 		if set {
 			chosen = append(chosen, topicKeys[i])
 		}
 	}
-	switch {
+	return chosen
+}
+
+// checkEnds checks that a route has what its direction needs.
+func (r *Route) checkEnds(at section) {
+	switch chosen := r.chosenTopicKeys(); {
 	case len(chosen) > 1:
 		at.fail(chosen[1], chosen[0]+" is set too", "keep one of topic, topics and topic_pattern")
 	case len(chosen) == 0 && !slices.ContainsFunc(topicKeys, at.failed):
@@ -201,31 +204,25 @@ func (r *Route) checkShape(at section) {
 
 // warnOfIdleKeys points out keys that the route writes itself and does not use, which often means a wrong direction.
 func (r *Route) warnOfIdleKeys(at section) {
-	warn := func(reason, cure string, keys ...string) {
-		for _, key := range keys {
-			if at.writes(key) {
-				at.warn(key, "has no effect "+reason, "remove it, or "+cure)
-			}
-		}
-	}
 	if r.Direction == ToPubSub {
-		warn("on a to-pubsub route", "set direction: both", "pubsub.subscription", "kafka.partitioner", "kafka.key", "kafka.key_attribute", "kafka.partitions",
+		at.warnIfWritten("on a to-pubsub route", "set direction: both",
+			"pubsub.subscription", "kafka.partitioner", "kafka.key", "kafka.key_attribute", "kafka.partitions",
 			"kafka.partition_by", "kafka.partition_limit", "kafka.timestamp_attribute", "kafka.lite_event_time", "kafka.retention",
 			"kafka.attributes", "kafka.ordering_key_attribute", "kafka.key_format", "kafka.value_format")
 	}
 	if r.Direction == ToKafka {
-		warn("on a to-kafka route", "set direction: both", "kafka.group", "kafka.start", "pubsub.omit_metadata", "pubsub.omit_headers")
+		at.warnIfWritten("on a to-kafka route", "set direction: both",
+			"kafka.group", "kafka.start", "pubsub.omit_metadata", "pubsub.omit_headers")
 	}
 	if r.Ordering != mapping.OrderByLanes && !at.failed("ordering") {
-		warn("with ordering: "+string(r.Ordering), "set ordering: lanes", "lanes")
+		at.warnIfWritten("with ordering: "+string(r.Ordering), "set ordering: lanes", "lanes")
 	}
 }
 
 func (c *Config) checkGroups(top section) {
 	migrating := c.migratingGroups()
 	owners := map[string]string{}
-	for i := range c.Routes {
-		route, at := &c.Routes[i], top.in(itemKey("routes", i))
+	for route, at := range items(top, "routes", c.Routes) {
 		group := route.Kafka.Group
 		switch owner, taken := owners[group]; {
 		case group == "" || !route.Publishes():

@@ -14,49 +14,48 @@ import (
 
 // parseScalar reads text as a value of typ. The field's type decides, not YAML's guess, so the topic 007 keeps
 // its zeros and the file and the environment follow the same rules. A list of strings is separated by commas.
-func parseScalar(text string, typ reflect.Type) (reflect.Value, *problem.Problem) {
-	value := reflect.New(typ).Elem()
+func parseScalar(text string, typ reflect.Type) (any, *problem.Problem) {
 	trimmed := strings.TrimSpace(text)
 	switch {
 	case typ.Kind() == reflect.String:
-		value.SetString(text)
+		return text, nil
 	case typ.Kind() == reflect.Slice:
-		for item := range strings.SplitSeq(text, ",") {
-			item = strings.TrimSpace(item)
-			if item != "" {
-				value = reflect.Append(value, reflect.ValueOf(item).Convert(typ.Elem()))
-			}
-		}
+		return SplitList(text), nil
 	case typ.Kind() == reflect.Bool:
-		truth, bad := parseBool(trimmed)
-		value.SetBool(truth)
-		return value, bad
-	case value.CanFloat():
+		return parseBool(trimmed)
+	case typ == reflect.TypeFor[time.Duration]():
+		return parseDuration(trimmed)
+	case typ == reflect.TypeFor[ByteSize]():
+		return parseByteSize(trimmed)
+	case typ.Kind() == reflect.Float64:
 		number, err := strconv.ParseFloat(trimmed, 64)
 		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
-			return value, invalid(quote(text)+" is not a number", "write one such as 0.25")
+			return nil, invalid(quote(text)+" is not a number", "write one such as 0.25")
 		}
-		value.SetFloat(number)
-	default:
-		number, bad := integerParser(typ)(trimmed)
-		if bad == nil && value.OverflowInt(number) {
-			bad = invalid(quote(text)+" is too large", "use a smaller number")
-		}
-		value.SetInt(number)
-		return value, bad
+		return number, nil
 	}
-	return value, nil
+	number, err := strconv.ParseInt(strings.ReplaceAll(trimmed, "_", ""), 10, 64)
+	switch {
+	case err != nil:
+		return nil, invalid(quote(trimmed)+" is not a whole number that fits", "write digits only, such as 1000")
+	case number < 0:
+		return nil, invalid(quote(trimmed)+" is negative", "use 0 or more")
+	case typ.OverflowInt(number):
+		return nil, invalid(quote(text)+" is too large", "use a smaller number")
+	}
+	return number, nil
 }
 
-func integerParser(typ reflect.Type) func(string) (int64, *problem.Problem) {
-	switch typ {
-	case reflect.TypeFor[time.Duration]():
-		return parseDuration
-	case reflect.TypeFor[ByteSize]():
-		return parseByteSize
-	default:
-		return parseCount
+// SplitList returns the items between commas, without blanks.
+func SplitList(list string) []string {
+	var items []string
+	for item := range strings.SplitSeq(list, ",") {
+		item = strings.TrimSpace(item)
+		if item != "" {
+			items = append(items, item)
+		}
 	}
+	return items
 }
 
 func parseBool(text string) (bool, *problem.Problem) {
@@ -70,33 +69,21 @@ func parseBool(text string) (bool, *problem.Problem) {
 	return false, invalid("is neither true nor false", "write true or false")
 }
 
-func parseCount(text string) (int64, *problem.Problem) {
-	number, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
-	switch {
-	case err != nil:
-		return 0, invalid(quote(text)+" is not a whole number that fits", "write digits only, such as 1000")
-	case number < 0:
-		return 0, invalid(quote(text)+" is negative", "use 0 or more")
-	}
-	return number, nil
-}
-
 var amountWithUnit = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([a-z]*)$`)
 
-const day = 24 * time.Hour
-
-func parseDuration(text string) (int64, *problem.Problem) {
+func parseDuration(text string) (time.Duration, *problem.Problem) {
 	lower := strings.ToLower(text)
-	if parts := amountWithUnit.FindStringSubmatch(lower); parts != nil && parts[2] == "d" {
+	parts := amountWithUnit.FindStringSubmatch(lower)
+	if parts != nil && parts[2] == "d" {
 		if hours, err := time.ParseDuration(parts[1] + "h"); err == nil && hours <= math.MaxInt64/24 {
-			return int64(24 * hours), nil
+			return 24 * hours, nil
 		}
 	}
 	duration, err := time.ParseDuration(strings.ReplaceAll(lower, " ", ""))
 	if err == nil && duration >= 0 {
-		return int64(duration), nil
+		return duration, nil
 	}
-	if parts := amountWithUnit.FindStringSubmatch(lower); parts != nil && parts[2] == "" {
+	if parts != nil && parts[2] == "" {
 		return 0, invalid(quote(text)+" has no unit", fmt.Sprintf("write %.20ss for seconds or %.20sms for milliseconds", text, text))
 	}
 	return 0, invalid(quote(text)+" is not a duration", "write a number and ms, s, m, h or d, such as 30s, 1m30s or 7d")
@@ -109,7 +96,7 @@ var byteUnits = map[string]float64{
 	"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30,
 }
 
-func parseByteSize(text string) (int64, *problem.Problem) {
+func parseByteSize(text string) (ByteSize, *problem.Problem) {
 	const cure = "write a number and B, kB, MB, GB, KiB, MiB or GiB, such as 64MiB"
 	if text == "0" {
 		return 0, nil
@@ -126,5 +113,5 @@ func parseByteSize(text string) (int64, *problem.Problem) {
 	if err != nil || size > 1<<53 {
 		return 0, invalid(quote(text)+" is too large", "use a smaller size")
 	}
-	return int64(size), nil
+	return ByteSize(size), nil
 }

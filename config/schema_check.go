@@ -17,14 +17,14 @@ func (r *SchemaRegistry) check(at section) {
 		r.checkURL(at)
 	}
 	if r.PropertiesFile != "" {
-		anchorFiles(at, reflect.ValueOf(r).Elem())
+		anchorFiles(at, r)
 		r.checkProperties(at)
 		return
 	}
 	r.checkLogin(at)
 	r.warnIfExposed(at, "url")
 	new(r.TLS()).check(at)
-	anchorFiles(at, reflect.ValueOf(r).Elem())
+	anchorFiles(at, r)
 }
 
 // checkURL does not show an address, which may have a password in it.
@@ -61,8 +61,9 @@ func (r *SchemaRegistry) checkProperties(at section) {
 	if *r != (SchemaRegistry{URL: r.URL, PropertiesFile: r.PropertiesFile, Google: r.Google}) {
 		at.fail("properties_file", "cannot be combined with a login or certificates under schema_registry", "put them all in one of the two places")
 	}
-	r.Google.check(at.in("google"))
-	resolved, faults := r.readProperties(readLimited)
+	r.Google.checkIdentity(at.in("google"))
+	resolved := *r
+	faults := readProperties(r.PropertiesFile, readLimited, resolved.takeProperties)
 	reportFaults(at, faults)
 	if len(faults) > 0 {
 		return
@@ -131,7 +132,7 @@ func (r *SchemaRegistry) checkLogin(at section) {
 	case RegistryBearer:
 		requireSecret(at, "token", r.Token, r.TokenFile)
 	case RegistryGoogle:
-		r.Google.check(at.in("google"))
+		r.Google.checkIdentity(at.in("google"))
 	}
 }
 
@@ -156,8 +157,7 @@ func (s *RouteSchema) checkSettings(at section) {
 
 // checkSchemas completes each route's schema, and checks it against the rest of the configuration.
 func (c *Config) checkSchemas(top section) {
-	for i := range c.Routes {
-		route, at := &c.Routes[i], top.in(itemKey("routes", i))
+	for route, at := range items(top, "routes", c.Routes) {
 		s := &route.Schema
 		if !s.Enabled() {
 			written := func(leaf field) bool { return at.in("schema").writes(leaf.key) }

@@ -13,11 +13,8 @@ const registryPrefix = "schema.registry."
 // WithProperties returns r with what its properties file says.
 // Every file is read through readFile, so that a caller can watch them for rotation.
 func (r SchemaRegistry) WithProperties(readFile func(path string) ([]byte, error)) (SchemaRegistry, error) {
-	if r.PropertiesFile == "" {
-		return r, nil
-	}
-	resolved, faults := r.readProperties(readFile)
-	return resolved, joinFaults(faults)
+	faults := readProperties(r.PropertiesFile, readFile, r.takeProperties)
+	return r, joinFaults(faults)
 }
 
 // TLS returns the registry's TLS settings. Those of a properties file count only after WithProperties.
@@ -28,21 +25,16 @@ func (r SchemaRegistry) TLS() TLS {
 	})
 }
 
-func (r SchemaRegistry) readProperties(readFile func(string) ([]byte, error)) (SchemaRegistry, []Diagnostic) {
-	file := openProperties(r.PropertiesFile, readFile)
-	if len(file.faults) > 0 {
-		return r, file.faults
-	}
+func (r *SchemaRegistry) takeProperties(file *propertyReader) {
 	file.keepRegistryKeys()
-	user := file.registryURL(&r)
-	file.registryLogin(&r, user)
+	user := file.registryURL(r)
+	file.registryLogin(r, user)
 	r.fileTLS = new(file.tls())
 	for _, prefix := range []string{"ssl.", "basic.auth.", "bearer.auth.", "proxy."} {
 		if len(file.faults) == 0 { // After a fault, the unused keys would only repeat it.
 			file.refuseUnused(prefix)
 		}
 	}
-	return r, file.sortedFaults()
 }
 
 // keepRegistryKeys reads the file as Confluent's client does. The prefix schema.registry. is optional,

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/ui/suggest"
@@ -25,6 +26,17 @@ func (s section) in(key string) section {
 	return section{report: s.report, path: joinKey(s.path, key)}
 }
 
+// items yields each item of the list at key, with its section.
+func items[T any](at section, key string, list []T) iter.Seq2[*T, section] {
+	return func(yield func(*T, section) bool) {
+		for i := range list {
+			if !yield(&list[i], at.in(itemKey(key, i))) {
+				return
+			}
+		}
+	}
+}
+
 // has reports whether the file or the environment sets key, even to a zero value.
 func (s section) has(key string) bool {
 	_, ok := s.report.origins[joinKey(s.path, key)]
@@ -39,7 +51,12 @@ func (s section) writes(key string) bool {
 
 // failed reports whether key, or a section that holds it, already has an error.
 func (s section) failed(key string) bool {
-	return s.report.hasFailed(joinKey(s.path, key))
+	for path := joinKey(s.path, key); path != ""; path = parentKey(path) {
+		if s.report.failed[path] {
+			return true
+		}
+	}
+	return false
 }
 
 // fail reports an error at key, unless it already has one. The empty key is the section itself.
@@ -65,6 +82,15 @@ func (s section) require(key, value, cure string) {
 func (s section) warn(key, message, cure string) {
 	if !s.failed(key) {
 		s.report.add(SeverityWarning, s.report.locate(joinKey(s.path, key)), message, cure)
+	}
+}
+
+// warnIfWritten warns that each of the keys which this very section writes has no effect.
+func (s section) warnIfWritten(reason, cure string, keys ...string) {
+	for _, key := range keys {
+		if s.writes(key) {
+			s.warn(key, "has no effect "+reason, "remove it, or "+cure)
+		}
 	}
 }
 

@@ -14,16 +14,16 @@ const (
 	anyNameRisk   = "lets any holder of a certificate from a trusted CA pose as a broker"
 )
 
-// check opens no certificate or secret file, so that a configuration can be validated on a machine that lacks them.
-func (k *Kafka) check(at section) {
+// checkSecurity opens no certificate or secret file, so that a machine that lacks them can validate a config.
+func (k *Kafka) checkSecurity(at section) {
 	if k.PropertiesFile != "" {
-		anchorFiles(at, reflect.ValueOf(&k.Security).Elem())
+		anchorFiles(at, &k.Security)
 		k.checkProperties(at)
 	} else {
 		k.TLS.check(at.in("tls"))
 		k.SASL.check(at.in("sasl"))
 		k.warnIfExposed(at, "sasl.mechanism")
-		anchorFiles(at, reflect.ValueOf(&k.Security).Elem())
+		anchorFiles(at, &k.Security)
 	}
 	if k.IsEventHubs() && bareWord(k.Compression) != "none" {
 		at.warn("compression", "Event Hubs takes only gzip, and only on its Premium and Dedicated tiers", "use none on any other tier")
@@ -33,16 +33,12 @@ func (k *Kafka) check(at section) {
 	}
 }
 
-func (p *PubSub) check(at section) {
-	p.Identity.check(at)
-	anchorFiles(at, reflect.ValueOf(&p.Identity).Elem())
-}
-
 func (k *Kafka) checkProperties(at section) {
 	if k.TLS != (TLS{}) || !reflect.ValueOf(k.SASL).IsZero() {
 		at.fail("properties_file", "cannot be combined with kafka.tls or kafka.sasl", "put all security settings in one of the two places")
 	}
-	resolved, faults := k.readProperties(readLimited)
+	resolved := *k
+	faults := readProperties(k.PropertiesFile, readLimited, resolved.takeProperties)
 	reportFaults(at, faults)
 	if len(faults) == 0 {
 		k.Brokers = resolved.Brokers
@@ -151,7 +147,7 @@ func (s *SASL) check(at section) {
 	case MechanismOAuth:
 		s.OAuth.check(at.in("oauth"))
 	case MechanismGoogle:
-		s.Google.check(at.in("google"))
+		s.Google.checkIdentity(at.in("google"))
 	case MechanismAWS:
 		s.AWS.check(at.in("aws"))
 	default:
@@ -175,10 +171,8 @@ func (o *OAuth) check(at section) {
 }
 
 func (o *OAuthClient) checkGrant(at section) {
-	switch {
-	case o.TokenURL == "":
-		at.fail("token_url", "is missing", "name the identity provider's token endpoint, or set token_file")
-	case !isTokenURL(o.TokenURL):
+	at.require("token_url", o.TokenURL, "name the identity provider's token endpoint, or set token_file")
+	if !isTokenURL(o.TokenURL) {
 		at.fail("token_url", "is not a token URL", tokenURLRule)
 	}
 	o.warnIfExposed(at, "token_url")
@@ -218,7 +212,7 @@ func (a *AWSLogin) check(at section) {
 	}
 }
 
-func (i *Identity) check(at section) {
+func (i *Identity) checkIdentity(at section) {
 	if strings.HasPrefix(strings.TrimSpace(i.CredentialsFile), "{") {
 		at.fail("credentials_file", "holds JSON, not a path", "put the key in a file and name that")
 	}

@@ -15,11 +15,8 @@ import (
 // WithProperties returns k with what its properties file says in Brokers, ClientID, TLS and SASL.
 // Every file is read through readFile, so that a caller can watch them for rotation.
 func (k Kafka) WithProperties(readFile func(path string) ([]byte, error)) (Kafka, error) {
-	if k.PropertiesFile == "" {
-		return k, nil
-	}
-	resolved, faults := k.readProperties(readFile)
-	return resolved, joinFaults(faults)
+	faults := readProperties(k.PropertiesFile, readFile, k.takeProperties)
+	return k, joinFaults(faults)
 }
 
 // joinFaults returns one Problem for each fault of a properties file.
@@ -45,26 +42,28 @@ type propertyReader struct {
 	faults []Diagnostic
 }
 
-// openProperties returns a reader with one fault and no entries if the file cannot be read.
-func openProperties(path string, readFile func(string) ([]byte, error)) *propertyReader {
+// readProperties hands the file at path, if one is named, to take. It returns the faults in the file's order.
+func readProperties(path string, readFile func(string) ([]byte, error), take func(*propertyReader)) []Diagnostic {
+	if path == "" {
+		return nil
+	}
 	r := &propertyReader{path: path, readFile: readFile, used: map[string]bool{}}
 	data, err := readFile(path)
 	if err != nil {
 		r.refuse("", "cannot be read: "+cmp.Or(errors.Unwrap(err), err).Error(), "")
-		return r
+		return r.faults
 	}
 	r.entries, err = clientprops.Parse(data)
 	if err != nil {
 		r.refuse("", err.Error(), "")
+		return r.faults
 	}
-	return r
+	take(r)
+	slices.SortStableFunc(r.faults, func(a, b Diagnostic) int { return a.Line - b.Line })
+	return r.faults
 }
 
-func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []Diagnostic) {
-	r := openProperties(k.PropertiesFile, readFile)
-	if len(r.faults) > 0 {
-		return k, r.faults
-	}
+func (k *Kafka) takeProperties(r *propertyReader) {
 	if k.ClientID == "" {
 		k.ClientID = r.value("client.id")
 		if !isClientID(k.ClientID) {
@@ -87,12 +86,6 @@ func (k Kafka) readProperties(readFile func(string) ([]byte, error)) (Kafka, []D
 			r.refuseUnused("sasl.")
 		}
 	}
-	return k, r.sortedFaults()
-}
-
-func (r *propertyReader) sortedFaults() []Diagnostic {
-	slices.SortStableFunc(r.faults, func(a, b Diagnostic) int { return a.Line - b.Line })
-	return r.faults
 }
 
 // refuse keeps a key's first fault, from which any later one follows.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"path"
 	"time"
 )
 
@@ -152,7 +153,7 @@ func (s *SubscriptionSettings) fillDefaults() {
 		retry.InitialBackoff = cmp.Or(retry.InitialBackoff, new(min(10*time.Second, *retry.MaxBackoff)))
 	}
 	if dead := &s.DeadLetter; dead.PubSubTopic != "" {
-		_, topicID := splitResourceName(dead.PubSubTopic)
+		_, topicID := path.Split(dead.PubSubTopic)
 		dead.Subscription, dead.MaxAttempts = cmp.Or(dead.Subscription, topicID), cmp.Or(dead.MaxAttempts, minDeliveryAttempts)
 	}
 }

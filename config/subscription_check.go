@@ -10,13 +10,14 @@ import (
 
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // How long Pub/Sub can keep messages, and how long a subscription keeps them unless it is told otherwise.
 const (
 	MinRetention     = 10 * time.Minute
-	DefaultRetention = 7 * day
-	MaxRetention     = 31 * day
+	DefaultRetention = 7 * units.Day
+	MaxRetention     = 31 * units.Day
 )
 
 // Pub/Sub's other limits.
@@ -40,14 +41,12 @@ func (c *Config) checkTopics(top section) {
 			declared[fullName] = at.path
 		}
 	}
-	for i := range c.Topics {
-		topic, at := &c.Topics[i], top.in(itemKey("topics", i))
+	for topic, at := range items(top, "topics", c.Topics) {
 		refuseTemplate(at, "name", topic.Name)
 		checkPubSubName(at, "name", topic.Name, topicsCollection)
 		declare(at, topic.Name, c.PubSub.TopicName(topic.Name, ""))
 		checkTopicRetention(at, "retention", topic.Retention)
-		for j := range topic.Subscriptions {
-			sub, item := &topic.Subscriptions[j], at.in(itemKey("subscriptions", j))
+		for sub, item := range items(at, "subscriptions", topic.Subscriptions) {
 			refuseTemplate(item, "name", sub.Name)
 			refuseTemplate(item, "dead_letter.pubsub_topic", sub.DeadLetter.PubSubTopic)
 			refuseTemplate(item, "dead_letter.subscription", sub.DeadLetter.Subscription)
@@ -77,14 +76,13 @@ func (c *Config) checkConsumersHaveOneTopic(top section) {
 	if top.report.errors > 0 {
 		return
 	}
-	for i := range c.Routes {
-		route, at := &c.Routes[i], top.in(itemKey("routes", i))
+	for route, at := range items(top, "routes", c.Routes) {
 		if len(route.namedTopics()) == 1 || route.PubSub.Topic != "" && !isTemplate(route.PubSub.Topic) {
 			continue
 		}
-		for j, consumer := range route.Consumers {
+		for consumer, item := range items(at, "consumers", route.Consumers) {
 			if !isTemplate(consumer.Subscription) {
-				at.in(itemKey("consumers", j)).fail("subscription", "one subscription cannot read the route's several Pub/Sub topics",
+				item.fail("subscription", "one subscription cannot read the route's several Pub/Sub topics",
 					`put {topic} in the name, as in "{topic}-billing"`)
 			}
 		}
@@ -122,7 +120,7 @@ func (s *SubscriptionSettings) checkSettings(at section) {
 	}
 	retention := *cmp.Or(s.Retention, new(DefaultRetention))
 	checkRange(at, "retention", retention, MinRetention, MaxRetention, "10m to 31d")
-	if s.ExpireAfter != 0 && s.ExpireAfter < max(day, retention) && !at.failed("retention") {
+	if s.ExpireAfter != 0 && s.ExpireAfter < max(units.Day, retention) && !at.failed("retention") {
 		at.fail("expire_after", "must be at least 1d, and at least the subscription's retention", "raise it, or remove it to never expire")
 	}
 	if s.Retry.MaxBackoff != nil {

@@ -95,7 +95,7 @@ func TestRetentionTellsNoneFromUnset(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if inherited, none := *cfg.Routes[0].PubSub.Retention, *cfg.Routes[1].PubSub.Retention; inherited != 3*day || none != 0 {
+	if inherited, none := *cfg.Routes[0].PubSub.Retention, *cfg.Routes[1].PubSub.Retention; inherited != 3*24*time.Hour || none != 0 {
 		t.Errorf("got %v and %v", inherited, none)
 	}
 	if unset := parsed(t, text).Routes[0].PubSub.Retention; unset != nil {

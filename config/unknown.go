@@ -20,7 +20,7 @@ func keyWord(key string) string {
 }
 
 // unknownKey reports a key that the section at path does not have, with the best guess at what was meant.
-func (w walker) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path string) {
+func (r *report) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path string) {
 	word := keyWord(item.name)
 	var siblings []string
 	for _, sibling := range fieldsOf(typ) {
@@ -40,7 +40,7 @@ func (w walker) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path
 	case len(below) > 0 && !near:
 		for i, key := range below {
 			below[i] = joinKey(path, key)
-			w.silence(below[i])
+			r.silence(below[i])
 		}
 		cure = "it is at the wrong level: move it to " + strings.Join(below, " or ")
 	case len(elsewhere) > 0:
@@ -48,24 +48,24 @@ func (w walker) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path
 		if near {
 			cure = fmt.Sprintf("did you mean %s? Otherwise %s", meant, cure)
 		}
-		w.silence(joinKey(parentKey(path), word)) // most often it is indented too far
+		r.silence(joinKey(parentKey(path), word)) // most often it is indented too far
 	case near:
 		cure = fmt.Sprintf("did you mean %s?", meant)
 	case isNull(item.value) && parent.Style&yaml.FlowStyle != 0:
 		// In {password: ab,cd}, the key cd is the rest of a secret.
-		w.add(SeverityError, origin{line: item.key.Line, key: path}, "has an unknown key without a value", "put a value that holds a comma in quotes")
+		r.add(SeverityError, origin{line: item.key.Line, key: path}, "has an unknown key without a value", "put a value that holds a comma in quotes")
 		return
 	}
-	w.add(SeverityError, origin{line: item.key.Line, key: shown}, "unknown key", cure)
+	r.add(SeverityError, origin{line: item.key.Line, key: shown}, "unknown key", cure)
 	if meant != "" {
-		w.silence(joinKey(path, meant))
+		r.silence(joinKey(path, meant))
 	}
 }
 
 // silence keeps a key that was probably meant from also being reported as missing.
-func (w walker) silence(key string) {
-	if _, set := w.origins[key]; !set {
-		w.failed[key] = true
+func (r *report) silence(key string) {
+	if _, set := r.origins[key]; !set {
+		r.failed[key] = true
 	}
 }
 

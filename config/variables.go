@@ -1,13 +1,19 @@
 package config
 
 import (
+	"maps"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/spf13/viper"
+
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
+
+const variablePrefix = "TOPICFERRY_"
 
 // foreignVariable matches what is not meant as a setting: the variables that Kubernetes makes of a
 // Service whose name starts with topicferry, the version that an install script picks, and those of the end-to-end tests.
@@ -18,13 +24,48 @@ func VariableOf(key string) string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
 }
 
-// warnOfStrayVariables reports each variable that sets nothing, but looks as if it was meant to.
-func warnOfStrayVariables(r *report, known []string) {
-	// The shared prefix would make every name look near.
-	settings := make([]string, len(known))
-	for i, name := range known {
-		settings[i] = strings.TrimPrefix(name, variablePrefix)
+// bindVariables binds each key outside a list of sections whose variable holds a good value.
+// Viper's AutomaticEnv would reach only the keys that the file or a default mentions.
+func bindVariables(layers *viper.Viper, r *report) {
+	known := []string{"CONFIG"}
+	for _, leaf := range leafFields(reflect.TypeFor[Config]()) {
+		if isListOfSections(leaf.typ) {
+			continue
+		}
+		name := VariableOf(leaf.key)
+		known = append(known, strings.TrimPrefix(name, variablePrefix))
+		text := os.Getenv(name)
+		if text == "" {
+			continue
+		}
+		from := origin{variable: name, key: leaf.key}
+		maps.DeleteFunc(r.origins, func(key string, _ origin) bool { return strings.HasPrefix(key, leaf.key+"[") })
+		r.origins[leaf.key] = from
+		if _, bad := parseScalar(text, leaf.typ); bad != nil {
+			r.add(SeverityError, from, bad.Cause, bad.Cure)
+			r.failed[leaf.key] = true
+			continue
+		}
+		layers.MustBindEnv(leaf.key, name)
 	}
+	warnOfStrayVariables(r, known)
+}
+
+// decodeText converts variables, which reach viper as text whatever their type. It replaces viper's own hooks.
+func decodeText(from, to reflect.Value) (any, error) {
+	if from.Kind() != reflect.String || to.Kind() == reflect.Pointer {
+		return from.Interface(), nil
+	}
+	value, bad := parseScalar(from.String(), to.Type())
+	if bad != nil {
+		return nil, bad
+	}
+	return value, nil
+}
+
+// warnOfStrayVariables reports each variable that sets nothing, but looks as if it was meant to.
+// The names in settings come without the shared prefix, which would make every name look near.
+func warnOfStrayVariables(r *report, settings []string) {
 	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
 		name, value, _ := strings.Cut(entry, "=")
 		typed, ours := strings.CutPrefix(name, variablePrefix)

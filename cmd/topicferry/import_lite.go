@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
@@ -94,7 +95,7 @@ func (c *importLiteCommand) projectIDs() (map[string]string, error) {
 	pairs, source := c.projectNumbers, "--project-number"
 	if len(pairs) == 0 {
 		source = "TOPICFERRY_PUBSUB_PROJECT_NUMBER"
-		pairs = importer.SplitList(os.Getenv(source))
+		pairs = config.SplitList(os.Getenv(source))
 	}
 	ids := map[string]string{}
 	for _, pair := range pairs {

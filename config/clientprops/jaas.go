@@ -72,12 +72,9 @@ func tokenize(text string) (tokens []token, ok bool) {
 				return nil, false
 			}
 			tokens, text = append(tokens, token{text: value}), rest
-		case isWordByte(first):
-			end := 1
-			for end < len(text) && isWordByte(text[end]) {
-				end++
-			}
-			tokens, text = append(tokens, token{text: text[:end]}), text[end:]
+		case leadingWord.MatchString(text):
+			word := leadingWord.FindString(text)
+			tokens, text = append(tokens, token{text: word}), text[len(word):]
 		default:
 			tokens, text = append(tokens, token{mark: first}), text[1:]
 		}
@@ -85,10 +82,8 @@ func tokenize(text string) (tokens []token, ok bool) {
 	return tokens, true
 }
 
-// isWordByte leaves out what is not ASCII, so that typographic quotes are an error, not part of a password.
-func isWordByte(b byte) bool {
-	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte("._-$", b) >= 0
-}
+// leadingWord leaves out what is not ASCII, so that typographic quotes are an error, not part of a password.
+var leadingWord = regexp.MustCompile(`^[\w.$-]+`)
 
 // unquote reads up to the closing quote, which must be on the same line.
 func unquote(text string, quote byte) (value, rest string, closed bool) {

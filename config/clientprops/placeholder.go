@@ -33,12 +33,7 @@ func HasPlaceholder(value string) bool { return placeholder.MatchString(value) }
 // Expand resolves the placeholders of Kafka's three built-in config providers in a value of entries.
 func Expand(value string, entries map[string]Entry, readFile func(string) ([]byte, error)) (string, *problem.Problem) {
 	var expanded strings.Builder
-	for {
-		at := placeholder.FindStringIndex(value)
-		if at == nil {
-			return expanded.String() + value, nil
-		}
-		parts := placeholder.FindStringSubmatch(value)
+	for _, parts := range placeholder.FindAllStringSubmatch(value, -1) {
 		name, path, key := parts[1], parts[2], parts[3]
 		class := customaryProviders[name]
 		if declared, ok := entries["config.providers."+name+".class"]; ok {
@@ -52,9 +47,11 @@ func Expand(value string, entries map[string]Entry, readFile func(string) ([]byt
 			}
 			return "", bad
 		}
-		expanded.WriteString(value[:at[0]] + text)
-		value = value[at[1]:]
+		before, after, _ := strings.Cut(value, parts[0])
+		expanded.WriteString(before + text)
+		value = after
 	}
+	return expanded.String() + value, nil
 }
 
 func provide(class, path, key string, readFile func(string) ([]byte, error)) (string, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
 )
 
@@ -25,7 +26,7 @@ type Connection struct {
 // FromEnvironment fills in what is still empty from TOPICFERRY_* variables.
 func (c *Connection) FromEnvironment() {
 	if len(c.Brokers) == 0 {
-		c.Brokers = SplitList(os.Getenv("TOPICFERRY_KAFKA_BROKERS"))
+		c.Brokers = config.SplitList(os.Getenv("TOPICFERRY_KAFKA_BROKERS"))
 	}
 	c.PropertiesFile = cmp.Or(c.PropertiesFile, os.Getenv("TOPICFERRY_KAFKA_PROPERTIES_FILE"))
 	c.Project = cmp.Or(c.Project, os.Getenv("TOPICFERRY_PUBSUB_PROJECT"))
@@ -53,37 +54,24 @@ func (c *Connection) Write(p *yamlpage.Page) {
 	if len(c.Brokers) > 0 {
 		p.Line(1, "brokers: %s", yamlpage.List(c.Brokers))
 	}
-	writePath(p, "properties_file", c.PropertiesFile)
-	if c.KafkaCompression != "" {
-		p.Line(1, "compression: %s", yamlpage.Text(c.KafkaCompression))
-	}
+	writeText(p, "properties_file", absolute(c.PropertiesFile))
+	writeText(p, "compression", c.KafkaCompression)
 	p.Line(0, "pubsub:")
 	p.Line(1, "project: %s", yamlpage.Text(c.Project))
-	if c.Endpoint != "" {
-		p.Line(1, "endpoint: %s", yamlpage.Text(c.Endpoint))
-	}
-	writePath(p, "credentials_file", c.CredentialsFile)
+	writeText(p, "endpoint", c.Endpoint)
+	writeText(p, "credentials_file", absolute(c.CredentialsFile))
 }
 
-// writePath writes an absolute path, as a config's relative ones start from its folder, which is not known yet.
-func writePath(p *yamlpage.Page, key, path string) {
-	if path == "" {
-		return
+func writeText(p *yamlpage.Page, key, value string) {
+	if value != "" {
+		p.Line(1, "%s: %s", key, yamlpage.Text(value))
 	}
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	p.Line(1, "%s: %s", key, yamlpage.Text(path))
 }
 
-// SplitList returns the items between commas, without blanks.
-func SplitList(list string) []string {
-	var items []string
-	for item := range strings.SplitSeq(list, ",") {
-		item = strings.TrimSpace(item)
-		if item != "" {
-			items = append(items, item)
-		}
+// absolute is needed because a config's relative paths start from its folder, which is not known yet.
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil && path != "" {
+		return full
 	}
-	return items
+	return path
 }

@@ -54,34 +54,28 @@ func ReadAll(paths []string, stdin io.Reader) (files []File, err error) {
 
 // Read reads the file at path, or stdin for "-".
 func Read(path string, stdin io.Reader) (File, error) {
-	if path == "-" {
-		return read("standard input", stdin)
+	input, from := File{Name: "standard input"}, stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return File{}, unreadable(path, err)
+		}
+		defer func() { _ = file.Close() }() // nothing was written
+		info, err := file.Stat()
+		input, from = File{Name: path, Regular: err == nil && info.Mode().IsRegular()}, file
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return File{}, unreadable(path, err)
-	}
-	defer func() { _ = file.Close() }() // nothing was written
-	input, err := read(path, file)
-	if info, statErr := file.Stat(); statErr == nil {
-		input.Regular = info.Mode().IsRegular()
-	}
-	return input, err
-}
-
-func read(name string, from io.Reader) (File, error) {
 	data, err := io.ReadAll(io.LimitReader(from, MaxFileSize+1))
 	if len(data) > MaxFileSize {
-		return File{}, Errorf(Place{File: name}, "is over the limit of %d MiB a file", MaxFileSize>>20).
+		return File{}, Errorf(Place{File: input.Name}, "is over the limit of %d MiB a file", MaxFileSize>>20).
 			WithCure("split it, or check that it is the right file")
 	}
 	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+		input.Data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	if err != nil {
-		return File{}, unreadable(name, err)
+		return File{}, unreadable(input.Name, err)
 	}
-	return File{Name: name, Data: data}, nil
+	return input, nil
 }
 
 func unreadable(name string, err error) error {

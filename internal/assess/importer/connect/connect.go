@@ -48,8 +48,9 @@ func (r *Result) Count(outcome Outcome) (count int) {
 
 // An importRun holds the state of one call to Import.
 type importRun struct {
-	options    Options
-	worker     *document // or nil
+	options Options
+	// worker has no properties if none of the files is a worker's.
+	worker     *document
 	connectors []*connector
 	// routed holds those of the connectors that are Google's, in the order of their routes.
 	routed     []*connector
@@ -59,7 +60,8 @@ type importRun struct {
 
 // Import translates connectors and at most one worker. Its error is about the input, which could not be read at all.
 func Import(files []importer.File, options Options) (*Result, error) {
-	im := &importRun{options: options, shared: shared{Connection: options.Connection, origins: map[string]*property{}}}
+	im := &importRun{options: options, worker: &document{}}
+	im.shared = shared{Connection: options.Connection, origins: map[string]*property{}}
 	if err := im.gather(files); err != nil {
 		return nil, err
 	}
@@ -112,7 +114,7 @@ func (im *importRun) gather(files []importer.File) error {
 					WithCure("import them in parts")
 			case !d.isWorker():
 				im.connectors = append(im.connectors, &connector{document: d, importRun: im, name: d.get("name").text()})
-			case im.worker != nil:
+			case len(im.worker.properties) > 0:
 				errs = append(errs, importer.Errorf(d.Place, "is a second worker's file, after %s", im.worker.Place).
 					WithCure("import each worker's connectors apart"))
 			default:
@@ -178,9 +180,12 @@ func (im *importRun) ignore() error {
 }
 
 func (im *importRun) result() *Result {
-	result := &Result{Connectors: names(im.routed), Findings: im.worker.findings(""), Unexamined: im.unexamined}
+	result := &Result{Connectors: names(im.routed), Findings: im.worker.findings(), Unexamined: im.unexamined}
 	for _, c := range im.connectors {
-		result.Findings = append(result.Findings, c.findings(c.name)...)
+		for _, finding := range c.findings() {
+			finding.Connector = c.name
+			result.Findings = append(result.Findings, finding)
+		}
 	}
 	return result
 }

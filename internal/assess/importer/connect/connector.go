@@ -10,7 +10,6 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/config/clientprops"
-	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
 )
 
@@ -27,10 +26,10 @@ type connector struct {
 	defaulted []string
 }
 
-// A setting is a key of a route, with its value as YAML.
+// A setting is a key of a route, with its value and any remark as YAML.
 type setting struct {
-	key, value, remark string
-	from               *property
+	key, value string
+	from       *property
 }
 
 func (c *connector) translate() {
@@ -64,8 +63,11 @@ func (c *connector) translate() {
 
 // set gives the route a value that is already YAML.
 func (c *connector) set(key, value string, from *property, remark string) {
-	c.settings = append(c.settings, setting{key, value, remark, from})
 	from.translate(key + ": " + value)
+	if remark != "" {
+		value += yamlpage.Remark(remark)
+	}
+	c.settings = append(c.settings, setting{key, value, from})
 }
 
 // setText gives the route a property's value, if it is set.
@@ -125,7 +127,7 @@ func (c *connector) refuseTransforms() {
 		list.refuseUnless("the bridge runs no "+key, "producers or consumers have taken that work over")
 		var aliases []string
 		if list != nil {
-			aliases = importer.SplitList(list.value)
+			aliases = config.SplitList(list.value)
 		}
 		for _, p := range c.under(key + ".") {
 			alias, _, _ := strings.Cut(strings.TrimPrefix(p.Property, key+"."), ".")

@@ -12,14 +12,15 @@ const converterKind = "Converter"
 
 // converter returns the key, value or header converter in effect, and the document that holds its options.
 func (c *connector) converter(part string) (*property, *document) {
+	key := part + ".converter"
 	for _, d := range []*document{c.document, c.worker} {
-		if p := d.get(part + ".converter"); p != nil {
+		if p := d.get(key); p != nil {
 			p.checkClass()
-			refuseOtherEncodings(d.under(part + ".converter."))
+			refuseOtherEncodings(d.under(key + "."))
 			return p, d
 		}
 	}
-	if key := part + ".converter"; part != "header" && c.properties[key] == nil && (c.worker == nil || c.worker.properties[key] == nil) {
+	if part != "header" && c.properties[key] == nil && c.worker.properties[key] == nil {
 		c.standIn(key).warn("is in none of the files, so the bytes pass unchanged", "add the worker's file to have it checked")
 	}
 	return nil, nil

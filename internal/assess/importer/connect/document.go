@@ -64,17 +64,19 @@ func parse(file importer.File) (documents []*document, err error) {
 }
 
 func parseProperties(file importer.File) ([]*document, error) {
+	d := &document{Place: importer.Place{File: file.Name}, properties: map[string]*property{}, isFile: file.Regular}
 	if bytes.Count(file.Data, []byte("\n")) > maxLines {
-		return nil, importer.Errorf(importer.Place{File: file.Name}, "is over the limit of %d lines", maxLines).
+		return nil, importer.Errorf(d.Place, "is over the limit of %d lines", maxLines).
 			WithCure("check that it is the right file")
 	}
 	entries, err := clientprops.Parse(file.Data)
-	if syntax, ok := errors.AsType[*clientprops.SyntaxError](err); ok {
+	switch syntax, isSyntax := errors.AsType[*clientprops.SyntaxError](err); {
+	case isSyntax:
 		return nil, importer.Errorf(importer.Place{File: file.Name, Line: syntax.Line}, `is not key=value, or has a \u without four hex digits`)
-	}
-	d := &document{Place: importer.Place{File: file.Name}, properties: map[string]*property{}, isFile: file.Regular}
-	if err != nil {
+	case err != nil:
 		return nil, importer.Errorf(d.Place, "%v", err)
+	case len(entries) == 0:
+		return nil, nil
 	}
 	for key, entry := range entries {
 		p := d.add(key, entry.Value, entry.Line)
@@ -87,9 +89,6 @@ func parseProperties(file importer.File) ([]*document, error) {
 				WithCure("give each connector a file of its own")
 		}
 	}
-	if len(entries) == 0 {
-		return nil, nil
-	}
 	return []*document{d}, nil
 }
 
@@ -99,11 +98,8 @@ func (d *document) add(key, value string, line int) *property {
 	return p
 }
 
-// get returns a property that has a value, or nil. The document may be nil too.
+// get returns a property that has a value, or nil.
 func (d *document) get(key string) *property {
-	if d == nil {
-		return nil
-	}
 	if p := d.properties[key]; p != nil && p.value != "" {
 		return p
 	}
@@ -112,9 +108,6 @@ func (d *document) get(key string) *property {
 
 // under returns the properties whose keys start with prefix, in the file's order.
 func (d *document) under(prefix string) []*property {
-	if d == nil {
-		return nil
-	}
 	found := slices.DeleteFunc(slices.Collect(maps.Values(d.properties)), func(p *property) bool { return !strings.HasPrefix(p.Property, prefix) })
 	slices.SortFunc(found, func(a, b *property) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Property, b.Property)) })
 	return found

@@ -1,9 +1,9 @@
 package connect
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
 )
@@ -38,7 +38,7 @@ type Finding struct {
 
 // String returns "file:line: outcome: property: message; cure".
 func (f Finding) String() string {
-	label := cmp.Or(map[Outcome]string{NotNeeded: "not needed"}[f.Outcome], string(f.Outcome))
+	label := strings.ReplaceAll(string(f.Outcome), "_", " ")
 	return f.Place.String() + ": " + label + ": " + f.sentence()
 }
 
@@ -50,10 +50,7 @@ func (f Finding) sentence() string {
 }
 
 // findings returns those of the properties that have an outcome, in the file's order.
-func (d *document) findings(connector string) (findings []Finding) {
-	if d == nil {
-		return nil
-	}
+func (d *document) findings() (findings []Finding) {
 	for _, p := range d.under("") {
 		if p.Outcome == "" {
 			continue
@@ -73,9 +70,6 @@ func (d *document) findings(connector string) (findings []Finding) {
 		if p.Outcome != "" {
 			findings = append(findings, p.Finding)
 		}
-	}
-	for i := range findings {
-		findings[i].Connector = connector
 	}
 	return findings
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/assess/importer"
 )
 
 // client is the kind of Kafka client that the connector uses.
@@ -68,7 +67,7 @@ func (c *connector) translateBrokers() {
 		c.defaulted = append(c.defaulted, brokersKey)
 	case len(given) == 0:
 		c.shared.claim(&c.shared.brokerList, brokersKey, brokers, strings.Join(splitBrokers(brokers.text()), ","))
-		c.shared.Brokers = importer.SplitList(c.shared.brokerList)
+		c.shared.Brokers = config.SplitList(c.shared.brokerList)
 	case brokers != c.worker.get(key) && !slices.Equal(splitBrokers(brokers.value), given):
 		brokers.warn("gives way to the brokers from a flag or a variable", "if it names another cluster, import this connector apart with --connector")
 	default:
@@ -77,7 +76,7 @@ func (c *connector) translateBrokers() {
 }
 
 func splitBrokers(list string) []string {
-	return importer.SplitList(listenerName.ReplaceAllString(list, ""))
+	return config.SplitList(listenerName.ReplaceAllString(list, ""))
 }
 
 func (c *connector) translateKafkaClient() {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -58,7 +57,7 @@ func (c *connector) translateTopics() {
 		}
 		c.set("kafka.topic_pattern", yamlpage.Text(pattern.text()), pattern, "matches whole names, and new topics too, but never an internal one")
 	default:
-		topics := importer.SplitList(c.require("topics", "set topics or topics.regex").text())
+		topics := config.SplitList(c.require("topics", "set topics or topics.regex").text())
 		slices.Sort(topics)
 		topics = slices.Compact(topics)
 		if len(topics) == 1 {

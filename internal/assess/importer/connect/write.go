@@ -79,7 +79,7 @@ func (im *importRun) write() string {
 			p.Comment(0, "Warning: %s in %s is not one of Google's Pub/Sub connectors, and stays on Connect.", cmp.Or(c.name, "a connector"), c.File)
 		}
 	}
-	writeWarnings(&p, 0, im.worker.findings(""))
+	writeWarnings(&p, 0, im.worker.findings())
 	im.shared.Write(&p)
 	if im.shared.gzip {
 		p.Line(1, "compression: gzip")
@@ -101,32 +101,23 @@ func (c *connector) write(p *yamlpage.Page) {
 	} else {
 		p.Comment(1, "Stop it first: nothing can tell that it still reads, and the two would split the subscription's messages.")
 	}
-	writeWarnings(p, 1, c.findings(c.name))
+	writeWarnings(p, 1, c.findings())
 	p.Line(1, "- name: %s", yamlpage.Text(c.route))
-	for _, section := range []string{"", "kafka", "pubsub", "flow", "dead_letter"} {
-		c.writeSection(p, section)
+	c.writeSettings(p, 2, "")
+	for _, section := range []string{"kafka", "pubsub", "flow", "dead_letter"} {
+		if slices.ContainsFunc(c.settings, func(s setting) bool { return strings.HasPrefix(s.key, section+".") }) {
+			p.Line(2, "%s:", section)
+			c.writeSettings(p, 3, section+".")
+		}
 	}
 }
 
-func (c *connector) writeSection(p *yamlpage.Page, section string) {
-	depth := 2
+// writeSettings writes those whose keys come directly after prefix.
+func (c *connector) writeSettings(p *yamlpage.Page, depth int, prefix string) {
 	for _, s := range c.settings {
-		in, key := "", s.key
-		if before, after, nested := strings.Cut(s.key, "."); nested {
-			in, key = before, after
+		if key, ok := strings.CutPrefix(s.key, prefix); ok && !strings.Contains(key, ".") {
+			p.Line(depth, "%s: %s", key, s.value)
 		}
-		if in != section {
-			continue
-		}
-		if section != "" && depth == 2 {
-			p.Line(depth, "%s:", section)
-			depth++
-		}
-		remark := ""
-		if s.remark != "" {
-			remark = yamlpage.Remark(s.remark)
-		}
-		p.Line(depth, "%s: %s%s", key, s.value, remark)
 	}
 }
 

@@ -3,6 +3,7 @@
 package lite
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -41,8 +42,8 @@ type Start struct {
 
 // A Result is all that an import has to say.
 type Result struct {
-	Config string `json:"config"`
-	Topics []Move `json:"topics"`
+	Config string  `json:"config"`
+	Topics []*Move `json:"topics"`
 	// Steps are to be run in order, once apply has made the topics and subscriptions.
 	Steps    []Step              `json:"steps"`
 	Warnings []config.Diagnostic `json:"warnings"`
@@ -89,16 +90,13 @@ func Import(files []importer.File, options Options) (*Result, error) {
 	}
 	m.nameEverything()
 	m.warnOfLimits()
-	result := &Result{Steps: m.steps(), Capacity: m.capacity()}
+	result := &Result{Topics: m.moves, Steps: m.steps(), Capacity: m.capacity()}
+	result.Warnings = m.warnings // The steps have added to them.
 	var err error
 	result.Config, err = m.writeConfig()
 	if err != nil {
 		return nil, err
 	}
-	for _, move := range m.moves {
-		result.Topics = append(result.Topics, *move)
-	}
-	result.Warnings = append([]config.Diagnostic{}, m.warnings...)
 	return result, nil
 }
 
@@ -111,9 +109,7 @@ func (m *migration) read(files []importer.File) (err error) {
 	}
 	m.projects = inventory.Options{Project: *project, ProjectIDs: map[string]string{}, Location: m.Location}
 	for number, id := range m.ProjectIDs {
-		if id == "" {
-			id = *project
-		}
+		id = cmp.Or(id, *project)
 		if id == "" {
 			return problem.New(problem.Invalid, "name the project whose number is %s with --project", number)
 		}

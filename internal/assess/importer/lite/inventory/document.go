@@ -50,6 +50,8 @@ func (n *node) value() string {
 	return strings.TrimSpace(n.text)
 }
 
+func (n *node) isEmpty() bool { return n == nil || n.value() == "" && len(n.items)+len(n.fields) == 0 }
+
 func (n *node) list() []*node {
 	if n == nil {
 		return nil

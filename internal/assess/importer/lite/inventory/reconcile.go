@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -22,18 +23,15 @@ func (r *reader) reconcile() {
 	for i := range r.Reservations {
 		projects = append(projects, &r.Reservations[i].Name.Project)
 	}
-	var named []string
+	named := map[string]bool{}
 	for _, project := range projects {
 		*project = cmp.Or(r.options.ProjectIDs[*project], *project)
-		if *project != "" {
-			named = append(named, *project)
-		}
+		named[*project] = true
 	}
-	slices.Sort(named)
+	delete(named, "")
 	usual := r.options.Project
-	named = slices.Compact(named)
 	if len(named) == 1 {
-		usual = named[0]
+		usual = slices.Collect(maps.Keys(named))[0]
 	}
 	for _, project := range projects {
 		*project = cmp.Or(*project, usual)
@@ -43,17 +41,10 @@ func (r *reader) reconcile() {
 		export.Project = cmp.Or(r.options.ProjectIDs[export.Project], export.Project)
 	}
 
-	r.Topics = distinct(r, "topic", r.Topics, func(t *Topic) *Resource { return &t.Resource })
-	r.Subscriptions = distinct(r, "subscription", r.Subscriptions, func(s *Subscription) *Resource { return &s.Resource })
-	r.Reservations = distinct(r, "reservation", r.Reservations, func(v *Reservation) *Resource { return &v.Resource })
-
-	topicNames, reservationNames := nameIndex{}, nameIndex{}
-	for _, topic := range r.Topics {
-		topicNames.add(topic.Name)
-	}
-	for _, reservation := range r.Reservations {
-		reservationNames.add(reservation.Name)
-	}
+	var topicNames, reservationNames nameIndex
+	r.Topics, topicNames = distinct(r, "topic", r.Topics, func(t *Topic) *Resource { return &t.Resource })
+	r.Subscriptions, _ = distinct(r, "subscription", r.Subscriptions, func(s *Subscription) *Resource { return &s.Resource })
+	r.Reservations, reservationNames = distinct(r, "reservation", r.Reservations, func(v *Reservation) *Resource { return &v.Resource })
 	for i := range r.Subscriptions {
 		r.Subscriptions[i].Topic = topicNames.find(r.options, r.Subscriptions[i].Topic)
 	}
@@ -80,8 +71,8 @@ func (o Options) NumberOf(project string) string {
 	return ""
 }
 
-// distinct sorts resources and keeps one of each. It refuses to choose between two that disagree.
-func distinct[T comparable](r *reader, kind string, all []T, common func(*T) *Resource) []T {
+// distinct sorts resources, and keeps and indexes one of each. It refuses to choose between two that disagree.
+func distinct[T comparable](r *reader, kind string, all []T, common func(*T) *Resource) ([]T, nameIndex) {
 	slices.SortStableFunc(all, func(a, b T) int { return common(&a).Name.compare(common(&b).Name) })
 	var kept []T
 	for _, item := range all {
@@ -106,16 +97,17 @@ func distinct[T comparable](r *reader, kind string, all []T, common func(*T) *Re
 			kept = append(kept, item)
 		}
 	}
-	return kept
+	index := nameIndex{}
+	for _, item := range kept {
+		name := common(&item).Name
+		key := Name{Location: name.Location, ID: name.ID}
+		index[key] = append(index[key], name.Project)
+	}
+	return kept, index
 }
 
 // A nameIndex lists, for a name without its project, the projects that have such a resource.
 type nameIndex map[Name][]string
-
-func (x nameIndex) add(name Name) {
-	key := Name{Location: name.Location, ID: name.ID}
-	x[key] = append(x[key], name.Project)
-}
 
 // find spells a reference as its resource does, where one file names their project by number and another by ID.
 func (x nameIndex) find(options Options, wanted Name) Name {

@@ -77,7 +77,9 @@ func (r *reader) add(kind string, name Name, n *node) {
 		r.fail(importer.Place{File: n.place.File}, fmt.Sprintf("there are more than %d resources", maxResources), "import one project or region at a time")
 	case name.Project != "" && !projectName.MatchString(name.Project):
 		r.fail(resource.Place, quote(name.Project)+" is neither a project's ID nor its number", "correct it")
-	case !r.checkID(resource.Place, name.ID):
+	case !resourceID.MatchString(name.ID): // No ID may pass for a flag in a command, or break out of the comment above it.
+		r.fail(resource.Place, quote(name.ID)+" cannot be the ID of a Lite resource",
+			"start with a letter, and use up to 255 letters, digits and - _ . ~ + %")
 	case !IsLocation(name.Location):
 		r.fail(resource.Place, quote(name.Location)+" is neither a zone nor a region", "write one such as us-central1-a")
 	case kind == topics:
@@ -87,15 +89,6 @@ func (r *reader) add(kind string, name Name, n *node) {
 	default:
 		r.Reservations = append(r.Reservations, Reservation{resource, r.required(n, math.MaxInt32, "throughputCapacity")})
 	}
-}
-
-// checkID refuses what Lite would, so that no ID can pass for a flag in a command, or break out of the comment above it.
-func (r *reader) checkID(at importer.Place, id string) bool {
-	if !resourceID.MatchString(id) {
-		r.fail(at, quote(id)+" cannot be the ID of a Lite resource", "start with a letter, and use up to 255 letters, digits and - _ . ~ + %")
-		return false
-	}
-	return true
 }
 
 func (r *reader) topic(resource Resource, n *node) Topic {
@@ -156,7 +149,7 @@ func (r *reader) reference(n *node, kind string, beside Name) Name {
 // number returns zero for one that is left out. JSON may write a whole number as text, or with an exponent.
 func (r *reader) number(parent *node, most int64, keys ...string) int64 {
 	n := parent.at(keys...)
-	if n == nil || n.value() == "" && len(n.items)+len(n.fields) == 0 {
+	if n.isEmpty() {
 		return 0
 	}
 	number, err := strconv.ParseFloat(n.value(), 64)
@@ -176,7 +169,7 @@ func (r *reader) required(parent *node, most int64, keys ...string) int64 {
 }
 
 func (r *reader) period(n *node) time.Duration {
-	if n == nil || n.value() == "" && len(n.items)+len(n.fields) == 0 {
+	if n.isEmpty() {
 		return 0
 	}
 	text := strings.ToLower(n.value())

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -201,7 +200,7 @@ func (m *module) providerSetting(block *hcl.Block, key string) *hcl.Attribute {
 		if m.failOn(diagnostics) {
 			return nil
 		}
-		wanted = strings.Join(addressOf(traversal), ".")
+		wanted = addressOf(traversal)
 	}
 	var setting *hcl.Attribute
 	for _, provider := range m.providers {

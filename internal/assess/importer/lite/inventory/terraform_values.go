@@ -48,14 +48,14 @@ func (m *module) evaluate(expression hcl.Expression, local scope) result {
 	var out result
 	var referred valueTree
 	for _, traversal := range metered.Variables() {
-		steps := []string{traversal.RootName()}
-		input, isLocal := local[steps[0]]
+		address := traversal.RootName()
+		input, isLocal := local[address]
 		if !isLocal {
-			steps = addressOf(traversal)
-			input = m.resolve(strings.Join(steps, "."))
+			address = addressOf(traversal)
+			input = m.resolve(address)
 		}
 		out.why = cmp.Or(out.why, input.why)
-		referred.put(steps, input.value)
+		referred.put(address, input.value)
 	}
 	value, diagnostics := metered.Value(&hcl.EvalContext{Variables: referred.fields(), Functions: m.functions})
 	if diagnostics.HasErrors() {
@@ -65,8 +65,8 @@ func (m *module) evaluate(expression hcl.Expression, local scope) result {
 	return out
 }
 
-// addressOf returns the steps that name what is referred to, without those into its value.
-func addressOf(traversal hcl.Traversal) []string {
+// addressOf returns the dotted name of what is referred to, without the steps into its value.
+func addressOf(traversal hcl.Traversal) string {
 	steps, length := []string{traversal.RootName()}, 2
 	if steps[0] == "data" {
 		length = 3
@@ -78,7 +78,7 @@ func addressOf(traversal hcl.Traversal) []string {
 		}
 		steps = append(steps, attribute.Name)
 	}
-	return steps
+	return strings.Join(steps, ".")
 }
 
 // A valueTree nests values by the steps of their addresses.
@@ -87,8 +87,8 @@ type valueTree struct {
 	branches map[string]*valueTree
 }
 
-func (t *valueTree) put(steps []string, value cty.Value) {
-	for _, step := range steps {
+func (t *valueTree) put(address string, value cty.Value) {
+	for step := range strings.SplitSeq(address, ".") {
 		if t.branches == nil {
 			t.branches = map[string]*valueTree{}
 		}
