@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,11 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// In a ListOffsets request, negative timestamps name the two ends of a log.
+// In place of a time in milliseconds, these name the two ends of a log.
 const (
-	latest, earliest               = -1, -2
-	readUncommitted, readCommitted = 0, 1
+	Latest   = -1
+	Earliest = -2
 )
+
+const readUncommitted, readCommitted = 0, 1
 
 // An Extent is the offsets that a partition holds. Start <= StableEnd <= HighWatermark.
 type Extent struct {
@@ -73,40 +74,57 @@ func FirstErr(extents []Extent) (err error) {
 // Extents measures topics whose numbers of partitions the caller knows. The result has every one of those partitions,
 // by number. Each fails by itself, so one without a leader does not hide the others.
 func Extents(ctx context.Context, client *kgo.Client, counts map[string]int, times ...time.Time) map[string][]Extent {
+	var all []topicPartition
+	for topic, count := range counts {
+		for number := range int32(count) {
+			all = append(all, topicPartition{topic, number})
+		}
+	}
 	// The high watermark comes first. Records that arrive between the questions then neither look like
 	// an open transaction, nor are passed over by a search for a time that found nothing.
-	watermarks := listOffsets(ctx, client, counts, readUncommitted, latest)
-	var starts, ends map[string][]listed
-	firsts := make([]map[string][]listed, len(times))
+	watermarks := listOffsets(ctx, client, all, readUncommitted, Latest)
+	var starts, ends map[topicPartition]listed
+	firsts := make([]map[topicPartition]listed, len(times))
 	var asking sync.WaitGroup
-	asking.Go(func() { starts = listOffsets(ctx, client, counts, readUncommitted, earliest) })
-	asking.Go(func() { ends = listOffsets(ctx, client, counts, readCommitted, latest) })
+	asking.Go(func() { starts = listOffsets(ctx, client, all, readUncommitted, Earliest) })
+	asking.Go(func() { ends = listOffsets(ctx, client, all, readCommitted, Latest) })
 	for i, at := range times {
-		asking.Go(func() { firsts[i] = listOffsets(ctx, client, counts, readUncommitted, max(at.UnixMilli(), 0)) })
+		asking.Go(func() { firsts[i] = listOffsets(ctx, client, all, readUncommitted, max(at.UnixMilli(), 0)) })
 	}
 	asking.Wait()
 
 	extents := make(map[string][]Extent, len(counts))
-	for topic, count := range counts {
-		for number := range count {
-			start, end, watermark := starts[topic][number], ends[topic][number], watermarks[topic][number]
-			e := Extent{Start: max(start.Offset, 0), Err: cmp.Or(watermark.err, end.err, start.err)}
-			e.StableEnd = max(end.Offset, e.Start)
-			e.HighWatermark = max(watermark.Offset, e.StableEnd)
-			for _, listing := range firsts {
-				first := listing[topic][number]
-				if first.Offset < 0 {
-					first.Stamp = Stamp{Offset: max(watermark.Offset, e.Start), Millis: -1}
-				}
-				e.Firsts, e.Err = append(e.Firsts, first.Stamp), cmp.Or(e.Err, first.err)
+	for _, p := range all {
+		start, end, watermark := starts[p], ends[p], watermarks[p]
+		e := Extent{Start: max(start.Offset, 0), Err: cmp.Or(watermark.err, end.err, start.err)}
+		e.StableEnd = max(end.Offset, e.Start)
+		e.HighWatermark = max(watermark.Offset, e.StableEnd)
+		for _, listing := range firsts {
+			first := listing[p]
+			if first.Offset < 0 {
+				first.Stamp = Stamp{Offset: max(watermark.Offset, e.Start), Millis: -1}
 			}
-			if e.Err != nil {
-				e = Extent{Err: e.Err}
-			}
-			extents[topic] = append(extents[topic], e)
+			e.Firsts, e.Err = append(e.Firsts, first.Stamp), cmp.Or(e.Err, first.err)
 		}
+		if e.Err != nil {
+			e = Extent{Err: e.Err}
+		}
+		extents[p.topic] = append(extents[p.topic], e)
 	}
 	return extents
+}
+
+// ListOffset takes one request to find a partition's start (Earliest), its high watermark (Latest),
+// or its first record at or after a time. The offset is -1 if there is no such record.
+func ListOffset(ctx context.Context, client *kgo.Client, topic string, number int32, millis int64) (Stamp, error) {
+	p := topicPartition{topic, number}
+	answer := listOffsets(ctx, client, []topicPartition{p}, readUncommitted, millis)[p]
+	return answer.Stamp, answer.err
+}
+
+type topicPartition struct {
+	topic  string
+	number int32
 }
 
 // listed is a broker's answer for one partition.
@@ -116,39 +134,35 @@ type listed struct {
 }
 
 // listOffsets does without kadm, which gives up on every topic when one is forbidden.
-func listOffsets(ctx context.Context, client *kgo.Client, counts map[string]int, isolation int8, millis int64) map[string][]listed {
-	if len(counts) == 0 {
+// A topic's partitions must be adjacent.
+func listOffsets(ctx context.Context, client *kgo.Client, all []topicPartition, isolation int8, millis int64) map[topicPartition]listed {
+	if len(all) == 0 {
 		return nil
 	}
-	answers := make(map[string][]listed, len(counts))
+	answers := make(map[topicPartition]listed, len(all))
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.IsolationLevel = isolation
-	for name, count := range counts {
-		answers[name] = slices.Repeat([]listed{{err: ErrUnanswered}}, count)
-		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
-		for number := range int32(count) {
-			p := kmsg.NewListOffsetsRequestTopicPartition()
-			p.Partition, p.Timestamp = number, millis
-			topic.Partitions = append(topic.Partitions, p)
+	for i, p := range all {
+		answers[p] = listed{err: ErrUnanswered}
+		if i == 0 || all[i-1].topic != p.topic {
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: p.topic})
 		}
-		request.Topics = append(request.Topics, topic)
-	}
-	set := func(topic string, number int32, answer listed) {
-		if number >= 0 && int(number) < len(answers[topic]) {
-			answers[topic][number] = answer
-		}
+		topic, wanted := &request.Topics[len(request.Topics)-1], kmsg.NewListOffsetsRequestTopicPartition()
+		wanted.Partition, wanted.Timestamp = p.number, millis
+		topic.Partitions = append(topic.Partitions, wanted)
 	}
 	for _, shard := range client.RequestSharded(ctx, request) {
 		if response, ok := shard.Resp.(*kmsg.ListOffsetsResponse); ok && shard.Err == nil {
 			for _, topic := range response.Topics {
 				for _, p := range topic.Partitions {
-					set(topic.Topic, p.Partition, listed{Stamp{p.Offset, p.Timestamp}, kerr.ErrorForCode(p.ErrorCode)})
+					answer := listed{Stamp{p.Offset, p.Timestamp}, kerr.ErrorForCode(p.ErrorCode)}
+					answers[topicPartition{topic.Topic, p.Partition}] = answer
 				}
 			}
 		} else if asked, ok := shard.Req.(*kmsg.ListOffsetsRequest); ok {
 			for _, topic := range asked.Topics {
 				for _, p := range topic.Partitions {
-					set(topic.Topic, p.Partition, listed{err: cmp.Or(shard.Err, ErrUnanswered)})
+					answers[topicPartition{topic.Topic, p.Partition}] = listed{err: cmp.Or(shard.Err, ErrUnanswered)}
 				}
 			}
 		}

@@ -49,12 +49,11 @@ func (r replica) relocate() {
 
 // bounds returns the log's start and high watermark.
 func (r replica) bounds(ctx context.Context) (start, end int64, err error) {
-	const earliest, latest = -2, -1
-	start, err = r.listOffset(ctx, earliest)
+	start, err = r.listOffset(ctx, kafka.Earliest)
 	if err != nil {
 		return 0, 0, err
 	}
-	end, err = r.listOffset(ctx, latest)
+	end, err = r.listOffset(ctx, kafka.Latest)
 	return start, end, err
 }
 

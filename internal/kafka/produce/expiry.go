@@ -110,9 +110,9 @@ func (e *Expiry) Check(ctx context.Context, partition int32, latest time.Time) e
 	if !limit.hidden {
 		since = max(time.Now().Add(-limit.maxAge()).UnixMilli(), 0)
 	}
-	if found, err := e.holdsSince(ctx, partition, since); err != nil {
+	if first, err := kafka.ListOffset(ctx, e.client, e.topic, partition, since); err != nil {
 		return err
-	} else if !found {
+	} else if first.Offset < 0 || first.Millis < since {
 		return limit.exceeded()
 	}
 	e.lasting.Store(partition, time.Now())
@@ -138,20 +138,4 @@ func (e *Expiry) limitFor(ctx context.Context, age time.Duration) (limit, error)
 func (e *Expiry) lacksSettings(ctx context.Context, err error) bool {
 	return errors.Is(err, kerr.InvalidRequest) || errors.Is(err, kerr.UnsupportedVersion) ||
 		kafka.Lacks(ctx, e.client, kmsg.DescribeConfigs)
-}
-
-// holdsSince reports whether a partition has a record with so late a timestamp.
-func (e *Expiry) holdsSince(ctx context.Context, partition int32, millis int64) (bool, error) {
-	wanted := kmsg.NewListOffsetsRequestTopicPartition()
-	wanted.Partition, wanted.Timestamp = partition, millis
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: e.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted}}}
-	response, err := request.RequestWith(ctx, e.client)
-	if err != nil {
-		return false, err
-	} else if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return false, errNoAnswer
-	}
-	answer := response.Topics[0].Partitions[0]
-	return answer.Offset >= 0 && answer.Timestamp >= millis, kerr.ErrorForCode(answer.ErrorCode)
 }

@@ -96,14 +96,14 @@ func (s *Store) Sync(ctx context.Context) error {
 }
 
 func (s *Store) readToEnd(ctx context.Context) error {
-	extent := s.extent(ctx)
-	if extent.Err != nil {
-		return extent.Err
+	end, err := s.end(ctx)
+	if err != nil {
+		return err
 	}
-	if s.next < extent.Start || s.next > extent.HighWatermark { // trimmed or re-created
-		s.next = extent.Start
+	if s.next > end { // The topic was re-created. The scanner finds a start that is later than 0.
+		s.next = 0
 	}
-	cursor := &logrange.Cursor{Topic: s.topic, Range: logrange.Range{From: s.next, To: extent.HighWatermark}}
+	cursor := &logrange.Cursor{Topic: s.topic, Range: logrange.Range{From: s.next, To: end}}
 	cursor.Visit = func(r *kgo.Record) error {
 		s.remember(string(r.Key), slices.Clone(r.Value))
 		return nil
@@ -113,8 +113,9 @@ func (s *Store) readToEnd(ctx context.Context) error {
 	return cursor.Err
 }
 
-func (s *Store) extent(ctx context.Context) kafka.Extent {
-	return kafka.Extents(ctx, s.client, map[string]int{s.topic: 1})[s.topic][0]
+func (s *Store) end(ctx context.Context) (int64, error) {
+	end, err := kafka.ListOffset(ctx, s.client, s.topic, 0, kafka.Latest)
+	return end.Offset, err
 }
 
 func (s *Store) describe(action string, err error) error {
@@ -218,7 +219,7 @@ func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entr
 
 func (s *Store) write(ctx context.Context, records []*kgo.Record) error {
 	// Asking first spares the producer's slow retries on a missing topic.
-	if err := s.extent(ctx).Err; err != nil {
+	if _, err := s.end(ctx); err != nil {
 		return err
 	}
 	return s.client.ProduceSync(ctx, records...).FirstErr()

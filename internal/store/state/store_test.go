@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"reflect"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -113,6 +114,38 @@ func TestSyncGoesOnPastDeletedRecords(t *testing.T) {
 	rig.Must(t, cluster.DeleteRecords("state", 0, 2))
 	rig.Must(t, reader.Sync(t.Context()))
 	if all, err := Positions.Below(reader, ""); err != nil || len(all) != 2 || all["kept"].Offset != 1 || all["read"].Offset != 1 {
+		t.Errorf("the store has %v: %v", all, err)
+	}
+}
+
+// A bridge syncs and writes for each of its topics as it starts.
+func TestASyncOrAWriteListsOffsetsOnce(t *testing.T) {
+	cluster := rig.Cluster(t, kfake.SeedTopics(1, "state"))
+	store := openOn(t, cluster)
+	var requests atomic.Int64
+	cluster.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		requests.Add(1)
+		return nil, nil, false
+	})
+	rig.Must(t, Positions.Put(t.Context(), store, map[string]Position{"a": {Offset: 1}}))
+	rig.Equal(t, "the requests of a write", requests.Swap(0), 1)
+	rig.Must(t, store.Sync(t.Context()))
+	rig.Equal(t, "the requests of a sync with news", requests.Swap(0), 1)
+	rig.Must(t, store.Sync(t.Context()))
+	rig.Equal(t, "the requests of a sync without", requests.Swap(0), 1)
+}
+
+func TestSyncReadsAShorterLogFromItsStart(t *testing.T) {
+	cluster := rig.Cluster(t, kfake.SeedTopics(1, "state"))
+	writer, reader := openOn(t, cluster), openOn(t, cluster)
+	for _, name := range []string{"deleted", "kept"} {
+		rig.Must(t, Positions.Put(t.Context(), writer, map[string]Position{name: {Offset: 1}}))
+	}
+	rig.Must(t, cluster.DeleteRecords("state", 0, 1))
+	reader.next = 10 // as after reading a longer log of the same name
+	rig.Must(t, reader.Sync(t.Context()))
+	if all, err := Positions.Below(reader, ""); err != nil || len(all) != 1 || all["kept"].Offset != 1 {
 		t.Errorf("the store has %v: %v", all, err)
 	}
 }
