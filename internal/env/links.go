@@ -17,11 +17,9 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/mapping"
 )
-
-// callTimeout bounds one question to Kafka, so that a command never hangs on a silent broker.
-const callTimeout = 30 * time.Second
 
 // ErrNoTopic means that neither a route nor its subscription names the Pub/Sub topic.
 var ErrNoTopic = errors.New("the route names no Pub/Sub topic, and neither does its subscription")
@@ -57,7 +55,7 @@ func Links(cfg *config.Config, view *topology.View) (links []Link) {
 // Links asks Kafka for its topics, never from a cache, and resolves every route against them.
 // It needs the part Kafka. The cluster's ID is returned too, since there may be no link to carry it.
 func (e *Env) Links(ctx context.Context) (links []Link, clusterID string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	var cluster kafka.Metadata
 	if HasPattern(e.Config) {
@@ -85,14 +83,14 @@ func (e *Env) Links(ctx context.Context) (links []Link, clusterID string, err er
 
 // Commits returns what a group has committed, which is nothing if it does not exist. It needs the part Kafka.
 func (e *Env) Commits(ctx context.Context, group string) (kadm.OffsetResponses, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	return kafka.Commits(ctx, e.Kafka, group)
 }
 
 // Extents measures each of a link's partitions, and fails if one fails. It needs the part Kafka.
 func (e *Env) Extents(ctx context.Context, link Link, times ...time.Time) ([]kafka.Extent, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	extents := kafka.Extents(ctx, e.Kafka, map[string]int{link.KafkaTopic: int(link.Partitions)}, times...)[link.KafkaTopic]
 	if err := kafka.FirstErr(extents); err != nil {

@@ -53,6 +53,16 @@ func Audience(ctx context.Context, topics pubsubpb.PublisherClient, name, own st
 	return subscriptions, nil
 }
 
+// Transformable is a topic's or a subscription's settings.
+type Transformable interface {
+	GetMessageTransforms() []*pubsubpb.MessageTransform
+}
+
+// HasTransform reports whether Pub/Sub runs a message transform on the resource. The deprecated field Enabled does not count.
+func HasTransform(resource Transformable) bool {
+	return slices.ContainsFunc(resource.GetMessageTransforms(), func(t *pubsubpb.MessageTransform) bool { return !t.GetDisabled() })
+}
+
 // CannotSee reports whether a look at a resource failed because we lack the right, or the server lacks the call.
 func CannotSee(err error) bool {
 	return status.Code(err) == codes.PermissionDenied || status.Code(err) == codes.Unimplemented

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"net/url"
 	"os"
 
@@ -58,28 +57,17 @@ type callCredentials struct {
 
 func (c callCredentials) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	headers, err := c.headers.Get(ctx)
-	switch {
-	case err == nil:
+	if err == nil {
 		return headers, nil
-	case ctx.Err() != nil:
+	} else if ctx.Err() != nil {
 		return nil, status.FromContextError(ctx.Err()).Err()
-	default:
-		return nil, tokenError{err}
 	}
+	// The error carries its own code. gRPC would flatten it to text and call even an outage Unauthenticated.
+	code := codes.Unavailable
+	if problem.As(err) != nil {
+		code = codes.Unauthenticated
+	}
+	return nil, statusError{err, status.New(code, err.Error())}
 }
 
 func (callCredentials) RequireTransportSecurity() bool { return true }
-
-// tokenError carries its own code. gRPC would flatten it to text and call even an outage Unauthenticated.
-type tokenError struct {
-	error
-}
-
-func (e tokenError) Unwrap() error { return e.error }
-
-func (e tokenError) GRPCStatus() *status.Status {
-	if _, refused := errors.AsType[*problem.Problem](e.error); refused {
-		return status.New(codes.Unauthenticated, e.Error())
-	}
-	return status.New(codes.Unavailable, e.Error())
-}

@@ -25,36 +25,22 @@ func Explain(err error) *problem.Problem {
 	code, text := reply.Code(), reply.Message()
 	switch {
 	case code == codes.Unauthenticated:
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "Pub/Sub did not accept the Google credentials.",
-			Cure:  "Check that the account is enabled, and that pubsub.credentials_file or the default credentials are current.",
-		}
+		return problem.New(problem.Misconfigured, "Pub/Sub did not accept the Google credentials.").
+			WithCure("Check that the account is enabled, and that pubsub.credentials_file or the default credentials are current.")
 	case code == codes.PermissionDenied && strings.Contains(text, "insufficient authentication scopes"):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "This machine's access scopes do not include Pub/Sub.",
-			Cure:  "Give the VM or node pool the cloud-platform scope, or use Workload Identity.",
-		}
+		return problem.New(problem.Misconfigured, "This machine's access scopes do not include Pub/Sub.").
+			WithCure("Give the VM or node pool the cloud-platform scope, or use Workload Identity.")
 	case code == codes.PermissionDenied && strings.Contains(text, "API has not been used in project"):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "The Pub/Sub API is not enabled in the project that the calls are billed to.",
-			Cure:  "Run gcloud services enable pubsub.googleapis.com there.",
-		}
+		return problem.New(problem.Misconfigured, "The Pub/Sub API is not enabled in the project that the calls are billed to.").
+			WithCure("Run gcloud services enable pubsub.googleapis.com there.")
 	case code == codes.Unavailable && strings.Contains(text, "tls: failed to verify certificate: "):
 		_, reason, _ := strings.Cut(text, "tls: failed to verify certificate: ")
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: fmt.Sprintf("The certificate of the Pub/Sub endpoint is not trusted (%s).", token.OneLine(strings.TrimSuffix(reason, `"`))),
-			Cure:  "Check pubsub.endpoint, and that the system's CAs, or those in SSL_CERT_FILE, include Google's or your proxy's.",
-		}
+		reason = token.OneLine(strings.TrimSuffix(reason, `"`))
+		return problem.New(problem.Misconfigured, "The certificate of the Pub/Sub endpoint is not trusted (%s).", reason).
+			WithCure("Check pubsub.endpoint, and that the system's CAs, or those in SSL_CERT_FILE, include Google's or your proxy's.")
 	case code == codes.Unavailable && strings.Contains(text, "does not look like a TLS handshake"):
-		return &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "The Pub/Sub endpoint does not speak TLS.",
-			Cure:  "Correct pubsub.endpoint; for an emulator, set " + auth.EmulatorVariable + " instead.",
-		}
+		return problem.New(problem.Misconfigured, "The Pub/Sub endpoint does not speak TLS.").
+			WithCure("Correct pubsub.endpoint; for an emulator, set %s instead.", auth.EmulatorVariable)
 	}
 	return nil
 }
@@ -65,17 +51,18 @@ func markMisconfigured(err error) error {
 		return err
 	}
 	if known := Explain(err); known != nil {
-		return misconfiguredError{fmt.Errorf("%w\n%w", err, known), status.Convert(err)}
+		// It keeps gRPC's own status, whose message would otherwise become the whole text.
+		return statusError{fmt.Errorf("%w\n%w", err, known), status.Convert(err)}
 	}
 	return err
 }
 
-// misconfiguredError keeps gRPC's own status, whose message would otherwise become the whole text.
-type misconfiguredError struct {
+// A statusError has both a gRPC status and a chain of errors underneath.
+type statusError struct {
 	error
 	status *status.Status
 }
 
-func (e misconfiguredError) Unwrap() error { return e.error }
+func (e statusError) Unwrap() error { return e.error }
 
-func (e misconfiguredError) GRPCStatus() *status.Status { return e.status }
+func (e statusError) GRPCStatus() *status.Status { return e.status }

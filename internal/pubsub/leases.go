@@ -1,6 +1,7 @@
 package pubsub
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -72,11 +73,16 @@ func (l *Leases) Add(received []*pubsubpb.ReceivedMessage) (fresh []*pubsubpb.Pu
 
 // Extend renews leases at once. Messages from a unary Pull need it, as they come with the subscription's own deadline.
 func (l *Leases) Extend(ctx context.Context, received []*pubsubpb.ReceivedMessage) {
+	l.noteFailure(l.setDeadline(ctx, AckIDs(received), l.deadline))
+}
+
+// AckIDs returns those of received messages.
+func AckIDs(received []*pubsubpb.ReceivedMessage) []string {
 	ackIDs := make([]string, len(received))
 	for i, r := range received {
 		ackIDs[i] = r.GetAckId()
 	}
-	l.noteFailure(l.setDeadline(ctx, ackIDs, l.deadline))
+	return ackIDs
 }
 
 // Len returns how many messages are leased.
@@ -145,9 +151,7 @@ func (l *Leases) all() []string {
 func (l *Leases) noteFailure(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.err == nil {
-		l.err = err
-	}
+	l.err = cmp.Or(l.err, err)
 }
 
 func (l *Leases) setDeadline(ctx context.Context, ackIDs []string, deadline time.Duration) error {

@@ -35,3 +35,7 @@ func DefaultTiming() Timing {
 		Quiet: 10 * time.Second, LongQuiet: 45 * time.Second, ClockMargin: 2 * time.Second,
 	}
 }
+
+// SilenceTick is the step in which a reader counts for how long no message has come. It adds up ticks instead of
+// reading the clock, so that time in which this process did not run is not taken for silence.
+const SilenceTick = 10 * time.Millisecond

@@ -1,7 +1,4 @@
 // Package retry says which failures are worth another try, and spaces the tries out.
-//
-// transient.go has the rule for Pub/Sub's errors, backoff.go the waits, loop.go the loop,
-// and conn.go the connection that applies all three to every call of a command.
 package retry
 
 import (
@@ -30,12 +27,29 @@ func (p Policy) Delay(failures int) time.Duration {
 	return delay - rand.N(delay/4+1)
 }
 
+// Do calls try until it succeeds, again rejects its error, the policy is used up, or ctx ends.
+// It always tries once, and returns the error of the last try. For Pub/Sub, again is Transient.
+func (p Policy) Do(ctx context.Context, again func(error) bool, try func() error) error {
+	began := time.Now()
+	for attempt := 1; ; attempt++ {
+		err := try()
+		if err == nil || ctx.Err() != nil || !again(err) || attempt == p.Attempts {
+			return err
+		}
+		wait := p.Delay(attempt)
+		if p.Limit > 0 {
+			wait = min(wait, p.Limit-time.Since(began))
+		}
+		if p.Limit > 0 && wait <= 0 || !Sleep(ctx, wait) {
+			return err
+		}
+	}
+}
+
 // Sleep reports false if ctx ended before the time was up.
 func Sleep(ctx context.Context, duration time.Duration) bool {
-	timer := time.NewTimer(duration)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(duration):
 		return true
 	case <-ctx.Done():
 		return false

@@ -3,6 +3,7 @@ package retry
 import (
 	"errors"
 	"io"
+	"net/http"
 	"path"
 
 	"google.golang.org/grpc/codes"
@@ -29,6 +30,11 @@ func Transient(err error) bool {
 	default:
 		return false
 	}
+}
+
+// TransientHTTP reports whether an HTTP status tells of the server's health, so that the same request may pass later.
+func TransientHTTP(status int) bool {
+	return status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 }
 
 // Repeatable reports whether a call that failed may be sent again unchanged. method is gRPC's full name for it.

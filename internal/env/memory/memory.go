@@ -33,7 +33,7 @@ func Fit(ctx context.Context, configured int64) (budget int64, err error) {
 	if limit, err := memlimit.FromCgroup(); err == nil && limit < math.MaxInt64 {
 		container = int64(limit)
 	}
-	budget, softLimit, err := plan(configured, DefaultBudget, container)
+	budget, softLimit, err := plan(configured, container)
 	if err != nil {
 		return 0, err
 	}
@@ -47,16 +47,16 @@ func Fit(ctx context.Context, configured int64) (budget int64, err error) {
 	return budget, nil
 }
 
-func plan(configured, fallback, container int64) (budget, softLimit int64, err error) {
+func plan(configured, container int64) (budget, softLimit int64, err error) {
 	budget = configured
 	if budget == 0 {
-		budget = min(fallback, container/4)
+		budget = min(DefaultBudget, container/4)
 	} else if budget > container/2 {
 		return 0, 0, fmt.Errorf("memory_budget is %d MiB, but the container may use only %d MiB; lower it to a quarter of that, or raise the limit",
 			budget/mebibyte, container/mebibyte)
 	}
 	// Small budgets still meet responses and batches of full size.
-	softLimit = base + max(budget, fallback/2)*7/4
+	softLimit = base + max(budget, DefaultBudget/2)*7/4
 	return budget, min(softLimit, container/4*3), nil
 }
 

@@ -100,5 +100,5 @@ func (r *run) hasDeadLetters(ctx context.Context, m *move, link config.Link) (bo
 // For a backlog that is too old to tell, it returns the beginning.
 func (r *run) oldestUnacked(ctx context.Context, subscription string) (time.Time, error) {
 	oldest, err := scratch.AckedBefore(ctx, r.client.PubSub, r.client.Config.PubSub.Project, scratchOwner, subscription)
-	return r.notBeforeBeginning(oldest), err
+	return handover.Later(oldest, r.beginning()), err
 }

@@ -67,7 +67,7 @@ func (r *run) idleOffsets(ctx context.Context) (kadm.OffsetResponses, error) {
 		return nil, refuse("stop its consumers; one that did not leave cleanly counts until its session times out",
 			"group %s has live members (%d), such as %s", r.Group, len(members), members[0])
 	}
-	return r.client.Offsets(ctx, r.Group)
+	return r.client.Commits(ctx, r.Group)
 }
 
 func (r *run) locateIn(ctx context.Context, m *move, link handover.Link, offsets kadm.OffsetResponses) (*topic, error) {
@@ -210,7 +210,7 @@ func (r *run) bridgeBehind(ctx context.Context, t *topic) (*problem.Problem, err
 	if err != nil {
 		return nil, err
 	}
-	offsets, err := r.client.Offsets(ctx, t.Group)
+	offsets, err := r.client.Commits(ctx, t.Group)
 	if err != nil {
 		return nil, err
 	}

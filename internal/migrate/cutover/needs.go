@@ -124,7 +124,7 @@ func (r *run) need(m *move, topicIndex int, record handover.Record) error {
 	case record.Droppable && m.refusesTombstones:
 		m.Dropped++
 		if record.Offset < p.published { // the topic may have had no schema then
-			n.hint = handover.Earlier(n.hint, r.notBeforeBeginning(p.publishedAfter(record.Offset)))
+			n.hint = handover.Earlier(n.hint, handover.Later(p.publishedAfter(record.Offset), r.beginning()))
 		}
 		return nil
 	case record.Offset >= p.published:
@@ -133,7 +133,7 @@ func (r *run) need(m *move, topicIndex int, record handover.Record) error {
 	default:
 		guess = p.publishedAfter(record.Offset)
 	}
-	n.hint = handover.Earlier(n.hint, r.notBeforeBeginning(guess))
+	n.hint = handover.Earlier(n.hint, handover.Later(guess, r.beginning()))
 	if record.Origin == handover.BornHere {
 		word, bit := at.word()
 		n.bornHere[word] |= bit
@@ -146,13 +146,6 @@ func (r *run) need(m *move, topicIndex int, record handover.Record) error {
 		return refuse("let it catch up in Kafka first", "group %s is too far behind in %s to look for each record", r.Group, t.KafkaTopic)
 	}
 	return nil
-}
-
-func (r *run) notBeforeBeginning(t time.Time) time.Time {
-	if t.Before(r.beginning()) {
-		return r.beginning()
-	}
-	return t
 }
 
 func has[Value any](set map[digest]Value, id digest) bool {

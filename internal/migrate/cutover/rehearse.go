@@ -49,6 +49,7 @@ type rehearsal struct {
 // rehearse tries starts, the cheapest first, until one holds every need.
 func (r *run) rehearse(ctx context.Context, m *move) error {
 	// The name is the same in every run, so the next clears what a killed run has left.
+	// The subscription's name is hashed twice, because earlier releases name their probes so.
 	sum := sha256.Sum256([]byte(m.Name + " " + m.Name))
 	probe := fmt.Sprintf("projects/%s/snapshots/topicferry-probe-%x", r.client.Config.PubSub.Project, sum[:8])
 	if err := pubsub.DeleteSnapshot(ctx, r.client.Subscriptions, probe); err != nil {
@@ -136,10 +137,8 @@ func (r *run) starts(ctx context.Context, m *move, backlog *pubsubpb.Snapshot) (
 func (r *run) follow(m *move, h *rehearsal) {
 	m.Method, m.Missing, m.Filtered, m.Repeats = h.method, h.unseen.count, h.filtered, h.classifier.unlisted
 	if h.method == SeekToTime {
-		m.SeekTime = h.floor().Add(-r.Margin)
-		if m.SeekTime.Before(h.from) {
-			m.SeekTime = h.from
-		}
+		floor := handover.Earlier(h.firstNeeded, m.horizon) // Nothing that was published before it is needed.
+		m.SeekTime = handover.Later(floor.Add(-r.Margin), h.from)
 		maps.DeleteFunc(h.toAck, func(_ digest, published int64) bool { return published < m.SeekTime.UnixNano() })
 	}
 	m.ToAck = int64(len(h.toAck)) + h.untracked
@@ -148,9 +147,6 @@ func (r *run) follow(m *move, h *rehearsal) {
 		m.notef("the topic keeps the oldest needed message for only %s more, so start the subscriber at once", left.Round(time.Minute))
 	}
 }
-
-// floor is the publish time before which nothing is needed.
-func (h *rehearsal) floor() time.Time { return handover.Earlier(h.firstNeeded, h.move.horizon) }
 
 func (h *rehearsal) complete() bool { return h.unseen.count == h.unseen.absent }
 

@@ -44,7 +44,7 @@ type trimmer struct {
 	gotFirst bool
 	// oldest is the earliest publish time that has come.
 	oldest  time.Time
-	silence pubsub.Silence
+	silence time.Duration
 }
 
 // ackConsumed reports whether the subscription has shown the first message that the subscriber must get.
@@ -96,7 +96,7 @@ func (t *trimmer) pass(ctx context.Context, confirming bool) error {
 		}
 	}()
 	ticks, checks := time.Tick(pubsub.SilenceTick), time.Tick(lease/3)
-	t.silence.Break()
+	t.silence = 0
 	for {
 		var err error
 		select {
@@ -109,13 +109,13 @@ func (t *trimmer) pass(ctx context.Context, confirming bool) error {
 			err = errors.Join(t.leases.Err(), t.checkRun(ctx, t.move))
 		case <-ticks:
 			if stream.IsOpen() {
-				t.silence.Tick()
+				t.silence += pubsub.SilenceTick
 			}
 		}
 		if err != nil {
 			return err
 		}
-		if t.full() || t.silence.Duration >= t.silenceNeeded(confirming || t.complete()) {
+		if t.full() || t.silence >= t.silenceNeeded(confirming || t.complete()) {
 			stop()
 		}
 	}
@@ -129,7 +129,7 @@ func (t *trimmer) take(ctx context.Context, received []*pubsubpb.ReceivedMessage
 		v, published := t.move.rehearsal.classifier.classify(message), message.GetPublishTime().AsTime()
 		id, key := digestOf(message.GetMessageId()), digestOf(message.GetOrderingKey())
 		if v.consumed || published.Before(t.began) || !t.gotFirst && !published.After(t.move.rehearsal.firstExpected) {
-			t.silence.Break() // Live traffic must not keep the pass going.
+			t.silence = 0 // Live traffic must not keep the pass going.
 		}
 		t.oldest = handover.Earlier(t.oldest, published)
 		if !v.consumed {

@@ -3,10 +3,18 @@
 package handover
 
 import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/kafka/logrange"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -17,4 +25,34 @@ type Client struct{ *env.Env }
 func Open(cfg *config.Config, log *zap.Logger) (Client, error) {
 	opened, err := env.Open(cfg, log, env.Kafka(), env.State(state.Handovers.Kind), env.PubSub)
 	return Client{opened}, err
+}
+
+// Members returns the group's live members, each as its client ID and host.
+func (c Client) Members(ctx context.Context, group string) (members []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	described, err := kafka.DescribeGroup(ctx, c.Kafka, group)
+	for _, member := range described.Members {
+		members = append(members, member.String())
+	}
+	slices.Sort(members)
+	return members, err
+}
+
+// Extents is Env.Extents for a completed link.
+func (c Client) Extents(ctx context.Context, link Link, times ...time.Time) ([]kafka.Extent, error) {
+	return c.Env.Extents(ctx, link.Link, times...)
+}
+
+// Scan calls visit for each committed record of the ranges, in order within a partition, and uses the ranges up.
+// A range must lie within its partition's extent. Scan joins no group, and fails rather than leave a record out.
+func (c Client) Scan(ctx context.Context, link Link, ranges map[int32]logrange.Range, visit func(Record) error) error {
+	// A client of its own keeps one scan's fetches from waiting behind another's.
+	client, err := c.Dialer.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	reader, identifier := logrange.Reader{Client: client, Topic: link.KafkaTopic}, NewIdentifier(link)
+	return reader.Read(ctx, ranges, func(r *kgo.Record) error { return visit(identifier.identify(r)) })
 }

@@ -16,7 +16,6 @@ import (
 
 // A Target is one of a group's subscriptions, with every Kafka topic that it stands for.
 type Target struct {
-	Group string
 	// Configured has every setting, also those that wait for a cutover.
 	Configured *pubsubpb.Subscription
 	Links      []Link
@@ -67,7 +66,7 @@ func (c Client) Resolve(ctx context.Context, group string, routes []string) ([]T
 		if !chosen[sub.Name()] {
 			continue
 		}
-		target := Target{Group: group, Configured: sub.Configured}
+		target := Target{Configured: sub.Configured}
 		for _, link := range links[sub.Name()] {
 			completed, err := c.complete(ctx, link, all)
 			if err != nil {
@@ -97,7 +96,7 @@ func (c Client) complete(ctx context.Context, resolved env.Link, all []env.Link)
 		link.PubSubTopic = own.GetTopic()
 	}
 	if link.Route.Publishes() {
-		commits, err := c.Offsets(ctx, link.Group)
+		commits, err := c.Commits(ctx, link.Group)
 		if err != nil {
 			return link, err
 		}

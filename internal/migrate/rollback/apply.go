@@ -50,7 +50,7 @@ func (p *Plan) Apply(ctx context.Context) error {
 	if err := p.store(ctx, name, stillOn, state.OnKafka); err != nil {
 		return err
 	}
-	for _, err := range stillOn {
+	for _, err := range stillOn { // Any one of the failures stands for all.
 		return fmt.Errorf("%w: %w", ErrDeliveryStillOn, err)
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -114,9 +113,9 @@ func (m *measurement) readForwarded(ctx context.Context) error {
 		switch {
 		case located:
 		case id == forward.Original.GetAttributes()["ferry_id"]:
-			m.search.addID(id, forward.Published)
+			m.search[id] = &wanted{published: forward.Published}
 		default:
-			m.search.addTime(m.timestampOf(forward), forward.Published)
+			m.search[m.timestampOf(forward).UnixMilli()] = &wanted{published: forward.Published}
 			m.inexact = true
 		}
 	})
@@ -160,12 +159,4 @@ func (r *run) forwardsTo(target handover.Target) string {
 		}
 	}
 	return ""
-}
-
-func (r *run) deadLetterSubscriptions(target handover.Target) []string {
-	names := []string{r.forwardsTo(target)}
-	for _, link := range target.Links {
-		names = append(names, link.DeadLetterSubscription)
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

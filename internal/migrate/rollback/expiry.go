@@ -6,6 +6,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -13,11 +14,7 @@ import (
 func (m *measurement) checkExpiry(ctx context.Context, live *pubsubpb.Subscription, found backlog) error {
 	retention := live.GetMessageRetentionDuration().AsDuration()
 	// Timestamps come from either side's clock, and the later one gives the stricter answer.
-	now := time.Now()
-	if found.began.After(now) {
-		now = found.began
-	}
-	horizon := now.Add(-retention)
+	horizon := handover.Later(time.Now(), found.began).Add(-retention)
 	// These say whether the new offsets pass over records from before the horizon, and from after it.
 	var passesOld, passesYoung bool
 	for _, t := range m.topics {

@@ -41,7 +41,7 @@ func (t *topic) noteUnconsumed(partition int32, offset int64) {
 
 // findCutover lists the partitions, each with the offset up to which the group has consumed from Kafka.
 func (m *measurement) findCutover(ctx context.Context) error {
-	commits, err := m.client.Offsets(ctx, m.target.Group)
+	commits, err := m.client.Commits(ctx, m.options.Group)
 	if err != nil {
 		return err
 	}
@@ -53,13 +53,13 @@ func (m *measurement) findCutover(ctx context.Context) error {
 		t := &topic{Link: link, identifier: handover.NewIdentifier(link), checkpoints: make([]note.Checkpoints, len(extents))}
 		stored := m.storedOffsets(t)
 		for number, extent := range extents {
-			p := &Partition{Topic: link.KafkaTopic, Number: int32(number), End: extent.StableEnd, start: extent.Start}
+			p := &Partition{Topic: link.KafkaTopic, Number: int32(number), End: extent.StableEnd}
 			p.Committed = note.Find(commits, p.Topic, p.Number).Offset
 			switch {
 			case (m.progress.FromCuttingOver || t.unknown) && p.Committed >= 0: // the group has never left Kafka
 				p.Cutover = p.Committed
 			case t.unknown:
-				p.Cutover = p.start
+				p.Cutover = extent.Start
 			case number < len(stored):
 				p.Cutover = stored[number]
 			}
@@ -123,7 +123,7 @@ func (m *measurement) readBridgeOffsets(ctx context.Context, t *topic) (behind b
 		}
 		return false, nil
 	}
-	commits, err := m.client.Offsets(ctx, t.Group)
+	commits, err := m.client.Commits(ctx, t.Group)
 	for _, p := range t.partitions {
 		if commit := note.Find(commits, p.Topic, p.Number); commit.In(state.TopicID(t.TopicID)) {
 			p.published, t.checkpoints[p.Number] = commit.Offset, commit.Note.Checkpoints
@@ -151,7 +151,7 @@ func (m *measurement) findUnpublished(ctx context.Context) error {
 		if t.Route.Publishes() {
 			continue
 		}
-		err := m.scan(ctx, t, func(p *Partition) logrange.Range { return logrange.Range{From: p.Cutover, To: p.End} },
+		err := m.scan(ctx, t, func(p *Partition) (from, to int64) { return p.Cutover, p.End },
 			func(p *Partition, record handover.Record) {
 				if record.Origin != handover.FromPubSub {
 					p.unconsumed = append(p.unconsumed, record.Offset)
@@ -165,15 +165,15 @@ func (m *measurement) findUnpublished(ctx context.Context) error {
 }
 
 // scan visits the records that Kafka still has within each partition's range.
-func (m *measurement) scan(ctx context.Context, t *topic, within func(*Partition) logrange.Range, visit func(*Partition, handover.Record)) error {
+func (m *measurement) scan(ctx context.Context, t *topic, within func(*Partition) (from, to int64), visit func(*Partition, handover.Record)) error {
 	extents, err := m.client.Extents(ctx, t.Link)
 	if err != nil {
 		return err
 	}
 	ranges := map[int32]logrange.Range{}
 	for _, p := range t.partitions {
-		span, extent := within(p), extents[p.Number]
-		ranges[p.Number] = logrange.Range{From: max(span.From, extent.Start), To: min(span.To, extent.StableEnd)}
+		from, to := within(p)
+		ranges[p.Number] = logrange.Range{From: max(from, extents[p.Number].Start), To: min(to, extents[p.Number].StableEnd)}
 	}
 	return m.client.Scan(ctx, t.Link, ranges, func(record handover.Record) error {
 		visit(t.partitions[record.Partition], record)

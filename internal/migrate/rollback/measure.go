@@ -8,7 +8,6 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
@@ -28,7 +27,7 @@ type measurement struct {
 
 // measure fills in a subscription's offsets. Trouble with Pub/Sub is no error, but a reason to fall back.
 func (s *Subscription) measure(ctx context.Context) error {
-	m := &measurement{Subscription: s, search: newSearch()}
+	m := &measurement{Subscription: s, search: search{}}
 	if err := m.findCutover(ctx); err != nil {
 		return err
 	}
@@ -134,7 +133,7 @@ func (m *measurement) readUnacked(ctx context.Context, live *pubsubpb.Subscripti
 		id := m.identify(message)
 		located := m.noteUnconsumed(id)
 		if !located {
-			m.search.addID(id, message.GetPublishTime().AsTime())
+			m.search[id] = &wanted{published: message.GetPublishTime().AsTime()}
 		}
 		return true
 	})
@@ -175,7 +174,7 @@ func (m *measurement) countOverlap(ctx context.Context) error {
 			}
 			continue
 		}
-		err := m.scan(ctx, t, func(p *Partition) logrange.Range { return logrange.Range{From: p.Offset, To: p.End} },
+		err := m.scan(ctx, t, func(p *Partition) (from, to int64) { return p.Offset, p.End },
 			func(p *Partition, record handover.Record) {
 				_, unconsumed := slices.BinarySearch(p.unconsumed, record.Offset)
 				switch {

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
@@ -78,7 +77,6 @@ type Partition struct {
 	End     int64 `json:"end_offset"`
 	Overlap
 
-	start int64
 	// published is the offset below which Pub/Sub has had every record that is no dead letter.
 	published int64
 	// unconsumed are offsets that the subscriber is known not to have acked.
@@ -176,10 +174,13 @@ func NewPlan(ctx context.Context, client handover.Client, options Options) (*Pla
 func (r *run) sweep(ctx context.Context, targets []handover.Target) {
 	projects := map[string]bool{}
 	for _, target := range targets {
-		for _, name := range append(r.deadLetterSubscriptions(target), target.Name()) {
-			projects[pubsub.ProjectOf(name)] = true
+		projects[pubsub.ProjectOf(target.Name())] = true
+		projects[pubsub.ProjectOf(r.forwardsTo(target))] = true
+		for _, link := range target.Links {
+			projects[pubsub.ProjectOf(link.DeadLetterSubscription)] = true
 		}
 	}
+	delete(projects, "") // that of the dead-letter subscriptions which the config does not have
 	for project := range projects {
 		limited, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 		_, err := scratch.Sweep(limited, r.client.PubSub, project)

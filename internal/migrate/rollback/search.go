@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -18,49 +17,32 @@ import (
 const timestampSlack = time.Minute
 
 // A search has the unconsumed messages that were not born in the group's Kafka topics, and so must be looked for there.
-type search struct {
-	byID map[string]*wanted
-	// byTime is for forwarded messages, which have lost their ID. Its keys are their records' timestamps, in milliseconds.
-	byTime map[int64]*wanted
-}
+// A key is a message's ID. A forwarded message has lost that, and goes by its record's timestamp in milliseconds.
+type search map[any]*wanted
 
 type wanted struct {
 	published time.Time
 	found     bool
 }
 
-func newSearch() search { return search{byID: map[string]*wanted{}, byTime: map[int64]*wanted{}} }
-
-func (s search) addID(id string, published time.Time) { s.byID[id] = &wanted{published: published} }
-
-func (s search) addTime(timestamp, published time.Time) {
-	s.byTime[timestamp.UnixMilli()] = &wanted{published: published}
-}
-
 // missing counts those not found yet, and gives the publish time of the oldest.
 func (s search) missing() (count int, oldest time.Time) {
-	add := func(one *wanted) {
+	for _, one := range s {
 		if !one.found {
 			count++
 			oldest = handover.Earlier(oldest, one.published)
 		}
-	}
-	for _, one := range s.byID {
-		add(one)
-	}
-	for _, one := range s.byTime {
-		add(one)
 	}
 	return count, oldest
 }
 
 // match notes every copy of a wanted message as unconsumed.
 func (s search) match(p *Partition, record handover.Record) {
-	if one := s.byID[record.ID]; one != nil {
+	if one := s[record.ID]; one != nil {
 		one.found, p.unconsumed = true, append(p.unconsumed, record.Offset)
 	}
 	// Its neighbours of the same millisecond match too, so this lowers the offset and leaves the overlap alone.
-	if one := s.byTime[record.Timestamp.UnixMilli()]; one != nil && record.Origin == handover.FromPubSub {
+	if one := s[record.Timestamp.UnixMilli()]; one != nil && record.Origin == handover.FromPubSub {
 		one.found = true
 		if record.Offset >= p.Cutover {
 			p.Offset = min(p.Offset, record.Offset)
@@ -87,7 +69,7 @@ func (m *measurement) locateInKafka(ctx context.Context) error {
 			}
 		}
 	}
-	look := func(within func(*Partition) logrange.Range) error {
+	look := func(within func(*Partition) (from, to int64)) error {
 		for _, t := range m.topics {
 			if err := m.scan(ctx, t, within, func(p *Partition, record handover.Record) {
 				next[p] = max(next[p], record.Offset+1)
@@ -102,7 +84,7 @@ func (m *measurement) locateInKafka(ctx context.Context) error {
 	arriving := slices.ContainsFunc(m.topics, func(t *topic) bool { return len(t.Inbound) > 0 })
 	await := func(deadline time.Time) error {
 		for tries := 1; ; tries++ {
-			err := look(func(p *Partition) logrange.Range { return logrange.Range{From: next[p], To: math.MaxInt64} })
+			err := look(func(p *Partition) (from, to int64) { return next[p], math.MaxInt64 })
 			if err != nil || count == 0 || !arriving || time.Now().After(deadline) {
 				return err
 			}
@@ -114,7 +96,7 @@ func (m *measurement) locateInKafka(ctx context.Context) error {
 	if err := await(began.Add(min(bridgeWait, m.options.Timeout))); err != nil || count == 0 {
 		return err
 	}
-	if err := look(func(p *Partition) logrange.Range { return logrange.Range{To: recent[p]} }); err != nil || count == 0 {
+	if err := look(func(p *Partition) (from, to int64) { return 0, recent[p] }); err != nil || count == 0 {
 		return err
 	}
 	if arriving {

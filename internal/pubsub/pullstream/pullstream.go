@@ -67,13 +67,12 @@ func (m *Monitor) Open(ctx context.Context, client pubsubpb.SubscriberClient, fi
 	first.ProtocolVersion = protocolVersion
 	c.Send(first)
 	go func() {
-		ticker := time.NewTicker(c.silence * 2 / 3)
-		defer ticker.Stop()
+		pings := time.Tick(c.silence * 2 / 3)
 		for ctx.Err() == nil {
 			c.send(&pubsubpb.StreamingPullRequest{})
 			select {
 			case <-ctx.Done():
-			case <-ticker.C:
+			case <-pings:
 			}
 		}
 	}()

@@ -68,17 +68,9 @@ func (s *Stream) receive(ctx context.Context, take func([]*pubsubpb.ReceivedMess
 		}
 		take(received)
 		if s.AutoAck {
-			ack(call, received)
+			for ackIDs := range slices.Chunk(pubsub.AckIDs(received), pubsub.AckIDsPerRequest) {
+				call.Send(&pubsubpb.StreamingPullRequest{AckIds: ackIDs})
+			}
 		}
-	}
-}
-
-func ack(call *Call, received []*pubsubpb.ReceivedMessage) {
-	for chunk := range slices.Chunk(received, pubsub.AckIDsPerRequest) {
-		ackIDs := make([]string, len(chunk))
-		for i, r := range chunk {
-			ackIDs[i] = r.GetAckId()
-		}
-		call.Send(&pubsubpb.StreamingPullRequest{AckIds: ackIDs})
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
+// MaxPublishBytes is the most that Pub/Sub takes in one request, and so in one message.
+const MaxPublishBytes = 10_000_000
+
 // Frame is an encoded gRPC message, in pieces. The receiver of a frame frees it.
 type Frame struct{ Pieces mem.BufferSlice }
 

@@ -69,7 +69,7 @@ type Reader struct {
 
 	// mu is locked while a message is taken.
 	mu      sync.Mutex
-	silence pubsub.Silence
+	silence time.Duration
 	err     error
 }
 
@@ -94,7 +94,7 @@ func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 		for ticks := time.Tick(pubsub.SilenceTick); ctx.Err() == nil; {
 			<-ticks
 			r.mu.Lock()
-			r.silence.Tick()
+			r.silence += pubsub.SilenceTick
 			r.mu.Unlock()
 		}
 	})
@@ -114,7 +114,7 @@ func (r *Reader) takeBatch(received []*pubsubpb.ReceivedMessage, take Take) {
 			return
 		}
 		if awaited {
-			r.silence.Break()
+			r.silence = 0
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (r *Reader) Stop() {
 func (r *Reader) Silence() (time.Duration, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.silence.Duration, r.err
+	return r.silence, r.err
 }
 
 // State looks once. It is the only place that decides whether a scratch subscription is drained.
@@ -169,7 +169,7 @@ func (s *Subscription) Drain(ctx context.Context, take Take, end func() End) err
 	defer r.Stop()
 	for probes, wait := 0, time.Duration(0); retry.Sleep(ctx, wait); {
 		r.mu.Lock()
-		now, silence, err := end(), r.silence.Duration, r.err
+		now, silence, err := end(), r.silence, r.err
 		r.mu.Unlock()
 		if err != nil {
 			return err

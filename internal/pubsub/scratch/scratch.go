@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -146,5 +145,3 @@ func deleteSubscription(ctx context.Context, client pubsubpb.SubscriberClient, n
 	}
 	return nil
 }
-
-func unixLabel(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }

@@ -68,7 +68,7 @@ func (m *maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snaps
 	return snapshot, err
 }
 
-// AckedBefore is the function of that name, in the project and for the owner of a scratch subscription.
+// AckedBefore does what the package's AckedBefore does, with the maker's project and owner.
 func (m *maker) AckedBefore(ctx context.Context, subscription string) (time.Time, error) {
 	snapshot, err := m.probe(ctx, subscription)
 	switch {

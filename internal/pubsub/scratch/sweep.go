@@ -41,6 +41,8 @@ func ownerLabels(owner string, now time.Time) map[string]string {
 	}
 }
 
+func unixLabel(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
+
 // machine names the space in which our process ID means something. Containers can share a host name.
 var machine = sync.OnceValue(func() string {
 	host, _ := os.Hostname()
