@@ -28,9 +28,7 @@ type Dialer struct {
 
 // NewDialer reads the credentials. It does not connect.
 func NewDialer(cfg config.Kafka, log *zap.Logger) (*Dialer, error) {
-	if log == nil {
-		log = zap.NewNop()
-	}
+	log = cmp.Or(log, zap.NewNop())
 	settings, err := auth.KafkaSettings(cfg)
 	if err != nil {
 		return nil, err
@@ -79,16 +77,12 @@ func (d *Dialer) Client(extra ...kgo.Opt) (*kgo.Client, error) {
 	}
 	// NewClient writes to this option's list of codecs, so clients cannot share it.
 	own := []kgo.Opt{kgo.ProducerBatchCompression(d.codec), kgo.WithHooks(&throttleWatch{throttles: &d.throttles})}
-	return kgo.NewClient(slices.Concat(d.options, own, d.logging(), extra)...)
-}
-
-// logging shows franz-go's log only at debug level. Its warnings repeat per client and guess at causes,
-// while the errors behind them reach our callers. Its own debug level is a line per request.
-func (d *Dialer) logging() []kgo.Opt {
-	if !d.log.Core().Enabled(zap.DebugLevel) {
-		return nil
+	// franz-go's log shows only at debug level. Its warnings repeat per client and guess at causes,
+	// while the errors behind them reach our callers. Its own debug level is a line per request.
+	if d.log.Core().Enabled(zap.DebugLevel) {
+		own = append(own, kgo.WithLogger(kzap.New(d.log, kzap.Level(kgo.LogLevelInfo))))
 	}
-	return []kgo.Opt{kgo.WithLogger(kzap.New(d.log, kzap.Level(kgo.LogLevelInfo)))}
+	return kgo.NewClient(slices.Concat(d.options, own, extra)...)
 }
 
 // Codec returns the codec that a kafka.compression value names.

@@ -111,11 +111,9 @@ func bearerLogin(tokens *token.Cache[string], extensions map[string]string) logi
 func awsLogin(settings config.AWSLogin) (login, error) {
 	var noInstanceRole *problem.Problem
 	if auth.Emulated() {
-		noInstanceRole = &problem.Problem{
-			Kind:  problem.Misconfigured,
-			Cause: "MSK needs AWS credentials, and with " + auth.EmulatorVariable + " set the machine's role is not looked for.",
-			Cure:  "Unset the variable, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a profile.",
-		}
+		noInstanceRole = misconfigured("MSK needs AWS credentials, and with %s set the machine's role is not looked for.",
+			auth.EmulatorVariable).
+			WithCure("Unset the variable, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a profile.")
 	}
 	cache, err := token.AWS(settings, noInstanceRole)
 	if err != nil {

@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"net"
 	"sync"
@@ -25,13 +24,13 @@ type socketDialer struct {
 	// tls is nil for plaintext.
 	tls    *auth.Watched[auth.TLS]
 	logsIn bool
-
-	mu        sync.Mutex
-	listeners map[string]*listener
+	// listeners holds a *listener for each address.
+	listeners sync.Map
 }
 
 func (d *socketDialer) dial(ctx context.Context, _, address string) (net.Conn, error) {
-	port := d.listener(address)
+	known, _ := d.listeners.LoadOrStore(address, &listener{dialer: d, address: address})
+	port := known.(*listener)
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	if d.tls != nil {
@@ -44,7 +43,7 @@ func (d *socketDialer) dial(ctx context.Context, _, address string) (net.Conn, e
 	}
 	conn, err := d.open(ctx, address)
 	if err != nil {
-		if found, ok := errors.AsType[*problem.Problem](context.Cause(ctx)); ok {
+		if found := problem.As(context.Cause(ctx)); found != nil {
 			return nil, found
 		}
 		if hungUp(err) {
@@ -86,19 +85,7 @@ func (d *socketDialer) open(ctx context.Context, address string) (*brokerConn, e
 	return conn, nil
 }
 
-func (d *socketDialer) listener(address string) *listener {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.listeners == nil {
-		d.listeners = map[string]*listener{}
-	}
-	if d.listeners[address] == nil {
-		d.listeners[address] = &listener{dialer: d, address: address}
-	}
-	return d.listeners[address]
-}
-
 // hungUp reports whether the other side closed an open connection without a word.
 func hungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	return isAny(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE)
 }

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"slices"
+	"sort"
 	"sync"
 )
 
@@ -47,13 +48,7 @@ func (h *history) begin(start Position) {
 
 // after returns the index of the first later epoch.
 func (h *history) after(epoch int32) int {
-	i, _ := slices.BinarySearchFunc(h.starts, epoch, func(s Position, epoch int32) int {
-		if s.Epoch <= epoch {
-			return -1
-		}
-		return 1
-	})
-	return i
+	return sort.Search(len(h.starts), func(i int) bool { return h.starts[i].Epoch > epoch })
 }
 
 // endOfEpoch answers as a broker does, for the log that was read up to a position in a later epoch.

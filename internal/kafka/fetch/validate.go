@@ -17,29 +17,29 @@ const longPause = 250 * time.Millisecond
 // A validation says when a slot's position may be in another log, and checks that for several slots at once.
 // The error of run is that of the request. A slot that does not pass is failed by run itself.
 type validation struct {
-	applies func(*slot, time.Time) bool
-	run     func(*loop, context.Context, []*slot, []replica) error
+	applies func(*slot) bool
+	run     func(context.Context, []*slot, []replica) error
 }
 
 // validate leaves out the slots whose positions may be in a log that is gone. A broker would answer for those all the same.
 func (l *loop) validate(ctx context.Context, slots []*slot) ([]*slot, error) {
 	now, byName := time.Now(), l.fetcher.byName.Load()
 	for _, t := range []validation{
-		{func(s *slot, now time.Time) bool { return byName && s.hasID() && s.interrupted(now) }, (*loop).compareIDs},
-		{func(s *slot, now time.Time) bool { return s.anchored() && s.interrupted(now) }, (*loop).compareAnchors},
-		{func(s *slot, _ time.Time) bool { return s.inOtherEpoch() }, (*loop).compareEpochs},
+		{func(s *slot) bool { return byName && s.hasID() && s.interrupted(now) }, l.compareIDs},
+		{func(s *slot) bool { return s.anchored() && s.interrupted(now) }, l.compareAnchors},
+		{(*slot).inOtherEpoch, l.compareEpochs},
 	} {
 		var doubted []*slot
 		var replicas []replica
 		for _, s := range slots {
-			if t.applies(s, now) {
+			if t.applies(s) {
 				doubted, replicas = append(doubted, s), append(replicas, l.replica(s))
 			}
 		}
 		if len(doubted) == 0 {
 			continue
 		}
-		if err := t.run(l, ctx, doubted, replicas); err != nil {
+		if err := t.run(ctx, doubted, replicas); err != nil {
 			return slots, err
 		}
 		slots = slices.DeleteFunc(slots, func(s *slot) bool { return s.notBefore.After(now) })

@@ -3,30 +3,23 @@ package group
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A lease is the time until which the coordinator cannot have expelled us. franz-go learns of an
-// expulsion only at its next heartbeat, which is too late for a process waking from a long pause.
-type lease struct {
-	until atomic.Pointer[time.Time]
-	due   chan struct{}
-}
-
-func (l *lease) renewNow() {
+// renewLease has keepLease send its next heartbeat at once.
+func (m *Member) renewLease() {
 	select {
-	case l.due <- struct{}{}:
+	case m.leaseDue <- struct{}{}:
 	default:
 	}
 }
 
 // Leased reports whether the assigned partitions are certainly still ours at now.
 func (m *Member) Leased(now time.Time) bool {
-	until := m.lease.until.Load()
+	until := m.leasedUntil.Load()
 	return until != nil && now.Before(*until)
 }
 
@@ -38,7 +31,7 @@ func (m *Member) keepLease(ctx context.Context, handler Handler) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-m.lease.due:
+		case <-m.leaseDue:
 		case <-time.After(wait):
 		}
 		sent := time.Now()
@@ -47,7 +40,7 @@ func (m *Member) keepLease(ctx context.Context, handler Handler) {
 			lastStable = sent
 		} else if !errors.Is(err, kerr.RebalanceInProgress) {
 			if errors.Is(err, kerr.FencedInstanceID) || errors.Is(err, kerr.UnknownMemberID) {
-				m.lease.until.Store(nil)
+				m.leasedUntil.Store(nil)
 			}
 			wait = min(session/8, time.Second)
 			continue
@@ -57,7 +50,7 @@ func (m *Member) keepLease(ctx context.Context, handler Handler) {
 		if lastStable.IsZero() {
 			until = sent
 		}
-		m.lease.until.Store(&until)
+		m.leasedUntil.Store(&until)
 		wait = session / 4
 		if m.Leased(time.Now()) {
 			handler.Renewed()

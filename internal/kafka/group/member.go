@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -46,12 +47,15 @@ type Member struct {
 	joined  chan struct{} // closed once client is set
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	lease   lease
+	// leasedUntil is the time until which the coordinator cannot have expelled us. franz-go learns of an
+	// expulsion only at its next heartbeat, which is too late for a process waking from a long pause.
+	leasedUntil atomic.Pointer[time.Time]
+	leaseDue    chan struct{}
 }
 
 // New returns a member that has not joined yet.
 func New(config Config) *Member {
-	return &Member{config: config, joined: make(chan struct{}), lease: lease{due: make(chan struct{}, 1)}}
+	return &Member{config: config, joined: make(chan struct{}), leaseDue: make(chan struct{}, 1)}
 }
 
 // Join joins in the background, and keeps rejoining until Leave.
@@ -73,7 +77,7 @@ func (m *Member) Join(dialer *kafka.Dialer, handler Handler) error {
 		}),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
 			<-m.joined
-			m.lease.renewNow()
+			m.renewLease()
 			handler.Assigned(partitions)
 		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { handler.Revoked(partitions) }),
@@ -100,6 +104,15 @@ func (m *Member) Join(dialer *kafka.Dialer, handler Handler) error {
 	return nil
 }
 
+// An ownBalancer balances under a name that no other program offers, so the coordinator refuses to put both
+// in one group. Otherwise the bridge would quietly split the partitions with, say, a connector that still runs.
+type ownBalancer struct{ kgo.GroupBalancer }
+
+// Protocol is the name that Kafka shows for a group of bridges.
+const Protocol = "topicferry-sticky"
+
+func (ownBalancer) ProtocolName() string { return Protocol }
+
 // Leave ends the membership. A static member keeps its partitions for a restart, unless forGood is set.
 func (m *Member) Leave(ctx context.Context, forGood bool) {
 	// If either fails, the session timeout does the same a little later.
@@ -124,6 +137,9 @@ type Offset struct {
 	fetch.Position
 	Metadata string
 }
+
+// CommitInterval is the time between two commits of a running bridge.
+const CommitInterval = time.Second
 
 // maxCommitBytes keeps a commit well under 1 MiB, since the broker stores it as one batch of at most that size.
 const maxCommitBytes = 512 << 10

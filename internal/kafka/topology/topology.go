@@ -109,8 +109,8 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, observe func(
 		}
 		observe(w.View(), err)
 		wait := interval
-		failures++
 		if err != nil {
+			failures++
 			wait = backoff.Delay(failures)
 		} else {
 			failures = 0

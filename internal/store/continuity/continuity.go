@@ -15,9 +15,8 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
@@ -129,15 +128,15 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 			} else {
 				failures[i] = parts[i].toPubSub(ctx, l, groups)
 			}
-			if failures[i] != nil {
-				parts[i] = m.newReview()
-			}
 			return nil
 		})
 	}
 	_ = reviewing.Wait() // the failures are kept by link
 	all := m.newReview()
-	for _, part := range parts {
+	for i, part := range parts {
+		if failures[i] != nil {
+			continue
+		}
 		all.Changes = append(all.Changes, part.Changes...)
 		maps.Copy(all.links, part.links)
 		maps.Copy(all.positions, part.positions)

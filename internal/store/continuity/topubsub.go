@@ -26,15 +26,15 @@ func otherDestination(then, now note.Terms) bool {
 	return then.Destination != "" && then.Destination != now.Destination
 }
 
-func otherOrdering(then, now note.Terms) bool {
-	return then.Ordering != "" && then.Ordering != now.Ordering
+func otherTerms(then, now note.Terms) bool {
+	return otherDestination(then, now) || then.Ordering != "" && then.Ordering != now.Ordering
 }
 
 // Contradicted reports whether any of a link's commits was made under terms that the link may not take over.
 func Contradicted(l config.Link, commits kadm.OffsetResponses) bool {
 	now := Terms(l)
 	for number := range commits[l.KafkaTopic] {
-		if then := note.Find(commits, l.KafkaTopic, number).Note.Terms; otherDestination(then, now) || otherOrdering(then, now) {
+		if otherTerms(note.Find(commits, l.KafkaTopic, number).Note.Terms, now) {
 			return true
 		}
 	}
@@ -77,7 +77,7 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 	now := Terms(l.Link)
 	var others []note.Terms
 	adopt := func(c *note.Committed) (differed bool) {
-		differed = otherDestination(c.Note.Terms, now) || otherOrdering(c.Note.Terms, now)
+		differed = otherTerms(c.Note.Terms, now)
 		if differed {
 			others, c.Note.Terms = append(others, c.Note.Terms), now
 		}

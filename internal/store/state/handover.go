@@ -1,6 +1,12 @@
 package state
 
-import "time"
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/topicferry/topicferry/internal/retry"
+)
 
 // Phase says how far a consumer group's move to a subscription has come.
 type Phase string
@@ -61,4 +67,33 @@ type RollbackProgress struct {
 	DeadLetterTopic string `json:"dead_letter_topic,omitempty"`
 	// OffsetsSet says that only the subscription's delivery is left to switch off.
 	OffsetsSet bool `json:"offsets_set,omitempty"`
+}
+
+// ReadHandovers returns the entries of subscriptions, by full name, as the state topic has them now.
+// One without an entry is OnKafka. It fails on a phase that this version does not know.
+func ReadHandovers(ctx context.Context, store *Store, subscriptions ...string) (map[string]Handover, error) {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	if err := store.Sync(ctx); err != nil {
+		return nil, err
+	}
+	return HandoversIn(store, subscriptions...)
+}
+
+// HandoversIn is ReadHandovers for what the store has read already.
+func HandoversIn(store *Store, subscriptions ...string) (map[string]Handover, error) {
+	entries := map[string]Handover{}
+	for _, name := range subscriptions {
+		entry, found, err := Handovers.Get(store, name)
+		switch {
+		case err != nil:
+			return nil, err
+		case !found:
+			entry = Handover{Phase: OnKafka}
+		case !entry.Phase.Known():
+			return nil, fmt.Errorf("%s is in the phase %q, which only a newer topicferry knows", name, entry.Phase)
+		}
+		entries[name] = entry
+	}
+	return entries, nil
 }

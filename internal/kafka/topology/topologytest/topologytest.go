@@ -16,17 +16,10 @@ import (
 type Edit func(broker int32, answer *kmsg.MetadataResponse)
 
 // Metadata edits the Metadata answers of a cluster without TLS. The zero value changes nothing.
-type Metadata struct{ edit atomic.Pointer[Edit] }
+type Metadata struct{ edits atomic.Pointer[[]Edit] }
 
 // Set replaces the edits.
-func (m *Metadata) Set(edits ...Edit) {
-	all := Edit(func(broker int32, answer *kmsg.MetadataResponse) {
-		for _, edit := range edits {
-			edit(broker, answer)
-		}
-	})
-	m.edit.Store(&all)
-}
+func (m *Metadata) Set(edits ...Edit) { m.edits.Store(&edits) }
 
 // NoIDs answers as a cluster does whose inter.broker.protocol.version is below 2.8.
 func NoIDs(_ int32, answer *kmsg.MetadataResponse) {
@@ -92,8 +85,8 @@ func (c *conn) Read(p []byte) (int, error) {
 // Write relies on kfake's writing each answer whole.
 func (c *conn) Write(frame []byte) (int, error) {
 	version, asked := c.versions.LoadAndDelete(binary.BigEndian.Uint32(frame[4:]))
-	edit := c.metadata.edit.Load()
-	if !asked || edit == nil {
+	edits := c.metadata.edits.Load()
+	if !asked || edits == nil {
 		return c.Conn.Write(frame)
 	}
 	answer, header := &kmsg.MetadataResponse{Version: version.(int16)}, 8
@@ -109,7 +102,9 @@ func (c *conn) Write(frame []byte) (int, error) {
 			self = broker.NodeID
 		}
 	}
-	(*edit)(self, answer)
+	for _, edit := range *edits {
+		edit(self, answer)
+	}
 	edited := answer.AppendTo(slices.Clone(frame[:header]))
 	binary.BigEndian.PutUint32(edited, uint32(len(edited)-4))
 	_, err := c.Conn.Write(edited)
