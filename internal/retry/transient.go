@@ -33,8 +33,8 @@ func Transient(err error) bool {
 }
 
 // TransientHTTP reports whether an HTTP status tells of the server's health, so that the same request may pass later.
-func TransientHTTP(status int) bool {
-	return status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
+func TransientHTTP(code int) bool {
+	return code >= 500 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
 }
 
 // Repeatable reports whether a call that failed may be sent again unchanged. method is gRPC's full name for it.
