@@ -1,6 +1,7 @@
 package bridge_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -298,4 +299,24 @@ func TestAPartitionThatCannotStartBlocksNoSkip(t *testing.T) {
 	b.awaitProblem(0, health.Halted, "offsets 2 to 4")
 	rig.Must(t, b.skip(0, 5, rig.Timeout))
 	b.awaitSettled(0, 5)
+}
+
+func TestAPartitionThatTheGroupKnowsFirstNeedNotWaitForTheNextRefresh(t *testing.T) {
+	r := newScene(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	cfg := r.parse("", toPubSub("orders", ""))
+	cfg.Kafka.RefreshInterval = time.Hour
+	// The bridge reads its group's offsets after its first view of the cluster, and before it joins.
+	r.Kafka.ControlKey(int16(kmsg.OffsetFetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+		r.Kafka.DropControl()
+		r.Kafka.SleepControl(func() {
+			_, err := r.Admin.CreatePartitions(t.Context(), 3, "orders")
+			if err = cmp.Or(err, r.NewClient().ProduceSync(t.Context(), records("orders", 0, 400, 100, 10)...).FirstErr()); err != nil {
+				t.Error(err)
+			}
+		})
+		return nil, nil, false
+	})
+	r.startConfig(cfg).awaitSettled(0, 400)
+	r.requireOnceInOrder(r.inPubSub("orders"), 400)
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/pubsub"
-	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
 )
 
@@ -74,9 +73,10 @@ func WriteThrottleProblem(dialer *kafka.Dialer, name string, topic topology.Topi
 	}, slices.ContainsFunc(topic.Leaders, func(leader topology.Leader) bool { return dialer.WritesThrottled(leader.Broker) > 0 })
 }
 
-// PubSubProblem tells an outage from a misconfiguration. Role is the one that action needs.
+// PubSubProblem says whether a failure needs the operator, and what to do. Role is the one that action needs.
+// Unlike a command, the engine tries every failure again for ever, so it has no use for retry.Transient.
 func PubSubProblem(err error, resource, action, role string) health.Problem {
-	s, fromGRPC := status.FromError(err)
+	s := status.Convert(err)
 	p := health.Problem{State: health.Held, Where: resource, Cause: fmt.Sprintf("cannot %s: %s: %s", action, s.Code(), s.Message())}
 	if known := env.Explain(err); known != nil {
 		p.Cause, p.Cure = known.Cause, known.Cure
@@ -87,21 +87,21 @@ func PubSubProblem(err error, resource, action, role string) health.Problem {
 		p.Cure = keepsNothingCure
 		return p
 	}
-	switch code := s.Code(); {
-	case code == codes.ResourceExhausted:
-		p.State, p.Cure = health.Retrying, "Raise the project's Pub/Sub quota, or set rate_limit on the route."
-	case retry.Transient(err) || !fromGRPC:
-		p.State, p.Cure = health.Retrying, "Check the network and the status of Pub/Sub. The route goes on by itself."
-	case code == codes.NotFound:
+	switch s.Code() {
+	case codes.NotFound:
 		p.Cure = "Run topicferry apply to create it, or correct its name or pubsub.project."
 		if !strings.Contains(resource, "/subscriptions/") {
 			p.Cure += " Give a topic that you make by hand message retention, or it keeps nothing until it has a subscription."
 		}
-	case code == codes.PermissionDenied:
+	case codes.PermissionDenied:
 		p.Cure = fmt.Sprintf("Check that it exists, and grant the bridge's identity %s on it.", role)
-	default:
+	case codes.FailedPrecondition, codes.InvalidArgument, codes.Unimplemented:
 		p.Cure = "Check pubsub.endpoint and the resource's settings: its encryption key and storage regions, " +
 			"and that a subscription is attached and uses pull."
+	case codes.ResourceExhausted:
+		p.State, p.Cure = health.Retrying, "Raise the project's Pub/Sub quota, or set rate_limit on the route."
+	default:
+		p.State, p.Cure = health.Retrying, "Check the network and the status of Pub/Sub. The route goes on by itself."
 	}
 	return p
 }

@@ -1,7 +1,7 @@
 // Package tokafka is the direction from Pub/Sub to Kafka. docs/internals/engine.md follows a message through it.
 //
 // Each subscription has one lock, pipeline.mu, which guards its writers, its streams and its push requests.
-// Locks are taken in this order: pipeline.mu; then a route's rate limit or an acker's own; then the budget's,
+// Locks are taken in this order: the push server's; then pipeline.mu; then a route's rate limit or an acker's own; then the budget's,
 // a route's counts or its problems, under which no other is taken.
 package tokafka
 

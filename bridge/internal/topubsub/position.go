@@ -35,6 +35,9 @@ func (m *membership) keepPositioning() {
 			failures++
 			again = time.After(min(m.route.Backoff.Delay(failures), route.StartTimeout))
 		}
+		if errors.Is(err, fetch.ErrNoLeader) { // the group may know of a new partition before our view of the cluster does
+			m.services.Topology.Refresh()
+		}
 		if failures > 2 && m.ctx.Err() == nil {
 			m.problems.Set("start", route.KafkaProblem(err, m.name, "find where to start"))
 		}

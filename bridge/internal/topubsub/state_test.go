@@ -88,8 +88,21 @@ type model struct {
 	// mayRepeat is set by the first fault that allows a duplicate.
 	mayRepeat bool
 
+	// before is the partition at the last check.
+	before snapshot
+
 	mu    sync.Mutex
 	calls []*call
+	// values holds what was sent under each ferry_id.
+	values map[string]string
+}
+
+type snapshot struct {
+	p             *partition
+	state         partitionState
+	rewinds       int
+	ceiling, sent int64
+	draining      bool
 }
 
 type call struct {
@@ -103,7 +116,7 @@ func newModel(t *testing.T, seed uint64, seen map[string]bool) *model {
 		cfg.Routes[0].RateLimit.RecordsPerSecond = 2
 	}
 	m := &model{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), cutAt: -1, done: map[string]bool{}, latest: map[string]int{}}
-	m.commit.Offset = -1
+	m.commit.Offset, m.values = -1, map[string]string{}
 	core, logs := observer.New(zap.DebugLevel)
 	t.Cleanup(func() {
 		for _, entry := range logs.FilterMessage("partition state").All() {
@@ -136,6 +149,16 @@ func (m *model) Invoke(ctx context.Context, _ string, frame, _ any, _ ...grpc.Ca
 		if key := c.messages[0].OrderingKey; other.messages[0].OrderingKey == key {
 			m.t.Errorf("seed %d: two requests of the key %s are in flight", m.seed, key)
 		}
+	}
+	if m.lapsed.Load() {
+		m.t.Errorf("seed %d: a request was sent without a lease", m.seed)
+	}
+	for _, message := range c.messages {
+		id, value := message.Attributes["ferry_id"], string(message.Data)
+		if earlier := cmp.Or(m.values[id], value); earlier != value {
+			m.t.Errorf("seed %d: %s and %s share the ID %q", m.seed, earlier, value, id)
+		}
+		m.values[id] = value
 	}
 	m.calls = append(m.calls, c)
 	m.mu.Unlock()
@@ -192,14 +215,15 @@ func (m *model) step() {
 	case roll < 84:
 		m.lapsed.Store(true)
 	case roll < 90:
-		m.lapsed.Store(false)
-		m.membership.Renewed()
+		m.renew()
 	case roll < 95:
 		m.orderSkip()
 	case roll < 96:
 		m.cutLog()
-	case roll < 98:
+	case roll < 97:
 		m.locked(func() { m.p.beginDrain() })
+	case roll < 98:
+		m.handOver()
 	default:
 		m.reassign()
 	}
@@ -323,20 +347,62 @@ func (m *model) orderSkip() {
 }
 
 // reassign gives the partition back, drained or not, and takes it up again from the commit.
-func (m *model) reassign() {
+func (m *model) reassign() (repeats int64) {
 	synctest.Wait()
 	m.commitNow()
 	m.locked(func() {
 		m.p.committed = m.commit.Offset
-		repeats := m.p.close()
+		repeats = m.p.close()
 		m.mayRepeat = m.mayRepeat || repeats > 0
 	})
 	m.check()
 	m.assign()
+	return repeats
+}
+
+// handOver is a rebalance without faults. The drain must end, and leave nothing to repeat unless the partition is stuck.
+func (m *model) handOver() {
+	if m.before.draining {
+		return
+	}
+	m.renew()
+	var drained <-chan struct{}
+	m.locked(func() { drained = m.p.beginDrain() })
+	for round := 0; ; round++ {
+		m.check()
+		select {
+		case <-drained:
+			stuck := m.before.state == parked || m.before.state == awaitingSkip
+			if repeats := m.reassign(); repeats > 0 && !stuck {
+				m.t.Fatalf("seed %d: a drain left %d records to repeat", m.seed, repeats)
+			}
+			return
+		default:
+			m.serve(round)
+		}
+	}
+}
+
+func (m *model) renew() {
+	m.lapsed.Store(false)
+	m.membership.Renewed()
+}
+
+// serve is one second in which both systems work.
+func (m *model) serve(round int) {
+	if round == 2000 {
+		m.t.Fatalf("seed %d: stuck %s at offset %d of %d", m.seed, m.before.state, m.commit.Offset, len(m.log))
+	}
+	time.Sleep(time.Second)
+	m.check()
+	m.commitNow()
+	m.fetch()
+	m.answer(true, nil)
 }
 
 func (m *model) check() {
 	synctest.Wait()
+	defer synctest.Wait() // taking the lock can start requests, which must be out before the next step
 	m.locked(func() {
 		p, publisher := m.p, m.membership.publisher
 		upTo := p.ledger.settledUpTo().Offset
@@ -356,34 +422,34 @@ func (m *model) check() {
 		if empty := !p.state.reads() && p.state != stalling; empty && (p.ledger.bytes > 0 || p.inFlight > 0) {
 			m.t.Fatalf("seed %d: %s, yet with %d bytes and %d requests", m.seed, p.state, p.ledger.bytes, p.inFlight)
 		}
+		was := m.before
+		m.before = snapshot{p, p.state, p.rewinds, p.stall.ceiling, p.highest.sent, p.drained != nil}
+		if was.p == p && was.state == stalling && was.rewinds == p.rewinds && p.highest.sent > was.sent && p.highest.sent >= was.ceiling {
+			m.t.Fatalf("seed %d: sent offset %d, past the obstacle at %d", m.seed, p.highest.sent, was.ceiling)
+		}
 		if publisher.bytes != p.ledger.bytes || publisher.inFlight != p.inFlight {
 			m.t.Fatalf("seed %d: the publisher counts %d bytes, and the partition has %d", m.seed, publisher.bytes, p.ledger.bytes)
 		}
+		report, _ := m.membership.route.Status()
+		stuck := slices.ContainsFunc(report.Problems, func(p health.Problem) bool { return p.State != health.Running })
+		if wanted := p.state != reading && p.state != closed; stuck != wanted {
+			m.t.Fatalf("seed %d: %s, with the problems %v", m.seed, p.state, report.Problems)
+		}
 	})
-	report, _ := m.membership.route.Status()
-	stuck := slices.ContainsFunc(report.Problems, func(p health.Problem) bool { return p.State != health.Running })
-	if wanted := m.p.state != reading && m.p.state != closed; stuck != wanted {
-		m.t.Fatalf("seed %d: %s, with the problems %v", m.seed, m.p.state, report.Problems)
-	}
 }
 
 // heal stops the faults, and expects the whole log to arrive.
 func (m *model) heal() {
-	m.lapsed.Store(false)
-	m.membership.Renewed()
-	if m.p.drained != nil {
+	m.renew()
+	if m.before.draining {
 		m.reassign()
 	}
-	for round := 0; m.p.state != reading || m.cutAt >= 0 || m.commit.Offset < int64(len(m.log)); round++ {
-		if round == 2000 {
-			m.t.Fatalf("seed %d: stuck %s at offset %d of %d", m.seed, m.p.state, m.commit.Offset, len(m.log))
-		}
-		m.fetch()
-		m.answer(true, nil)
+	m.check()
+	for round := 0; m.before.state != reading || m.cutAt >= 0 || m.commit.Offset < int64(len(m.log)); round++ {
+		m.serve(round)
 		m.check()
 		m.orderSkip()
 		m.commitNow()
-		time.Sleep(time.Second)
 		m.check()
 	}
 }
