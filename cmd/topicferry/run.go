@@ -62,7 +62,7 @@ func withBridge(ctx context.Context, app *app, cfg *config.Config, serve monitor
 	for _, warning := range cfg.Warnings() {
 		log.Warn("config warning", zap.String("where", warning.String()))
 	}
-	if err := memory.FitConfig(ctx, cfg); err != nil {
+	if err := memory.Fit(ctx, cfg); err != nil {
 		return usageErrorf("%w", err)
 	}
 	tracer, stopTracing, err := tracing.Start(ctx, cfg.Tracing, version, log)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
@@ -66,14 +65,8 @@ func (e *Env) Links(ctx context.Context) (links []Link, clusterID string, err er
 	if err != nil {
 		return nil, "", fmt.Errorf("reach Kafka: %w", err)
 	}
-	view := &topology.View{ClusterID: cluster.ClusterID, Topics: map[string]topology.Topic{}}
-	for _, name := range cluster.Names() {
-		if topic := cluster.Topics[name]; topic.Err == nil {
-			view.Topics[name] = topology.Topic{ID: topic.ID, Leaders: make([]topology.Leader, len(topic.Partitions))}
-		} else if !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) && !kafka.Forbidden(topic.Err) {
-			view.Topics[name] = topology.Topic{}
-		}
-	}
+	view := topology.ViewOf(cluster)
+	maps.DeleteFunc(view.Topics, func(name string, _ topology.Topic) bool { return cluster.Topics[name].Internal })
 	links = Links(e.Config, view)
 	for i := range links {
 		links[i].describeErr = cluster.Topics[links[i].KafkaTopic].Err

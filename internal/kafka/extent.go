@@ -53,16 +53,6 @@ func TopicExtents(ctx context.Context, client *kgo.Client, topic string, times .
 	return extents, nil
 }
 
-// OffsetsAt returns, by partition, the first offset whose timestamp is not before a time, or else the high watermark.
-func OffsetsAt(ctx context.Context, client *kgo.Client, topic string, at time.Time) ([]int64, error) {
-	extents, err := TopicExtents(ctx, client, topic, at)
-	var offsets []int64
-	for _, extent := range extents {
-		offsets = append(offsets, extent.Firsts[0].Offset)
-	}
-	return offsets, err
-}
-
 // FirstErr returns the error of the first extent that has one.
 func FirstErr(extents []Extent) (err error) {
 	for _, extent := range extents {

@@ -85,19 +85,27 @@ func askMetadata(ctx context.Context, client kmsg.Requestor, request *kmsg.Metad
 	if err != nil {
 		return Metadata{}, err
 	}
+	metadata := ParseMetadata(response)
+	for _, asked := range request.Topics {
+		if _, answered := metadata.Topics[*asked.Topic]; !answered {
+			metadata.Topics[*asked.Topic] = Topic{Err: kerr.UnknownTopicOrPartition}
+		}
+	}
+	return metadata, nil
+}
+
+// ParseMetadata is for a caller that sends the request itself.
+func ParseMetadata(response *kmsg.MetadataResponse) Metadata {
 	metadata := Metadata{Brokers: response.Brokers, Topics: make(map[string]Topic, len(response.Topics))}
 	if response.ClusterID != nil {
 		metadata.ClusterID = *response.ClusterID
-	}
-	for _, asked := range request.Topics {
-		metadata.Topics[*asked.Topic] = Topic{Err: kerr.UnknownTopicOrPartition}
 	}
 	for _, answer := range response.Topics {
 		if answer.Topic != nil {
 			metadata.Topics[*answer.Topic] = topicOf(answer)
 		}
 	}
-	return metadata, nil
+	return metadata
 }
 
 func topicOf(answer kmsg.MetadataResponseTopic) Topic {

@@ -8,6 +8,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -65,6 +66,26 @@ func ListSnapshots(ctx context.Context, client pubsubpb.SubscriberClient, projec
 		})
 		return page.GetSnapshots(), page.GetNextPageToken(), err
 	})
+}
+
+// A Position is where a seek goes: to a snapshot, given by its full name, or without one to a publish time.
+type Position struct {
+	Snapshot string
+	Time     time.Time
+}
+
+// Seek moves a subscription. Pub/Sub confirms that before it has had its effect.
+func Seek(ctx context.Context, client pubsubpb.SubscriberClient, subscription string, to Position) error {
+	request := &pubsubpb.SeekRequest{Subscription: subscription}
+	if to.Snapshot != "" {
+		request.Target = &pubsubpb.SeekRequest_Snapshot{Snapshot: to.Snapshot}
+	} else {
+		request.Target = &pubsubpb.SeekRequest_Time{Time: timestamppb.New(to.Time)}
+	}
+	if _, err := client.Seek(ctx, request); err != nil {
+		return fmt.Errorf("seek %s: %w", subscription, err)
+	}
+	return nil
 }
 
 // Uninterrupted returns a context for a call that must finish although ctx ends. It lasts for retry.CallTimeout.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -26,17 +27,18 @@ const (
 	gcPercent = 400
 )
 
-// Fit returns the budget to use, which is configured unless that is 0, and sets the
-// collector's soft limit to match, until ctx ends. GOMEMLIMIT and GOGC, where set, are left alone.
-func Fit(ctx context.Context, configured int64) (budget int64, err error) {
+// Fit gives the config a memory_budget if it sets none, and sets the collector's soft limit to match, until ctx ends.
+// GOMEMLIMIT and GOGC, where set, are left alone.
+func Fit(ctx context.Context, cfg *config.Config) error {
 	container := int64(math.MaxInt64)
 	if limit, err := memlimit.FromCgroup(); err == nil && limit < math.MaxInt64 {
 		container = int64(limit)
 	}
-	budget, softLimit, err := plan(configured, container)
+	budget, softLimit, err := plan(int64(cfg.MemoryBudget), container)
 	if err != nil {
-		return 0, err
+		return err
 	}
+	cfg.MemoryBudget = config.ByteSize(budget)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softLimit)
 		go followLiveHeap(ctx, softLimit, container/8*7)
@@ -44,7 +46,7 @@ func Fit(ctx context.Context, configured int64) (budget int64, err error) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	return budget, nil
+	return nil
 }
 
 func plan(configured, container int64) (budget, softLimit int64, err error) {

@@ -46,15 +46,7 @@ func (f *Fetcher) Check(ctx context.Context, p Partition, a Anchor) (Verdict, er
 	if a == (Anchor{}) {
 		return Unknown, nil
 	}
-	r, err := f.replicaOf(p)
-	if err != nil {
-		return Unknown, err
-	}
-	verdict, err := r.check(ctx, a)
-	if err != nil {
-		r.relocate()
-	}
-	return verdict, err
+	return askLeader(f, p, func(r replica) (Verdict, error) { return r.check(ctx, a) })
 }
 
 func (r replica) check(ctx context.Context, a Anchor) (Verdict, error) {

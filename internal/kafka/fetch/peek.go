@@ -29,15 +29,7 @@ type Peeked struct {
 // Peek reads the first record at or after an offset, committed or not. It may be a transaction's marker.
 // After an error it is worth trying again.
 func (f *Fetcher) Peek(ctx context.Context, p Partition, offset int64) (Peeked, error) {
-	r, err := f.replicaOf(p)
-	if err != nil {
-		return Peeked{}, err
-	}
-	peeked, err := r.peek(ctx, max(offset, 0))
-	if err != nil {
-		r.relocate()
-	}
-	return peeked, err
+	return askLeader(f, p, func(r replica) (Peeked, error) { return r.peek(ctx, max(offset, 0)) })
 }
 
 func (r replica) peek(ctx context.Context, offset int64) (Peeked, error) {

@@ -28,15 +28,23 @@ type replica struct {
 	topology *topology.Watcher
 }
 
-// replicaOf uses connections that no loop polls on.
-func (f *Fetcher) replicaOf(p Partition) (replica, error) {
+// askLeader puts a question to a partition's leader, on connections that no loop polls on.
+func askLeader[Answer any](f *Fetcher, p Partition, ask func(replica) (Answer, error)) (answer Answer, err error) {
 	leader, ok := f.topology.View().Leader(p.Topic, p.Number)
 	if !ok {
 		f.topology.Refresh()
-		return replica{}, ErrNoLeader
+		return answer, ErrNoLeader
 	}
 	client, err := f.sideConnections()
-	return replica{Partition: p, leader: leader, client: client, topology: f.topology}, err
+	if err != nil {
+		return answer, err
+	}
+	r := replica{Partition: p, leader: leader, client: client, topology: f.topology}
+	answer, err = ask(r)
+	if err != nil {
+		r.relocate()
+	}
+	return answer, err
 }
 
 func (r replica) broker() *kgo.Broker { return r.client.Broker(int(r.leader.Broker)) }

@@ -11,8 +11,6 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 var (
@@ -24,15 +22,6 @@ var (
 
 // A Range is the offsets from From up to, and without, To.
 type Range struct{ From, To int64 }
-
-// Whole returns each partition's range from its start to its high watermark, which suits an Uncommitted reader.
-func Whole(extents []kafka.Extent) map[int32]Range {
-	ranges := make(map[int32]Range, len(extents))
-	for number, extent := range extents {
-		ranges[int32(number)] = Range{From: extent.Start, To: extent.HighWatermark}
-	}
-	return ranges
-}
 
 // A Reader reads one topic, from one broker at a time, and stops at the first failure. A Scanner reads several, and goes on.
 type Reader struct {

@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	callTimeout         = 30 * time.Second
 	defaultStallTimeout = 30 * time.Second
 	// A topic is gone once it has been unknown more often than a lagging broker explains.
 	unknownAttempts = 3
@@ -208,7 +207,7 @@ func (s *scan) round(ctx context.Context, open []*Cursor) {
 
 // locate finds the cursors' leaders. The client learns the brokers' addresses from the same answer.
 func (s *scan) locate(ctx context.Context, open []*Cursor) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	names := map[string]bool{}
 	for _, c := range open {
@@ -234,16 +233,16 @@ func (s *scan) locate(ctx context.Context, open []*Cursor) {
 
 // skipDeleted moves a cursor to its partition's start, and reports false if that is not ahead of it.
 func (s *scan) skipDeleted(ctx context.Context, c *Cursor) bool {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
-	start := kafka.Extents(ctx, s.Client, map[string]int{c.Topic: int(c.Partition) + 1})[c.Topic][c.Partition].Start
-	if start <= c.From {
+	start, err := kafka.ListOffset(ctx, s.Client, c.Topic, c.Partition, kafka.Earliest)
+	if err != nil || start.Offset <= c.From {
 		return false
 	}
-	c.Deleted += start - c.From
-	c.From, s.progressed = start, true
+	c.Deleted += start.Offset - c.From
+	c.From, s.progressed = start.Offset, true
 	if c.skipped != nil {
-		c.skipped(c.Partition, start)
+		c.skipped(c.Partition, c.From)
 	}
 	return true
 }

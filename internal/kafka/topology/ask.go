@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/internal/kafka"
 )
 
 const (
@@ -33,7 +35,8 @@ func (w *Watcher) load(ctx context.Context) error {
 	}
 	known := w.View().Topics
 	first := known == nil
-	p := poll{opinions: []opinion{opinionOf(response)}, asked: 1}
+	told := ViewOf(kafka.ParseMetadata(response))
+	p := poll{opinions: []opinion{told.Topics}, asked: 1}
 	if len(response.Brokers) > 1 && (first || p.opinions[0].disputes(known)) {
 		// The first answer may be a seed's, whose ID we do not know, so it gets no vote of its own.
 		if panel := w.askPanel(ctx, response); len(panel.opinions) > 0 {
@@ -42,11 +45,7 @@ func (w *Watcher) load(ctx context.Context) error {
 			p.asked = panel.asked
 		}
 	}
-	view := &View{Topics: p.merge(known)}
-	if response.ClusterID != nil {
-		view.ClusterID = *response.ClusterID
-	}
-	w.view.Store(view)
+	w.view.Store(&View{ClusterID: told.ClusterID, Topics: p.merge(known)})
 	return nil
 }
 
@@ -102,7 +101,7 @@ func (w *Watcher) askPanel(ctx context.Context, cluster *kmsg.MetadataResponse) 
 			defer cancel()
 			var told opinion
 			if response, err := w.request().RequestWith(ctx, w.client.Broker(int(broker.NodeID))); err == nil && usable(response) == nil {
-				told = opinionOf(response)
+				told = ViewOf(kafka.ParseMetadata(response)).Topics
 			}
 			answers <- told
 		}()

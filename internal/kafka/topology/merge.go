@@ -1,40 +1,11 @@
 package topology
 
 import (
-	"errors"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // An opinion is the topics as one broker has them. A topic without partitions exists, but the broker could not say more.
 type opinion map[string]Topic
-
-func opinionOf(response *kmsg.MetadataResponse) opinion {
-	topics := make(opinion, len(response.Topics))
-	for _, t := range response.Topics {
-		err := kerr.ErrorForCode(t.ErrorCode)
-		switch {
-		case t.Topic == nil, errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed):
-		case err != nil:
-			topics[*t.Topic] = Topic{}
-		default:
-			topics[*t.Topic] = Topic{ID: t.TopicID, Leaders: leaders(t.Partitions)}
-		}
-	}
-	return topics
-}
-
-func leaders(partitions []kmsg.MetadataResponseTopicPartition) []Leader {
-	byNumber := make([]Leader, len(partitions))
-	for _, p := range partitions {
-		if p.Partition >= 0 && int(p.Partition) < len(byNumber) {
-			byNumber[p.Partition] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch}
-		}
-	}
-	return byNumber
-}
 
 // A stance is how an opinion stands to a topic that we know.
 type stance int

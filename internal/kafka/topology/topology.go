@@ -3,13 +3,16 @@ package topology
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -25,6 +28,23 @@ type View struct {
 	ClusterID string
 	// Topics holds those that exist and that we may describe. It is nil until a refresh has succeeded.
 	Topics map[string]Topic
+}
+
+// ViewOf returns one broker's answer as a view. A topic that the broker has, and could not describe, has no partitions.
+func ViewOf(answer kafka.Metadata) *View {
+	view := &View{ClusterID: answer.ClusterID, Topics: make(map[string]Topic, len(answer.Topics))}
+	for name, topic := range answer.Topics {
+		if topic.Err == nil {
+			leaders := make([]Leader, len(topic.Partitions))
+			for number, p := range topic.Partitions {
+				leaders[number] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch}
+			}
+			view.Topics[name] = Topic{ID: topic.ID, Leaders: leaders}
+		} else if !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) && !kafka.Forbidden(topic.Err) {
+			view.Topics[name] = Topic{}
+		}
+	}
+	return view
 }
 
 // Topic is one incarnation of a topic.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -129,19 +128,11 @@ func (r *run) takeSnapshot(ctx context.Context, name string, m *move) (*pubsubpb
 }
 
 func (r *run) seek(ctx context.Context, m *move) error {
-	request := &pubsubpb.SeekRequest{Subscription: m.Name}
-	switch m.Method {
-	case SeekToTime:
-		request.Target = &pubsubpb.SeekRequest_Time{Time: timestamppb.New(m.SeekTime)}
-	case SeekToSnapshot:
-		request.Target = &pubsubpb.SeekRequest_Snapshot{Snapshot: m.rehearsal.snapshot}
-	default:
+	if m.Method == KeepBacklog {
 		return nil
 	}
-	if _, err := r.client.Subscriptions.Seek(ctx, request); err != nil {
-		return fmt.Errorf("seek %s: %w", m.Name, err)
-	}
-	return nil
+	to := pubsub.Position{Snapshot: m.rehearsal.snapshot, Time: m.SeekTime}
+	return pubsub.Seek(ctx, r.client.Subscriptions, m.Name, to)
 }
 
 // settleTime is longer than the operator's figure if the rehearsal's seek came close to that.

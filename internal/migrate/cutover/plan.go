@@ -128,7 +128,7 @@ func (r *run) load(ctx context.Context) ([]*move, error) {
 		case entry.Phase == state.OnPubSub:
 			m.adopt(None)
 		default:
-			m.SwitchesOn = waitingSettings(target.Configured)
+			m.SwitchesOn, _ = handover.SwitchedOn(target.Configured)
 		}
 		moves = append(moves, m)
 	}
@@ -138,21 +138,6 @@ func (r *run) load(ctx context.Context) ([]*move, error) {
 // adopt takes over the outcome of an earlier run.
 func (m *move) adopt(method Method) {
 	m.Method, m.Topics, m.Snapshot, m.Repeats = method, m.entry.Topics, m.entry.Snapshot, m.entry.Repeats
-}
-
-func waitingSettings(configured *pubsubpb.Subscription) (settings []string) {
-	switch {
-	case configured.GetPushConfig() != nil:
-		settings = append(settings, "push")
-	case configured.GetBigqueryConfig() != nil:
-		settings = append(settings, "bigquery")
-	case configured.GetCloudStorageConfig() != nil:
-		settings = append(settings, "cloud_storage")
-	}
-	if configured.GetDeadLetterPolicy() != nil {
-		settings = append(settings, "dead_letter")
-	}
-	return settings
 }
 
 // locate reads where the idle group stands.

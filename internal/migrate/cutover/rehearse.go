@@ -21,7 +21,8 @@ import (
 type start struct {
 	method Method
 	// from is the time to seek to, or that of the snapshot's oldest message.
-	from     time.Time
+	from time.Time
+	// snapshot is empty for a seek to a time.
 	snapshot string
 }
 
@@ -169,12 +170,7 @@ func (r *run) try(ctx context.Context, m *move, from start) (*rehearsal, error) 
 	if err != nil {
 		return nil, err
 	}
-	if from.method == SeekToTime {
-		err = sub.SeekToTime(ctx, from.from)
-	} else {
-		err = sub.SeekToSnapshot(ctx, from.snapshot)
-	}
-	if err != nil {
+	if err := sub.Seek(ctx, pubsub.Position{Snapshot: from.snapshot, Time: from.from}); err != nil {
 		return nil, err
 	}
 	return h, r.read(ctx, sub, h)

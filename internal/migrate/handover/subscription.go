@@ -55,7 +55,9 @@ func (c Client) SwitchOff(ctx context.Context, target Target) error {
 // setDelivery makes no update if the subscription neither has nor should have any of those settings.
 func (c Client) setDelivery(ctx context.Context, want *pubsubpb.Subscription) error {
 	have, err := c.Describe(ctx, want.GetName())
-	paths := slices.Concat(switchedOn(have), switchedOn(want))
+	_, present := SwitchedOn(have)
+	_, wanted := SwitchedOn(want)
+	paths := slices.Concat(present, wanted)
 	if err != nil || len(paths) == 0 {
 		return err
 	}
@@ -71,18 +73,17 @@ func (c Client) update(ctx context.Context, action string, want *pubsubpb.Subscr
 	return nil
 }
 
-// switchedOn returns the fields in use among those that follow the phase.
-func switchedOn(sub *pubsubpb.Subscription) []string {
-	var paths []string
-	for path, value := range map[string]string{
-		"push_config":          sub.GetPushConfig().GetPushEndpoint(),
-		"bigquery_config":      sub.GetBigqueryConfig().GetTable(),
-		"cloud_storage_config": sub.GetCloudStorageConfig().GetBucket(),
-		"dead_letter_policy":   sub.GetDeadLetterPolicy().GetDeadLetterTopic(),
+// SwitchedOn returns the settings in use among those that follow the phase: their names in the config, and Pub/Sub's.
+func SwitchedOn(sub *pubsubpb.Subscription) (names, paths []string) {
+	for _, setting := range []struct{ name, path, value string }{
+		{"push", "push_config", sub.GetPushConfig().GetPushEndpoint()},
+		{"bigquery", "bigquery_config", sub.GetBigqueryConfig().GetTable()},
+		{"cloud_storage", "cloud_storage_config", sub.GetCloudStorageConfig().GetBucket()},
+		{"dead_letter", "dead_letter_policy", sub.GetDeadLetterPolicy().GetDeadLetterTopic()},
 	} {
-		if value != "" {
-			paths = append(paths, path)
+		if setting.value != "" {
+			names, paths = append(names, setting.name), append(paths, setting.path)
 		}
 	}
-	return paths
+	return names, paths
 }

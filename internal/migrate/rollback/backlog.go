@@ -76,17 +76,13 @@ func (r *reading) read(ctx context.Context, subscription string, started time.Ti
 	}
 	r.beforeReader = r.began.Add(-time.Since(started) - margin)
 	retry.Sleep(ctx, 2*timeGrain) // An empty backlog must show as later than began.
-	snapshot, err := r.reader.Snapshot(ctx, subscription)
+	r.oldest, err = r.reader.SeekToBacklog(ctx, subscription)
 	if err != nil {
 		return err
 	}
-	r.oldest = pubsub.OldestIn(snapshot)
 	// The fence is surely after the snapshot. No answer can be past it until that much time has gone by.
 	untilFence := time.Since(started) + margin
 	end := scratch.End{Fence: r.began.Add(untilFence), SeekDelay: max(r.options.Timing.SeekDelay, untilFence)}
-	if err := r.reader.SeekToSnapshot(ctx, snapshot.GetName()); err != nil {
-		return err
-	}
 	err = r.reader.Drain(ctx, func(message *pubsubpb.PubsubMessage) (bool, error) {
 		published, kept := message.GetPublishTime().AsTime(), take(message)
 		r.earliest = handover.Earlier(r.earliest, published)

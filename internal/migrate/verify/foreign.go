@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
@@ -92,7 +93,7 @@ type cutovers struct {
 
 // readCutovers is called only once a foreign message is found, so most runs need no right to the state topic.
 func (p *pairing) readCutovers(ctx context.Context) (d cutovers) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	groups := map[string]string{}
 	for _, leg := range p.legs {

@@ -15,8 +15,6 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
-const callTimeout = 30 * time.Second
-
 // A kafkaLog reads one topic's committed records. It joins no group and commits nothing.
 type kafkaLog struct {
 	client *kgo.Client
@@ -71,7 +69,7 @@ func (l *kafkaLog) hasStuckTransaction() bool {
 
 // refresh looks up how far each partition goes now.
 func (l *kafkaLog) refresh(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	failures := 0
 	err := retryPolicy.Do(ctx, func(err error) bool {
@@ -119,7 +117,7 @@ func (l *kafkaLog) moveStart(partition int32, start int64) {
 }
 
 func (l *kafkaLog) readPolicy(ctx context.Context) cleanupPolicy {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	settings := kafka.TopicSettings(ctx, l.client, l.topic, kafka.CleanupPolicy, kafka.RetentionMillis, kafka.TombstoneMillis)
 	return cleanupPolicy{
@@ -130,15 +128,15 @@ func (l *kafkaLog) readPolicy(ctx context.Context) cleanupPolicy {
 
 // skipTo leaves out the records before the first whose timestamp is that late.
 func (l *kafkaLog) skipTo(ctx context.Context, since time.Time) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
-	firsts, err := kafka.OffsetsAt(ctx, l.client, l.topic, since)
+	extents, err := kafka.TopicExtents(ctx, l.client, l.topic, since)
 	if err != nil {
 		return fmt.Errorf("look up a time in the Kafka topic %s: %w", l.topic, err)
 	}
 	for number, p := range l.partitions {
-		if number < len(firsts) && firsts[number] > p.next {
-			p.next = min(firsts[number], p.end)
+		if number < len(extents) && extents[number].Firsts[0].Offset > p.next {
+			p.next = min(extents[number].Firsts[0].Offset, p.end)
 			p.from = p.next
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -79,7 +80,7 @@ func latest(a, b time.Time) time.Time {
 
 // start reads from a publish time on. take gets one message at a time, and says whether it was awaited.
 func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pubsubpb.PubsubMessage, delivery int64) bool) error {
-	if err := r.subscription.SeekToTime(ctx, latest(from, time.Unix(1, 0))); err != nil {
+	if err := r.subscription.Seek(ctx, pubsub.Position{Time: latest(from, time.Unix(1, 0))}); err != nil {
 		return err
 	}
 	// Only a message from before the end point breaks the reader's silence, or live traffic would keep it going.

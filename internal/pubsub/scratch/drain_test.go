@@ -24,7 +24,7 @@ func sought(t *testing.T) (*pubsubd.Server, *Subscription, time.Time) {
 	s := create(t, conn)
 	fence, err := s.Clock(t.Context())
 	rig.Must(t, err)
-	rig.Must(t, s.SeekToTime(t.Context(), time.Unix(1, 0)))
+	rig.Must(t, s.Seek(t.Context(), pubsub.Position{Time: time.Unix(1, 0)}))
 	return server, s, fence
 }
 

@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
@@ -90,20 +89,10 @@ func newID(owner string, now time.Time) string {
 	return Prefix + owner + "-" + now.UTC().Format("20060102-150405") + "-" + strings.ToLower(rand.Text()[:8])
 }
 
-// SeekToTime asks for every retained message published from then on.
-func (s *Subscription) SeekToTime(ctx context.Context, from time.Time) error {
-	return s.seek(ctx, &pubsubpb.SeekRequest{Target: &pubsubpb.SeekRequest_Time{Time: timestamppb.New(from)}})
-}
-
-// SeekToSnapshot asks for what the snapshot, given by its full name, holds as unacked.
-func (s *Subscription) SeekToSnapshot(ctx context.Context, snapshot string) error {
-	return s.seek(ctx, &pubsubpb.SeekRequest{Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: snapshot}})
-}
-
-func (s *Subscription) seek(ctx context.Context, request *pubsubpb.SeekRequest) error {
-	request.Subscription = s.Name
-	if _, err := s.client.Seek(ctx, request); err != nil {
-		return fmt.Errorf("seek %s: %w", s.Name, err)
+// Seek asks for what a snapshot holds as unacked, or for every retained message published from a time on.
+func (s *Subscription) Seek(ctx context.Context, to pubsub.Position) error {
+	if err := pubsub.Seek(ctx, s.client, s.Name, to); err != nil {
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/sandbox"
@@ -48,7 +49,7 @@ func TestReadsThePastInOrderThoughLeasesLapse(t *testing.T) {
 	// Far older than the scratch subscription's own retention.
 	server.AdvanceClock(3 * 24 * time.Hour)
 	s := create(t, conn)
-	rig.Must(t, s.SeekToTime(t.Context(), time.Unix(1, 0)))
+	rig.Must(t, s.Seek(t.Context(), pubsub.Position{Time: time.Unix(1, 0)}))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	next, errDone := 0, errors.New("done")

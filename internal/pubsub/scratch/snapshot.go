@@ -28,12 +28,17 @@ func (s *Subscription) Clock(ctx context.Context) (time.Time, error) {
 	return pubsub.OldestIn(snapshot), err
 }
 
-// Snapshot takes a scratch snapshot of another subscription, for s to seek to. Delete removes it too.
-func (s *Subscription) Snapshot(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
+// SeekToBacklog asks for what another subscription has not acked, through a snapshot that Delete removes.
+// It returns the publish time of the oldest such message, or Pub/Sub's time if there is none.
+func (s *Subscription) SeekToBacklog(ctx context.Context, subscription string) (oldest time.Time, err error) {
 	request := s.snapshotRequest(subscription)
 	// After a failure too, since only the reply may have been lost.
 	s.snapshots = append(s.snapshots, request.GetName())
-	return pubsub.TakeSnapshot(ctx, s.client, request)
+	snapshot, err := pubsub.TakeSnapshot(ctx, s.client, request)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return pubsub.OldestIn(snapshot), s.Seek(ctx, pubsub.Position{Snapshot: snapshot.GetName()})
 }
 
 // A maker makes the scratch resources of one command.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
-	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
@@ -65,22 +64,14 @@ func (c *Client) readReceipts(ctx context.Context) (exists bool, err error) {
 
 // prepareReceipts proves that receipts can be written, before anything is sent that would need one.
 func (c *Client) prepareReceipts(ctx context.Context) error {
-	exists, err := c.readReceipts(ctx)
-	if err != nil {
+	if _, err := c.readReceipts(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if !exists {
-		if err := c.State.Create(ctx); err != nil {
-			return err
-		}
-	}
-	// A new topic takes a moment to reach every broker, and the client remembers for some seconds that it was missing.
-	untilTimeout := retry.Policy{Initial: 100 * time.Millisecond, Max: 2 * time.Second}
-	return untilTimeout.Do(ctx, kerr.IsRetriable, func() error { return c.writeReceipt(ctx, "last-run") })
+	return receipts.PutCreating(ctx, c.State, receiptFor("last-run"))
 }
 
-func (c *Client) writeReceipt(ctx context.Context, id string) error {
-	return receipts.Put(ctx, c.State, map[string]receipt{id: {Time: time.Now().UTC()}})
+func receiptFor(id string) map[string]receipt {
+	return map[string]receipt{id: {Time: time.Now().UTC()}}
 }

@@ -37,8 +37,12 @@ func (c *collector) readTopic(ctx context.Context, from *deadLetterQueue) error 
 	if err != nil {
 		return fmt.Errorf("read the Kafka topic %s: %w", from.name, err)
 	}
+	ranges := map[int32]logrange.Range{}
+	for number, extent := range extents {
+		ranges[int32(number)] = logrange.Range{From: extent.Start, To: extent.HighWatermark}
+	}
 	reader := logrange.Reader{Client: c.client.Kafka, Topic: from.name, Uncommitted: true, SkipDeleted: true}
-	return reader.Read(ctx, logrange.Whole(extents), func(r *kgo.Record) error {
+	return reader.Read(ctx, ranges, func(r *kgo.Record) error {
 		if piece, err := deadletter.ReadRecord(r); err == nil {
 			c.piece(from, piece)
 		} else {

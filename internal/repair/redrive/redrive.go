@@ -189,7 +189,7 @@ func (r *run) deliver(ctx context.Context, j job) error {
 		}
 	}
 	if !done {
-		if err := r.client.writeReceipt(ctx, id); err != nil {
+		if err := receipts.Put(ctx, r.client.State, receiptFor(id)); err != nil {
 			return fmt.Errorf("letter %s was sent, and a repeat may send it again: %w", id, err)
 		}
 	}

@@ -3,12 +3,10 @@ package skip
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
@@ -107,7 +105,7 @@ func Apply(ctx context.Context, e *env.Env, m Move) error {
 
 	name := state.PartitionName(m.Group, m.Topic, m.Partition)
 	order := map[string]state.Skip{name: {TopicID: m.note.TopicID, From: m.From, To: m.To, Time: time.Now().UTC()}}
-	if err := placeOrder(ctx, e.State, order); err != nil {
+	if err := state.Skips.PutCreating(ctx, e.State, order); err != nil {
 		return fmt.Errorf("%w; without the state topic, stop the bridge and skip again", err)
 	}
 	for retry.Sleep(ctx, 200*time.Millisecond) {
@@ -125,19 +123,4 @@ func Apply(ctx context.Context, e *env.Env, m Move) error {
 
 func (m Move) doneAt(now note.Committed) bool {
 	return now.In(m.note.TopicID) && now.Note.CutBackTo == nil && now.Offset >= m.To && (now.Offset != m.From || m.marked)
-}
-
-// placeOrder creates the state topic if there is none, and waits until the brokers know it.
-func placeOrder(ctx context.Context, store *state.Store, order map[string]state.Skip) error {
-	err := state.Skips.Put(ctx, store, order)
-	if !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return err
-	}
-	if err := store.Create(ctx); err != nil {
-		return err
-	}
-	for errors.Is(err, kerr.UnknownTopicOrPartition) && retry.Sleep(ctx, 200*time.Millisecond) {
-		err = state.Skips.Put(ctx, store, order)
-	}
-	return err
 }

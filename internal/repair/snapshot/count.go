@@ -75,17 +75,10 @@ func (c Client) count(ctx context.Context, s *Seek) (*Counts, error) {
 	if err != nil {
 		return nil, err
 	}
-	present, err := readers[0].Snapshot(ctx, s.Subscription)
-	if err != nil {
+	if _, err := readers[0].SeekToBacklog(ctx, s.Subscription); err != nil {
 		return nil, err
 	}
-	err = readers[0].SeekToSnapshot(ctx, present.GetName())
-	if s.Snapshot != nil {
-		err = errors.Join(err, readers[1].SeekToSnapshot(ctx, s.Snapshot.Name))
-	} else {
-		err = errors.Join(err, readers[1].SeekToTime(ctx, *s.Time))
-	}
-	if err != nil {
+	if err := readers[1].Seek(ctx, s.target); err != nil {
 		return nil, err
 	}
 	var tallies [2]tally

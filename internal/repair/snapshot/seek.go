@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
@@ -66,6 +65,7 @@ type Seek struct {
 
 	options SeekOptions
 	live    *pubsubpb.Subscription
+	target  pubsub.Position
 }
 
 // ackedRetention is how far back acked messages are kept.
@@ -108,7 +108,7 @@ func (c Client) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error
 
 func (c Client) resolveTarget(ctx context.Context, s *Seek) error {
 	if s.options.Snapshot == "" {
-		s.Time = new(s.options.Time.UTC())
+		s.Time, s.target.Time = new(s.options.Time.UTC()), s.options.Time
 		return nil
 	}
 	live, err := c.snapshot(ctx, s.options.Snapshot)
@@ -118,7 +118,7 @@ func (c Client) resolveTarget(ctx context.Context, s *Seek) error {
 	if live.GetTopic() != s.Topic || s.Topic == pubsub.DeletedTopic {
 		return problem.New(problem.Invalid, "%s is a snapshot of the topic %s, and the subscription's is %s", pubsub.ShortName(live.GetName()), live.GetTopic(), s.Topic)
 	}
-	s.Snapshot = new(describe(live))
+	s.Snapshot, s.target.Snapshot = new(describe(live)), live.GetName()
 	return nil
 }
 
@@ -200,15 +200,6 @@ func (c Client) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
 	if ctx.Err() != nil {
 		return done, ctx.Err()
 	}
-	request := &pubsubpb.SeekRequest{Subscription: s.Subscription}
-	if s.Time != nil {
-		request.Target = &pubsubpb.SeekRequest_Time{Time: timestamppb.New(*s.Time)}
-	} else {
-		request.Target = &pubsubpb.SeekRequest_Snapshot{Snapshot: s.Snapshot.Name}
-	}
 	done.Requested = true
-	if _, err := c.Subscriptions.Seek(context.WithoutCancel(ctx), request); err != nil {
-		return done, fmt.Errorf("seek %s: %w", s.Subscription, err)
-	}
-	return done, nil
+	return done, pubsub.Seek(context.WithoutCancel(ctx), c.Subscriptions, s.Subscription, s.target)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/logrange"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 // ErrUnusable reports a state topic that does not exist, or that we may not use.
@@ -215,6 +216,18 @@ func (t Table[Entry]) Put(ctx context.Context, s *Store, entries map[string]Entr
 		}
 	}
 	return err
+}
+
+// PutCreating is Put for a command that may be the first to use the state topic, which it then creates.
+// It waits out what Kafka calls retriable until ctx ends, since a new topic takes a moment to reach every broker.
+func (t Table[Entry]) PutCreating(ctx context.Context, s *Store, entries map[string]Entry) error {
+	if _, err := s.end(ctx); errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if err := s.Create(ctx); err != nil {
+			return err
+		}
+	}
+	policy := retry.Policy{Initial: 100 * time.Millisecond, Max: 2 * time.Second}
+	return policy.Do(ctx, kerr.IsRetriable, func() error { return t.Put(ctx, s, entries) })
 }
 
 func (s *Store) write(ctx context.Context, records []*kgo.Record) error {
