@@ -7,15 +7,18 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/topicferry/topicferry/internal/problem"
 )
 
 func (c *Config) checkAll(top section) {
-	c.Kafka.checkSecurity(top.in("kafka")) // It comes first, as a properties file may supply the brokers.
+	c.checkFiles(top)                      // It comes first, as the checks below open properties files.
+	c.Kafka.checkSecurity(top.in("kafka")) // It comes early, as a properties file may supply the brokers.
 	c.PubSub.checkIdentity(top.in("pubsub"))
-	anchorFiles(top.in("pubsub"), &c.PubSub)
 	if _, _, ok := splitAddress(c.HTTP.Listen); !ok {
 		top.fail("http.listen", "is not one host and port", `write host:port, as in 127.0.0.1:9464, or ":9464" for every interface`)
 	}
@@ -103,13 +106,37 @@ func requirePositive[T time.Duration | int](at section, key string, value T) {
 	}
 }
 
-// anchorFiles makes the relative *_file paths that the configuration file holds relative to that file.
-func anchorFiles[T any](at section, settings *T) {
-	for _, leaf := range leafFields(reflect.TypeFor[T]()) {
-		path := reflect.ValueOf(settings).Elem().FieldByIndex(leaf.index)
-		inFile := at.report.origins[joinKey(at.path, leaf.key)].variable == ""
-		if strings.HasSuffix(leaf.key, "_file") && inFile && path.String() != "" && !filepath.IsAbs(path.String()) {
-			path.SetString(filepath.Join(filepath.Dir(at.report.file), path.String()))
+// checkFiles refuses a file's content in any *_file key, and makes the relative paths that the configuration file
+// holds relative to that file.
+func (c *Config) checkFiles(top section) {
+	leaves := leafFields(reflect.TypeFor[Config]())
+	for _, leaf := range leaves {
+		inlineKey, isFile := strings.CutSuffix(leaf.key, "_file")
+		if !isFile {
+			continue
 		}
+		path := reflect.ValueOf(c).Elem().FieldByIndex(leaf.index)
+		if bad := CheckPath(path.String()); bad != nil {
+			if slices.ContainsFunc(leaves, func(other field) bool { return other.key == inlineKey }) {
+				bad.Cure = "use " + inlineKey[strings.LastIndexByte(inlineKey, '.')+1:] + " for text"
+			}
+			top.fail(leaf.key, bad.Cause, bad.Cure)
+		} else if top.report.origins[leaf.key].variable == "" && path.String() != "" && !filepath.IsAbs(path.String()) {
+			path.SetString(filepath.Join(filepath.Dir(top.report.file), path.String()))
+		}
+	}
+}
+
+// CheckPath refuses content that was pasted in place of a path. It may be a secret, and a failure to open it would show it.
+func CheckPath(path string) *problem.Problem {
+	switch trimmed := strings.TrimSpace(path); {
+	case strings.HasPrefix(trimmed, "{"):
+		return invalid("holds JSON, not a path", "put the key in a file and name that")
+	case strings.Contains(trimmed, "-----BEGIN"):
+		return invalid("holds PEM text, not a path", "put the text in a file and name that")
+	case strings.Contains(trimmed, "\n"):
+		return invalid("holds several lines, not a path", "put the text in a file and name that")
+	default:
+		return nil
 	}
 }

@@ -62,7 +62,6 @@ func (c *Config) mayFeed(feeder, reader *Route) bool {
 
 func (p *PushListener) checkListener(at section, needed bool) {
 	p.KeysURL = cmp.Or(p.KeysURL, googleKeysURL)
-	anchorFiles(at, p)
 	missing := func(key, value, cure string) bool {
 		if value == "" && needed {
 			at.fail(key, "is missing, and a route has delivery: push", cure)

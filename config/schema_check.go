@@ -17,14 +17,12 @@ func (r *SchemaRegistry) check(at section) {
 		r.checkURL(at)
 	}
 	if r.PropertiesFile != "" {
-		anchorFiles(at, r)
 		r.checkProperties(at)
 		return
 	}
 	r.checkLogin(at)
 	r.warnIfExposed(at, "url")
 	new(r.TLS()).check(at)
-	anchorFiles(at, r)
 }
 
 // checkURL does not show an address, which may have a password in it.

@@ -17,13 +17,11 @@ const (
 // checkSecurity opens no certificate or secret file, so that a machine that lacks them can validate a config.
 func (k *Kafka) checkSecurity(at section) {
 	if k.PropertiesFile != "" {
-		anchorFiles(at, &k.Security)
 		k.checkProperties(at)
 	} else {
 		k.TLS.check(at.in("tls"))
 		k.SASL.check(at.in("sasl"))
 		k.warnIfExposed(at, "sasl.mechanism")
-		anchorFiles(at, &k.Security)
 	}
 	if k.IsEventHubs() && bareWord(k.Compression) != "none" {
 		at.warn("compression", "Event Hubs takes only gzip, and only on its Premium and Dedicated tiers", "use none on any other tier")
@@ -98,9 +96,6 @@ func (t *TLS) check(at section) {
 func inlineOrFile[T ~string](at section, key string, inline T, file string) bool {
 	if inline != "" && file != "" {
 		at.fail(key, "is set together with "+key+"_file", "keep one of the two")
-	}
-	if strings.Contains(file, "-----BEGIN") {
-		at.fail(key+"_file", "holds PEM text, not a path", "use "+key+" for text")
 	}
 	return inline != "" || file != ""
 }
@@ -213,9 +208,6 @@ func (a *AWSLogin) check(at section) {
 }
 
 func (i *Identity) checkIdentity(at section) {
-	if strings.HasPrefix(strings.TrimSpace(i.CredentialsFile), "{") {
-		at.fail("credentials_file", "holds JSON, not a path", "put the key in a file and name that")
-	}
 	if i.ImpersonateServiceAccount != "" && !accountEmail.MatchString(i.ImpersonateServiceAccount) {
 		at.fail("impersonate_service_account", "is not an email address", "write it as in ferry@my-project.iam.gserviceaccount.com")
 	}

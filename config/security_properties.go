@@ -59,6 +59,13 @@ func readProperties(path string, readFile func(string) ([]byte, error), take fun
 		return r.faults
 	}
 	take(r)
+	for _, key := range r.keys() {
+		if r.used[key] && strings.HasSuffix(key, ".location") {
+			if bad := CheckPath(r.verbatim(key)); bad != nil {
+				r.refuse(key, bad.Cause, bad.Cure)
+			}
+		}
+	}
 	slices.SortStableFunc(r.faults, func(a, b Diagnostic) int { return a.Line - b.Line })
 	return r.faults
 }

@@ -39,7 +39,9 @@ Credentials are never printed.`,
 }
 
 func runImportConnect(app *app, paths []string, options connect.Options) error {
-	options.Connection.FromEnvironment()
+	if err := options.Connection.FromEnvironment(); err != nil {
+		return err
+	}
 	options.Secured = importer.LoginInEnvironment()
 	files, err := importer.ReadAll(paths, app.stdin)
 	if err != nil {

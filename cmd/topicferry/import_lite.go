@@ -58,7 +58,9 @@ each topic go to stderr. It contacts nothing, and runs none of the commands.`, l
 }
 
 func (c *importLiteCommand) options() (lite.Options, error) {
-	c.connection.FromEnvironment()
+	if err := c.connection.FromEnvironment(); err != nil {
+		return lite.Options{}, err
+	}
 	options := lite.Options{
 		Connection: c.connection, ToKafka: strings.EqualFold(c.to, "kafka"), Location: strings.ToLower(c.location), Utilization: c.percentUsed / 100,
 	}

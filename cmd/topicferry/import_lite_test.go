@@ -43,3 +43,14 @@ func TestImportLiteFitsTheSchema(t *testing.T) {
 		requireFitsSchema(t, call.stdout.String())
 	}
 }
+
+func TestImportersDoNotPrintAKeyPastedInPlaceOfAPath(t *testing.T) {
+	t.Setenv("TOPICFERRY_PUBSUB_CREDENTIALS_FILE", `{"private_key": "hunter2"}`)
+	for _, importer := range []string{"lite", "connect"} {
+		call := newInvocation()
+		call.expect(t, []string{"import", importer, "../../examples/lite/main.tf"}, exitUsage, "", "pubsub.credentials_file: holds JSON, not a path")
+		if shown := call.stdout.String() + call.stderr.String(); strings.Contains(shown, "hunter2") {
+			t.Errorf("import %s shows the key: %s", importer, shown)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -14,6 +15,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -185,4 +188,23 @@ func TestAStalePlanDoesNotUndoARollback(t *testing.T) {
 	rig.Must(t, err)
 	rig.Equal(t, "not done", statuses(outcomes), "failed update subscription billing")
 	rig.Equal(t, "delivery", deliveryText(r.subscription(admin, "billing")), pull)
+}
+
+func TestATopicThatIsNeverListedEndsApplyWithTheDeadline(t *testing.T) {
+	r := newFixture(t)
+	admin := r.admin("routes: [{name: orders, direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: orders}}]")
+	planned := r.plan(admin)
+	r.Kafka.ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.Kafka.KeepControl()
+		accepted := request.ResponseKind().(*kmsg.CreateTopicsResponse)
+		for _, topic := range request.(*kmsg.CreateTopicsRequest).Topics {
+			accepted.Topics = append(accepted.Topics, kmsg.CreateTopicsResponseTopic{Topic: topic.Topic, NumPartitions: 1, ReplicationFactor: 1})
+		}
+		return accepted, nil, true
+	})
+	admin.timeout = time.Second
+	_, err := admin.Apply(t.Context(), planned, nil)
+	if code := problem.ExitCode(env.Task{}.Failure(t.Context(), err)); !errors.Is(err, context.DeadlineExceeded) || code != 3 {
+		t.Errorf("exit code %d: %v", code, err)
+	}
 }

@@ -31,13 +31,17 @@ func (a *Admin) createKafkaTopic(ctx context.Context, topic KafkaTopic) error {
 		return err
 	}
 	unlisted := func(err error) bool { return errors.Is(err, kerr.UnknownTopicOrPartition) }
-	return creationPoll.Do(ctx, unlisted, func() error {
+	err := creationPoll.Do(ctx, unlisted, func() error {
 		described, err := kafka.DescribeTopics(ctx, a.env.Kafka, topic.Name)
 		if answer := described.Topics[topic.Name].Err; unlisted(answer) {
 			return answer
 		}
 		return err
 	})
+	if unlisted(err) { // Kafka has accepted the topic, so the fault is that the time ran out.
+		return ctx.Err()
+	}
+	return err
 }
 
 // createTopic succeeds if the topic already exists as desired, since an earlier try's reply may have been lost.

@@ -23,8 +23,9 @@ type Connection struct {
 	CredentialsFile  string
 }
 
-// FromEnvironment fills in what is still empty from TOPICFERRY_* variables.
-func (c *Connection) FromEnvironment() {
+// FromEnvironment fills in what is still empty from TOPICFERRY_* variables. It fails if a path is a file's content,
+// which the printed config would show.
+func (c *Connection) FromEnvironment() error {
 	if len(c.Brokers) == 0 {
 		c.Brokers = config.SplitList(os.Getenv("TOPICFERRY_KAFKA_BROKERS"))
 	}
@@ -32,6 +33,13 @@ func (c *Connection) FromEnvironment() {
 	c.Project = cmp.Or(c.Project, os.Getenv("TOPICFERRY_PUBSUB_PROJECT"))
 	c.Endpoint = cmp.Or(c.Endpoint, os.Getenv("TOPICFERRY_PUBSUB_ENDPOINT"))
 	c.CredentialsFile = cmp.Or(c.CredentialsFile, os.Getenv("TOPICFERRY_PUBSUB_CREDENTIALS_FILE"))
+	if bad := config.CheckPath(c.PropertiesFile); bad != nil {
+		return bad.At("kafka.properties_file")
+	}
+	if bad := config.CheckPath(c.CredentialsFile); bad != nil {
+		return bad.At("pubsub.credentials_file")
+	}
+	return nil
 }
 
 // LoginInEnvironment reports whether variables give Kafka's TLS or SASL settings.
