@@ -1,10 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // invalid returns a problem that does not know its place yet.
@@ -56,16 +59,102 @@ type InvalidError struct {
 
 // Error returns one line per problem of SeverityError.
 func (e *InvalidError) Error() string {
-	var lines []string
-	for _, found := range e.Problems {
-		if found.Severity == SeverityError {
-			lines = append(lines, found.String())
-		}
-	}
-	return strings.Join(lines, "\n")
+	failures := lists.Filter(e.Problems, func(found Diagnostic) bool { return found.Severity == SeverityError })
+	return strings.Join(lists.Map(failures, Diagnostic.String), "\n")
 }
 
 // Unwrap gives the whole list the kind problem.Invalid, which decides the exit code.
 func (e *InvalidError) Unwrap() error {
 	return &problem.Problem{Kind: problem.Invalid, Cause: e.Error()}
+}
+
+// maxErrors keeps a file that is no configuration at all from flooding the terminal.
+const maxErrors = 500
+
+// An origin is where a key got its value: a line of the file, or a variable.
+type origin struct {
+	line     int
+	variable string
+	// key is the path that was written, which for an inherited setting is under defaults.
+	key string
+}
+
+// A report collects the problems of one configuration.
+type report struct {
+	file     string
+	origins  map[string]origin
+	problems []Diagnostic
+	seen     map[Diagnostic]bool
+	errors   int
+	// failed holds the keys that already have an error, so that one mistake is reported once.
+	failed map[string]bool
+}
+
+func newReport(file string) *report {
+	return &report{file: file, origins: map[string]origin{}, seen: map[Diagnostic]bool{}, failed: map[string]bool{}}
+}
+
+func (r *report) add(severity Severity, from origin, message, cure string) {
+	found := Diagnostic{Severity: severity, Line: from.line, Variable: from.variable, Key: from.key, Message: message, Cure: cure}
+	if from.variable == "" {
+		found.File = r.file
+	}
+	if r.seen[found] || r.full() {
+		return
+	}
+	r.seen[found] = true
+	r.problems = append(r.problems, found)
+	if severity == SeverityError {
+		r.errors++
+	}
+}
+
+func (r *report) full() bool { return r.errors >= maxErrors }
+
+// reject records an error about what is written on a line, and silences later checks of that key.
+func (r *report) reject(line int, key, message, cure string) {
+	r.add(SeverityError, origin{line: line, key: key}, message, cure)
+	r.failed[key] = true
+}
+
+// locate finds where key is written, or else the nearest section that should hold it.
+func (r *report) locate(key string) origin {
+	if from, ok := r.origins[key]; ok {
+		return from
+	}
+	for parent := parentKey(key); parent != ""; parent = parentKey(parent) {
+		if from, ok := r.origins[parent]; ok {
+			from.key += key[len(parent):]
+			return from
+		}
+	}
+	return origin{line: 1, key: key}
+}
+
+func (r *report) sorted() []Diagnostic {
+	slices.SortStableFunc(r.problems, func(a, b Diagnostic) int { return cmp.Compare(a.Line, b.Line) })
+	if r.full() {
+		return append(r.problems, Diagnostic{
+			Severity: SeverityError, File: r.file,
+			Message: fmt.Sprintf("stopped after %d errors", maxErrors), Cure: "fix these and validate again",
+		})
+	}
+	return r.problems
+}
+
+func (r *report) err() error { return &InvalidError{Problems: r.sorted()} }
+
+func parentKey(key string) string {
+	return key[:max(strings.LastIndexAny(key, ".["), 0)]
+}
+
+func joinKey(parent, key string) string {
+	if parent == "" || key == "" {
+		return parent + key
+	}
+	return parent + "." + key
+}
+
+func itemKey(list string, index int) string {
+	return fmt.Sprintf("%s[%d]", list, index)
 }

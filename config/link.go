@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -94,6 +95,13 @@ func (c *Config) link(route *Route, topic string) Link {
 		link.DeadLetterSubscription = c.PubSub.SubscriptionName(cmp.Or(dead.Subscription, topicID), topic)
 	}
 	return link
+}
+
+// ConsumerSubscriptions returns the full name of each consumer's subscription on a link.
+func (c *Config) ConsumerSubscriptions(link Link) []string {
+	return lists.Map(link.Route.Consumers, func(consumer Consumer) string {
+		return c.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)
+	})
 }
 
 // EncoderConfig says how the link's records become messages.

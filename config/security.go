@@ -1,6 +1,8 @@
 package config
 
 import (
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 )
@@ -165,4 +167,25 @@ func (s *Security) Encrypted() bool {
 // IsEventHubs reports whether the brokers are those of Azure Event Hubs, which takes less than Kafka does.
 func (k *Kafka) IsEventHubs() bool {
 	return slices.ContainsFunc(k.Brokers, func(broker string) bool { return strings.Contains(broker, ".servicebus.") })
+}
+
+// A Secret hides from printing, logging and marshalling. Convert it to a string to use it.
+type Secret string
+
+// String returns a mask, or nothing if the secret is empty.
+func (s Secret) String() string {
+	if s == "" {
+		return ""
+	}
+	return "[hidden]"
+}
+
+// Format writes the mask, whatever the verb.
+func (s Secret) Format(state fmt.State, _ rune) {
+	_, _ = io.WriteString(state, s.String())
+}
+
+// MarshalText returns the mask.
+func (s Secret) MarshalText() ([]byte, error) {
+	return []byte(s.String()), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
@@ -22,10 +23,7 @@ func keyWord(key string) string {
 // unknownKey reports a key that the section at path does not have, with the best guess at what was meant.
 func (r *report) unknownKey(item entry, parent *yaml.Node, typ reflect.Type, path string) {
 	word := keyWord(item.name)
-	var siblings []string
-	for _, sibling := range fieldsOf(typ) {
-		siblings = append(siblings, sibling.key)
-	}
+	siblings := lists.Map(fieldsOf(typ), func(sibling field) string { return sibling.key })
 	shown := joinKey(path, keyWord(item.key.Value))
 	cure := "the keys here are " + strings.Join(siblings, ", ")
 	meant, near := suggest.Closest(word, siblings)

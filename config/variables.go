@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/viper"
 
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
@@ -87,12 +88,7 @@ func variableCure(typed string, settings []string) string {
 		return "did you mean " + variablePrefix + closest + "?"
 	}
 	// A section may be left out, as in KAFKA_PASSWORD.
-	var longer []string
-	for _, setting := range settings {
-		if hasWords(setting, typed) {
-			longer = append(longer, setting)
-		}
-	}
+	longer := lists.Filter(settings, func(setting string) bool { return hasWords(setting, typed) })
 	if len(longer) > 0 {
 		return "did you mean " + variablePrefix + slices.MinFunc(longer, func(a, b string) int { return len(a) - len(b) }) + "?"
 	}

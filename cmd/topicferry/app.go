@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/observe/logging"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -127,9 +129,5 @@ func (a *app) commandLine(words ...string) string {
 	if a.configPath != "topicferry.yaml" {
 		words = append(slices.Clone(words), "--config", a.configPath)
 	}
-	line := "topicferry"
-	for _, word := range words {
-		line += " " + terminal.ShellWord(word)
-	}
-	return line
+	return "topicferry " + strings.Join(lists.Map(words, terminal.ShellWord), " ")
 }

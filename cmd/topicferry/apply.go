@@ -9,6 +9,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 func newApplyCommand(app *app) *cobra.Command {
@@ -64,10 +65,7 @@ func runApply(ctx context.Context, app *app, timeout time.Duration) error {
 	outcomes, err := admin.Apply(ctx, planned, app.stderr.Show(2*time.Second))
 	app.stderr.Hide()
 
-	counts := map[provision.Status]int{}
-	for _, outcome := range outcomes {
-		counts[outcome.Status]++
-	}
+	counts := lists.Tally(outcomes, func(outcome provision.Outcome) provision.Status { return outcome.Status })
 	result := applyResult{counts[provision.Done], counts[provision.Failed], counts[provision.Skipped], outcomes, planned.Problems, planned.Outside}
 	app.show(result, result.text(planned))
 	if err != nil {

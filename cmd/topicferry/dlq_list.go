@@ -12,6 +12,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -118,10 +119,7 @@ func printLetters(app *app, listing *redrive.Listing) error {
 			state += ": " + s.Problem
 		}
 		cells := []string{s.ID, letterTime(s.Time), s.Route, s.Source.String(), string(s.Reason), fmt.Sprint(s.Attempts), fmt.Sprint(s.Bytes), state}
-		for column, cell := range cells {
-			cells[column] = cmp.Or(cell, "-")
-		}
-		table.Add(cells...)
+		table.Add(lists.Map(cells, func(cell string) string { return cmp.Or(cell, "-") })...)
 		if (i+1)%rowsPerTable == 0 || i+1 == len(listing.Entries) {
 			app.printf("%s", &table)
 			table.Rows = nil

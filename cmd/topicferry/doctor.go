@@ -54,9 +54,7 @@ func doctorText(report doctor.Report, project string, all bool) string {
 	var passed [][]string
 	counts, waiting := map[doctor.Status]int{}, map[string][]string{}
 	for _, check := range report.Checks {
-		if check.WaitsFor != "" {
-			waiting[check.WaitsFor] = append(waiting[check.WaitsFor], check.Name)
-		}
+		waiting[check.WaitsFor] = append(waiting[check.WaitsFor], check.Name)
 	}
 	for _, check := range report.Checks {
 		counts[check.Status]++

@@ -8,6 +8,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -50,7 +51,7 @@ func initText(result initResult) string {
 func writeTopicTable(p *prose, topics []assess.Topic) {
 	rows := [][]string{{"TOPIC", "VERDICT", "PARTITIONS", "RECORDS", "GROUPS", "ORDERING", "PARTITIONER", "A MONTH", "FINDINGS"}}
 	for _, topic := range topics {
-		kinds := namesOf(topic.Findings, func(finding assess.Finding) string { return string(finding.Kind) })
+		kinds := lists.Map(topic.Findings, func(finding assess.Finding) string { return string(finding.Kind) })
 		records, monthly := units.Number(topic.Records), dollars(topic.MonthlyCost)
 		if topic.Unread() {
 			records, monthly = "?", "?"
@@ -150,7 +151,7 @@ func writeInitSummary(p *prose, result initResult) {
 		}
 	}
 	if count := len(result.Principals); count > 0 {
-		names := namesOf(result.Principals, func(principal assess.Principal) string { return principal.Kafka })
+		names := lists.Map(result.Principals, func(principal assess.Principal) string { return principal.Kafka })
 		p.paragraph("Note: ", fmt.Sprintf("No Google identity yet, and so no grant, for %s: %s.", units.Count(count, "principal"), units.Few(names, 4)))
 	}
 	if result.hasSecret {

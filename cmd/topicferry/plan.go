@@ -33,19 +33,7 @@ whether it exists or not.`,
 	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if anything differs from the config")
 	app.addOutputFlag(cmd, cmd.Flags(), outputText, outputJSON, outputTerraform)
 	timeout := addTimeoutFlag(cmd, planTimeoutUsage)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if check && app.output == outputTerraform {
-			return usageErrorf("--output terraform compares nothing, so it cannot go with --check")
-		}
-		cfg, err := app.loadConfigAndWarn()
-		if err != nil {
-			return err
-		}
-		if app.output == outputTerraform {
-			return runPlanTerraform(cmd.Context(), app, cfg, *timeout)
-		}
-		return runPlan(cmd.Context(), app, cfg, *timeout, check)
-	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return runPlan(cmd.Context(), app, *timeout, check) }
 	return cmd
 }
 
@@ -59,7 +47,17 @@ type planResult struct {
 	*provision.Plan
 }
 
-func runPlan(ctx context.Context, app *app, cfg *config.Config, timeout time.Duration, check bool) error {
+func runPlan(ctx context.Context, app *app, timeout time.Duration, check bool) error {
+	if check && app.output == outputTerraform {
+		return usageErrorf("--output terraform compares nothing, so it cannot go with --check")
+	}
+	cfg, err := app.loadConfigAndWarn()
+	if err != nil {
+		return err
+	}
+	if app.output == outputTerraform {
+		return runPlanTerraform(ctx, app, cfg, timeout)
+	}
 	admin, err := provision.Open(cfg, app.logger(cfg.Log), timeout)
 	if err != nil {
 		return err

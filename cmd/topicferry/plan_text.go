@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -80,19 +81,14 @@ func outsideGrantCommand(grant provision.Binding) string {
 
 // problemsText tells each problem once, with the resources that have it.
 func problemsText(problems []provision.Finding) string {
-	var distinct []provision.Finding
-	resources := map[provision.Finding][]string{}
-	for _, finding := range problems {
-		resource := finding.Resource
+	withoutResource := func(finding provision.Finding) provision.Finding {
 		finding.Resource = ""
-		if resources[finding] == nil {
-			distinct = append(distinct, finding)
-		}
-		resources[finding] = append(resources[finding], resource)
+		return finding
 	}
 	var page prose
-	for _, finding := range distinct {
-		page.line("%s: %s", finding.Severity, units.Few(resources[finding], mostNamed))
+	for _, alike := range lists.Group(problems, withoutResource) {
+		finding, resources := alike[0], lists.Map(alike, func(f provision.Finding) string { return f.Resource })
+		page.line("%s: %s", finding.Severity, units.Few(resources, mostNamed))
 		page.line("    %s", finding.Message)
 		if finding.Cure != "" {
 			page.line("    What to do: %s", finding.Cure)

@@ -56,12 +56,3 @@ func dollars(amount float64) string {
 	}
 	return fmt.Sprintf("$%.2f", amount)
 }
-
-// namesOf returns the name of each item. The list is never nil.
-func namesOf[T any](items []T, name func(T) string) []string {
-	names := make([]string, len(items))
-	for i, item := range items {
-		names[i] = name(item)
-	}
-	return names
-}

@@ -18,6 +18,7 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/replay"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping/iam"
@@ -55,16 +56,11 @@ var partitionRange = regexp.MustCompile(`^([^/@]+)/(\d{1,9})@(.+)$`)
 
 func (f *resendFlags) choice(now time.Time) (c replay.Choice, err error) {
 	c = f.chosen
-	c.Since, err = parseReplayTime("since", f.since, now)
-	if err != nil {
-		return c, err
-	}
-	c.Until, err = parseReplayTime("until", f.until, now)
-	if err != nil {
-		return c, err
-	}
-	offsets, err := parseOffsetRange(cmp.Or(f.offsets, "0-"))
-	if err != nil {
+	var sinceErr, untilErr error
+	c.Since, sinceErr = parseReplayTime("since", f.since, now)
+	c.Until, untilErr = parseReplayTime("until", f.until, now)
+	offsets, offsetsErr := parseOffsetRange(cmp.Or(f.offsets, "0-"))
+	if err := cmp.Or(sinceErr, untilErr, offsetsErr); err != nil {
 		return c, err
 	}
 	c.First, c.Last = offsets.First, offsets.Last
@@ -148,7 +144,7 @@ func (f *resendFlags) resumeCommands(app *app, report *replay.Report) (commands 
 	for _, route := range slices.Sorted(maps.Keys(report.Left)) {
 		words := []string{"replay", "--route", route}
 		for ranges := range slices.Chunk(report.Left[route], 1000) { // Linux bounds one argument
-			words = append(words, "--range", strings.Join(namesOf(ranges, replay.Range.String), ","))
+			words = append(words, "--range", strings.Join(lists.Map(ranges, replay.Range.String), ","))
 		}
 		if f.Rate > 0 {
 			words = append(words, "--rate", strconv.FormatFloat(f.Rate, 'f', -1, 64))
@@ -160,13 +156,15 @@ func (f *resendFlags) resumeCommands(app *app, report *replay.Report) (commands 
 
 func resendPlanText(plan *replay.Plan) string {
 	const mostListed = 8
-	few := func(ranges []replay.Range) string { return units.Few(namesOf(ranges, replay.Range.String), mostListed) }
+	few := func(ranges []replay.Range) string {
+		return units.Few(lists.Map(ranges, replay.Range.String), mostListed)
+	}
 	var text strings.Builder
 	for _, part := range plan.Parts {
 		if len(part.Ranges) > 0 {
 			fmt.Fprintf(&text, "Route %s: send up to %s of %s to %s again.\n  %s\n", part.Route, units.Count(replay.Offsets(part.Ranges), "record"),
 				part.KafkaTopic, part.PubSubTopic, few(part.Ranges))
-			names := namesOf(part.Subscriptions, pubsub.ShortName)
+			names := lists.Map(part.Subscriptions, pubsub.ShortName)
 			fmt.Fprintf(&text, "  Every subscription on the topic gets them%s.\n", strings.TrimSuffix(": "+units.Few(names, mostListed), ": "))
 			if part.BothWays {
 				text.WriteString("  Records that came from Pub/Sub are skipped, and the route writes none back to Kafka.\n")

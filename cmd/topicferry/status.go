@@ -18,6 +18,7 @@ import (
 	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -167,7 +168,7 @@ func statusOutcome(summary report.Summary) error {
 	if answered := summary.Answered(); answered > 0 {
 		return verdict(slices.ContainsFunc(summary.Routes, report.Route.Stopped), answered < len(summary.Replicas))
 	}
-	reasons := namesOf(summary.Replicas, func(r report.Replica) string { return r.Address + " (" + r.Error + ")" })
+	reasons := lists.Map(summary.Replicas, func(r report.Replica) string { return r.Address + " (" + r.Error + ")" })
 	return unreachable(fmt.Errorf("cannot reach the bridge at %s; start it with topicferry run, or say where it listens with --address",
 		strings.Join(reasons, " or ")))
 }
@@ -179,7 +180,7 @@ func (c *statusCommand) gather(ctx context.Context) (report.Summary, error) {
 		addresses = report.Resolve(ctx, addresses, net.DefaultResolver.LookupHost)
 	}
 	summary := report.Gather(ctx, addresses)
-	known := namesOf(summary.Routes, func(route report.Route) string { return route.Name })
+	known := lists.Map(summary.Routes, func(route report.Route) string { return route.Name })
 	// A silent replica may be the one that has the route.
 	if err := c.checkRoutes(slices.Compact(known)); err != nil && summary.Answered() == len(summary.Replicas) {
 		return summary, err

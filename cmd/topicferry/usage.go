@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
@@ -42,7 +43,7 @@ func knownSubcommand(group *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	names := namesOf(group.Commands(), (*cobra.Command).Name)
+	names := lists.Map(group.Commands(), (*cobra.Command).Name)
 	if closest, ok := suggest.Closest(args[0], names); ok {
 		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], closest)
 	}

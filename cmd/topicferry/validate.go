@@ -7,6 +7,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -54,14 +55,8 @@ func runValidate(app *app) error {
 		result.Valid, result.Routes = true, routeNames(cfg)
 		result.Problems = append(result.Problems, cfg.Warnings()...)
 	}
-	for _, found := range result.Problems {
-		if found.Severity == config.SeverityError {
-			result.Errors++
-		} else {
-			result.Warnings++
-		}
-	}
-
+	result.Errors = lists.Count(result.Problems, func(d config.Diagnostic) bool { return d.Severity == config.SeverityError })
+	result.Warnings = len(result.Problems) - result.Errors
 	app.show(result, result.text())
 	if !result.Valid {
 		return silentExit(problem.Invalid)

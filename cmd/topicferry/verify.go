@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/verify"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -132,7 +133,7 @@ func verifyText(report *verify.Report) string {
 		text.line("%s: %s", c.Route, comparedTopics(c))
 		text.line("  %s: %s of %s matched", c.Result, units.Number(c.Matched), units.Count(c.Records, "record"))
 		c.Findings(func(name string, count int64) {
-			places := namesOf(c.Examples[name][:min(len(c.Examples[name]), verifyExamplesShown)], exampleText)
+			places := lists.Map(c.Examples[name][:min(len(c.Examples[name]), verifyExamplesShown)], exampleText)
 			text.line("  %-13s %9s  %s", name, units.Number(count), strings.Join(places, "; "))
 		})
 		remarks("  ", c.Doubts, c.Notes)
@@ -156,10 +157,7 @@ func verifyText(report *verify.Report) string {
 }
 
 func comparedTopics(c verify.Comparison) string {
-	var names []string
-	for _, extent := range c.Kafka {
-		names = append(names, extent.Topic)
-	}
+	names := lists.Map(c.Kafka, func(extent verify.KafkaExtent) string { return extent.Topic })
 	inKafka, inPubSub := "Kafka "+units.Few(names, 3), strings.TrimSpace("Pub/Sub "+c.PubSub.Topic)
 	switch c.Direction {
 	case config.ToPubSub:

@@ -2,12 +2,15 @@ package assess
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 const reasonState = "the bridge's state"
@@ -112,6 +115,15 @@ func (r *Report) chooseGroups(groups []consumerGroup, topics []string, cfg *conf
 		}
 	}
 	return readers
+}
+
+// Summarize gives a line for each reason, with at most so many names.
+func Summarize(omissions []Omission, most int) []string {
+	byReason := lists.Group(omissions, func(o Omission) Omission { return Omission{Kind: o.Kind, Reason: o.Reason} })
+	return lists.Map(byReason, func(alike []Omission) string {
+		names := lists.Map(alike, func(o Omission) string { return o.Name })
+		return fmt.Sprintf("%s (%s): %s", units.Count(len(alike), alike[0].Kind), alike[0].Reason, units.Few(names, most))
+	})
 }
 
 // Patterns are regular expressions that must match a whole name.

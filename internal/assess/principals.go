@@ -10,6 +10,7 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
 
@@ -47,13 +48,10 @@ func (r *Report) listPrincipals(entries []acl.Entry, topics []string, mapped []c
 		delete(allowed, known.Kafka)
 	}
 	for _, name := range slices.Sorted(maps.Keys(allowed)) {
-		count := func(operation acl.Operation) (n int) {
-			for _, topic := range topics {
-				if slices.ContainsFunc(allowed[name], func(entry acl.Entry) bool { return covers(entry, operation, topic) }) {
-					n++
-				}
-			}
-			return n
+		count := func(operation acl.Operation) int {
+			return lists.Count(topics, func(topic string) bool {
+				return slices.ContainsFunc(allowed[name], func(entry acl.Entry) bool { return covers(entry, operation, topic) })
+			})
 		}
 		switch principal := (Principal{Kafka: name, Reads: count(acl.Read), Writes: count(acl.Write)}); {
 		case principal.Reads+principal.Writes == 0:

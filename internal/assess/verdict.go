@@ -6,22 +6,20 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
 
-const (
-	// DefaultRetention is what apply gives a topic, and the least that a route is given.
-	DefaultRetention = 7 * units.Day
-	maxRetention     = 31 * units.Day
-	maxExamples      = 3
-)
+const maxExamples = 3
 
 // A Topic is one topic's assessment, and the settings that follow from it.
 type Topic struct {
@@ -145,7 +143,7 @@ func assess(s *sample.Sample) (Topic, traffic) {
 		PubSubTopic: mapping.PubSubName(s.Topic), DeadLetterTopic: deadLetterTopic(s.Topic),
 		Ordering: flow.ordering(s), Placement: s.Placement(),
 	}
-	retention := min(max(s.Retention(), DefaultRetention), maxRetention)
+	retention := min(max(s.Retention(), config.DefaultRetention), config.MaxRetention)
 	t.RetentionDays = int((retention + units.Day - 1) / units.Day)
 
 	t.judgeRecords(s)
@@ -170,13 +168,8 @@ func assess(s *sample.Sample) (Topic, traffic) {
 	return t, flow
 }
 
-func where(s *sample.Sample, wanted func(sample.Record) bool) (positions []sample.Position) {
-	for _, r := range s.Records {
-		if wanted(r) {
-			positions = append(positions, r.Position)
-		}
-	}
-	return positions
+func where(s *sample.Sample, wanted func(sample.Record) bool) []sample.Position {
+	return lists.Map(lists.Filter(s.Records, wanted), func(r sample.Record) sample.Position { return r.Position })
 }
 
 func (t *Topic) judgeRecords(s *sample.Sample) {
@@ -196,7 +189,7 @@ func (t *Topic) judgeRecords(s *sample.Sample) {
 		t.find(Transactions, []sample.Position{{Partition: int32(open), Offset: s.Partitions[open].StableEnd}}, "a transaction is open")
 	}
 	// A few binary values may start that way by chance.
-	values := len(where(s, func(r sample.Record) bool { return !r.Tombstone }))
+	values := lists.Count(s.Records, func(r sample.Record) bool { return !r.Tombstone })
 	if found := where(s, func(r sample.Record) bool { return r.Framed }); 2*len(found) > values {
 		t.find(Framed, found, "values look framed by a schema registry: %s", share(found))
 	}
@@ -228,12 +221,12 @@ func (t *Topic) judgeSettings(s *sample.Sample) {
 		}
 	}
 	// That compaction alone keeps records for ever has just been said.
-	if retention > maxRetention && (!settings.Compacts() || retention != kafka.Forever) {
+	if retention > config.MaxRetention && (!settings.Compacts() || retention != kafka.Forever) {
 		kept := "Kafka keeps records for ever"
 		if retention != kafka.Forever {
 			kept = "Kafka keeps records for " + units.Span(retention)
 		}
-		old := where(s, func(r sample.Record) bool { return r.Time.Unix() > 0 && time.Since(r.Time) > maxRetention })
+		old := where(s, func(r sample.Record) bool { return r.Time.Unix() > 0 && time.Since(r.Time) > config.MaxRetention })
 		if len(old) > 0 {
 			kept += ", and has some older than 31 days"
 		}
@@ -250,11 +243,8 @@ func (t *Topic) judgePlacement() {
 		t.find(Partitioner, p.Examples, "%s", p)
 	}
 	if len(p.EarlierPartitions) > 0 {
-		counts := make([]string, len(p.EarlierPartitions))
-		for i, count := range p.EarlierPartitions {
-			counts[i] = strconv.Itoa(count)
-		}
-		t.find(PartitionsAdded, p.Examples, "has %d partitions, and some keys were placed when it had %s", t.Partitions, units.Few(counts, len(counts)))
+		counts := strings.Join(lists.Map(p.EarlierPartitions, strconv.Itoa), ", ")
+		t.find(PartitionsAdded, p.Examples, "has %d partitions, and some keys were placed when it had %s", t.Partitions, counts)
 	}
 }
 
@@ -273,4 +263,36 @@ func (t *Topic) usage(flow traffic) cost.Usage {
 		usage.Streams = max(usage.Streams, flow.allKeys)
 	}
 	return usage
+}
+
+// Words is the verdict as a person would say it.
+func (v Verdict) Words() string {
+	if v == Unknown {
+		return "could not tell"
+	}
+	return string(v)
+}
+
+// String is the message with its examples.
+func (f Finding) String() string {
+	if len(f.Examples) == 0 {
+		return f.Message
+	}
+	return fmt.Sprintf("%s (at %s)", f.Message, strings.Join(lists.Map(f.Examples, sample.Position.String), ", "))
+}
+
+// Unread reports whether none of the topic's records could be read.
+func (t Topic) Unread() bool { return t.SampledRecords == 0 && (t.has(NotSampled) || t.has(Expired)) }
+
+// Summary gives the topic's size in one line.
+func (t Topic) Summary() string {
+	summary := units.Count(t.Partitions, "partition")
+	switch {
+	case t.SampledRecords > 0:
+		return fmt.Sprintf("%s, about %s of %s, $%.2f a month", summary, units.Count(t.Records, "record"), units.Bytes(t.RecordBytes), t.MonthlyCost)
+	case t.Unread():
+		return summary
+	default:
+		return summary + ", empty"
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
@@ -42,10 +43,7 @@ type Outcome struct {
 // need it skipped. The error is an outage, or ctx's: both stop the rest. A new plan then lists what is left.
 // progress, which may be nil, hears of each action that was tried, one call at a time.
 func (a *Admin) Apply(ctx context.Context, p *Plan, progress terminal.Progress) ([]Outcome, error) {
-	outcomes := make([]Outcome, len(p.Actions))
-	for i, action := range p.Actions {
-		outcomes[i] = Outcome{Action: action, Status: Skipped}
-	}
+	outcomes := lists.Map(p.Actions, func(action Action) Outcome { return Outcome{Action: action, Status: Skipped} })
 	var mu sync.Mutex
 	tried := 0
 	for current := kafkaStage; current <= grantStage; current++ {

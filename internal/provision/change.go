@@ -135,8 +135,6 @@ func (a *Admin) updateSubscription(ctx context.Context, want Subscription, plann
 
 // requirePhase keeps an older plan from undoing a cutover or a rollback.
 func (a *Admin) requirePhase(ctx context.Context, want Subscription) error {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
-	defer cancel()
 	phases, err := a.readPhases(ctx, []string{want.Name()})
 	if err == nil && phases[want.Name()] != want.Phase {
 		return errOutdatedPlan

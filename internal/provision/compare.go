@@ -13,6 +13,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
@@ -42,13 +43,7 @@ type Plan struct {
 
 // Count returns the number of problems of one severity.
 func (p *Plan) Count(severity Severity) int {
-	count := 0
-	for _, finding := range p.Problems {
-		if finding.Severity == severity {
-			count++
-		}
-	}
-	return count
+	return lists.Count(p.Problems, func(finding Finding) bool { return finding.Severity == severity })
 }
 
 // Drifted reports whether anything is known to differ from the configuration.

@@ -10,6 +10,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/topicferry/topicferry/internal/schema/revision"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -137,8 +138,6 @@ func commitAction(name string, steps []revision.Step, exists bool) Action {
 	if exists {
 		action.Verb = Update
 	}
-	for _, step := range steps {
-		action.Changes = append(action.Changes, Change{Setting: "revision", To: step.Version.String()})
-	}
+	action.Changes = lists.Map(steps, func(step revision.Step) Change { return Change{Setting: "revision", To: step.Version.String()} })
 	return action
 }

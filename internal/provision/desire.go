@@ -15,13 +15,8 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/store/state"
-	"github.com/topicferry/topicferry/internal/ui/units"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/mapping"
-)
-
-const (
-	defaultRetention = 7 * units.Day
-	longestRetention = 31 * units.Day
 )
 
 // Desire computes what cfg needs, given a cluster. It does no I/O.
@@ -107,7 +102,7 @@ func (d *draft) addLink(link config.Link) {
 	route := link.Route
 	if link.PubSubTopic != "" {
 		topic := Topic{Name: link.PubSubTopic, Purpose: ForRoute, Keep: route.PubSub.KeepSettings}
-		d.addTopic(topic, route.PubSub.Retention, defaultRetention)
+		d.addTopic(topic, route.PubSub.Retention, config.DefaultRetention)
 	}
 	if link.Subscription != "" {
 		d.addSubscription(bridgeSubscription(d.cfg, link))
@@ -152,7 +147,7 @@ func (d *draft) addTopic(topic Topic, retention *time.Duration, floor time.Durat
 // addDeadLetters gives the topic retention too, for a letter that arrives before the subscription exists.
 func (d *draft) addDeadLetters(topic, subscription string) {
 	d.deadLetterTopics[topic] = true
-	d.addTopic(Topic{Name: topic, Purpose: ForDeadLetters}, nil, defaultRetention)
+	d.addTopic(Topic{Name: topic, Purpose: ForDeadLetters}, nil, config.DefaultRetention)
 	d.addSubscription(ownSubscription(ForDeadLetters, subscription, topic))
 }
 
@@ -161,7 +156,7 @@ func (d *draft) addDeadLetters(topic, subscription string) {
 func ownSubscription(purpose Purpose, name, topic string) Subscription {
 	return Subscription{Purpose: purpose, Configured: &pubsubpb.Subscription{
 		Name: name, Topic: topic, AckDeadlineSeconds: 60,
-		MessageRetentionDuration: durationpb.New(longestRetention), ExpirationPolicy: &pubsubpb.ExpirationPolicy{},
+		MessageRetentionDuration: durationpb.New(config.MaxRetention), ExpirationPolicy: &pubsubpb.ExpirationPolicy{},
 	}}
 }
 
@@ -204,11 +199,7 @@ func (s Subscription) use() string {
 }
 
 func sortedValues[V any](byName map[string]V) []V {
-	values := make([]V, 0, len(byName))
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		values = append(values, byName[name])
-	}
-	return values
+	return lists.Map(slices.Sorted(maps.Keys(byName)), func(name string) V { return byName[name] })
 }
 
 // distinct returns each of the names once, sorted.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
@@ -87,11 +88,7 @@ func (d *Desired) sortBindings() {
 }
 
 // UnnamedAgents lists, sorted, the projects whose number one of the bindings lacks.
-func UnnamedAgents(bindings ...[]Binding) (projects []string) {
-	for _, binding := range slices.Concat(bindings...) {
-		if binding.AgentOf != "" {
-			projects = append(projects, binding.AgentOf)
-		}
-	}
-	return distinct(projects)
+func UnnamedAgents(bindings ...[]Binding) []string {
+	unnamed := lists.Filter(slices.Concat(bindings...), func(binding Binding) bool { return binding.AgentOf != "" })
+	return distinct(lists.Map(unnamed, func(binding Binding) string { return binding.AgentOf }))
 }

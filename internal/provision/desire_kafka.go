@@ -59,7 +59,7 @@ func (d *draft) kafkaTopics(links []config.Link) []KafkaTopic {
 		}
 		if link.DeadLetterKafkaTopic != "" {
 			add(ForDeadLetters, kafka.TopicSpec{Name: link.DeadLetterKafkaTopic, Partitions: 1, Configs: map[string]string{
-				kafka.CleanupPolicy: "delete", kafka.RetentionMillis: strconv.FormatInt(longestRetention.Milliseconds(), 10),
+				kafka.CleanupPolicy: "delete", kafka.RetentionMillis: strconv.FormatInt(config.MaxRetention.Milliseconds(), 10),
 			}}, cmp.Or(int64(settings.MaxMessageBytes), min(largest+letterOverhead, 1<<31-1)))
 		}
 	}

@@ -18,7 +18,7 @@ func subscriptionOf(settings config.SubscriptionSettings) *pubsubpb.Subscription
 	sub := &pubsubpb.Subscription{
 		Filter:                    settings.Filter,
 		AckDeadlineSeconds:        int32(settings.AckDeadline / time.Second),
-		MessageRetentionDuration:  durationpb.New(*cmp.Or(settings.Retention, new(defaultRetention))),
+		MessageRetentionDuration:  durationpb.New(*cmp.Or(settings.Retention, new(config.DefaultRetention))),
 		RetainAckedMessages:       settings.RetainAcked,
 		EnableExactlyOnceDelivery: settings.ExactlyOnce,
 		// Without a policy, Pub/Sub deletes a subscription after 31 idle days. One without a ttl means never.

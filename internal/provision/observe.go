@@ -15,6 +15,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // mostGets is how many of a project's topics or subscriptions are read one by one. For more, listing is cheaper.
@@ -27,13 +28,8 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 		return nil, err
 	}
 
-	var topics, subscriptions, withPolicy []string
-	for _, topic := range desired.Topics {
-		topics = append(topics, topic.Name)
-	}
-	for _, sub := range desired.Subscriptions {
-		subscriptions = append(subscriptions, sub.Name())
-	}
+	topics := lists.Map(desired.Topics, func(topic Topic) string { return topic.Name })
+	subscriptions := lists.Map(desired.Subscriptions, Subscription.Name)
 	var err error
 	actual.Topics, err = readCollection(ctx, topics, a.listTopics, a.getTopic, actual.Unreadable)
 	if err != nil {
@@ -44,7 +40,7 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 		return nil, fmt.Errorf("read Pub/Sub's subscriptions: %w", err)
 	}
 
-	var schemas []string
+	var schemas, withPolicy []string
 	for _, want := range desired.Schemas {
 		if name := want.nameIn(actual.Topics); name != "" && len(want.Versions) > 0 {
 			schemas = append(schemas, name)
@@ -94,19 +90,15 @@ type getter[Resource any] func(ctx context.Context, name string) (Resource, erro
 func readCollection[Resource interface{ GetName() string }](
 	ctx context.Context, names []string, list lister[Resource], get getter[Resource], unreadable map[string]error,
 ) (map[string]Resource, error) {
-	byProject := map[string][]string{}
-	for _, name := range distinct(names) {
-		project := pubsub.ProjectOf(name)
-		byProject[project] = append(byProject[project], name)
-	}
 	found := map[string]Resource{}
 	var singles []string
-	for project, wanted := range byProject {
+	for _, wanted := range lists.Group(distinct(names), pubsub.ProjectOf) {
 		if len(wanted) <= mostGets {
 			singles = append(singles, wanted...)
 			continue
 		}
-		listed, err := pubsub.List(func(token string) ([]Resource, string, error) { return list(ctx, "projects/"+project, token) })
+		project := "projects/" + pubsub.ProjectOf(wanted[0])
+		listed, err := pubsub.List(func(token string) ([]Resource, string, error) { return list(ctx, project, token) })
 		if isRefusal(err) {
 			singles = append(singles, wanted...)
 		} else if err != nil {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/retry"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
@@ -23,13 +24,8 @@ var policyRetry = retry.Policy{Initial: 20 * time.Millisecond, Max: 2 * time.Sec
 
 // bindings adds one grant for each resource that lacks any. It passes over bindings whose member is not known.
 func (c *comparison) bindings(wanted []Binding) {
-	byResource := map[string][]Binding{}
-	for _, binding := range wanted {
-		if binding.AgentOf == "" {
-			byResource[binding.Resource] = append(byResource[binding.Resource], binding)
-		}
-	}
-	for _, bindings := range sortedValues(byResource) {
+	known := lists.Filter(wanted, func(binding Binding) bool { return binding.AgentOf == "" })
+	for _, bindings := range lists.Group(known, func(binding Binding) string { return binding.Resource }) {
 		resource := bindings[0].Resource
 		err := c.actual.UnreadablePolicies[resource]
 		missing := lacking(c.actual.Policies[resource], bindings)
@@ -44,9 +40,7 @@ func (c *comparison) bindings(wanted []Binding) {
 				Verb: Grant, Kind: bindings[0].Kind, Resource: resource, stage: grantStage, needs: []string{resource},
 				run: func(ctx context.Context, admin *Admin) error { return admin.grant(ctx, resource, missing) },
 			}
-			for _, binding := range missing {
-				action.Changes = append(action.Changes, Change{Setting: binding.Role, To: binding.Member})
-			}
+			action.Changes = lists.Map(missing, func(b Binding) Change { return Change{Setting: b.Role, To: b.Member} })
 			c.Actions = append(c.Actions, action)
 		}
 	}

@@ -88,7 +88,7 @@ func (s setting) followsPhase() bool { return s.key == "delivery" || s.key == "d
 func (s Subscription) isOurs() bool { return s.Purpose == ForRoute || s.Purpose == ForDeadLetters }
 
 func retentionOf(s *pubsubpb.Subscription) time.Duration {
-	return cmp.Or(s.GetMessageRetentionDuration().AsDuration(), defaultRetention)
+	return cmp.Or(s.GetMessageRetentionDuration().AsDuration(), config.DefaultRetention)
 }
 
 func retentionRisk(from, to time.Duration) string {

@@ -6,13 +6,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
+	"github.com/topicferry/topicferry/internal/schema"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
 
@@ -31,19 +37,12 @@ func (a *Admin) Survey(ctx context.Context) (Cluster, error) {
 	for name, topic := range listed.Topics {
 		cluster.Topics[name] = ClusterTopic{Partitions: int32(len(topic.Partitions))}
 	}
-	links := linksOnceApplied(a.env.Config, cluster)
-	if err := a.readTopicSettings(ctx, cluster, links); err != nil {
+	if err := a.readTopicSettings(ctx, cluster); err != nil {
 		return Cluster{}, fmt.Errorf("read the settings of Kafka's topics: %w", err)
 	}
-	var migrating []string
-	for _, link := range links {
-		for _, consumer := range link.Route.Consumers {
-			migrating = append(migrating, a.env.Config.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic))
-		}
-	}
-	cluster.Phases, err = a.readPhases(ctx, migrating)
+	cluster.Phases, err = a.ReadPhases(ctx, cluster)
 	if err != nil {
-		return Cluster{}, fmt.Errorf("learn which groups are cut over: %w", err)
+		return Cluster{}, err
 	}
 	if len(a.env.Config.Principals) > 0 {
 		if err := a.translateACLs(ctx, &cluster); err != nil {
@@ -81,9 +80,7 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 		cluster.Bindings = append(cluster.Bindings, Binding{Kind: kind, Resource: binding.Resource, Role: binding.Role, Member: binding.Member})
 	}
 	if !acls.NoAuthorizer {
-		for _, principal := range a.env.Config.Principals {
-			cluster.Members = append(cluster.Members, principal.IAM)
-		}
+		cluster.Members = lists.Map(a.env.Config.Principals, func(p config.Principal) string { return p.IAM })
 	}
 	for _, warning := range result.Warnings {
 		cluster.Problems = append(cluster.Problems, newFinding(Warning, "principals", warning, "topicferry acl accounts for each ACL"))
@@ -92,9 +89,9 @@ func (a *Admin) translateACLs(ctx context.Context, cluster *Cluster) error {
 }
 
 // readTopicSettings leaves at zero the settings that it may not read, or that the service does not offer.
-func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []config.Link) error {
+func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster) error {
 	names := []string{a.env.Config.Kafka.StateTopic}
-	for _, link := range links {
+	for _, link := range linksOnceApplied(a.env.Config, cluster) {
 		names = append(names, link.KafkaTopic, link.DeadLetterKafkaTopic)
 	}
 	names = slices.DeleteFunc(distinct(names), func(name string) bool {
@@ -114,11 +111,26 @@ func (a *Admin) readTopicSettings(ctx context.Context, cluster Cluster, links []
 	return nil
 }
 
+// ReadPhases returns the phase of each consumer's subscription, given the cluster's topics.
+func (a *Admin) ReadPhases(ctx context.Context, cluster Cluster) (map[string]state.Phase, error) {
+	var migrating []string
+	for _, link := range linksOnceApplied(a.env.Config, cluster) {
+		migrating = append(migrating, a.env.Config.ConsumerSubscriptions(link)...)
+	}
+	phases, err := a.readPhases(ctx, migrating)
+	if err != nil {
+		return nil, fmt.Errorf("learn which groups are cut over: %w", err)
+	}
+	return phases, nil
+}
+
 // readPhases fails if the state topic is hidden. Taking that for "nobody is cut over" would switch live deliveries off.
 func (a *Admin) readPhases(ctx context.Context, subscriptions []string) (map[string]state.Phase, error) {
 	if len(subscriptions) == 0 {
 		return nil, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
 	store, err := state.Load(ctx, a.env.Dialer, a.env.Config.Kafka, state.Handovers.Kind)
 	if err != nil {
 		return nil, err
@@ -129,4 +141,64 @@ func (a *Admin) readPhases(ctx context.Context, subscriptions []string) (map[str
 		phases[name] = handover.Phase
 	}
 	return phases, err
+}
+
+// A SubjectRange is a registry's subject from one version on.
+type SubjectRange struct {
+	Name  string
+	First int
+}
+
+// RangeOf returns the versions that a link with a schema moves.
+func RangeOf(link config.Link) SubjectRange {
+	return SubjectRange{link.Subject(), link.Route.Schema.FirstVersion}
+}
+
+// Subject is the registry's answer about a range. It has no versions if the subject does not exist yet.
+type Subject struct {
+	Versions []schema.Version
+	// Refusal says why it could not be read.
+	Refusal *problem.Problem
+}
+
+// ReadSubjects reads the subjects of the links that have a schema. An error means that the registry is out of reach.
+func (a *Admin) ReadSubjects(ctx context.Context, links []config.Link) (map[SubjectRange]Subject, error) {
+	links = lists.Filter(links, func(link config.Link) bool { return link.Refused == nil && link.Route.Schema.Enabled() })
+	subjects := map[SubjectRange]Subject{}
+	if len(links) == 0 {
+		return subjects, nil
+	}
+	// The registry's credentials are read only here, since most configurations need none of its subjects.
+	opened, err := env.Open(a.env.Config, a.env.Log, env.Registry)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrency)
+	for _, alike := range lists.Group(links, RangeOf) {
+		wanted := RangeOf(alike[0])
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, a.timeout)
+			defer cancel()
+			versions, err := opened.Registry.Versions(ctx, wanted.Name, wanted.First)
+			refusal := schema.RegistryProblem(err)
+			switch {
+			case err != nil && (refusal == nil || schema.IsOutage(err)):
+				return fmt.Errorf("read subject %s from the schema registry: %w", wanted.Name, err)
+			case schema.IsNotFound(err):
+				refusal = nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			subjects[wanted] = Subject{versions, refusal}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return subjects, nil
 }

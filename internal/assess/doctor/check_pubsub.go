@@ -126,11 +126,8 @@ func checkTransforms(f *facts, c *Check) {
 		if answer := f.sourceTopics[source]; status.Code(answer.err) != codes.NotFound {
 			check(source, answer.value, answer.err)
 		}
-		subscriptions := []string{link.Subscription, link.DeadLetterSubscription}
-		for _, consumer := range link.Route.Consumers {
-			subscriptions = append(subscriptions, f.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic))
-		}
-		for _, name := range subscriptions {
+		own := []string{link.Subscription, link.DeadLetterSubscription}
+		for _, name := range slices.Concat(own, f.cfg.ConsumerSubscriptions(link)) {
 			check(name, f.actual.Subscriptions[name], f.actual.Unreadable[name])
 		}
 	}

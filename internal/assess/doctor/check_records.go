@@ -22,9 +22,6 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-// usualRetention is Pub/Sub's default for a subscription.
-const usualRetention = 7 * units.Day
-
 // eachLog visits those of the wanted routes' links whose Kafka topic exists.
 func (c *Check) eachLog(f *facts, wanted func(*config.Route) bool, visit func(config.Link, *sample.Log)) {
 	if !slices.ContainsFunc(f.routes, wanted) || !c.needsKafka(f) {
@@ -151,7 +148,7 @@ func checkRetention(f *facts, c *Check) {
 	})
 	// Pub/Sub's API does not show a backlog's age, so only the setting can be judged.
 	c.eachSubscription(f, isBridges, func(want provision.Subscription, have *pubsubpb.Subscription) {
-		if kept := cmp.Or(have.GetMessageRetentionDuration().AsDuration(), usualRetention); kept < usualRetention {
+		if kept := cmp.Or(have.GetMessageRetentionDuration().AsDuration(), config.DefaultRetention); kept < config.DefaultRetention {
 			c.add(Warn, have.GetName(), fixByApply(want, "raises it to 31 days."),
 				"keeps a message for %s, so a longer outage of the bridge or of Kafka loses messages", units.Span(kept))
 		}

@@ -158,9 +158,9 @@ func checkDrift(f *facts, c *Check) {
 	if !c.needsPubSub(f) || len(f.cfg.Routes) > 0 && !c.needsKafka(f) {
 		return
 	}
-	if f.surveyErr != nil && len(f.cfg.Routes) > 0 {
-		c.add(Unknown, f.cfg.Kafka.StateTopic, fixUnless(f.surveyErr, "Run doctor with READ on the state topic."),
-			"could not tell which groups are cut over, and so which settings are due: %s", why(f.surveyErr))
+	if f.phasesErr != nil && len(f.cfg.Routes) > 0 {
+		c.add(Unknown, f.cfg.Kafka.StateTopic, fixUnless(f.phasesErr, "Run doctor with READ on the state topic."),
+			"could not tell which groups are cut over, and so which settings are due: %s", why(f.phasesErr))
 		return
 	}
 	const fix = "See topicferry plan, and run apply."

@@ -10,6 +10,7 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/schema/revision"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 const topicSchemas = "topic-schemas"
@@ -40,16 +41,12 @@ func checkSubjects(f *facts, c *Check) {
 }
 
 func checkTopicSchemas(f *facts, c *Check) {
-	topics := slices.DeleteFunc(slices.Clone(f.desired.Topics), func(topic provision.Topic) bool { return topic.Purpose == provision.Declared })
+	topics := lists.Filter(f.desired.Topics, func(topic provision.Topic) bool { return topic.Purpose != provision.Declared })
 	if len(topics) == 0 || !c.needsPubSub(f) {
 		return
 	}
 	c.needs(registryConnection, f.registryErr)
-	for _, topic := range topics {
-		if f.actual.Topics[topic.Name].GetSchemaSettings() != nil {
-			c.Checked++
-		}
-	}
+	c.Checked = lists.Count(topics, func(t provision.Topic) bool { return f.actual.Topics[t.Name].GetSchemaSettings() != nil })
 	differences := provision.Compare(&provision.Desired{Schemas: f.desired.Schemas, Topics: topics}, f.actual)
 	for _, problem := range differences.Problems {
 		switch problem.Severity {

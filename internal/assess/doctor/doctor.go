@@ -73,13 +73,11 @@ const kafkaConnection, pubSubConnection, registryConnection = "kafka-connection"
 
 const kafkaVersion = "kafka-version"
 
-type definition struct {
+// definitions lists the checks. The drift check is last, because it leaves out what the others have reported.
+var definitions = []struct {
 	name, summary string
 	run           func(*facts, *Check)
-}
-
-// definitions lists the checks. The drift check is last, because it leaves out what the others have reported.
-var definitions = []definition{
+}{
 	{"config", "the routes do not collide, and validate has no warning", checkConfig},
 	{kafkaConnection, "Kafka answers, and accepts the login", checkKafkaConnection},
 	{pubSubConnection, "Pub/Sub answers, and accepts the credentials", checkPubSubConnection},

@@ -13,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/internal/provision/rights"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/continuity"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // facts are all that the checks go by.
@@ -29,8 +30,8 @@ type facts struct {
 	subjects       map[provision.SubjectRange]provision.Subject
 	desired        *provision.Desired
 	actual         *provision.Actual
-	// surveyErr says why it is not known which groups are cut over.
-	surveyErr error
+	// phasesErr says why it is not known which groups are cut over.
+	phasesErr error
 	// edits are how the links differ from what they were when they last ran. editsErr says why some could not be compared.
 	edits    []continuity.Change
 	editsErr error
@@ -60,10 +61,13 @@ func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	f.pubSubErr = err
 	work.Wait()
 	var topics []string
+	systems := &env.Env{Config: cfg, Log: options.Log, Dialer: dialer}
 	if cluster != nil {
 		defer cluster.Close()
-		topics = cluster.Names()
+		topics, systems.Kafka = cluster.Names(), cluster.Client
 	}
+	admin := provision.NewAdmin(systems, f.pubSub, options.Timeout)
+	defer admin.Close()
 	for i, route := range cfg.Routes {
 		if len(options.Routes) == 0 || slices.Contains(options.Routes, route.Name) {
 			f.routes = append(f.routes, &cfg.Routes[i])
@@ -86,8 +90,8 @@ func gather(ctx context.Context, cfg *config.Config, options Options) *facts {
 	if f.pubSubErr == nil {
 		work.Go(func() { f.testPermissions(ctx) })
 	}
-	f.subjects, f.registryErr = provision.NewAdmin(&env.Env{Config: cfg, Log: options.Log}, nil, options.Timeout).ReadSubjects(ctx, f.links)
-	f.pubSubErr = f.readResources(ctx, dialer, topics)
+	f.subjects, f.registryErr = admin.ReadSubjects(ctx, f.links)
+	f.pubSubErr = f.readResources(ctx, admin, topics)
 	work.Wait()
 	return f
 }
@@ -98,7 +102,7 @@ func usesKafka(cfg *config.Config) bool {
 }
 
 // readResources asks package provision what should exist, and what does in Pub/Sub. It returns Pub/Sub's failure.
-func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, topics []string) error {
+func (f *facts) readResources(ctx context.Context, admin *provision.Admin, topics []string) error {
 	cluster := provision.Cluster{Topics: map[string]provision.ClusterTopic{}, Subjects: f.subjects}
 	for _, topic := range topics {
 		cluster.Topics[topic] = provision.ClusterTopic{}
@@ -107,24 +111,15 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, topics 
 	if f.pubSubErr != nil {
 		return f.pubSubErr
 	}
-	// Applications' bindings are plan's to check, and would need the right to list ACLs.
-	withoutPrincipals := *f.cfg
-	withoutPrincipals.Principals = nil
-	e := &env.Env{Config: &withoutPrincipals, Log: f.options.Log, Dialer: dialer}
-	if dialer != nil && len(f.cfg.Routes) > 0 {
-		if err := env.Kafka()(e); err != nil {
-			return err
+	f.phasesErr = f.kafkaErr
+	if f.kafkaErr == nil && len(f.cfg.Routes) > 0 {
+		if edits, err := admin.ReviewEdits(ctx, f.options.Routes); err != nil {
+			f.editsErr = err
+		} else {
+			f.edits, f.editsErr = edits.Changes, edits.Gap
 		}
-	}
-	admin := provision.NewAdmin(e, f.pubSub, f.options.Timeout)
-	defer admin.Close()
-	f.surveyErr = f.kafkaErr
-	if f.kafkaErr == nil {
-		f.readEdits(ctx, admin)
-		var surveyed provision.Cluster
-		surveyed, f.surveyErr = admin.Survey(ctx)
-		if f.surveyErr == nil {
-			cluster.Phases = surveyed.Phases
+		cluster.Phases, f.phasesErr = admin.ReadPhases(ctx, cluster)
+		if f.phasesErr == nil {
 			f.desired = f.chosen(provision.Desire(f.cfg, cluster))
 		}
 	}
@@ -138,17 +133,6 @@ func (f *facts) readResources(ctx context.Context, dialer *kafka.Dialer, topics 
 	return f.readForwarding(ctx, admin)
 }
 
-func (f *facts) readEdits(ctx context.Context, admin *provision.Admin) {
-	if len(f.cfg.Routes) == 0 {
-		return
-	}
-	edits, err := admin.ReviewEdits(ctx, f.options.Routes)
-	f.editsErr = err
-	if err == nil {
-		f.edits, f.editsErr = edits.Changes, edits.Gap
-	}
-}
-
 // chosen cuts the desired resources down to those of the chosen routes.
 func (f *facts) chosen(desired *provision.Desired) *provision.Desired {
 	if len(f.options.Routes) == 0 {
@@ -156,11 +140,9 @@ func (f *facts) chosen(desired *provision.Desired) *provision.Desired {
 	}
 	named := map[string]bool{}
 	for _, link := range f.links {
-		for _, name := range []string{link.PubSubTopic, link.Subscription, link.DeadLetterPubSubTopic, provision.SchemaName(link.PubSubTopic)} {
+		own := []string{link.PubSubTopic, link.Subscription, link.DeadLetterPubSubTopic, provision.SchemaName(link.PubSubTopic)}
+		for _, name := range slices.Concat(own, f.cfg.ConsumerSubscriptions(link)) {
 			named[name] = true
-		}
-		for _, consumer := range link.Route.Consumers {
-			named[f.cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic)] = true
 		}
 	}
 	for _, sub := range desired.Subscriptions {
@@ -183,5 +165,5 @@ func hasPattern(route *config.Route) bool { return route.Kafka.TopicPattern != "
 
 // linksThat returns the links whose route passes a test.
 func (f *facts) linksThat(wanted func(*config.Route) bool) []config.Link {
-	return slices.DeleteFunc(slices.Clone(f.links), func(link config.Link) bool { return !wanted(link.Route) })
+	return lists.Filter(f.links, func(link config.Link) bool { return wanted(link.Route) })
 }

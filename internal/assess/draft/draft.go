@@ -2,7 +2,11 @@
 package draft
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -53,7 +57,7 @@ func Write(report *assess.Report, options Options) (Draft, error) {
 		}
 		writeRoute(&body, names[i], topic, options.Direction, usual)
 	}
-	writeLeftOut(&body, report.LeftOut)
+	body.Footnote("Left out:", assess.Summarize(report.LeftOut, 10))
 
 	// The real connection may need variables, which Parse ignores.
 	standIn := fmt.Sprintf("kafka: {brokers: ['-:1'], state_topic: %s}\npubsub: {project: p}\n", yamlpage.Text(options.Config.Kafka.StateTopic))
@@ -155,7 +159,7 @@ func writeRoute(p *yamlpage.Page, name string, topic assess.Topic, direction con
 	default: // validate warns of a partitioner on a route that writes nothing to Kafka
 		p.Comment(3, "partitioner: %s%s", placement.Partitioners[0], yamlpage.Remark(placement.String()))
 	}
-	if topic.RetentionDays > int(assess.DefaultRetention/units.Day) {
+	if topic.RetentionDays > int(config.DefaultRetention/units.Day) {
 		p.Line(2, "pubsub:")
 		p.Line(3, "retention: %dd", topic.RetentionDays)
 	}
@@ -194,13 +198,33 @@ func writeOrdering(p *yamlpage.Page, topic assess.Topic) {
 	}
 }
 
-func writeLeftOut(p *yamlpage.Page, omissions []assess.Omission) {
-	if len(omissions) == 0 {
-		return
+// Save writes the draft to a new file, or with replace over an existing one.
+// It never leaves half a config in place of a whole one.
+func (d Draft) Save(path string, replace bool) (err error) {
+	written, mode := path, fs.FileMode(0o644)
+	if replace {
+		path, err = filepath.EvalSymlinks(path)
+		if err != nil {
+			return err
+		}
+		if info, err := os.Stat(path); err == nil {
+			mode = info.Mode().Perm()
+		}
+		written = fmt.Sprintf("%s.%d.new", path, os.Getpid())
 	}
-	p.Line(0, "")
-	p.Comment(0, "Left out:")
-	for _, line := range assess.Summarize(omissions, 10) {
-		p.Comment(0, "  %s", line)
+	if d.HasSecret {
+		mode = 0o600
 	}
+	file, err := os.OpenFile(written, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return fmt.Errorf("writing the config: %w", err)
+	}
+	_, err = file.Write(d.Text)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil && replace {
+		err = os.Rename(written, path)
+	}
+	if err != nil {
+		return fmt.Errorf("writing the config: %w", errors.Join(err, os.Remove(written)))
+	}
+	return nil
 }

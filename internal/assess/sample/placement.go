@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
@@ -86,11 +87,10 @@ func inferPlacement(sampled []placedKey, partitions int) Placement {
 	case len(keys) == 0:
 		return Placement{Outcome: NoKeys}
 	}
-	today := make([]hypothesis, len(candidates))
-	for i, partitioner := range candidates {
-		today[i] = hypothesis{partitioner: partitioner, strays: keys}.with(partitions, keys)
-	}
-	fitting := slices.DeleteFunc(slices.Clone(today), func(h hypothesis) bool { return !h.explains(keys) })
+	today := lists.Map(candidates, func(partitioner mapping.Partitioner) hypothesis {
+		return hypothesis{partitioner: partitioner, strays: keys}.with(partitions, keys)
+	})
+	fitting := lists.Filter(today, func(h hypothesis) bool { return h.explains(keys) })
 	if len(fitting) == 0 {
 		fitting = withEarlierCounts(today, keys)
 	}
@@ -102,9 +102,7 @@ func inferPlacement(sampled []placedKey, partitions int) Placement {
 	if len(fitting) > 1 {
 		result.Outcome, result.Confidence = SeveralFit, Low
 	}
-	for _, h := range fitting {
-		result.Partitioners = append(result.Partitioners, h.partitioner)
-	}
+	result.Partitioners = lists.Map(fitting, func(h hypothesis) mapping.Partitioner { return h.partitioner })
 	result.Explained = len(keys) - len(best.strays)
 	result.EarlierPartitions = slices.Sorted(slices.Values(best.counts[1:]))
 	result.Examples = examples(misplaced(keys, best.partitioner, partitions))
@@ -138,13 +136,9 @@ func thin(keys []placedKey, most int) []placedKey {
 }
 
 func misplaced(keys []placedKey, partitioner mapping.Partitioner, partitions int) []placedKey {
-	var strays []placedKey
-	for _, key := range keys {
-		if int(key.Partition) >= partitions || place(key, partitioner, partitions) != key.Partition {
-			strays = append(strays, key)
-		}
-	}
-	return strays
+	return lists.Filter(keys, func(key placedKey) bool {
+		return int(key.Partition) >= partitions || place(key, partitioner, partitions) != key.Partition
+	})
 }
 
 func place(key placedKey, partitioner mapping.Partitioner, partitions int) int32 {
@@ -221,7 +215,7 @@ func unexplained(today []hypothesis, keys []placedKey) Placement {
 		if !rest.explains(keys) || rest.evidence < mediumEvidence {
 			continue
 		}
-		newest := slices.DeleteFunc(slices.Clone(keys), func(key placedKey) bool { return key.window != End })
+		newest := lists.Filter(keys, func(key placedKey) bool { return key.window == End })
 		if len(misplaced(newest, other.partitioner, partitions)) < len(misplaced(newest, best.partitioner, partitions)) {
 			best, other = other, best
 		}
@@ -244,11 +238,8 @@ func confidenceOf(evidence float64) Confidence {
 	}
 }
 
-func examples(keys []placedKey) (positions []Position) {
-	for _, key := range keys[:min(len(keys), maxExamples)] {
-		positions = append(positions, key.Position)
-	}
-	return positions
+func examples(keys []placedKey) []Position {
+	return lists.Map(keys[:min(len(keys), maxExamples)], func(key placedKey) Position { return key.Position })
 }
 
 // Misplaced returns sampled records that a partitioner would put in another partition.
@@ -258,10 +249,7 @@ func (s *Sample) Misplaced(partitioner mapping.Partitioner) []Position {
 
 // String says what was found, and on what grounds.
 func (p Placement) String() string {
-	names := make([]string, len(p.Partitioners))
-	for i, partitioner := range p.Partitioners {
-		names[i] = string(partitioner)
-	}
+	names := lists.Map(p.Partitioners, func(partitioner mapping.Partitioner) string { return string(partitioner) })
 	share := fmt.Sprintf("%d of %s", p.Explained, units.Count(p.Keys, "sampled key"))
 	switch p.Outcome {
 	case Fits:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // Report is a documented contract as JSON: add fields, and change none.
@@ -61,13 +62,8 @@ type Topic struct {
 }
 
 // GroupsOnPubSub counts the groups that are cut over.
-func (t Topic) GroupsOnPubSub() (count int) {
-	for _, group := range t.Groups {
-		if group.Phase == state.OnPubSub {
-			count++
-		}
-	}
-	return count
+func (t Topic) GroupsOnPubSub() int {
+	return lists.Count(t.Groups, func(group Group) bool { return group.Phase == state.OnPubSub })
 }
 
 // Group is one of a route's consumers.

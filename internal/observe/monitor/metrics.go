@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge/health"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // states lists every state, in the order by which the page's history numbers them.
@@ -101,11 +102,8 @@ func collectRoute(s series, route health.RouteStatus) {
 	for _, state := range states {
 		s.with(string(state)).gauge(routeState, oneIf(route.State == state))
 	}
-	var warned float64
-	for _, problem := range route.Problems {
-		warned += oneIf(problem.State == health.Running)
-	}
-	s.gauge(warnings, warned)
+	warned := lists.Count(route.Problems, func(problem health.Problem) bool { return problem.State == health.Running })
+	s.gauge(warnings, float64(warned))
 }
 
 func oneIf(condition bool) float64 {

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/mapping/acl"
 )
 
@@ -74,7 +74,7 @@ func Hidden(ctx context.Context, client *kgo.Client, topics []string) ([]string,
 	if err != nil {
 		return nil, fmt.Errorf("describe Kafka's topics: %w", err)
 	}
-	return slices.DeleteFunc(slices.Clone(topics), func(name string) bool {
-		return !errors.Is(described.Topics[name].Err, kerr.TopicAuthorizationFailed)
+	return lists.Filter(topics, func(name string) bool {
+		return errors.Is(described.Topics[name].Err, kerr.TopicAuthorizationFailed)
 	}), nil
 }

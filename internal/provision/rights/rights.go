@@ -89,9 +89,8 @@ func (r *Rights) addToPubSub(cfg *config.Config, link config.Link) {
 	if link.Route.Ordering == mapping.OrderNone {
 		return
 	}
-	for _, consumer := range link.Route.Consumers {
-		r.grant(cfg.PubSub.SubscriptionName(consumer.Subscription, link.KafkaTopic), iam.Viewer, "subscriptions.get",
-			optional("warn if the subscription has ordering off"))
+	for _, subscription := range cfg.ConsumerSubscriptions(link) {
+		r.grant(subscription, iam.Viewer, "subscriptions.get", optional("warn if the subscription has ordering off"))
 	}
 }
 

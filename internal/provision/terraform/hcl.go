@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 type address struct{ resourceType, label string }
@@ -82,11 +84,10 @@ func (b block) template(name, expression string) {
 }
 
 func (b block) references(name string, targets []string) {
-	items := make([]hclwrite.Tokens, len(targets))
-	for i, target := range targets {
+	items := lists.Map(targets, func(target string) hclwrite.Tokens {
 		steps := strings.Split(target, ".")
-		items[i] = hclwrite.TokensForTraversal(traversal(steps[0], steps[1:]...))
-	}
+		return hclwrite.TokensForTraversal(traversal(steps[0], steps[1:]...))
+	})
 	b.SetAttributeRaw(name, hclwrite.TokensForTuple(items))
 }
 

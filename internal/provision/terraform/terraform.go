@@ -3,15 +3,21 @@ package terraform
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/hashicorp/hcl/v2/hclwrite"
+	"go.uber.org/zap"
 
+	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/pubsub"
 )
@@ -214,38 +220,38 @@ func (w *writer) grantsBefore(sub *pubsubpb.Subscription) []string {
 }
 
 func writeDelivery(resource block, sub *pubsubpb.Subscription) {
-	if config := sub.GetPushConfig(); config != nil {
+	if settings := sub.GetPushConfig(); settings != nil {
 		push := resource.nested("push_config")
-		push.text("push_endpoint", config.GetPushEndpoint())
-		if token := config.GetOidcToken(); token != nil {
+		push.text("push_endpoint", settings.GetPushEndpoint())
+		if token := settings.GetOidcToken(); token != nil {
 			oidc := push.nested("oidc_token")
 			oidc.text("service_account_email", token.GetServiceAccountEmail())
 			oidc.text("audience", token.GetAudience())
 		}
-		if unwrapped := config.GetNoWrapper(); unwrapped != nil {
+		if unwrapped := settings.GetNoWrapper(); unwrapped != nil {
 			push.nested("no_wrapper").requiredFlag("write_metadata", unwrapped.GetWriteMetadata())
 		}
 	}
-	if config := sub.GetBigqueryConfig(); config != nil {
+	if settings := sub.GetBigqueryConfig(); settings != nil {
 		table := resource.nested("bigquery_config")
-		table.text("table", config.GetTable())
-		table.flag("use_topic_schema", config.GetUseTopicSchema())
-		table.flag("use_table_schema", config.GetUseTableSchema())
-		table.flag("write_metadata", config.GetWriteMetadata())
-		table.flag("drop_unknown_fields", config.GetDropUnknownFields())
-		table.text("service_account_email", config.GetServiceAccountEmail())
+		table.text("table", settings.GetTable())
+		table.flag("use_topic_schema", settings.GetUseTopicSchema())
+		table.flag("use_table_schema", settings.GetUseTableSchema())
+		table.flag("write_metadata", settings.GetWriteMetadata())
+		table.flag("drop_unknown_fields", settings.GetDropUnknownFields())
+		table.text("service_account_email", settings.GetServiceAccountEmail())
 	}
-	if config := sub.GetCloudStorageConfig(); config != nil {
+	if settings := sub.GetCloudStorageConfig(); settings != nil {
 		files := resource.nested("cloud_storage_config")
-		files.text("bucket", config.GetBucket())
-		files.text("filename_prefix", config.GetFilenamePrefix())
-		files.text("filename_suffix", config.GetFilenameSuffix())
-		files.text("filename_datetime_format", config.GetFilenameDatetimeFormat())
-		files.duration("max_duration", config.GetMaxDuration().AsDuration())
-		files.number("max_bytes", config.GetMaxBytes())
-		files.number("max_messages", config.GetMaxMessages())
-		files.text("service_account_email", config.GetServiceAccountEmail())
-		if format := config.GetAvroConfig(); format != nil {
+		files.text("bucket", settings.GetBucket())
+		files.text("filename_prefix", settings.GetFilenamePrefix())
+		files.text("filename_suffix", settings.GetFilenameSuffix())
+		files.text("filename_datetime_format", settings.GetFilenameDatetimeFormat())
+		files.duration("max_duration", settings.GetMaxDuration().AsDuration())
+		files.number("max_bytes", settings.GetMaxBytes())
+		files.number("max_messages", settings.GetMaxMessages())
+		files.text("service_account_email", settings.GetServiceAccountEmail())
+		if format := settings.GetAvroConfig(); format != nil {
 			avro := files.nested("avro_config")
 			avro.requiredFlag("write_metadata", format.GetWriteMetadata())
 			avro.flag("use_topic_schema", format.GetUseTopicSchema())
@@ -291,4 +297,34 @@ func (w *writer) member(binding provision.Binding) {
 	} else {
 		resource.template("member", provision.ServiceAgent("${data."+projectType+"."+label(binding.AgentOf, "")+".number}"))
 	}
+}
+
+// Desire works out what to write. It never calls Pub/Sub, and asks Kafka only if the result depends on it.
+func Desire(ctx context.Context, cfg *config.Config, log *zap.Logger, timeout time.Duration) (*provision.Desired, error) {
+	var parts []env.Part
+	if provision.NeedsCluster(cfg) && len(cfg.Routes) > 0 {
+		parts = append(parts, env.Kafka())
+	}
+	e, err := env.Open(cfg, log, parts...)
+	if err != nil {
+		return nil, err
+	}
+	defer e.Close()
+	_, desired, err := provision.NewAdmin(e, nil, timeout).Desire(ctx)
+	return desired, err
+}
+
+// Export is Write, except that it returns no file with parts missing, since Terraform would take those for deletions.
+func Export(desired *provision.Desired, homeProject string) ([]byte, error) {
+	has := func(severity provision.Severity) bool {
+		return slices.ContainsFunc(desired.Problems, func(f provision.Finding) bool { return f.Severity == severity })
+	}
+	switch {
+	case has(provision.Conflict):
+		return nil, problem.New(problem.Invalid, "nothing was written, as the config contradicts itself")
+	case has(provision.Unknown):
+		return nil, problem.New(problem.Unreachable, "nothing was written, as the file would be incomplete")
+	}
+	file, err := Write(desired, homeProject)
+	return file, problem.Wrap(problem.Invalid, err)
 }

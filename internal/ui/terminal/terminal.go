@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // IsOutput reports whether w is a terminal.
@@ -59,11 +62,7 @@ func Safe(text string) string {
 
 // SafeLines is Safe for text whose line breaks are meant.
 func SafeLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = Safe(line)
-	}
-	return strings.Join(lines, "\n")
+	return strings.Join(lists.Map(strings.Split(text, "\n"), Safe), "\n")
 }
 
 // Clip cuts text to at most so many characters, the last of which is then an ellipsis.
@@ -72,4 +71,22 @@ func Clip(text string, most int) string {
 		return string(runes[:most-1]) + "…"
 	}
 	return text
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+:,./-][\w@%+=:,./-]*$`)
+
+// ShellWord returns text as one word of a command that someone may paste. What Safe would escape
+// is written in the $'...' form of bash and zsh, so the word is safe to show and still means the same bytes.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	if Safe(text) == text {
+		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	}
+	var escaped strings.Builder
+	for _, b := range []byte(text) {
+		fmt.Fprintf(&escaped, `\x%02x`, b)
+	}
+	return "$'" + escaped.String() + "'"
 }

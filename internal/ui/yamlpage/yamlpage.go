@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -21,6 +22,17 @@ func (p *Page) Line(depth int, format string, args ...any) {
 // Comment writes one line, whatever the arguments hold.
 func (p *Page) Comment(depth int, format string, args ...any) {
 	p.Line(depth, "# %s", terminal.Safe(fmt.Sprintf(format, args...)))
+}
+
+// Footnote writes lines under a heading, all as comments. Without lines it writes nothing.
+func (p *Page) Footnote(heading string, lines []string) {
+	if len(lines) > 0 {
+		p.Line(0, "")
+		p.Comment(0, "%s", heading)
+	}
+	for _, line := range lines {
+		p.Comment(0, "  %s", line)
+	}
 }
 
 // Remark is a comment for the end of a line.
@@ -41,10 +53,4 @@ func Text(value string) string {
 }
 
 // List is a list of texts on one line.
-func List(values []string) string {
-	items := make([]string, len(values))
-	for i, value := range values {
-		items[i] = Text(value)
-	}
-	return "[" + strings.Join(items, ", ") + "]"
-}
+func List(values []string) string { return "[" + strings.Join(lists.Map(values, Text), ", ") + "]" }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 
@@ -37,13 +38,8 @@ type Result struct {
 }
 
 // Count returns the number of findings with an outcome.
-func (r *Result) Count(outcome Outcome) (count int) {
-	for _, finding := range r.Findings {
-		if finding.Outcome == outcome {
-			count++
-		}
-	}
-	return count
+func (r *Result) Count(outcome Outcome) int {
+	return lists.Count(r.Findings, func(finding Finding) bool { return finding.Outcome == outcome })
 }
 
 // An importRun holds the state of one call to Import.
@@ -154,11 +150,7 @@ func (im *importRun) choose() error {
 }
 
 func names(connectors []*connector) []string {
-	names := make([]string, len(connectors))
-	for i, c := range connectors {
-		names[i] = c.name
-	}
-	return names
+	return lists.Map(connectors, func(c *connector) string { return c.name })
 }
 
 func (im *importRun) ignore() error {

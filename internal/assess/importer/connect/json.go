@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 const maxDepth = 32
@@ -85,11 +86,7 @@ func flat(n *importer.JSON) string {
 	case '{':
 		return "{...}"
 	case '[':
-		items := make([]string, len(n.Children))
-		for i, child := range n.Children {
-			items[i] = flat(child)
-		}
-		return strings.Join(items, ",")
+		return strings.Join(lists.Map(n.Children, flat), ",")
 	default:
 		return n.Text
 	}

@@ -1,8 +1,12 @@
 package lite
 
 import (
+	"strings"
+
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/internal/ui/yamlpage"
 	"github.com/topicferry/topicferry/mapping"
@@ -19,13 +23,7 @@ func (m *migration) writeConfig() (string, error) {
 	} else {
 		m.writeTopics(&body)
 	}
-	if len(m.leftOut) > 0 {
-		body.Line(0, "")
-		body.Comment(0, "Left out:")
-	}
-	for _, line := range m.leftOut {
-		body.Comment(0, "  %s", line)
-	}
+	body.Footnote("Left out:", m.leftOut)
 
 	var standIn yamlpage.Page
 	connection := m.Connection
@@ -71,11 +69,8 @@ func (m *migration) writeRoutes(p *yamlpage.Page) {
 	for i, move := range m.moves {
 		move.writeComment(p, i)
 		if len(move.readers) > 0 {
-			ids := make([]string, len(move.readers))
-			for i, sub := range move.readers {
-				ids[i] = sub.Name.ID
-			}
-			p.Comment(1, "Its subscriptions become consumer groups, which Kafka makes on first use: %s.", units.Few(ids, len(ids)))
+			ids := lists.Map(move.readers, func(sub inventory.Subscription) string { return sub.Name.ID })
+			p.Comment(1, "Its subscriptions become consumer groups, which Kafka makes on first use: %s.", strings.Join(ids, ", "))
 		}
 		retention := "0" + yamlpage.Remark("for ever")
 		if move.topic.Period > 0 {

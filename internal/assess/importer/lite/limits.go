@@ -7,6 +7,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/importer"
 	"github.com/topicferry/topicferry/internal/assess/importer/lite/inventory"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -38,15 +39,10 @@ func (m *migration) warnOfLimits() {
 
 // warnOfKafka names the defaults of Kafka and its clients that lose or reorder what Lite would not.
 func (m *migration) warnOfKafka(at importer.Place) {
-	var expiring []string
-	for _, move := range m.moves {
-		if move.topic.Period > 0 {
-			expiring = append(expiring, move.KafkaTopic)
-		}
-	}
-	if len(expiring) > 0 {
+	if expiring := lists.Filter(m.moves, func(move *Move) bool { return move.topic.Period > 0 }); len(expiring) > 0 {
+		topics := lists.Map(expiring, func(move *Move) string { return move.KafkaTopic })
 		m.warn(at, "Kafka counts retention from the event time, and Lite from the publish time, so a late event may expire unread",
-			"if events come late, raise kafka.retention for "+units.Few(expiring, 5))
+			"if events come late, raise kafka.retention for "+units.Few(topics, 5))
 	}
 	m.warn(at, "a new consumer group skips all that its topic already holds", "start its consumers with auto.offset.reset=earliest")
 	m.warn(at, "Kafka's clients put a key on another partition than Lite does, where it can overtake its older records",

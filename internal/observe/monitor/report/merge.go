@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // Summary is several replicas seen as one bridge.
@@ -25,13 +25,7 @@ type Replica struct {
 
 // Answered is how many replicas gave a report.
 func (s Summary) Answered() int {
-	answered := 0
-	for _, replica := range s.Replicas {
-		if replica.Process != nil {
-			answered++
-		}
-	}
-	return answered
+	return lists.Count(s.Replicas, func(replica Replica) bool { return replica.Process != nil })
 }
 
 // Time is the latest of the replicas' clocks.
@@ -52,12 +46,8 @@ type answer struct {
 }
 
 func merge(answers []answer) Summary {
-	type routeKey struct {
-		name      string
-		direction config.Direction
-	}
-	summary := Summary{Routes: []Route{}}
-	places := map[routeKey]int{}
+	var summary Summary
+	var routes []Route
 	for _, answer := range answers {
 		if answer.err != nil {
 			summary.Replicas = append(summary.Replicas, Replica{Address: answer.address, Error: answer.err.Error()})
@@ -67,16 +57,15 @@ func merge(answers []answer) Summary {
 			continue // two addresses of one replica must not double its counts
 		}
 		summary.Replicas = append(summary.Replicas, Replica{Address: answer.address, Process: &answer.report.Process})
-		for _, route := range answer.report.Routes {
-			key := routeKey{route.Name, route.Direction}
-			if place, seen := places[key]; seen {
-				summary.Routes[place].add(route)
-				continue
-			}
-			places[key] = len(summary.Routes)
-			summary.Routes = append(summary.Routes, route)
-		}
+		routes = append(routes, answer.report.Routes...)
 	}
+	identity := func(route Route) [2]string { return [2]string{route.Name, string(route.Direction)} }
+	summary.Routes = lists.Map(lists.Group(routes, identity), func(same []Route) Route {
+		for _, other := range same[1:] {
+			same[0].add(other)
+		}
+		return same[0]
+	})
 	return summary
 }
 
