@@ -90,8 +90,8 @@ func answeredNo(err error) bool {
 	if Explain(err) != nil {
 		return false
 	}
-	if answer, ok := errors.AsType[*kerr.Error](err); ok {
-		return !answer.Retriable || answer == kerr.UnknownTopicOrPartition
+	if retry.FinalKafka(err) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return true
 	}
 	code := status.Code(err)
 	return code == codes.NotFound || code == codes.FailedPrecondition || code == codes.InvalidArgument

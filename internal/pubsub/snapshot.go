@@ -28,23 +28,26 @@ func BacklogTooOld(err error) bool { return status.Code(err) == codes.FailedPrec
 
 // TakeSnapshot returns the snapshot of the request's name, which it makes if there is none.
 // An interrupt waits for the answer, since a snapshot made after the caller's clean-up would stay behind.
-func TakeSnapshot(ctx context.Context, client pubsubpb.SubscriberClient, request *pubsubpb.CreateSnapshotRequest) (*pubsubpb.Snapshot, error) {
+func TakeSnapshot(
+	ctx context.Context, client pubsubpb.SubscriberClient, request *pubsubpb.CreateSnapshotRequest,
+) (snapshot *pubsubpb.Snapshot, existed bool, err error) {
 	if ctx.Err() != nil {
-		return nil, ctx.Err()
+		return nil, false, ctx.Err()
 	}
-	ctx, cancel := Uninterrupted(ctx)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Calls.Limit)
 	defer cancel()
-	snapshot, err := client.CreateSnapshot(ctx, request)
-	if status.Code(err) == codes.AlreadyExists {
+	snapshot, err = client.CreateSnapshot(ctx, request)
+	existed = status.Code(err) == codes.AlreadyExists
+	if existed {
 		snapshot, err = client.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: request.GetName()})
 	}
 	if err == nil {
 		err = snapshot.GetExpireTime().CheckValid()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("take a snapshot of %s: %w", request.GetSubscription(), err)
+		return nil, false, fmt.Errorf("take a snapshot of %s: %w", request.GetSubscription(), err)
 	}
-	return snapshot, nil
+	return snapshot, existed, nil
 }
 
 // DeleteSnapshot works even if ctx has ended, or the snapshot is gone.

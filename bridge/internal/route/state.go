@@ -45,9 +45,8 @@ func (s *Services) createState(ctx context.Context) error {
 		return nil
 	}
 	err := s.State.Create(ctx)
-	// Too few brokers, or one that fails, may be well at the next attempt.
-	refusal, answered := errors.AsType[*kerr.Error](err)
-	if answered && !refusal.Retriable && refusal != kerr.UnknownServerError && refusal != kerr.InvalidReplicationFactor {
+	// A cluster with too few brokers may have enough at the next attempt.
+	if retry.FinalKafka(err) && !errors.Is(err, kerr.InvalidReplicationFactor) {
 		s.stateRefused.Store(true)
 		return nil
 	} else if err != nil {

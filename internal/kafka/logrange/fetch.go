@@ -35,7 +35,7 @@ type place struct {
 
 // responseBytes is the scan's part of ResponseBytes, which grows as the other scans end.
 func (s *scan) responseBytes() int {
-	return cmp.Or(s.ResponseBytes, defaultResponseBytes) / max(int(s.running.Load()), 1)
+	return cmp.Or(s.ResponseBytes, defaultResponseBytes) / max(int(s.shared.running.Load()), 1)
 }
 
 // fetch sends one request for the cursors that a broker leads, and hands them what it returns.
@@ -105,8 +105,8 @@ func (s *scan) receive(ctx context.Context, c *Cursor, answer *kmsg.FetchRespons
 		}
 		return
 	}
-	s.visiting.Lock()
-	defer s.visiting.Unlock()
+	s.shared.visiting.Lock()
+	defer s.shared.visiting.Unlock()
 	options := kgo.ProcessFetchPartitionOpts{Offset: c.From, Topic: c.Topic, Partition: c.Partition}
 	if !s.Uncommitted {
 		options.IsolationLevel = kgo.ReadCommitted()

@@ -91,7 +91,7 @@ type shared struct {
 // A scan reads some cursors with one request at a time.
 type scan struct {
 	Scanner
-	*shared
+	shared   *shared
 	failFast bool
 	// located says that the cursors know their leaders.
 	located bool
@@ -171,10 +171,10 @@ func (s *scan) fail(c *Cursor, err error) {
 	}
 }
 
-// setBack fails a cursor for what Kafka does not call retriable, unless the broker does not say what it is.
+// setBack fails a cursor for an answer that will not change.
 // After any other error, the next round looks for the leaders again.
 func (s *scan) setBack(c *Cursor, err error) {
-	if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable && code != kerr.UnknownServerError {
+	if retry.FinalKafka(err) {
 		s.fail(c, err)
 		return
 	}

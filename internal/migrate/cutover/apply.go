@@ -124,7 +124,8 @@ func (r *run) prepare(ctx context.Context, m *move) error {
 }
 
 func (r *run) takeSnapshot(ctx context.Context, name string, m *move) (*pubsubpb.Snapshot, error) {
-	return pubsub.TakeSnapshot(ctx, r.client.Subscriptions, &pubsubpb.CreateSnapshotRequest{Name: name, Subscription: m.Name})
+	snapshot, _, err := pubsub.TakeSnapshot(ctx, r.client.Subscriptions, &pubsubpb.CreateSnapshotRequest{Name: name, Subscription: m.Name})
+	return snapshot, err
 }
 
 func (r *run) seek(ctx context.Context, m *move) error {

@@ -76,7 +76,7 @@ func (l *kafkaLog) refresh(ctx context.Context) error {
 		failures++
 		// A lagging broker may not know the topic yet, but one that stays unknown is gone.
 		gone := errors.Is(err, kerr.UnknownTopicOrPartition) && failures > 2
-		return !gone && (kerr.IsRetriable(err) || errors.Is(err, kafka.ErrUnanswered))
+		return !gone && (retry.TransientKafka(err) || errors.Is(err, kafka.ErrUnanswered))
 	}, func() error { return l.describe(ctx) })
 	if err != nil {
 		return fmt.Errorf("describe the Kafka topic %s: %w", l.topic, err)

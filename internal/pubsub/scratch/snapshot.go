@@ -34,7 +34,7 @@ func (s *Subscription) SeekToBacklog(ctx context.Context, subscription string) (
 	request := s.snapshotRequest(subscription)
 	// After a failure too, since only the reply may have been lost.
 	s.snapshots = append(s.snapshots, request.GetName())
-	snapshot, err := pubsub.TakeSnapshot(ctx, s.client, request)
+	snapshot, _, err := pubsub.TakeSnapshot(ctx, s.client, request)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -64,7 +64,7 @@ func (m *maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotReq
 // probe takes a snapshot only for its expiry time, and deletes it.
 func (m *maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
 	request := m.snapshotRequest(subscription)
-	snapshot, err := pubsub.TakeSnapshot(ctx, m.client, request)
+	snapshot, _, err := pubsub.TakeSnapshot(ctx, m.client, request)
 	if err == nil || retry.Transient(err) { // Only the reply may have been lost.
 		if err := pubsub.DeleteSnapshot(ctx, m.client, request.GetName()); err != nil {
 			m.snapshots = append(m.snapshots, request.GetName())

@@ -173,7 +173,7 @@ func (c *Client) List(ctx context.Context, q Query) (*Listing, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(subscriptions)) {
 		leased := &leases{
-			Leases: pubsub.KeepLeases(ctx, c.Subscriptions, name, c.Config.PubSub.AckDeadline), messages: map[string][]string{},
+			kept: pubsub.KeepLeases(ctx, c.Subscriptions, name, c.Config.PubSub.AckDeadline), messages: map[string][]string{},
 		}
 		listing.leases = append(listing.leases, leased)
 		readers.Go(func() error {

@@ -136,7 +136,7 @@ func (l *Listing) Letter(e *Entry) (deadletter.Letter, error) {
 func (l *Listing) Close() {
 	var releasing sync.WaitGroup
 	for _, leased := range l.leases {
-		releasing.Go(func() { _ = leased.Release(context.Background()) }) // a lease that stays ends by itself
+		releasing.Go(func() { _ = leased.kept.Release(context.Background()) }) // a lease that stays ends by itself
 	}
 	releasing.Wait()
 	l.spool.Close()

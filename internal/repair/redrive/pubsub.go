@@ -45,8 +45,8 @@ func (c *collector) readPubSub(ctx context.Context, from *deadLetterQueue, lease
 		} else if err != nil {
 			return err
 		}
-		fresh := leased.Add(reply.GetReceivedMessages())
-		leased.Extend(context.WithoutCancel(ctx), reply.GetReceivedMessages())
+		fresh := leased.kept.Add(reply.GetReceivedMessages())
+		leased.kept.Extend(context.WithoutCancel(ctx), reply.GetReceivedMessages())
 		for _, message := range fresh {
 			leased.label(message.GetMessageId(), c.takeMessage(ctx, from, message))
 		}
@@ -108,7 +108,7 @@ const ackTimeout = 10 * time.Second
 // leases keeps the messages of one subscription from being handed out again, and knows which letter each belongs to.
 // A call that fails here loses nothing: the message comes again, and its ID or its receipt is known.
 type leases struct {
-	*pubsub.Leases
+	kept *pubsub.Leases
 
 	mu sync.Mutex
 	// messages has the message IDs of each letter.
@@ -132,7 +132,7 @@ func (l *leases) ack(ctx context.Context, letterIDs ...string) {
 	l.mu.Unlock()
 	for chunk := range slices.Chunk(messageIDs, pubsub.AckIDsPerRequest) {
 		acking, cancel := context.WithTimeout(context.WithoutCancel(ctx), ackTimeout)
-		_, _ = l.Ack(acking, chunk)
+		_, _ = l.kept.Ack(acking, chunk)
 		cancel()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -258,4 +259,21 @@ func TestForwardedFromASubscriptionThatHasLostItsTopicIsStranded(t *testing.T) {
 	_, err := r.Topics.DeleteTopic(t.Context(), &pubsubpb.DeleteTopicRequest{Topic: ordersName})
 	rig.Must(t, err)
 	rig.Equal(t, "stranded letters", r.list(Query{}).Count(Stranded), 1)
+}
+
+func TestAPublishThatMayStillLandStopsTheRedrive(t *testing.T) {
+	for _, code := range []codes.Code{codes.DeadlineExceeded, codes.Canceled, codes.Unknown} {
+		r := newFixture(t, inPubSub)
+		r.write(fromKafka("orders", 1, "k", "v1"), fromKafka("orders", 2, "k", "v2"))
+		var publishes atomic.Int64
+		r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+			if call.Method == pubsubd.MethodPublish && publishes.Add(1) == 1 {
+				return pubsubd.Fault{Err: status.Error(code, "no reply")}
+			}
+			return pubsubd.Fault{}
+		})
+		if _, err := r.redrive(Query{}); status.Code(err) != code || publishes.Load() != 1 {
+			t.Errorf("%s: got %v after %d publishes, want it to stop after the first", code, err, publishes.Load())
+		}
+	}
 }

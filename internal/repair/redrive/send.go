@@ -96,7 +96,8 @@ func (c *Client) publish(ctx context.Context, link *config.Link, source deadlett
 	}
 	// The bare pool lets one try have all the time. If it were cut short and repeated, it could land after the next letter.
 	request := &pubsubpb.PublishRequest{Topic: link.PubSubTopic, Messages: []*pubsubpb.PubsubMessage{message}}
-	err = retry.Calls.Do(ctx, env.IsOutage, func() error {
+	again := func(err error) bool { return env.IsOutage(err) && retry.TransientInOrder(err) }
+	err = retry.Calls.Do(ctx, again, func() error {
 		_, err := pubsubpb.NewPublisherClient(c.Pool).Publish(ctx, request)
 		return err
 	})

@@ -51,6 +51,7 @@ type queueKey struct {
 
 // A publisher sends messages to one topic: in order within an ordering key, and many keys at once.
 // Once it has stopped it starts no request, so no key goes on past a message that was not sent.
+// It is not the engine's: a replay has no group or offset to commit, and lists a refused record where the engine halts.
 type publisher struct {
 	pool        *pubsub.Pool
 	link        env.Link

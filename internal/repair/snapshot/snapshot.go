@@ -177,7 +177,7 @@ func datedName(prefix, subscription string) string {
 // Create takes the snapshot. An interrupt waits for the answer.
 func (c Client) Create(ctx context.Context, planned Creation) (Snapshot, error) {
 	maker := strings.ToLower(rand.Text())
-	made, err := pubsub.TakeSnapshot(ctx, c.Subscriptions, &pubsubpb.CreateSnapshotRequest{
+	made, existed, err := pubsub.TakeSnapshot(ctx, c.Subscriptions, &pubsubpb.CreateSnapshotRequest{
 		Name: planned.Name, Subscription: planned.Subscription, Labels: map[string]string{makerLabel: maker},
 	})
 	switch {
@@ -187,7 +187,7 @@ func (c Client) Create(ctx context.Context, planned Creation) (Snapshot, error) 
 			planned.Subscription, status.Convert(errors.Unwrap(err)).Message())
 	case err != nil:
 		return Snapshot{}, err
-	case made.GetLabels()[makerLabel] != maker:
+	case existed && made.GetLabels()[makerLabel] != maker: // with our label, it is from a try whose reply was lost
 		return Snapshot{}, nameTaken(planned.Name)
 	}
 	return describe(made), nil

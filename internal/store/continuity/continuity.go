@@ -109,7 +109,7 @@ type Review struct {
 
 	memory Memory
 	// What must be stored before the links run.
-	links     map[string]state.Link
+	links     map[string]state.LinkEntry
 	positions map[string]state.Position
 	// accepted are the commits, by group, that make held changes the links' own.
 	accepted map[string]kadm.Offsets
@@ -150,7 +150,7 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 func (m Memory) newReview() *Review {
 	return &Review{
 		Changes: []Change{}, memory: m,
-		links: map[string]state.Link{}, positions: map[string]state.Position{}, accepted: map[string]kadm.Offsets{},
+		links: map[string]state.LinkEntry{}, positions: map[string]state.Position{}, accepted: map[string]kadm.Offsets{},
 	}
 }
 

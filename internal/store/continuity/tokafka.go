@@ -28,13 +28,13 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 		}
 		l.PubSubTopic = found.GetTopic()
 	}
-	prefix, now := l.entryName()+"/", state.Link{Placement: placement(l.Route.Kafka)}
+	prefix, now := l.entryName()+"/", state.LinkEntry{Placement: placement(l.Route.Kafka)}
 	then, _, err := state.Links.Get(r.memory.State, prefix+l.Subscription)
 	if err != nil || then == now {
 		return err
 	}
 	r.links[prefix+l.Subscription] = now
-	if then == (state.Link{}) {
+	if then == (state.LinkEntry{}) {
 		then, err = r.replaceSubscriptions(ctx, l, prefix)
 		if err != nil {
 			return err
@@ -50,13 +50,13 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 
 // replaceSubscriptions treats a new subscription as replacing any between the same topics that the config
 // has dropped. It returns what the last of those was.
-func (r *Review) replaceSubscriptions(ctx context.Context, l Link, prefix string) (last state.Link, err error) {
+func (r *Review) replaceSubscriptions(ctx context.Context, l Link, prefix string) (last state.LinkEntry, err error) {
 	siblings, err := state.Links.Below(r.memory.State, prefix)
 	for _, old := range slices.Sorted(maps.Keys(siblings)) {
-		if siblings[old] == (state.Link{}) || r.memory.reads(old, l.KafkaTopic) {
+		if siblings[old] == (state.LinkEntry{}) || r.memory.reads(old, l.KafkaTopic) {
 			continue
 		}
-		last, r.links[prefix+old] = siblings[old], state.Link{}
+		last, r.links[prefix+old] = siblings[old], state.LinkEntry{}
 		if r.memory.mayHaveBacklog(ctx, old, l.PubSubTopic) {
 			r.Changes = append(r.Changes, l.change("pubsub.subscription", old, l.Subscription, Held,
 				"what the old one still holds would never reach Kafka",

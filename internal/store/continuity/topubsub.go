@@ -57,7 +57,7 @@ func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
 		return err
 	}
 	if then.Group != l.Group {
-		r.links[l.entryName()] = state.Link{Group: l.Group}
+		r.links[l.entryName()] = state.LinkEntry{Group: l.Group}
 	}
 	switch {
 	case found && then.Group != l.Group:

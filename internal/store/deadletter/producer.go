@@ -67,10 +67,7 @@ func (p *Producer) Produce(ctx context.Context, r *kgo.Record, place func(partit
 }
 
 func mayPass(err error) bool {
-	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
-		return refusal.Retriable && refusal != kerr.UnknownTopicOrPartition
-	}
-	return kgo.IsRetryableBrokerErr(err)
+	return retry.TransientKafka(err) && !errors.Is(err, kerr.UnknownTopicOrPartition)
 }
 
 func (p *Producer) send(caller context.Context, topic string, timestamp time.Time, batch []byte, place func(int) int32) error {

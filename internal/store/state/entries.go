@@ -20,8 +20,8 @@ type Position struct {
 	Carried bool `json:"carried,omitempty"`
 }
 
-// Link is what a link was when it last ran. The zero value retires a subscription that has been replaced.
-type Link struct {
+// A LinkEntry is what a link was when it last ran. The zero value retires a subscription that has been replaced.
+type LinkEntry struct {
 	// Group is set towards Pub/Sub.
 	Group string `json:"group,omitempty"`
 	// Placement is set towards Kafka. It is the settings that choose a record's partition.
@@ -29,7 +29,7 @@ type Link struct {
 }
 
 // Links is named by a link's direction and topics and, towards Kafka, its subscription.
-var Links = Table[Link]{Kind: "link", onlyIfWritten: true}
+var Links = Table[LinkEntry]{Kind: "link", onlyIfWritten: true}
 
 // Skip is an operator's order to move a stuck partition. It applies only while the partition stands at From.
 type Skip struct {

@@ -227,7 +227,7 @@ func (t Table[Entry]) PutCreating(ctx context.Context, s *Store, entries map[str
 		}
 	}
 	policy := retry.Policy{Initial: 100 * time.Millisecond, Max: 2 * time.Second}
-	return policy.Do(ctx, kerr.IsRetriable, func() error { return t.Put(ctx, s, entries) })
+	return policy.Do(ctx, retry.TransientKafka, func() error { return t.Put(ctx, s, entries) })
 }
 
 func (s *Store) write(ctx context.Context, records []*kgo.Record) error {

@@ -80,7 +80,7 @@ func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
 	store.kinds = append(store.kinds, Links.Kind)
 	err := errors.Join(
 		Positions.Put(t.Context(), store, map[string]Position{"a": {TopicID: "AQ", Offset: 4, Epoch: &epoch, Note: []byte(`{"topicferry":1}`), Carried: true}}),
-		Links.Put(t.Context(), store, map[string]Link{"a": {Group: "ferry"}, "b": {Placement: "murmur2 by key"}}))
+		Links.Put(t.Context(), store, map[string]LinkEntry{"a": {Group: "ferry"}, "b": {Placement: "murmur2 by key"}}))
 	rig.Must(t, err)
 	for key, want := range map[string]string{
 		"source/a": `{"v":1,"entry":{"topic_id":"AQ","offset":4,"epoch":2,"note":{"topicferry":1},"carried":true}}`,
@@ -97,7 +97,7 @@ func TestLinksAndCarriedSourcesKeepTheirSpelling(t *testing.T) {
 func TestAStoreThatGetsNoProducerIDIsUnusable(t *testing.T) {
 	cluster := rig.Cluster(t, kfake.SeedTopics(1, "state"))
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ClusterAuthorizationFailed, Count: -1})
-	if err := Links.Put(t.Context(), openOn(t, cluster), map[string]Link{"a": {Group: "ferry"}}); !errors.Is(err, ErrUnusable) {
+	if err := Links.Put(t.Context(), openOn(t, cluster), map[string]LinkEntry{"a": {Group: "ferry"}}); !errors.Is(err, ErrUnusable) {
 		t.Errorf("put: %v", err)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"path"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -37,6 +39,13 @@ func TransientHTTP(code int) bool {
 	return code >= 500 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
 }
 
+// TransientInOrder is Transient for a publish that others must follow. A call that timed out or was
+// cut off may still be on its way, and could land after a repeat and after the messages behind it.
+func TransientInOrder(err error) bool {
+	code := status.Code(err)
+	return Transient(err) && code != codes.DeadlineExceeded && code != codes.Canceled && code != codes.Unknown
+}
+
 // Repeatable reports whether a call that failed may be sent again unchanged. method is gRPC's full name for it.
 // A repeated create may meet its own first try as AlreadyExists, and a repeated delete as NotFound.
 func Repeatable(method string, err error) bool {
@@ -53,4 +62,13 @@ func Repeatable(method string, err error) bool {
 	default:
 		return Transient(err)
 	}
+}
+
+// TransientKafka reports whether Kafka calls a failure retriable, or the connection to a broker broke.
+func TransientKafka(err error) bool { return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) }
+
+// FinalKafka reports an answer that another try will not change. A broker that does not say what is wrong may recover.
+func FinalKafka(err error) bool {
+	answer, ok := errors.AsType[*kerr.Error](err)
+	return ok && !answer.Retriable && answer != kerr.UnknownServerError
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -64,4 +65,16 @@ func TestConnRepeatsALookButNotAPublish(t *testing.T) {
 	_, err = topics.Publish(t.Context(), &pubsubpb.PublishRequest{Topic: name, Messages: []*pubsubpb.PubsubMessage{{Data: []byte("x")}}})
 	rig.Equal(t, "the publish", status.Code(err), codes.Unavailable)
 	rig.Equal(t, "copies", len(r.Published("orders")), 1)
+}
+
+func TestWhichKafkaErrorsAreTransientOrFinal(t *testing.T) {
+	for err, want := range map[error][2]bool{
+		kerr.NotLeaderForPartition:    {true, false},
+		io.EOF:                        {true, false},
+		kerr.TopicAuthorizationFailed: {false, true},
+		kerr.UnknownServerError:       {false, false},
+	} {
+		wrapped := fmt.Errorf("call: %w", err)
+		rig.Equal(t, err.Error(), [2]bool{retry.TransientKafka(wrapped), retry.FinalKafka(wrapped)}, want)
+	}
 }
