@@ -25,11 +25,12 @@ linters:
     # Imports run downwards only. docs/internals/architecture.md draws the layers.
     depguard:
       rules:
-        # Problems, retries, text for people and two leaves of pubsub import only each other.
+        # Lists, problems, retries, text for people and two leaves of pubsub import only each other.
         base:
           list-mode: lax
           files:
             - "!$test"
+            - "${config-path}/internal/lists/**"
             - "${config-path}/internal/problem/**"
             - "${config-path}/internal/retry/**"
             - "${config-path}/internal/ui/**"
@@ -38,6 +39,7 @@ linters:
           deny:
             - pkg: github.com/topicferry/topicferry/
           allow:
+            - github.com/topicferry/topicferry/internal/lists
             - github.com/topicferry/topicferry/internal/problem
             - github.com/topicferry/topicferry/internal/retry
             - github.com/topicferry/topicferry/internal/ui
@@ -50,6 +52,7 @@ linters:
           deny:
             - pkg: github.com/topicferry/topicferry/
           allow:
+            - github.com/topicferry/topicferry/internal/lists
             - github.com/topicferry/topicferry/internal/problem
             - github.com/topicferry/topicferry/internal/retry
             - github.com/topicferry/topicferry/internal/ui
@@ -66,6 +69,7 @@ linters:
             - pkg: github.com/topicferry/topicferry/internal
             - pkg: github.com/topicferry/topicferry/bridge
           allow:
+            - github.com/topicferry/topicferry/internal/lists
             - github.com/topicferry/topicferry/internal/problem
             - github.com/topicferry/topicferry/internal/retry
             - github.com/topicferry/topicferry/internal/ui
@@ -81,6 +85,7 @@ linters:
             - pkg: github.com/topicferry/topicferry/internal
             - pkg: github.com/topicferry/topicferry/bridge
           allow:
+            - github.com/topicferry/topicferry/internal/lists
             - github.com/topicferry/topicferry/internal/problem
             - github.com/topicferry/topicferry/internal/retry
             - github.com/topicferry/topicferry/internal/ui
@@ -95,6 +100,7 @@ linters:
             - pkg: github.com/topicferry/topicferry/internal
             - pkg: github.com/topicferry/topicferry/bridge
           allow:
+            - github.com/topicferry/topicferry/internal/lists
             - github.com/topicferry/topicferry/internal/problem
             - github.com/topicferry/topicferry/internal/retry
             - github.com/topicferry/topicferry/internal/ui
@@ -110,6 +116,7 @@ linters:
             - pkg: github.com/topicferry/topicferry/internal
             - pkg: github.com/topicferry/topicferry/bridge
           allow:
+            - github.com/topicferry/topicferry/internal/lists
             - github.com/topicferry/topicferry/internal/problem
             - github.com/topicferry/topicferry/internal/retry
             - github.com/topicferry/topicferry/internal/ui

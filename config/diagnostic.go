@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // invalid returns a problem that does not know its place yet.

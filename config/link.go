@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/mapping"
 )
 

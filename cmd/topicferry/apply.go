@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/provision"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 func newApplyCommand(app *app) *cobra.Command {

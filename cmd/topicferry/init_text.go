@@ -8,7 +8,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess"
 	"github.com/topicferry/topicferry/internal/assess/sample"
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )

@@ -14,11 +14,11 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
 	"github.com/topicferry/topicferry/internal/retry"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/bridge/health"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/observe/monitor/report"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/migrate/verify"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/topicferry/topicferry/internal/assess/cost"
 	"github.com/topicferry/topicferry/internal/assess/sample"
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )

@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/provision/aclreader"
 	"github.com/topicferry/topicferry/internal/pubsub"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // mostGets is how many of a project's topics or subscriptions are read one by one. For more, listing is cheaper.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/schema/revision"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 const topicSchemas = "topic-schemas"

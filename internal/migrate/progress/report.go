@@ -5,8 +5,8 @@ package progress
 import (
 	"time"
 
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/store/state"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 )
 
 // Report is a documented contract as JSON: add fields, and change none.

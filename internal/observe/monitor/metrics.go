@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 )
 
 // states lists every state, in the order by which the page's history numbers them.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 )
 
 // IsOutput reports whether w is a terminal.

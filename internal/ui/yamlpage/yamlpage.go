@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/problem"
-	"github.com/topicferry/topicferry/internal/ui/lists"
 	"github.com/topicferry/topicferry/internal/ui/suggest"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/topicferry/topicferry/internal/assess/importer"
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 )
 
 const maxDepth = 32

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/bridge/health"
-	"github.com/topicferry/topicferry/internal/ui/lists"
+	"github.com/topicferry/topicferry/internal/lists"
 )
 
 // Summary is several replicas seen as one bridge.

@@ -1,4 +1,4 @@
-// Package lists converts, filters, counts and groups the items of a report.
+// Package lists has the few operations on lists that package slices lacks.
 package lists
 
 // Map returns what convert makes of each item. The list is never nil.
