@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const patience = time.Minute
@@ -29,22 +30,22 @@ type caller struct {
 
 func (e *endpoint) connect() *caller {
 	conn, err := net.Dial("tcp", e.listener.Addr().String())
-	must(e.t, err)
-	must(e.t, conn.SetDeadline(time.Now().Add(patience)))
+	rig.Must(e.t, err)
+	rig.Must(e.t, conn.SetDeadline(time.Now().Add(patience)))
 	e.t.Cleanup(func() { conn.Close() })
 	return &caller{conn, e.t, bufio.NewReader(conn)}
 }
 
 func (c *caller) send(token string) {
 	_, err := fmt.Fprintf(c, "POST /%s HTTP/1.1\r\nHost: ferry\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", orders, token, len(wrapped), wrapped)
-	must(c.t, err)
+	rig.Must(c.t, err)
 }
 
 func (c *caller) expect(want int) {
 	c.t.Helper()
 	response, err := http.ReadResponse(c.answers, nil)
-	must(c.t, err)
-	must(c.t, response.Body.Close())
+	rig.Must(c.t, err)
+	rig.Must(c.t, response.Body.Close())
 	if response.StatusCode != want {
 		c.t.Fatalf("got status %d, want %d", response.StatusCode, want)
 	}
@@ -131,7 +132,7 @@ func TestSilentConnectionsMakeWayForPushes(t *testing.T) {
 		silent = append(silent, e.connect())
 		// After this greeting a connection counts as idle, and not as slow with its headers.
 		_, err := io.WriteString(silent[len(silent)-1], "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00")
-		must(t, err)
+		rig.Must(t, err)
 	}
 	fresh := e.connect()
 	fresh.send(token)

@@ -28,6 +28,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox/issuer"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 const (
@@ -89,21 +90,14 @@ type endpoint struct {
 	url    string
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newEndpoint(t *testing.T, unwrapped bool, cfg config.PushListener) *endpoint {
 	t.Parallel()
 	google, err := issuer.Start()
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(google.Close)
 	cfg.Listen, cfg.URL, cfg.ServiceAccount, cfg.KeysURL = "127.0.0.1:0", "https://ferry.example.com/in/", account, google.KeysURL()
 	server, err := Listen(t.Context(), cfg, time.Minute, zap.NewNop())
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(server.Close)
 	e := &endpoint{
 		Server: server, t: t, google: google, desk: &desk{unwrapped: unwrapped, room: 1 << 40},
@@ -119,14 +113,14 @@ func (e *endpoint) token(edit func(*issuer.Claims)) string {
 		edit(&claims)
 	}
 	token, err := e.google.Sign(claims)
-	must(e.t, err)
+	rig.Must(e.t, err)
 	return token
 }
 
 func (e *endpoint) post(token string, body io.Reader, headers ...string) int {
 	e.t.Helper()
 	request, err := http.NewRequestWithContext(e.t.Context(), http.MethodPost, e.url, body)
-	must(e.t, err)
+	rig.Must(e.t, err)
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -134,8 +128,8 @@ func (e *endpoint) post(token string, body io.Reader, headers ...string) int {
 		request.Header.Add(headers[i], headers[i+1])
 	}
 	response, err := e.client.Do(request)
-	must(e.t, err)
-	must(e.t, response.Body.Close())
+	rig.Must(e.t, err)
+	rig.Must(e.t, response.Body.Close())
 	return response.StatusCode
 }
 
@@ -175,7 +169,7 @@ func (e *endpoint) coolDown(lastFetch time.Time) {
 func TestBadTokensAreRefused(t *testing.T) {
 	e := newEndpoint(t, false, config.PushListener{})
 	forged, err := e.google.Forge(issuer.ClaimsFor(account, audience))
-	must(t, err)
+	rig.Must(t, err)
 	good := strings.Split(e.token(nil), ".")
 	withAlgorithm := func(name, signature string) string {
 		return base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"`+name+`"}`)) + "." + good[1] + "." + signature
@@ -220,7 +214,7 @@ func TestKeysFollowRotationAndOutlastAnOutage(t *testing.T) {
 	e.coolDown(time.Time{})
 	e.expect(http.StatusNoContent, old, wrapped)
 
-	must(t, e.google.Rotate())
+	rig.Must(t, e.google.Rotate())
 	e.google.Retire()
 	e.coolDown(time.Now().Add(time.Hour))
 	fetches := e.google.Fetches()
@@ -251,12 +245,12 @@ func TestTokenAndSizeAreJudgedBeforeTheBodyIsSent(t *testing.T) {
 	e := newEndpoint(t, false, config.PushListener{})
 	for token, want := range map[string]int{"bad": http.StatusUnauthorized, e.token(nil): http.StatusRequestEntityTooLarge} {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", e.listener.Addr().String())
-		must(t, err)
+		rig.Must(t, err)
 		_, err = fmt.Fprintf(conn, "POST /%s HTTP/1.1\r\nHost: h\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n", orders, token, maxWrappedBytes+1)
-		must(t, err)
+		rig.Must(t, err)
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		must(t, err)
-		must(t, errors.Join(response.Body.Close(), conn.Close()))
+		rig.Must(t, err)
+		rig.Must(t, errors.Join(response.Body.Close(), conn.Close()))
 		if response.StatusCode != want {
 			t.Errorf("got status %d, want %d", response.StatusCode, want)
 		}
@@ -360,13 +354,13 @@ func TestServesTLS(t *testing.T) {
 	lender := httptest.NewTLSServer(nil)
 	lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	must(t, err)
+	rig.Must(t, err)
 	cfg := config.PushListener{CertFile: filepath.Join(t.TempDir(), "cert.pem"), KeyFile: filepath.Join(t.TempDir(), "key.pem")}
 	if _, err := Listen(t.Context(), cfg, time.Minute, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "push.cert_file") {
 		t.Fatalf("without the files: %v", err)
 	}
-	must(t, os.WriteFile(cfg.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
-	must(t, os.WriteFile(cfg.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	rig.Must(t, os.WriteFile(cfg.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
+	rig.Must(t, os.WriteFile(cfg.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	e := newEndpoint(t, false, cfg)
 	trusted := x509.NewCertPool()
 	trusted.AddCert(lender.Certificate())
