@@ -28,6 +28,7 @@ type keyQueue struct {
 	entries   queue[*entry]
 	removed   int // how many entries have left, which is the position of entries[0]
 	delivered int // how many of entries are out, or acked and waiting
+	settled   int // how many of entries are acked, and wait only for the rest of their publish request
 
 	owner  *consumer // set while leases > 0
 	leases int
@@ -40,10 +41,27 @@ type keyQueue struct {
 // backlog decides which message may go to which consumer. Delivery never walks the
 // waiting messages: each step touches only what it delivers, settles or drops.
 type backlog struct {
+	sub       *subscription
 	entries   list.List // of *entry, in publish order
 	unordered queue[*entry]
 	keys      map[string]*keyQueue
 	freeKeys  queue[*keyQueue] // keys that have something to deliver, and no owner
+}
+
+func newBacklog(sub *subscription) backlog { return backlog{sub: sub, keys: map[string]*keyQueue{}} }
+
+// keepsRequestsWhole reports whether an ordered publish request is redelivered as one. Exactly-once delivery forbids that.
+func (b *backlog) keepsRequestsWhole() bool {
+	return b.sub.server.options.Rough && !b.sub.config.GetEnableExactlyOnceDelivery()
+}
+
+// holds reports whether a key's next message must wait for the leases of an earlier publish request.
+func (b *backlog) holds(key *keyQueue) bool {
+	return b.sub.server.rough.holdsKeys && key.leases > 0 && key.beginsRequest(key.delivered)
+}
+
+func (key *keyQueue) beginsRequest(at int) bool {
+	return at == 0 || at == len(key.entries) || key.entries[at].message.request != key.entries[at-1].message.request
 }
 
 func (b *backlog) add(m *message, ordered bool) {
@@ -77,7 +95,7 @@ func (b *backlog) requeue(key *keyQueue) {
 	case len(key.entries) == 0 && key.leases == 0 && key.delays == 0:
 		key.waitingIn = nil
 		delete(b.keys, key.name)
-	case key.delivered == len(key.entries) || key.delays > 0 || (key.owner != nil && key.owner.onePerKey):
+	case key.delivered == len(key.entries) || key.delays > 0 || b.holds(key) || (key.owner != nil && key.owner.onePerKey):
 		key.waitingIn = nil
 	case key.waitingIn != ready:
 		key.waitingIn = ready
@@ -117,16 +135,27 @@ func (b *backlog) settle(e *entry) {
 		return
 	}
 	e.acked, e.lease = true, nil
-	for len(key.entries) > 0 && key.entries[0].acked {
-		b.unlink(key.entries.pop())
-		key.removed++
-		key.delivered = max(key.delivered-1, 0) // retention also settles what was never delivered
+	for key.settled < len(key.entries) && key.entries[key.settled].acked {
+		key.settled++
+		if b.keepsRequestsWhole() && !key.beginsRequest(key.settled) {
+			continue
+		}
+		for ; key.settled > 0; key.settled-- {
+			b.unlink(key.entries.pop())
+			key.removed++
+			key.delivered = max(key.delivered-1, 0) // retention also settles what was never delivered
+		}
 	}
 }
 
 // rewind makes e and all later messages of its key due again, acked or not.
-func (key *keyQueue) rewind(e *entry) {
+func (b *backlog) rewind(e *entry) {
+	key := e.key
 	from := e.position - key.removed
+	for b.keepsRequestsWhole() && !key.beginsRequest(from) {
+		from--
+	}
+	key.settled = min(key.settled, from)
 	for _, later := range key.entries[from:key.delivered] {
 		later.acked, later.lease = false, nil
 	}
@@ -147,6 +176,9 @@ func (b *backlog) dropPublishedBefore(limit time.Time) {
 		oldest := b.entries.Front().Value.(*entry)
 		if !oldest.message.published.Before(limit) {
 			return
+		}
+		if oldest.acked { // it waits for the rest of its publish request, which is as old
+			oldest = oldest.key.entries[oldest.key.settled]
 		}
 		b.settle(oldest)
 		if oldest.key != nil {

@@ -77,8 +77,12 @@ func (r *responseBuilder) takeFromKey(ready *queue[*keyQueue]) {
 	if key == nil {
 		return
 	}
-	for _, e := range key.entries[key.delivered:min(key.delivered+maxPerKeyTurn, len(key.entries))] {
-		if !r.take(e) || r.consumer.onePerKey {
+	turn := maxPerKeyTurn
+	if r.sub.server.options.Rough {
+		turn = maxResponseMessages
+	}
+	for _, e := range key.entries[key.delivered:min(key.delivered+turn, len(key.entries))] {
+		if r.sub.backlog.holds(key) || !r.take(e) || r.consumer.onePerKey {
 			break
 		}
 	}
@@ -97,8 +101,9 @@ func (r *responseBuilder) hasRoom() bool {
 
 func (r *responseBuilder) take(e *entry) bool {
 	size := len(e.message.encoded) + deliveryOverhead
-	if len(r.deliveries) > 0 && r.bytes+size > r.maxBytes {
-		r.full = true
+	if len(r.deliveries) > 0 {
+		otherRequest := r.sub.server.options.Rough && e.message.request != r.deliveries[0].message.request
+		r.full = r.full || otherRequest || r.bytes+size > r.maxBytes
 	}
 	if !r.hasRoom() {
 		return false

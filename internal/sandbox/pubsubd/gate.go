@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -17,10 +18,14 @@ func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.Una
 	call := Call{Method: path.Base(info.FullMethod), Resource: resourceOf(request)}
 	var reply any
 	err := s.roundTrip(ctx, call, s.faults.current().hook, func() (err error) {
-		if err := cmp.Or(s.chargeAdminQuota(call.Method), s.authorizeSecondResource(ctx, request)); err != nil {
+		err = cmp.Or(s.chargeAdminQuota(call.Method), s.authorizeSecondResource(ctx, request), s.checkPropagated(call.Method, referencesOf(request)...))
+		if err != nil {
 			return err
 		}
 		reply, err = handler(ctx, request)
+		if err == nil {
+			s.noteMade(call.Method, reply)
+		}
 		return s.noteIfInvalid(call, err)
 	})
 	return reply, err
@@ -81,6 +86,9 @@ func (s *Server) gate(ctx context.Context, call Call, hook func(Call) Fault, app
 	}
 	if fault.LoseReply || (fault.Err == nil && !fault.Hang) {
 		err := cmp.Or(s.faults.refusal(call.Resource, call.Method), s.authorize(ctx, call))
+		if err == nil && !strings.HasPrefix(call.Method, "Create") {
+			err = s.checkPropagated(call.Method, call.Resource)
+		}
 		if err == nil {
 			err = apply()
 		}

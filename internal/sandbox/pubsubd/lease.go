@@ -96,7 +96,7 @@ func (sub *subscription) retry(failed *lease, now time.Time) {
 		if sub.config.GetEnableExactlyOnceDelivery() {
 			sub.endLeasesAfter(e)
 		}
-		e.key.rewind(e)
+		sub.backlog.rewind(e)
 		e.key.delays++
 	}
 	delay := retryDelay(sub.config.GetRetryPolicy(), e.failures)

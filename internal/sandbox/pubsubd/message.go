@@ -36,6 +36,7 @@ type message struct {
 	encoded     []byte // a PubsubMessage
 	orderingKey string
 	id          int64     // rises in publish order
+	request     int64     // the ID of its publish request's first message
 	published   time.Time // by the server's clock
 	skew        time.Duration
 }

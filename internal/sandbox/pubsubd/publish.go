@@ -115,6 +115,7 @@ func (s *Server) store(t *topic, messages []*message) []string {
 	for i, m := range messages {
 		s.lastMessageID++
 		ids[i] = m.stamp(s.lastMessageID, now, s.clockSkew)
+		m.request = messages[0].id
 	}
 	t.add(messages)
 	if len(s.observers) > 0 {

@@ -100,7 +100,7 @@ func (sub *subscription) finishSeeks(now time.Time) {
 	for len(sub.seeks) > 0 && !sub.seeks[0].due.After(now) {
 		due := sub.seeks.pop()
 		sub.endAllLeases()
-		sub.backlog = backlog{keys: map[string]*keyQueue{}}
+		sub.backlog = newBacklog(sub)
 		for _, m := range due.messages {
 			if !m.shownTime().Before(due.from) && sub.wants(m) {
 				sub.backlog.add(m, sub.config.GetEnableMessageOrdering())

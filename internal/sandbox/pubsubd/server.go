@@ -37,6 +37,12 @@ type Options struct {
 	LimitStreamRate bool
 	// AdminQuota is how many administrative calls are answered in any minute; 0 is the real 6,000.
 	AdminQuota int
+	// Rough adds what the service does and a simple server would not. A new resource answers NotFound for a while,
+	// an ordered publish request is redelivered whole, a response holds messages of one publish request,
+	// and a snapshot's expiry time is off by up to RoughExpiryError.
+	Rough bool
+	// Port is the loopback port to listen on; 0 picks a free one.
+	Port int
 }
 
 // Server is a running Pub/Sub server.
@@ -70,6 +76,9 @@ type Server struct {
 
 	clockSkew, seekDelay, seekImprecision time.Duration
 
+	rough         roughness
+	snapshotStats SnapshotStats
+
 	push            pushSettings
 	projectPolicies map[string]*policy
 }
@@ -96,11 +105,16 @@ func Start(options Options) (*Server, error) {
 		faults:          faults{denials: map[denial]bool{}},
 		push:            pushSettings{backends: map[string][]*url.URL{}},
 		projectPolicies: map[string]*policy{},
+		rough:           roughness{made: map[string]time.Time{}},
 		// Message IDs have as many digits as real ones, and a restarted server does not reuse them.
 		lastMessageID: time.Now().UnixMicro() * 10,
 	}
 	s.SetLatency(options.Latency)
 	s.SetPushPace(PushPace{})
+	if options.Rough {
+		s.SetCreationDelay(RoughCreationDelay)
+		s.SetExpiryError(-RoughExpiryError, RoughExpiryError)
+	}
 	s.grpc = grpc.NewServer(
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.MaxRecvMsgSize(maxTransportBytes),
@@ -113,7 +127,7 @@ func Start(options Options) (*Server, error) {
 	pubsubpb.RegisterSchemaServiceServer(s.grpc, service{Server: s})
 	iampb.RegisterIAMPolicyServer(s.grpc, service{Server: s})
 
-	listener, err := net.Listen("tcp", anyLoopbackPort)
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", options.Port))
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox's Pub/Sub: %w", err)
 	}

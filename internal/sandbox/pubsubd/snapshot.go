@@ -68,8 +68,12 @@ func (s service) CreateSnapshot(_ context.Context, request *pubsubpb.CreateSnaps
 	taken.config = &pubsubpb.Snapshot{
 		Name:       name,
 		Topic:      sub.topic.config.GetName(),
-		ExpireTime: timestamppb.New(taken.expires.Add(s.clockSkew).Truncate(time.Millisecond)),
+		ExpireTime: timestamppb.New(taken.expires.Add(s.clockSkew + s.rough.expiryError()).Truncate(time.Millisecond)),
 		Labels:     request.GetLabels(),
+	}
+	s.snapshotStats.Taken++
+	for _, m := range taken.messages {
+		s.snapshotStats.BilledBytes += int64(len(m.encoded))
 	}
 	s.snapshots[name], sub.topic.snapshots[name] = taken, taken
 	return taken.config, nil

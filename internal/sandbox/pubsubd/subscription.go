@@ -52,12 +52,11 @@ type consumer struct {
 }
 
 func newSubscription(server *Server, t *topic, config *pubsubpb.Subscription, passes filter.Filter) *subscription {
-	return &subscription{
+	sub := &subscription{
 		server:     server,
 		config:     config,
 		topic:      t,
 		filter:     passes,
-		backlog:    backlog{keys: map[string]*keyQueue{}},
 		consumers:  map[*consumer]struct{}{},
 		lastActive: server.now(),
 		ackIDs:     newAckIDs(config.GetName()),
@@ -65,6 +64,8 @@ func newSubscription(server *Server, t *topic, config *pubsubpb.Subscription, pa
 		lost:       map[uint64]bool{},
 		pushed:     PushStats{Answers: map[int]int{}},
 	}
+	sub.backlog = newBacklog(sub)
+	return sub
 }
 
 // attach adds c to a subscription until detach. Without a deadline of its own, c gets the subscription's.
