@@ -18,7 +18,7 @@ import (
 const SnapshotLife = 7 * 24 * time.Hour
 
 // OldestIn returns the publish time of a snapshot's oldest message, or the time of its creation if it has none.
-// Pub/Sub may round it down by a millisecond.
+// It may be off either way by Timing.ExpirySlack.
 func OldestIn(snapshot *pubsubpb.Snapshot) time.Time {
 	return snapshot.GetExpireTime().AsTime().Add(-SnapshotLife)
 }
@@ -34,7 +34,7 @@ func TakeSnapshot(
 	if ctx.Err() != nil {
 		return nil, false, ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Calls.Limit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Propagation.Limit+retry.CallTimeout)
 	defer cancel()
 	snapshot, err = client.CreateSnapshot(ctx, request)
 	existed = status.Code(err) == codes.AlreadyExists
@@ -95,3 +95,19 @@ func Seek(ctx context.Context, client pubsubpb.SubscriberClient, subscription st
 func Uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), retry.CallTimeout)
 }
+
+// snapshotFee is what Google charges once for each GiB of a snapshot's backlog, in US dollars: a week's storage.
+const snapshotFee = 0.062
+
+// SnapshotCost says, before a snapshot is taken, what one of a backlog of about that many bytes costs.
+// It is empty for less than a GiB.
+func SnapshotCost(bytes int64) string {
+	gibibytes := float64(bytes) / (1 << 30)
+	if gibibytes < 1 {
+		return ""
+	}
+	return fmt.Sprintf("a snapshot of about %.0f GiB costs about $%.2f, once", gibibytes, gibibytes*snapshotFee)
+}
+
+// SnapshotRate is for a backlog whose size nothing tells.
+var SnapshotRate = fmt.Sprintf("a snapshot costs $%.3f for each GiB of backlog, once", snapshotFee)

@@ -17,22 +17,27 @@ type Timing struct {
 	Quiet, LongQuiet time.Duration
 	// ClockMargin is how far the clocks of Pub/Sub's own servers may differ.
 	ClockMargin time.Duration
+	// ExpirySlack is how far the time that a snapshot's expiry tells may be off, either way.
+	ExpirySlack time.Duration
 }
 
 // ServiceSeekDelay is how long Google says that a seek may take.
 const ServiceSeekDelay = time.Minute
+
+// RequestSpread is how far apart the publish times of one publish request's messages are taken to lie, at most.
+const RequestSpread = 10 * time.Millisecond
 
 // DefaultTiming suits Google's service or, while PUBSUB_EMULATOR_HOST is set, a local server with one clock.
 func DefaultTiming() Timing {
 	if auth.Emulated() {
 		return Timing{
 			SeekDelay: 500 * time.Millisecond, EmptySeekDelay: 5 * time.Second,
-			Quiet: 300 * time.Millisecond, LongQuiet: 3 * time.Second, ClockMargin: 50 * time.Millisecond,
+			Quiet: 300 * time.Millisecond, LongQuiet: 3 * time.Second, ClockMargin: 50 * time.Millisecond, ExpirySlack: 2 * time.Second,
 		}
 	}
 	return Timing{
 		SeekDelay: ServiceSeekDelay, EmptySeekDelay: ServiceSeekDelay,
-		Quiet: 10 * time.Second, LongQuiet: 45 * time.Second, ClockMargin: 2 * time.Second,
+		Quiet: 10 * time.Second, LongQuiet: 45 * time.Second, ClockMargin: 2 * time.Second, ExpirySlack: 10 * time.Second,
 	}
 }
 

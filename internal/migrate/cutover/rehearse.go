@@ -200,7 +200,7 @@ func (r *run) read(ctx context.Context, sub *scratch.Subscription, h *rehearsal)
 	return sub.Drain(ctx, take, func() scratch.End {
 		quiet := r.silenceNeeded(h.seekTook > 0 && h.complete())
 		// A message whose ack was lost comes again well within a lease.
-		return scratch.End{Fence: r.began, SeekDelay: r.Settle, Quiet: quiet, GiveUp: r.Patience + lease}
+		return scratch.End{Fence: r.began, SeekDelay: r.Settle, Quiet: quiet}
 	})
 }
 

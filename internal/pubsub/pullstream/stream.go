@@ -25,6 +25,8 @@ type Stream struct {
 	AutoAck bool
 	// Linger is how long Pub/Sub gets at the end to hand over what is on its way. The rest waits out its lease.
 	Linger time.Duration
+	// Made is when the subscription was made, if this process did that. Pub/Sub may not find a new one at first.
+	Made time.Time
 
 	open atomic.Bool
 }
@@ -37,7 +39,8 @@ func (s *Stream) Run(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)
 	for ctx.Err() == nil {
 		err := reopening.Do(ctx, retry.Transient, func() error {
 			opened := time.Now()
-			err := s.receive(ctx, take)
+			notYet := func(err error) bool { return retry.NotYet(err, s.Made) }
+			err := retry.Propagation.Do(ctx, notYet, func() error { return s.receive(ctx, take) })
 			if retry.Transient(err) && time.Since(opened) > reopening.Limit/2 {
 				return nil
 			}

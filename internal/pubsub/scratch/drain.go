@@ -21,8 +21,12 @@ const (
 	outstandingBytes   = 2 << 20
 )
 
-// probing spaces out the snapshots with which Drain asks Pub/Sub what is left.
-var probing = retry.Policy{Initial: 20 * time.Millisecond, Max: 2 * time.Second}
+// probeWaits are the waits after each snapshot that still shows old messages. Snapshots are billed, so a read takes
+// no more than one beyond these. The longer waits outlast the lease of a message whose ack was lost.
+var probeWaits = [...]time.Duration{100 * time.Millisecond, time.Second, 12 * time.Second, 45 * time.Second}
+
+// probeQuiet is the least time without a message from before the fence after which a snapshot is taken.
+const probeQuiet = 50 * time.Millisecond
 
 // End says what must hold for a scratch subscription to count as drained. Every condition must, as none is proof alone.
 type End struct {
@@ -30,6 +34,8 @@ type End struct {
 	// Only what has been taken is ever acked, so all of that has then been seen.
 	// A caller without the right to take snapshots leaves it zero, and must say that it relies on silence.
 	Fence time.Time
+	// Slack is Timing.ExpirySlack. The snapshot must be past the fence by that much.
+	Slack time.Duration
 	// SeekDelay must have passed since the last seek, and then Quiet. Until a seek has had its effect,
 	// a subscription looks like one that has been read to the end, and one message does not show that the others are there.
 	SeekDelay time.Duration
@@ -37,8 +43,6 @@ type End struct {
 	Quiet time.Duration
 	// Incomplete says that the caller knows of a message that has yet to come.
 	Incomplete bool
-	// GiveUp, unless it is zero, is the silence after which Drain fails if Pub/Sub still has messages.
-	GiveUp time.Duration
 }
 
 // State is how far a read has come.
@@ -48,7 +52,7 @@ type State int
 const (
 	// Reading means that messages are still coming, or that Pub/Sub still has some from before the fence.
 	Reading State = iota
-	// Quiet means that nothing is left for now, but that the seek may yet bring more.
+	// Quiet means that nothing is coming for now, but that the seek may yet bring more.
 	Quiet
 	// Drained means that every message up to the fence has been taken.
 	Drained
@@ -71,6 +75,14 @@ type Reader struct {
 	mu      sync.Mutex
 	silence time.Duration
 	err     error
+	// fence is the last that State was given, and sinceOld the time without a message from before it.
+	fence    time.Time
+	sinceOld time.Duration
+
+	// Only State uses these. confirmed is the time before which a snapshot has shown everything acked.
+	probes    int
+	nextProbe time.Time
+	confirmed time.Time
 }
 
 // Start begins to read, until Stop, an error from take, or until Pub/Sub refuses or stays away. The caller must call Stop.
@@ -81,7 +93,7 @@ func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: outstandingBytes,
 	}
 	for range streams {
-		stream := &pullstream.Stream{Monitor: &s.monitor, Client: s.client, Request: request, AutoAck: true}
+		stream := &pullstream.Stream{Monitor: &s.monitor, Client: s.client, Request: request, AutoAck: true, Made: s.made}
 		r.running.Go(func() {
 			defer r.stop()
 			err := stream.Run(ctx, func(received []*pubsubpb.ReceivedMessage) { r.takeBatch(received, take) })
@@ -95,6 +107,7 @@ func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 			<-ticks
 			r.mu.Lock()
 			r.silence += pubsub.SilenceTick
+			r.sinceOld += pubsub.SilenceTick
 			r.mu.Unlock()
 		}
 	})
@@ -106,7 +119,11 @@ func (r *Reader) takeBatch(received []*pubsubpb.ReceivedMessage, take Take) {
 	defer r.mu.Unlock()
 	for _, delivery := range received {
 		var awaited bool
-		if r.err == nil {
+		published := delivery.GetMessage().GetPublishTime().AsTime()
+		if !published.After(r.fence) {
+			r.sinceOld = 0
+		}
+		if r.err == nil && !published.Before(r.subscription.from) {
 			awaited, r.err = take(delivery.GetMessage())
 		}
 		if r.err != nil {
@@ -133,61 +150,65 @@ func (r *Reader) Silence() (time.Duration, error) {
 }
 
 // State looks once. It is the only place that decides whether a scratch subscription is drained.
+// It may be asked as often as the caller likes, from one goroutine: it calls Pub/Sub only when the answer could end the read.
 func (r *Reader) State(ctx context.Context, end End) (State, error) {
-	// This comes first, because an answer counts only if the seek was over before the question was asked.
-	sought := r.sought(end)
+	r.mu.Lock()
+	if end.Fence.After(r.fence) {
+		r.fence, r.sinceOld = end.Fence, 0
+	}
+	silence, sinceOld, err := r.silence, r.sinceOld, r.err
+	r.mu.Unlock()
+	sinceSeek := r.subscription.SinceSeek()
+	switch {
+	case err != nil || silence < end.Quiet:
+		return Reading, err
+	case end.Incomplete || sinceSeek < end.SeekDelay+end.Quiet:
+		return Quiet, nil
+	case end.Fence.IsZero() || r.confirmed.After(end.Fence):
+	case sinceOld < max(end.Quiet, probeQuiet) || sinceSeek < 2*end.Slack || time.Now().Before(r.nextProbe):
+		return Reading, nil
+	default:
+		if err := r.probe(ctx, end); err != nil || !r.confirmed.After(end.Fence) {
+			return Reading, err
+		}
+	}
 	// Silence on a dead connection or a detached subscription looks like the end of the messages.
 	if err := r.subscription.checkAttached(ctx); err != nil {
 		return Reading, fmt.Errorf("check the scratch subscription: %w", err)
-	}
-	if silence, err := r.Silence(); err != nil || silence < end.Quiet {
-		return Reading, err
-	}
-	if !end.Fence.IsZero() {
-		acked, err := r.subscription.AckedBefore(ctx, r.subscription.Name)
-		if err != nil || !acked.After(end.Fence) {
-			return Reading, err
-		}
 	}
 	// A batch that could not be taken may have been acked meanwhile.
 	if _, err := r.Silence(); err != nil {
 		return Reading, err
 	}
-	if !sought {
-		return Quiet, nil
-	}
 	return Drained, nil
 }
 
-func (r *Reader) sought(end End) bool {
-	return !end.Incomplete && r.subscription.SinceSeek() >= end.SeekDelay+end.Quiet
+// probe asks a snapshot how far the subscription is acked.
+func (r *Reader) probe(ctx context.Context, end End) error {
+	acked, err := r.subscription.AckedBefore(ctx, r.subscription.Name)
+	r.confirmed = acked.Add(-end.Slack)
+	switch {
+	case err != nil || r.confirmed.After(end.Fence):
+		return err
+	case r.probes == len(probeWaits):
+		return fmt.Errorf("read %s: Pub/Sub does not hand out messages that it says are unacked", r.subscription.Name)
+	}
+	r.nextProbe = time.Now().Add(max(probeWaits[r.probes], 2*end.Slack))
+	r.probes++
+	return nil
 }
 
 // Drain reads until the subscription is drained. end is asked again and again, and never while take runs.
 func (s *Subscription) Drain(ctx context.Context, take Take, end func() End) error {
 	r := s.Start(ctx, take)
 	defer r.Stop()
-	for probes, wait := 0, time.Duration(0); retry.Sleep(ctx, wait); {
+	for retry.Sleep(ctx, pubsub.SilenceTick) {
 		r.mu.Lock()
-		now, silence, err := end(), r.silence, r.err
+		now := end()
 		r.mu.Unlock()
-		if err != nil {
+		if state, err := r.State(ctx, now); ctx.Err() == nil && (err != nil || state == Drained) {
 			return err
 		}
-		wait = pubsub.SilenceTick
-		if !r.sought(now) || silence < now.Quiet {
-			continue // No answer could end the read yet, so the admin quota is spared.
-		}
-		state, err := r.State(ctx, now)
-		switch {
-		case ctx.Err() != nil:
-		case err != nil || state == Drained:
-			return err
-		case now.GiveUp > 0 && silence >= now.GiveUp:
-			return fmt.Errorf("read %s: Pub/Sub does not hand out messages that it says are unacked", s.Name)
-		}
-		probes++
-		wait = probing.Delay(probes)
 	}
 	return context.Cause(ctx)
 }

@@ -53,11 +53,34 @@ func TestDrainDoesNotTakeSilenceForTheEnd(t *testing.T) {
 	server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		return pubsubd.Fault{Hang: call.Method == pubsubd.MethodStreamingPull}
 	})
-	err := s.Drain(t.Context(), takeAll, func() End {
-		return End{Fence: fence, Quiet: 10 * time.Millisecond, GiveUp: 100 * time.Millisecond}
-	})
+	waits := probeWaits
+	probeWaits = [len(waits)]time.Duration{}
+	defer func() { probeWaits = waits }()
+	before := server.SnapshotStats().Taken
+	err := s.Drain(t.Context(), takeAll, func() End { return End{Fence: fence, Quiet: 10 * time.Millisecond} })
 	if err == nil || !strings.Contains(err.Error(), "does not hand out") {
 		t.Errorf("got %v", err)
+	}
+	rig.Equal(t, "snapshots", server.SnapshotStats().Taken-before, len(waits)+1)
+}
+
+func TestANewSubscriptionIsReadWithFewAndFreeSnapshots(t *testing.T) {
+	server, conn := start(t)
+	for range 3000 {
+		rig.Must(t, server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}))
+	}
+	const slack = 20 * time.Millisecond
+	server.SetCreationDelay(100 * time.Millisecond)
+	server.SetExpiryError(-slack, slack)
+	s := create(t, conn)
+	fence, err := s.Clock(t.Context())
+	rig.Must(t, err)
+	rig.Must(t, s.Seek(t.Context(), pubsub.Position{Time: time.Unix(1, 0)}))
+	var taken int
+	count := func(*pubsubpb.PubsubMessage) (bool, error) { taken++; return true, nil }
+	rig.Must(t, s.Drain(t.Context(), count, func() End { return End{Fence: fence, Slack: slack, Quiet: 4 * slack, Incomplete: taken < 3000} }))
+	if stats := server.SnapshotStats(); stats.Taken > 3 || stats.BilledBytes > 0 {
+		t.Errorf("%+v", stats)
 	}
 }
 

@@ -17,8 +17,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -37,6 +39,7 @@ type Options struct {
 	// Owner is the command, in lower case. It goes into the name and a label.
 	Owner   string
 	Ordered bool
+	Filter  string
 	// Retention is for messages older than the topic keeps, such as a snapshot's. Above 23 hours
 	// it delays the expiration.
 	Retention time.Duration
@@ -53,6 +56,11 @@ type Subscription struct {
 	labels  map[string]string
 	// stopBeating returns once no heartbeat is on its way.
 	stopBeating func()
+	made        time.Time
+	// startedFull says that it began with all that its topic retains, as on Google's emulator.
+	startedFull bool
+	// from is the publish time before which a Reader passes over messages, in place of a seek.
+	from time.Time
 
 	mu     sync.Mutex
 	sought time.Time
@@ -65,10 +73,11 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 		Name:   "projects/" + options.Project + "/subscriptions/" + newID(options.Owner, now),
 		maker:  newMaker(conn, options.Project, options.Owner),
 		labels: ownerLabels(options.Owner, now),
+		made:   now,
 	}
 	retention := max(options.Retention, shortestLife-lifeMargin)
 	request := &pubsubpb.Subscription{
-		Name: s.Name, Topic: options.Topic, Labels: s.labels,
+		Name: s.Name, Topic: options.Topic, Labels: s.labels, Filter: options.Filter,
 		EnableMessageOrdering:    options.Ordered,
 		AckDeadlineSeconds:       ackDeadlineSeconds,
 		MessageRetentionDuration: durationpb.New(retention),
@@ -77,9 +86,14 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 	// An interrupt waits for the answer: a subscription made after we had left would stay behind.
 	creating, cancel := pubsub.Uninterrupted(ctx)
 	defer cancel()
-	_, err := s.client.CreateSubscription(creating, request)
+	created, err := s.client.CreateSubscription(creating, request)
 	if err != nil && status.Code(err) != codes.AlreadyExists { // It exists if a try's reply was lost.
 		return nil, fmt.Errorf("create a scratch subscription on %s: %w", options.Topic, err)
+	}
+	// The emulator gives itself away by not showing the topic's retention on the subscription.
+	if auth.Emulated() && err == nil && created.GetTopicMessageRetentionDuration() == nil {
+		topic, _ := pubsubpb.NewPublisherClient(retry.Conn(conn)).GetTopic(creating, &pubsubpb.GetTopicRequest{Topic: options.Topic})
+		s.startedFull = topic.GetMessageRetentionDuration() != nil
 	}
 	s.startBeating(ctx)
 	return s, nil
@@ -90,8 +104,12 @@ func newID(owner string, now time.Time) string {
 }
 
 // Seek asks for what a snapshot holds as unacked, or for every retained message published from a time on.
+// It comes before Start.
 func (s *Subscription) Seek(ctx context.Context, to pubsub.Position) error {
-	if err := pubsub.Seek(ctx, s.client, s.Name, to); err != nil {
+	err := pubsub.Seek(ctx, s.client, s.Name, to)
+	if status.Code(err) == codes.Unimplemented && s.startedFull && to.Snapshot == "" {
+		s.from = to.Time // The emulator cannot seek an ordered subscription to a time.
+	} else if err != nil {
 		return err
 	}
 	s.mu.Lock()

@@ -22,8 +22,11 @@ func AckedBefore(ctx context.Context, conn grpc.ClientConnInterface, project, ow
 }
 
 // Clock returns Pub/Sub's time, which no call tells. It must be called before any seek, while the subscription holds
-// nothing older than itself. The result lies between the subscription's creation and now.
+// nothing older than itself. The result lies between the subscription's creation and now, give or take Timing.ExpirySlack.
 func (s *Subscription) Clock(ctx context.Context) (time.Time, error) {
+	if s.startedFull { // A snapshot would tell the age of the topic's oldest message. An emulator runs on our own clock.
+		return time.Now(), nil
+	}
 	snapshot, err := s.probe(ctx, s.Name)
 	return pubsub.OldestIn(snapshot), err
 }
