@@ -4,9 +4,11 @@ package handover
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
@@ -28,6 +30,7 @@ func Open(cfg *config.Config, log *zap.Logger) (Client, error) {
 }
 
 // Members returns the group's live members, each as its client ID and host.
+// A running Streams or share group, which neither kind of request describes, counts as one member.
 func (c Client) Members(ctx context.Context, group string) (members []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
@@ -36,7 +39,24 @@ func (c Client) Members(ctx context.Context, group string) (members []string, er
 		members = append(members, member.String())
 	}
 	slices.Sort(members)
+	if err != nil || described.Exists {
+		return members, err
+	}
+	listed, err := c.Listed(ctx, group)
+	if listed.Group != "" && !slices.Contains([]string{"Empty", "Dead", ""}, listed.State) {
+		members = append(members, fmt.Sprintf("one of a %s group that is %s", listed.ProtocolType, listed.State))
+	}
 	return members, err
+}
+
+// Listed returns a group's protocol type and state, or the zero value if Kafka does not know it.
+// The type is empty for a group that has only committed, and never joined.
+func (c Client) Listed(ctx context.Context, group string) (kadm.ListedGroup, error) {
+	listed, err := kadm.NewClient(c.Kafka).ListGroups(ctx)
+	if found, ok := listed[group]; ok || err == nil { // another broker's failure says nothing about this group
+		return found, nil
+	}
+	return kadm.ListedGroup{}, fmt.Errorf("list the groups: %w", err)
 }
 
 // Extents is Env.Extents for a completed link.
