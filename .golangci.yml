@@ -239,7 +239,7 @@ linters:
           allow:
             - github.com/topicferry/topicferry/bridge/health
             - github.com/topicferry/topicferry/internal/migrate/progress
-        # Only tests and the demo command use the sandbox.
+        # Only tests and the commands demo and sandbox use the sandbox.
         sandbox:
           list-mode: lax
           files:

@@ -137,6 +137,7 @@ func commands(app *app) []*cobra.Command {
 		newReplayCommand(app),
 		newRollbackCommand(app),
 		newRunCommand(app),
+		newSandboxCommand(app),
 		newSkipCommand(app),
 		newSnapshotCommand(app),
 		newStatusCommand(app),

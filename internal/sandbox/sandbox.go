@@ -1,5 +1,5 @@
 // Package sandbox runs a Kafka cluster and a Pub/Sub server inside the process,
-// on loopback, for the demo and for tests.
+// on loopback, for rehearsals, the demo and tests.
 package sandbox
 
 import (
@@ -44,7 +44,9 @@ func Start(options Options) (*Sandbox, error) {
 // Close stops both servers.
 func (s *Sandbox) Close() {
 	s.PubSub.Close()
-	s.Kafka.Close()
+	if s.Kafka != nil {
+		s.Kafka.Close()
+	}
 }
 
 // KafkaBrokers returns the bootstrap addresses.

@@ -66,7 +66,7 @@ func (r *Runner) Run(args ...string) Result {
 }
 
 // Env points a process at the runner's Pub/Sub.
-func (r *Runner) Env() []string { return []string{"PUBSUB_EMULATOR_HOST=" + r.Server.Addr()} }
+func (r *Runner) Env() []string { return []string{"PUBSUB_EMULATOR_HOST=" + r.pubsubAddr} }
 
 // Signal sends a signal, and fails the test if the process has already ended.
 func (p *Process) Signal(signal syscall.Signal) {

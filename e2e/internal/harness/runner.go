@@ -39,13 +39,14 @@ type Runner struct {
 	Admin      *kadm.Client
 
 	PubSub *pubsub.Client
-	// Server is the Pub/Sub server itself, for faults and inspection.
+	// Server is the Pub/Sub server itself, for faults and inspection. It is nil after NewAt.
 	Server *pubsubd.Server
 	// MayBreakLimits excuses requests that Pub/Sub refuses as invalid. Otherwise one fails the test.
 	MayBreakLimits bool
 
 	t            testing.TB
 	kafkaOptions []kgo.Opt
+	pubsubAddr   string
 	// prefix marks the test's topics and groups on a cluster that is not its own.
 	prefix string
 }
@@ -53,19 +54,42 @@ type Runner struct {
 // New sets up a runner on kfake, or on the cluster that BrokersVariable names.
 func New(t testing.TB) *Runner {
 	t.Helper()
-	if brokers := os.Getenv(BrokersVariable); brokers != "" {
-		r := newRunner(t, strings.Split(brokers, ","), fmt.Sprintf("e2e-%08x-", rand.Uint32()), nil)
-		t.Cleanup(r.cleanKafka)
-		return r
-	}
-	cluster := rig.Cluster(t, kfake.NumBrokers(3), kfake.GroupMinSessionTimeout(time.Second))
-	return NewOn(t, cluster.ListenAddrs())
+	return onAnyKafka(t).serve(pubsubd.Options{})
+}
+
+// NewRough is New with a Pub/Sub that is as rough as the service. Tests of a handover use it.
+func NewRough(t testing.TB) *Runner {
+	t.Helper()
+	return onAnyKafka(t).serve(pubsubd.Options{Rough: true})
 }
 
 // NewOn sets up a runner on a cluster that the test has to itself. The options go to the test's Kafka clients.
 func NewOn(t testing.TB, brokers []string, options ...kgo.Opt) *Runner {
 	t.Helper()
-	return newRunner(t, brokers, "", options)
+	return newRunner(t, brokers, "", options).serve(pubsubd.Options{})
+}
+
+// NewAt sets up a runner on a cluster that tests share, and a Pub/Sub that runs in another process.
+// It has no Server, so the helpers that make topics there or look at a backlog do not work.
+func NewAt(t testing.TB, brokers []string, pubsubAddr string) *Runner {
+	t.Helper()
+	return onSharedKafka(t, brokers).connect(pubsubAddr)
+}
+
+func onAnyKafka(t testing.TB) *Runner {
+	t.Helper()
+	if brokers := os.Getenv(BrokersVariable); brokers != "" {
+		return onSharedKafka(t, strings.Split(brokers, ","))
+	}
+	cluster := rig.Cluster(t, kfake.NumBrokers(3), kfake.GroupMinSessionTimeout(time.Second))
+	return newRunner(t, cluster.ListenAddrs(), "", nil)
+}
+
+func onSharedKafka(t testing.TB, brokers []string) *Runner {
+	t.Helper()
+	r := newRunner(t, brokers, fmt.Sprintf("e2e-%08x-", rand.Uint32()), nil)
+	t.Cleanup(r.cleanKafka)
+	return r
 }
 
 func newRunner(t testing.TB, brokers []string, prefix string, options []kgo.Opt) *Runner {
@@ -76,23 +100,34 @@ func newRunner(t testing.TB, brokers []string, prefix string, options []kgo.Opt)
 	r.Admin = kadm.NewClient(r.Kafka)
 	// A slow creation that timed out would be tried again, and find its topics there.
 	r.Admin.SetTimeoutMillis(int32(Timeout.Milliseconds()))
+	return r
+}
 
+// serve gives the runner a Pub/Sub server of its own.
+func (r *Runner) serve(options pubsubd.Options) *Runner {
+	r.t.Helper()
 	var err error
-	r.Server, err = pubsubd.Start(pubsubd.Options{})
-	must(t, err, "start Pub/Sub")
-	t.Cleanup(func() {
+	r.Server, err = pubsubd.Start(options)
+	must(r.t, err, "start Pub/Sub")
+	r.t.Cleanup(func() {
 		r.Server.Close()
 		if violations := r.Server.Violations(); len(violations) > 0 && !r.MayBreakLimits {
-			t.Errorf("%d requests broke a rule of Pub/Sub, first %v", len(violations), violations[0])
+			r.t.Errorf("%d requests broke a rule of Pub/Sub, first %v", len(violations), violations[0])
 		}
 	})
-	r.PubSub, err = pubsub.NewClient(context.Background(), sandbox.Project,
-		option.WithEndpoint(r.Server.Addr()),
+	return r.connect(r.Server.Addr())
+}
+
+func (r *Runner) connect(pubsubAddr string) *Runner {
+	r.t.Helper()
+	client, err := pubsub.NewClient(context.Background(), sandbox.Project,
+		option.WithEndpoint(pubsubAddr),
 		option.WithoutAuthentication(),
 		option.WithTelemetryDisabled(),
 		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
-	must(t, err, "make a Pub/Sub client")
-	t.Cleanup(func() { r.PubSub.Close() })
+	must(r.t, err, "make a Pub/Sub client")
+	r.t.Cleanup(func() { client.Close() })
+	r.PubSub, r.pubsubAddr = client, pubsubAddr
 	return r
 }
 

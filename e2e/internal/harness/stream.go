@@ -22,6 +22,8 @@ type Stream struct {
 	Flush func()
 	// Pause is how long Flow waits between its rounds of the keys, or 0 for 25 ms.
 	Pause time.Duration
+	// Rounds is how many rounds Flow sends at a time, or 0 for one.
+	Rounds int
 
 	runner *Runner
 }
@@ -89,9 +91,10 @@ func (s *Stream) Flow() (stop func()) {
 	ctx, cancel := context.WithCancel(s.runner.t.Context())
 	var sending sync.WaitGroup
 	sending.Go(func() {
-		s.Send(ledger.KeysAtOnce)
+		count := max(s.Rounds, 1) * ledger.KeysAtOnce
+		s.Send(count)
 		for retry.Sleep(ctx, cmp.Or(s.Pause, 25*time.Millisecond)) {
-			s.Send(ledger.KeysAtOnce)
+			s.Send(count)
 		}
 	})
 	s.runner.t.Cleanup(sending.Wait)
