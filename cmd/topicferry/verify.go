@@ -60,6 +60,7 @@ cannot tell, as when a key arrives under two ordering keys.`,
 		}
 		given.Routes, given.Log, given.Version = app.routes, app.logger(cfg.Log), currentVersion().String()
 		given.Progress = app.stderr.Show(30 * time.Second)
+		given.Notify = func(text string) { app.stderr.Lines(text, 0, 0) }
 		report, err := verify.Run(cmd.Context(), cfg, given.Options)
 		app.stderr.Hide()
 		if err != nil {

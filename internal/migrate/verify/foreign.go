@@ -66,19 +66,20 @@ func (an *analysis) concludeForeign(s *observation, a *legResult, leg *leg) {
 		an.keyEntries.add(f)
 	}
 	if s.flags&inScope != 0 {
-		a.add(an.whyForeign(s), 1, s.place)
+		a.add(an.whyForeign(s, a), 1, s.place)
 	}
 }
 
 // whyForeign judges a message that no route takes to Kafka. It is harmless once no group reads there.
-func (an *analysis) whyForeign(s *observation) finding {
+func (an *analysis) whyForeign(s *observation, a *legResult) finding {
 	if an.AllowForeign {
 		return foreignOK
 	}
 	switch d := an.cutovers(); {
-	case d.err != nil, d.last.IsZero(), len(d.staying) > 0, s.published < d.last.Add(an.skew).UnixMicro():
+	case d.err != nil, d.last.IsZero(), len(d.staying) > 0, s.published < d.last.Add(an.skew-an.blur).UnixMicro():
 		return foreign
 	default:
+		a.borderline += count(s.published < d.last.Add(an.skew+an.blur).UnixMicro())
 		return foreignOK
 	}
 }
@@ -130,6 +131,10 @@ func (p *pairing) addForeignDoubts(c *Comparison, a *legResult) {
 	if a.SplitKeys > 0 {
 		c.doubtf("%s arrived under two ordering keys, so a subscriber that was behind may have ended on a stale value. "+
 			"Write those keys again, and choose a --since after the change", units.Count(a.SplitKeys, "key"))
+	}
+	if a.borderline > 0 {
+		c.doubtf("applications published %s around the last cutover, and this machine's clock is too far from Pub/Sub's to tell "+
+			"whether a group missed them: set the clock", units.Count(a.borderline, "message"))
 	}
 	if a.Foreign == 0 {
 		return

@@ -18,6 +18,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -35,6 +36,8 @@ const (
 	// ample is for runs that must end by themselves, and brief for those that wait out their timeout.
 	ample = time.Minute
 	brief = 500 * time.Millisecond
+	// slack is how far a snapshot's expiry is off, unless a test says otherwise.
+	slack = 10 * time.Millisecond
 )
 
 var (
@@ -55,7 +58,9 @@ type fixture struct {
 func newFixture(t *testing.T, routes string, settings ...string) *fixture {
 	t.Helper()
 	t.Parallel()
-	r := &fixture{Rig: rig.New(t), t: t}
+	r := &fixture{Rig: rig.Start(t, rig.Options{PubSub: pubsubd.Options{Rough: true}}), t: t}
+	r.PubSub.SetCreationDelay(2 * slack)
+	r.PubSub.SetExpiryError(-slack, slack)
 	r.configure(routes)
 	cluster, err := r.Admin.BrokerMetadata(t.Context())
 	rig.Must(t, err)
@@ -131,8 +136,8 @@ func (r *fixture) publish(messages ...*message) (accepted []*message) {
 	for _, m := range all[len(all)-len(messages):] {
 		accepted = append(accepted, proto.CloneOf(m))
 	}
-	// Pub/Sub's clock is read to the millisecond, and only an older message shows that a seek has happened.
-	time.Sleep(2 * time.Millisecond)
+	// Only a message that is clearly older than the run shows that a seek has begun.
+	time.Sleep(3 * slack)
 	return accepted
 }
 
@@ -186,6 +191,7 @@ func (r *fixture) open(options Options) *verifier {
 	r.t.Helper()
 	options.Settle = 50 * time.Millisecond
 	options.timing.EmptySeekDelay = cmp.Or(options.timing.EmptySeekDelay, pubsub.ServiceSeekDelay)
+	options.timing.ExpirySlack = cmp.Or(options.timing.ExpirySlack, slack+time.Millisecond) // an expiry is rounded too
 	var v *verifier
 	var err error
 	r.Connect(func() { v, err = newVerifier(r.cfg, options) })

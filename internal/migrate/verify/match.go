@@ -33,6 +33,8 @@ type legResult struct {
 	scattered int64
 	// lost counts the records that Pub/Sub has, and whose offsets Kafka has taken back.
 	lost int64
+	// borderline counts an application's messages that the clocks cannot place before or after the last cutover.
+	borderline int64
 	// firstCopied is the earliest publish time of a source that has a copy, and lastMissing the latest of one that is
 	// missing.
 	firstCopied, lastMissing int64

@@ -31,7 +31,7 @@ func TestOnlyAMessagesLastDeliveryCounts(t *testing.T) {
 			s.role, s.ordering, s.delivery, s.message = asCopy, 1, int64(i+1), uint64(offset+1)
 			p.observations.add(s)
 		}
-		results, err := p.judge(t.Context(), readState{firstReplayed: 1})
+		results, err := p.judge(t.Context(), readState{drained: true})
 		rig.Must(t, err)
 		rig.Equal(t, fmt.Sprint(c.delivered), results[0].Counts, c.want)
 	}

@@ -76,14 +76,14 @@ func (an *analysis) keyEntryOf(b *recordGroup, source *observation, leg *leg) ke
 	if b.sources > 1 {
 		f.last = f.first // the source's own repeat may rightly come late
 	}
-	// A delivery from before the seek took effect has jumped the queue, and has yet to come again.
+	// A delivery from before the seek took effect has jumped the queue. Only the end of the read shows that it has come again.
 	if leg.direction == config.ToKafka {
 		f.sourceStream, f.sequence = source.ordering, source.delivery
-		f.ordered = source.ordering != 0 && source.delivery >= an.firstReplayed
+		f.ordered = source.ordering != 0 && an.drained
 	} else {
 		f.sourceStream, f.sequence = uint32(source.log)<<20|uint32(source.partition), source.offset
 		f.split = b.onTwoStreams && b.sources <= 1 && an.By == ByID
-		f.ordered = !f.copied && f.key != 0 || b.first.stream != 0 && b.first.position >= an.firstReplayed
+		f.ordered = !f.copied && f.key != 0 || b.first.stream != 0 && an.drained
 	}
 	f.ordered = f.ordered && leg.ordered && source.flags&isResent == 0
 	return f

@@ -71,6 +71,7 @@ type leg struct {
 	passes          filter.Filter
 	receivesInOrder bool
 	ackedBefore     time.Time
+	lastLook        ackLook
 	unwrapped       bool
 	// shaper is nil on most routes.
 	shaper *mapping.Decoder
@@ -235,6 +236,7 @@ func (p *pairing) settle(ctx context.Context) ([]legResult, readState, error) {
 	defer p.showPending(nil)
 	var results []legResult
 	var e readState
+	var analyses int
 	for round, notBefore := 1, kafkaRead; ; round++ {
 		left, err := p.reader.awaitSilence(ctx, kafkaRead, notBefore)
 		if err != nil {
@@ -249,7 +251,8 @@ func (p *pairing) settle(ctx context.Context) ([]legResult, readState, error) {
 			notBefore = time.Now().Add(roundPolicy.Delay(round))
 			continue
 		}
-		firstAnalysis := results == nil
+		analyses++
+		firstAnalysis := analyses == 1
 		results, err = p.judge(ctx, e)
 		if err = errors.Join(err, p.unframingErr()); err != nil {
 			return nil, e, err
@@ -261,7 +264,7 @@ func (p *pairing) settle(ctx context.Context) ([]legResult, readState, error) {
 		notBefore = time.Now()
 		if !firstAnalysis {
 			p.showPending(results)
-			notBefore = notBefore.Add(max(roundPolicy.Delay(round), time.Since(began)))
+			notBefore = notBefore.Add(max(roundPolicy.Delay(analyses), time.Since(began)))
 		}
 	}
 }
@@ -296,9 +299,8 @@ func (p *pairing) gather(ctx context.Context, last []legResult, left time.Durati
 		// A commit counts only if its records still have half the timeout to show up.
 		if leg.direction == config.ToPubSub && left > p.Timeout/2 {
 			p.readCommits(ctx, leg)
-		} else if leg.direction == config.ToKafka && !leg.ackedBefore.After(p.reader.end) {
-			acked, err := p.ackedBefore(ctx, leg.link.Subscription)
-			leg.ackedBefore, leg.progressErr = latest(leg.ackedBefore, acked), err
+		} else if leg.direction == config.ToKafka {
+			p.readAcks(ctx, leg, last[i].Pending, left)
 		}
 		if leg.letters != nil && !slices.Contains(letterTopics, leg.letters) {
 			letterTopics = append(letterTopics, leg.letters)

@@ -2,11 +2,15 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
@@ -21,12 +25,7 @@ type topicReader struct {
 	subscription *scratch.Subscription
 	retention    time.Duration
 	topic        *pubsubpb.Topic
-	// opened is Pub/Sub's time when the subscription was made. Any older message proves the seek.
-	opened time.Time
-	// end is the fixed end point: the same moment, by whichever clock is ahead.
-	end time.Time
-	// skew is how far Pub/Sub's clock is ahead of ours.
-	skew time.Duration
+	clock
 	// noSnapshots says why only silence tells the end.
 	noSnapshots error
 	stream      *scratch.Reader
@@ -34,9 +33,10 @@ type topicReader struct {
 
 	mu sync.Mutex
 	// lastAwaited is when a copy that a leg waits for last came, even if it was published after the end point.
-	lastAwaited   time.Time
-	deliveries    int64
-	firstReplayed int64
+	lastAwaited       time.Time
+	deliveries, bytes int64
+	// replaying says that the seek has brought a message back, which does not show that it has brought them all.
+	replaying bool
 	// oldest and newest are publish times.
 	oldest, newest time.Time
 }
@@ -52,23 +52,22 @@ func (v *verifier) openTopicReader(ctx context.Context, topic string, ordered bo
 		return nil, fmt.Errorf("%s has no retention, so what it held cannot be read again; set pubsub.retention and run apply, "+
 			"and from then on its messages can be verified with --since", topic)
 	}
-	r.opened = time.Now()
+	before := time.Now()
 	options := scratch.Options{Project: v.env.Config.PubSub.Project, Topic: topic, Owner: owner, Ordered: ordered}
 	r.subscription, err = scratch.Create(ctx, v.env.Pool, options)
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := v.ackedBefore(ctx, r.subscription.Name)
-	r.end, r.noSnapshots = time.Now(), err
-	if err == nil && !theirs.IsZero() {
-		r.opened, r.skew = theirs, theirs.Sub(r.end)
-		r.end = latest(r.end, theirs.Add(time.Millisecond))
+	told, err := r.subscription.Clock(ctx)
+	switch status.Code(err) {
+	case codes.OK:
+		r.clock = readClock(before, told, time.Now(), v.timing)
+	case codes.PermissionDenied, codes.Unimplemented:
+		r.clock, r.noSnapshots = ownClock(before, time.Now(), v.timing), err
+	default:
+		return nil, errors.Join(err, r.close(ctx))
 	}
 	return r, nil
-}
-
-func (v *verifier) ackedBefore(ctx context.Context, subscription string) (time.Time, error) {
-	return scratch.AckedBefore(ctx, v.env.Pool, v.env.Config.PubSub.Project, owner, subscription)
 }
 
 func latest(a, b time.Time) time.Time {
@@ -89,9 +88,8 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 		defer r.mu.Unlock()
 		published := m.GetPublishTime().AsTime()
 		r.deliveries++
-		if r.firstReplayed == 0 && published.Before(r.opened) {
-			r.firstReplayed = r.deliveries
-		}
+		r.bytes += int64(proto.Size(m))
+		r.replaying = r.replaying || published.Before(r.opened)
 		if r.oldest.IsZero() || published.Before(r.oldest) {
 			r.oldest = published
 		}
@@ -104,17 +102,33 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 	return nil
 }
 
+// meanSize is that of the messages so far.
+func (r *topicReader) meanSize() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.bytes / max(r.deliveries, 1)
+}
+
 // awaitSilence waits until copies have stopped coming, and returns what is left of the timeout.
 // The timeout runs from when both sides' past was read, so a large topic does not use it up.
+// It does not wait for notBefore if the topic turns out to be read to its end.
 func (r *topicReader) awaitSilence(ctx context.Context, kafkaRead, notBefore time.Time) (time.Duration, error) {
 	for {
+		if !r.isDrained {
+			if _, err := r.look(ctx); err != nil {
+				return 0, err
+			} else if r.isDrained {
+				notBefore = time.Time{}
+			}
+		}
 		sinceOld, err := r.stream.Silence()
 		r.mu.Lock()
-		sinceAwaited, replaying := time.Since(r.lastAwaited), r.firstReplayed != 0
+		sinceAwaited, replaying := time.Since(r.lastAwaited), r.replaying
 		r.mu.Unlock()
 		left := r.Timeout - min(sinceOld, time.Since(kafkaRead))
-		if replaying { // a seek that has brought some messages back gets its time to bring the rest
-			left = max(left, r.timing.SeekDelay+min(r.Settle, r.Timeout)-r.subscription.SinceSeek())
+		if replaying && !r.isDrained { // a seek that has begun gets its time to bring the rest, and a snapshot to show that
+			quiet := min(r.Settle, r.Timeout)
+			left = max(left, r.timing.SeekDelay+quiet-r.subscription.SinceSeek(), time.Until(r.endShown)+quiet+r.timing.ExpirySlack)
 		}
 		if err != nil || left <= 0 || min(sinceOld, sinceAwaited) >= r.Settle && time.Now().After(notBefore) {
 			return left, err
@@ -128,27 +142,28 @@ func (r *topicReader) awaitSilence(ctx context.Context, kafkaRead, notBefore tim
 // readState is what a topicReader knows at one moment.
 type readState struct {
 	// quiet is whether nothing from before the end point is coming, and drained whether the seek has surely happened too.
-	quiet, drained bool
-	// firstReplayed is the first delivery that the seek brought back, or 0.
-	firstReplayed int64
+	quiet, drained, replaying bool
 	// now is by whichever clock is ahead, and horizon is where the topic's retention ends.
 	now, horizon, oldest time.Time
-	skew                 time.Duration
+	skew, blur           time.Duration
 }
 
 // look asks Pub/Sub, where it may, whether messages from before the end point are still unread.
 func (r *topicReader) look(ctx context.Context) (readState, error) {
 	r.mu.Lock()
-	e := readState{firstReplayed: r.firstReplayed, oldest: r.oldest, skew: r.skew}
+	e := readState{replaying: r.replaying, oldest: r.oldest, skew: r.skew, blur: r.blur}
 	e.now = latest(time.Now().Add(max(r.skew, 0)), r.newest)
 	r.mu.Unlock()
 	e.horizon = e.now.Add(-r.retention)
 	end := scratch.End{SeekDelay: r.timing.SeekDelay, Quiet: min(r.Settle, r.Timeout)}
-	if e.firstReplayed == 0 {
+	if !e.replaying {
 		end.SeekDelay = r.timing.EmptySeekDelay + r.Settle - end.Quiet
 	}
-	if r.noSnapshots == nil && !r.isDrained {
-		end.Fence = r.opened
+	if r.noSnapshots == nil {
+		// A snapshot must still be past the end point by the whole slack. With about half of that in the fence,
+		// the first is taken when an exact expiry would pass, and the second when any would.
+		end.Slack = (r.timing.ExpirySlack + r.timing.ClockMargin) / 2
+		end.Fence = r.end.Add(r.timing.ExpirySlack - end.Slack)
 	}
 	progress, err := r.stream.State(ctx, end)
 	e.quiet, e.drained = progress != scratch.Reading, progress == scratch.Drained

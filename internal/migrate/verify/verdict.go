@@ -85,7 +85,7 @@ func (p *pairing) addDoubts(c *Comparison, a *legResult, leg *leg, e readState) 
 	}
 	withdraw := func(f finding) { a.absorb(&a.tally, f, unsure) }
 	if !e.drained {
-		if e.quiet && e.firstReplayed == 0 {
+		if e.quiet && !e.replaying {
 			c.doubtf("Pub/Sub has delivered none of the topic's past, and a seek can take a minute: use a --timeout above %s",
 				p.timing.EmptySeekDelay+p.Settle)
 		} else {
@@ -163,7 +163,7 @@ func (p *pairing) addNotes(c *Comparison, a *legResult, leg *leg) {
 }
 
 func (p *pairing) describeExtent(c *Comparison, leg *leg, e readState) {
-	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.reader.opened.UTC(), leg.ackedBefore.UTC()
+	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.reader.end.UTC(), leg.ackedBefore.UTC()
 	for i := range c.Kafka {
 		extent, l := &c.Kafka[i], p.logs[leg.log+i] // only a leg by content has several, and its own is the first
 		extent.TopicID = state.TopicID(l.id)

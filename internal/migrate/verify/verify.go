@@ -65,6 +65,8 @@ type Options struct {
 	Version  string
 	Log      *zap.Logger
 	Progress terminal.Progress
+	// Notify is told of a cost before it arises, from any goroutine.
+	Notify func(text string)
 
 	timing pubsub.Timing
 }
@@ -116,6 +118,9 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 func newVerifier(cfg *config.Config, options Options) (*verifier, error) {
 	options.By = cmp.Or(options.By, ByID)
 	options.Timeout, options.Settle = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Settle, DefaultSettle)
+	if options.Notify == nil {
+		options.Notify = func(string) {}
+	}
 	e, err := env.Open(cfg, options.Log,
 		env.Kafka(kgo.RetryTimeout(5*time.Second)), env.State(state.Handovers.Kind), env.PubSub, env.Registry)
 	return &verifier{Options: options, env: e, slots: make(chan struct{}, memorySlots)}, err
