@@ -35,6 +35,7 @@ type Admin struct {
 	// timeout is how long one call may go unanswered.
 	timeout time.Duration
 
+	conn          grpc.ClientConnInterface
 	topics        pubsubpb.PublisherClient
 	subscriptions pubsubpb.SubscriberClient
 	schemas       pubsubpb.SchemaServiceClient
@@ -57,11 +58,14 @@ func Open(cfg *config.Config, log *zap.Logger, timeout time.Duration) (*Admin, e
 // NewAdmin asks Kafka through e, and Pub/Sub through conn. A caller may leave out a system that it does not ask.
 func NewAdmin(e *env.Env, conn grpc.ClientConnInterface, timeout time.Duration) *Admin {
 	timeout = cmp.Or(timeout, defaultTimeout)
-	paced := newPacedConn(conn, timeout, cmp.Or(e.Log, zap.NewNop()))
+	return adminOver(e, newPacedConn(conn, timeout, cmp.Or(e.Log, zap.NewNop())), timeout)
+}
+
+func adminOver(e *env.Env, conn grpc.ClientConnInterface, timeout time.Duration) *Admin {
 	return &Admin{
-		env: e, timeout: timeout,
-		topics: pubsubpb.NewPublisherClient(paced), subscriptions: pubsubpb.NewSubscriberClient(paced),
-		schemas: pubsubpb.NewSchemaServiceClient(paced), iam: iampb.NewIAMPolicyClient(paced),
+		env: e, timeout: timeout, conn: conn,
+		topics: pubsubpb.NewPublisherClient(conn), subscriptions: pubsubpb.NewSubscriberClient(conn),
+		schemas: pubsubpb.NewSchemaServiceClient(conn), iam: iampb.NewIAMPolicyClient(conn),
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/lists"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
@@ -41,9 +42,11 @@ type Outcome struct {
 
 // Apply carries out a plan's actions and returns an outcome for each. A refused action fails alone, with those that
 // need it skipped. The error is an outage, or ctx's: both stop the rest. A new plan then lists what is left.
+// It returns once Pub/Sub shows what was made.
 // progress, which may be nil, hears of each action that was tried, one call at a time.
 func (a *Admin) Apply(ctx context.Context, p *Plan, progress terminal.Progress) ([]Outcome, error) {
 	outcomes := lists.Map(p.Actions, func(action Action) Outcome { return Outcome{Action: action, Status: Skipped} })
+	patient := adminOver(a.env, retry.Patient(a.conn), a.timeout)
 	var mu sync.Mutex
 	tried := 0
 	for current := kafkaStage; current <= grantStage; current++ {
@@ -61,7 +64,7 @@ func (a *Admin) Apply(ctx context.Context, p *Plan, progress terminal.Progress) 
 				continue
 			}
 			group.Go(func() error {
-				err := a.perform(running, &outcomes[i])
+				err := patient.perform(running, &outcomes[i])
 				mu.Lock()
 				defer mu.Unlock()
 				if outcomes[i].Status != Skipped {
@@ -74,6 +77,9 @@ func (a *Admin) Apply(ctx context.Context, p *Plan, progress terminal.Progress) 
 		if err := group.Wait(); err != nil {
 			return outcomes, cmp.Or(ctx.Err(), err)
 		}
+	}
+	if err := a.awaitMade(ctx, outcomes); err != nil {
+		return outcomes, cmp.Or(ctx.Err(), err)
 	}
 	return outcomes, nil
 }
@@ -118,7 +124,9 @@ func cureFor(action Action, err error) string {
 		return "run this with " + iam.Admin + "; editor cannot change policies"
 	case slices.ContainsFunc(action.Changes, func(c Change) bool { return c.Setting == "delivery" && c.To != pull }) && isRefusal(err):
 		return "make the grants outside Pub/Sub first, and run this with " + iam.Editor + " and the right to act as the subscription's service account"
-	case action.Kind == KindSchema && !denied && isRefusal(err):
+	case action.Kind == KindSchema && status.Code(err) == codes.Unimplemented:
+		return "set schema.bind: false, since this server does not take such a schema"
+	case action.Kind == KindSchema && !denied && isRefusal(err) && status.Code(err) != codes.NotFound:
 		return "raise schema.first_version past the version that Pub/Sub refuses, or set schema.bind: false"
 	case denied:
 		return "run this with " + iam.Editor + " on the project"

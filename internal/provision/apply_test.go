@@ -44,13 +44,13 @@ func statuses(outcomes []Outcome) string {
 }
 
 func TestAFaultAtAnyCallIsMendedByRepeating(t *testing.T) {
-	const calls = 11
+	const calls = 13 // The last three only look for what was made.
 	r, admin, planned := halfMade(t)
 	r.onCall(noFault)
 	_, err := admin.Apply(t.Context(), planned, nil)
 	rig.Must(t, err)
 	rig.Equal(t, "calls", r.callCounts(),
-		"map[CreateSubscription:2 CreateTopic:1 GetIamPolicy:2 GetSubscription:1 GetTopic:1 SetIamPolicy:2 UpdateSubscription:1 UpdateTopic:1]")
+		"map[CreateSubscription:2 CreateTopic:1 GetIamPolicy:4 GetSubscription:3 GetTopic:2 SetIamPolicy:2 UpdateSubscription:1 UpdateTopic:1]")
 
 	for name, kind := range map[string]struct {
 		fault            pubsubd.Fault
@@ -143,13 +143,13 @@ func TestLostCredentialsStopTheRest(t *testing.T) {
 func TestAnExhaustedQuotaIsWaitedOut(t *testing.T) {
 	r := newFixture(t)
 	r.onCall(func(_ pubsubd.Call, number int) pubsubd.Fault {
-		if number == 2 || number == 3 {
+		if number == 3 || number == 4 {
 			return pubsubd.Fault{Err: status.Error(codes.ResourceExhausted, "quota")}
 		}
 		return pubsubd.Fault{}
 	})
 	r.converge(r.admin("topics: [{name: abc}]"))
-	rig.Equal(t, "calls", r.callCounts(), "map[CreateTopic:3 GetTopic:2]")
+	rig.Equal(t, "calls", r.callCounts(), "map[CreateTopic:3 GetTopic:3 ValidateSchema:2]")
 }
 
 func TestAStalePlanChangesNothingThatItDidNotShow(t *testing.T) {

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -126,6 +127,9 @@ func (a *Admin) updateSubscription(ctx context.Context, want Subscription, plann
 			return errOutdatedPlan
 		}
 	}
+	if !exports(have) && !exports(to) { // Google's emulator knows neither path.
+		mask.Paths = slices.DeleteFunc(mask.Paths, func(path string) bool { return slices.Contains(exportPaths, path) })
+	}
 	if len(mask.Paths) == 0 {
 		return nil
 	}
@@ -165,15 +169,22 @@ func (a *Admin) commit(ctx context.Context, name string, steps []revision.Step) 
 func (a *Admin) commitMissing(ctx context.Context, name string, steps []revision.Step, existing []*pubsubpb.Schema) (err error) {
 	project, id := pubsub.ProjectOf(name), pubsub.ShortName(name)
 	for _, step := range steps {
+		if hasDefinition(existing, step.Definition) {
+			continue
+		}
 		next := &pubsubpb.Schema{Name: name, Type: step.Type(), Definition: step.Definition}
-		switch {
-		case slices.ContainsFunc(existing, func(have *pubsubpb.Schema) bool { return have.GetDefinition() == step.Definition }):
-		case len(existing) == 0:
+		if len(existing) == 0 {
 			_, err = a.schemas.CreateSchema(ctx, &pubsubpb.CreateSchemaRequest{Parent: "projects/" + project, SchemaId: id, Schema: next})
-		default:
+		} else {
 			_, err = a.schemas.CommitSchema(ctx, &pubsubpb.CommitSchemaRequest{Name: name, Schema: next})
 		}
-		if err != nil {
+		if status.Code(err) == codes.AlreadyExists { // An earlier try or run made it. The next try needs its revisions.
+			return cmp.Or(a.awaitRevision(ctx, name, ""), err)
+		} else if err != nil {
+			return err
+		}
+		// A listing that lags would have the next try, or the next apply, spend another revision.
+		if err := a.awaitRevision(ctx, name, step.Definition); err != nil {
 			return err
 		}
 		existing = append(existing, next)

@@ -28,6 +28,8 @@ type Actual struct {
 	Policies map[string]*iampb.Policy
 	// Unreadable and UnreadablePolicies say why something could not be read.
 	Unreadable, UnreadablePolicies map[string]error
+	// Emulator says that the server is Google's emulator, which cannot be given every setting.
+	Emulator bool
 }
 
 // A Plan is the way from what exists to what is desired.
@@ -179,6 +181,9 @@ func (t KafkaTopic) changes() []Change {
 }
 
 func (c *comparison) topic(want Topic) {
+	if c.actual.Emulator {
+		want = c.emulatedTopic(want)
+	}
 	binding := c.toBind[want.Name]
 	action := Action{Kind: KindTopic, Resource: want.Name, Purpose: want.Purpose, stage: topicStage, needs: []string{binding.GetSchema()}}
 	retention, schema := Change{Setting: "retention", To: durationText(want.Retention)}, Change{Setting: "schema", To: bindingText(binding)}

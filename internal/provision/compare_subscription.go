@@ -15,6 +15,9 @@ import (
 const replaceCure = "to change it, name a new subscription in the config, apply, and seek the new one to a snapshot of this one"
 
 func (c *comparison) subscription(want Subscription) {
+	if c.actual.Emulator {
+		want = c.emulatedSubscription(want, c.actual.Subscriptions[want.Name()])
+	}
 	name, now := want.Name(), want.Now()
 	action := Action{
 		Kind: KindSubscription, Resource: name, Purpose: want.Purpose, Group: want.Group, AtCutover: want.atCutover(),
@@ -153,5 +156,7 @@ func (s Subscription) differences(have *pubsubpb.Subscription) []setting {
 	if s.expiresTooSoonFor(have) {
 		now.ExpirationPolicy = have.GetExpirationPolicy()
 	}
-	return slices.DeleteFunc(slices.Clone(s.managedSettings(have)), func(setting setting) bool { return setting.text(have) == setting.text(now) })
+	return slices.DeleteFunc(slices.Clone(s.managedSettings(have)), func(setting setting) bool {
+		return setting.text(have) == setting.text(now) || s.fixedDelivery && setting.key == "delivery"
+	})
 }

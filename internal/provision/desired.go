@@ -96,6 +96,9 @@ type Subscription struct {
 	// Delivery and Keep are set for the bridge's own. Keep says to leave it as it is if it exists.
 	Delivery config.Delivery
 	Keep     bool
+
+	// fixedDelivery says that the server cannot change the delivery as wanted.
+	fixedDelivery bool
 }
 
 // Name returns the full name.

@@ -31,6 +31,10 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 	topics := lists.Map(desired.Topics, func(topic Topic) string { return topic.Name })
 	subscriptions := lists.Map(desired.Subscriptions, Subscription.Name)
 	var err error
+	actual.Emulator, err = a.isEmulator(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("ask Pub/Sub: %w", err)
+	}
 	actual.Topics, err = readCollection(ctx, topics, a.listTopics, a.getTopic, actual.Unreadable)
 	if err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's topics: %w", err)

@@ -240,7 +240,7 @@ func TestTwoHundredTopicsTakeTwoListsAndACallForEachPolicy(t *testing.T) {
 		return pubsubd.Fault{}
 	})
 	rig.Equal(t, "actions", len(r.plan(r.admin(text)).Actions), 1+600)
-	rig.Equal(t, "calls", r.callCounts(), "map[GetIamPolicy:600 ListSubscriptions:1 ListTopics:1]")
+	rig.Equal(t, "calls", r.callCounts(), "map[GetIamPolicy:600 ListSubscriptions:1 ListTopics:1 ValidateSchema:1]")
 	rig.Equal(t, "calls at once", r.mostAtOnce, concurrency)
 }
 
@@ -263,7 +263,7 @@ func TestWithoutTheRightToListItReadsOneByOne(t *testing.T) {
 	r.PubSub.Deny("projects/sandbox", "")
 	r.onCall(noFault)
 	rig.Equal(t, "drift", r.plan(admin).Drifted(), false)
-	rig.Equal(t, "calls", r.callCounts(), "map[GetIamPolicy:18 GetSubscription:18 GetTopic:12 ListSubscriptions:1 ListTopics:1]")
+	rig.Equal(t, "calls", r.callCounts(), "map[GetIamPolicy:18 GetSubscription:18 GetTopic:12 ListSubscriptions:1 ListTopics:1 ValidateSchema:1]")
 }
 
 func TestListingsArePaged(t *testing.T) {
@@ -273,7 +273,7 @@ func TestListingsArePaged(t *testing.T) {
 	}
 	r.onCall(noFault)
 	r.converge(r.admin(manyTopics(6)))
-	if counts := r.callCounts(); !strings.Contains(counts, "ListTopics:3") {
-		t.Errorf("want one page before and two after: %s", counts)
+	if counts := r.callCounts(); !strings.Contains(counts, "ListTopics:5") {
+		t.Errorf("want one page before and two for each listing after: %s", counts)
 	}
 }

@@ -125,8 +125,14 @@ func (a *Admin) grant(ctx context.Context, resource string, wanted []Binding) er
 		for _, binding := range missing {
 			addMember(policy, binding)
 		}
-		_, err = a.iam.SetIamPolicy(ctx, &iampb.SetIamPolicyRequest{Resource: resource, Policy: policy})
-		return err
+		written, err := a.iam.SetIamPolicy(ctx, &iampb.SetIamPolicyRequest{Resource: resource, Policy: policy})
+		if err != nil {
+			return err
+		}
+		return awaitShown(ctx, func() (bool, error) {
+			shown, err := a.policy(ctx, resource)
+			return len(lacking(shown, wanted)) <= len(lacking(written, wanted)), err // IAM may respell a member.
+		})
 	})
 }
 

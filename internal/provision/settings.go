@@ -29,9 +29,11 @@ var (
 	orderedSetting = setting{key: "ordered", text: func(s *pubsubpb.Subscription) string { return strconv.FormatBool(s.GetEnableMessageOrdering()) }}
 	filterSetting  = setting{key: "filter", text: func(s *pubsubpb.Subscription) string { return cmp.Or(s.GetFilter(), none) }}
 
+	exportPaths = []string{"bigquery_config", "cloud_storage_config"}
+
 	// A wrong value in safetySettings can lose messages, so they are managed on every subscription.
 	safetySettings = []setting{
-		{"delivery", []string{"push_config", "bigquery_config", "cloud_storage_config"}, deliveryText, deliveryRisk},
+		{"delivery", append([]string{"push_config"}, exportPaths...), deliveryText, deliveryRisk},
 		{"dead_letter", []string{"dead_letter_policy"}, deadLetterText, deadLetterRisk},
 		{"retention", []string{"message_retention_duration"},
 			func(s *pubsubpb.Subscription) string { return durationText(retentionOf(s)) },

@@ -129,9 +129,9 @@ func checkPubSubRights(f *facts, c *Check) {
 	}
 	for _, right := range f.rights.PubSub {
 		switch answer := f.permissions[right.Resource]; {
-		case status.Code(answer.err) == codes.NotFound:
+		case status.Code(answer.err) == codes.NotFound && f.actual.Topics[right.Resource] == nil && f.actual.Subscriptions[right.Resource] == nil:
 			continue // another check reports it
-		case status.Code(answer.err) == codes.Unimplemented:
+		case status.Code(answer.err) == codes.Unimplemented, f.actual.Emulator: // About a schema it gives another answer.
 			c.add(Warn, "IAM", "Expect that of Google's emulator, and run doctor against the real project.", "this server has none, so no right was tested")
 		case answer.err != nil && !isForbidden(answer.err):
 			c.add(Unknown, right.Resource, fixAgain, "could not ask: %s", why(answer.err))

@@ -49,7 +49,7 @@ func checkExpiry(f *facts, c *Check) {
 		if have.GetExpirationPolicy() == nil {
 			ttl = 31 * units.Day
 		}
-		if ttl > 0 {
+		if ttl > 0 && !f.actual.Emulator { // It expires nothing, and cannot change the policy.
 			c.add(Warn, have.GetName(), fixByApply(want, "makes it never expire."),
 				"Pub/Sub deletes it, with its backlog, after %s without a subscriber", units.Span(ttl))
 		}

@@ -92,6 +92,17 @@ var cases = []spoiling{
 	{"pubsub-rights", doctor.Fail, "topics/orders no pubsub.topics.publish", func(w *world) { w.becomeMember("pubsub.topics.publish") }},
 	{"pubsub-rights", doctor.Warn, "no pubsub.topics.get", func(w *world) { w.becomeMember("pubsub.topics.get") }},
 	{"pubsub-rights", doctor.Warn, "no right was tested", func(w *world) { failCalls(w, "TestIamPermissions", codes.Unimplemented) }},
+	{"pubsub-rights", doctor.Warn, "no right was tested", func(w *world) {
+		w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault { // as Google's emulator answers
+			if call.Method == "TestIamPermissions" && strings.Contains(call.Resource, "/schemas/") {
+				return pubsubd.Fault{Err: status.Error(codes.InvalidArgument, "Invalid [topics, subscriptions] name")}
+			} else if call.Method == "TestIamPermissions" || call.Method == "ValidateSchema" {
+				return pubsubd.Fault{Err: status.Error(codes.Unimplemented, "")}
+			}
+			return pubsubd.Fault{}
+		})
+	}},
+	{"pubsub-rights", doctor.Unknown, "topics/orders could not ask", func(w *world) { failCalls(w, "TestIamPermissions", codes.NotFound) }},
 	{"pubsub-rights", doctor.Unknown, "could not ask", func(w *world) { failCalls(w, "TestIamPermissions", codes.ResourceExhausted) }},
 
 	{"resources", doctor.Fail, "orders.dead this Kafka topic does not exist", func(w *world) { w.deleteKafkaTopic("orders.dead") }},
@@ -329,7 +340,7 @@ func TestManyRoutesTakeFewCallsAndChangeNothing(t *testing.T) {
 		t.Errorf("%+v", report)
 	}
 	for method := range calls {
-		if !strings.HasPrefix(method, "Get") && !strings.HasPrefix(method, "List") && method != "TestIamPermissions" {
+		if !strings.HasPrefix(method, "Get") && !strings.HasPrefix(method, "List") && method != "TestIamPermissions" && method != "ValidateSchema" {
 			t.Errorf("doctor called %s", method)
 		}
 	}

@@ -129,10 +129,15 @@ const revisionsPerPage = 10
 
 // List returns a schema's revisions with their definitions, the newest first.
 func List(ctx context.Context, client pubsubpb.SchemaServiceClient, name string) ([]*pubsubpb.Schema, error) {
-	return pubsub.List(func(token string) ([]*pubsubpb.Schema, string, error) {
+	listed, err := pubsub.List(func(token string) ([]*pubsubpb.Schema, string, error) {
 		page, err := client.ListSchemaRevisions(pubsub.Routed(ctx, "name", name), &pubsubpb.ListSchemaRevisionsRequest{
 			Name: name, View: pubsubpb.SchemaView_FULL, PageSize: revisionsPerPage, PageToken: token,
 		})
 		return page.GetSchemas(), page.GetNextPageToken(), err
 	})
+	// Google's emulator lists the oldest first.
+	slices.SortStableFunc(listed, func(a, b *pubsubpb.Schema) int {
+		return b.GetRevisionCreateTime().AsTime().Compare(a.GetRevisionCreateTime().AsTime())
+	})
+	return listed, err
 }

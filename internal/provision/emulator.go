@@ -1,0 +1,84 @@
+package provision
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/schema/revision"
+)
+
+const (
+	// emulatorRetention is the longest that Google's emulator accepts for a subscription.
+	emulatorRetention = 7 * 24 * time.Hour
+	emulatorCure      = "expect that of a rehearsal there; Pub/Sub itself and topicferry sandbox take it"
+)
+
+// isEmulator tells Google's emulator from the sandbox, which PUBSUB_EMULATOR_HOST may also name, by its lack of Protobuf.
+// Without that variable it asks nothing, so no answer can weaken what the real service is given.
+func (a *Admin) isEmulator(ctx context.Context) (bool, error) {
+	if !auth.Emulated() {
+		return false, nil
+	}
+	_, err := a.schemas.ValidateSchema(ctx, &pubsubpb.ValidateSchemaRequest{
+		Parent: "projects/" + a.env.Config.PubSub.Project,
+		Schema: &pubsubpb.Schema{Type: pubsubpb.Schema_PROTOCOL_BUFFER, Definition: `syntax = "proto3"; message Empty {}`},
+	})
+	if err != nil && !isRefusal(err) {
+		return false, err
+	}
+	return status.Code(err) == codes.Unimplemented, nil
+}
+
+// leaveOut reports something in the config that the emulator cannot be given.
+func (c *comparison) leaveOut(resource, what, why string) {
+	c.report(Warning, resource, what+", as Google's emulator "+why, emulatorCure)
+}
+
+// emulatedSubscription returns as much of a subscription as the emulator takes. have is nil if there is none yet.
+// The emulator discards no message and expires nothing, so only what the config writes out is worth a warning.
+func (c *comparison) emulatedSubscription(want Subscription, have *pubsubpb.Subscription) Subscription {
+	want.Configured = proto.CloneOf(want.Configured)
+	sub := want.Configured
+	if retentionOf(sub) > emulatorRetention {
+		sub.MessageRetentionDuration = durationpb.New(emulatorRetention)
+		if !want.isOurs() {
+			c.leaveOut(want.Name(), "its retention is "+durationText(emulatorRetention), "accepts no more")
+		}
+	}
+	if have == nil || want.Keep {
+		return want
+	}
+	if sub.GetExpirationPolicy().GetTtl() != nil && expiryText(sub) != expiryText(have) {
+		c.leaveOut(want.Name(), "its expire_after stays as it is", "cannot change that")
+	}
+	sub.ExpirationPolicy = have.GetExpirationPolicy()
+	if now := want.Now(); (exports(now) || exports(have)) && deliveryText(now) != deliveryText(have) {
+		c.leaveOut(want.Name(), "its delivery stays as it is", "cannot change an export, and runs none")
+		want.fixedDelivery = true
+	}
+	return want
+}
+
+func exports(sub *pubsubpb.Subscription) bool {
+	return sub.GetBigqueryConfig().GetTable() != "" || sub.GetCloudStorageConfig().GetBucket() != ""
+}
+
+func (c *comparison) emulatedTopic(want Topic) Topic {
+	if !want.accepts(c.actual.Topics[want.Name]) && want.Retention == 0 {
+		c.leaveOut(want.Name, "its retention stays as it is", "cannot remove that")
+		want.Keep = true
+	}
+	return want
+}
+
+func (s Schema) isProtobuf() bool {
+	return slices.ContainsFunc(s.Versions, func(version revision.Version) bool { return version.Message != nil })
+}
