@@ -36,7 +36,7 @@ Pub/Sub's own dead-letter policy forwarded.`,
 	scope, flags := new(dlqScope), cmd.PersistentFlags()
 	flags.StringArrayVar(&scope.subscriptions, "subscription", nil,
 		"read the dead-letter subscription `NAME` instead of the routes' own; can be repeated")
-	flags.DurationVar(&scope.wait, "wait", 5*time.Second, "stop reading a subscription that has had nothing new for this long")
+	flags.DurationVar(&scope.wait, "wait", redrive.DefaultWait, "stop reading a subscription that has had nothing new for this long")
 	cmd.AddCommand(newDLQListCommand(app, scope), newDLQShowCommand(app, scope), newDLQRedriveCommand(app, scope))
 	return cmd
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
@@ -19,7 +20,7 @@ import (
 // startWithLetter gives a route one dead letter, whose every text tries to control a terminal.
 func startWithLetter(t *testing.T) (*rig.Rig, shell, deadletter.Letter) {
 	t.Helper()
-	r := rig.New(t)
+	r := rig.Start(t, rig.Options{PubSub: pubsubd.Options{Rough: true}})
 	letter := deadletter.Letter{
 		Direction: config.ToPubSub, Source: deadletter.Source{Topic: "orders", Partition: 2, Offset: 7},
 		Destination: sandbox.TopicName("orders"), Reason: "odd\x1b[2J", Detail: "secret\x1b[2J", Attempts: 5, Time: time.Now().Add(-time.Hour),

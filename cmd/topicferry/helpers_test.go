@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -146,7 +147,7 @@ func readFile(t *testing.T, path string) string {
 // with the subscription billing. It takes more settings of the route orders, and more top-level ones.
 func startOrders(t *testing.T, topic *pubsubpb.Topic, route, top string) (*rig.Rig, shell) {
 	t.Helper()
-	r := rig.New(t)
+	r := rig.Start(t, rig.Options{PubSub: pubsubd.Options{Rough: true}})
 	// These keep run from tuning the collector for every later test.
 	t.Setenv("GOMEMLIMIT", "off")
 	t.Setenv("GOGC", "100")

@@ -25,7 +25,8 @@ with the same IDs and ordering keys. The running route is not disturbed. Every s
 the topic gets the records. It exits 1 if one could not be sent, and names it.
 
 With --subscription, it seeks that subscription alone, to a time or a snapshot. It takes a
-snapshot first, which undoes the seek. A seek that drops unacked messages needs --purge.`,
+snapshot first, which undoes the seek. A seek that drops unacked messages needs --purge.
+Pub/Sub bills a snapshot by its backlog, so a dry run takes none, and cannot count a purge.`,
 		Example: `  topicferry replay --route orders --since 2h --until 1h --dry-run
   topicferry replay --route orders --partition 3 --offset 1200-1850 --rate 500
   topicferry replay --subscription orders-billing --since 2026-01-31T09:00:00Z

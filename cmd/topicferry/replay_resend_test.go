@@ -239,6 +239,7 @@ func TestReplayAppliesTheRoutesSchema(t *testing.T) {
 	known := registry.Avro("orders-value", definition)
 	unknown := registry.Avro("orders-value", strings.Replace(definition, `"id"`, `"amount"`, 1))
 	r, sh := startOrders(t, nil, "schema: {encoding: json, tombstones: drop}", fmt.Sprintf("schema_registry: {url: %q}", registry.URL()))
+	r.PubSub.SetCreationDelay(0) // the schema and the topic stand for old ones
 	pool, err := pubsub.Connect(sh.config().PubSub)
 	rig.Must(t, err)
 	defer pool.Close()

@@ -17,6 +17,9 @@ import (
 
 var seekFlagNames = []string{"snapshot", "purge", "no-snapshot", "count-timeout"}
 
+// seekTiming is zero, for the default, unless a test shortens it.
+var seekTiming pubsub.Timing
+
 // seekFlags are the flags of a replay that seeks a subscription.
 type seekFlags struct {
 	*replayFlags
@@ -52,7 +55,7 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 	case f.CountTimeout < 0:
 		return usageErrorf("--count-timeout must not be negative")
 	}
-	f.Routes, f.Progress = app.routes, app.stderr.Lines
+	f.Routes, f.Progress, f.DryRun, f.Timing = app.routes, app.stderr.Lines, f.dryRun, seekTiming
 	return withClient(app, snapshot.Open, func(client snapshot.Client) error {
 		planned, err := client.PlanSeek(ctx, f.SeekOptions)
 		if err != nil {
@@ -114,7 +117,8 @@ func seekPlanText(s *snapshot.Seek, now time.Time) string {
 	lines := append(seekEffectLines(s), seekRetentionLines(s, now)...)
 	lines = append(lines, seekRoleLines(s)...)
 	if s.Safety != "" {
-		lines = append(lines, fmt.Sprintf("First take the snapshot %s, which undoes the seek for up to 7 days. Pub/Sub bills its storage.", pubsub.ShortName(s.Safety)))
+		lines = append(lines, fmt.Sprintf("First take the snapshot %s, which undoes the seek for up to 7 days.", pubsub.ShortName(s.Safety)),
+			snapshotCostText(s.BacklogBytes))
 	} else {
 		lines = append(lines, "No snapshot is taken, so the seek cannot be undone.")
 	}
@@ -135,17 +139,24 @@ func seekEffectLines(s *snapshot.Seek) (lines []string) {
 		}
 		lines = append(lines, "Repeat "+repeated+". There are no counts: "+strings.TrimSuffix(s.NotCounted, ".")+".")
 	}
+	if held := s.Held; held != nil {
+		count := units.Count(held.Messages, "message")
+		if held.IsLeast {
+			count = "at least " + count
+		}
+		lines = append(lines, "That leaves "+count+" unacked. Without --dry-run, the preview tells how many of them repeat, and what is purged.")
+	}
 	switch {
 	case s.Purges == snapshot.PurgesNothing:
 		return append(lines, "Purge nothing.")
 	case s.Counts != nil && s.Counts.Purge > 0:
 		return append(lines, "PURGE "+units.Count(s.Counts.Purge, "unacked message")+", which will never be delivered.")
 	case s.OldestUnacked != nil:
-		return append(lines, "PURGE unacked messages, which will never be delivered. The oldest is from "+utcText(*s.OldestUnacked)+".")
+		return append(lines, "PURGE unacked messages, which will never be delivered. The oldest is from about "+utcText(*s.OldestUnacked)+".")
 	case s.Time != nil:
-		return append(lines, "PURGE any unacked message from before then. Pub/Sub did not show that there is none.")
+		return append(lines, "PURGE any unacked message from before then. Whether there is one is not known.")
 	default:
-		return append(lines, "PURGE any unacked message that the snapshot does not hold. Pub/Sub did not show that there is none.")
+		return append(lines, "PURGE any unacked message that the snapshot does not hold. Whether there is one is not known.")
 	}
 }
 

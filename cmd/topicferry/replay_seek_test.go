@@ -7,10 +7,13 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/snapshot"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -20,6 +23,18 @@ import (
 
 func retainingTopic() *pubsubpb.Topic {
 	return &pubsubpb.Topic{MessageRetentionDuration: durationpb.New(24 * time.Hour)}
+}
+
+// startSeeks is startOrders with short delays, and waits to match.
+func startSeeks(t *testing.T, topic *pubsubpb.Topic, route, top string) (*rig.Rig, shell) {
+	t.Helper()
+	const slack = 20 * time.Millisecond
+	r, sh := startOrders(t, topic, route, top)
+	r.PubSub.SetCreationDelay(slack)
+	r.PubSub.SetExpiryError(-slack, slack)
+	seekTiming = pubsub.Timing{Quiet: slack, ExpirySlack: slack + time.Millisecond} // an expiry is rounded too
+	t.Cleanup(func() { seekTiming = pubsub.Timing{} })
+	return r, sh
 }
 
 // publishHistory gives billing three acked messages from three hours ago, two unacked from two hours ago, and one from an hour ago.
@@ -59,7 +74,7 @@ func setPhase(r *rig.Rig, sh shell, phase state.Phase, safety string) {
 }
 
 func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
-	r, sh := startOrders(t, retainingTopic(), "", "")
+	r, sh := startSeeks(t, retainingTopic(), "", "")
 	publishHistory(t, r)
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		if call.Resource == sandbox.SubscriptionName("billing") && strings.Contains(call.Method, "Pull") {
@@ -87,21 +102,90 @@ func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
 	sh.run("snapshot list", exitOK, "undoing a seek", "2 snapshots")
 }
 
+func TestADryRunTakesNoSnapshotOfTheBacklog(t *testing.T) {
+	r, sh := startSeeks(t, retainingTopic(), "", "")
+	publishHistory(t, r)
+	const line = "replay --subscription billing --dry-run --since "
+	sh.run(line+"90m", exitOK, "no counts: a dry run", "leaves 1 message unacked", "is not known", pubsub.SnapshotRate)
+	sh.run(line+"2d", exitOK, "leaves at least 6 messages")
+	sh.run(line+"90m --count-timeout 0", exitOK, "no count was asked for")
+	planned := decodeResult[seekResult](t, sh.run(line+"4h -o json", exitOK))
+	if planned.Counts != nil || planned.Purges != snapshot.MayPurge || *planned.Held != (snapshot.Held{Messages: 6}) {
+		t.Errorf("got %+v", planned.Seek)
+	}
+	rig.Equal(t, "the bytes billed", r.PubSub.SnapshotStats().BilledBytes, 0)
+}
+
+func TestASeekAtFullRoughnessTakesTwoSnapshotsOfTheBacklog(t *testing.T) {
+	r, sh := startOrders(t, retainingTopic(), "", "")
+	publishHistory(t, r)
+	r.Publish("orders", &pubsubpb.PubsubMessage{Data: []byte("fresh")})
+	sh.run("snapshot create safe --subscription billing --yes", exitOK)
+	before := r.PubSub.SnapshotStats()
+	sh.run("replay --subscription billing --snapshot safe --yes", exitOK, "Taking a snapshot", "Repeat 0 messages", "Keep 4 unacked", "Purge nothing")
+	// Besides those, one reads the clock, and up to two confirm each read.
+	if after := r.PubSub.SnapshotStats(); after.BilledBytes != 3*before.BilledBytes || after.Taken-before.Taken > 7 {
+		t.Errorf("the snapshots went from %+v to %+v", before, after)
+	}
+	sh.run("snapshot create fresh --subscription billing --yes", exitOK)
+	sh.run("replay --subscription billing --snapshot fresh --yes --purge --no-snapshot --count-timeout 0", exitOK, "Sought")
+}
+
+func TestAnExpiryThatIsOffHidesNoPurge(t *testing.T) {
+	const slack = 200 * time.Millisecond
+	for _, off := range []time.Duration{-slack, slack} {
+		r, sh := startSeeks(t, retainingTopic(), "", "")
+		r.PubSub.SetExpiryError(off, off)
+		seekTiming.ExpirySlack = slack + time.Millisecond
+		r.Publish("orders", &pubsubpb.PubsubMessage{Data: []byte("fresh")})
+		seek := func(after time.Duration) string {
+			at := r.Published("orders")[0].GetPublishTime().AsTime().Add(after)
+			time.Sleep(time.Until(at))
+			return "replay --subscription billing --yes --since " + at.Format(time.RFC3339Nano)
+		}
+		sh.run(seek(time.Millisecond), exitFailed, "PURGE 1 unacked message")
+		sh.run(seek(time.Millisecond)+" --count-timeout 0", exitFailed, "add --purge")
+		sh.run(seek(0)+" --count-timeout 0", exitFailed, "may drop")
+	}
+}
+
+func TestASeekThatTheEmulatorLacksIsRefusedBeforeAnyChange(t *testing.T) {
+	r, sh := startSeeks(t, &pubsubpb.Topic{}, "", "")
+	publishHistory(t, r)
+	r.PubSub.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
+		if call.Method == "Seek" {
+			fault.Err = status.Error(codes.Unimplemented, "Unimplemented")
+		}
+		return fault
+	})
+	for _, flag := range []string{"--dry-run", "--yes"} {
+		sh.run("replay --subscription billing --since 4h "+flag, exitFailed, "the emulator cannot", "no retention")
+	}
+	rig.Equal(t, "snapshots", r.PubSub.SnapshotStats().Taken, 0)
+}
+
+func TestTheCostOfALargeSnapshotIsEstimated(t *testing.T) {
+	planned := &snapshot.Seek{Time: new(time.Now()), Safety: "undo", BacklogBytes: 100 << 30}
+	if text := seekPlanText(planned, time.Now()); !strings.Contains(text, "100 GiB costs about $6.20") {
+		t.Error(text)
+	}
+}
+
 func TestSeekSaysWhatItCannotCount(t *testing.T) {
-	r, sh := startOrders(t, &pubsubpb.Topic{}, "", "")
+	r, sh := startSeeks(t, &pubsubpb.Topic{}, "", "")
 	rig.Must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{
 		Name: sandbox.SubscriptionName("picky"), Topic: sandbox.TopicName("orders"), RetainAckedMessages: true, Filter: `attributes.n != "3"`,
 	}))
 	publishHistory(t, r)
 	ackUpTo(t, r, "picky", 150*time.Minute)
-	sh.run("replay --subscription billing --since 4h --dry-run", exitOK, "Repeat 0 messages", "restores nothing")
-	sh.run("replay --subscription picky --since 4h --dry-run", exitOK, "Repeat at least 0", "Keep 2 unacked")
+	sh.run("replay --subscription billing --since 4h", exitUsage, "Repeat 0 messages", "restores nothing")
+	sh.run("replay --subscription picky --since 4h", exitUsage, "Repeat at least 0", "Keep 2 unacked")
 
-	sh.run("replay --subscription billing --since 4h --dry-run --count-timeout 0", exitOK, "no counts", "Purge nothing")
+	sh.run("replay --subscription billing --since 4h --count-timeout 0", exitUsage, "no counts", "Purge nothing")
 	r.PubSub.Deny("", "CreateSubscription")
 	sh.run("replay --subscription billing --since 90m --yes", exitFailed, "no counts", "PermissionDenied", "The oldest is from", "add --purge")
 	r.PubSub.Deny("", "CreateSnapshot")
-	sh.run("replay --subscription billing --since 4h --yes", exitFailed, "did not show that there is none", "may drop")
+	sh.run("replay --subscription billing --since 4h --yes", exitFailed, "is not known", "may drop")
 	sh.run("replay --subscription billing --since now --yes --purge", exitFailed, "--no-snapshot", "was not changed")
 	requireBacklog(t, r, 3)
 	sh.run("replay --subscription billing --since now --yes --purge --no-snapshot", exitOK, "Sought billing")
@@ -109,14 +193,14 @@ func TestSeekSaysWhatItCannotCount(t *testing.T) {
 }
 
 func TestSeekDoubtsACountThatASlowSeekHasEmptied(t *testing.T) {
-	r, sh := startOrders(t, retainingTopic(), "", "")
+	r, sh := startSeeks(t, retainingTopic(), "", "")
 	publishHistory(t, r)
 	r.PubSub.SetSeekDelay(time.Hour)
 	sh.run("replay --subscription billing --since 90m --yes", exitFailed, "no counts", "add --purge")
 }
 
 func TestSeekGuardsTheBridgesOwnSubscription(t *testing.T) {
-	r, sh := startOrders(t, retainingTopic(), "direction: to-kafka, pubsub: {subscription: billing}", "")
+	r, sh := startSeeks(t, retainingTopic(), "direction: to-kafka, pubsub: {subscription: billing}", "")
 	publishHistory(t, r)
 	sh.run("replay --offset 0-", exitUsage, "seek the route's subscription")
 	sh.run("replay --subscription biling --since 1h", exitUsage, "did you mean billing")
@@ -129,7 +213,7 @@ func TestSeekGuardsTheBridgesOwnSubscription(t *testing.T) {
 }
 
 func TestSnapshotsAndSeeksRespectACutover(t *testing.T) {
-	r, sh := startOrders(t, retainingTopic(), "consumers: [{group: biller, subscription: billing}]", "")
+	r, sh := startSeeks(t, retainingTopic(), "consumers: [{group: biller, subscription: billing}]", "")
 	publishHistory(t, r)
 	const name = "topicferry-cutover-billing-1"
 	_, err := r.Subscriptions.CreateSnapshot(t.Context(), &pubsubpb.CreateSnapshotRequest{
@@ -151,7 +235,7 @@ func TestSnapshotsAndSeeksRespectACutover(t *testing.T) {
 }
 
 func TestSnapshotsAndSeeksNeedNoKafka(t *testing.T) {
-	r, sh := startOrders(t, retainingTopic(), "", "")
+	r, sh := startSeeks(t, retainingTopic(), "", "")
 	publishHistory(t, r)
 	rig.Must(t, os.WriteFile(sh.file, []byte("pubsub: {project: sandbox}\ntopics: [{name: orders}]"), 0o600))
 	sh.run("replay --subscription billing --since 4h --yes", exitOK, "Repeat 3 messages")
@@ -162,12 +246,12 @@ func TestSnapshotsAndSeeksNeedNoKafka(t *testing.T) {
 }
 
 func TestSnapshotCreateListDelete(t *testing.T) {
-	r, sh := startOrders(t, &pubsubpb.Topic{}, "", "")
+	r, sh := startSeeks(t, &pubsubpb.Topic{}, "", "")
 	publishHistory(t, r)
 	rig.Must(t, r.CreatePubSubTopic("clicks"))
 	rig.Must(t, r.CreateSubscription("ads", "clicks"))
-	sh.run("snapshot create safe --subscription billing", exitUsage, "bills that storage", "--yes")
-	sh.run("snapshot create topicferry-probe-1 --subscription billing --yes", exitUsage, "choose another name")
+	sh.run("snapshot create safe --subscription billing", exitUsage, pubsub.SnapshotRate, "--yes")
+	sh.run("snapshot create topicferry-scratch-1 --subscription billing --yes", exitUsage, "choose another name")
 	sh.run("snapshot list", exitOK, "0 snapshots")
 
 	lost := false

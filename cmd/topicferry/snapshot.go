@@ -57,9 +57,9 @@ gets the subscription's and the time.`,
 				return snapshotTask.Failure(ctx, err)
 			}
 			if err := app.ask(ctx, fmt.Sprintf("Take the snapshot %s of %s.\n"+
-				"  It keeps what is unacked now, and all that %s gets from now on. Pub/Sub bills that storage.\n"+
+				"  It keeps what is unacked now, and all that %s gets from now on.\n  %s\n"+
 				"  It expires 7 days after its oldest message was published.\n",
-				pubsub.ShortName(planned.Name), planned.Subscription, pubsub.ShortName(planned.Topic))); err != nil {
+				pubsub.ShortName(planned.Name), planned.Subscription, pubsub.ShortName(planned.Topic), snapshotCostText(0))); err != nil {
 				return err
 			}
 			made, err := client.Create(ctx, planned)
@@ -73,6 +73,11 @@ gets the subscription's and the time.`,
 		})
 	}
 	return cmd
+}
+
+// snapshotCostText takes 0 for a backlog of unknown size.
+func snapshotCostText(backlogBytes int64) string {
+	return "Pub/Sub bills its storage, and " + cmp.Or(pubsub.SnapshotCost(backlogBytes), pubsub.SnapshotRate) + "."
 }
 
 func newSnapshotListCommand(app *app) *cobra.Command {
@@ -168,12 +173,12 @@ kept for, and refuses the snapshot of a cutover or rollback that has not finishe
 func snapshotLossText(snapshots []snapshot.Snapshot) string {
 	var text strings.Builder
 	for _, s := range snapshots {
-		fmt.Fprintf(&text, "Delete %s, which would expire at %s.\n  Messages of %s from %s on are lost, unless a subscription or the topic's retention has them.\n",
+		fmt.Fprintf(&text, "Delete %s, which would expire at %s.\n  Messages of %s from about %s on are lost, unless a subscription or the topic's retention has them.\n",
 			s.Name, utcText(s.Expires), pubsub.ShortName(s.Topic), utcText(s.Oldest))
 		switch s.Purpose {
 		case snapshot.BeforeCutover:
-			fmt.Fprintf(&text, "  It is kept for %s. The subscription can then no longer be put back as it was before,\n"+
-				"  and a cutover after a rollback cannot seek to it. A rollback itself does not need it.\n", snapshotPurposeText(s))
+			fmt.Fprintf(&text, "  It is kept for %s. The subscription can then no longer be put back to what the group\n"+
+				"  had not consumed shortly before the cutover. A rollback does not need it.\n", snapshotPurposeText(s))
 		case snapshot.BeforeSeek:
 			text.WriteString("  The seek that it was taken for can then not be undone.\n")
 		case snapshot.Scratch:

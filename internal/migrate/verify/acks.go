@@ -26,7 +26,7 @@ func (p *pairing) dueLook(left time.Duration) ackLook {
 	switch {
 	case left <= 0:
 		return atTimeout
-	case time.Now().Before(p.reader.endShown):
+	case time.Now().Before(p.reader.point.Shown):
 		return notYet
 	case left <= p.Timeout/2:
 		return atHalfTime
@@ -38,7 +38,7 @@ func (p *pairing) dueLook(left time.Duration) ackLook {
 // readAcks moves a leg's ackedBefore on, if that could settle a pending message and a look is due.
 func (p *pairing) readAcks(ctx context.Context, leg *leg, pending int64, left time.Duration) {
 	due := p.dueLook(left)
-	if pending == 0 || due <= leg.lastLook || leg.ackedBefore.After(p.reader.end) {
+	if pending == 0 || due <= leg.lastLook || leg.ackedBefore.After(p.reader.point.Latest) {
 		return
 	}
 	if leg.lastLook == notYet {

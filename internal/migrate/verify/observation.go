@@ -178,7 +178,7 @@ func (p *pairing) observeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *d
 	if key := m.GetOrderingKey(); key != "" {
 		seen.ordering = uint32(xxhash.Sum64String(key)) | 1
 	}
-	wanted := !published.After(p.reader.end) && p.inWindow(published.UnixMilli())
+	wanted := !published.After(p.reader.point.Latest) && p.inWindow(published.UnixMilli())
 	if p.By == ByContent {
 		seen.id, seen.role, seen.flags = valueIdentity(p.contentValue(m, c.note, mark)), asCopy, flagIf(wanted, inScope)
 		seen.key, seen.millis = keyHash(contentKey(m, c, mark, p.legs[0].link.Route)), published.UnixMilli()

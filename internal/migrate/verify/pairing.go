@@ -184,7 +184,7 @@ func (p *pairing) narrow(ctx context.Context) error {
 		}
 	}
 	if !from.IsZero() {
-		p.from = from.Add(min(p.reader.skew, 0) - windowMargin)
+		p.from = from.Add(min(p.reader.point.Skew, 0) - windowMargin)
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ type topicReader struct {
 	subscription *scratch.Subscription
 	retention    time.Duration
 	topic        *pubsubpb.Topic
-	clock
+	// point is the fixed end point.
+	point scratch.EndPoint
 	// noSnapshots says why only silence tells the end.
 	noSnapshots error
 	stream      *scratch.Reader
@@ -52,18 +53,15 @@ func (v *verifier) openTopicReader(ctx context.Context, topic string, ordered bo
 		return nil, fmt.Errorf("%s has no retention, so what it held cannot be read again; set pubsub.retention and run apply, "+
 			"and from then on its messages can be verified with --since", topic)
 	}
-	before := time.Now()
 	options := scratch.Options{Project: v.env.Config.PubSub.Project, Topic: topic, Owner: owner, Ordered: ordered}
 	r.subscription, err = scratch.Create(ctx, v.env.Pool, options)
 	if err != nil {
 		return nil, err
 	}
-	told, err := r.subscription.Clock(ctx)
+	r.point, err = r.subscription.EndPoint(ctx, v.timing)
 	switch status.Code(err) {
-	case codes.OK:
-		r.clock = readClock(before, told, time.Now(), v.timing)
-	case codes.PermissionDenied, codes.Unimplemented:
-		r.clock, r.noSnapshots = ownClock(before, time.Now(), v.timing), err
+	case codes.OK, codes.PermissionDenied, codes.Unimplemented:
+		r.noSnapshots = err
 	default:
 		return nil, errors.Join(err, r.close(ctx))
 	}
@@ -89,7 +87,7 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 		published := m.GetPublishTime().AsTime()
 		r.deliveries++
 		r.bytes += int64(proto.Size(m))
-		r.replaying = r.replaying || published.Before(r.opened)
+		r.replaying = r.replaying || published.Before(r.point.Earliest)
 		if r.oldest.IsZero() || published.Before(r.oldest) {
 			r.oldest = published
 		}
@@ -97,7 +95,7 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 		if take(m, r.deliveries) {
 			r.lastAwaited = time.Now()
 		}
-		return !published.After(r.end), nil
+		return !published.After(r.point.Latest), nil
 	})
 	return nil
 }
@@ -128,7 +126,7 @@ func (r *topicReader) awaitSilence(ctx context.Context, kafkaRead, notBefore tim
 		left := r.Timeout - min(sinceOld, time.Since(kafkaRead))
 		if replaying && !r.isDrained { // a seek that has begun gets its time to bring the rest, and a snapshot to show that
 			quiet := min(r.Settle, r.Timeout)
-			left = max(left, r.timing.SeekDelay+quiet-r.subscription.SinceSeek(), time.Until(r.endShown)+quiet+r.timing.ExpirySlack)
+			left = max(left, r.timing.SeekDelay+quiet-r.subscription.SinceSeek(), time.Until(r.point.Shown)+quiet+r.timing.ExpirySlack)
 		}
 		if err != nil || left <= 0 || min(sinceOld, sinceAwaited) >= r.Settle && time.Now().After(notBefore) {
 			return left, err
@@ -151,8 +149,8 @@ type readState struct {
 // look asks Pub/Sub, where it may, whether messages from before the end point are still unread.
 func (r *topicReader) look(ctx context.Context) (readState, error) {
 	r.mu.Lock()
-	e := readState{replaying: r.replaying, oldest: r.oldest, skew: r.skew, blur: r.blur}
-	e.now = latest(time.Now().Add(max(r.skew, 0)), r.newest)
+	e := readState{replaying: r.replaying, oldest: r.oldest, skew: r.point.Skew, blur: r.point.Blur}
+	e.now = latest(time.Now().Add(max(r.point.Skew, 0)), r.newest)
 	r.mu.Unlock()
 	e.horizon = e.now.Add(-r.retention)
 	end := scratch.End{SeekDelay: r.timing.SeekDelay, Quiet: min(r.Settle, r.Timeout)}
@@ -160,10 +158,7 @@ func (r *topicReader) look(ctx context.Context) (readState, error) {
 		end.SeekDelay = r.timing.EmptySeekDelay + r.Settle - end.Quiet
 	}
 	if r.noSnapshots == nil {
-		// A snapshot must still be past the end point by the whole slack. With about half of that in the fence,
-		// the first is taken when an exact expiry would pass, and the second when any would.
-		end.Slack = (r.timing.ExpirySlack + r.timing.ClockMargin) / 2
-		end.Fence = r.end.Add(r.timing.ExpirySlack - end.Slack)
+		end = r.point.Fenced(end)
 	}
 	progress, err := r.stream.State(ctx, end)
 	e.quiet, e.drained = progress != scratch.Reading, progress == scratch.Drained

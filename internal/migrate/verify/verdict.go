@@ -163,7 +163,7 @@ func (p *pairing) addNotes(c *Comparison, a *legResult, leg *leg) {
 }
 
 func (p *pairing) describeExtent(c *Comparison, leg *leg, e readState) {
-	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.reader.end.UTC(), leg.ackedBefore.UTC()
+	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.reader.point.Latest.UTC(), leg.ackedBefore.UTC()
 	for i := range c.Kafka {
 		extent, l := &c.Kafka[i], p.logs[leg.log+i] // only a leg by content has several, and its own is the first
 		extent.TopicID = state.TopicID(l.id)

@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/mapping"
@@ -54,7 +55,7 @@ func onBothKinds(t *testing.T, test func(*testing.T, *fixture)) {
 
 func newFixture(t *testing.T, target deadletter.Target) *fixture {
 	t.Helper()
-	r := &fixture{Rig: rig.New(t, kfake.ClusterID(clusterID)), t: t, target: target}
+	r := &fixture{Rig: rig.Start(t, rig.Options{Kafka: []kfake.Opt{kfake.ClusterID(clusterID)}, PubSub: pubsubd.Options{Rough: true}}), t: t, target: target}
 	for _, name := range []string{"orders", "clicks", "dead"} {
 		r.KafkaTopic(name, 3, "retention.ms=-1") // the letters are of the epoch
 		r.PubSubTopic(name)

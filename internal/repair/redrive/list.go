@@ -37,7 +37,7 @@ type Query struct {
 	WithPayloads            bool
 	// Limit bounds the entries. Zero is no limit.
 	Limit int
-	// Wait is how long a subscription must hand out nothing new to count as read.
+	// Wait is how long a subscription must hand out nothing new to count as read. Zero is DefaultWait.
 	Wait time.Duration
 }
 

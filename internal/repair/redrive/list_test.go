@@ -168,3 +168,30 @@ func TestPileKeepsMostOfALargeTopicOutOfMemory(t *testing.T) {
 		rig.Equal(t, "the last letter", string(last.Value) == strings.Repeat("x", size), true)
 	})
 }
+
+func TestAnEmptyPullDoesNotEndTheListing(t *testing.T) {
+	r := newFixture(t, inPubSub)
+	letter := fromKafka("orders", 1, "k", "v")
+	r.write(letter)
+	// Every pull finds the letter leased, and only a stream gets it.
+	r.Pull(deadSub, 1)
+	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+		if call.Method == pubsubd.MethodStreamingPull {
+			r.PubSub.ExpireLeases(deadSub)
+		}
+		return pubsubd.Fault{}
+	})
+	wantList(t, "letters", ids(r.list(Query{})), letter.ID())
+	rig.Equal(t, "leases left", r.PubSub.Outstanding(deadSub), 0)
+}
+
+func TestAListingThatStopsEarlyGivesEverythingBack(t *testing.T) {
+	r := newFixture(t, inPubSub)
+	for n := range int64(50) {
+		r.write(fromKafka("orders", n, "k", "v"))
+	}
+	rig.Equal(t, "truncated", r.list(Query{Limit: 3}).Truncated, true)
+	rig.Equal(t, "leases left", r.PubSub.Outstanding(deadSub), 0)
+	rig.Equal(t, "letters", len(r.list(Query{}).Entries), 50)
+	rig.Equal(t, "snapshots", r.PubSub.SnapshotStats().Taken, 0)
+}

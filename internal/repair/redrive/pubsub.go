@@ -1,6 +1,7 @@
 package redrive
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -15,61 +16,93 @@ import (
 
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 )
 
 const (
-	maxPull        = 1000
-	emptyPullPause = 50 * time.Millisecond
+	// DefaultWait is a Query's Wait.
+	DefaultWait = 5 * time.Second
+
+	maxPull = 1000
+	// linger is how long a stream gets to hand over what is on its way, so that those messages can be given back too.
+	linger = time.Second
 )
 
 // isSubscription tells the name of a dead-letter queue: that of a Kafka topic has no slash.
 func isSubscription(name string) bool { return strings.Contains(name, "/") }
 
-// readPubSub pulls until the subscription has handed out nothing new for the query's wait.
+// readPubSub streams until the subscription has handed out nothing new for the query's wait. A single pull may return
+// nothing despite a backlog. But a silent stream may be a dead one, so the read starts and ends with a pull that
+// Pub/Sub must answer.
 func (c *collector) readPubSub(ctx context.Context, from *deadLetterQueue, leased *leases) error {
-	// Silence could also be a slow or dead network, so the first pull is one that Pub/Sub must
-	// answer, and so is each pull after a fruitful one.
-	var lastNew time.Time
-	for immediately := true; immediately || time.Since(lastNew) < c.query.Wait; {
-		timeout := c.query.Wait
-		if immediately {
-			timeout = callTimeout
-		}
-		//nolint:staticcheck // ReturnImmediately is discouraged as the only way to pull; a waiting pull follows it here.
-		request := &pubsubpb.PullRequest{Subscription: from.name, MaxMessages: maxPull, ReturnImmediately: immediately}
-		reply, err := c.client.pull(ctx, request, timeout)
-		if !immediately && status.Code(err) == codes.DeadlineExceeded {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		fresh := leased.kept.Add(reply.GetReceivedMessages())
-		leased.kept.Extend(context.WithoutCancel(ctx), reply.GetReceivedMessages())
+	take := func(received []*pubsubpb.ReceivedMessage) (anyFresh bool) {
+		fresh := leased.kept.Add(received)
 		for _, message := range fresh {
 			leased.label(message.GetMessageId(), c.takeMessage(ctx, from, message))
 		}
-		if immediately {
-			lastNew = time.Now()
-		} else if len(fresh) == 0 {
-			time.Sleep(emptyPullPause)
-		}
-		immediately = len(fresh) > 0
+		return len(fresh) > 0
 	}
-	return nil
+	for streamed := false; ; streamed = true {
+		received, err := c.client.pull(ctx, from.name)
+		if err != nil {
+			return err
+		}
+		leased.kept.Extend(context.WithoutCancel(ctx), received)
+		if !take(received) && streamed {
+			return nil
+		}
+		if err := c.client.stream(ctx, from.name, cmp.Or(c.query.Wait, DefaultWait), take); err != nil {
+			return err
+		}
+	}
 }
 
-// pull does not repeat a try that timed out, since that is how a waiting pull reports silence.
-func (c *Client) pull(ctx context.Context, request *pubsubpb.PullRequest, timeout time.Duration) (reply *pubsubpb.PullResponse, err error) {
+// pull does not repeat a try that timed out, since it has already waited for long.
+func (c *Client) pull(ctx context.Context, subscription string) ([]*pubsubpb.ReceivedMessage, error) {
+	//nolint:staticcheck // ReturnImmediately is discouraged as the only way to pull.
+	request := &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: maxPull, ReturnImmediately: true}
+	var reply *pubsubpb.PullResponse
 	again := func(err error) bool { return env.IsOutage(err) && status.Code(err) != codes.DeadlineExceeded }
-	err = retry.Calls.Do(ctx, again, func() (err error) {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+	err := retry.Calls.Do(ctx, again, func() (err error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		reply, err = pubsubpb.NewSubscriberClient(c.Pool).Pull(ctx, request)
+		reply, err = c.Subscriptions.Pull(ctx, request)
 		return err
 	})
-	return reply, err
+	return reply.GetReceivedMessages(), err
+}
+
+// stream hands out messages until an open stream has brought nothing fresh for so long.
+func (c *Client) stream(ctx context.Context, subscription string, wait time.Duration, take func([]*pubsubpb.ReceivedMessage) (anyFresh bool)) error {
+	stream := &pullstream.Stream{Monitor: new(pullstream.Monitor), Client: c.Subscriptions, Linger: linger, Request: &pubsubpb.StreamingPullRequest{
+		Subscription: subscription, StreamAckDeadlineSeconds: int32(max(c.Config.PubSub.AckDeadline, 10*time.Second) / time.Second),
+	}}
+	// mu is locked while messages are taken, so that time is no silence.
+	var mu sync.Mutex
+	var silence time.Duration
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		for retry.Sleep(ctx, pubsub.SilenceTick) {
+			mu.Lock()
+			if stream.IsOpen() {
+				silence += pubsub.SilenceTick
+			}
+			if silence >= wait {
+				stop()
+			}
+			mu.Unlock()
+		}
+	}()
+	return stream.Run(ctx, func(received []*pubsubpb.ReceivedMessage) {
+		mu.Lock()
+		defer mu.Unlock()
+		if take(received) {
+			silence = 0
+		}
+	})
 }
 
 // takeMessage returns the ID of the letter that the message belongs to.

@@ -10,9 +10,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
-	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -33,102 +33,157 @@ type Counts struct {
 	Keep int64 `json:"keep"`
 	// RepeatIsLeast says that the subscription itself retains acked messages, which nothing but the seek can show.
 	RepeatIsLeast bool `json:"repeat_is_a_minimum"`
-	// AsOf is Pub/Sub's time at the start of the count.
+	// AsOf is the publish time up to which messages are counted. It is the start of the count, or seconds after it.
 	AsOf time.Time `json:"as_of"`
+
+	// keptBeyondTopic says that the topic no longer has some of those that are kept.
+	keptBeyondTopic bool
 }
 
-// A tally has the publish time, in nanoseconds, of each message by a digest of its ID.
-type tally map[uint64]int64
+// Held is what a dry run can count: the messages that are unacked after the seek, whether or not they are now.
+type Held struct {
+	Messages int64 `json:"messages"`
+	// IsLeast says that the subscription may have older ones than the topic retains.
+	IsLeast bool `json:"is_a_minimum"`
+}
 
-// count reads the backlog and the seek's target through scratch subscriptions, which takes nothing from the real one.
-func (c Client) count(ctx context.Context, s *Seek) (*Counts, error) {
-	timeout, seekDelay := s.options.CountTimeout, pubsub.DefaultTiming().SeekDelay
-	if timeout <= 0 {
-		return nil, errors.New("no count was asked for")
-	}
-	if seekDelay >= time.Minute {
+// A tally is what a scratch subscription has delivered, up to the end point.
+type tally struct {
+	// published has the publish time, in nanoseconds, of each message by a digest of its ID.
+	published map[uint64]int64
+	oldest    time.Time
+	bytes     int64
+}
+
+// scratchFor makes a subscription that gets what the seek's own does.
+func (c Client) scratchFor(ctx context.Context, s *Seek, ordered bool) (made *scratch.Subscription, remove func(), err error) {
+	made, err = scratch.Create(ctx, c.PubSub, scratch.Options{
+		Project: pubsub.ProjectOf(s.Subscription), Topic: s.Topic, Owner: scratchOwner,
+		Ordered: ordered, Filter: s.live.GetFilter(), Retention: pubsub.SnapshotLife,
+	})
+	return made, func() {
+		if err := made.Delete(ctx); err != nil {
+			c.Log.Warn("cannot clean up; the next count tries again, and it expires within 8 days", zap.Error(err))
+		}
+	}, err
+}
+
+// count reads the seek's target and, except in a dry run, the backlog. It does so through scratch subscriptions,
+// which takes nothing from the real one.
+func (c Client) count(ctx context.Context, s *Seek) error {
+	timeout, timing := s.options.CountTimeout, s.options.Timing
+	switch {
+	case timeout <= 0:
+		return errors.New("no count was asked for")
+	case s.onEmulator && s.topicRetention == 0:
+		return errors.New("the emulator shows a subscription's messages to no other, unless the topic has retention")
+	case s.options.DryRun && s.Time != nil && s.topicRetention == 0:
+		return nil // Only the subscription has anything.
+	case timing.SeekDelay >= time.Minute:
 		s.options.Progress.Step("Counting what the seek would do, which takes over a minute. --count-timeout 0 does without.")
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("counting took over %s", units.Span(timeout)))
 	defer cancel()
-	wanted, err := filter.Parse(s.live.GetFilter())
+	_, _ = scratch.Sweep(ctx, c.PubSub, pubsub.ProjectOf(s.Subscription)) // what a killed run has left also expires
+	after, remove, err := c.scratchFor(ctx, s, false)
 	if err != nil {
-		return nil, fmt.Errorf("read the subscription's filter: %w", err)
+		return err
 	}
-	project := pubsub.ProjectOf(s.Subscription)
-	_, _ = scratch.Sweep(ctx, c.PubSub, project) // what a killed run has left also expires
-	// The first reader gets the present backlog, and the second what the seek would leave.
-	var readers [2]*scratch.Subscription
-	for i := range readers {
-		made, err := scratch.Create(ctx, c.PubSub, scratch.Options{Project: project, Topic: s.Topic, Owner: scratchOwner, Retention: pubsub.SnapshotLife})
-		if err != nil {
-			return nil, err
-		}
-		defer func() {
-			if err := made.Delete(ctx); err != nil {
-				c.Log.Warn("cannot clean up; the next count tries again, and it expires within 8 days", zap.Error(err))
-			}
-		}()
-		readers[i] = made
-	}
-	fence, err := readers[1].Clock(ctx)
+	defer remove()
+	point, err := after.EndPoint(ctx, timing)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := readers[0].SeekToBacklog(ctx, s.Subscription); err != nil {
-		return nil, err
+	if err := s.awaitTarget(ctx, func() error { return after.Seek(ctx, s.target) }); err != nil {
+		return err
 	}
-	if err := readers[1].Seek(ctx, s.target); err != nil {
-		return nil, err
-	}
-	var tallies [2]tally
+	var target, backlog tally
 	reading, limited := errgroup.WithContext(ctx)
-	for i, reader := range readers {
-		reading.Go(func() (err error) {
-			tallies[i], err = readTally(limited, reader, wanted, scratch.End{Fence: fence, SeekDelay: seekDelay})
-			return err
-		})
+	reading.Go(func() error { return target.read(limited, after, point, timing) })
+	if !s.options.DryRun {
+		reading.Go(func() error { return c.readBacklog(limited, s, &backlog, point) })
 	}
 	if err := reading.Wait(); err != nil {
-		return nil, err
+		return err
 	}
-	return s.compare(tallies[0], tallies[1], fence), nil
+	if s.options.DryRun {
+		s.Held = &Held{Messages: int64(len(target.published)), IsLeast: s.isBeyondTopic(point.Latest)}
+	} else {
+		s.Counts, s.BacklogBytes = s.compare(backlog, target, point.Latest), backlog.bytes
+	}
+	return nil
 }
 
-func (s *Seek) compare(backlog, target tally, fence time.Time) *Counts {
-	counts := &Counts{AsOf: fence}
-	for id, published := range backlog {
-		_, stays := target[id]
+func (c Client) readBacklog(ctx context.Context, s *Seek, backlog *tally, point scratch.EndPoint) error {
+	reader, remove, err := c.scratchFor(ctx, s, false)
+	if err != nil {
+		return err
+	}
+	defer remove()
+	s.announceProbe()
+	s.oldest, err = reader.SeekToBacklog(ctx, s.Subscription)
+	if err != nil {
+		return err
+	}
+	// The snapshot has told whether there is a backlog, so an empty read needs no longer wait.
+	timing := s.options.Timing
+	timing.EmptySeekDelay = timing.SeekDelay
+	if err := backlog.read(ctx, reader, point, timing); err != nil {
+		return err
+	}
+	if due := s.oldest.Add(timing.ExpirySlack); due.Before(point.Earliest) && (backlog.oldest.IsZero() || backlog.oldest.After(due)) {
+		return errors.New("Pub/Sub did not hand out a message that it says is unacked") //nolint:staticcheck // It starts with a name.
+	}
+	return nil
+}
+
+func (s *Seek) isBeyondTopic(now time.Time) bool {
+	return s.Time != nil && s.Time.Before(now.Add(-s.topicRetention))
+}
+
+func (s *Seek) compare(backlog, target tally, asOf time.Time) *Counts {
+	counts := &Counts{AsOf: asOf.UTC(), RepeatIsLeast: s.ackedRetention() > s.topicRetention && s.isBeyondTopic(asOf)}
+	for id, published := range backlog.published {
+		_, inTarget := target.published[id]
+		delete(target.published, id)
+		stays := inTarget
 		if s.Time != nil { // the backlog can reach further back than the topic does
 			stays = !time.Unix(0, published).Before(*s.Time)
 		}
-		delete(target, id)
 		if stays {
 			counts.Keep++
+			counts.keptBeyondTopic = counts.keptBeyondTopic || !inTarget
 		} else {
 			counts.Purge++
 		}
 	}
-	counts.Repeat = int64(len(target))
-	if topic := s.live.GetTopicMessageRetentionDuration().AsDuration(); s.Time != nil {
-		counts.RepeatIsLeast = s.ackedRetention() > topic && s.Time.Before(fence.Add(-topic))
-	}
+	counts.Repeat = int64(len(target.published))
 	return counts
 }
 
-// readTally drains a scratch subscription, and lists the wanted messages from before the fence.
-func readTally(ctx context.Context, reader *scratch.Subscription, wanted filter.Filter, end scratch.End) (tally, error) {
-	seen := tally{}
+// read drains a scratch subscription.
+func (t *tally) read(ctx context.Context, reader *scratch.Subscription, point scratch.EndPoint, timing pubsub.Timing) error {
+	t.published = map[uint64]int64{}
 	take := func(m *pubsubpb.PubsubMessage) (awaited bool, err error) {
-		// The fence is rounded down, by up to a millisecond.
-		published := m.GetPublishTime().AsTime()
-		if published.Before(end.Fence.Add(time.Millisecond)) && wanted(m.GetAttributes()) {
-			seen[xxhash.Sum64String(m.GetMessageId())] = published.UnixNano()
+		published, id := m.GetPublishTime().AsTime(), xxhash.Sum64String(m.GetMessageId())
+		if _, again := t.published[id]; again || published.After(point.Latest) {
+			return false, nil
 		}
-		if len(seen) > mostCounted {
+		t.published[id] = published.UnixNano()
+		t.bytes += int64(proto.Size(m))
+		if t.oldest.IsZero() || published.Before(t.oldest) {
+			t.oldest = published
+		}
+		if len(t.published) > mostCounted {
 			return false, fmt.Errorf("there are over %s", units.Count(mostCounted, "message"))
 		}
-		return false, nil
+		return true, nil
 	}
-	return seen, reader.Drain(ctx, take, func() scratch.End { return end })
+	return reader.Drain(ctx, take, func() scratch.End {
+		end := scratch.End{SeekDelay: timing.SeekDelay, Quiet: timing.Quiet}
+		if t.oldest.IsZero() || !t.oldest.Before(point.Earliest) {
+			end.SeekDelay = timing.EmptySeekDelay
+		}
+		return point.Fenced(end)
+	})
 }

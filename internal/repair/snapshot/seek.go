@@ -1,16 +1,22 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -31,8 +37,12 @@ type SeekOptions struct {
 	NoSnapshot bool
 	// CountTimeout bounds the count. Zero counts nothing.
 	CountTimeout time.Duration
-	// Progress, if set, is told of a count that will take long.
+	// DryRun plans without a snapshot of the backlog, which is billed. Such a plan has no Counts.
+	DryRun bool
+	// Progress, if set, is told of a count that will take long, and of a snapshot before it is taken.
 	Progress terminal.Progress
+	// Timing is pubsub.DefaultTiming if it is zero.
+	Timing pubsub.Timing
 }
 
 // Risk says whether a seek drops unacked messages.
@@ -55,22 +65,32 @@ type Seek struct {
 	// Counts is nil if NotCounted says why.
 	Counts     *Counts `json:"counts"`
 	NotCounted string  `json:"not_counted,omitempty"`
-	Purges     Risk    `json:"purges"`
-	// OldestUnacked is set, without counts, if a message from before the target is unacked.
+	// Held is set in a dry run, if it could be counted.
+	Held *Held `json:"held_afterwards,omitempty"`
+	// BacklogBytes is 0 without counts.
+	BacklogBytes int64 `json:"-"`
+	Purges       Risk  `json:"purges"`
+	// OldestUnacked is set, without counts, if a message from before the target is unacked. It may be off by seconds.
 	OldestUnacked *time.Time `json:"oldest_unacked,omitempty"`
 	// RetentionSeconds is how far back the topic or the subscription keeps acked messages.
 	RetentionSeconds float64 `json:"acked_retention_seconds"`
 	// Safety is the snapshot to take first, if any.
 	Safety string `json:"safety_snapshot,omitempty"`
 
-	options SeekOptions
-	live    *pubsubpb.Subscription
-	target  pubsub.Position
+	options        SeekOptions
+	live           *pubsubpb.Subscription
+	target         pubsub.Position
+	topicRetention time.Duration
+	// onEmulator says that the server is Google's emulator.
+	onEmulator bool
+	// probed says that a snapshot of the backlog was asked for, and oldest is what that told, if anything.
+	probed bool
+	oldest time.Time
 }
 
 // ackedRetention is how far back acked messages are kept.
 func (s *Seek) ackedRetention() time.Duration {
-	ackedRetention := s.live.GetTopicMessageRetentionDuration().AsDuration()
+	ackedRetention := s.topicRetention
 	if s.live.GetRetainAckedMessages() {
 		ackedRetention = max(ackedRetention, s.live.GetMessageRetentionDuration().AsDuration())
 	}
@@ -83,7 +103,8 @@ func (c Client) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error
 	if err != nil {
 		return nil, err
 	}
-	s := &Seek{Topic: live.GetTopic(), options: options, live: live}
+	options.Timing = cmp.Or(options.Timing, pubsub.DefaultTiming())
+	s := &Seek{Topic: live.GetTopic(), options: options, live: live, topicRetention: c.topicRetention(ctx, live)}
 	s.RetentionSeconds = s.ackedRetention().Seconds()
 	s.Role, err = c.idleRole(ctx, live.GetName())
 	if err != nil {
@@ -98,12 +119,38 @@ func (c Client) PlanSeek(ctx context.Context, options SeekOptions) (*Seek, error
 	if !options.NoSnapshot {
 		s.Safety = datedName(safetyPrefix, s.Subscription)
 	}
-	s.Counts, err = c.count(ctx, s)
-	if err != nil {
-		s.NotCounted = err.Error()
+	if err := c.tryOnEmulator(ctx, s); err != nil {
+		return nil, err
+	}
+	var reasons []string
+	if options.DryRun {
+		reasons = append(reasons, "a dry run takes no snapshot of the backlog, since that is billed")
+	}
+	if err := c.count(ctx, s); err != nil {
+		reasons = append(reasons, err.Error())
+	}
+	s.NotCounted = strings.Join(reasons, "; ")
+	if err := cmp.Or(ctx.Err(), s.checkStandIn()); err != nil {
+		return nil, err
 	}
 	c.decidePurge(ctx, s)
 	return s, ctx.Err()
+}
+
+// topicRetention asks the topic if the subscription shows none, as on Google's emulator it never does.
+func (c Client) topicRetention(ctx context.Context, live *pubsubpb.Subscription) time.Duration {
+	retention := live.GetTopicMessageRetentionDuration()
+	if retention == nil && auth.Emulated() {
+		topic, _ := c.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: live.GetTopic()}) // a deleted topic has none
+		retention = topic.GetMessageRetentionDuration()
+	}
+	return retention.AsDuration()
+}
+
+// announceProbe comes before the one snapshot of the backlog that a plan may take.
+func (s *Seek) announceProbe() {
+	s.probed = true
+	s.options.Progress.Step("Taking a snapshot to see what %s holds: %s. --dry-run takes none.", pubsub.ShortName(s.Subscription), pubsub.SnapshotRate)
 }
 
 func (c Client) resolveTarget(ctx context.Context, s *Seek) error {
@@ -125,35 +172,27 @@ func (c Client) resolveTarget(ctx context.Context, s *Seek) error {
 // decidePurge sets Purges. It says that nothing is purged only on evidence.
 func (c Client) decidePurge(ctx context.Context, s *Seek) {
 	s.Purges = MayPurge
-	oldest, err := scratch.AckedBefore(ctx, c.PubSub, pubsub.ProjectOf(s.Subscription), scratchOwner, s.Subscription)
-	// The counts are wrong if they lack a message that Pub/Sub has: any at all, or one that the seek would purge.
-	if n := s.Counts; n != nil && err == nil && oldest.Before(n.AsOf) && n.Purge == 0 && (n.Keep == 0 || s.isPast(oldest)) {
-		s.Counts, s.NotCounted = nil, "Pub/Sub did not hand out a message that it says is unacked"
-	}
 	if s.Counts != nil {
 		// This machine's clock may be ahead of Pub/Sub's, and then the seek also drops what came after the count.
 		if s.Counts.Purge > 0 {
 			s.Purges = Purges
-		} else if s.Time == nil || !s.Time.After(s.Counts.AsOf.Add(time.Millisecond)) {
+		} else if s.Time == nil || !s.Time.After(s.Counts.AsOf) {
 			s.Purges = PurgesNothing
 		}
 		return
 	}
+	if !s.probed && !s.options.DryRun {
+		s.announceProbe()
+		s.oldest, _ = scratch.AckedBefore(ctx, c.PubSub, pubsub.ProjectOf(s.Subscription), scratchOwner, s.Subscription) // without it, it may purge
+	}
+	slack := s.options.Timing.ExpirySlack
 	switch {
-	case err != nil || oldest.IsZero():
-	case s.isPast(oldest):
-		s.Purges, s.OldestUnacked = Purges, &oldest
-	case s.Time != nil:
+	case s.oldest.IsZero():
+	case s.Time != nil && s.oldest.Add(slack).Before(*s.Time), s.Time == nil && s.oldest.Add(2*slack).Before(s.Snapshot.Oldest):
+		s.Purges, s.OldestUnacked = Purges, &s.oldest
+	case s.Time != nil && !s.oldest.Add(-slack).Before(*s.Time):
 		s.Purges = PurgesNothing
 	}
-}
-
-// isPast reports whether the target lies after a time that a snapshot's expiry has told, which may be rounded down.
-func (s *Seek) isPast(told time.Time) bool {
-	if s.Time != nil {
-		return told.Before(s.Time.Truncate(time.Millisecond))
-	}
-	return told.Before(s.Snapshot.Oldest)
 }
 
 // Check refuses a purge that was not asked for in so many words.
@@ -190,6 +229,18 @@ func (c Client) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
 	if _, err := c.idleRole(ctx, s.Subscription); err != nil {
 		return done, err
 	}
+	target := s.target
+	if s.needsStandIn() {
+		standIn, remove, err := c.scratchFor(ctx, s, true)
+		if err != nil {
+			return done, err
+		}
+		defer remove()
+		target, err = standIn.SnapshotFrom(ctx, *s.Time)
+		if err != nil {
+			return done, err
+		}
+	}
 	if s.Safety != "" {
 		safety, err := c.Create(ctx, Creation{Name: s.Safety, Subscription: s.Subscription})
 		if err != nil {
@@ -201,7 +252,12 @@ func (c Client) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
 		return done, ctx.Err()
 	}
 	done.Requested = true
-	return done, pubsub.Seek(context.WithoutCancel(ctx), c.Subscriptions, s.Subscription, s.target)
+	return done, s.awaitTarget(ctx, func() error { return pubsub.Seek(context.WithoutCancel(ctx), c.Subscriptions, s.Subscription, target) })
+}
+
+// awaitTarget repeats a seek that misses the snapshot which the plan has found, as it can while that is new.
+func (s *Seek) awaitTarget(ctx context.Context, seek func() error) error {
+	return retry.Propagation.Do(ctx, func(err error) bool { return s.Snapshot != nil && status.Code(err) == codes.NotFound }, seek)
 }
 
 // Undo returns the options of the seek that goes back to the safety snapshot.

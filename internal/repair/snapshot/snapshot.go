@@ -21,7 +21,6 @@ import (
 
 const (
 	cutoverPrefix = "topicferry-cutover-"
-	probePrefix   = "topicferry-probe-"
 	safetyPrefix  = "topicferry-before-seek-"
 	// makerLabel tells a snapshot that a lost reply has made from someone else's of the same name.
 	makerLabel = "topicferry-request"
@@ -32,7 +31,7 @@ type Purpose string
 
 // The purposes. A snapshot that someone asked for has none.
 const (
-	// BeforeCutover holds a subscription as it was before a cutover.
+	// BeforeCutover holds what a group had not consumed shortly before its cutover.
 	BeforeCutover Purpose = "cutover"
 	BeforeSeek    Purpose = "before-seek"
 	// Scratch belongs to a command that is running, or was killed.
@@ -45,6 +44,7 @@ type Snapshot struct {
 	Topic   string    `json:"topic"`
 	Expires time.Time `json:"expires"`
 	// Oldest is the publish time of its oldest message, or its own if the subscription had no backlog.
+	// It comes from the expiry, so it may be off by seconds.
 	Oldest  time.Time `json:"oldest"`
 	Purpose Purpose   `json:"purpose,omitempty"`
 	// KeptFor is the consumer whose latest cutover took it, if the configuration and the state topic know one.
@@ -58,7 +58,7 @@ func describe(live *pubsubpb.Snapshot) Snapshot {
 		s.Purpose = BeforeCutover
 	case strings.HasPrefix(id, safetyPrefix):
 		s.Purpose = BeforeSeek
-	case strings.HasPrefix(id, scratch.Prefix), strings.HasPrefix(id, probePrefix):
+	case strings.HasPrefix(id, scratch.Prefix):
 		s.Purpose = Scratch
 	}
 	return s
@@ -190,6 +190,8 @@ func (c Client) Create(ctx context.Context, planned Creation) (Snapshot, error) 
 	case existed && made.GetLabels()[makerLabel] != maker: // with our label, it is from a try whose reply was lost
 		return Snapshot{}, nameTaken(planned.Name)
 	}
+	// The connection waits until Pub/Sub finds it, so that the next command does. It exists even if this fails.
+	_, _ = c.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: planned.Name})
 	return describe(made), nil
 }
 
