@@ -131,8 +131,12 @@ func TestRollbackAndThenCutoverAgain(t *testing.T) {
 	w.ackAllBut("6", "9", "born in Pub/Sub")
 	w.bridge.Eventually(func() error { return w.Acked("ferry") })
 
-	expectPlanExit(t, w.run("rollback", "--dry-run"), 0, "gets again: 3.")
+	billed := w.Server.SnapshotStats().BilledBytes
+	expectPlanExit(t, w.run("rollback", "--dry-run"), 0, "gets again: at most 9.")
 	expectPlanExit(t, w.run("rollback"), 2, "add --yes")
+	if more := w.Server.SnapshotStats().BilledBytes - billed; more > 0 {
+		t.Errorf("runs that could change nothing were billed for %d bytes", more)
+	}
 	expectPlanExit(t, w.Run("rollback", "-c", w.config, "--group", "nobody"), 2, "no route lists group")
 	w.expectOffsets(2, 2)
 
@@ -171,7 +175,9 @@ func TestRollbackAndThenCutoverAgain(t *testing.T) {
 	w.check(member.LeaveGroupContext(ctx))
 
 	w.Server.Deny("", "CreateSnapshot")
-	expectPlanExit(t, w.run("rollback", "--yes"), 0, "FALLING BACK to the cutover offsets")
+	expectPlanExit(t, w.run("rollback", "--dry-run"), 3, "add --to-cutover")
+	expectPlanExit(t, w.run("rollback", "--yes", "--output", "json"), 3, `"outcome": "unsure"`)
+	expectPlanExit(t, w.run("rollback", "--yes", "--to-cutover"), 0, "back to the offsets of the cutover")
 	w.expectOffsets(6, 5)
 }
 

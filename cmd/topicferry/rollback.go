@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,6 @@ import (
 
 func newRollbackCommand(app *app) *cobra.Command {
 	var options rollback.Options
-	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "rollback --group NAME",
 		Short: "Move a consumer group back from its subscriptions to Kafka",
@@ -26,7 +26,10 @@ func newRollbackCommand(app *app) *cobra.Command {
 skipped, and say how many acked records the group will get again. Push, exports and the
 dead-letter policy are switched off. Stop the subscribers first, and leave the bridge running.
 
-If it cannot be sure of that progress, it goes back to the offsets of the cutover and says why.
+If it cannot be sure of that progress, it changes nothing and exits 3. --to-cutover then goes back
+to the offsets of the cutover. A cutover that has not finished is called off, and the group keeps
+its own offsets and may go on running.
+
 It can be interrupted and repeated. Repeating a finished rollback changes nothing.`,
 		Example: `  topicferry rollback --group billing --dry-run
   topicferry rollback --group billing --yes`,
@@ -35,7 +38,7 @@ It can be interrupted and repeated. Repeating a finished rollback changes nothin
 	app.addYesFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.Group, "group", "", "the consumer group's `NAME`")
-	flags.BoolVar(&dryRun, "dry-run", false, "show the offsets and the overlap, and stop")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "make the checks and show bounds, without the billed snapshot of the backlog")
 	flags.DurationVar(&options.Timeout, "timeout", rollback.DefaultTimeout, "how long to read each snapshot, and to wait for its messages to reach Kafka")
 	flags.BoolVar(&options.ToCutover, "to-cutover", false, "go back to the offsets of the cutover, whatever was acked since")
 	flags.BoolVar(&options.LeaveDeadLetters, "leave-dead-letters", false, "do not go back for dead letters")
@@ -47,13 +50,16 @@ It can be interrupted and repeated. Repeating a finished rollback changes nothin
 		}
 		options.Routes, options.Progress = app.routes, app.stderr.Lines
 		return withClient(app, handover.Open, func(client handover.Client) error {
-			return runRollback(cmd.Context(), app, client, options, dryRun)
+			return runRollback(cmd.Context(), app, client, options)
 		})
 	}
 	return cmd
 }
 
-func runRollback(ctx context.Context, app *app, client handover.Client, options rollback.Options, dryRun bool) error {
+func runRollback(ctx context.Context, app *app, client handover.Client, options rollback.Options) error {
+	dryRun := options.DryRun
+	// With nobody to say yes, a snapshot would be paid for in vain.
+	options.DryRun = dryRun || !app.yes && !app.interactive
 	plan, err := rollback.NewPlan(ctx, client, options)
 	if err != nil {
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
@@ -80,25 +86,34 @@ type rollbackResult struct {
 
 func rollbackText(plan *rollback.Plan, outcome rollback.Outcome) string {
 	switch outcome {
-	case rollback.OutcomeRefused: // The error says it all.
+	case rollback.OutcomeRefused, rollback.OutcomeUnsure: // The error says it all.
 		return ""
 	case rollback.OutcomeUnchanged:
 		return fmt.Sprintf("Group %s is on Kafka already; nothing was changed.\n", terminal.Safe(plan.Group))
 	}
 	var text strings.Builder
-	setsOffsets := false
+	setsOffsets, unread := plan.SetsOffsets(), false
 	for _, s := range plan.Subscriptions {
 		describeRolledBackSubscription(&text, s)
-		setsOffsets = setsOffsets || s.Basis != rollback.Unchanged
+		unread = unread || slices.ContainsFunc(s.Partitions, func(p *rollback.Partition) bool { return p.OffsetAtMost != nil })
 	}
 	if setsOffsets {
 		fmt.Fprintf(&text, "Overlap, the acked records that the group gets again: %s.\n", overlapText(plan.Overlap()))
 	}
+	for _, warning := range plan.Warnings {
+		fmt.Fprintf(&text, "Warning: %s.\n", warning)
+	}
 	switch {
+	case unread:
+		text.WriteString("These are bounds: only a snapshot tells what the subscriber has acked, and none was taken of the backlog.\n" +
+			"So the rollback may yet refuse, or be unsure, if Kafka lacks an unacked message or the backlog is too old.\n" +
+			"It reads the backlog first, and on a terminal it shows the offsets before it asks.\n")
 	case outcome == rollback.OutcomePlanned && setsOffsets:
 		fmt.Fprintf(&text, "A rollback sets these offsets for group %s, and switches off any push, export and dead-letter policy.\n", plan.Group)
 	case outcome == rollback.OutcomePlanned:
 		text.WriteString("A rollback switches off any push, export and dead-letter policy.\n")
+	case outcome == rollback.OutcomeDone && !setsOffsets:
+		fmt.Fprintf(&text, "Group %s is on Kafka, and its offsets were left alone. Its consumers may run.\n", plan.Group)
 	case outcome == rollback.OutcomeDone:
 		fmt.Fprintf(&text, "Group %s is back on Kafka, and its consumers may start.\n", plan.Group)
 	}
@@ -109,27 +124,33 @@ func describeRolledBackSubscription(text *strings.Builder, s *rollback.Subscript
 	name := pubsub.ShortName(s.Name)
 	switch {
 	case s.Phase == state.OnKafka:
-		fmt.Fprintf(text, "%s: on Kafka already.\n\n", name)
-		return
+		fmt.Fprintf(text, "%s: on Kafka already.\n", name)
+	case s.CallsOff():
+		fmt.Fprintf(text, "%s: its cutover did not finish, and is called off. The group keeps its own offsets.\n", name)
 	case s.Basis == rollback.Unchanged:
-		fmt.Fprintf(text, "%s: an earlier run has set the offsets.\n\n", name)
-		return
+		fmt.Fprintf(text, "%s: an earlier run has set the offsets.\n", name)
 	case s.Basis == rollback.FromCutover:
-		fmt.Fprintf(text, "%s: FALLING BACK to the cutover offsets, since %s.\n", name, strings.TrimSuffix(s.Reason, "."))
+		fmt.Fprintf(text, "%s: back to the offsets of the cutover.\n%s", name, rollbackTable(s))
 	default:
-		fmt.Fprintf(text, "%s: from the subscription's progress.\n", name)
+		fmt.Fprintf(text, "%s: from the subscription's progress.\n%s", name, rollbackTable(s))
 	}
-	table := terminal.Table{Indent: "  "}
-	table.Add("PARTITION", "AT CUTOVER", "NEW OFFSET", "END", "OVERLAP")
-	for _, p := range s.Partitions {
-		table.Add(fmt.Sprintf("%s/%d", p.Topic, p.Number), fmt.Sprint(p.Cutover), fmt.Sprint(p.Offset), fmt.Sprint(p.End),
-			overlapText(p.Overlap))
-	}
-	text.WriteString(table.String())
 	for _, warning := range s.Warnings {
 		fmt.Fprintf(text, "  Warning: %s.\n", warning)
 	}
 	text.WriteString("\n")
+}
+
+func rollbackTable(s *rollback.Subscription) string {
+	table := terminal.Table{Indent: "  "}
+	table.Add("PARTITION", "AT CUTOVER", "NEW OFFSET", "END", "OVERLAP")
+	for _, p := range s.Partitions {
+		offset := fmt.Sprint(p.Offset)
+		if p.OffsetAtMost != nil && *p.OffsetAtMost > p.Offset {
+			offset += fmt.Sprint(" to ", *p.OffsetAtMost)
+		}
+		table.Add(fmt.Sprintf("%s/%d", p.Topic, p.Number), fmt.Sprint(p.Cutover), offset, fmt.Sprint(p.End), overlapText(p.Overlap))
+	}
+	return table.String()
 }
 
 func overlapText(overlap rollback.Overlap) string {

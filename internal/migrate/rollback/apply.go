@@ -27,6 +27,9 @@ func (p *Plan) Apply(ctx context.Context) error {
 	if err := p.Refused(); err != nil || !p.Needed() {
 		return err
 	}
+	if p.run.options.DryRun {
+		return errors.New("the plan of a dry run cannot be applied")
+	}
 	if err := p.checkUnchanged(ctx); err != nil {
 		return err
 	}
@@ -59,10 +62,8 @@ func (p *Plan) Apply(ctx context.Context) error {
 
 // checkUnchanged guards against whatever happened while the plan was made and shown.
 func (p *Plan) checkUnchanged(ctx context.Context) error {
-	if p.setsOffsets() {
-		var err error
-		p.Refusals, err = p.run.refuseMembers(ctx)
-		if err != nil || len(p.Refusals) > 0 {
+	if p.SetsOffsets() {
+		if err := p.refuseMembers(ctx); err != nil || len(p.Refusals) > 0 {
 			return errors.Join(err, p.Refused())
 		}
 	}
@@ -85,6 +86,7 @@ func (p *Plan) store(ctx context.Context, runName string, failures map[string]er
 		if failures[s.Name] != nil {
 			s.entry.Phase = state.RollingBack
 		}
+		s.entry.Positioned = s.entry.Positioned && s.entry.Phase != state.OnKafka
 	}
 	return p.run.client.Write(ctx, p.entries())
 }
@@ -118,7 +120,7 @@ func (p *Plan) measureAgain(ctx context.Context) error {
 		if err := again.measure(ctx); err != nil {
 			return err
 		}
-		if again.Basis == FromProgress && len(again.Refusals) == 0 {
+		if again.Doubt == nil && len(again.Refusals) == 0 {
 			*s = *again
 		}
 	}
@@ -169,18 +171,22 @@ const (
 	OutcomeOffsetsSet Outcome = "offsets-set"
 	OutcomeUnchanged  Outcome = "unchanged"
 	OutcomeRefused    Outcome = "refused"
+	OutcomeUnsure     Outcome = "unsure"
 	OutcomeUnfinished Outcome = "unfinished"
 )
 
 // Outcome is that of a plan which has not been applied. The error is its refusal, if any.
 func (p *Plan) Outcome() (Outcome, error) {
-	if err := p.Refused(); err != nil {
+	switch err := p.Refused(); {
+	case errors.Is(err, ErrUnsure):
+		return OutcomeUnsure, err
+	case err != nil:
 		return OutcomeRefused, err
-	}
-	if !p.Needed() {
+	case !p.Needed():
 		return OutcomeUnchanged, nil
+	default:
+		return OutcomePlanned, nil
 	}
-	return OutcomePlanned, nil
 }
 
 // Finish applies the plan. Its error tells the operator what is left to do.
@@ -188,8 +194,8 @@ func (p *Plan) Finish(ctx context.Context) (Outcome, error) {
 	switch err := p.Apply(ctx); {
 	case err == nil:
 		return OutcomeDone, nil
-	case errors.Is(err, ErrRefused):
-		return OutcomeRefused, err
+	case errors.Is(err, ErrRefused), errors.Is(err, ErrUnsure):
+		return p.Outcome()
 	case errors.Is(err, ErrDeliveryStillOn):
 		return OutcomeOffsetsSet, env.Task{Leaves: "Repeat the rollback to finish. That leaves the offsets alone."}.Failure(ctx, err)
 	case errors.Is(err, handover.ErrTakenOver):

@@ -1,6 +1,7 @@
 package rollback
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
@@ -72,6 +74,28 @@ func (w *world) wantNothingLeftBehind() {
 		if scratch.Is(sub.GetName()) {
 			w.t.Errorf("left behind: %s", sub.GetName())
 		}
+	}
+}
+
+// wantDoubt wants a run to end unsure, with exit code 3 and nothing changed.
+func (w *world) wantDoubt(t *testing.T, options Options, words ...string) {
+	t.Helper()
+	state := func() string {
+		entries, err := w.client.Read(t.Context(), w.targets)
+		rig.Must(t, err)
+		return fmt.Sprint(entries, w.offsets("orders"), w.offsets("clicks"))
+	}
+	before := state()
+	planned, err := w.attempt(t.Context(), options)
+	if !errors.Is(err, ErrUnsure) || problem.ExitCode(err) != 3 {
+		t.Fatalf("got %v, want a doubt", err)
+	}
+	wantText(t, err.Error(), append(words, "--to-cutover")...)
+	if outcome, _ := planned.Outcome(); outcome != OutcomeUnsure {
+		t.Errorf("the outcome is %s", outcome)
+	}
+	if after := state(); after != before {
+		t.Errorf("it changed\n%s to\n%s", before, after)
 	}
 }
 

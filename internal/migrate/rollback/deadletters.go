@@ -3,7 +3,6 @@ package rollback
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"strconv"
 	"time"
@@ -99,7 +98,7 @@ func (m *measurement) readForwarded(ctx context.Context) error {
 	case m.options.LeaveDeadLetters || used == "" && configured == "":
 		return nil
 	case used != "" && used != configured:
-		return fmt.Errorf("the config does not name its dead-letter topic %s", used)
+		return unsure("the config does not name its dead-letter topic "+used, "Put that topic back under the consumer's dead_letter.")
 	}
 	forwarded := map[string]bool{}
 	err := m.readLetters(ctx, m.forwardsTo(m.target), configured, func(message *pubsubpb.PubsubMessage) {
@@ -109,6 +108,9 @@ func (m *measurement) readForwarded(ctx context.Context) error {
 		}
 		id := m.identify(forward.Original)
 		forwarded[id] = true
+		if m.ordered { // It may have been acked each time, and have come again with the rest of its publish request.
+			m.maybeAcked[digestOf(id)] = true
+		}
 		located := m.noteUnconsumed(id)
 		switch {
 		case located:
@@ -141,7 +143,7 @@ func (m *measurement) readLetters(ctx context.Context, subscription, topic strin
 		return err
 	}
 	if live.GetTopic() != topic || live.GetDetached() || live.GetFilter() != "" {
-		return fmt.Errorf("%s does not get all of %s", subscription, topic)
+		return unsure(subscription+" does not get all of "+topic, "Name a subscription of that topic without a filter in the config.")
 	}
 	_, err = m.readBacklog(ctx, live, func(message *pubsubpb.PubsubMessage) bool {
 		take(message)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
@@ -20,7 +21,7 @@ import (
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-func TestItFallsBackWhenItCannotBeSure(t *testing.T) {
+func TestItChangesNothingWhenItCannotBeSure(t *testing.T) {
 	t.Parallel()
 	hang := func(method string) func(*world) {
 		return func(w *world) {
@@ -28,37 +29,70 @@ func TestItFallsBackWhenItCannotBeSure(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct {
-		spoil   func(*world)
-		timeout time.Duration
-		reason  string
+		spoil       func(*world)
+		timeout     time.Duration
+		cause, cure string
+		// dry says that a dry run sees it too.
+		dry bool
 	}{
-		"the seek never lands":    {func(w *world) { w.PubSub.SetSeekDelay(time.Hour) }, 300 * time.Millisecond, "not read to the end"},
-		"nothing is delivered":    {hang(pubsubd.MethodStreamingPull), 300 * time.Millisecond, "not read to the end"},
-		"no right to snapshot":    {func(w *world) { w.PubSub.Deny("", "CreateSnapshot") }, 0, "PermissionDenied"},
-		"the backlog is too old":  {func(w *world) { w.PubSub.AdvanceClock(pubsub.SnapshotLife - 30*time.Minute) }, 0, "too old"},
-		"the backlog is expiring": {func(w *world) { w.PubSub.AdvanceClock(pubsub.SnapshotLife + time.Minute) }, 0, "may have been dropped"},
+		"the seek never lands":    {func(w *world) { w.PubSub.SetSeekDelay(time.Hour) }, time.Second, "not read to the end", "--timeout", false},
+		"nothing is delivered":    {hang(pubsubd.MethodStreamingPull), 300 * time.Millisecond, "not read to the end", "--timeout", false},
+		"no right to snapshot":    {func(w *world) { w.PubSub.Deny("", "CreateSnapshot") }, 0, "PermissionDenied", "roles/pubsub.editor", true},
+		"the backlog is too old":  {func(w *world) { w.PubSub.AdvanceClock(pubsub.SnapshotLife - 30*time.Minute) }, 0, "too old", "consume the oldest", false},
+		"the backlog is expiring": {func(w *world) { w.PubSub.AdvanceClock(pubsub.SnapshotLife + time.Minute) }, 0, "may have been dropped", "ack one new", false},
 		"expiry times mean nothing": {func(w *world) {
 			w.PubSub.AdvanceClock(time.Hour)
 			w.PubSub.SetClockSkew(30 * time.Minute)
-		}, 0, "proves nothing"},
+		}, 0, "proves nothing", "doctor --probe", false},
 		"the subscription is gone": {func(w *world) {
 			_, err := w.Subscriptions.DeleteSubscription(w.t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
 			rig.Must(w.t, err)
-		}, 0, "NotFound"},
+		}, 0, "does not exist", "cannot be recovered", true},
 		"its topic is gone": {func(w *world) {
 			_, err := w.Topics.DeleteTopic(w.t.Context(), &pubsubpb.DeleteTopicRequest{Topic: w.link("orders").PubSubTopic})
 			rig.Must(w.t, err)
-		}, 0, "no longer attached"},
+		}, 0, "no longer attached", "put the old one back", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := halfway(t, oneWay)
 			c.spoil(w)
-			done := w.rollBack(Options{Timeout: c.timeout})
-			wantText(t, done.Subscriptions[0].Reason, c.reason)
-			wantOverlap(t, done, 0, 8)
+			w.wantDoubt(t, Options{Timeout: c.timeout, AcceptLoss: true}, c.cause, c.cure)
+			if c.dry {
+				w.wantDoubt(t, Options{DryRun: true}, c.cause, c.cure)
+			}
+			wantOverlap(t, w.rollBack(Options{ToCutover: true}), 0, 8)
 			w.wantOffsets("orders", 2, 2)
 		})
+	}
+}
+
+func TestOneSubscriptionsDoubtChangesNoOther(t *testing.T) {
+	t.Parallel()
+	w := halfway(t, pushed, strings.ReplaceAll(oneWay, "orders", "clicks"))
+	_, err := w.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: sandbox.SubscriptionName("clicks-billing")})
+	rig.Must(t, err)
+	w.wantDoubt(t, Options{}, "clicks-billing: it does not exist")
+	if live, err := w.client.Describe(t.Context(), subscription); live.GetPushConfig().GetPushEndpoint() == "" {
+		t.Errorf("the push was switched off: %v", err)
+	}
+}
+
+func TestDeadLettersThatCannotBeReadAreADoubt(t *testing.T) {
+	t.Parallel()
+	for name, definition := range map[string]string{
+		"the bridge's dead letters":    route(config.ToPubSub, "dead_letter: {pubsub_topic: dead}", ""),
+		"dead-letter policy forwarded": route(config.ToPubSub, "", "dead_letter: {pubsub_topic: dead}"),
+	} {
+		w := halfway(t, definition)
+		_, err := w.Topics.DeleteTopic(t.Context(), &pubsubpb.DeleteTopicRequest{Topic: sandbox.TopicName("dead")})
+		rig.Must(t, err)
+		for _, dry := range []bool{true, false} {
+			w.wantDoubt(t, Options{DryRun: dry}, name, "--leave-dead-letters")
+		}
+		_, err = w.attempt(t.Context(), Options{LeaveDeadLetters: true})
+		rig.Must(t, err)
+		w.wantOffsets("orders", 3, 4)
 	}
 }
 
@@ -73,21 +107,18 @@ func TestSilenceIsNotTakenForTheEnd(t *testing.T) {
 		}
 		return pubsubd.Fault{}
 	})
-	unsure, err := NewPlan(t.Context(), w.open(), quick(Options{Timeout: 500 * time.Millisecond}))
-	rig.Must(w.t, err)
-	wantText(t, unsure.Subscriptions[0].Reason, "not read to the end")
+	w.wantDoubt(t, Options{Timeout: 500 * time.Millisecond}, "not read to the end")
 }
 
-// holdBack leases one value for ten minutes, and gives the others back.
+// holdBack keeps one value leased, and gives the others back.
 func (w *world) holdBack(subscription, value string) {
-	batch, _ := w.Subscriptions.Pull(w.t.Context(), &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1000})
-	for _, received := range batch.GetReceivedMessages() {
-		request := &pubsubpb.ModifyAckDeadlineRequest{Subscription: subscription, AckIds: []string{received.GetAckId()}}
-		if string(received.GetMessage().GetData()) == value {
-			request.AckDeadlineSeconds = 600
+	others := &pubsubpb.ModifyAckDeadlineRequest{Subscription: subscription}
+	w.pullEach(subscription, func(received *pubsubpb.ReceivedMessage) {
+		if string(received.GetMessage().GetData()) != value {
+			others.AckIds = append(others.AckIds, received.GetAckId())
 		}
-		_, _ = w.Subscriptions.ModifyAckDeadline(w.t.Context(), request) // a failure shows in the plan
-	}
+	})
+	_, _ = w.Subscriptions.ModifyAckDeadline(w.t.Context(), others) // a failure shows in the plan
 }
 
 func TestALongStayOnPubSub(t *testing.T) {
@@ -121,7 +152,8 @@ func TestALongStayOnPubSub(t *testing.T) {
 		fillLater(w, time.Hour)
 		w.PubSub.AdvanceClock(retention - 30*time.Minute)
 		w.ackAllBut(6)
-		wantText(t, w.rollBack(Options{}).Subscriptions[0].Reason, "about to outlive")
+		w.wantDoubt(t, Options{}, "about to outlive")
+		w.rollBack(Options{ToCutover: true})
 		w.wantOffsets("orders", 0, 0)
 	})
 }
@@ -130,7 +162,8 @@ func TestTheOffsetsAreSetEvenIfDeliveryCannotBeSwitchedOff(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, pushed)
 	w.PubSub.Deny("", "")
-	if _, err := w.attempt(t.Context(), Options{}); !errors.Is(err, ErrDeliveryStillOn) {
+	w.wantDoubt(t, Options{}, "cannot be described")
+	if _, err := w.attempt(t.Context(), Options{ToCutover: true}); !errors.Is(err, ErrDeliveryStillOn) {
 		t.Fatalf("got %v", err)
 	}
 	w.wantOffsets("orders", 2, 2)

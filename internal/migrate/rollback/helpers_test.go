@@ -1,6 +1,7 @@
 package rollback
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/provision"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -24,6 +26,8 @@ import (
 const (
 	billing    = "billing"
 	partitions = 2
+	// slack is how far a snapshot's expiry is off at most, and how long a new resource is not found.
+	slack = 20 * time.Millisecond
 )
 
 // route is the route orders, with more settings for the route and for its consumer.
@@ -53,7 +57,9 @@ type world struct {
 
 func newWorld(t rig.T, routes ...string) *world {
 	t.Helper()
-	w := &world{Rig: rig.New(t), t: t, consumed: map[string]bool{}, acked: map[string]bool{}}
+	w := &world{Rig: rig.Start(t, rig.Options{PubSub: pubsubd.Options{Rough: true}}), t: t, consumed: map[string]bool{}, acked: map[string]bool{}}
+	w.PubSub.SetCreationDelay(slack)
+	w.PubSub.SetExpiryError(-slack, slack)
 	w.cfg = w.Config("schema_registry: {url: 'http://127.0.0.1:1'}", "routes: ["+strings.Join(routes, ",")+"]")
 	w.KafkaTopic(w.cfg.Kafka.StateTopic, 1)
 	cluster := provision.Cluster{Topics: map[string]provision.ClusterTopic{}}
@@ -110,20 +116,24 @@ func (w *world) produce(topic string, partition int32, key string) *kgo.Record {
 	return w.write(&kgo.Record{Topic: topic, Partition: partition, Key: fmt.Appendf(nil, "%s/%d/%s", topic, partition, key), Value: w.nextValue()})
 }
 
-// publish does to a record what the bridge does, short of committing it.
-func (w *world) publish(r *kgo.Record) {
-	link := w.link(r.Topic)
-	encoded, _, err := mapping.NewEncoder(link.EncoderConfig(link.ClusterID, link.TopicID)).Append(nil, r)
-	rig.Must(w.t, err)
-	message := new(pubsubpb.PubsubMessage)
-	rig.Must(w.t, proto.Unmarshal(encoded, message))
-	w.send(link.PubSubTopic, message)
+// publish does to records of one key what the bridge does, in one request, short of committing them.
+func (w *world) publish(records ...*kgo.Record) {
+	link := w.link(records[0].Topic)
+	var messages []*pubsubpb.PubsubMessage
+	for _, r := range records {
+		encoded, _, err := mapping.NewEncoder(link.EncoderConfig(link.ClusterID, link.TopicID)).Append(nil, r)
+		rig.Must(w.t, err)
+		message := new(pubsubpb.PubsubMessage)
+		rig.Must(w.t, proto.Unmarshal(encoded, message))
+		messages = append(messages, message)
+	}
+	w.send(link.PubSubTopic, messages...)
 }
 
-// send returns the message as Pub/Sub has stored it.
-func (w *world) send(topic string, message *pubsubpb.PubsubMessage) (stored *pubsubpb.PubsubMessage) {
+// send returns the last message as Pub/Sub has stored it.
+func (w *world) send(topic string, messages ...*pubsubpb.PubsubMessage) (stored *pubsubpb.PubsubMessage) {
 	stop := w.PubSub.Observe(func(_ string, m *pubsubpb.PubsubMessage) { stored = m })
-	_, err := w.Topics.Publish(w.t.Context(), &pubsubpb.PublishRequest{Topic: topic, Messages: []*pubsubpb.PubsubMessage{message}})
+	_, err := w.Topics.Publish(w.t.Context(), &pubsubpb.PublishRequest{Topic: topic, Messages: messages})
 	stop()
 	rig.Must(w.t, err)
 	return stored
@@ -186,25 +196,36 @@ func (w *world) cutOver(phase state.Phase) {
 	rig.Must(w.t, w.client.Write(w.t.Context(), entries))
 }
 
+// pullEach pulls until nothing more is on offer.
+func (w *world) pullEach(subscription string, visit func(*pubsubpb.ReceivedMessage)) {
+	//nolint:staticcheck // Our server returns nothing only if it has nothing.
+	request := &pubsubpb.PullRequest{Subscription: subscription, MaxMessages: 1000, ReturnImmediately: true}
+	for {
+		batch, _ := w.Subscriptions.Pull(w.t.Context(), request) // a failure shows in the plan
+		if len(batch.GetReceivedMessages()) == 0 {
+			return
+		}
+		for _, received := range batch.GetReceivedMessages() {
+			visit(received)
+		}
+	}
+}
+
 // subscribe is a subscriber that pulls everything, and acks the messages that take wants. A key stops at the first that it does not.
 func (w *world) subscribe(take func(value string) bool) {
 	for _, target := range w.targets {
 		rig.Must(w.t, w.client.SwitchOff(w.t.Context(), target))
-		var acks []*pubsubpb.ReceivedMessage
 		stopped, left := map[string]bool{}, map[string]bool{}
-		for _, received := range w.Pull(target.Name(), w.PubSub.Backlog(target.Name())) {
+		w.pullEach(target.Name(), func(received *pubsubpb.ReceivedMessage) {
 			key, value := received.GetMessage().GetOrderingKey(), string(received.GetMessage().GetData())
 			stopped[key] = key != "" && stopped[key] || !take(value)
 			if stopped[key] {
 				left[value] = true
 			} else {
-				acks = append(acks, received)
+				w.Ack(target.Name(), received)
 			}
 			w.acked[value] = !left[value] // only if every copy is
-		}
-		if len(acks) > 0 {
-			w.Ack(target.Name(), acks...)
-		}
+		})
 		w.PubSub.ExpireLeases(target.Name())
 		rig.Must(w.t, w.client.SwitchOn(w.t.Context(), target))
 	}
@@ -221,6 +242,7 @@ func (w *world) ackAllBut(numbers ...int) {
 
 func quick(options Options) Options {
 	options.Group, options.Timing.ClockMargin = billing, 5*time.Millisecond
+	options.Timing.ExpirySlack = cmp.Or(options.Timing.ExpirySlack, slack)
 	return options
 }
 

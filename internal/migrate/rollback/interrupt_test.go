@@ -59,23 +59,21 @@ func TestInterruptedAtEachWriteToKafka(t *testing.T) {
 func TestFailingAtEachCallToPubSub(t *testing.T) {
 	t.Parallel()
 	// The cases mostly wait, so they run at once however few the processors are.
+	const lanes = 4
 	var cases sync.WaitGroup
 	defer cases.Wait()
 	refusal := status.Error(codes.PermissionDenied, "no")
 	for name, c := range map[string]struct {
 		fault  pubsubd.Fault
 		cancel bool
-		// exact says that it must not even fall back.
-		exact bool
 	}{
 		"refused":                    {fault: pubsubd.Fault{Err: refusal}},
-		"reply lost":                 {fault: pubsubd.Fault{LoseReply: true}, exact: true},
-		"cancelled":                  {fault: pubsubd.Fault{Err: refusal}, cancel: true, exact: true},
-		"cancelled, with reply lost": {fault: pubsubd.Fault{LoseReply: true}, cancel: true, exact: true},
+		"reply lost":                 {fault: pubsubd.Fault{LoseReply: true}},
+		"cancelled":                  {fault: pubsubd.Fault{Err: refusal}, cancel: true},
+		"cancelled, with reply lost": {fault: pubsubd.Fault{LoseReply: true}, cancel: true},
 	} {
-		eachStep := func(t *testing.T) {
-			steps := 0
-			for struck := true; struck && !t.Failed(); steps++ {
+		eachStep := func(t *testing.T, steps int) {
+			for struck := true; struck && !t.Failed(); steps += lanes {
 				t.Run(fmt.Sprint(steps), func(t *testing.T) {
 					w := halfway(t, pushed)
 					ctx, cancel := context.WithCancel(t.Context())
@@ -98,17 +96,20 @@ func TestFailingAtEachCallToPubSub(t *testing.T) {
 					w.wantNothingSkipped()
 					if err == nil {
 						w.wantPhase(state.OnKafka)
+					} else if errors.Is(err, ErrUnsure) {
+						w.wantPhase(state.OnPubSub)
+						w.wantOffsets("orders", 2, 2)
 					}
 					w.rollBack(Options{})
-					if c.exact {
-						w.wantOffsets("orders", 3, 4)
-					}
+					w.wantOffsets("orders", 3, 4)
 				})
 			}
 			if steps < 15 {
 				t.Errorf("only %d calls were tried", steps)
 			}
 		}
-		cases.Go(func() { t.Run(name, eachStep) })
+		for first := range lanes {
+			cases.Go(func() { t.Run(name, func(t *testing.T) { eachStep(t, first) }) })
+		}
 	}
 }

@@ -56,7 +56,7 @@ func (m *measurement) findCutover(ctx context.Context) error {
 			p := &Partition{Topic: link.KafkaTopic, Number: int32(number), End: extent.StableEnd}
 			p.Committed = note.Find(commits, p.Topic, p.Number).Offset
 			switch {
-			case (m.progress.FromCuttingOver || t.unknown) && p.Committed >= 0: // the group has never left Kafka
+			case t.unknown && p.Committed >= 0: // the group has never left Kafka here
 				p.Cutover = p.Committed
 			case t.unknown:
 				p.Cutover = extent.Start
@@ -218,7 +218,7 @@ func (s *Subscription) checkLogs(ctx context.Context) error {
 		}
 	}
 	if cause := "Kafka has removed records that the group needs: " + units.Few(removed, 5); len(removed) > 0 && s.Basis == FromCutover {
-		s.refuseLoss(fmt.Sprintf("%s. It must go back to its cutover, since %s", cause, s.Reason), "Mend that, if it can be mended, and try again.")
+		s.refuseLoss(cause, "Leave out --to-cutover, if the subscriber has consumed them.")
 	} else if len(removed) > 0 {
 		s.refuseLoss(cause, "Let the subscriber consume them from Pub/Sub first.")
 	}

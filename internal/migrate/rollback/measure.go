@@ -24,11 +24,14 @@ type measurement struct {
 	search search
 	// inexact is set if some records that count as acked may not have been.
 	inexact bool
+	// ordered is the subscription's setting, and maybeAcked has the records that count as unacked but may have been acked.
+	ordered    bool
+	maybeAcked map[digest]bool
 }
 
-// measure fills in a subscription's offsets. Trouble with Pub/Sub is no error, but a reason to fall back.
+// measure fills in a subscription's offsets. Trouble with Pub/Sub is no error, but a doubt.
 func (s *Subscription) measure(ctx context.Context) error {
-	m := &measurement{Subscription: s, search: search{}}
+	m := &measurement{Subscription: s, search: search{}, maybeAcked: map[digest]bool{}}
 	if err := m.findCutover(ctx); err != nil {
 		return err
 	}
@@ -38,30 +41,28 @@ func (s *Subscription) measure(ctx context.Context) error {
 	if policy := live.GetDeadLetterPolicy().GetDeadLetterTopic(); policy != "" {
 		s.progress.DeadLetterTopic = policy
 	}
-	switch {
-	case s.progress.FromCuttingOver:
-		s.fallBack("its cutover did not finish, so the subscription's position says nothing")
-	case s.options.ToCutover:
-		s.fallBack("--to-cutover was given")
-	case err != nil:
-		s.fallBack("it cannot be described: %v", err)
-	case live.GetDetached() || live.GetTopic() != s.target.Configured.GetTopic():
-		s.fallBack("it is no longer attached to %s", s.target.Configured.GetTopic())
-	case handover.Replaced(live, s.entry):
-		s.fallBack("it lacks the cutover's label %s=%s, so it may have been deleted and made again", handover.LabelKey, s.entry.Label)
-	default:
+	if s.Basis == FromCutover {
+		m.useCutover()
+	} else {
+		s.checkIdentity(live, err)
+	}
+	if s.Basis == FromProgress && s.Doubt == nil {
 		if err := m.findProgress(ctx, live); err != nil {
 			return err
 		}
 	}
-	if err := ctx.Err(); err != nil {
+	if s.Doubt != nil || ctx.Err() != nil {
+		s.Partitions, s.Warnings = []*Partition{}, nil
+		return ctx.Err()
+	}
+	if err := s.checkLogs(ctx); err != nil {
 		return err
 	}
-	if s.Basis == FromCutover {
-		m.useCutover()
+	if s.options.DryRun && s.Basis == FromProgress {
+		return m.widenToBounds(ctx)
 	}
-	if err := s.checkLogs(ctx); err != nil || len(s.Refusals) > 0 {
-		return err
+	if len(s.Refusals) > 0 {
+		return nil
 	}
 	return m.countOverlap(ctx)
 }
@@ -72,14 +73,9 @@ func (m *measurement) findProgress(ctx context.Context, live *pubsubpb.Subscript
 	if err := m.findPublished(ctx); err != nil {
 		return err
 	}
-	if err := m.readBridgeLetters(ctx); err != nil {
-		m.fallBack("the bridge's dead letters cannot be read (--leave-dead-letters does without): %v", err)
-	}
-	found, err := m.readUnacked(ctx, live)
-	if err != nil {
-		m.fallBack("%v", err)
-	} else if err := m.readForwarded(ctx); err != nil {
-		m.fallBack("what its dead-letter policy forwarded cannot be read (--leave-dead-letters does without): %v", err)
+	found := m.readUnconsumed(ctx, live)
+	if m.Doubt != nil {
+		return nil
 	}
 	if err := m.locateInKafka(ctx); err != nil {
 		return err
@@ -99,17 +95,58 @@ func (m *measurement) findProgress(ctx context.Context, live *pubsubpb.Subscript
 	if found.shrank && !m.pushing {
 		m.warn("a subscriber is still acking. Stop it: whatever it takes from now on is processed twice, on top of the overlap")
 	}
-	if m.Basis == FromCutover {
+	if m.options.DryRun {
 		return nil
 	}
+	if err := m.checkExpiry(ctx, live, found); err != nil || m.Doubt != nil {
+		return err
+	}
 	m.checkInbound(ctx, found)
-	return m.checkExpiry(ctx, live, found)
+	return nil
+}
+
+// readUnconsumed reads the three places in which a message waits, or notes a doubt.
+func (m *measurement) readUnconsumed(ctx context.Context, live *pubsubpb.Subscription) backlog {
+	if err := m.readBridgeLetters(ctx); err != nil {
+		m.doubtLetters("the bridge's dead letters", err)
+		return backlog{}
+	}
+	m.announceCost(ctx, live)
+	found, err := m.readUnacked(ctx, live)
+	if err != nil {
+		m.doubt(causeOf(err), cureFor(err))
+	} else if err := m.readForwarded(ctx); err != nil {
+		m.doubtLetters("what its dead-letter policy forwarded", err)
+	}
+	return found
+}
+
+// widenToBounds ends a dry run. Its offsets are those of a subscriber that has acked everything, which it may not have.
+func (m *measurement) widenToBounds(ctx context.Context) error {
+	for _, t := range m.topics {
+		extents, err := m.client.Extents(ctx, t.Link)
+		if err != nil {
+			return err
+		}
+		removed := false
+		for _, p := range t.partitions {
+			start := extents[p.Number].Start
+			removed = removed || p.Cutover < start
+			p.OffsetAtMost, p.Offset = new(p.Offset), min(p.Offset, max(p.Cutover, start))
+			p.assumeAllConsumed()
+		}
+		if removed {
+			m.warn("Kafka has removed records of %s from after the cutover. The rollback refuses if the subscriber has not consumed them", t.KafkaTopic)
+		}
+	}
+	return nil
 }
 
 // checkInbound warns of acked messages that the overlap leaves out, because Kafka does not have them yet.
 func (m *measurement) checkInbound(ctx context.Context, found backlog) {
 	for _, t := range m.topics {
 		for _, link := range t.Inbound {
+			m.options.Progress.Step("Looking at %s through one snapshot; %s", pubsub.ShortName(link.Subscription), pubsub.SnapshotRate)
 			oldest, err := scratch.AckedBefore(ctx, m.client.PubSub, pubsub.ProjectOf(m.Name), scratchOwner, link.Subscription)
 			if err != nil {
 				m.warn("the overlap leaves out any acked message that route %s has yet to write to Kafka: %v", link.Route.Name, err)
@@ -124,7 +161,7 @@ func (m *measurement) checkInbound(ctx context.Context, found backlog) {
 func (m *measurement) checkExpiry(ctx context.Context, live *pubsubpb.Subscription, found backlog) error {
 	retention := live.GetMessageRetentionDuration().AsDuration()
 	// Timestamps come from either side's clock, and the later one gives the stricter answer.
-	horizon := handover.Later(time.Now(), found.began).Add(-retention)
+	horizon := handover.Later(time.Now(), found.began.Add(m.slack())).Add(-retention)
 	// These say whether the new offsets pass over records from before the horizon, and from after it.
 	var passesOld, passesYoung bool
 	for _, t := range m.topics {
@@ -147,10 +184,12 @@ func (m *measurement) checkExpiry(ctx context.Context, live *pubsubpb.Subscripti
 	span := units.Span(retention)
 	switch {
 	case !passesOld:
-	case found.began.Sub(found.oldest) > retention*9/10:
-		m.fallBack("its oldest unacked message is about to outlive its retention of %s, so older ones may have been dropped", span)
+	case found.began.Sub(found.oldest)+2*m.slack() > retention*9/10:
+		m.doubt("its oldest unacked message is about to outlive its retention of "+span+", so older ones may have been dropped",
+			"Only Kafka still has those, and nothing tells which they are.")
 	case !passesYoung || live.GetFilter() != "": // passing a record that the filter left out takes no subscriber
-		m.fallBack("nothing shows that its subscriber has acked anything within its retention of %s, so messages may have been dropped", span)
+		m.doubt("nothing shows that its subscriber has acked anything within its retention of "+span+", so messages may have been dropped",
+			"If it has kept up and has no filter, let it ack one new record, and repeat the rollback.")
 	default:
 		m.warn("messages from before %s count as consumed, since later ones were acked. If the subscriber was ever %s behind, "+
 			"Pub/Sub has dropped some, and --to-cutover goes back for them", rfc3339(horizon), span)
@@ -160,16 +199,21 @@ func (m *measurement) checkExpiry(ctx context.Context, live *pubsubpb.Subscripti
 
 func (m *measurement) readUnacked(ctx context.Context, live *pubsubpb.Subscription) (backlog, error) {
 	// The scratch subscription has no filter, so that it gets the very message that the snapshot's expiry time names.
-	m.inexact = live.GetFilter() != ""
+	m.inexact, m.ordered = live.GetFilter() != "", live.GetEnableMessageOrdering()
 	matches, err := filter.Parse(live.GetFilter())
 	if err != nil { // With a filter that we cannot read, every message counts as one that the subscriber gets.
 		matches, _ = filter.Parse("")
 	}
+	requests := firstRequests{}
+	defer requests.markShared(m.maybeAcked)
 	return m.readBacklog(ctx, live, func(message *pubsubpb.PubsubMessage) bool {
 		if !matches(message.GetAttributes()) {
 			return false
 		}
 		id := m.identify(message)
+		if m.ordered {
+			requests.add(id, message)
+		}
 		located := m.noteUnconsumed(id)
 		if !located {
 			m.search[id] = &wanted{published: message.GetPublishTime().AsTime()}
@@ -199,7 +243,7 @@ func (m *measurement) useCutover() {
 		p.Offset = p.Cutover
 	}
 	receives := func(link handover.Link) bool { return link.Route.Receives() }
-	if !m.progress.FromCuttingOver && !slices.ContainsFunc(m.target.Links, receives) {
+	if !slices.ContainsFunc(m.target.Links, receives) {
 		m.warn("messages that were published straight to Pub/Sub are not in Kafka, and may have gone unnoticed. They stay in the subscription")
 	}
 }
@@ -219,8 +263,8 @@ func (m *measurement) countOverlap(ctx context.Context) error {
 				switch {
 				case record.Offset < p.Committed: // a Kafka consumer has been here since the cutover
 					p.Most++
-				case unconsumed:
-				case m.inexact || record.Droppable || record.Offset >= p.published && record.Origin != handover.FromPubSub:
+				case unconsumed && !m.maybeAcked[digestOf(record.ID)]:
+				case unconsumed || m.inexact || record.Droppable || record.Offset >= p.published && record.Origin != handover.FromPubSub:
 					p.Most++
 				default:
 					p.Most++

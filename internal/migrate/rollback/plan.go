@@ -20,7 +20,6 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
-	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // subscriptionsAtOnce keeps a rollback far below Pub/Sub's quota of administrative calls.
@@ -42,7 +41,9 @@ type Options struct {
 	LeaveDeadLetters bool
 	// AcceptLoss goes on although Kafka lacks something that the subscriber has not consumed.
 	AcceptLoss bool
-	// Timing is pubsub.DefaultTiming if it is zero. Every reading lasts at least its SeekDelay and its ClockMargin.
+	// DryRun takes no snapshot of a backlog, so the plan has only bounds and cannot be applied.
+	DryRun bool
+	// Timing is pubsub.DefaultTiming if it is zero. Every reading lasts at least its SeekDelay, and twice its ExpirySlack.
 	Timing pubsub.Timing
 	// Progress, if set, is told what is being waited for. Calls may overlap.
 	Progress terminal.Progress
@@ -60,6 +61,8 @@ type Plan struct {
 	Subscriptions []*Subscription `json:"subscriptions"`
 	// Refusals are reasons to change nothing that are about the group as a whole.
 	Refusals []*problem.Problem `json:"refusals,omitempty"`
+	// Warnings are about the group as a whole, too.
+	Warnings []string `json:"warnings,omitempty"`
 
 	run *run
 }
@@ -71,9 +74,9 @@ type Basis string
 const (
 	// FromProgress is the lowest offset that the subscriber has not consumed.
 	FromProgress Basis = "progress"
-	// FromCutover is the fallback: where the group stood at its cutover.
+	// FromCutover is where the group stood at its cutover.
 	FromCutover Basis = "cutover"
-	// Unchanged is for a group whose offsets are in place already.
+	// Unchanged is for a group whose offsets are in place already, or that has never left Kafka.
 	Unchanged Basis = "unchanged"
 )
 
@@ -83,11 +86,13 @@ type Subscription struct {
 	// Phase is the one that the rollback found.
 	Phase state.Phase `json:"phase"`
 	Basis Basis       `json:"basis"`
-	// Reason says why the basis is the cutover.
+	// Reason says why the basis is the cutover, or that the offsets stay since the cutover did not finish.
 	Reason     string             `json:"reason,omitempty"`
 	Partitions []*Partition       `json:"partitions"`
 	Warnings   []string           `json:"warnings,omitempty"`
 	Refusals   []*problem.Problem `json:"refusals,omitempty"`
+	// Doubt says why its progress is unknown. It then has no partitions.
+	Doubt *problem.Problem `json:"doubt,omitempty"`
 
 	*run
 	target   handover.Target
@@ -106,7 +111,9 @@ type Partition struct {
 	// Cutover is the first offset that the group had not consumed from Kafka.
 	Cutover int64 `json:"cutover_offset"`
 	Offset  int64 `json:"offset"`
-	End     int64 `json:"end_offset"`
+	// OffsetAtMost is set by a dry run that has not read the progress. Offset is then the least that it can be.
+	OffsetAtMost *int64 `json:"offset_at_most,omitempty"`
+	End          int64  `json:"end_offset"`
 	Overlap
 
 	// published is the offset below which Pub/Sub has had every record that is no dead letter.
@@ -139,27 +146,39 @@ func (p *Plan) Needed() bool { return len(p.pending()) > 0 }
 // ErrRefused starts the error of a plan that must not be applied.
 var ErrRefused = errors.New("the rollback is refused")
 
-// Refused returns an ErrRefused with every cause and cure, or nil.
+// Refused returns an ErrUnsure or else an ErrRefused, with every cause and cure, or nil.
 func (p *Plan) Refused() error {
+	var doubts []*problem.Problem
 	refusals := slices.Clone(p.Refusals)
 	for _, s := range p.Subscriptions {
 		refusals = append(refusals, s.Refusals...)
-	}
-	if len(refusals) == 0 {
-		return nil
+		if s.Doubt != nil {
+			doubts = append(doubts, s.Doubt)
+		}
 	}
 	var reasons string
-	for _, refusal := range refusals {
-		reasons += "\n- " + refusal.Cause + "\n  " + refusal.Cure
+	for _, reason := range slices.Concat(doubts, refusals) {
+		reasons += "\n- " + reason.Cause + "\n  " + reason.Cure
 	}
-	return fmt.Errorf("%w:%s", ErrRefused, reasons)
+	switch {
+	case len(doubts) > 0:
+		return problem.New(problem.Unreachable, "%w:%s\n%s", ErrUnsure, reasons, toCutoverOffer)
+	case len(refusals) > 0:
+		return fmt.Errorf("%w:%s", ErrRefused, reasons)
+	default:
+		return nil
+	}
 }
 
 func (p *Plan) pending() []*Subscription {
 	return slices.DeleteFunc(slices.Clone(p.Subscriptions), func(s *Subscription) bool { return s.Phase == state.OnKafka })
 }
 
-func (p *Plan) setsOffsets() bool {
+// CallsOff reports whether the subscription's cutover did not finish, so that the group keeps its own offsets.
+func (s *Subscription) CallsOff() bool { return s.progress.FromCuttingOver }
+
+// SetsOffsets reports false if only phases and delivery are to change.
+func (p *Plan) SetsOffsets() bool {
 	return slices.ContainsFunc(p.Subscriptions, func(s *Subscription) bool { return s.Basis != Unchanged })
 }
 
@@ -185,13 +204,13 @@ func NewPlan(ctx context.Context, client handover.Client, options Options) (*Pla
 		plan.Subscriptions = append(plan.Subscriptions, r.newSubscription(target, entry))
 	}
 	r.sweep(ctx, targets)
-	if !plan.setsOffsets() {
-		return plan, ctx.Err()
+	if err := plan.checkCalledOff(ctx); err != nil || !plan.SetsOffsets() {
+		return plan, cmp.Or(err, ctx.Err())
 	}
-	plan.Refusals, err = r.refuseMembers(ctx)
-	if err != nil || len(plan.Refusals) > 0 {
+	if err := plan.refuseMembers(ctx); err != nil || len(plan.Refusals) > 0 {
 		return plan, err
 	}
+	plan.warnOfOwnState(ctx)
 	measuring, ctx := errgroup.WithContext(ctx)
 	measuring.SetLimit(subscriptionsAtOnce)
 	for _, s := range plan.Subscriptions {
@@ -234,29 +253,15 @@ func (r *run) newSubscription(target handover.Target, entry state.Handover) *Sub
 	if entry.Phase == state.CuttingOver {
 		s.progress.FromCuttingOver = true
 	}
-	if entry.Phase == state.OnKafka || s.progress.OffsetsSet {
+	switch {
+	case s.CallsOff():
+		s.Basis, s.Reason = Unchanged, "its cutover did not finish"
+	case entry.Phase == state.OnKafka || s.progress.OffsetsSet:
 		s.Basis = Unchanged
+	case r.options.ToCutover:
+		s.Basis, s.Reason = FromCutover, "--to-cutover was given"
 	}
 	return s
-}
-
-func (r *run) refuseMembers(ctx context.Context) ([]*problem.Problem, error) {
-	group := r.options.Group
-	members, err := r.client.Members(ctx, group)
-	if len(members) == 0 {
-		return nil, err
-	}
-	return []*problem.Problem{{
-		Cause: fmt.Sprintf("group %s has %s: %s", group, units.Count(len(members), "live member"), units.Few(members, 3)),
-		Cure:  "Stop its Kafka consumers. One that was killed stays a member until its session times out.",
-	}}, nil
-}
-
-// fallBack chooses the cutover offsets, because the subscription's progress is in doubt. The first reason stands.
-func (s *Subscription) fallBack(format string, args ...any) {
-	if s.Basis != FromCutover {
-		s.Basis, s.Reason = FromCutover, fmt.Sprintf(format, args...)
-	}
 }
 
 func (s *Subscription) warn(format string, args ...any) {

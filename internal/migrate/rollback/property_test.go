@@ -2,6 +2,7 @@ package rollback
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +19,8 @@ func init() { seeded.Rapid(25) }
 func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t, route(config.Both, "", fmt.Sprintf("ordered: %t", rapid.Bool().Draw(t, "ordered"))))
+		ordered := rapid.Bool().Draw(t, "ordered")
+		w := newWorld(t, route(config.Both, "", fmt.Sprintf("ordered: %t", ordered)))
 		w.PubSub.SetClockSkew(time.Duration(rapid.IntRange(-120, 120).Draw(t, "skew")) * time.Minute)
 		w.PubSub.SetSeekDelay(rapid.SampledFrom([]time.Duration{0, 60 * time.Millisecond, 200 * time.Millisecond}).Draw(t, "seek delay"))
 		w.fill("orders", rapid.IntRange(0, 5).Draw(t, "before the cutover"))
@@ -34,9 +36,12 @@ func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 					w.carry(message, partition)
 				}
 			} else {
-				record := w.produce("orders", partition, key)
+				request := make([]*kgo.Record, rapid.IntRange(1, 3).Draw(t, "request"))
+				for i := range request {
+					request[i] = w.produce("orders", partition, key)
+				}
 				for range copies {
-					w.publish(record)
+					w.publish(request...)
 				}
 			}
 		}
@@ -57,14 +62,19 @@ func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 		w.subscribe(func(value string) bool { return wanted[value] })
 
 		done := w.rollBack(Options{}).Subscriptions[0]
-		if done.Basis != FromProgress {
-			t.Fatalf("fell back: %s", done.Reason)
+		if strings.Contains(fmt.Sprint(done.Warnings), "still acking") {
+			t.Fatalf("nobody acks: %s", done.Warnings)
+		}
+		// What Pub/Sub would deliver again also has the acked part of a request.
+		waiting := map[string]bool{}
+		for _, message := range w.Drain(subscription) {
+			waiting[string(message.GetData())] = true
 		}
 		for _, p := range done.Partitions {
 			want, overlap := max(cutover[p.Number], committed[p.Number]), int64(0)
 			inPartition := func(r *kgo.Record, from int64) bool { return r.Partition == p.Number && r.Offset >= from }
 			for _, r := range w.records {
-				if inPartition(r, cutover[p.Number]) && !w.acked[string(r.Value)] {
+				if inPartition(r, cutover[p.Number]) && (!w.acked[string(r.Value)] || waiting[string(r.Value)]) {
 					want = min(want, r.Offset)
 				}
 			}
@@ -73,7 +83,7 @@ func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 					overlap++
 				}
 			}
-			if set := w.offsets("orders")[p.Number]; set != want || p.Offset != want || overlap < p.Least || overlap > p.Most || !stopped && p.Least != p.Most {
+			if set := w.offsets("orders")[p.Number]; set != want || p.Offset != want || overlap < p.Least || overlap > p.Most || !stopped && !ordered && p.Least != p.Most {
 				t.Fatalf("set offset %d and said %+v; want offset %d and overlap %d", set, *p, want, overlap)
 			}
 		}

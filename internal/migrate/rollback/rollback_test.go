@@ -210,26 +210,6 @@ func TestItRefusesARecreatedTopic(t *testing.T) {
 	w.wantOffsets("orders", 0, 0)
 }
 
-func TestAnUnfinishedCutoverLeavesTheGroupWhereItIs(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, pushed)
-	w.fill("orders", 4)
-	w.cutOver(state.CuttingOver)
-	w.fill("orders", 4)
-	w.ackAllBut() // as a seek that went too far would
-	clear(w.acked)
-	w.Commit(billing, "orders", 3, 2)
-	w.consumed["v5"] = true
-
-	// The second run finds the phase rolling-back, and must still know where that came from.
-	if _, err := w.attempt(w.cancelAtKafkaWrite(2, false), Options{}); err == nil {
-		t.Fatal("the first run was not interrupted")
-	}
-	w.wantPhase(state.RollingBack)
-	wantText(t, w.rollBack(Options{}).Subscriptions[0].Reason, "cutover did not finish")
-	w.wantOffsets("orders", 3, 2)
-}
-
 func TestWhatIsPushedUntilTheSwitchIsTakenIn(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, pushed)
@@ -248,6 +228,7 @@ func TestASubscriberThatStillAcksIsNoticed(t *testing.T) {
 	w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		if call.Method == "Seek" {
 			w.ackAllBut()
+			w.PubSub.AdvanceClock(time.Second) // Acks show once they are further on than an expiry time may be off.
 		}
 		return pubsubd.Fault{}
 	})

@@ -29,15 +29,14 @@ func TestASubscriptionThatWasMadeAgainIsNotTakenForAcked(t *testing.T) {
 	_, err = w.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
 	rig.Must(w.t, err)
 	rig.Must(w.t, w.PubSub.CreateSubscription(w.targets[0].Configured))
-	wantText(t, w.rollBack(Options{}).Subscriptions[0].Reason, "made again")
-	w.wantOffsets("orders", 2, 2)
+	w.wantDoubt(t, Options{}, "made again", "topicferry-cutover=first")
 }
 
 // The sandbox's seek lands all at once, which Google does not promise.
 func TestTheOldestMessageDoesNotProveThatASeekHasSettled(t *testing.T) {
 	t.Parallel()
 	w := halfway(t, oneWay)
-	wantText(t, w.rollBack(Options{Timeout: 500 * time.Millisecond, Timing: pubsub.Timing{SeekDelay: time.Hour}}).Subscriptions[0].Reason, "not read to the end")
+	w.wantDoubt(t, Options{Timeout: 500 * time.Millisecond, Timing: pubsub.Timing{SeekDelay: time.Hour}}, "not read to the end")
 }
 
 func TestItWarnsOfAckedMessagesThatAreNotYetInKafka(t *testing.T) {
