@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -183,14 +184,24 @@ func TestRollbackAndThenCutoverAgain(t *testing.T) {
 
 func TestRollbackIsKilledAtEveryCall(t *testing.T) {
 	t.Parallel()
+	// A run mostly waits for its fence, so several groups share the calls.
+	const lanes = 4
+	var running sync.WaitGroup
+	defer running.Wait()
+	for first := range lanes {
+		running.Go(func() { t.Run(strconv.Itoa(first), func(t *testing.T) { killRollbacks(t, first, lanes) }) })
+	}
+}
+
+// killRollbacks kills a run after so many calls, and each next one a stride later, until one finishes.
+func killRollbacks(t *testing.T, passed, stride int) {
 	w := newWayBack(t, "dead_letter: {pubsub_topic: failed, max_attempts: 100}")
 	w.ackAllBut("6", "9")
 	w.bridge.Stop()
 
-	kills := 0
-	for killed := true; killed; kills++ {
+	for killed := true; killed; passed += stride {
 		var calls atomic.Int32
-		reached, dead, fatal := make(chan struct{}), make(chan struct{}), int32(kills+1)
+		reached, dead, fatal := make(chan struct{}), make(chan struct{}), int32(passed+1)
 		w.Server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 			// The count starts after the sweep, whose length depends on the last kill. A run can end with a stream's call unanswered.
 			onStream := call.Method == pubsubd.MethodStreamingPull || call.Method == pubsubd.MethodAcknowledge
@@ -213,8 +224,8 @@ func TestRollbackIsKilledAtEveryCall(t *testing.T) {
 			expectPlanExit(t, result, 0, "")
 		}
 	}
-	if kills < 10 {
-		t.Errorf("it was killed only %d times", kills-1)
+	if passed-stride < 10 {
+		t.Errorf("a run finished within %d calls", passed-stride)
 	}
 	w.Server.SetHook(nil)
 	w.expectOffsets(3, 4)
