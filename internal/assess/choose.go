@@ -102,13 +102,20 @@ func (r *Report) chooseGroups(groups []consumerGroup, topics []string, cfg *conf
 			reason = "its name cannot be written in a config"
 		}
 		concerned := false
+		var outside []string
 		for topic := range group.topics {
 			if _, chosen := readers[topic]; chosen {
 				concerned = true
 				if reason == "" {
 					readers[topic] = append(readers[topic], group.name)
 				}
+			} else if internalUse(topic, groups) == "" {
+				outside = append(outside, topic)
 			}
+		}
+		if concerned && reason == "" && len(outside) > 0 {
+			slices.Sort(outside)
+			r.caveat("Group %s also reads topics that are left out: %s. Include them, or its cutover needs --partial.", group.name, units.Few(outside, 5))
 		}
 		if concerned && reason != "" {
 			r.LeftOut = append(r.LeftOut, Omission{"group", group.name, reason})

@@ -243,6 +243,21 @@ func TestAGlobThatMatchesNothingIsPointedOut(t *testing.T) {
 	}
 }
 
+func TestAGroupThatAlsoReadsOtherTopicsIsNamed(t *testing.T) {
+	r := newFixture(t)
+	for topic, groups := range map[string][]string{"orders": {"fraud", "billing"}, "payments": {"fraud", "ledger"}, "billing-counts-repartition": {"billing"}} {
+		r.topic(topic, 1, nil, 0, nil)
+		for _, group := range groups {
+			r.Commit(group, topic, 0)
+		}
+	}
+	rig.Must(t, r.options.Include.Add("orders"))
+	if text := fmt.Sprint(r.scan(t.Context()).Caveats); !strings.Contains(text, "Group fraud also reads topics that are left out: payments.") ||
+		strings.Count(text, "also reads") != 1 {
+		t.Error(text)
+	}
+}
+
 func TestAReaderThatCommitsNothingIsFound(t *testing.T) {
 	r := newFixture(t)
 	r.topic("orders", 1, nil, 1, nil)
