@@ -4,15 +4,20 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
 // planConfig names a Kafka topic and a Pub/Sub topic, neither of which exists yet.
@@ -133,4 +138,32 @@ func TestOnlyPlanWritesTerraformAndNeedsNoPubSub(t *testing.T) {
 	expectPlanExit(t, r.Run("plan", "-c", config, "-o", "terraform"), 0, `resource "google_pubsub_subscription" "billing"`)
 	expectPlanExit(t, r.Run("plan", "-c", config, "-o", "terraform", "--check"), 2, "cannot go with --check")
 	expectPlanExit(t, r.Run("apply", "-c", config, "-o", "terraform"), 2, "use text or json")
+}
+
+func TestWhatApplyHasJustMadeCanBeUsed(t *testing.T) {
+	t.Parallel()
+	r := harness.New(t)
+	r.Server.SetCreationDelay(time.Second)
+	config, topic := planConfig(r, "", ""), r.Name("orders")
+	expectPlanExit(t, r.Run("apply", "-c", config, "--yes"), 0, "10 done, 0 failed")
+	expectPlanExit(t, r.Run("plan", "-c", config, "--check"), 0, "Nothing to change")
+	expectPlanExit(t, r.Run("doctor", "-c", config), 0, "0 failed, 0 unknown")
+
+	// Pub/Sub may find a resource's settings, and still call it missing in a publish or a pull.
+	r.AwaitPartitions(topic, 3)
+	r.Produce(&kgo.Record{Topic: topic, Value: []byte("from Kafka")})
+	r.Publish("orders", &pubsub.Message{Data: []byte("from Pub/Sub")})
+	var publishes, pulls atomic.Int64
+	r.Server.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+		if call.Method == pubsubd.MethodPublish && publishes.Add(1) <= 3 || call.Method == pubsubd.MethodStreamingPull && pulls.Add(1) <= 3 {
+			return pubsubd.Fault{Err: status.Error(codes.NotFound, "Resource not found")}
+		}
+		return pubsubd.Fault{}
+	})
+	bridge := r.Start(config)
+	bridge.Eventually(func() error { return r.Acked("ferry") })
+	r.Inbox("billing").Await(2)
+	bridge.Stop()
+	rig.Equal(t, "records", len(r.KafkaRecords(topic)), 2)
+	rig.Equal(t, "dead letters", len(r.KafkaRecords(topic+".dead")), 0)
 }

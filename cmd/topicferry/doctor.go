@@ -13,7 +13,7 @@ import (
 
 func newDoctorCommand(app *app) *cobra.Command {
 	var timeout time.Duration
-	var all bool
+	var all, probing bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check a config against Kafka and Pub/Sub",
@@ -22,22 +22,34 @@ without an error. Each problem comes with its fix. It changes nothing.
 
 It tests the rights of whoever runs it, so run it as the bridge's identity.
 
+With --probe it instead measures what cutover and rollback assume of Pub/Sub, and says whether
+they are safe in the project. For that it makes a topic, subscriptions and snapshots of its own,
+and removes them. That takes about 10 minutes, and needs roles/pubsub.editor.
+
 Exits 0 if there are only warnings, 1 on a failure, and 3 if it could not reach a system
 or could not tell.`,
 		Example: `  topicferry doctor
   topicferry doctor --route orders --all
-  topicferry doctor --output json`,
+  topicferry doctor --output json
+  topicferry doctor --probe`,
 	}
 	app.addRouteFlag(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "list every finding, not the first few of each kind")
 	cmd.Flags().DurationVar(&timeout, "timeout", 20*time.Second, "how long each step may wait for a system")
+	cmd.Flags().BoolVar(&probing, "probe", false, "measure whether cutover and rollback are safe in the project, on resources of its own")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if probing && (len(app.routes) > 0 || cmd.Flags().Changed("timeout")) {
+			return usageErrorf("--probe looks at no route and has waits of its own, so it cannot go with --route or --timeout")
+		}
 		if err := checkTimeout(timeout); err != nil {
 			return err
 		}
 		cfg, err := app.loadConfig()
 		if err != nil {
 			return err
+		}
+		if probing {
+			return runProbe(cmd.Context(), app, cfg, all)
 		}
 		report := doctor.Run(cmd.Context(), cfg, doctor.Options{Routes: app.routes, Timeout: timeout, Log: app.logger(cfg.Log)})
 		if cmd.Context().Err() != nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
+	"github.com/topicferry/topicferry/internal/assess/probe"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
@@ -26,6 +27,27 @@ func TestDoctorExitCodes(t *testing.T) {
 	sh.run("doctor --route order", exitUsage, "did you mean orders")
 	r.PubSub.SetOutage(true)
 	sh.run("doctor", exitUnreachable, "FAIL     pubsub-connection", "Until then, unknown: pubsub-rights")
+}
+
+func TestAProbeThatMayDoNothingCannotTell(t *testing.T) {
+	r := rig.New(t)
+	sh := shell{t: t, file: r.ConfigFile("topics: [{name: orders}]")}
+	r.PubSub.Deny("", "")
+	text := sh.run("doctor --probe", exitUnreachable, "This makes a topic", "UNKNOWN  probe-topic", "roles/pubsub.editor", "could not tell whether cutover")
+	if strings.Contains(text, "Measured") || strings.Contains(text, "in time") {
+		t.Errorf("it passes what it did not measure:\n%s", text)
+	}
+	rig.Equal(t, "verdict", decodeResult[probe.Report](t, sh.run("doctor --probe --output json", exitUnreachable)).Verdict, probe.Unknown)
+	sh.run("doctor --probe --timeout 1s", exitUsage, "cannot go with")
+}
+
+func TestAProbeEndsWithItsFiguresAndVerdict(t *testing.T) {
+	t.Setenv("PUBSUB_EMULATOR_HOST", "") // Only text is made here.
+	const want = "Measured:\n  1m30s   a seek; the limit is 1m0s\n  50,000  came\n\nWith their defaults, cutover and rollback are NOT safe in project p.\n"
+	figures := []probe.Figure{{Name: "seek_seconds", Value: 90, Limit: 60, Meaning: "a seek"}, {Name: "held", Value: 50_000, Meaning: "came"}}
+	if text := probeText(probe.Report{Verdict: probe.Unsafe, Figures: figures}, "p", false); !strings.HasSuffix(text, want) {
+		t.Error(text)
+	}
 }
 
 func TestDoctorShortensLongLists(t *testing.T) {

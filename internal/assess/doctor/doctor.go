@@ -131,6 +131,12 @@ func Run(ctx context.Context, cfg *config.Config, options Options) Report {
 	return report
 }
 
+// NewReport sums up checks that were made elsewhere. There must be at least one.
+func NewReport(checks []Check) Report {
+	slices.SortStableFunc(checks, func(a, b Check) int { return compareStatus(a.Status, b.Status) })
+	return Report{Status: checks[0].Status, Checks: checks}
+}
+
 func worse(a, b Status) Status { return slices.MinFunc([]Status{a, b}, compareStatus) }
 
 func (c *Check) add(status Status, resource, fix, format string, args ...any) {
