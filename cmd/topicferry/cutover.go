@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/cutover"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -23,17 +25,23 @@ func newCutoverCommand(app *app) *cobra.Command {
 		Long: `Position a consumer group's subscriptions so that they deliver the records that the group has not
 consumed, then switch on their delivery type and dead-letter policy.
 
-Stop the group's consumers first, and start the subscriber afterwards. Before it changes anything,
-cutover looks for each unconsumed record in Pub/Sub, and refuses if one is not there.
-It can be interrupted and repeated. Repeating a finished cutover changes nothing.`,
-		Example: `  topicferry cutover --group billing --dry-run
-  topicferry cutover --group billing --yes`,
+With --wait, it does the slow work while the group runs, says when to stop the consumers, and finishes
+within seconds of that. Without it, stop them first. Start the subscriber afterwards.
+
+It acks only what the group has consumed, looks for each unconsumed record in the subscription, and
+refuses if one is not there. It can be interrupted and repeated. Repeating a finished cutover changes nothing.`,
+		Example: `  topicferry cutover --group billing --wait --dry-run
+  topicferry cutover --group billing --wait
+  topicferry cutover --group flink-sessions --stopped --yes`,
 	}
 	app.addRouteFlag(cmd)
 	app.addYesFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.Group, "group", "", "the consumer group's `NAME`, as under a route's consumers")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "check and rehearse, and leave the subscriptions as they are")
+	flags.BoolVar(&options.Wait, "wait", false, "follow the running group, and finish once its consumers have stopped")
+	flags.BoolVar(&options.Partial, "partial", false, "go on although the group also reads topics outside the config")
+	flags.BoolVar(&options.Stopped, "stopped", false, "the group is stopped, although Kafka cannot show it, as with Flink or Spark")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "check, look for the records in the topic, and leave the subscriptions as they are")
 	flags.Int64Var(&options.AcceptMissing, "accept-missing", 0, "go on although up to `N` unconsumed records are not in Pub/Sub")
 	flags.DurationVar(&options.BridgeTimeout, "timeout", options.BridgeTimeout, "how long to wait for the bridge to catch up")
 	flags.DurationVar(&options.Settle, "settle", options.Settle, "how long a seek may take to have its effect")
@@ -58,11 +66,16 @@ func runCutover(ctx context.Context, app *app, client handover.Client, options c
 		declined = app.ask(ctx, cutoverPlanText(planned))
 		return declined
 	}
+	options.Ready = func(ready *cutover.Report) {
+		app.notef("Ready: stop the consumers of group %s now. The cutover then finishes by itself.\n", terminal.Safe(ready.Group))
+	}
 	report, err := cutover.Run(ctx, client, options)
 	switch {
 	case declined != nil:
 		return declined
-	case err != nil && report != nil && report.Changed:
+	case err != nil && report.Changed && !slices.ContainsFunc(report.Subscriptions, func(sub cutover.Subscription) bool { return sub.Phase == state.CuttingOver }):
+		return env.Task{Leaves: "The cutover is called off, and the group stays on Kafka."}.Failure(ctx, err)
+	case err != nil && report.Changed:
 		return env.Task{Leaves: "The cutover is not finished: repeat it before you start the subscriber."}.Failure(ctx, err)
 	case err != nil:
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
@@ -91,7 +104,11 @@ func (p *cutoverPage) count(label string, count int64, noun, rest string) {
 func (p *cutoverPage) heading(group string, sub cutover.Subscription) {
 	fmt.Fprintf(p, "Group %s to %s\n", group, sub.Name)
 	for _, topic := range sub.Topics {
-		p.row("offsets", "%s %v", topic.Name, topic.Offsets)
+		offsets := make([]string, len(topic.Offsets))
+		for partition, offset := range topic.Offsets {
+			offsets[partition] = fmt.Sprintf("%d:%d", partition, offset)
+		}
+		p.row("offsets", "%s %s", topic.Name, strings.Join(offsets, " "))
 	}
 }
 
@@ -122,14 +139,14 @@ func cutoverPlanText(report *cutover.Report) string {
 }
 
 func cutoverSteps(sub cutover.Subscription) string {
-	steps := []string{"take a snapshot"}
+	var steps []string
 	switch sub.Method {
 	case cutover.SeekToTime:
-		steps = append(steps, "seek to "+utcText(sub.SeekTime)+" (which drops all earlier messages, also any that Kafka never had)")
+		steps = []string{"seek to " + utcText(sub.SeekTime) + " (before all that the group needs)"}
 	case cutover.SeekToSnapshot:
 		steps = []string{"seek to the snapshot of an earlier cutover"}
 	}
-	steps = append(steps, "ack "+units.Count(sub.ToAck, "consumed message"))
+	steps = append(steps, "ack what the group has consumed", "take a snapshot of the rest")
 	if sub.Method == cutover.Finish {
 		steps = []string{"finish an interrupted cutover"}
 	}

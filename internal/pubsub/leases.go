@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -19,6 +20,8 @@ const (
 	AckIDsPerRequest = 1000
 	// leaseCallTimeout bounds one change of deadlines, with its retries.
 	leaseCallTimeout = 10 * time.Second
+	// leaseCalls change deadlines at once, so that many leases are renewed well before they lapse.
+	leaseCalls = 8
 )
 
 // Leases keeps pulled messages from being handed out again, until they are acked or released.
@@ -155,16 +158,21 @@ func (l *Leases) noteFailure(err error) {
 }
 
 func (l *Leases) setDeadline(ctx context.Context, ackIDs []string, deadline time.Duration) error {
+	var calls errgroup.Group
+	calls.SetLimit(leaseCalls)
 	for chunk := range slices.Chunk(ackIDs, AckIDsPerRequest) {
-		limited, cancel := context.WithTimeout(ctx, leaseCallTimeout)
-		_, err := l.client.ModifyAckDeadline(limited, &pubsubpb.ModifyAckDeadlineRequest{
-			Subscription: l.subscription, AckIds: chunk, AckDeadlineSeconds: int32(deadline / time.Second),
+		calls.Go(func() error {
+			limited, cancel := context.WithTimeout(ctx, leaseCallTimeout)
+			defer cancel()
+			_, err := l.client.ModifyAckDeadline(limited, &pubsubpb.ModifyAckDeadlineRequest{
+				Subscription: l.subscription, AckIds: chunk, AckDeadlineSeconds: int32(deadline / time.Second),
+			})
+			// InvalidArgument says that a lease has ended already.
+			if err != nil && status.Code(err) != codes.InvalidArgument {
+				return fmt.Errorf("change the leases in %s: %w", l.subscription, err)
+			}
+			return nil
 		})
-		cancel()
-		// InvalidArgument says that a lease has ended already.
-		if err != nil && status.Code(err) != codes.InvalidArgument {
-			return fmt.Errorf("change the leases in %s: %w", l.subscription, err)
-		}
 	}
-	return nil
+	return calls.Wait()
 }

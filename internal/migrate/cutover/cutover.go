@@ -1,13 +1,13 @@
 // Package cutover positions a consumer group's subscriptions so that they deliver what the group has not consumed.
 //
-// It first rehearses on a scratch subscription, until it has seen every record that the group still needs, and only
-// then touches the real one. Clocks other than Pub/Sub's only say where to look first.
-// docs/reference/handover.md describes the steps.
+// It follows the group: it pulls from the subscription, acks what the group has committed, and holds the rest.
+// So the slow work can be done while the group runs. docs/internals/handover.md describes the steps.
 package cutover
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,11 +15,12 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
-// concurrency is how many subscriptions are read at once.
-const concurrency = 4
+// concurrency is how many subscriptions are worked on at once. Each attempt takes a snapshot of each.
+const concurrency, maxAttempts = 16, 4
 
 // Options describes one cutover.
 type Options struct {
@@ -29,44 +30,43 @@ type Options struct {
 	Timing
 	// AcceptMissing is how many needed records may be absent from Pub/Sub. The subscriber does not get them.
 	AcceptMissing int64
-	// DryRun stops after the rehearsal.
+	// Wait follows a running group until its consumers stop. Partial accepts one that also reads topics outside
+	// the config. Stopped is the operator's word for one of which Kafka cannot tell.
+	Wait, Partial, Stopped bool
+	// DryRun looks for the unconsumed records in the topic, and leaves the subscriptions alone.
 	DryRun bool
 	// Confirm sees what is about to be done, and stops it by returning an error. It may be nil.
 	Confirm func(*Report) error
+	// Ready is told when the consumers may be stopped. It may be nil.
+	Ready func(*Report)
 	// Progress is told of each step, from several goroutines. It may be nil.
 	Progress terminal.Progress
 
-	// leaseLimit replaces maxLeased in tests.
-	leaseLimit int
+	// limit replaces maxHeld and maxTracked in tests.
+	limit int
 }
 
 // Timing is how long a cutover waits for what it cannot be told. The zero value stands for DefaultTiming.
 type Timing struct {
-	// BridgeTimeout is how long the bridge gets to catch up.
+	// BridgeTimeout is how long the bridge gets to catch up. With Wait, it is how long the bridge may stand still.
 	BridgeTimeout time.Duration
-	// Settle is how long a seek may take. One that takes longer undoes acks, and those records repeat.
+	// Settle is how long a seek may take.
 	Settle time.Duration
 	// Quiet is the silence that ends a read once all that was expected has come, and Patience when it has not.
 	Quiet, Patience time.Duration
-	// Margin is how far before the first needed message a seek aims.
-	Margin time.Duration
+	// Margin is how far before the first needed message a seek aims, and Slack how far a snapshot's expiry may be off.
+	Margin, Slack time.Duration
+	// Grace is how long a group that was running must stay empty, since a rolling deploy can empty it for a moment.
+	Grace time.Duration
 }
 
 // DefaultTiming suits the server that the environment names.
 func DefaultTiming() Timing {
 	server := pubsub.DefaultTiming()
 	return Timing{
-		BridgeTimeout: 2 * time.Minute, Margin: time.Minute,
-		Settle: server.SeekDelay, Quiet: server.Quiet, Patience: server.LongQuiet,
+		BridgeTimeout: 2 * time.Minute, Margin: time.Minute, Grace: 5 * time.Second,
+		Settle: server.SeekDelay, Quiet: server.Quiet, Patience: server.LongQuiet, Slack: server.ExpirySlack,
 	}
-}
-
-// silenceNeeded is the silence that ends a read. It is shorter once all that was expected has come.
-func (t Timing) silenceNeeded(complete bool) time.Duration {
-	if complete {
-		return min(t.Quiet, t.Patience)
-	}
-	return t.Patience
 }
 
 // refuse says why the group cannot be cut over as things stand, and what to do.
@@ -74,44 +74,88 @@ func refuse(cure, cause string, args ...any) *problem.Problem {
 	return problem.New(problem.Refused, cause, args...).WithCure("%s", cure)
 }
 
-// A run is one attempt. It keeps nothing that the next would need.
+// A run keeps nothing that the next would need.
 type run struct {
 	Options
 	client handover.Client
-	// began is a moment before Kafka was first looked at, by Pub/Sub's clock.
-	began time.Time
+	// all are the group's subscriptions, open those that are not cut over, and followed those of them that need a position.
+	all, open, followed []*move
+	// name is set once the run has begun to change things. mayCallOff says that every delivery is off.
+	name       string
+	mayCallOff bool
+	// members is from the last look, and activeAt is the last at which the group had any, or had moved.
+	members  []string
+	activeAt time.Time
+	// ready says that the consumers may be stopped.
+	ready bool
+	// doing is the step that was last reported, at reportedAt.
+	doing      string
+	reportedAt time.Time
 }
 
+// errAgain ends an attempt that cannot go on from where it is.
+var errAgain = errors.New("starting again")
+
 // Run cuts a group over, and can be repeated with a new client after any failure. Its error is a problem of kind
-// Refused or Invalid, Confirm's own, or else a failure to reach or to tell. The report is nil only if the
-// error came before there was a plan.
+// Refused or Invalid, Confirm's own, or else a failure to reach or to tell.
 func Run(ctx context.Context, client handover.Client, options Options) (*Report, error) {
 	options.Timing = cmp.Or(options.Timing, DefaultTiming())
 	r := &run{Options: options, client: client}
-	all, err := r.plan(ctx)
-	if err != nil {
-		return nil, err
-	}
-	report, open := r.report(all), unfinished(all)
-	if r.DryRun || len(open) == 0 {
-		return report, nil
-	}
-	if r.Confirm != nil {
-		if err := r.Confirm(report); err != nil {
-			return report, err
+	err := r.check(ctx)
+	for attempt := 1; len(r.open) > 0 && (attempt == 1 && err == nil || errors.Is(err, errAgain)); attempt++ {
+		if attempt > maxAttempts {
+			err = refuse("repeat the cutover once the group is steady", "it gave up after %d attempts, each time %v", maxAttempts, err)
+			break
+		} else if err != nil {
+			r.Progress.Step("%v", err)
 		}
+		err = r.attempt(ctx)
 	}
-	changed, err := r.apply(ctx, open)
-	report = r.report(all)
-	report.Changed = changed
-	return report, err
+	// Only what the group has consumed was acked, so it has never left Kafka. If this write fails, the phase stays true too.
+	if r.mayCallOff && (ctx.Err() != nil || problem.Is(err, problem.Refused)) {
+		ctx, cancel := pubsub.Uninterrupted(ctx)
+		defer cancel()
+		_ = r.store(ctx, state.OnKafka, r.open...)
+	}
+	return r.report(), err
 }
 
-func each(ctx context.Context, moves []*move, do func(context.Context, *move) error) error {
-	workers, ctx := errgroup.WithContext(ctx)
-	workers.SetLimit(concurrency)
-	for _, m := range moves {
-		workers.Go(func() error { return do(ctx, m) })
+func (r *run) attempt(ctx context.Context) error {
+	defer func() { _ = each(r.open, func(ctx context.Context, m *move) error { m.end(ctx); return nil })(ctx) }()
+	r.ready = false
+	// The order matters, because messages keep moving: one that a step misses is newer than the cutover, or the next finds it.
+	plan := steps(each(r.followed, r.findTransit, r.readLetters), r.awaitBridge, each(r.followed, r.choose))
+	if r.DryRun {
+		return steps(plan, r.witness, r.catchUp)(ctx)
 	}
-	return workers.Wait()
+	return steps(plan, r.begin, each(r.followed, r.seek), r.settle, r.ackBulk, r.witness, r.follow, r.finish)(ctx)
+}
+
+type step = func(context.Context) error
+
+// steps takes one after another, until one fails.
+func steps(all ...step) step {
+	return func(ctx context.Context) (err error) {
+		for i := 0; i < len(all) && err == nil; i++ {
+			err = all[i](ctx)
+		}
+		return err
+	}
+}
+
+// each takes the steps for several subscriptions at once.
+func each(moves []*move, all ...func(context.Context, *move) error) step {
+	return func(ctx context.Context) error {
+		var workers errgroup.Group
+		workers.SetLimit(concurrency)
+		for _, m := range moves {
+			workers.Go(func() (err error) {
+				for i := 0; i < len(all) && err == nil; i++ {
+					err = all[i](ctx, m)
+				}
+				return err
+			})
+		}
+		return workers.Wait()
+	}
 }

@@ -11,10 +11,12 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
+	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -32,11 +34,15 @@ func together(t *testing.T, cases map[string]func(*testing.T)) {
 	running.Wait()
 }
 
+const earlierRun = "earlier"
+
 // standard is four hours of records, with each partition consumed up to its own point in the last two.
 func standard(t *testing.T, s setup) *world {
 	w := newWorld(t, s)
 	w.history(4)
 	w.consume(35, 40, 23)
+	// So few records would be acked without a seek, if no run had been here before.
+	w.store(state.Handover{Group: "billing", Phase: state.OnKafka, Run: earlierRun})
 	return w
 }
 
@@ -54,12 +60,13 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		"each partition at its own offset": func(t *testing.T) {
 			w := standard(t, setup{})
 			done := w.expectExact(SeekToTime)
-			if done.Unconsumed != 22 || done.Acked != 38 || !slices.Equal(w.entry().Topics[0].Offsets, []int64{35, 40, 23}) {
+			if done.Unconsumed != 22 || done.Acked != 68 || !slices.Equal(w.entry().Topics[0].Offsets, []int64{35, 40, 23}) {
 				t.Errorf("%+v, stored %+v", done, w.entry())
 			}
+			w.PubSub.SetCreationDelay(0)
 			_, err := w.Subscriptions.Seek(t.Context(), &pubsubpb.SeekRequest{Subscription: billing, Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: done.Snapshot}})
-			if backlog := w.PubSub.Backlog(billing); err != nil || backlog != 120 {
-				t.Errorf("the snapshot holds %d of the 120 messages: %v", backlog, err)
+			if backlog := w.PubSub.Backlog(billing); err != nil || backlog != 22 {
+				t.Errorf("the snapshot holds %d messages, and 22 were unconsumed: %v", backlog, err)
 			}
 		},
 		"no seek where it gains nothing": func(t *testing.T) {
@@ -89,7 +96,9 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		"a topic without retention":   func(t *testing.T) { standard(t, setup{noRetention: true}).expectExact(KeepBacklog) },
 		"a replica's clock far ahead": func(t *testing.T) { standard(t, setup{replicaSkew: 3 * time.Hour}).expectExact(SeekToTime) },
 		"a subscription made after the backfill": func(t *testing.T) {
-			w := standard(t, setup{lateSubscription: true})
+			w := newWorld(t, setup{lateSubscription: true})
+			w.history(4)
+			w.consume(35, 40, 23)
 			w.subscribe()
 			w.expectExact(SeekToTime)
 		},
@@ -103,10 +112,10 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 			w.history(1)
 			w.wait(pubsub.SnapshotLife - 270*time.Minute)
 			w.history(3)
-			w.consume(35, 40, 33)
-			done := w.expectExact(SeekToTime)
-			if _, err := w.Subscriptions.GetSnapshot(t.Context(), &pubsubpb.GetSnapshotRequest{Snapshot: done.Snapshot}); err != nil || len(done.Notes) != 1 {
-				t.Errorf("%v, with the notes %q", err, done.Notes)
+			w.consume(5, 40, 33)
+			done := w.cutOver(Options{})
+			if w.expectDelivery(done.Repeats); done.Snapshot != "" {
+				t.Errorf("%+v", done)
 			}
 		},
 		"a stopped bridge that is past the group": func(t *testing.T) {
@@ -204,9 +213,27 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		"an old message that Kafka refused": func(t *testing.T) {
 			w := newWorld(t, setup{both: true, route: "dead_letter: {pubsub_topic: dead}"})
 			rig.Must(w.t, w.CreateSubscription("dead", "dead"))
+			w.history(2)
+			w.receive(0)
+			w.publish()
+			refused := w.Drain(ferry)[0]
+			w.deadLetter(deadletter.Letter{
+				Direction: config.ToKafka, Destination: "orders", Timestamp: refused.GetPublishTime().AsTime(),
+				Source: deadletter.Source{Subscription: ferry, MessageID: refused.GetMessageId()},
+			})
+			w.wait(time.Hour)
+			w.history(3)
+			w.receive(0)
+			w.consume(50, 50, 49)
+			rig.Equal(t, "acked, of those after the letter", w.expectExact(SeekToTime).Acked, 89)
+		},
+		"a dead letter that cannot be read": func(t *testing.T) {
+			w := newWorld(t, setup{both: true, route: "dead_letter: {pubsub_topic: dead}"})
+			rig.Must(w.t, w.CreateSubscription("dead", "dead"))
 			w.publish()
 			w.Drain(ferry)
-			rig.Must(w.t, w.PubSub.Publish(sandbox.TopicName("dead"), &pubsubpb.PubsubMessage{Data: []byte("its letter")}))
+			w.PubSub.Deny(sandbox.SubscriptionName("dead"), pubsubd.MethodPull)
+			w.PubSub.Deny(sandbox.SubscriptionName("dead"), pubsubd.MethodStreamingPull)
 			w.wait(time.Hour)
 			w.history(3)
 			w.receive(0)
@@ -225,9 +252,9 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 
 func TestWhatCannotBeExactIsStated(t *testing.T) {
 	t.Parallel()
-	together(t, map[string]func(*testing.T){
-		"duplicates behind an unconsumed record": func(t *testing.T) {
-			w := newWorld(t, setup{})
+	duplicates := func(s setup) func(*testing.T) {
+		return func(t *testing.T) {
+			w := newWorld(t, s)
 			w.produce(0, 10, 1)
 			w.bridge()
 			w.send(0, 4, 10)
@@ -235,15 +262,29 @@ func TestWhatCannotBeExactIsStated(t *testing.T) {
 			if done := w.cutOver(Options{}); done.Repeats != 3 || w.expectDelivery(3) != 3 {
 				t.Errorf("%+v", done)
 			}
+		}
+	}
+	together(t, map[string]func(*testing.T){
+		"duplicates behind an unconsumed record": duplicates(setup{}),
+		"the same, on a server that hides them":  duplicates(setup{heldKeys: true}),
+		"the consumed start of a publish request": func(t *testing.T) {
+			w := newWorld(t, setup{batched: true})
+			for range 2 {
+				w.produce(0, 500, 1)
+				w.bridge()
+			}
+			w.consume(890)
+			if done := w.cutOver(Options{}); done.Repeats != 390 || w.expectDelivery(390) != 390 {
+				t.Errorf("%+v", done)
+			}
 		},
-		"more unconsumed messages than can be held": func(t *testing.T) {
+		"more unconsumed messages than can be held or tracked": func(t *testing.T) {
 			w := newWorld(t, setup{})
 			w.produce(0, 300, 0)
 			w.produce(1, 10, 0)
 			w.bridge()
 			w.consume(0, 10)
-			done := w.cutOver(Options{leaseLimit: 100})
-			if done.Repeats != 10 || w.expectDelivery(10) != 10 || len(done.Notes) != 1 {
+			if done := w.cutOver(Options{limit: 100}); done.Repeats != 10 || w.expectDelivery(10) != 10 || done.Unconsumed != 300 {
 				t.Errorf("%+v", done)
 			}
 		},
@@ -277,8 +318,50 @@ func TestADryRunLeavesNothingBehind(t *testing.T) {
 	w := standard(t, setup{})
 	report, err := w.run(t.Context(), Options{DryRun: true})
 	rig.Must(w.t, err)
-	if planned := report.Subscriptions[0]; report.Changed || planned.ToAck != 38 || planned.Unconsumed != 22 {
+	if planned := report.Subscriptions[0]; report.Changed || planned.ToAck != 68 || planned.Unconsumed != 22 {
 		t.Errorf("%+v", report)
 	}
 	w.expectUntouched(120)
+	rig.Equal(t, "bytes billed for snapshots", w.PubSub.SnapshotStats().BilledBytes, 0)
+}
+
+func TestOnlyWhatIsUnconsumedIsBilledForASnapshot(t *testing.T) {
+	t.Parallel()
+	for _, s := range []setup{{both: true}, {noRetention: true}} {
+		w := newWorld(t, s)
+		w.history(20)
+		w.Drain(ferry)
+		w.consume(200, 200, 199)
+		w.cutOver(Options{})
+		if stats := w.PubSub.SnapshotStats(); stats.Taken > 5 || stats.BilledBytes == 0 || stats.BilledBytes > 500 {
+			t.Errorf("%+v for one unconsumed record", stats)
+		}
+	}
+}
+
+func (w *world) deadLetter(letter deadletter.Letter) {
+	writer, err := deadletter.NewWriter(w.client.Dialer, w.client.Pool)
+	rig.Must(w.t, err)
+	defer writer.Close()
+	letter.Reason, letter.Time, letter.Value = deadletter.TooLarge, time.Now(), []byte("refused")
+	rig.Must(w.t, writer.Write(w.t.Context(), deadletter.Target{PubSubTopic: sandbox.TopicName("dead")}, letter))
+}
+
+func TestOneDeadLetterDoesNotMakeItReadTheWholeRetention(t *testing.T) {
+	t.Parallel()
+	for missing := range 2 {
+		w := newWorld(t, setup{both: true, route: "dead_letter: {pubsub_topic: dead}"})
+		rig.Must(w.t, w.CreateSubscription("dead", "dead"))
+		w.history(10)
+		w.produce(0, 1, 1)
+		w.published[0]++
+		w.bridge()
+		w.Drain(ferry)
+		source := deadletter.Source{Topic: "orders", TopicID: w.target.Links[0].TopicID, Offset: 100}
+		w.deadLetter(deadletter.Letter{Direction: config.ToPubSub, Destination: topicName, Source: source})
+		w.consume(101-missing, 100, 100)
+		if done := w.cutOver(Options{AcceptMissing: 1}); done.Acked > 60 || done.Missing != int64(missing) {
+			t.Errorf("%+v", done)
+		}
+	}
 }

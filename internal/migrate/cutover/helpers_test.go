@@ -17,6 +17,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -25,6 +26,7 @@ import (
 
 const (
 	partitions = 3
+	slack      = 10 * time.Millisecond
 )
 
 var (
@@ -36,6 +38,8 @@ var (
 // setup is how a world differs from one with a to-pubsub route, a week's retention and an ordered subscription.
 type setup struct {
 	both, unordered, noRetention, exactlyOnce bool
+	// batched puts a key's records that are sent together into one publish request, and heldKeys is HoldKeys.
+	batched, heldKeys bool
 	// lateSubscription leaves it to the test to call subscribe.
 	lateSubscription bool
 	filter           string
@@ -47,7 +51,7 @@ type setup struct {
 	replicaSkew time.Duration
 }
 
-// A world is a sandbox in which the test plays the bridge, so that it decides what is published when.
+// A world is a rough sandbox in which the test plays the bridge, so that it decides what is published when.
 type world struct {
 	*rig.Rig
 	setup
@@ -67,7 +71,12 @@ type world struct {
 }
 
 func newWorld(t rig.T, s setup) *world {
-	w := &world{Rig: rig.New(t), setup: s, t: t}
+	w := &world{Rig: rig.Start(t, rig.Options{PubSub: pubsubd.Options{Rough: true}}), setup: s, t: t}
+	w.PubSub.SetCreationDelay(10 * time.Millisecond)
+	w.PubSub.SetExpiryError(-slack, slack)
+	if s.heldKeys {
+		w.PubSub.HoldKeys()
+	}
 	route := "direction: to-pubsub, pubsub: {topic: orders, " + s.pubsubSide + "}"
 	if s.both {
 		route = "direction: both, pubsub: {topic: orders, subscription: ferry, " + s.pubsubSide + "}"
@@ -148,6 +157,7 @@ func (w *world) produce(partition, count, keys int) {
 func (w *world) send(partition, from, to int) {
 	source := w.target.Links[0]
 	encoder := mapping.NewEncoder(source.EncoderConfig(source.ClusterID, source.TopicID))
+	var requests [][]*pubsubpb.PubsubMessage
 	for _, r := range w.log[partition][from:to] {
 		encoded, _, err := encoder.Append(nil, r)
 		if errors.Is(err, mapping.ErrEcho) || w.drops(r) {
@@ -155,8 +165,23 @@ func (w *world) send(partition, from, to int) {
 		}
 		message := new(pubsubpb.PubsubMessage)
 		rig.Must(w.t, errors.Join(err, proto.Unmarshal(encoded, message)))
-		rig.Must(w.t, w.PubSub.Publish(topicName, message))
+		at := slices.IndexFunc(requests, func(request []*pubsubpb.PubsubMessage) bool {
+			return w.batched && request[0].GetOrderingKey() == message.GetOrderingKey() && len(request) < 1000
+		})
+		if at < 0 {
+			at, requests = len(requests), append(requests, nil)
+		}
+		requests[at] = append(requests[at], message)
 	}
+	for _, request := range requests {
+		w.request(request...)
+	}
+}
+
+// request publishes, and lets enough time pass that the next request can be told from this one.
+func (w *world) request(messages ...*pubsubpb.PubsubMessage) {
+	rig.Must(w.t, w.PubSub.Publish(topicName, messages...))
+	w.wait(2 * pubsub.RequestSpread)
 }
 
 func (w *world) drops(r *kgo.Record) bool { return r.Value == nil && w.schema != "" }
@@ -208,7 +233,7 @@ func (w *world) history(hours int) {
 // publish plays a producer that has moved to Pub/Sub.
 func (w *world) publish() {
 	value := w.nextValue()
-	rig.Must(w.t, w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: value, OrderingKey: "moved"}))
+	w.request(&pubsubpb.PubsubMessage{Data: value, OrderingKey: "moved"})
 	w.inTransit = append(w.inTransit, string(value))
 }
 
@@ -227,11 +252,15 @@ func (w *world) receive(partition int) {
 }
 
 func quickTiming() Timing {
-	return Timing{BridgeTimeout: time.Millisecond, Settle: 10 * time.Millisecond, Quiet: 20 * time.Millisecond, Patience: 2 * time.Second, Margin: time.Minute}
+	return Timing{
+		BridgeTimeout: time.Millisecond, Settle: 10 * time.Millisecond, Quiet: 20 * time.Millisecond, Patience: 2 * time.Second,
+		Margin: time.Minute, Slack: slack, Grace: 200 * time.Millisecond,
+	}
 }
 
 func (w *world) run(ctx context.Context, options Options) (*Report, error) {
 	options.Group, options.Timing = "billing", cmp.Or(options.Timing, quickTiming())
+	options.Stopped = !options.Wait // The world's group commits without joining, unless it is given a member.
 	return Run(ctx, w.open(), options)
 }
 

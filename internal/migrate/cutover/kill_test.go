@@ -2,12 +2,12 @@ package cutover
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -21,6 +21,7 @@ import (
 // killAt runs a cutover that dies at its nth call to Pub/Sub or state write, which lands or not.
 // No later one has any effect, so it cannot clean up. It returns how many there were.
 func (w *world) killAt(n int32, lands bool) int32 {
+	w.PubSub.SetCreationDelay(0) // It would vary the count.
 	ctx, kill := context.WithCancel(w.t.Context())
 	defer kill()
 	var steps atomic.Int32
@@ -33,7 +34,7 @@ func (w *world) killAt(n int32, lands bool) int32 {
 		return at >= n, at < n || at == n && lands
 	}
 	w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
-		// How often a rehearsal's streams call varies.
+		// How often a scratch subscription's streams call varies.
 		if scratch.Is(call.Resource) && (call.Method == pubsubd.MethodStreamingPull || call.Method == pubsubd.MethodAcknowledge) {
 			return pubsubd.Fault{}
 		}
@@ -42,19 +43,26 @@ func (w *world) killAt(n int32, lands bool) int32 {
 		}
 		return pubsubd.Fault{}
 	})
-	w.Kafka.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+	w.Kafka.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		w.Kafka.KeepControl()
 		if over.Load() {
 			return nil, nil, false
 		}
 		_, effect := step()
-		return nil, errors.New("killed"), !effect
+		// A final answer, so that the dead run does not keep trying.
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		for _, topic := range request.(*kmsg.ProduceRequest).Topics {
+			refused := []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.TopicAuthorizationFailed.Code}}
+			response.Topics = append(response.Topics, kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: refused})
+		}
+		return response, nil, !effect
 	})
 	if _, err := w.run(ctx, Options{}); err != nil && ctx.Err() == nil {
 		rig.Must(w.t, err)
 	}
 	over.Store(true)
 	w.PubSub.SetHook(nil)
+	w.PubSub.ExpireLeases(billing)
 	return steps.Load()
 }
 
@@ -83,8 +91,8 @@ func TestKilledAtEveryStepItStillEndsRight(t *testing.T) {
 			t.Fatalf("only %d steps were seen", steps)
 		}
 		for n := range steps {
-			if s.noRetention && n < steps/2 {
-				continue // the first half changes nothing, and is alike in both
+			if s.noRetention && n < steps/3 {
+				continue // the first third changes nothing, and is alike in both
 			}
 			for _, lands := range []bool{false, true} {
 				cases[fmt.Sprintf("retention=%t/step=%d/lands=%t", !s.noRetention, n+1, lands)] = func(t *testing.T) {

@@ -20,11 +20,12 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 		}
 		serverSkew := minutes("server skew", -90, 90)
 		w := newWorld(t, setup{
+			batched: rapid.Bool().Draw(t, "batched"), heldKeys: rapid.Bool().Draw(t, "held keys"),
 			both: rapid.Bool().Draw(t, "both"), unordered: rapid.Bool().Draw(t, "unordered"),
 			noRetention: rapid.IntRange(0, 4).Draw(t, "retention") == 4, replicaSkew: minutes("replica skew", -90, 90),
 		})
 		w.PubSub.SetClockSkew(serverSkew)
-		keys, mayBlock := rapid.IntRange(0, 5).Draw(t, "keys"), false
+		keys, mayBlock := rapid.IntRange(0, 5).Draw(t, "keys"), w.batched
 		for range rapid.IntRange(5, 30).Draw(t, "events") {
 			p := rapid.IntRange(0, partitions-1).Draw(t, "partition")
 			switch event := rapid.IntRange(0, 7).Draw(t, "event"); {

@@ -45,7 +45,7 @@ func (w *world) expectUntouched(backlog int) {
 	rig.Must(w.t, err)
 	subscriptions, err := w.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: "projects/sandbox"})
 	rig.Must(w.t, err)
-	if entry := w.entry(); entry.Run != "" || w.PubSub.Backlog(billing) != backlog || len(snapshots.GetSnapshots()) > 0 || strings.Contains(subscriptions.String(), "scratch") {
+	if entry := w.entry(); entry.Run != "" && entry.Run != earlierRun || w.PubSub.Backlog(billing) != backlog || len(snapshots.GetSnapshots()) > 0 || strings.Contains(subscriptions.String(), "scratch") {
 		w.t.Fatalf("left %+v, a backlog of %d, %v and %v", entry, w.PubSub.Backlog(billing), snapshots, subscriptions)
 	}
 }
@@ -60,11 +60,13 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 		"is stopped at offset 40":        func(w *world) { w.produce(0, 2, 1); w.consume(41) },
 		"stands at offset 40":            func(w *world) { w.produce(0, 2, 1); w.Join(w.target.Links[0].Group, "orders") },
 		"re-created":                     func(w *world) { w.commit(w.target.Links[0].Group, 0, 40, note.Note{TopicID: "another"}.Metadata()) },
-		"such as offset 40 of orders/1":  func(w *world) { w.produce(1, 3, 1); w.published[1]++; w.bridge() }, // skipped, or a dead letter
 		"a rollback of billing has not ": func(w *world) { w.store(state.Handover{Group: "billing", Phase: state.RollingBack}) },
 		"is on-pubsub for group audit":   func(w *world) { w.store(state.Handover{Group: "audit", Phase: state.OnPubSub}) },
-		"such as offset 40 of orders/2": func(w *world) { // too large, and the bridge has yet to find out
-			w.write(&kgo.Record{Topic: "orders", Partition: 2, Headers: []kgo.RecordHeader{{Key: "large", Value: make([]byte, 100_000)}}})
+		"gives it no subscription: clicks, refunds": func(w *world) {
+			for _, topic := range []string{"refunds", "clicks"} {
+				w.KafkaTopic(topic, 1)
+				w.Commit("billing", topic, 0)
+			}
 		},
 		"second does not exist": func(w *world) {
 			rig.Must(w.t, w.CreateKafkaTopic("refunds", 1))
@@ -79,29 +81,83 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 			w.expectUntouched(backlog)
 		}
 	}
-	cases["retention has passed, unless that is accepted"] = func(t *testing.T) {
-		w := newWorld(t, setup{})
-		w.history(1)
-		w.wait(pubsub.SnapshotLife)
-		w.history(1)
-		w.consume(8, 15, 20)
-		w.expectRefusal(Options{AcceptMissing: 1}, "--accept-missing 2")
-		w.expectUntouched(30)
-		if done := w.cutOver(Options{AcceptMissing: 2}); done.Missing != 2 {
-			t.Errorf("%+v", done)
-		}
-		w.offsets[0] = 10
-		w.expectDelivery(0)
-	}
-	cases["a message is in neither Kafka nor the subscription"] = func(t *testing.T) {
-		w := newWorld(t, setup{both: true, noRetention: true, lateSubscription: true})
-		w.publish()
-		w.wait(time.Hour)
-		w.subscribe()
-		w.expectRefusal(Options{}, "have not reached Kafka")
-		w.expectUntouched(0)
+	cases["settings that Pub/Sub does not accept"] = func(t *testing.T) {
+		w := standard(t, setup{consumer: "dead_letter: {pubsub_topic: nowhere}"})
+		w.expectRefusal(Options{}, "refuses the dead_letter settings of billing")
+		w.expectUntouched(120)
 	}
 	together(t, cases)
+}
+
+func TestAGroupOfWhichKafkaCannotTellNeedsTheOperatorsWord(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	w.history(1)
+	unsaid := func(says string) {
+		for _, wait := range []bool{false, true} {
+			_, err := Run(t.Context(), w.open(), Options{Group: "billing", Wait: wait, Timing: quickTiming()})
+			if !problem.Is(err, problem.Refused) || !strings.Contains(err.Error(), says) || !strings.Contains(err.Error(), "--stopped") {
+				t.Errorf("got %v, want a refusal that says %q", err, says)
+			}
+		}
+	}
+	unsaid("has no offsets in its topics")
+	w.consume(1, 2, 3)
+	unsaid("commits without joining")
+	w.expectUntouched(30)
+
+	w.KafkaTopic("clicks", 1)
+	w.Commit("billing", "clicks", 0)
+	w.cutOver(Options{Partial: true})
+	w.expectDelivery(0)
+}
+
+func TestMissingRecordsCallTheCutoverOff(t *testing.T) {
+	t.Parallel()
+	refuses := func(w *world, says string, options Options) {
+		w.expectRefusal(options, says)
+		rig.Equal(w.t, "phase", w.entry().Phase, state.OnKafka)
+	}
+	together(t, map[string]func(*testing.T){
+		"skipped": func(t *testing.T) {
+			w := standard(t, setup{})
+			w.produce(1, 3, 1)
+			w.published[1]++
+			w.bridge()
+			refuses(w, "such as offset 40 of orders/1", Options{})
+		},
+		"skipped, in a dry run": func(t *testing.T) {
+			w := standard(t, setup{})
+			w.produce(1, 3, 1)
+			w.published[1]++
+			w.bridge()
+			refuses(w, "such as offset 40 of orders/1", Options{DryRun: true})
+			w.expectUntouched(122)
+		},
+		"too large, and the bridge has yet to find out": func(t *testing.T) {
+			w := standard(t, setup{})
+			w.write(&kgo.Record{Topic: "orders", Partition: 2, Headers: []kgo.RecordHeader{{Key: "large", Value: make([]byte, 100_000)}}})
+			refuses(w, "such as offset 40 of orders/2", Options{})
+		},
+		"retention has passed, unless that is accepted": func(t *testing.T) {
+			w := newWorld(t, setup{})
+			w.history(1)
+			w.wait(pubsub.SnapshotLife)
+			w.history(1)
+			w.consume(8, 15, 20)
+			refuses(w, "--accept-missing 2", Options{AcceptMissing: 1})
+			rig.Equal(t, "missing", w.cutOver(Options{AcceptMissing: 2}).Missing, 2)
+			w.offsets[0] = 10
+			w.expectDelivery(0)
+		},
+		"a message is in neither Kafka nor the subscription": func(t *testing.T) {
+			w := newWorld(t, setup{both: true, noRetention: true, lateSubscription: true})
+			w.publish()
+			w.wait(time.Hour)
+			w.subscribe()
+			refuses(w, "have not reached Kafka", Options{})
+		},
+	})
 }
 
 func (w *world) store(entry state.Handover) {
@@ -137,12 +193,14 @@ func TestStopsWhenOthersInterfere(t *testing.T) {
 			w.offsets[1] = 5
 			w.expectExact(SeekToTime)
 		},
-		"a subscriber is already pulling": func(t *testing.T) {
+		"a subscriber has taken the backlog": func(t *testing.T) {
 			w := newWorld(t, setup{})
 			w.history(1)
 			w.consume(3, 10, 7)
-			w.expectRefusal(Options{Confirm: func(*Report) error { w.Drain(billing); return nil }}, "whatever else pulls")
-			w.expectExact(SeekToTime)
+			done := w.cutOver(Options{Confirm: func(*Report) error { w.Drain(billing); return nil }})
+			if w.expectDelivery(0); done.Method != SeekToTime {
+				t.Errorf("%+v", done)
+			}
 		},
 		"another operator finishes first": func(t *testing.T) {
 			w := standard(t, setup{})

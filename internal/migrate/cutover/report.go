@@ -47,10 +47,10 @@ type Subscription struct {
 	Filtered   int64 `json:"filtered"`
 	Dropped    int64 `json:"dropped"`
 	Missing    int64 `json:"missing"`
-	// ToAck is how many messages of consumed records the rehearsal saw, and Acked how many acks were sent.
+	// ToAck is how many messages of consumed records were seen, and Acked how many acks were sent.
 	ToAck int64 `json:"to_ack"`
 	Acked int64 `json:"acked"`
-	// Repeats is the most messages of consumed records that the subscriber may get.
+	// Repeats is the most messages of consumed records that the subscriber may get. A dry run cannot tell, and leaves it 0.
 	Repeats int64 `json:"repeats"`
 	// Unmatched messages match no record that was read in Kafka, so the subscriber gets them.
 	Unmatched int64  `json:"unmatched"`
@@ -60,9 +60,9 @@ type Subscription struct {
 	Notes      []string `json:"notes,omitempty"`
 }
 
-func (r *run) report(moves []*move) *Report {
-	report := &Report{Group: r.Group}
-	for _, m := range moves {
+func (r *run) report() *Report {
+	report := &Report{Group: r.Group, Changed: r.name != ""}
+	for _, m := range r.all {
 		report.Subscriptions = append(report.Subscriptions, m.Subscription)
 		report.Repeats += m.Repeats
 		report.Missing += m.Missing

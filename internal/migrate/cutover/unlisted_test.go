@@ -19,11 +19,11 @@ import (
 func whenWaiting(do func()) Options {
 	do = sync.OnceFunc(do)
 	options := Options{Timing: quickTiming(), Progress: func(step string, _, _ int64) {
-		if strings.HasPrefix(step, "waiting: ") {
+		if strings.HasPrefix(step, "waiting for the bridge") {
 			do()
 		}
 	}}
-	options.BridgeTimeout = 3 * time.Second
+	options.BridgeTimeout = time.Second
 	return options
 }
 
@@ -66,13 +66,6 @@ func TestWhatKafkaCannotListIsNotSoughtPast(t *testing.T) {
 		},
 		"records that a slow bridge has published and not committed": func(t *testing.T) {
 			w, options := slowBridge(t, setup{})
-			if done := w.cutOver(options); done.Awaited != 4 {
-				t.Errorf("%+v", done)
-			}
-			w.expectDelivery(0)
-		},
-		"the same, in a topic without retention": func(t *testing.T) {
-			w, options := slowBridge(t, setup{noRetention: true})
 			w.expectRefusal(options, "stands at offset 22")
 		},
 	})

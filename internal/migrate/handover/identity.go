@@ -60,8 +60,8 @@ func NewIdentifier(link Link) *Identifier {
 	}
 }
 
-// identify describes a record that was fetched from the link's Kafka topic.
-func (i *Identifier) identify(r *kgo.Record) Record {
+// Identify describes a record that was fetched from the link's Kafka topic.
+func (i *Identifier) Identify(r *kgo.Record) Record {
 	record := Record{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp}
 	data := r.Value
 	if i.schema.Enabled() {
@@ -79,6 +79,19 @@ func (i *Identifier) identify(r *kgo.Record) Record {
 		}
 	}
 	return record
+}
+
+// Attributes returns those of a record's message, as far as Kafka tells them. It leaves out what a schema adds.
+func (i *Identifier) Attributes(r *kgo.Record) map[string]string {
+	var message pubsubpb.PubsubMessage
+	if encoded, _, err := i.encoder.AppendUnframed(nil, r, []byte{0}, nil); err == nil && proto.Unmarshal(encoded, &message) == nil {
+		return message.GetAttributes()
+	}
+	attributes := map[string]string{} // The record came from Pub/Sub, where its headers were attributes.
+	for _, header := range r.Headers {
+		attributes[header.Key] = string(header.Value)
+	}
+	return attributes
 }
 
 // Message returns the ID of a message in the link's Pub/Sub topic, which is the ID of its record in Kafka.

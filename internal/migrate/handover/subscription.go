@@ -5,10 +5,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
 
@@ -30,21 +39,41 @@ func (c Client) Describe(ctx context.Context, name string) (*pubsubpb.Subscripti
 	return live, nil
 }
 
-// Label sets the label LabelKey, and keeps the subscription's others.
-func (c Client) Label(ctx context.Context, target Target, value string) error {
+// Label sets the label LabelKey, and keeps the subscription's others. It returns the value to store,
+// which is empty on Google's emulator: that cannot change labels.
+func (c Client) Label(ctx context.Context, target Target, value string) (string, error) {
 	live, err := c.Describe(ctx, target.Name())
 	if err != nil || live.GetLabels()[LabelKey] == value {
-		return err
+		return value, err
 	}
 	labels := map[string]string{}
 	maps.Copy(labels, live.GetLabels())
 	labels[LabelKey] = value
-	return c.update(ctx, "label", &pubsubpb.Subscription{Name: target.Name(), Labels: labels}, "labels")
+	err = c.update(ctx, "label", &pubsubpb.Subscription{Name: target.Name(), Labels: labels}, "labels")
+	if status.Code(err) == codes.InvalidArgument && auth.Emulated() {
+		return "", nil
+	}
+	return value, err
 }
 
 // SwitchOn gives the subscription its configured delivery and dead-letter policy.
 func (c Client) SwitchOn(ctx context.Context, target Target) error {
 	return c.setDelivery(ctx, target.Configured)
+}
+
+// TryDelivery gives the target's delivery settings to a scratch subscription that gets no message, since Pub/Sub checks
+// a table, a bucket or an account only when it is given them. It returns Pub/Sub's time, which that subscription tells.
+func (c Client) TryDelivery(ctx context.Context, target Target, options scratch.Options) (time.Time, error) {
+	options.Filter, options.Delivery = "attributes:none AND NOT attributes:none", target.Configured
+	trial, err := scratch.Create(ctx, c.PubSub, options)
+	if settings, _ := SwitchedOn(target.Configured); err != nil && len(settings) > 0 && !retry.Transient(err) {
+		return time.Time{}, problem.New(problem.Refused, "Pub/Sub refuses the %s settings of %s: %v",
+			strings.Join(settings, " and "), pubsub.ShortName(target.Name()), err).WithCure("topicferry plan lists the grants that they need")
+	} else if err != nil {
+		return time.Time{}, err
+	}
+	defer func() { _ = trial.Delete(ctx) }() // It also expires by itself.
+	return trial.Clock(ctx)
 }
 
 // SwitchOff makes the subscription a pulled one without a dead-letter policy.

@@ -3,6 +3,7 @@ package progress
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
@@ -121,16 +122,18 @@ func (e *evidence) judgeGroup(link config.Link, consumer config.Consumer) Group 
 	g.Phase, g.Since = handover.Phase, handover.Time.UTC()
 	cutover, rollback := "`topicferry cutover --group "+terminal.ShellWord(name)+"`", "`topicferry rollback --group "+terminal.ShellWord(name)+"`"
 	switch {
-	case g.Phase == state.CuttingOver:
+	case g.Phase == state.CuttingOver && handover.Positioned:
 		g.Next = fmt.Sprintf("Keep the consumers of %s stopped. Unless it is still running, repeat %s.", name, cutover)
+	case g.Phase == state.CuttingOver:
+		g.Next = fmt.Sprintf("Do not start the subscriber of %s yet. Unless it is still running, repeat %s.", name, cutover)
 	case g.Phase == state.RollingBack && handover.Rollback != nil && handover.Rollback.OffsetsSet:
 		g.Next = fmt.Sprintf("The Kafka consumers of %s may start. Repeat %s to switch its subscription's delivery off.", name, rollback)
 	case g.Phase == state.RollingBack:
 		g.Next = fmt.Sprintf("Keep the consumers of %s stopped. Unless it is still running, repeat %s.", name, rollback)
-	case g.Phase == state.OnKafka && g.Members != nil && *g.Members == 0:
-		g.Next = fmt.Sprintf("To move group %s, run %s.", name, cutover)
+	case g.Phase == state.OnKafka && g.Members != nil && *g.Members == 0: // Flink and Spark run without members.
+		g.Next = fmt.Sprintf("To move group %s, make sure that its consumers are stopped, and run %s.", name, cutover)
 	case g.Phase == state.OnKafka:
-		g.Next = fmt.Sprintf("To move group %s, stop its consumers and run %s.", name, cutover)
+		g.Next = fmt.Sprintf("To move group %s, run %s --wait`, and stop its consumers when that says so.", name, strings.TrimSuffix(cutover, "`"))
 	case e.backOnKafka(link.KafkaTopic, handover):
 		g.Next = fmt.Sprintf("Group %s has read Kafka since its cutover, so records may be handled twice. "+
 			"Stop its Kafka consumers; then delete its offsets to stay on Pub/Sub, or run %s.", name, rollback)

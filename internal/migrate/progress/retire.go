@@ -146,17 +146,12 @@ func (e *evidence) handover(link config.Link, consumer config.Consumer) (state.H
 
 // backOnKafka reports a group that has members again, or has committed past where its cutover found it.
 func (e *evidence) backOnKafka(topic string, handover state.Handover) bool {
-	var left []int64
+	left := state.HandoverTopic{Name: topic}
 	for _, t := range handover.Topics {
 		if t.Name == topic && !state.Recreated(t.ID, state.TopicID(e.view.Topics[topic].ID)) {
-			left = t.Offsets
+			left = t
 		}
 	}
 	g := e.groups[handover.Group]
-	for partition, committed := range g.offsets[topic] {
-		if int(partition) >= len(left) || committed.At > left[partition] {
-			return true
-		}
-	}
-	return g.members[topic] > 0
+	return left.PassedBy(g.offsets) || g.members[topic] > 0
 }

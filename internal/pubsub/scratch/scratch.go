@@ -40,6 +40,8 @@ type Options struct {
 	Owner   string
 	Ordered bool
 	Filter  string
+	// Delivery, if set, has the push, export and dead-letter settings to give it.
+	Delivery *pubsubpb.Subscription
 	// Retention is for messages older than the topic keeps, such as a snapshot's. Above 23 hours
 	// it delays the expiration.
 	Retention time.Duration
@@ -78,6 +80,8 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 	retention := max(options.Retention, shortestLife-lifeMargin)
 	request := &pubsubpb.Subscription{
 		Name: s.Name, Topic: options.Topic, Labels: s.labels, Filter: options.Filter,
+		PushConfig: options.Delivery.GetPushConfig(), DeadLetterPolicy: options.Delivery.GetDeadLetterPolicy(),
+		BigqueryConfig: options.Delivery.GetBigqueryConfig(), CloudStorageConfig: options.Delivery.GetCloudStorageConfig(),
 		EnableMessageOrdering:    options.Ordered,
 		AckDeadlineSeconds:       ackDeadlineSeconds,
 		MessageRetentionDuration: durationpb.New(retention),

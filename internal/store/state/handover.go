@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -96,4 +98,14 @@ func HandoversIn(store *Store, subscriptions ...string) (map[string]Handover, er
 		entries[name] = entry
 	}
 	return entries, nil
+}
+
+// PassedBy reports whether a group has committed beyond these offsets.
+func (t HandoverTopic) PassedBy(commits kadm.OffsetResponses) bool {
+	for partition, committed := range commits[t.Name] {
+		if committed.At >= 0 && (int(partition) >= len(t.Offsets) || committed.At > t.Offsets[partition]) {
+			return true
+		}
+	}
+	return false
 }
