@@ -68,7 +68,7 @@ func (s *cutoverScene) produce(label string, count int) (records []*kgo.Record) 
 }
 
 func (s *cutoverScene) args(more ...string) []string {
-	return append([]string{"cutover", "-c", s.config, "--group", s.group}, more...)
+	return append([]string{"cutover", "-c", s.config, "--group", s.group, "--stopped"}, more...)
 }
 
 func (s *cutoverScene) expect(result harness.Result, code int, says string) {
@@ -101,7 +101,7 @@ func TestCutoverHandsOverExactlyTheUnconsumedRecords(t *testing.T) {
 	member.PollRecords(t.Context(), 1)
 	s.expect(s.Run(s.args("--yes")...), 1, "has live members")
 	member.Close()
-	s.expect(s.Run(s.args("--dry-run")...), 0, "ack 50 consumed messages, switch on dead_letter")
+	s.expect(s.Run(s.args("--dry-run")...), 0, "ack what the group has consumed, take a snapshot of the rest, switch on dead_letter")
 	s.expect(s.Run(s.args()...), 2, "add --yes")
 	s.expect(s.Run(s.args("--yes")...), 0, "No consumed record repeats")
 	s.expect(s.Run("plan", "-c", s.config, "--check"), 0, "Nothing to change")

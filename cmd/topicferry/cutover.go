@@ -67,7 +67,8 @@ func runCutover(ctx context.Context, app *app, client handover.Client, options c
 		return declined
 	}
 	options.Ready = func(ready *cutover.Report) {
-		app.notef("Ready: stop the consumers of group %s now. The cutover then finishes by itself.\n", terminal.Safe(ready.Group))
+		app.notef("Ready: stop the consumers of group %s, and the cutover finishes by itself. At this moment, up to %s would repeat.\n",
+			terminal.Safe(ready.Group), units.Count(ready.Repeats, "record"))
 	}
 	report, err := cutover.Run(ctx, client, options)
 	switch {

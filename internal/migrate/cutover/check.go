@@ -80,7 +80,7 @@ func (r *run) check(ctx context.Context) error {
 	}
 	// A failure does not matter, since what a killed run has left also expires by itself.
 	_, _ = scratch.Sweep(ctx, r.client.PubSub, r.client.Config.PubSub.Project)
-	err = each(r.open, func(ctx context.Context, m *move) error { return r.locate(ctx, m, offsets) }, r.inspect)(ctx)
+	err = steps(each(r.open, func(ctx context.Context, m *move) error { return r.locate(ctx, m, offsets) }), each(r.open, r.inspect))(ctx)
 	r.followed = slices.DeleteFunc(slices.Clone(r.open), func(m *move) bool { return m.Method == Finish })
 	return err
 }

@@ -13,8 +13,10 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // A topic is a Kafka topic, with where the group and the bridge stand in it.
@@ -90,6 +92,42 @@ func (m *move) noteOffsets() {
 			stored.Offsets = append(stored.Offsets, p.next)
 		}
 		m.Topics = append(m.Topics, stored)
+	}
+}
+
+const poll, reportEvery, stopThem = 250 * time.Millisecond, 15 * time.Second, "waiting for the consumers to stop"
+
+// until looks again and again, until done says so. keep is for how long the ledgers remember an acked message.
+func (r *run) until(ctx context.Context, doing string, keep time.Duration, done func() (bool, error)) error {
+	for {
+		began, err := time.Now(), r.look(ctx)
+		var acked, unconsumed int64
+		for _, m := range r.followed {
+			if m.follower != nil && m.follower.failed.Err() != nil {
+				err = cmp.Or(err, m.follower.stop(), ctx.Err())
+			} else if m.witness != nil && err == nil {
+				_, err = m.witness.Silence()
+			}
+			if m.ledger != nil {
+				m.ledger.count(began.Add(-keep))
+			}
+			acked, unconsumed = acked+m.Acked, unconsumed+m.Unconsumed
+		}
+		if err != nil {
+			return err
+		} else if finished, err := done(); finished || err != nil {
+			return err
+		}
+		if r.ready {
+			doing = stopThem
+		}
+		if doing != r.doing || time.Since(r.reportedAt) > reportEvery {
+			r.doing, r.reportedAt = doing, time.Now()
+			r.Progress.Step("%s (%s acked, %s unconsumed)", doing, units.Count(acked, "message"), units.Count(unconsumed, "record"))
+		}
+		if !retry.Sleep(ctx, min(poll, r.Quiet)) {
+			return ctx.Err()
+		}
 	}
 }
 

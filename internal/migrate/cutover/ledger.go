@@ -19,12 +19,7 @@ import (
 const maxTracked = 2_000_000
 
 // A digest stands for an ID. It is long enough that no message is ever acked for another.
-type digest [16]byte
-
-func digestOf(id string) digest {
-	sum := sha256.Sum256([]byte(id))
-	return digest(sum[:])
-}
+type digest = [sha256.Size224]byte
 
 // A place is where a record lies. The zero value is that of a message for which Kafka has shown no record.
 type place struct {
@@ -128,30 +123,27 @@ func (l *ledger) advance(p *partition, next int64) {
 func (l *ledger) list(p place, record handover.Record, k kind, size int) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	twin := false
-	if record.Origin != handover.BornHere && record.ID != "" { // An empty ID would match every message without one.
-		id := digestOf(record.ID)
-		first, known := l.places[id]
-		twin = known
-		switch {
-		case k == unneeded && len(l.places) >= l.limit/2:
-			l.doubtful++
-		case len(l.places) >= l.limit:
-			return refuse("let it catch up in Kafka first", "the group is too far behind in %s to look for each record", p.partition.where)
-		case !known || k == unneeded:
-			l.places[id] = p
-			l.version++
-		case first.partition != p.partition && !first.consumed(): // The group may consume this copy, and not the other.
-			l.doubtful++
-		}
-	}
 	if k != unneeded {
 		w, bit := l.bit(p)
-		w.listed[k] |= bit
-		l.bytes += int64(size)
-		if twin {
-			w.seen |= bit
-		}
+		w.listed[k], l.bytes = w.listed[k]|bit, l.bytes+int64(size)
+	}
+	if record.Origin == handover.BornHere || record.ID == "" { // An empty ID would match every message without one.
+		return nil
+	}
+	id := sha256.Sum224([]byte(record.ID))
+	first, twin := l.places[id]
+	switch {
+	case k == unneeded && len(l.places) >= l.limit/2:
+		l.doubtful++
+	case len(l.places) >= l.limit:
+		return refuse("let it catch up in Kafka first", "the group is too far behind in %s to look for each record", p.partition.where)
+	case !twin || k == unneeded:
+		l.places[id], l.version = p, l.version+1
+	case first.partition != p.partition && !first.consumed(): // The group may consume this copy, and not the other.
+		l.doubtful++
+	}
+	if twin {
+		l.find(message{place: p})
 	}
 	return nil
 }
@@ -180,17 +172,14 @@ func (l *ledger) sighter() func(*pubsubpb.PubsubMessage) sighting {
 				return s
 			}
 		}
-		s.id = digestOf(id)
+		s.id = sha256.Sum224([]byte(id))
 		return s
 	}
 }
 
 // find returns the place of a message's record, and notes that it is in Pub/Sub. The caller holds mu.
 func (l *ledger) find(m message) place {
-	p := m.place
-	if p.partition == nil {
-		p = l.places[m.id]
-	}
+	p := cmp.Or(m.place, l.places[m.id])
 	if p.partition != nil && p.offset >= p.partition.first {
 		w, bit := l.bit(p)
 		w.seen |= bit
@@ -286,10 +275,7 @@ func (l *ledger) count(forgetBefore time.Time) {
 		}
 	}
 	for id, e := range l.messages {
-		p, reach := e.place, e.published+int64(pubsub.RequestSpread)
-		if p.partition == nil {
-			p = l.places[e.id]
-		}
+		p, reach := cmp.Or(e.place, l.places[e.id]), e.published+int64(pubsub.RequestSpread)
 		switch {
 		case p.partition == nil && e.published < m.began.UnixNano():
 			m.Unmatched++

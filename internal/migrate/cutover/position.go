@@ -1,6 +1,7 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,7 +18,6 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
-	"github.com/topicferry/topicferry/internal/store/note"
 )
 
 const (
@@ -40,11 +40,8 @@ func (m *move) reachBack(to time.Time) {
 func (r *run) findTransit(ctx context.Context, m *move) error {
 	m.from, m.inTransit, m.letters, m.Missing = m.began, m.began, nil, 0
 	for _, t := range m.topics {
-		for _, link := range t.Inbound {
-			if r.DryRun {
-				break // it would take a snapshot of a backlog
-			}
-			oldest, err := scratch.AckedBefore(ctx, r.client.PubSub, r.client.Config.PubSub.Project, scratchOwner, link.Subscription)
+		for i := 0; i < len(t.Inbound) && !r.DryRun; i++ { // A dry run takes no snapshot of a backlog.
+			oldest, err := scratch.AckedBefore(ctx, r.client.PubSub, r.client.Config.PubSub.Project, scratchOwner, t.Inbound[i].Subscription)
 			if err != nil {
 				return err
 			}
@@ -58,14 +55,9 @@ func (r *run) findTransit(ctx context.Context, m *move) error {
 // readLetters goes back for what was refused on its way to Kafka. Letters towards Pub/Sub only explain what is missing.
 func (r *run) readLetters(ctx context.Context, m *move) error {
 	for _, t := range m.topics {
-		query := redrive.Query{Wait: r.Quiet}
-		for _, link := range append([]config.Link{t.Link.Link.Link}, t.Inbound...) {
-			if link.DeadLetterKafkaTopic+link.DeadLetterSubscription != "" {
-				query.Routes = append(query.Routes, link.Route.Name)
-			}
-		}
-		if len(query.Routes) == 0 {
-			continue
+		query := redrive.Query{Wait: r.Quiet, Routes: []string{t.Route.Name}}
+		for _, link := range t.Inbound {
+			query.Routes = append(query.Routes, link.Route.Name)
 		}
 		letters, err := redrive.Describe(ctx, r.client.Env, query)
 		if err != nil && len(t.Inbound) > 0 {
@@ -109,11 +101,8 @@ func (r *run) choose(ctx context.Context, m *move) error {
 	if old || m.wide {
 		m.from = m.beginning()
 	}
-	if m.entry.Snapshot != "" {
-		earlier, err := r.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: m.entry.Snapshot})
-		if err != nil && status.Code(err) != codes.NotFound {
-			return fmt.Errorf("describe %s: %w", m.entry.Snapshot, err)
-		}
+	if name := m.entry.Snapshot; name != "" { // If it cannot be described, whatever only it has is found missing.
+		earlier, err := r.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name})
 		if err == nil && (m.retention == 0 || old && pubsub.OldestIn(earlier).Before(m.began.Add(-m.retention))) {
 			m.Method = SeekToSnapshot
 		}
@@ -132,10 +121,7 @@ func (r *run) choose(ctx context.Context, m *move) error {
 // seek drops the bulk, and brings back what is needed and was acked, or published before the subscription existed.
 func (r *run) seek(ctx context.Context, m *move) (err error) {
 	m.entry.Label, err = r.client.Label(ctx, m.target, m.entry.Label)
-	if err == nil {
-		err = r.client.SwitchOff(ctx, m.target)
-	}
-	if err != nil {
+	if err := cmp.Or(err, r.client.SwitchOff(ctx, m.target)); err != nil {
 		return err
 	}
 	if m.Method == SeekToTime {
@@ -165,7 +151,7 @@ func (r *run) settle(ctx context.Context) error {
 	if err := each(r.followed, r.listConsumed)(ctx); err != nil {
 		return err
 	}
-	return r.until(ctx, fmt.Sprintf("waiting %s for the seek", r.Settle), forever, func() (bool, error) { return time.Now().After(settled), nil })
+	return r.until(ctx, fmt.Sprintf("waiting %s for the seek", r.Settle), longestRetention, func() (bool, error) { return time.Now().After(settled), nil })
 }
 
 // listConsumed reads the consumed records that may be in the subscription, for those whose IDs do not say where they lie.
@@ -181,11 +167,8 @@ func (r *run) listConsumed(ctx context.Context, m *move) error {
 		}
 		ranges := map[int32]logrange.Range{}
 		for number, p := range t.partitions {
-			first := min(p.first-few, extents[number].Firsts[0].Offset)
 			// A backfilled record's timestamp is older than its message, so the bridge's checkpoints count too.
-			if i := slices.IndexFunc(p.checkpoints, func(c note.Checkpoint) bool { return c.Time.After(since) }); i >= 0 {
-				first = min(first, p.checkpoints[max(i-1, 0)].Offset)
-			}
+			first := min(p.first-few, extents[number].Firsts[0].Offset, p.checkpoints.FirstSince(since))
 			if t.KeepsEventTimes() {
 				first = 0
 			}

@@ -30,7 +30,7 @@ func TestEachPhaseOfAMigration(t *testing.T) {
 	r.awaitBridge()
 	r.ahead = time.Hour
 	consumer := r.Join("billing", "orders")
-	if group := r.expect(Mirrored, Yes, No, "stop its consumers and run `topicferry cutover --group billing`").Groups[0]; *group.Members != 1 {
+	if group := r.expect(Mirrored, Yes, No, "run `topicferry cutover --group billing --wait`, and stop its consumers").Groups[0]; *group.Members != 1 {
 		t.Errorf("the group is %+v", group)
 	}
 	consumer.Close()

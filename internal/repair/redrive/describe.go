@@ -17,7 +17,9 @@ var ReceiptKind = receipts.Kind
 // The caller's state store must keep ReceiptKind.
 func Describe(ctx context.Context, e *env.Env, query Query) (letters []deadletter.Letter, err error) {
 	listing, err := (&Client{Env: e}).List(ctx, query)
-	if err != nil {
+	if errors.Is(err, errNowhere) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 	defer listing.Close()

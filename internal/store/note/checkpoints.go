@@ -3,6 +3,7 @@ package note
 import (
 	"encoding/json"
 	"errors"
+	"math"
 	"slices"
 	"time"
 )
@@ -97,4 +98,13 @@ func (cs Checkpoints) PublishedAfter(offset int64, timestamp time.Time, committe
 		return earlier
 	}
 	return timestamp
+}
+
+// FirstSince returns the lowest offset that a checkpoint shows may have been published after a time, or the largest number.
+func (cs Checkpoints) FirstSince(since time.Time) int64 {
+	at := slices.IndexFunc(cs, func(c Checkpoint) bool { return c.Time.After(since) })
+	if at < 0 {
+		return math.MaxInt64
+	}
+	return cs[max(at-1, 0)].Offset
 }
