@@ -97,7 +97,7 @@ func TestVerifyAgreesWithTheBridgeAndNamesADeadLetter(t *testing.T) {
 
 func TestVerifyEndsUnderLiveTraffic(t *testing.T) {
 	t.Parallel()
-	r := harness.New(t)
+	r := harness.NewRough(t)
 	topic, config := verifiedRoute(t, r, "ordering: lanes")
 	bridge := r.Start(config)
 	sent := 0

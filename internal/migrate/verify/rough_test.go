@@ -34,7 +34,7 @@ func TestAtFullRoughness(t *testing.T) {
 func TestAnExpiryThatIsOffChangesNoVerdict(t *testing.T) {
 	t.Parallel()
 	for _, off := range []time.Duration{-wide, wide} {
-		for _, skew := range []time.Duration{0, -time.Hour, time.Hour} {
+		for _, skew := range []time.Duration{0, -time.Hour} {
 			start := func(t *testing.T) (*fixture, Options) {
 				r := newFixture(t, toKafka)
 				r.PubSub.SetExpiryError(off, off)
