@@ -26,10 +26,10 @@ func retainingTopic() *pubsubpb.Topic {
 }
 
 // startSeeks is startOrders with short delays, and waits to match.
-func startSeeks(t *testing.T, topic *pubsubpb.Topic, route, top string) (*rig.Rig, shell) {
+func startSeeks(t *testing.T, topic *pubsubpb.Topic, route string) (*rig.Rig, shell) {
 	t.Helper()
 	const slack = 20 * time.Millisecond
-	r, sh := startOrders(t, topic, route, top)
+	r, sh := startOrders(t, topic, route, "")
 	r.PubSub.SetCreationDelay(slack)
 	r.PubSub.SetExpiryError(-slack, slack)
 	seekTiming = pubsub.Timing{Quiet: slack, ExpirySlack: slack + time.Millisecond} // an expiry is rounded too
@@ -74,7 +74,7 @@ func setPhase(r *rig.Rig, sh shell, phase state.Phase, safety string) {
 }
 
 func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
-	r, sh := startSeeks(t, retainingTopic(), "", "")
+	r, sh := startSeeks(t, retainingTopic(), "")
 	publishHistory(t, r)
 	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
 		if call.Resource == sandbox.SubscriptionName("billing") && strings.Contains(call.Method, "Pull") {
@@ -103,7 +103,7 @@ func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
 }
 
 func TestADryRunTakesNoSnapshotOfTheBacklog(t *testing.T) {
-	r, sh := startSeeks(t, retainingTopic(), "", "")
+	r, sh := startSeeks(t, retainingTopic(), "")
 	publishHistory(t, r)
 	const line = "replay --subscription billing --dry-run --since "
 	sh.run(line+"90m", exitOK, "no counts: a dry run", "leaves 1 message unacked", "is not known", pubsub.SnapshotRate)
@@ -134,7 +134,7 @@ func TestASeekAtFullRoughnessTakesTwoSnapshotsOfTheBacklog(t *testing.T) {
 func TestAnExpiryThatIsOffHidesNoPurge(t *testing.T) {
 	const slack = 200 * time.Millisecond
 	for _, off := range []time.Duration{-slack, slack} {
-		r, sh := startSeeks(t, retainingTopic(), "", "")
+		r, sh := startSeeks(t, retainingTopic(), "")
 		r.PubSub.SetExpiryError(off, off)
 		seekTiming.ExpirySlack = slack + time.Millisecond
 		r.Publish("orders", &pubsubpb.PubsubMessage{Data: []byte("fresh")})
@@ -150,7 +150,7 @@ func TestAnExpiryThatIsOffHidesNoPurge(t *testing.T) {
 }
 
 func TestASeekThatTheEmulatorLacksIsRefusedBeforeAnyChange(t *testing.T) {
-	r, sh := startSeeks(t, &pubsubpb.Topic{}, "", "")
+	r, sh := startSeeks(t, &pubsubpb.Topic{}, "")
 	publishHistory(t, r)
 	r.PubSub.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
 		if call.Method == "Seek" {
@@ -172,7 +172,7 @@ func TestTheCostOfALargeSnapshotIsEstimated(t *testing.T) {
 }
 
 func TestSeekSaysWhatItCannotCount(t *testing.T) {
-	r, sh := startSeeks(t, &pubsubpb.Topic{}, "", "")
+	r, sh := startSeeks(t, &pubsubpb.Topic{}, "")
 	rig.Must(t, r.PubSub.CreateSubscription(&pubsubpb.Subscription{
 		Name: sandbox.SubscriptionName("picky"), Topic: sandbox.TopicName("orders"), RetainAckedMessages: true, Filter: `attributes.n != "3"`,
 	}))
@@ -193,14 +193,14 @@ func TestSeekSaysWhatItCannotCount(t *testing.T) {
 }
 
 func TestSeekDoubtsACountThatASlowSeekHasEmptied(t *testing.T) {
-	r, sh := startSeeks(t, retainingTopic(), "", "")
+	r, sh := startSeeks(t, retainingTopic(), "")
 	publishHistory(t, r)
 	r.PubSub.SetSeekDelay(time.Hour)
 	sh.run("replay --subscription billing --since 90m --yes", exitFailed, "no counts", "add --purge")
 }
 
 func TestSeekGuardsTheBridgesOwnSubscription(t *testing.T) {
-	r, sh := startSeeks(t, retainingTopic(), "direction: to-kafka, pubsub: {subscription: billing}", "")
+	r, sh := startSeeks(t, retainingTopic(), "direction: to-kafka, pubsub: {subscription: billing}")
 	publishHistory(t, r)
 	sh.run("replay --offset 0-", exitUsage, "seek the route's subscription")
 	sh.run("replay --subscription biling --since 1h", exitUsage, "did you mean billing")
@@ -213,7 +213,7 @@ func TestSeekGuardsTheBridgesOwnSubscription(t *testing.T) {
 }
 
 func TestSnapshotsAndSeeksRespectACutover(t *testing.T) {
-	r, sh := startSeeks(t, retainingTopic(), "consumers: [{group: biller, subscription: billing}]", "")
+	r, sh := startSeeks(t, retainingTopic(), "consumers: [{group: biller, subscription: billing}]")
 	publishHistory(t, r)
 	const name = "topicferry-cutover-billing-1"
 	_, err := r.Subscriptions.CreateSnapshot(t.Context(), &pubsubpb.CreateSnapshotRequest{
@@ -235,7 +235,7 @@ func TestSnapshotsAndSeeksRespectACutover(t *testing.T) {
 }
 
 func TestSnapshotsAndSeeksNeedNoKafka(t *testing.T) {
-	r, sh := startSeeks(t, retainingTopic(), "", "")
+	r, sh := startSeeks(t, retainingTopic(), "")
 	publishHistory(t, r)
 	rig.Must(t, os.WriteFile(sh.file, []byte("pubsub: {project: sandbox}\ntopics: [{name: orders}]"), 0o600))
 	sh.run("replay --subscription billing --since 4h --yes", exitOK, "Repeat 3 messages")
@@ -246,7 +246,7 @@ func TestSnapshotsAndSeeksNeedNoKafka(t *testing.T) {
 }
 
 func TestSnapshotCreateListDelete(t *testing.T) {
-	r, sh := startSeeks(t, &pubsubpb.Topic{}, "", "")
+	r, sh := startSeeks(t, &pubsubpb.Topic{}, "")
 	publishHistory(t, r)
 	rig.Must(t, r.CreatePubSubTopic("clicks"))
 	rig.Must(t, r.CreateSubscription("ads", "clicks"))

@@ -132,7 +132,7 @@ func (c Client) readBacklog(ctx context.Context, s *Seek, backlog *tally, point 
 		return err
 	}
 	if due := s.oldest.Add(timing.ExpirySlack); due.Before(point.Earliest) && (backlog.oldest.IsZero() || backlog.oldest.After(due)) {
-		return errors.New("Pub/Sub did not hand out a message that it says is unacked") //nolint:staticcheck // It starts with a name.
+		return errors.New("Pub/Sub did not hand out a message that it says is unacked")
 	}
 	return nil
 }
