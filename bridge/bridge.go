@@ -115,7 +115,8 @@ func (b *Bridge) listenForPush(ctx context.Context) (err error) {
 		return nil
 	}
 	if auth.Emulated() && b.env.Config.Push.TrustsGoogle() {
-		return errors.New("with PUBSUB_EMULATOR_HOST set the bridge does not fetch Google's keys; set push.keys_url to those that sign the emulator's tokens")
+		return errors.New("with PUBSUB_EMULATOR_HOST set the bridge does not fetch Google's keys; " +
+			"set push.keys_url to those that sign the pushes, or delivery: streaming for Google's emulator, which signs none")
 	}
 	b.push, err = push.Listen(ctx, b.env.Config.Push, b.env.Config.PubSub.AckDeadline, b.env.Log)
 	if err == nil {

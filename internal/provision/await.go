@@ -14,7 +14,7 @@ import (
 )
 
 // errNotShown is a change that Pub/Sub has confirmed, and that its reads lag behind.
-var errNotShown = errors.New("Pub/Sub has accepted it, and does not show it yet") //nolint:staticcheck // a proper name
+var errNotShown = errors.New("Pub/Sub has accepted it, and does not show it yet")
 
 // awaitShown asks until a change shows, so that the next command does not take it for undone.
 func awaitShown(ctx context.Context, shown func() (bool, error)) error {

@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -15,7 +16,13 @@ import (
 const replaceCure = "to change it, name a new subscription in the config, apply, and seek the new one to a snapshot of this one"
 
 func (c *comparison) subscription(want Subscription) {
-	if c.actual.Emulator {
+	if c.actual.Emulator && want.Delivery == config.Push {
+		c.Problems = append(c.Problems, Finding{
+			Severity: Conflict, Resource: want.Name(), Setting: "delivery", Cure: "set the route's pubsub.delivery: streaming for a rehearsal there",
+			Message: "Google's emulator pushes without a token or an ordering key, so the bridge would refuse every message",
+		})
+		return
+	} else if c.actual.Emulator {
 		want = c.emulatedSubscription(want, c.actual.Subscriptions[want.Name()])
 	}
 	name, now := want.Name(), want.Now()

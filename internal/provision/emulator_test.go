@@ -105,6 +105,15 @@ func TestTheEmulatorKeepsAHandMadeSubscriptionsExpiry(t *testing.T) {
 	rig.Equal(t, "drift", r.plan(admin).Drifted(), false)
 }
 
+func TestAPushedRouteIsAConflictOnTheEmulator(t *testing.T) {
+	r := newFixture(t)
+	planned := r.plan(emulated(r.admin(`
+push: {listen: "127.0.0.1:0", url: "https://127.0.0.1", service_account: pusher@sandbox.iam.gserviceaccount.com}
+routes: [{name: abc, direction: to-kafka, kafka: {topic: abc}, pubsub: {topic: abc, subscription: ferry, delivery: push}}]`)))
+	wantProblem(t, planned.Problems, Conflict, "pubsub.delivery: streaming")
+	rig.Equal(t, "makes the subscription", strings.Contains(summary(planned), "subscription"), false)
+}
+
 func TestSchemasOnTheEmulator(t *testing.T) {
 	r := newSchemaRig(t, orderV1, orderV2)
 	admin := emulated(r.route("encoding: binary"))

@@ -31,10 +31,6 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 	topics := lists.Map(desired.Topics, func(topic Topic) string { return topic.Name })
 	subscriptions := lists.Map(desired.Subscriptions, Subscription.Name)
 	var err error
-	actual.Emulator, err = a.isEmulator(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("ask Pub/Sub: %w", err)
-	}
 	actual.Topics, err = readCollection(ctx, topics, a.listTopics, a.getTopic, actual.Unreadable)
 	if err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's topics: %w", err)
@@ -42,6 +38,10 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 	actual.Subscriptions, err = readCollection(ctx, subscriptions, a.listSubscriptions, a.getSubscription, actual.Unreadable)
 	if err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's subscriptions: %w", err)
+	}
+	actual.Emulator, err = a.isEmulator(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("ask whether Pub/Sub is an emulator: %w", err)
 	}
 
 	var schemas, withPolicy []string

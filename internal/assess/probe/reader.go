@@ -21,7 +21,7 @@ const (
 	maxOutstanding = 62_500
 )
 
-var errSilent = errors.New("Pub/Sub did not deliver all of the probe's messages") //nolint:staticcheck // a proper name
+var errSilent = errors.New("Pub/Sub did not deliver all of the probe's messages")
 
 // A reader is one stream on a subscription. It acks only when told to.
 type reader struct {
