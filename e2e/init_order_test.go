@@ -34,7 +34,7 @@ func TestInitsConfigKeepsEachKeyInOrderWhenItsProducerMoves(t *testing.T) {
 	m.run(0, "apply", "--yes")
 	r.AwaitPartitions(r.StateTopic, 1)
 	bridge := r.Start(m.config, "TOPICFERRY_HTTP_LISTEN=127.0.0.1:0")
-	m.run(0, "cutover", "--group", m.group, "--yes")
+	m.run(0, "cutover", "--group", m.group, "--stopped", "--yes")
 	toPubSub.Send(2 * ledger.KeysAtOnce)
 
 	// Pub/Sub orders only what shares an ordering key, so a subscriber may well get the moved producer's keys first.
