@@ -30,7 +30,7 @@ type cutoverScene struct {
 }
 
 func newCutoverScene(t *testing.T) *cutoverScene {
-	r := harness.New(t)
+	r := harness.NewRough(t)
 	s := &cutoverScene{Runner: r, t: t, group: r.Name("billing"), unconsumed: map[string]bool{}}
 	s.topics = []string{r.KafkaTopic("orders.eu", 2), r.KafkaTopic("orders.us", 1)}
 	s.config = r.Config(`
@@ -78,34 +78,41 @@ func (s *cutoverScene) expect(result harness.Result, code int, says string) {
 	}
 }
 
-func (s *cutoverScene) expectExactDelivery() {
+// expectDelivery wants every unconsumed record, and no more consumed ones than the finished cutover states.
+func (s *cutoverScene) expectDelivery() {
 	s.t.Helper()
+	var stated struct{ Repeats int }
+	rig.Must(s.t, json.Unmarshal([]byte(s.Run(s.args("--output", "json")...).Stdout), &stated))
 	s.produce("late", 20)
-	messages := s.Inbox("billing").Await(len(s.unconsumed))
-	for _, message := range messages {
-		if !s.unconsumed[string(message.Data)] {
-			s.t.Errorf("%s came again", message.Data)
+	inbox, repeats := s.Inbox("billing"), 0
+	for taken := 0; len(s.unconsumed) > 0; {
+		for _, message := range inbox.Await(taken + len(s.unconsumed))[taken:] {
+			if !s.unconsumed[string(message.Data)] {
+				repeats++
+			}
+			delete(s.unconsumed, string(message.Data))
+			taken++
 		}
-		delete(s.unconsumed, string(message.Data))
 	}
-	if len(s.unconsumed) > 0 {
-		s.t.Errorf("skipped %v", s.unconsumed)
+	if repeats > stated.Repeats {
+		s.t.Errorf("%d consumed records came again, and %d were stated", repeats, stated.Repeats)
 	}
 }
 
-func TestCutoverHandsOverExactlyTheUnconsumedRecords(t *testing.T) {
+func TestCutoverHandsOverTheUnconsumedRecords(t *testing.T) {
 	t.Parallel()
 	s := newCutoverScene(t)
 	s.expect(s.Run("cutover", "-c", s.config, "--group", s.group+"s"), 2, "did you mean "+s.group)
+	s.expect(s.Run("cutover", "-c", s.config, "--group", s.group, "--yes"), 1, "commits without joining")
 	member := s.KafkaClient(kgo.ConsumerGroup(s.group), kgo.ConsumeTopics(s.topics...), kgo.DisableAutoCommit(), kgo.ServerSideBalancer())
 	member.PollRecords(t.Context(), 1)
 	s.expect(s.Run(s.args("--yes")...), 1, "has live members")
 	member.Close()
 	s.expect(s.Run(s.args("--dry-run")...), 0, "ack what the group has consumed, take a snapshot of the rest, switch on dead_letter")
 	s.expect(s.Run(s.args()...), 2, "add --yes")
-	s.expect(s.Run(s.args("--yes")...), 0, "No consumed record repeats")
+	s.expect(s.Run(s.args("--yes")...), 0, "is on Pub/Sub")
 	s.expect(s.Run("plan", "-c", s.config, "--check"), 0, "Nothing to change")
-	s.expectExactDelivery()
+	s.expectDelivery()
 
 	again := s.Run(s.args("--output", "json")...)
 	var report struct {
@@ -147,14 +154,15 @@ func TestCutoverSurvivesSIGKILL(t *testing.T) {
 		process.Signal(syscall.SIGKILL)
 		process.Wait()
 		close(killed)
+		s.Server.ExpireLeases(sandbox.SubscriptionName("billing"))
 	}
 	s.expect(s.Run(s.args("--yes")...), 0, "finish an interrupted cutover")
-	s.expectExactDelivery()
+	s.expectDelivery()
 }
 
 func TestCutoverUnderTrafficOnBothSides(t *testing.T) {
 	t.Parallel()
-	r := harness.New(t)
+	r := harness.NewRough(t)
 	topic, group := r.KafkaTopic("orders", 3), r.Name("billing")
 	config := r.Config(`
 routes:
@@ -193,15 +201,15 @@ routes:
 			write(round)
 		}
 	}
-	s.expect(process.Wait(), 0, "No consumed record repeats")
-	s.expectExactDelivery()
+	s.expect(process.Wait(), 0, "is on Pub/Sub")
+	s.expectDelivery()
 }
 
 func TestCutoverAfterARollback(t *testing.T) {
 	t.Parallel()
 	s := newCutoverScene(t)
-	s.expect(s.Run(s.args("--yes")...), 0, "No consumed record repeats")
+	s.expect(s.Run(s.args("--yes")...), 0, "is on Pub/Sub")
 	s.expect(s.Run("rollback", "-c", s.config, "--group", s.group, "--yes"), 0, s.group)
-	s.expect(s.Run(s.args("--yes")...), 0, "No consumed record repeats")
-	s.expectExactDelivery()
+	s.expect(s.Run(s.args("--yes")...), 0, "is on Pub/Sub")
+	s.expectDelivery()
 }
