@@ -54,7 +54,7 @@ routes:
 	}
 	w.commit(2, 2)
 	w.bridge = r.Start(w.config)
-	expectPlanExit(t, w.run("cutover", "--yes"), 0, "")
+	expectPlanExit(t, w.run("cutover", "--yes", "--stopped"), 0, "")
 	return w
 }
 
@@ -163,7 +163,7 @@ func TestRollbackAndThenCutoverAgain(t *testing.T) {
 	w.commit(6, 5)
 	expectPlanExit(t, w.run("rollback", "--yes"), 0, "nothing was changed")
 	w.expectOffsets(6, 5)
-	expectPlanExit(t, w.run("cutover", "--yes"), 0, "")
+	expectPlanExit(t, w.run("cutover", "--yes", "--stopped"), 0, "")
 	if got, want := w.ackAllBut(), []string{"11", "born in Pub/Sub"}; !slices.Equal(got, want) {
 		t.Errorf("after the second cutover the subscriber got %q, want %q", got, want)
 	}

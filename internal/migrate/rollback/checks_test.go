@@ -80,12 +80,12 @@ func (w *world) wantNothingLeftBehind() {
 // wantDoubt wants a run to end unsure, with exit code 3 and nothing changed.
 func (w *world) wantDoubt(t *testing.T, options Options, words ...string) {
 	t.Helper()
-	state := func() string {
+	look := func() string {
 		entries, err := w.client.Read(t.Context(), w.targets)
 		rig.Must(t, err)
 		return fmt.Sprint(entries, w.offsets("orders"), w.offsets("clicks"))
 	}
-	before := state()
+	before := look()
 	planned, err := w.attempt(t.Context(), options)
 	if !errors.Is(err, ErrUnsure) || problem.ExitCode(err) != 3 {
 		t.Fatalf("got %v, want a doubt", err)
@@ -94,7 +94,7 @@ func (w *world) wantDoubt(t *testing.T, options Options, words ...string) {
 	if outcome, _ := planned.Outcome(); outcome != OutcomeUnsure {
 		t.Errorf("the outcome is %s", outcome)
 	}
-	if after := state(); after != before {
+	if after := look(); after != before {
 		t.Errorf("it changed\n%s to\n%s", before, after)
 	}
 }

@@ -21,7 +21,8 @@ func TestASubscriptionThatWasMadeAgainIsNotTakenForAcked(t *testing.T) {
 	entry := entries[subscription]
 	entry.Label = "first"
 	rig.Must(w.t, w.client.Write(t.Context(), map[string]state.Handover{subscription: entry}))
-	rig.Must(w.t, w.client.Label(t.Context(), w.targets[0], entry.Label))
+	_, err = w.client.Label(t.Context(), w.targets[0], entry.Label)
+	rig.Must(w.t, err)
 	planned, err := NewPlan(t.Context(), w.open(), quick(Options{}))
 	rig.Must(w.t, err)
 	wantOverlap(t, planned, 3, 3)
