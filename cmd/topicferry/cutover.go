@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -74,6 +75,8 @@ func runCutover(ctx context.Context, app *app, client handover.Client, options c
 	switch {
 	case declined != nil:
 		return declined
+	case errors.Is(err, handover.ErrTakenOver):
+		return env.Task{Leaves: "topicferry status shows where the group stands."}.Failure(ctx, err)
 	case err != nil && report.Changed && !slices.ContainsFunc(report.Subscriptions, func(sub cutover.Subscription) bool { return sub.Phase == state.CuttingOver }):
 		return env.Task{Leaves: "The cutover is called off, and the group stays on Kafka."}.Failure(ctx, err)
 	case err != nil && report.Changed:

@@ -1,17 +1,13 @@
 package provision
 
 import (
-	"context"
 	"slices"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/schema/revision"
 )
 
@@ -20,22 +16,6 @@ const (
 	emulatorRetention = 7 * 24 * time.Hour
 	emulatorCure      = "expect that of a rehearsal there; Pub/Sub itself and topicferry sandbox take it"
 )
-
-// isEmulator tells Google's emulator from the sandbox, which PUBSUB_EMULATOR_HOST may also name, by its lack of Protobuf.
-// Without that variable it asks nothing, so no answer can weaken what the real service is given.
-func (a *Admin) isEmulator(ctx context.Context) (bool, error) {
-	if !auth.Emulated() {
-		return false, nil
-	}
-	_, err := a.schemas.ValidateSchema(ctx, &pubsubpb.ValidateSchemaRequest{
-		Parent: "projects/" + a.env.Config.PubSub.Project,
-		Schema: &pubsubpb.Schema{Type: pubsubpb.Schema_PROTOCOL_BUFFER, Definition: `syntax = "proto3"; message Empty {}`},
-	})
-	if err != nil && !isRefusal(err) {
-		return false, err
-	}
-	return status.Code(err) == codes.Unimplemented, nil
-}
 
 // leaveOut reports something in the config that the emulator cannot be given.
 func (c *comparison) leaveOut(resource, what, why string) {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
@@ -75,7 +77,7 @@ func TestOnlyTheEmulatorGetsAShorterRetention(t *testing.T) {
 func TestNoAnswerOfTheServiceMakesItAnEmulator(t *testing.T) {
 	admin := emulated(newFixture(t).admin(ordersRoute))
 	t.Setenv(auth.EmulatorVariable, "") // The clients stay connected to the sandbox.
-	is, err := admin.isEmulator(t.Context())
+	is, err := pubsub.IsEmulator(t.Context(), admin.schemas, sandbox.Project)
 	rig.Must(t, err)
 	rig.Equal(t, "emulator", is, false)
 }

@@ -39,7 +39,7 @@ func (a *Admin) Observe(ctx context.Context, cluster Cluster, desired *Desired) 
 	if err != nil {
 		return nil, fmt.Errorf("read Pub/Sub's subscriptions: %w", err)
 	}
-	actual.Emulator, err = a.isEmulator(ctx)
+	actual.Emulator, err = pubsub.IsEmulator(ctx, a.schemas, a.env.Config.PubSub.Project)
 	if err != nil {
 		return nil, fmt.Errorf("ask whether Pub/Sub is an emulator: %w", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -15,11 +14,11 @@ import (
 
 // IsEmulator tells Google's emulator from the sandbox, which PUBSUB_EMULATOR_HOST may also name, by its lack of Protobuf.
 // Without that variable it asks nothing, so no answer can change how the real service is treated.
-func IsEmulator(ctx context.Context, conn grpc.ClientConnInterface, project string) (bool, error) {
+func IsEmulator(ctx context.Context, schemas pubsubpb.SchemaServiceClient, project string) (bool, error) {
 	if !auth.Emulated() {
 		return false, nil
 	}
-	_, err := pubsubpb.NewSchemaServiceClient(conn).ValidateSchema(ctx, &pubsubpb.ValidateSchemaRequest{
+	_, err := schemas.ValidateSchema(ctx, &pubsubpb.ValidateSchemaRequest{
 		Parent: "projects/" + project,
 		Schema: &pubsubpb.Schema{Type: pubsubpb.Schema_PROTOCOL_BUFFER, Definition: `syntax = "proto3"; message Empty {}`},
 	})

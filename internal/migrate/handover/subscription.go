@@ -59,13 +59,16 @@ func (c Client) Label(ctx context.Context, target Target, value string) (string,
 
 // SwitchOn gives the subscription its configured delivery and dead-letter policy.
 func (c Client) SwitchOn(ctx context.Context, target Target) error {
+	if err := c.restoreEmulatedOrder(ctx, target); err != nil {
+		return err
+	}
 	return c.setDelivery(ctx, target.Configured)
 }
 
 // TryDelivery gives the target's delivery settings to a scratch subscription that gets no message, since Pub/Sub checks
 // a table, a bucket or an account only when it is given them. It returns Pub/Sub's time, which that subscription tells.
 func (c Client) TryDelivery(ctx context.Context, target Target, options scratch.Options) (time.Time, error) {
-	if emulator, err := pubsub.IsEmulator(ctx, c.PubSub, options.Project); emulator || err != nil {
+	if emulator, err := c.onEmulator(ctx); emulator || err != nil {
 		return time.Now(), cmp.Or(err, c.checkEmulated(ctx, target))
 	}
 	options.Filter, options.Delivery = "attributes:none AND NOT attributes:none", target.Configured
@@ -78,24 +81,6 @@ func (c Client) TryDelivery(ctx context.Context, target Target, options scratch.
 	}
 	defer func() { _ = trial.Delete(ctx) }() // It also expires by itself.
 	return trial.Clock(ctx)
-}
-
-// checkEmulated stands in for the trial on Google's emulator, which ignores filters, and so would push real messages.
-func (c Client) checkEmulated(ctx context.Context, target Target) error {
-	topic, err := c.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: target.Configured.GetTopic()})
-	refusal := func(why string) error {
-		return problem.New(problem.Refused, "Google's emulator cannot cut %s over, as it %s", pubsub.ShortName(target.Name()), why).
-			WithCure("change that for the rehearsal, or use topicferry sandbox")
-	}
-	switch {
-	case err != nil:
-		return err
-	case target.Configured.GetBigqueryConfig() != nil || target.Configured.GetCloudStorageConfig() != nil:
-		return refusal("cannot switch an export on")
-	case topic.GetMessageRetentionDuration() == nil:
-		return refusal("does not show what a subscription holds unless the topic has retention")
-	}
-	return nil
 }
 
 // SwitchOff makes the subscription a pulled one without a dead-letter policy.
