@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,7 +54,10 @@ func (r *run) begin(ctx context.Context) error {
 		if err := r.client.CheckUnchanged(ctx, entriesOf(r.open)); err != nil { // The operator has taken their time.
 			return err
 		}
-		r.name = newName()
+		r.name, r.mayCallOff = newName(), !slices.ContainsFunc(r.open, func(m *move) bool {
+			delivery, _ := handover.SwitchedOn(m.live)
+			return m.entry.Positioned || len(delivery) > 0
+		})
 	}
 	for _, m := range r.followed {
 		// An interrupted run's label is kept, since its call to set that label may still land.
@@ -93,6 +97,9 @@ func (r *run) takeSnapshot(ctx context.Context, m *move) (name string, err error
 // finish gives back what is held, and switches the delivery on.
 func (r *run) finish(ctx context.Context) error {
 	active := r.activeAt
+	for _, m := range r.followed {
+		m.follower.end() // all at once, since a stream may take a second
+	}
 	stop := each(r.followed, func(_ context.Context, m *move) error { return m.follower.stop() })
 	if err := steps(stop, r.look)(ctx); err != nil {
 		return err

@@ -27,10 +27,9 @@ import (
 type move struct {
 	Subscription
 	target handover.Target
-	// entry is the stored one, as this run last read or wrote it, and untouched says that no earlier run has written it.
-	entry     state.Handover
-	untouched bool
-	topics    []*topic
+	// entry is the stored one, as this run last read or wrote it.
+	entry  state.Handover
+	topics []*topic
 
 	live      *pubsubpb.Subscription
 	filter    filter.Filter
@@ -43,9 +42,11 @@ type move struct {
 	wide bool
 
 	// The rest is of one attempt. from is a guess at the earliest publish time that matters, and inTransit is that
-	// of the oldest message that the bridge has yet to copy to Kafka. letters are the records that Pub/Sub has refused.
+	// of the oldest message that the bridge has yet to copy to Kafka. letters are the records that Pub/Sub has refused,
+	// and refused the publish times of the messages that Kafka has.
 	from, inTransit time.Time
 	letters         []place
+	refused         []time.Time
 	ledger          *ledger
 	tally           tally
 	follower        *follower
@@ -98,7 +99,7 @@ func (r *run) load(ctx context.Context) error {
 	}
 	for _, target := range targets {
 		entry := entries[target.Name()]
-		m := &move{target: target, entry: entry, untouched: entry.Run == "", Subscription: Subscription{Name: target.Name(), Phase: entry.Phase}}
+		m := &move{target: target, entry: entry, Subscription: Subscription{Name: target.Name(), Phase: entry.Phase}}
 		switch {
 		case entry.Phase != state.OnKafka && entry.Group != r.Group:
 			return refuse("give each group a subscription of its own", "%s is %s for group %s", m.short(), entry.Phase, entry.Group)

@@ -84,13 +84,12 @@ type run struct {
 	name       string
 	mayCallOff bool
 	// members is from the last look, and activeAt is the last at which the group had any, or had moved.
-	members  []string
-	activeAt time.Time
+	members            []string
+	activeAt, lookedAt time.Time
 	// ready says that the consumers may be stopped.
 	ready bool
-	// doing is the step that was last reported, at reportedAt.
-	doing      string
-	reportedAt time.Time
+	// reportedAt is by step.
+	reportedAt map[string]time.Time
 }
 
 // errAgain ends an attempt that cannot go on from where it is.
@@ -100,7 +99,7 @@ var errAgain = errors.New("starting again")
 // Refused or Invalid, Confirm's own, or else a failure to reach or to tell.
 func Run(ctx context.Context, client handover.Client, options Options) (*Report, error) {
 	options.Timing = cmp.Or(options.Timing, DefaultTiming())
-	r := &run{Options: options, client: client}
+	r := &run{Options: options, client: client, reportedAt: map[string]time.Time{}}
 	err := r.check(ctx)
 	for attempt := 1; len(r.open) > 0 && (attempt == 1 && err == nil || errors.Is(err, errAgain)); attempt++ {
 		if attempt > maxAttempts {

@@ -34,15 +34,11 @@ func together(t *testing.T, cases map[string]func(*testing.T)) {
 	running.Wait()
 }
 
-const earlierRun = "earlier"
-
 // standard is four hours of records, with each partition consumed up to its own point in the last two.
 func standard(t *testing.T, s setup) *world {
 	w := newWorld(t, s)
 	w.history(4)
 	w.consume(35, 40, 23)
-	// So few records would be acked without a seek, if no run had been here before.
-	w.store(state.Handover{Group: "billing", Phase: state.OnKafka, Run: earlierRun})
 	return w
 }
 
@@ -60,7 +56,7 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 		"each partition at its own offset": func(t *testing.T) {
 			w := standard(t, setup{})
 			done := w.expectExact(SeekToTime)
-			if done.Unconsumed != 22 || done.Acked != 68 || !slices.Equal(w.entry().Topics[0].Offsets, []int64{35, 40, 23}) {
+			if done.Unconsumed != 22 || done.Acked != 38 || !slices.Equal(w.entry().Topics[0].Offsets, []int64{35, 40, 23}) {
 				t.Errorf("%+v, stored %+v", done, w.entry())
 			}
 			w.PubSub.SetCreationDelay(0)
@@ -68,13 +64,6 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 			if backlog := w.PubSub.Backlog(billing); err != nil || backlog != 22 {
 				t.Errorf("the snapshot holds %d messages, and 22 were unconsumed: %v", backlog, err)
 			}
-		},
-		"no seek where it gains nothing": func(t *testing.T) {
-			w := newWorld(t, setup{})
-			w.history(1)
-			w.consume(3, 10, 7)
-			w.PubSub.Deny(billing, "Seek")
-			w.expectExact(KeepBacklog)
 		},
 		"nothing unconsumed": func(t *testing.T) {
 			w := standard(t, setup{})
@@ -87,7 +76,7 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 			w := newWorld(t, setup{})
 			w.history(2)
 			w.consume(15, -1, 20)
-			if done := w.expectExact(KeepBacklog); len(done.Notes) != 1 {
+			if done := w.expectExact(SeekToTime); len(done.Notes) != 1 {
 				t.Errorf("notes: %q", done.Notes)
 			}
 		},
@@ -216,11 +205,7 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 			w.history(2)
 			w.receive(0)
 			w.publish()
-			refused := w.Drain(ferry)[0]
-			w.deadLetter(deadletter.Letter{
-				Direction: config.ToKafka, Destination: "orders", Timestamp: refused.GetPublishTime().AsTime(),
-				Source: deadletter.Source{Subscription: ferry, MessageID: refused.GetMessageId()},
-			})
+			w.refuse()
 			w.wait(time.Hour)
 			w.history(3)
 			w.receive(0)
@@ -318,7 +303,7 @@ func TestADryRunLeavesNothingBehind(t *testing.T) {
 	w := standard(t, setup{})
 	report, err := w.run(t.Context(), Options{DryRun: true})
 	rig.Must(w.t, err)
-	if planned := report.Subscriptions[0]; report.Changed || planned.ToAck != 68 || planned.Unconsumed != 22 {
+	if planned := report.Subscriptions[0]; report.Changed || planned.ToAck != 38 || planned.Unconsumed != 22 {
 		t.Errorf("%+v", report)
 	}
 	w.expectUntouched(120)
@@ -337,6 +322,15 @@ func TestOnlyWhatIsUnconsumedIsBilledForASnapshot(t *testing.T) {
 			t.Errorf("%+v for one unconsumed record", stats)
 		}
 	}
+}
+
+// refuse makes a dead letter of the message in the bridge's subscription.
+func (w *world) refuse() {
+	refused := w.Drain(ferry)[0]
+	w.deadLetter(deadletter.Letter{
+		Direction: config.ToKafka, Destination: "orders", Timestamp: refused.GetPublishTime().AsTime(),
+		Source: deadletter.Source{Subscription: ferry, MessageID: refused.GetMessageId()},
+	})
 }
 
 func (w *world) deadLetter(letter deadletter.Letter) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -37,9 +36,10 @@ const (
 type follower struct {
 	ledger *ledger
 	leases *pubsub.Leases
-	// failed ends when a stream or an ack fails. stop says why, gives back what is held, and may be called again.
-	failed context.Context
-	stop   func() error
+	// ctx ends by end, or with a failure. stop does that too, says why, gives back what is held, and may be called again.
+	ctx  context.Context
+	end  func()
+	stop func() error
 
 	// The ledger's lock guards the rest. The messages are in the order in which they came.
 	fresh, held []sighting
@@ -50,7 +50,7 @@ type follower struct {
 func (r *run) startFollower(ctx context.Context, m *move) *follower {
 	ctx, end := context.WithCancel(ctx)
 	running, ctx := errgroup.WithContext(ctx)
-	f := &follower{ledger: m.ledger, leases: pubsub.KeepLeases(ctx, r.client.Subscriptions, m.Name, lease), failed: ctx, blocked: map[uint64]bool{}}
+	f := &follower{ledger: m.ledger, leases: pubsub.KeepLeases(ctx, r.client.Subscriptions, m.Name, lease), ctx: ctx, end: end, blocked: map[uint64]bool{}}
 	f.stop = sync.OnceValue(func() error { end(); return errors.Join(running.Wait(), f.leases.Release(ctx)) })
 	monitor, limit := new(pullstream.Monitor), cmp.Or(r.limit, maxHeld)
 	request := &pubsubpb.StreamingPullRequest{
@@ -70,11 +70,13 @@ func (r *run) startFollower(ctx context.Context, m *move) *follower {
 		})
 	}
 	// The acks run apart from the streams, so that one call takes all that came during the last, however small the responses are.
+	// A lease that lapses in an outage only brings its message again.
 	running.Go(func() error {
 		for retry.Sleep(ctx, ackPause) {
 			due, ids := f.sort()
-			inTime, err := f.leases.Ack(ctx, ids)
-			if err := cmp.Or(err, f.leases.Err()); err != nil && ctx.Err() == nil {
+			var inTime bool
+			err := r.outage().Do(ctx, retry.Transient, func() (err error) { inTime, err = f.leases.Ack(ctx, ids); return err })
+			if err != nil && ctx.Err() == nil {
 				return err
 			} else if inTime {
 				f.ledger.noteAcked(due)
@@ -132,12 +134,16 @@ func (r *run) witness(ctx context.Context) error {
 			if state, err := m.witness.State(ctx, end); state != scratch.Drained {
 				return false, err
 			}
-			if m.tally.oldest.After(m.inTransit.Add(r.Margin)) {
-				return false, cmp.Or[error](m.widen(), refuse("let the bridge copy them, and the group consume them in Kafka",
-					"the bridge's subscription holds messages that have not reached Kafka, and that are older than all that %s can get", m.short()))
+			m.Missing = int64(len(slices.DeleteFunc(slices.Clone(m.refused), func(at time.Time) bool { return !at.Before(m.tally.oldest) })))
+			lacksTransit := m.tally.oldest.After(m.inTransit.Add(2 * r.Slack)) // Both that time and the clock may be off.
+			if (lacksTransit || m.Missing > 0) && m.mayWiden() {
+				return false, m.widen()
+			} else if lacksTransit {
+				return false, refuse("let the bridge copy them, and the group consume them in Kafka",
+					"the bridge's subscription holds messages that have not reached Kafka, and that are older than all that %s can get", m.short())
 			}
 		}
-		return true, nil
+		return true, r.checkMissing(", such as dead letters towards Kafka")
 	})
 }
 
@@ -168,11 +174,10 @@ func (r *run) startWitness(ctx context.Context, m *move) (err error) {
 	return err
 }
 
-// widen has the next attempt go back as far as it can. It returns nil if this one has.
+func (m *move) mayWiden() bool { return !m.wide && m.retention > 0 && !m.SeekTime.Equal(m.beginning()) }
+
+// widen has the next attempt go back as far as it can.
 func (m *move) widen() error {
-	if m.wide || m.retention == 0 || m.SeekTime.Equal(m.beginning()) {
-		return nil
-	}
 	m.wide = true
 	return fmt.Errorf("%w: %s lacks older messages that the group needs, so it gets all that the topic retains", errAgain, m.short())
 }
@@ -213,7 +218,7 @@ func (r *run) catchUp(ctx context.Context) error {
 			least, since = unseen+pending, time.Now()
 		}
 		// Once the operator has been told to stop the consumers, the pause counts for more than the last repeats.
-		late := r.ready && (r.activeAt != active || unseen == 0 && time.Since(active) > r.Grace+overtime)
+		late := r.ready && unseen == 0 && (r.activeAt != active || time.Since(active) > r.Grace+overtime)
 		stalled = time.Since(since) > r.Patience
 		if stalled {
 			return true, r.giveUp()
@@ -229,28 +234,28 @@ func (r *run) catchUp(ctx context.Context) error {
 	return err
 }
 
-// giveUp counts the needed records that have not come as missing, if so many are accepted.
+// giveUp counts the needed records that have not come as missing.
 func (r *run) giveUp() error {
-	var missing int64
-	var where []string
+	var example string
 	for _, m := range r.followed {
-		if m.tally.short && !r.ready {
-			if err := m.widen(); err != nil {
-				return err
-			}
+		if m.tally.short && m.mayWiden() {
+			return m.widen()
 		}
 		if at := m.tally.example; m.tally.unseen > 0 {
-			where = append(where, fmt.Sprintf("%d for %s, such as offset %d of %s", m.tally.unseen, m.short(), at.offset, at.partition.where))
+			example = fmt.Sprintf(", such as offset %d of %s", at.offset, at.partition.where)
 		}
 		m.Missing += m.tally.unseen
-		missing += m.Missing
 		m.ledger.writeOff()
 	}
-	if missing <= r.AcceptMissing {
-		return nil
+	return r.checkMissing(example)
+}
+
+func (r *run) checkMissing(example string) error {
+	if missing := r.report().Missing; missing > r.AcceptMissing {
+		return refuse(fmt.Sprintf("let the group consume them in Kafka, redrive them if they are dead letters, or give them up with --accept-missing %d", missing),
+			"group %s still needs records that are not in Pub/Sub and will not arrive: %d%s", r.Group, missing, example)
 	}
-	return refuse(fmt.Sprintf("let the group consume them in Kafka, redrive them if they are dead letters, or give them up with --accept-missing %d", missing),
-		"group %s still needs records that are not in Pub/Sub and will not arrive: %s", r.Group, strings.Join(where, ", and "))
+	return nil
 }
 
 // end stops an attempt's readers. Whatever that leaves behind lapses or expires by itself.

@@ -144,7 +144,7 @@ func (w *world) write(records ...*kgo.Record) {
 func (w *world) produce(partition, count, keys int) {
 	var records []*kgo.Record
 	for range count {
-		r := &kgo.Record{Topic: "orders", Partition: int32(partition), Value: w.nextValue()}
+		r := &kgo.Record{Topic: "orders", Partition: int32(partition), Value: w.nextValue(), Timestamp: time.Now().Add(w.elapsed)}
 		if keys > 0 {
 			r.Key = fmt.Appendf(nil, "k%d-%d", partition, w.made%keys)
 		}

@@ -3,7 +3,10 @@ package cutover
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,6 +16,7 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
+	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -37,21 +41,21 @@ type partition struct {
 	// published is the bridge's offset, or -1 if it has yet to choose one.
 	published   int64
 	checkpoints note.Checkpoints
-	// scanned is how far the ledger has the partition's records.
-	scanned int64
+	// scanned is how far the ledger has the partition's records, and planned was that when the seek was chosen.
+	scanned, planned int64
 	// mark and goal are the group's offset and the end, as they were at the moment that is being caught up with.
 	mark, goal int64
 }
 
 // readGroup returns the group's offsets. Its members are read first, so that the offsets of an empty group are its last.
-func (r *run) readGroup(ctx context.Context) (offsets kadm.OffsetResponses, err error) {
-	r.members, err = r.client.Members(ctx, r.Group)
+func (r *run) readGroup(ctx context.Context) (kadm.OffsetResponses, error) {
+	members, err := r.client.Members(ctx, r.Group)
 	if err != nil {
 		return nil, err
-	}
-	if len(r.members) > 0 {
+	} else if len(members)+len(r.members) > 0 { // The last member may have left only just now.
 		r.activeAt = time.Now()
 	}
+	r.members = members
 	if len(r.members) > 0 && len(r.open) > 0 && (!r.Wait || r.Stopped) {
 		return nil, refuse("stop its consumers, or use --wait without --stopped; one that did not leave cleanly counts until its session times out",
 			"group %s has live members (%d), such as %s", r.Group, len(r.members), r.members[0])
@@ -95,40 +99,46 @@ func (m *move) noteOffsets() {
 	}
 }
 
-const poll, reportEvery, stopThem = 250 * time.Millisecond, 15 * time.Second, "waiting for the consumers to stop"
+const poll, reportEvery = 250 * time.Millisecond, 15 * time.Second
+
+func (r *run) outage() retry.Policy {
+	return retry.Policy{Initial: poll, Max: poll, Limit: r.BridgeTimeout}
+}
 
 // until looks again and again, until done says so. keep is for how long the ledgers remember an acked message.
 func (r *run) until(ctx context.Context, doing string, keep time.Duration, done func() (bool, error)) error {
-	for {
-		began, err := time.Now(), r.look(ctx)
+	mayPass := func(err error) bool {
+		return !errors.Is(err, errAgain) && !problem.Is(err, problem.Refused) && !retry.FinalKafka(err)
+	}
+	for retry.Sleep(ctx, min(poll, r.Quiet)-time.Since(r.lookedAt)) && ctx.Err() == nil {
+		r.lookedAt = time.Now()
+		err := r.outage().Do(ctx, mayPass, func() error { return r.look(ctx) })
 		var acked, unconsumed int64
 		for _, m := range r.followed {
-			if m.follower != nil && m.follower.failed.Err() != nil {
+			if m.follower != nil && m.follower.ctx.Err() != nil {
 				err = cmp.Or(err, m.follower.stop(), ctx.Err())
 			} else if m.witness != nil && err == nil {
 				_, err = m.witness.Silence()
 			}
 			if m.ledger != nil {
-				m.ledger.count(began.Add(-keep))
+				m.ledger.count(r.lookedAt.Add(-keep))
 			}
 			acked, unconsumed = acked+m.Acked, unconsumed+m.Unconsumed
+		}
+		if r.ready && len(r.members) > 0 {
+			doing = "waiting for the consumers to stop"
+		}
+		if err == nil && time.Since(r.reportedAt[doing]) > reportEvery {
+			r.reportedAt[doing] = time.Now()
+			r.Progress.Step("%s (%s acked, %s unconsumed)", doing, units.Count(acked, "message"), units.Count(unconsumed, "record"))
 		}
 		if err != nil {
 			return err
 		} else if finished, err := done(); finished || err != nil {
 			return err
 		}
-		if r.ready {
-			doing = stopThem
-		}
-		if doing != r.doing || time.Since(r.reportedAt) > reportEvery {
-			r.doing, r.reportedAt = doing, time.Now()
-			r.Progress.Step("%s (%s acked, %s unconsumed)", doing, units.Count(acked, "message"), units.Count(unconsumed, "record"))
-		}
-		if !retry.Sleep(ctx, min(poll, r.Quiet)) {
-			return ctx.Err()
-		}
 	}
+	return ctx.Err()
 }
 
 // look reads where the group, the bridge and the logs stand, and brings the ledgers up to date.
@@ -153,7 +163,7 @@ func (r *run) look(ctx context.Context) error {
 // advance takes in the group's offsets. The records below them have been scanned, since the logs were looked at later.
 func (r *run) advance(m *move, offsets kadm.OffsetResponses) (err error) {
 	for _, t := range m.topics {
-		if len(offsets[t.KafkaTopic]) > len(t.partitions) {
+		if slices.ContainsFunc(slices.Collect(maps.Keys(offsets[t.KafkaTopic])), func(number int32) bool { return int(number) >= len(t.partitions) }) {
 			return refuse("repeat the cutover", "%s has gained partitions meanwhile", t.KafkaTopic)
 		}
 		for number, p := range t.partitions {
@@ -170,7 +180,7 @@ func (r *run) advance(m *move, offsets kadm.OffsetResponses) (err error) {
 				err = fmt.Errorf("%w: group %s has gone back from offset %d to %d of %s", errAgain, r.Group, p.next, next, p.where)
 			}
 			r.activeAt, p.committed = time.Now(), next
-			m.ledger.advance(p, next)
+			err = cmp.Or(m.ledger.advance(p, next), err)
 		}
 	}
 	return err
@@ -189,10 +199,14 @@ func (r *run) lookAtLogs(ctx context.Context, m *move) error {
 		for number, p := range t.partitions {
 			p.Extent = extents[number]
 			if m.ledger != nil && p.scanned < p.StableEnd {
-				ranges[int32(number)], p.scanned = logrange.Range{From: max(p.scanned, p.Start), To: p.StableEnd}, p.StableEnd
+				ranges[int32(number)] = logrange.Range{From: max(p.scanned, p.Start), To: p.StableEnd}
 			}
 		}
-		if err := r.scan(ctx, m, t, ranges); err != nil {
+		err = r.scan(ctx, m, t, ranges)
+		for number, left := range ranges {
+			t.partitions[number].scanned = left.From
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -213,7 +227,12 @@ func (r *run) scan(ctx context.Context, m *move, t *topic, ranges map[int32]logr
 		case record.ID == "" || !t.Route.Publishes():
 			kind = absent
 		default:
-			m.reachBack(p.checkpoints.PublishedAfter(r.Offset, r.Timestamp, r.Offset < p.published))
+			// After a crash a record has copies from before its checkpoint, and a seek into the middle of those would put
+			// a key out of order. None is older than the record. The checkpoint helps if the producer's clock is ahead.
+			m.reachBack(r.Timestamp)
+			if checkpoint, found := p.checkpoints.Before(r.Offset); found && r.Offset < p.published {
+				m.reachBack(checkpoint.Time)
+			}
 		}
 		if kind == awaited && record.Droppable && m.refusesTombstones {
 			kind = dropped
@@ -262,7 +281,9 @@ func (r *run) awaitBridge(ctx context.Context) error {
 					if !marked {
 						p.mark, p.goal = p.next, p.HighWatermark
 					}
-					waiting, position = cmp.Or(waiting, r.behind(t, p)), position+p.published
+					if err := r.behind(t, p, m.ledger == nil); err != nil {
+						waiting, position = err, position+p.published
+					}
 				}
 			}
 		}
@@ -280,7 +301,7 @@ func (r *run) awaitBridge(ctx context.Context) error {
 // behind says what there is still to wait for. A bridge must pass the group, or it would publish consumed records later.
 // Until all is ready, a running one must reach the goal too, as a seek may have dropped what it has published and
 // not yet committed. A stopped one publishes all that again.
-func (r *run) behind(t *topic, p *partition) error {
+func (r *run) behind(t *topic, p *partition, planning bool) error {
 	goal, doing, cure := p.mark, "is stopped", "start it with topicferry run"
 	if t.bridged {
 		doing, cure = "stands", "topicferry status says what holds it up; if it is only slow, raise --timeout"
@@ -290,7 +311,7 @@ func (r *run) behind(t *topic, p *partition) error {
 	}
 	switch {
 	// What the bridge has written behind an open transaction has left its subscription, and cannot yet be read in Kafka.
-	case len(t.Inbound) > 0 && p.StableEnd < p.goal && !r.ready:
+	case len(t.Inbound) > 0 && p.StableEnd < p.goal && planning:
 		return refuse("let it end, or raise --timeout", "an open transaction at offset %d of %s hides the records after it", p.StableEnd, p.where)
 	case !t.Route.Publishes():
 	case p.published < 0:

@@ -18,6 +18,8 @@ import (
 // maxTracked bounds each list that has an entry for a message or an ID, to some 200 MB.
 const maxTracked = 2_000_000
 
+var errFarBehind = refuse("let it catch up in Kafka first", "the group is too far behind to follow each record")
+
 // A digest stands for an ID. It is long enough that no message is ever acked for another.
 type digest = [sha256.Size224]byte
 
@@ -71,9 +73,8 @@ type ledger struct {
 	messages map[uint64]message
 	// version grows whenever a held message may have become a consumed one.
 	version int
-	// untracked has each partition's offset after the first whose message did not fit, and untrackedSince the oldest of those messages.
-	untracked      map[*partition]int64
-	untrackedSince int64
+	// untrackedSince is the publish time of the oldest unconsumed message that did not fit. kept acked ones take no room.
+	untrackedSince, kept int64
 	// doubtful counts the other consumed records that cannot be followed, and so may repeat.
 	doubtful int64
 	// oldest is the earliest publish time that has come, and bulkAt when the last message of an unneeded record did.
@@ -86,8 +87,7 @@ type ledger struct {
 func newLedger(m *move, limit int) *ledger {
 	l := &ledger{
 		move: m, seed: maphash.MakeSeed(), limit: cmp.Or(limit, maxTracked), untrackedSince: math.MaxInt64,
-		words: map[place]*word{}, places: map[digest]place{}, messages: map[uint64]message{},
-		untracked: map[*partition]int64{}, oldest: m.began,
+		words: map[place]*word{}, places: map[digest]place{}, messages: map[uint64]message{}, oldest: m.began,
 	}
 	for _, t := range m.topics {
 		for _, p := range t.partitions {
@@ -110,13 +110,17 @@ func (l *ledger) bit(p place) (*word, uint64) {
 }
 
 // advance may be called on a nil ledger, which has no readers.
-func (l *ledger) advance(p *partition, next int64) {
+func (l *ledger) advance(p *partition, next int64) error {
 	if l != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.version++
+		if l.untrackedSince < math.MaxInt64 {
+			return errFarBehind
+		}
 	}
 	p.next = next
+	return nil
 }
 
 // list enters a record of Kafka.
@@ -127,7 +131,7 @@ func (l *ledger) list(p place, record handover.Record, k kind, size int) error {
 		w, bit := l.bit(p)
 		w.listed[k], l.bytes = w.listed[k]|bit, l.bytes+int64(size)
 	}
-	if record.Origin == handover.BornHere || record.ID == "" { // An empty ID would match every message without one.
+	if record.Origin == handover.BornHere || k == filtered || record.ID == "" { // An empty ID would match every message without one.
 		return nil
 	}
 	id := sha256.Sum224([]byte(record.ID))
@@ -136,13 +140,13 @@ func (l *ledger) list(p place, record handover.Record, k kind, size int) error {
 	case k == unneeded && len(l.places) >= l.limit/2:
 		l.doubtful++
 	case len(l.places) >= l.limit:
-		return refuse("let it catch up in Kafka first", "the group is too far behind in %s to look for each record", p.partition.where)
+		return errFarBehind
 	case !twin || k == unneeded:
-		l.places[id], l.version = p, l.version+1
+		l.places[id], l.version, p = p, l.version+1, first
 	case first.partition != p.partition && !first.consumed(): // The group may consume this copy, and not the other.
 		l.doubtful++
 	}
-	if twin {
+	if twin { // The copy that places leaves out needs no message of its own.
 		l.find(message{place: p})
 	}
 	return nil
@@ -201,12 +205,11 @@ func (l *ledger) see(s sighting, f *follower) {
 	case f != nil:
 		l.messages[id], f.fresh = s.message, append(f.fresh, s)
 	case known:
-	case len(l.messages) < l.limit:
+	case len(l.messages) < l.limit+int(l.kept):
 		l.messages[id] = s.message
 	case p.partition == nil || p.consumed():
 		l.doubtful++
 	default:
-		l.untracked[p.partition] = min(cmp.Or(l.untracked[p.partition], p.offset+1), p.offset+1)
 		l.untrackedSince = min(l.untrackedSince, s.published)
 	}
 }
@@ -255,7 +258,7 @@ func (l *ledger) count(forgetBefore time.Time) {
 	defer l.mu.Unlock()
 	m, t := l.move, tally{bulkAt: l.bulkAt, oldest: l.oldest}
 	m.Acked, m.ToAck, m.Repeats = l.acked, l.acked, l.doubtful
-	m.Unconsumed, m.Awaited, m.Filtered, m.Dropped, m.Unmatched = 0, 0, 0, 0, 0
+	m.Unconsumed, m.Awaited, m.Filtered, m.Dropped, m.Unmatched, l.kept = 0, 0, 0, 0, 0, 0
 	// By key, these have the publish time of the oldest message that is unacked, and of the oldest that must stay so.
 	unacked, needed := map[uint64]int64{}, map[uint64]int64{}
 	note := func(oldest map[uint64]int64, e message) {
@@ -277,7 +280,7 @@ func (l *ledger) count(forgetBefore time.Time) {
 	for id, e := range l.messages {
 		p, reach := cmp.Or(e.place, l.places[e.id]), e.published+int64(pubsub.RequestSpread)
 		switch {
-		case p.partition == nil && e.published < m.began.UnixNano():
+		case p.partition == nil:
 			m.Unmatched++
 		case !p.consumed():
 		case e.acked == 0:
@@ -290,13 +293,12 @@ func (l *ledger) count(forgetBefore time.Time) {
 		case time.Unix(0, e.acked).Before(forgetBefore):
 			delete(l.messages, id)
 			delete(l.places, e.id)
+		default:
+			l.kept++
 		}
 	}
 	if m.follower != nil { // Before that, and in a dry run, they have had no chance to be acked.
 		m.Repeats += m.ToAck - m.Acked
-	}
-	for p, offset := range l.untracked {
-		m.Repeats += max(p.next-offset+1, 0)
 	}
 	for at, w := range l.words {
 		l.countWord(at, w, &t)
@@ -312,7 +314,7 @@ func (l *ledger) countWord(at place, w *word, t *tally) {
 		if t.example.partition == nil || at.offset < t.example.offset {
 			t.example = place{p, at.offset + int64(bits.TrailingZeros64(needed))}
 		}
-		t.short = t.short || needed&^w.excused&^w.listed[absent] != 0
+		t.short = t.short || needed&^w.excused&^w.listed[absent]&below(at, p.planned) != 0
 	}
 	unconsumed := ^below(at, p.next)
 	for _, listed := range w.listed {

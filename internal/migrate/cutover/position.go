@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -24,8 +23,8 @@ const (
 	scratchOwner = "cutover"
 	// longestRetention is a little over the most that Pub/Sub allows.
 	longestRetention = 32 * 24 * time.Hour
-	// few records are acked sooner than a seek settles. So many consumed ones of a partition are read whatever the clocks say.
-	few = 10_000
+	// lookBack is how many consumed offsets of a partition are read whatever the clocks say.
+	lookBack = 10_000
 )
 
 // beginning is before every message that Pub/Sub has.
@@ -38,7 +37,7 @@ func (m *move) reachBack(to time.Time) {
 // findTransit goes back for the messages that are unconsumed although Kafka lacks them.
 // Dead letters are read second, as a message may go there from the bridge's subscription meanwhile.
 func (r *run) findTransit(ctx context.Context, m *move) error {
-	m.from, m.inTransit, m.letters, m.Missing = m.began, m.began, nil, 0
+	m.from, m.inTransit, m.letters, m.refused, m.Missing = m.began, m.began, nil, nil, 0
 	for _, t := range m.topics {
 		for i := 0; i < len(t.Inbound) && !r.DryRun; i++ { // A dry run takes no snapshot of a backlog.
 			oldest, err := scratch.AckedBefore(ctx, r.client.PubSub, r.client.Config.PubSub.Project, scratchOwner, t.Inbound[i].Subscription)
@@ -71,6 +70,7 @@ func (r *run) readLetters(ctx context.Context, m *move) error {
 				m.reachBack(time.Time{})
 			case letter.Direction == config.ToKafka && letter.Destination == t.KafkaTopic:
 				m.reachBack(letter.Timestamp)
+				m.refused = append(m.refused, letter.Timestamp)
 			case from.Topic == t.KafkaTopic && from.TopicID == t.TopicID && int(from.Partition) < len(t.partitions):
 				m.letters = append(m.letters, place{t.partitions[from.Partition], from.Offset})
 			}
@@ -86,31 +86,31 @@ func (r *run) choose(ctx context.Context, m *move) error {
 		return err
 	}
 	m.ledger.count(time.Time{})
-	consumed, old := int64(0), m.from.Before(m.began.Add(-m.retention))
+	old := m.from.Before(m.began.Add(-m.retention))
 	for _, t := range m.topics {
 		for _, p := range t.partitions {
-			consumed += p.first
+			p.planned = p.scanned
 			if p.first < p.Start { // Nothing in Kafka says what to look for, so nothing is sought past.
 				old = true
 				m.notef("Kafka has deleted offsets %d to %d of %s unconsumed; the subscriber gets those that Pub/Sub still has", p.first, p.Start-1, p.where)
 			}
 		}
 	}
-	m.Method, m.SeekTime = KeepBacklog, time.Time{}
 	m.from = m.from.Add(-r.Margin)
 	if old || m.wide {
 		m.from = m.beginning()
 	}
-	if name := m.entry.Snapshot; name != "" { // If it cannot be described, whatever only it has is found missing.
-		earlier, err := r.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name})
-		if err == nil && (m.retention == 0 || old && pubsub.OldestIn(earlier).Before(m.began.Add(-m.retention))) {
-			m.Method = SeekToSnapshot
-		}
+	m.Method, m.SeekTime = SeekToTime, m.from
+	if m.retention == 0 { // Nothing could bring back what a wrong guess had dropped.
+		m.Method, m.SeekTime = KeepBacklog, time.Time{}
 	}
-	// Without retention, nothing could bring back what a wrong guess had dropped.
-	small := m.untouched && !m.wide && !old && consumed < few && len(m.target.Links[0].Inbound) == 0
-	if m.Method == KeepBacklog && m.retention > 0 && !small {
-		m.Method, m.SeekTime = SeekToTime, m.from
+	if name := m.entry.Snapshot; name != "" {
+		earlier, err := r.client.Subscriptions.GetSnapshot(ctx, &pubsubpb.GetSnapshotRequest{Snapshot: name})
+		if err != nil && status.Code(err) != codes.NotFound {
+			return fmt.Errorf("describe %s: %w", name, err)
+		} else if err == nil && (m.retention == 0 || old && pubsub.OldestIn(earlier).Before(m.began.Add(-m.retention))) {
+			m.Method, m.SeekTime = SeekToSnapshot, time.Time{}
+		}
 	}
 	if cost := pubsub.SnapshotCost(m.ledger.bytes); cost != "" {
 		m.notef("%s; it holds the unconsumed records, so let the group catch up first to pay less", cost)
@@ -141,13 +141,9 @@ func (r *run) seek(ctx context.Context, m *move) (err error) {
 	return nil
 }
 
-// settle waits for all the seeks together, and for an interrupted run's, which may be on its way.
+// settle waits for all the seeks together. Even with none, an interrupted run's may be on its way.
 func (r *run) settle(ctx context.Context) error {
-	r.mayCallOff = len(r.followed) == len(r.open)
-	settled := time.Now()
-	if slices.ContainsFunc(r.followed, func(m *move) bool { return m.Method != KeepBacklog || !m.untouched }) {
-		settled = settled.Add(r.Settle)
-	}
+	settled := time.Now().Add(r.Settle)
 	if err := each(r.followed, r.listConsumed)(ctx); err != nil {
 		return err
 	}
@@ -168,7 +164,7 @@ func (r *run) listConsumed(ctx context.Context, m *move) error {
 		ranges := map[int32]logrange.Range{}
 		for number, p := range t.partitions {
 			// A backfilled record's timestamp is older than its message, so the bridge's checkpoints count too.
-			first := min(p.first-few, extents[number].Firsts[0].Offset, p.checkpoints.FirstSince(since))
+			first := min(p.first-lookBack, extents[number].Firsts[0].Offset, p.checkpoints.FirstSince(since))
 			if t.KeepsEventTimes() {
 				first = 0
 			}

@@ -10,7 +10,9 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
@@ -45,7 +47,7 @@ func (w *world) expectUntouched(backlog int) {
 	rig.Must(w.t, err)
 	subscriptions, err := w.Subscriptions.ListSubscriptions(w.t.Context(), &pubsubpb.ListSubscriptionsRequest{Project: "projects/sandbox"})
 	rig.Must(w.t, err)
-	if entry := w.entry(); entry.Run != "" && entry.Run != earlierRun || w.PubSub.Backlog(billing) != backlog || len(snapshots.GetSnapshots()) > 0 || strings.Contains(subscriptions.String(), "scratch") {
+	if entry := w.entry(); entry.Run != "" || w.PubSub.Backlog(billing) != backlog || len(snapshots.GetSnapshots()) > 0 || strings.Contains(subscriptions.String(), "scratch") {
 		w.t.Fatalf("left %+v, a backlog of %d, %v and %v", entry, w.PubSub.Backlog(billing), snapshots, subscriptions)
 	}
 }
@@ -153,9 +155,19 @@ func TestMissingRecordsCallTheCutoverOff(t *testing.T) {
 		"a message is in neither Kafka nor the subscription": func(t *testing.T) {
 			w := newWorld(t, setup{both: true, noRetention: true, lateSubscription: true})
 			w.publish()
-			w.wait(time.Hour)
+			w.wait(30 * time.Second)
 			w.subscribe()
+			w.history(1)
 			refuses(w, "have not reached Kafka", Options{})
+		},
+		"a dead letter towards Kafka has outlived the retention": func(t *testing.T) {
+			w := newWorld(t, setup{both: true, route: "dead_letter: {pubsub_topic: dead}"})
+			w.Subscription("dead", "dead", func(s *pubsubpb.Subscription) { s.MessageRetentionDuration = durationpb.New(config.MaxRetention) })
+			w.publish()
+			w.refuse()
+			w.wait(8 * 24 * time.Hour)
+			refuses(w, "1, such as dead letters towards Kafka", Options{})
+			rig.Equal(t, "missing", w.cutOver(Options{AcceptMissing: 1}).Missing, 1)
 		},
 	})
 }

@@ -31,7 +31,7 @@ func TestEveryKindOfRouteIsCutOverExactly(t *testing.T) {
 		},
 		"dropped tombstones are not missing": func(t *testing.T) {
 			w := withTombstones(t, setup{route: "schema: {encoding: json, tombstones: drop}", schema: `"long"`})
-			if done := w.expectExact(KeepBacklog); done.Dropped != 1 || done.Unconsumed != 16 {
+			if done := w.expectExact(SeekToTime); done.Dropped != 1 || done.Unconsumed != 16 {
 				t.Errorf("%+v", done)
 			}
 		},
@@ -39,7 +39,7 @@ func TestEveryKindOfRouteIsCutOverExactly(t *testing.T) {
 			withTombstones(t, setup{route: "schema: {encoding: json}", schema: `"long"`}).expectRefusal(Options{}, "offset 20 of orders/0")
 		},
 		"a topic without a schema drops none": func(t *testing.T) {
-			if done := withTombstones(t, setup{route: "schema: {encoding: json, tombstones: drop}"}).expectExact(KeepBacklog); done.Dropped != 0 {
+			if done := withTombstones(t, setup{route: "schema: {encoding: json, tombstones: drop}"}).expectExact(SeekToTime); done.Dropped != 0 {
 				t.Errorf("%+v", done)
 			}
 		},
@@ -50,7 +50,7 @@ func TestEveryKindOfRouteIsCutOverExactly(t *testing.T) {
 			rig.Must(w.t, w.PubSub.Publish(topicName, &pubsubpb.PubsubMessage{Data: w.nextValue(), Attributes: map[string]string{"at": "1000"}}))
 			w.receive(0)
 			// They push the record out of the offsets that are read in any case.
-			filler := make([]*kgo.Record, few)
+			filler := make([]*kgo.Record, lookBack)
 			for i := range filler {
 				filler[i] = &kgo.Record{Topic: "orders", Timestamp: time.UnixMilli(2000)}
 			}

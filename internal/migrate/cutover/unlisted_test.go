@@ -52,6 +52,40 @@ func TestWhatKafkaCannotListIsNotSoughtPast(t *testing.T) {
 			w.consume(30, 30, 29)
 			w.expectExact(SeekToTime)
 		},
+		"the first copies of records that a crashed bridge has published again": func(t *testing.T) {
+			w := newWorld(t, setup{})
+			w.produce(0, 30, 1)
+			w.bridgeTo(0, 5)
+			w.send(0, 5, 25)
+			w.wait(2 * time.Minute)
+			w.send(0, 25, 30)
+			w.wait(45 * time.Second)
+			w.bridgeTo(0, 15)
+			w.wait(15 * time.Second)
+			w.bridgeTo(0, 30)
+			w.consume(20)
+			w.expectDelivery(w.cutOver(Options{}).Repeats)
+		},
+		"the same, from before the subscription": func(t *testing.T) {
+			w := newWorld(t, setup{lateSubscription: true})
+			w.produce(0, 10, 1)
+			w.send(0, 0, 5)
+			w.subscribe()
+			w.send(0, 5, 10)
+			w.bridge()
+			w.consume(0)
+			w.expectDelivery(w.cutOver(Options{}).Repeats)
+		},
+		"a second copy in Kafka of a consumed message": func(t *testing.T) {
+			w := newWorld(t, setup{both: true})
+			w.publish()
+			w.receive(0)
+			first := w.log[0][0]
+			w.write(&kgo.Record{Topic: "orders", Key: first.Key, Value: first.Value, Headers: first.Headers, Timestamp: first.Timestamp})
+			w.bridge()
+			w.consume(1)
+			rig.Equal(t, "acked", w.cutOver(Options{}).Acked, 1)
+		},
 		"a message behind an open transaction": func(t *testing.T) {
 			w := newWorld(t, setup{both: true})
 			producer := w.NewClient(kgo.TransactionalID("shop"))

@@ -2,6 +2,7 @@ package cutover
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -9,8 +10,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -28,10 +32,13 @@ type waiting struct {
 }
 
 // startWaiting returns once the cutover is ready.
-func startWaiting(w *world, grace time.Duration) *waiting {
+func startWaiting(w *world, grace time.Duration, edits ...func(*Options)) *waiting {
 	c := &waiting{world: w, member: w.Join("billing", "orders"), ended: make(chan struct{})}
 	options := Options{Wait: true, Timing: quickTiming(), Ready: func(*Report) { c.readies.Add(1) }}
 	options.Grace, options.BridgeTimeout = grace, rig.Timeout
+	for _, edit := range edits {
+		edit(&options)
+	}
 	ctx, interrupt := context.WithCancel(w.t.Context())
 	c.interrupt = interrupt
 	go func() {
@@ -79,6 +86,14 @@ func (c *waiting) stop() Subscription {
 	rig.Must(c.t, c.err)
 	rig.Equal(c.t, "phase", c.entry().Phase, state.OnPubSub)
 	return c.report.Subscriptions[0]
+}
+
+func (c *waiting) expectRefused(says string) {
+	c.t.Helper()
+	rig.Eventually(c.t, "it has ended", c.hasEnded)
+	if !problem.Is(c.err, problem.Refused) || !strings.Contains(c.err.Error(), says) {
+		c.t.Fatalf("got %v, want a refusal that says %q", c.err, says)
+	}
 }
 
 func (c *waiting) traffic() {
@@ -170,11 +185,75 @@ func TestWaitCopesWithWhatAGroupDoes(t *testing.T) {
 			c.produce(1, 2, 1)
 			c.published[1]++
 			c.bridge()
+			c.expectRefused("offset 40 of orders/1")
+			rig.Equal(t, "phase", c.entry().Phase, state.OnKafka)
+		},
+		"it commits in a new partition": func(t *testing.T) {
+			w := newWorld(t, setup{})
+			w.history(1)
+			w.consume(5)
+			c := startWaiting(w, time.Second)
+			_, err := w.Admin.CreatePartitions(t.Context(), 1, "orders")
+			rig.Must(t, err)
+			c.member.CommitOffsetsSync(t.Context(), map[string]map[int32]kgo.EpochOffset{"orders": {3: {Epoch: -1}}}, nil)
+			c.expectRefused("has gained partitions")
+		},
+		"it moves while too far behind to be followed": func(t *testing.T) {
+			w := newWorld(t, setup{})
+			w.history(10)
+			w.consume(0, 0, 0)
+			c := startWaiting(w, time.Second, func(o *Options) { o.limit = 100 })
+			c.consume(50)
+			c.expectRefused("too far behind")
+		},
+		"it stops while the bridge is stuck in one partition": func(t *testing.T) {
+			c := startWaiting(standard(t, setup{}), time.Second, func(o *Options) { o.BridgeTimeout = 2 * time.Second })
+			c.produce(0, 2, 1)
+			c.consume(42)
 			c.member.Close()
-			rig.Eventually(t, "it has ended", c.hasEnded)
-			if !problem.Is(c.err, problem.Refused) || !strings.Contains(c.err.Error(), "offset 40 of orders/1") {
-				t.Errorf("got %v", c.err)
+			rig.Eventually(t, "it has ended", func() bool {
+				c.produce(1, 1, 1)
+				c.bridgeTo(1, len(c.log[1]))
+				return c.hasEnded()
+			})
+			c.expectRefused("offset 40 of orders/0")
+		},
+		"it leaves during a look that outlasts the grace": func(t *testing.T) {
+			const grace = time.Second
+			c := startWaiting(standard(t, setup{}), grace)
+			stalled, release := make(chan struct{}), make(chan struct{})
+			c.Kafka.ControlKey(int16(kmsg.ListOffsets), func(kmsg.Request) (kmsg.Response, error, bool) {
+				c.Kafka.DropControl()
+				close(stalled)
+				c.Kafka.SleepControl(func() { <-release })
+				return nil, nil, false
+			})
+			<-stalled
+			time.Sleep(grace)
+			c.member.Close()
+			left := time.Now()
+			close(release)
+			if c.stop(); time.Since(left) < grace {
+				t.Error("it did not wait out the grace")
 			}
+		},
+		"it runs on through an outage of each system": func(t *testing.T) {
+			c := startWaiting(standard(t, setup{}), time.Second, func(o *Options) { o.Patience = time.Minute })
+			var refused atomic.Int32
+			c.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+				if call.Method == pubsubd.MethodAcknowledge && call.Resource == billing && refused.Add(1) <= int32(retry.Calls.Attempts) {
+					return pubsubd.Fault{Err: status.Error(codes.Unavailable, "down")}
+				}
+				return pubsubd.Fault{}
+			})
+			c.consume(40, 40, 40)
+			until := time.Now().Add(2 * time.Second)
+			c.Kafka.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+				c.Kafka.KeepControl()
+				return nil, errors.New("down"), request.Key() != int16(kmsg.Heartbeat) && time.Now().Before(until)
+			})
+			rig.Eventually(t, "all is acked", func() bool { return c.PubSub.Backlog(billing) == 0 && time.Now().After(until) })
+			rig.Equal(t, "repeats", c.stop().Repeats, 0)
 		},
 		"the operator calls it off": func(t *testing.T) {
 			c := startWaiting(standard(t, setup{}), time.Second)
@@ -186,4 +265,14 @@ func TestWaitCopesWithWhatAGroupDoes(t *testing.T) {
 			c.expectExact(SeekToTime)
 		},
 	})
+}
+
+func TestWaitSparesTheBrokers(t *testing.T) {
+	t.Parallel()
+	c := startWaiting(standard(t, setup{}), time.Second, func(o *Options) { o.Quiet = poll })
+	began, looks := time.Now(), rig.CountRequests[*kmsg.OffsetFetchRequest](c.Kafka)
+	time.Sleep(2 * poll)
+	if asked, most := looks.Load(), 2*int64(time.Since(began)/poll+2); asked > most {
+		t.Errorf("it asked for offsets %d times, and may %d times", asked, most)
+	}
 }

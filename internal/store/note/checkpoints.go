@@ -85,21 +85,6 @@ func (cs *Checkpoints) UnmarshalJSON(encoded []byte) error {
 	return nil
 }
 
-// PublishedAfter returns a time before every copy of a record was published, or zero. That is its timestamp, unless the
-// checkpoints gainsay it. It is otherwise one checkpoint further back than seems needed, since after a crash there are
-// earlier copies, and a seek into the middle of those would put a key's records out of order.
-func (cs Checkpoints) PublishedAfter(offset int64, timestamp time.Time, committed bool) time.Time {
-	covering, found := cs.Before(offset)
-	if !found {
-		return time.Time{}
-	}
-	earlier := cs[max(slices.Index(cs, covering)-1, 0)].Time
-	if timestamp.Before(earlier) || committed && timestamp.After(covering.Time.Add(CheckpointInterval)) {
-		return earlier
-	}
-	return timestamp
-}
-
 // FirstSince returns the lowest offset that a checkpoint shows may have been published after a time, or the largest number.
 func (cs Checkpoints) FirstSince(since time.Time) int64 {
 	at := slices.IndexFunc(cs, func(c Checkpoint) bool { return c.Time.After(since) })
