@@ -1,21 +1,19 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
 )
-
-func newName() string { return strings.ToLower(rand.Text()[:8]) }
 
 func entriesOf(moves []*move) handover.Entries {
 	entries := handover.Entries{}
@@ -46,15 +44,12 @@ func (r *run) store(ctx context.Context, phase state.Phase, moves ...*move) erro
 // begin asks, and stores the phase.
 func (r *run) begin(ctx context.Context) error {
 	if r.name == "" {
-		if r.Confirm != nil {
-			if err := r.Confirm(r.report()); err != nil {
-				return err
-			}
-		}
-		if err := r.client.CheckUnchanged(ctx, entriesOf(r.open)); err != nil { // The operator has taken their time.
+		if err := r.Confirm(r.report()); err != nil {
+			return err
+		} else if err := r.client.CheckUnchanged(ctx, entriesOf(r.open)); err != nil { // The operator has taken their time.
 			return err
 		}
-		r.name, r.mayCallOff = newName(), !slices.ContainsFunc(r.open, func(m *move) bool {
+		r.name, r.mayCallOff = handover.NewRunName(), !slices.ContainsFunc(r.open, func(m *move) bool {
 			delivery, _ := handover.SwitchedOn(m.live)
 			return m.entry.Positioned || len(delivery) > 0
 		})
@@ -78,7 +73,7 @@ func (r *run) takeSnapshot(ctx context.Context, m *move) (name string, err error
 		}
 	}
 	const longestPart = 200
-	m.entry.Snapshot = fmt.Sprintf("projects/%s/snapshots/topicferry-cutover-%.*s-%s", pubsub.ProjectOf(m.Name), longestPart, m.short(), newName())
+	m.entry.Snapshot = fmt.Sprintf("projects/%s/snapshots/topicferry-cutover-%.*s-%s", pubsub.ProjectOf(m.Name), longestPart, m.short(), handover.NewRunName())
 	if err := r.store(ctx, state.CuttingOver, m); err != nil {
 		return "", err
 	}
@@ -97,11 +92,11 @@ func (r *run) takeSnapshot(ctx context.Context, m *move) (name string, err error
 // finish gives back what is held, and switches the delivery on.
 func (r *run) finish(ctx context.Context) error {
 	active := r.activeAt
+	var stopping errgroup.Group // all at once, since a stream may take a second
 	for _, m := range r.followed {
-		m.follower.end() // all at once, since a stream may take a second
+		stopping.Go(m.follower.stop)
 	}
-	stop := each(r.followed, func(_ context.Context, m *move) error { return m.follower.stop() })
-	if err := steps(stop, r.look)(ctx); err != nil {
+	if err := cmp.Or(stopping.Wait(), r.look(ctx)); err != nil {
 		return err
 	} else if r.activeAt != active {
 		return fmt.Errorf("%w: group %s has come back", errAgain, r.Group)

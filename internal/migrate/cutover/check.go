@@ -38,8 +38,7 @@ type move struct {
 	refusesTombstones bool
 	// began is a moment before Kafka was first read, by Pub/Sub's clock, and beganHere the same by ours.
 	began, beganHere time.Time
-	// wide says that an attempt did not go back far enough.
-	wide bool
+	wide             bool // an attempt did not go back far enough
 
 	// The rest is of one attempt. from is a guess at the earliest publish time that matters, and inTransit is that
 	// of the oldest message that the bridge has yet to copy to Kafka. letters are the records that Pub/Sub has refused,
@@ -69,9 +68,6 @@ func (m *move) adopt(method Method) {
 
 // check finds out what there is to do, and whether it can be done. It changes nothing.
 func (r *run) check(ctx context.Context) error {
-	if err := r.load(ctx); err != nil {
-		return err
-	}
 	offsets, err := r.readGroup(ctx)
 	if err != nil {
 		return err

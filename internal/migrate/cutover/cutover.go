@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
+	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -35,9 +36,9 @@ type Options struct {
 	Wait, Partial, Stopped bool
 	// DryRun looks for the unconsumed records in the topic, and leaves the subscriptions alone.
 	DryRun bool
-	// Confirm sees what is about to be done, and stops it by returning an error. It may be nil.
+	// Confirm sees what is about to be done, and stops it by returning an error.
 	Confirm func(*Report) error
-	// Ready is told when the consumers may be stopped. It may be nil.
+	// Ready is told, with Wait, when the consumers may be stopped.
 	Ready func(*Report)
 	// Progress is told of each step, from several goroutines. It may be nil.
 	Progress terminal.Progress
@@ -86,28 +87,23 @@ type run struct {
 	// members is from the last look, and activeAt is the last at which the group had any, or had moved.
 	members            []string
 	activeAt, lookedAt time.Time
-	// ready says that the consumers may be stopped.
-	ready bool
-	// reportedAt is by step.
-	reportedAt map[string]time.Time
+	ready              bool                 // the consumers may be stopped
+	reportedAt         map[string]time.Time // by step
+	outage             retry.Policy
 }
 
 // errAgain ends an attempt that cannot go on from where it is.
-var errAgain = errors.New("starting again")
+var errAgain error = problem.New(problem.Refused, "the cutover must start again")
 
 // Run cuts a group over, and can be repeated with a new client after any failure. Its error is a problem of kind
 // Refused or Invalid, Confirm's own, or else a failure to reach or to tell.
 func Run(ctx context.Context, client handover.Client, options Options) (*Report, error) {
 	options.Timing = cmp.Or(options.Timing, DefaultTiming())
 	r := &run{Options: options, client: client, reportedAt: map[string]time.Time{}}
-	err := r.check(ctx)
-	for attempt := 1; len(r.open) > 0 && (attempt == 1 && err == nil || errors.Is(err, errAgain)); attempt++ {
-		if attempt > maxAttempts {
-			err = refuse("repeat the cutover once the group is steady", "it gave up after %d attempts, each time %v", maxAttempts, err)
-			break
-		} else if err != nil {
-			r.Progress.Step("%v", err)
-		}
+	r.outage = retry.Policy{Initial: poll, Max: poll, Limit: r.BridgeTimeout}
+	err := steps(r.load, r.check, r.attempt)(ctx)
+	for attempts := 1; errors.Is(err, errAgain) && attempts < maxAttempts; attempts++ {
+		r.Progress.Step("%v", err)
 		err = r.attempt(ctx)
 	}
 	// Only what the group has consumed was acked, so it has never left Kafka. If this write fails, the phase stays true too.
@@ -120,8 +116,10 @@ func Run(ctx context.Context, client handover.Client, options Options) (*Report,
 }
 
 func (r *run) attempt(ctx context.Context) error {
-	defer func() { _ = each(r.open, func(ctx context.Context, m *move) error { m.end(ctx); return nil })(ctx) }()
-	r.ready = false
+	if len(r.open) == 0 {
+		return nil
+	}
+	defer func() { r.ready, _ = false, each(r.open, r.end)(ctx) }()
 	// The order matters, because messages keep moving: one that a step misses is newer than the cutover, or the next finds it.
 	plan := steps(each(r.followed, r.findTransit), each(r.followed, r.readLetters), r.awaitBridge, each(r.followed, r.choose))
 	if r.DryRun {

@@ -36,9 +36,8 @@ const (
 type follower struct {
 	ledger *ledger
 	leases *pubsub.Leases
-	// ctx ends by end, or with a failure. stop does that too, says why, gives back what is held, and may be called again.
+	// ctx ends with a failure, or by stop. That says why, gives back what is held, and may be called again.
 	ctx  context.Context
-	end  func()
 	stop func() error
 
 	// The ledger's lock guards the rest. The messages are in the order in which they came.
@@ -50,7 +49,7 @@ type follower struct {
 func (r *run) startFollower(ctx context.Context, m *move) *follower {
 	ctx, end := context.WithCancel(ctx)
 	running, ctx := errgroup.WithContext(ctx)
-	f := &follower{ledger: m.ledger, leases: pubsub.KeepLeases(ctx, r.client.Subscriptions, m.Name, lease), ctx: ctx, end: end, blocked: map[uint64]bool{}}
+	f := &follower{ledger: m.ledger, leases: pubsub.KeepLeases(ctx, r.client.Subscriptions, m.Name, lease), ctx: ctx, blocked: map[uint64]bool{}}
 	f.stop = sync.OnceValue(func() error { end(); return errors.Join(running.Wait(), f.leases.Release(ctx)) })
 	monitor, limit := new(pullstream.Monitor), cmp.Or(r.limit, maxHeld)
 	request := &pubsubpb.StreamingPullRequest{
@@ -75,7 +74,7 @@ func (r *run) startFollower(ctx context.Context, m *move) *follower {
 		for retry.Sleep(ctx, ackPause) {
 			due, ids := f.sort()
 			var inTime bool
-			err := r.outage().Do(ctx, retry.Transient, func() (err error) { inTime, err = f.leases.Ack(ctx, ids); return err })
+			err := r.outage.Do(ctx, retry.Transient, func() (err error) { inTime, err = f.leases.Ack(ctx, ids); return err })
 			if err != nil && ctx.Err() == nil {
 				return err
 			} else if inTime {
@@ -186,13 +185,10 @@ func (m *move) widen() error {
 func (r *run) follow(ctx context.Context) error {
 	for {
 		active := r.activeAt
-		err := r.catchUp(ctx)
-		if err == nil {
-			err = r.until(ctx, "catching up with the group", r.Patience, func() (bool, error) {
-				return r.activeAt != active || time.Since(active) >= r.Grace, nil
-			})
-		}
-		if err != nil || r.activeAt == active {
+		movedOrStill := func() (bool, error) { return r.activeAt != active || time.Since(active) >= r.Grace, nil }
+		if err := r.catchUp(ctx); err != nil {
+			return err
+		} else if err := r.until(ctx, "catching up with the group", r.Patience, movedOrStill); err != nil || r.activeAt == active {
 			return err
 		}
 	}
@@ -209,27 +205,22 @@ func (r *run) catchUp(ctx context.Context) error {
 	err := r.until(ctx, "catching up with the group", r.Patience, func() (bool, error) {
 		var unseen, pending int64
 		for _, m := range r.followed {
-			unseen += m.tally.unseen
-			if !r.DryRun {
-				pending += m.tally.pending
-			}
+			unseen, pending = unseen+m.tally.unseen, pending+m.tally.pending
 		}
 		if least < 0 || unseen+pending < least {
 			least, since = unseen+pending, time.Now()
 		}
 		// Once the operator has been told to stop the consumers, the pause counts for more than the last repeats.
-		late := r.ready && unseen == 0 && (r.activeAt != active || time.Since(active) > r.Grace+overtime)
+		late := r.ready && (r.activeAt != active || time.Since(active) > r.Grace+overtime)
 		stalled = time.Since(since) > r.Patience
 		if stalled {
 			return true, r.giveUp()
 		}
-		return unseen+pending == 0 || late, nil
+		return unseen == 0 && (pending == 0 || late || r.DryRun), nil
 	})
 	if err == nil && !r.ready && !r.DryRun && len(r.members) > 0 && (stalled || time.Since(began) < r.Grace) {
 		r.ready = true
-		if r.Ready != nil {
-			r.Ready(r.report())
-		}
+		r.Ready(r.report())
 	}
 	return err
 }
@@ -259,7 +250,7 @@ func (r *run) checkMissing(example string) error {
 }
 
 // end stops an attempt's readers. Whatever that leaves behind lapses or expires by itself.
-func (m *move) end(ctx context.Context) {
+func (r *run) end(ctx context.Context, m *move) error {
 	if m.follower != nil {
 		_ = m.follower.stop()
 	}
@@ -270,4 +261,5 @@ func (m *move) end(ctx context.Context) {
 		_ = m.scratch.Delete(ctx)
 	}
 	m.ledger, m.follower, m.witness, m.scratch = nil, nil, nil, nil
+	return nil
 }

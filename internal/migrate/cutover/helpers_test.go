@@ -260,6 +260,9 @@ func quickTiming() Timing {
 
 func (w *world) run(ctx context.Context, options Options) (*Report, error) {
 	options.Group, options.Timing = "billing", cmp.Or(options.Timing, quickTiming())
+	if options.Confirm == nil {
+		options.Confirm = func(*Report) error { return nil }
+	}
 	options.Stopped = !options.Wait // The world's group commits without joining, unless it is given a member.
 	return Run(ctx, w.open(), options)
 }

@@ -3,7 +3,6 @@ package cutover
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,8 +27,7 @@ type topic struct {
 	handover.Link
 	identifier *handover.Identifier
 	partitions []*partition
-	// bridged says that the bridge has members.
-	bridged bool
+	bridged    bool // the bridge has members
 }
 
 type partition struct {
@@ -71,10 +69,9 @@ func (r *run) locate(ctx context.Context, m *move, offsets kadm.OffsetResponses)
 		}
 		t, uncommitted := &topic{Link: link, identifier: handover.NewIdentifier(link)}, int64(0)
 		for number, extent := range extents {
-			p := &partition{Extent: extent, where: fmt.Sprintf("%s/%d", t.KafkaTopic, number)}
-			p.committed = note.Find(offsets, t.KafkaTopic, int32(number)).Offset
-			p.next = p.committed
-			if p.committed < 0 {
+			commit := note.Find(offsets, t.KafkaTopic, int32(number)).Offset
+			p := &partition{Extent: extent, committed: commit, next: commit, where: fmt.Sprintf("%s/%d", t.KafkaTopic, number)}
+			if commit < 0 {
 				p.next, uncommitted = p.Start, uncommitted+min(p.HighWatermark-p.Start, 1)
 			}
 			t.partitions = append(t.partitions, p)
@@ -101,18 +98,12 @@ func (m *move) noteOffsets() {
 
 const poll, reportEvery = 250 * time.Millisecond, 15 * time.Second
 
-func (r *run) outage() retry.Policy {
-	return retry.Policy{Initial: poll, Max: poll, Limit: r.BridgeTimeout}
-}
-
 // until looks again and again, until done says so. keep is for how long the ledgers remember an acked message.
 func (r *run) until(ctx context.Context, doing string, keep time.Duration, done func() (bool, error)) error {
-	mayPass := func(err error) bool {
-		return !errors.Is(err, errAgain) && !problem.Is(err, problem.Refused) && !retry.FinalKafka(err)
-	}
+	mayPass := func(err error) bool { return !problem.Is(err, problem.Refused) && !retry.FinalKafka(err) }
 	for retry.Sleep(ctx, min(poll, r.Quiet)-time.Since(r.lookedAt)) && ctx.Err() == nil {
 		r.lookedAt = time.Now()
-		err := r.outage().Do(ctx, mayPass, func() error { return r.look(ctx) })
+		err := r.outage.Do(ctx, mayPass, func() error { return r.look(ctx) })
 		var acked, unconsumed int64
 		for _, m := range r.followed {
 			if m.follower != nil && m.follower.ctx.Err() != nil {
@@ -146,8 +137,7 @@ func (r *run) look(ctx context.Context) error {
 	offsets, err := r.readGroup(ctx)
 	if err != nil {
 		return err
-	}
-	if err := each(r.followed, r.lookAtLogs)(ctx); err != nil {
+	} else if err := each(r.followed, r.lookAtLogs)(ctx); err != nil {
 		return err
 	}
 	for _, m := range r.open {
@@ -247,12 +237,9 @@ func (r *run) readBridge(ctx context.Context, t *topic) error {
 	if !t.Route.Publishes() {
 		return nil
 	}
-	members, err := r.client.Members(ctx, t.Group)
-	if err != nil {
-		return err
-	}
+	members, membersErr := r.client.Members(ctx, t.Group)
 	offsets, err := r.client.Commits(ctx, t.Group)
-	if err != nil {
+	if err := cmp.Or(membersErr, err); err != nil {
 		return err
 	}
 	t.bridged = len(members) > 0

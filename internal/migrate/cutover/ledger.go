@@ -52,9 +52,8 @@ type word struct {
 
 // A message is what is kept of one that the subscription holds.
 type message struct {
-	// place is set if the ID tells it, and id otherwise.
-	place place
-	id    digest
+	place place  // if the ID tells it
+	id    digest // otherwise
 	// key stands for its ordering key, and is 0 if nothing orders it. The times are in nanoseconds.
 	key              uint64
 	published, acked int64
@@ -79,8 +78,7 @@ type ledger struct {
 	doubtful int64
 	// oldest is the earliest publish time that has come, and bulkAt when the last message of an unneeded record did.
 	oldest, bulkAt time.Time
-	// bytes is the size of the unconsumed records.
-	bytes, acked int64
+	bytes, acked   int64 // the size of the unconsumed records, and the acks sent
 }
 
 // newLedger begins at the group's present offsets.
@@ -261,20 +259,17 @@ func (l *ledger) count(forgetBefore time.Time) {
 	m.Unconsumed, m.Awaited, m.Filtered, m.Dropped, m.Unmatched, l.kept = 0, 0, 0, 0, 0, 0
 	// By key, these have the publish time of the oldest message that is unacked, and of the oldest that must stay so.
 	unacked, needed := map[uint64]int64{}, map[uint64]int64{}
-	note := func(oldest map[uint64]int64, e message) {
-		if e.key != 0 {
-			oldest[e.key] = min(cmp.Or(oldest[e.key], e.published), e.published)
-		}
-	}
 	for _, e := range l.messages {
-		if e.acked == 0 {
-			note(unacked, e)
-			if p := l.find(e); !p.consumed() {
-				note(needed, e)
-				if p.partition != nil {
-					t.firstNeeded = handover.Earlier(t.firstNeeded, time.Unix(0, e.published))
-				}
-			}
+		if e.acked != 0 {
+			continue
+		}
+		unacked[e.key] = min(cmp.Or(unacked[e.key], e.published), e.published)
+		p := l.find(e)
+		if e.key != 0 && !p.consumed() {
+			needed[e.key] = min(cmp.Or(needed[e.key], e.published), e.published)
+		}
+		if p.partition != nil && !p.consumed() {
+			t.firstNeeded = handover.Earlier(t.firstNeeded, time.Unix(0, e.published))
 		}
 	}
 	for id, e := range l.messages {

@@ -152,10 +152,7 @@ func (r *run) settle(ctx context.Context) error {
 
 // listConsumed reads the consumed records that may be in the subscription, for those whose IDs do not say where they lie.
 func (r *run) listConsumed(ctx context.Context, m *move) error {
-	since := m.beginning()
-	if m.Method == SeekToTime || r.DryRun {
-		since = m.from.Add(-r.Margin)
-	}
+	since := cmp.Or(m.SeekTime, m.beginning()).Add(-r.Margin)
 	for _, t := range m.topics {
 		extents, err := r.client.Extents(ctx, t.Link, since)
 		if err != nil {

@@ -2,10 +2,12 @@ package handover
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -58,3 +60,6 @@ func (c Client) check(ctx context.Context, ours Entries, same func(stored, own s
 	}
 	return nil
 }
+
+// NewRunName returns a name for a run, which also fits a label and a snapshot's ID.
+func NewRunName() string { return strings.ToLower(rand.Text()[:8]) }

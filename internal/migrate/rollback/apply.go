@@ -2,7 +2,6 @@ package rollback
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -33,7 +32,7 @@ func (p *Plan) Apply(ctx context.Context) error {
 	if err := p.checkUnchanged(ctx); err != nil {
 		return err
 	}
-	name := rand.Text()
+	name := handover.NewRunName()
 	if err := p.store(ctx, name, nil, state.RollingBack); err != nil {
 		return err
 	}
