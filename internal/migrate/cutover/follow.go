@@ -46,7 +46,7 @@ type follower struct {
 	version     int
 }
 
-func (r *run) startFollower(ctx context.Context, m *move) *follower {
+func (r *run) startFollower(ctx context.Context, m *move, emulator bool) *follower {
 	ctx, end := context.WithCancel(ctx)
 	running, ctx := errgroup.WithContext(ctx)
 	f := &follower{ledger: m.ledger, leases: pubsub.KeepLeases(ctx, r.client.Subscriptions, m.Name, lease), ctx: ctx, blocked: map[uint64]bool{}}
@@ -56,7 +56,7 @@ func (r *run) startFollower(ctx context.Context, m *move) *follower {
 		Subscription: m.Name, StreamAckDeadlineSeconds: int32(lease / time.Second), MaxOutstandingMessages: int64(limit / streams),
 	}
 	for range streams {
-		stream, sight := &pullstream.Stream{Monitor: monitor, Client: r.client.Subscriptions, Linger: linger, Request: request}, m.ledger.sighter()
+		stream, sight := &pullstream.Stream{Monitor: monitor, Client: r.client.Subscriptions, Linger: linger, Request: request, Poll: emulator}, m.ledger.sighter()
 		running.Go(func() error {
 			return stream.Run(ctx, func(received []*pubsubpb.ReceivedMessage) {
 				if f.leases.Len() >= 2*limit { // Each new call starts flow control afresh. These come again when their leases lapse.
@@ -108,9 +108,13 @@ func (f *follower) sort() (due []sighting, messageIDs []string) {
 
 // ackBulk starts the followers, and waits until nothing more comes that the group had consumed before.
 func (r *run) ackBulk(ctx context.Context) error {
+	emulator, err := r.client.OnEmulator(ctx)
+	if err != nil {
+		return err
+	}
 	for _, m := range r.followed {
 		m.ledger.bulkAt = time.Now()
-		m.follower = r.startFollower(ctx, m)
+		m.follower = r.startFollower(ctx, m, emulator)
 	}
 	return r.until(ctx, "acking what the group has consumed", r.Quiet, func() (bool, error) {
 		return !slices.ContainsFunc(r.followed, func(m *move) bool { return time.Since(m.tally.bulkAt) < r.Quiet }), nil

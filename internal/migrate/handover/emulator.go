@@ -12,7 +12,8 @@ import (
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
-func (c Client) onEmulator(ctx context.Context) (bool, error) {
+// OnEmulator reports whether Pub/Sub is Google's emulator.
+func (c Client) OnEmulator(ctx context.Context) (bool, error) {
 	return pubsub.IsEmulator(ctx, pubsubpb.NewSchemaServiceClient(c.PubSub), c.Config.PubSub.Project)
 }
 
@@ -37,7 +38,7 @@ func (c Client) checkEmulated(ctx context.Context, target Target) error {
 // restoreEmulatedOrder undoes what giving messages back does on Google's emulator, which puts them behind their keys'
 // later ones. A seek to the subscription's own snapshot sorts them again, and takes effect at once there.
 func (c Client) restoreEmulatedOrder(ctx context.Context, target Target) error {
-	if emulator, err := c.onEmulator(ctx); !emulator || !target.Configured.GetEnableMessageOrdering() {
+	if emulator, err := c.OnEmulator(ctx); !emulator || !target.Configured.GetEnableMessageOrdering() {
 		return err
 	}
 	id, _ := scratch.Claim("cutover", time.Now())

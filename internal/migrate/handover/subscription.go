@@ -68,7 +68,7 @@ func (c Client) SwitchOn(ctx context.Context, target Target) error {
 // TryDelivery gives the target's delivery settings to a scratch subscription that gets no message, since Pub/Sub checks
 // a table, a bucket or an account only when it is given them. It returns Pub/Sub's time, which that subscription tells.
 func (c Client) TryDelivery(ctx context.Context, target Target, options scratch.Options) (time.Time, error) {
-	if emulator, err := c.onEmulator(ctx); emulator || err != nil {
+	if emulator, err := c.OnEmulator(ctx); emulator || err != nil {
 		return time.Now(), cmp.Or(err, c.checkEmulated(ctx, target))
 	}
 	options.Filter, options.Delivery = "attributes:none AND NOT attributes:none", target.Configured

@@ -25,6 +25,9 @@ type Stream struct {
 	AutoAck bool
 	// Linger is how long Pub/Sub gets at the end to hand over what is on its way. The rest waits out its lease.
 	Linger time.Duration
+	// Poll uses single pulls, for an ordered subscription of Google's emulator. That shares the keys among the
+	// streams that it has seen, and one whose process is killed keeps its share for ever.
+	Poll bool
 	// Made is when the subscription was made, if this process did that. Pub/Sub may not find a new one at first.
 	Made time.Time
 
@@ -53,7 +56,35 @@ func (s *Stream) Run(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)
 	return nil
 }
 
+func (s *Stream) poll(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)) error {
+	const most, pause = 1000, 50 * time.Millisecond
+	name := s.Request.GetSubscription()
+	for ctx.Err() == nil {
+		// The emulator does not notice a call that is cancelled, so each must be short and run to its end.
+		calling, cancel := pubsub.Uninterrupted(ctx)
+		//nolint:staticcheck // It answers such a pull with all that it can hand out.
+		reply, err := s.Client.Pull(calling, &pubsubpb.PullRequest{Subscription: name, MaxMessages: most, ReturnImmediately: true})
+		received := reply.GetReceivedMessages()
+		if len(received) > 0 {
+			_, err = s.Client.ModifyAckDeadline(calling, &pubsubpb.ModifyAckDeadlineRequest{
+				Subscription: name, AckIds: pubsub.AckIDs(received), AckDeadlineSeconds: s.Request.GetStreamAckDeadlineSeconds(),
+			})
+			take(received)
+		}
+		cancel()
+		if err != nil {
+			return err
+		} else if len(received) == 0 {
+			retry.Sleep(ctx, pause)
+		}
+	}
+	return nil
+}
+
 func (s *Stream) receive(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)) error {
+	if s.Poll {
+		return s.poll(ctx, take)
+	}
 	lingering, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(s.Linger, hangUp) })()
