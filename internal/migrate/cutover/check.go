@@ -27,8 +27,7 @@ import (
 type move struct {
 	Subscription
 	target handover.Target
-	// entry is the stored one, as this run last read or wrote it.
-	entry  state.Handover
+	entry  state.Handover // as this run last read or wrote it
 	topics []*topic
 
 	live      *pubsubpb.Subscription
@@ -178,13 +177,12 @@ func (r *run) inspect(ctx context.Context, m *move) (err error) {
 			return err
 		}
 	}
-	m.began, err = r.client.TryDelivery(ctx, m.target, r.scratchOptions(m))
 	m.beganHere = time.Now()
+	m.began, err = r.client.TryDelivery(ctx, m.target, r.scratchOptions(m))
 	return err
 }
 
 func (r *run) scratchOptions(m *move) scratch.Options {
-	return scratch.Options{
-		Project: r.client.Config.PubSub.Project, Topic: m.live.GetTopic(), Filter: m.live.GetFilter(), Owner: scratchOwner, Retention: pubsub.SnapshotLife,
-	}
+	project := r.client.Config.PubSub.Project
+	return scratch.Options{Project: project, Topic: m.live.GetTopic(), Filter: m.live.GetFilter(), Owner: scratchOwner, Retention: pubsub.SnapshotLife}
 }

@@ -205,7 +205,7 @@ func (r *run) catchUp(ctx context.Context) error {
 	if err := r.awaitBridge(ctx); err != nil {
 		return err
 	}
-	least, since, stalled := int64(-1), time.Now(), false
+	least, since := int64(-1), time.Now()
 	err := r.until(ctx, "catching up with the group", r.Patience, func() (bool, error) {
 		var unseen, pending int64
 		for _, m := range r.followed {
@@ -216,13 +216,12 @@ func (r *run) catchUp(ctx context.Context) error {
 		}
 		// Once the operator has been told to stop the consumers, the pause counts for more than the last repeats.
 		late := r.ready && (r.activeAt != active || time.Since(active) > r.Grace+overtime)
-		stalled = time.Since(since) > r.Patience
-		if stalled {
+		if time.Since(since) > r.Patience {
 			return true, r.giveUp()
 		}
 		return unseen == 0 && (pending == 0 || late || r.DryRun), nil
 	})
-	if err == nil && !r.ready && !r.DryRun && len(r.members) > 0 && (stalled || time.Since(began) < r.Grace) {
+	if err == nil && !r.ready && !r.DryRun && len(r.members) > 0 && (time.Since(since) > r.Patience || time.Since(began) < r.Grace) {
 		r.ready = true
 		r.Ready(r.report())
 	}

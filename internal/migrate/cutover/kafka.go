@@ -55,7 +55,7 @@ func (r *run) readGroup(ctx context.Context) (kadm.OffsetResponses, error) {
 	}
 	r.members = members
 	if len(r.members) > 0 && len(r.open) > 0 && (!r.Wait || r.Stopped) {
-		return nil, refuse("stop its consumers, or use --wait without --stopped; one that did not leave cleanly counts until its session times out",
+		return nil, refuse("stop them, or follow them with --wait alone; one that did not leave cleanly counts until its session times out",
 			"group %s has live members (%d), such as %s", r.Group, len(r.members), r.members[0])
 	}
 	return r.client.Commits(ctx, r.Group)
@@ -68,32 +68,21 @@ func (r *run) locate(ctx context.Context, m *move, offsets kadm.OffsetResponses)
 			return err
 		}
 		t, uncommitted := &topic{Link: link, identifier: handover.NewIdentifier(link)}, int64(0)
+		stored := state.HandoverTopic{Name: t.KafkaTopic, ID: state.TopicID(t.TopicID)}
 		for number, extent := range extents {
 			commit := note.Find(offsets, t.KafkaTopic, int32(number)).Offset
 			p := &partition{Extent: extent, committed: commit, next: commit, where: fmt.Sprintf("%s/%d", t.KafkaTopic, number)}
 			if commit < 0 {
 				p.next, uncommitted = p.Start, uncommitted+min(p.HighWatermark-p.Start, 1)
 			}
-			t.partitions = append(t.partitions, p)
+			t.partitions, stored.Offsets = append(t.partitions, p), append(stored.Offsets, p.next)
 		}
 		if uncommitted > 0 {
 			m.notef("the group has no offset in %d of the %d partitions of %s, so all their records count as unconsumed", uncommitted, len(extents), t.KafkaTopic)
 		}
-		m.topics = append(m.topics, t)
+		m.topics, m.Topics = append(m.topics, t), append(m.Topics, stored)
 	}
-	m.noteOffsets()
 	return nil
-}
-
-func (m *move) noteOffsets() {
-	m.Topics = nil
-	for _, t := range m.topics {
-		stored := state.HandoverTopic{Name: t.KafkaTopic, ID: state.TopicID(t.TopicID)}
-		for _, p := range t.partitions {
-			stored.Offsets = append(stored.Offsets, p.next)
-		}
-		m.Topics = append(m.Topics, stored)
-	}
 }
 
 const poll, reportEvery = 250 * time.Millisecond, 15 * time.Second
@@ -142,7 +131,6 @@ func (r *run) look(ctx context.Context) error {
 	}
 	for _, m := range r.open {
 		err = cmp.Or(err, r.advance(m, offsets))
-		m.noteOffsets()
 	}
 	if err != nil || r.name == "" {
 		return err
@@ -152,7 +140,7 @@ func (r *run) look(ctx context.Context) error {
 
 // advance takes in the group's offsets. The records below them have been scanned, since the logs were looked at later.
 func (r *run) advance(m *move, offsets kadm.OffsetResponses) (err error) {
-	for _, t := range m.topics {
+	for i, t := range m.topics {
 		if slices.ContainsFunc(slices.Collect(maps.Keys(offsets[t.KafkaTopic])), func(number int32) bool { return int(number) >= len(t.partitions) }) {
 			return refuse("repeat the cutover", "%s has gained partitions meanwhile", t.KafkaTopic)
 		}
@@ -169,7 +157,7 @@ func (r *run) advance(m *move, offsets kadm.OffsetResponses) (err error) {
 			case next < p.next && m.ledger != nil:
 				err = fmt.Errorf("%w: group %s has gone back from offset %d to %d of %s", errAgain, r.Group, p.next, next, p.where)
 			}
-			r.activeAt, p.committed = time.Now(), next
+			r.activeAt, p.committed, m.Topics[i].Offsets[number] = time.Now(), next, next
 			err = cmp.Or(m.ledger.advance(p, next), err)
 		}
 	}

@@ -45,9 +45,8 @@ const (
 
 // A word has a bit for each of 64 offsets.
 type word struct {
-	listed [unneeded]uint64
-	// seen records have come from Pub/Sub, and excused ones are dead letters.
-	seen, excused uint64
+	listed        [unneeded]uint64
+	seen, excused uint64 // they have come from Pub/Sub; they are dead letters
 }
 
 // A message is what is kept of one that the subscription holds.
@@ -70,12 +69,10 @@ type ledger struct {
 	// places are those of the records whose IDs do not say where they lie.
 	places   map[digest]place
 	messages map[uint64]message
-	// version grows whenever a held message may have become a consumed one.
-	version int
+	version  int // grows whenever a held message may have become a consumed one
 	// untrackedSince is the publish time of the oldest unconsumed message that did not fit. kept acked ones take no room.
 	untrackedSince, kept int64
-	// doubtful counts the other consumed records that cannot be followed, and so may repeat.
-	doubtful int64
+	doubtful             int64 // consumed records that cannot be followed, and so may repeat
 	// oldest is the earliest publish time that has come, and bulkAt when the last message of an unneeded record did.
 	oldest, bulkAt time.Time
 	bytes, acked   int64 // the size of the unconsumed records, and the acks sent
