@@ -78,7 +78,7 @@ func (r *run) locate(ctx context.Context, m *move, offsets kadm.OffsetResponses)
 			t.partitions, stored.Offsets = append(t.partitions, p), append(stored.Offsets, p.next)
 		}
 		if uncommitted > 0 {
-			m.notef("the group has no offset in %d of the %d partitions of %s, so all their records count as unconsumed", uncommitted, len(extents), t.KafkaTopic)
+			m.notef("at the start, the group had no offset in %d of the %d partitions of %s; without one, every record counts as unconsumed", uncommitted, len(extents), t.KafkaTopic)
 		}
 		m.topics, m.Topics = append(m.topics, t), append(m.Topics, stored)
 	}
