@@ -68,8 +68,10 @@ func runCutover(ctx context.Context, app *app, client handover.Client, options c
 		return declined
 	}
 	options.Ready = func(ready *cutover.Report) {
-		app.notef("Ready: stop the consumers of group %s, and the cutover finishes by itself. At this moment, up to %s would repeat.\n",
-			terminal.Safe(ready.Group), units.Count(ready.Repeats, "record"))
+		app.notef("Ready: stop the consumers of group %s, and the cutover finishes by itself.\n", terminal.Safe(ready.Group))
+		if ready.Repeats > 0 {
+			app.notef("If they had stopped just now, up to %s would repeat.\n", units.Count(ready.Repeats, "record"))
+		}
 	}
 	report, err := cutover.Run(ctx, client, options)
 	switch {
