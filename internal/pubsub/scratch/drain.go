@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,8 +22,8 @@ const (
 	outstandingBytes   = 2 << 20
 )
 
-// probeWaits are the waits after each snapshot that still shows old messages. Snapshots are billed, so a read takes
-// no more than one beyond these. The longer waits outlast the lease of a message whose ack was lost.
+// probeWaits add to the silence that must come before a snapshot, after each that still shows old messages. Snapshots are
+// billed, so a read takes no more than one beyond these. The longer waits outlast the lease of a message whose ack was lost.
 var probeWaits = [...]time.Duration{100 * time.Millisecond, time.Second, 12 * time.Second, 45 * time.Second}
 
 // probeQuiet is the least time without a message from before the fence after which a snapshot is taken.
@@ -39,7 +40,7 @@ type End struct {
 	// SeekDelay must have passed since the last seek, and then Quiet. Until a seek has had its effect,
 	// a subscription looks like one that has been read to the end, and one message does not show that the others are there.
 	SeekDelay time.Duration
-	// Quiet is for how long no awaited message must have come.
+	// Quiet is for how long no awaited message must have come, nor any from before the fence.
 	Quiet time.Duration
 	// Incomplete says that the caller knows of a message that has yet to come.
 	Incomplete bool
@@ -78,9 +79,12 @@ type Reader struct {
 	// fence is the last that State was given, and sinceOld the time without a message from before it.
 	fence    time.Time
 	sinceOld time.Duration
+	// heard counts the messages that were awaited or from before the fence.
+	heard int
 
 	// Only State uses these. confirmed is the time before which a snapshot has shown everything acked.
 	probes    int
+	pause     time.Duration
 	nextProbe time.Time
 	confirmed time.Time
 }
@@ -92,8 +96,10 @@ func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 	request := &pubsubpb.StreamingPullRequest{
 		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: outstandingBytes,
 	}
+	var all []*pullstream.Stream
 	for range streams {
 		stream := &pullstream.Stream{Monitor: &s.monitor, Client: s.client, Request: request, AutoAck: true, Made: s.made}
+		all = append(all, stream)
 		r.running.Go(func() {
 			defer r.stop()
 			err := stream.Run(ctx, func(received []*pubsubpb.ReceivedMessage) { r.takeBatch(received, take) })
@@ -105,6 +111,9 @@ func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 	r.running.Go(func() {
 		for ticks := time.Tick(pubsub.SilenceTick); ctx.Err() == nil; {
 			<-ticks
+			if !slices.ContainsFunc(all, (*pullstream.Stream).IsOpen) {
+				continue
+			}
 			r.mu.Lock()
 			r.silence += pubsub.SilenceTick
 			r.sinceOld += pubsub.SilenceTick
@@ -121,7 +130,7 @@ func (r *Reader) takeBatch(received []*pubsubpb.ReceivedMessage, take Take) {
 		var awaited bool
 		published := delivery.GetMessage().GetPublishTime().AsTime()
 		if !published.After(r.fence) {
-			r.sinceOld = 0
+			r.sinceOld, r.heard = 0, r.heard+1
 		}
 		if r.err == nil && !published.Before(r.subscription.from) {
 			awaited, r.err = take(delivery.GetMessage())
@@ -131,7 +140,7 @@ func (r *Reader) takeBatch(received []*pubsubpb.ReceivedMessage, take Take) {
 			return
 		}
 		if awaited {
-			r.silence = 0
+			r.silence, r.heard = 0, r.heard+1
 		}
 	}
 }
@@ -142,7 +151,7 @@ func (r *Reader) Stop() {
 	r.running.Wait()
 }
 
-// Silence returns for how long no awaited message has come, and the error that has ended the read, if one has.
+// Silence returns for how long no awaited message has come on an open stream, and the error that has ended the read, if one has.
 func (r *Reader) Silence() (time.Duration, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -156,7 +165,7 @@ func (r *Reader) State(ctx context.Context, end End) (State, error) {
 	if end.Fence.After(r.fence) {
 		r.fence, r.sinceOld = end.Fence, 0
 	}
-	silence, sinceOld, err := r.silence, r.sinceOld, r.err
+	silence, sinceOld, heard, err := r.silence, r.sinceOld, r.heard, r.err
 	r.mu.Unlock()
 	sinceSeek := r.subscription.SinceSeek()
 	switch {
@@ -165,10 +174,10 @@ func (r *Reader) State(ctx context.Context, end End) (State, error) {
 	case end.Incomplete || sinceSeek < end.SeekDelay+end.Quiet:
 		return Quiet, nil
 	case end.Fence.IsZero() || r.confirmed.After(end.Fence):
-	case sinceOld < max(end.Quiet, probeQuiet) || sinceSeek < 2*end.Slack || time.Now().Before(r.nextProbe):
+	case sinceOld < max(end.Quiet, probeQuiet)+r.pause || sinceSeek < 2*end.Slack || time.Now().Before(r.nextProbe):
 		return Reading, nil
 	default:
-		if err := r.probe(ctx, end); err != nil || !r.confirmed.After(end.Fence) {
+		if err := r.probe(ctx, end, heard); err != nil || !r.confirmed.After(end.Fence) {
 			return Reading, err
 		}
 	}
@@ -183,8 +192,19 @@ func (r *Reader) State(ctx context.Context, end End) (State, error) {
 	return Drained, nil
 }
 
-// probe asks a snapshot how far the subscription is acked.
-func (r *Reader) probe(ctx context.Context, end End) error {
+// probe asks a snapshot how far the subscription is acked, unless more than heard messages have come by then.
+func (r *Reader) probe(ctx context.Context, end End, heard int) error {
+	// Pub/Sub sends more only once it has our acks, so on a slow link a backlog comes with a round trip between batches.
+	// This call takes as long, and is free.
+	if err := r.subscription.checkAttached(ctx); err != nil {
+		return fmt.Errorf("check the scratch subscription: %w", err)
+	}
+	r.mu.Lock()
+	flowing := r.heard != heard
+	r.mu.Unlock()
+	if flowing {
+		return nil
+	}
 	acked, err := r.subscription.AckedBefore(ctx, r.subscription.Name)
 	r.confirmed = acked.Add(-end.Slack)
 	switch {
@@ -193,8 +213,8 @@ func (r *Reader) probe(ctx context.Context, end End) error {
 	case r.probes == len(probeWaits):
 		return fmt.Errorf("read %s: Pub/Sub does not hand out messages that it says are unacked", r.subscription.Name)
 	}
-	r.nextProbe = time.Now().Add(max(probeWaits[r.probes], 2*end.Slack))
-	r.probes++
+	r.pause = max(probeWaits[r.probes], 2*end.Slack)
+	r.nextProbe, r.probes = time.Now().Add(r.pause), r.probes+1
 	return nil
 }
 

@@ -3,11 +3,14 @@ package scratch
 import (
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -62,6 +65,49 @@ func TestDrainDoesNotTakeSilenceForTheEnd(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	rig.Equal(t, "snapshots", server.SnapshotStats().Taken-before, len(waits)+1)
+}
+
+func TestSilenceCountsOnlyWhileAStreamIsOpen(t *testing.T) {
+	server, s, fence := sought(t)
+	const outage = 500 * time.Millisecond
+	until := time.Now().Add(outage)
+	server.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
+		if call.Method == pubsubd.MethodStreamingPull && time.Now().Before(until) {
+			fault.Err = status.Error(codes.Unavailable, "away")
+		}
+		return fault
+	})
+	rig.Must(t, s.Drain(t.Context(), takeAll, func() End { return End{Fence: fence, Quiet: outage / 2} }))
+	rig.Equal(t, "bytes billed", server.SnapshotStats().BilledBytes, 0)
+}
+
+// Each message comes after a stall that is longer than the first two waits.
+func TestALongReadDoesNotUseUpTheSnapshots(t *testing.T) {
+	server, conn := start(t)
+	const messages, stall = 8, 150 * time.Millisecond
+	for range messages {
+		rig.Must(t, server.Publish(topic, &pubsubpb.PubsubMessage{Data: []byte("x")}))
+	}
+	server.AdvanceClock(time.Minute)
+	s := create(t, conn)
+	fence, err := s.Clock(t.Context())
+	rig.Must(t, err)
+	rig.Must(t, s.Seek(t.Context(), pubsub.Position{Time: time.Unix(1, 0)}))
+	held, err := s.client.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: s.Name, MaxMessages: messages})
+	rig.Must(t, err)
+	rig.Equal(t, "messages held", len(held.GetReceivedMessages()), messages)
+	waits := probeWaits
+	probeWaits = [len(waits)]time.Duration{0, 0, 2 * stall, 2 * stall}
+	defer func() { probeWaits = waits }()
+	var releasing sync.WaitGroup
+	defer releasing.Wait()
+	releasing.Go(func() {
+		for _, id := range pubsub.AckIDs(held.GetReceivedMessages()) {
+			time.Sleep(stall)
+			_, _ = s.client.ModifyAckDeadline(t.Context(), &pubsubpb.ModifyAckDeadlineRequest{Subscription: s.Name, AckIds: []string{id}}) // a failure ends the drain
+		}
+	})
+	rig.Must(t, s.Drain(t.Context(), takeAll, func() End { return End{Fence: fence} }))
 }
 
 func TestANewSubscriptionIsReadWithFewAndFreeSnapshots(t *testing.T) {
