@@ -134,6 +134,7 @@ func TestRollbackAndThenCutoverAgain(t *testing.T) {
 
 	billed := w.Server.SnapshotStats().BilledBytes
 	expectPlanExit(t, w.run("rollback", "--dry-run"), 0, "gets again: at most 9.")
+	expectPlanExit(t, w.run("rollback", "--dry-run"), 0, "its progress has not been read")
 	expectPlanExit(t, w.run("rollback"), 2, "add --yes")
 	if more := w.Server.SnapshotStats().BilledBytes - billed; more > 0 {
 		t.Errorf("runs that could change nothing were billed for %d bytes", more)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,8 +61,13 @@ func runRollback(ctx context.Context, app *app, client handover.Client, options 
 	dryRun := options.DryRun
 	// With nobody to say yes, a snapshot would be paid for in vain.
 	options.DryRun = dryRun || !app.yes && !app.interactive
+	if !app.yes {
+		options.AskCost = app.confirm
+	}
 	plan, err := rollback.NewPlan(ctx, client, options)
-	if err != nil {
+	if errors.Is(err, errDeclined) {
+		return err
+	} else if err != nil {
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	}
 	outcome, err := plan.Outcome()
@@ -95,7 +101,7 @@ func rollbackText(plan *rollback.Plan, outcome rollback.Outcome) string {
 	setsOffsets, unread := plan.SetsOffsets(), false
 	for _, s := range plan.Subscriptions {
 		describeRolledBackSubscription(&text, s)
-		unread = unread || slices.ContainsFunc(s.Partitions, func(p *rollback.Partition) bool { return p.OffsetAtMost != nil })
+		unread = unread || hasOnlyBounds(s)
 	}
 	if setsOffsets {
 		fmt.Fprintf(&text, "Overlap, the acked records that the group gets again: %s.\n", overlapText(plan.Overlap()))
@@ -120,6 +126,10 @@ func rollbackText(plan *rollback.Plan, outcome rollback.Outcome) string {
 	return text.String()
 }
 
+func hasOnlyBounds(s *rollback.Subscription) bool {
+	return slices.ContainsFunc(s.Partitions, func(p *rollback.Partition) bool { return p.OffsetAtMost != nil })
+}
+
 func describeRolledBackSubscription(text *strings.Builder, s *rollback.Subscription) {
 	name := pubsub.ShortName(s.Name)
 	switch {
@@ -131,6 +141,8 @@ func describeRolledBackSubscription(text *strings.Builder, s *rollback.Subscript
 		fmt.Fprintf(text, "%s: an earlier run has set the offsets.\n", name)
 	case s.Basis == rollback.FromCutover:
 		fmt.Fprintf(text, "%s: back to the offsets of the cutover.\n%s", name, rollbackTable(s))
+	case hasOnlyBounds(s):
+		fmt.Fprintf(text, "%s: bounds only, since its progress has not been read.\n%s", name, rollbackTable(s))
 	default:
 		fmt.Fprintf(text, "%s: from the subscription's progress.\n%s", name, rollbackTable(s))
 	}

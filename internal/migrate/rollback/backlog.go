@@ -11,6 +11,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
+	"github.com/topicferry/topicferry/internal/retry"
 )
 
 const (
@@ -19,10 +20,12 @@ const (
 	noMessage = "attributes:ferry_id AND NOT attributes:ferry_id"
 )
 
-// A backlog is what reading a subscription's snapshot has shown. Its times are by Pub/Sub's clock, give or take ExpirySlack.
+// A backlog is what reading a subscription's snapshot has shown. Its times are by Pub/Sub's clock.
 type backlog struct {
-	// began is before the snapshot. oldest is the publish time of its oldest message, or its own time if it has none.
-	began, oldest time.Time
+	// began is before the snapshot.
+	began scratch.EndPoint
+	// oldest is the publish time of the snapshot's oldest message, or its own time if it has none, give or take a slack.
+	oldest time.Time
 	// shrank says that something in the snapshot has been acked since.
 	shrank bool
 }
@@ -34,10 +37,12 @@ type reading struct {
 	reader *scratch.Subscription
 	// clockRead is our own time when began was known.
 	clockRead time.Time
-	// beforeReader is a publish time that is surely before the scratch subscription was made.
-	beforeReader time.Time
 	// earliest is the lowest publish time delivered, and earliestKept the lowest that take kept.
 	earliest, earliestKept time.Time
+	// settled is earliest as of before the last look at the fence, which says nothing of a seek that landed after it.
+	settled time.Time
+	// missing is the time of a message that a snapshot has named, for as long as it has not come.
+	missing time.Time
 }
 
 // A takeFunc reports whether a message is one that the subscription gets, which a filter may prevent.
@@ -49,8 +54,6 @@ type takeFunc func(*pubsubpb.PubsubMessage) bool
 //
 // A dry run shows nothing. It only tries the rights, with a snapshot that is empty and therefore free.
 func (r *run) readBacklog(ctx context.Context, sub *pubsubpb.Subscription, take takeFunc) (backlog, error) {
-	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
-	defer cancel()
 	options := scratch.Options{
 		Project: pubsub.ProjectOf(sub.GetName()), Topic: sub.GetTopic(), Owner: scratchOwner, Retention: pubsub.SnapshotLife,
 	}
@@ -59,18 +62,23 @@ func (r *run) readBacklog(ctx context.Context, sub *pubsubpb.Subscription, take 
 		options.Filter, step = noMessage, "A rollback would read %s through two snapshots; %s"
 	}
 	r.options.Progress.Step(step, pubsub.ShortName(sub.GetName()), pubsub.SnapshotRate)
-	started := time.Now()
+	if !r.options.DryRun && !retry.Sleep(ctx, r.headStart()) {
+		return backlog{}, ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
+	defer cancel()
 	reader, err := scratch.Create(ctx, r.client.PubSub, options)
 	if err != nil {
 		return backlog{}, err
 	}
 	pass := &reading{run: r, reader: reader}
-	err = pass.readClock(ctx, started)
+	pass.began, err = reader.EndPoint(ctx, r.options.Timing)
+	pass.clockRead = time.Now()
 	if err == nil && !r.options.DryRun {
 		err = pass.read(ctx, sub.GetName(), take)
 	}
 	if err != nil && ctx.Err() != nil {
-		err = unsure(fmt.Sprintf("its snapshot was not read to the end within %s", r.options.Timeout), "Give a longer --timeout.")
+		err = pass.timedOut()
 	}
 	if err := reader.Delete(ctx); err != nil {
 		r.client.Log.Warn("cannot clean up; the next rollback tries again, and they expire within 8 days", zap.Error(err))
@@ -83,12 +91,17 @@ func (r *run) slack() time.Duration {
 	return r.options.Timing.ExpirySlack + r.options.Timing.ClockMargin
 }
 
-// readClock takes started to be just before the scratch subscription was made.
-func (r *reading) readClock(ctx context.Context, started time.Time) (err error) {
-	r.began, err = r.reader.Clock(ctx)
-	r.clockRead = time.Now()
-	r.beforeReader = r.began.Add(-time.Since(started) - r.slack())
-	return err
+// headStart is the wait before the scratch subscription is made. An expiry time may be a slack late, and a message up to
+// a slack later is taken for the one that it names. After this wait, no live message can pass for one from before it.
+func (r *run) headStart() time.Duration { return 2 * r.slack() }
+
+func (r *reading) timedOut() error {
+	cause := fmt.Sprintf("its snapshot was not read to the end within %s", r.options.Timeout)
+	if r.missing.IsZero() {
+		return unsure(cause, "Give a longer --timeout.")
+	}
+	return unsure(cause+": by its expiry time it holds a message from about "+rfc3339(r.missing)+", which has not come",
+		"Give a longer --timeout, and see with topicferry doctor --probe how far expiry times are off in this project.")
 }
 
 func (r *reading) read(ctx context.Context, subscription string, take takeFunc) (err error) {
@@ -100,7 +113,7 @@ func (r *reading) read(ctx context.Context, subscription string, take takeFunc) 
 	if err := r.drain(ctx, r.oldest, asked, take); err != nil {
 		return err
 	}
-	// The first snapshot cannot tell an empty backlog from one that is seconds old. By now it is old enough to show.
+	// The first snapshot may not tell an empty backlog from one that is seconds old. By now it is old enough to show.
 	asked = time.Now()
 	oldestNow, err := r.reader.AckedBefore(ctx, subscription)
 	if err == nil && !oldestNow.IsZero() && r.awaits(oldestNow, asked) {
@@ -109,7 +122,8 @@ func (r *reading) read(ctx context.Context, subscription string, take takeFunc) 
 	if err != nil {
 		return err
 	}
-	if r.seekHasShown() && r.earliest.Before(r.oldest.Add(-r.slack())) {
+	// A message from after the reading began may have come without the seek, and so need not be in the snapshot.
+	if !r.earliest.IsZero() && r.earliest.Before(r.began.Earliest) && r.earliest.Before(r.oldest.Add(-r.slack())) {
 		return unsure("its snapshot holds a message that is older than the snapshot's expiry time allows, so that time proves nothing",
 			"See with topicferry doctor --probe how far expiry times are off in this project, and repeat the rollback.")
 	}
@@ -119,45 +133,29 @@ func (r *reading) read(ctx context.Context, subscription string, take takeFunc) 
 
 // drain reads up to the fence, and until the oldest message of a snapshot that was asked for at a time has come.
 func (r *reading) drain(ctx context.Context, oldest, asked time.Time, take takeFunc) error {
-	timing := r.options.Timing
-	// The fence is surely after the scratch subscription was made, and so after the bridge's offsets were read.
-	// Whatever is published later lies beyond those offsets, where the group gets it anyway.
-	end := scratch.End{Fence: r.began.Add(r.slack()), Slack: timing.ExpirySlack}
+	end := r.began.Fenced(scratch.End{SeekDelay: r.options.Timing.SeekDelay, Quiet: r.options.Timing.Quiet})
+	// Only what was published before the head start must be read, and a snapshot can show that so much sooner.
+	end.Fence = end.Fence.Add(-r.headStart())
+	shown := r.began.Shown.Add(-r.headStart())
 	return r.reader.Drain(ctx, func(message *pubsubpb.PubsubMessage) (bool, error) {
 		published, kept := message.GetPublishTime().AsTime(), take(message)
 		r.earliest = handover.Earlier(r.earliest, published)
 		if kept {
 			r.earliestKept = handover.Earlier(r.earliestKept, published)
 		}
-		return false, nil
+		return !published.After(r.began.Latest), nil
 	}, func() scratch.End {
-		// Even an exact expiry time is not past the fence any sooner. If nothing comes, the second snapshot
-		// must prove that nothing was there, while both it and the clock may be off in the worse direction.
-		wait := 2 * r.slack()
-		if r.earliest.IsZero() {
-			wait *= 2
+		r.settled, r.missing = r.earliest, time.Time{}
+		if r.awaits(oldest, asked) {
+			r.missing = oldest
 		}
-		end.SeekDelay, end.Incomplete = max(timing.SeekDelay, wait), r.awaits(oldest, asked)
+		end.Incomplete = !r.missing.IsZero() || time.Now().Before(shown)
 		return end
 	})
 }
 
 // awaits reports whether a snapshot surely had a message, and none that old has come. The seek is then yet to happen.
 func (r *reading) awaits(oldest, asked time.Time) bool {
-	leastIfEmpty := r.began.Add(asked.Sub(r.clockRead) - 2*r.slack())
-	switch {
-	case !oldest.Before(leastIfEmpty):
-		return false
-	case r.earliest.IsZero():
-		return true
-	case !r.earliest.After(oldest.Add(r.slack())):
-		return false
-	default: // An expiry time may be earlier still, and then no message matches it. Any that the seek brought back must do.
-		return !r.seekHasShown() || r.reader.SinceSeek() < pubsub.ServiceSeekDelay
-	}
-}
-
-// seekHasShown reports whether a message has come that only the seek can have brought.
-func (r *reading) seekHasShown() bool {
-	return !r.earliest.IsZero() && r.earliest.Before(r.beforeReader)
+	leastIfEmpty := r.began.Earliest.Add(asked.Sub(r.clockRead) - r.slack())
+	return oldest.Before(leastIfEmpty) && (r.settled.IsZero() || r.settled.After(oldest.Add(r.slack())))
 }

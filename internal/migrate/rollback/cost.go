@@ -2,9 +2,10 @@ package rollback
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
-	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/internal/kafka/logrange"
@@ -12,20 +13,53 @@ import (
 )
 
 const (
-	sampleRecords = 100
+	snapshotsPerReading = 2
+	sampleRecords       = 100
 	// attributeBytes is about what the bridge's attributes add to a record.
 	attributeBytes = 200
 )
 
-// worstCost says what a snapshot costs if the subscriber has acked nothing that its subscription can still hold.
-// It is empty if that is little. Only a snapshot tells more about a backlog.
-func (m *measurement) worstCost(ctx context.Context, live *pubsubpb.Subscription) (string, error) {
-	since := time.Now().Add(-min(live.GetMessageRetentionDuration().AsDuration(), pubsub.SnapshotLife))
+// announceCost comes before the first snapshot. It says what all those of the group's subscriptions may cost, unless that is little.
+func (p *Plan) announceCost(ctx context.Context) error {
+	var names []string
+	var snapshots, billed int64
+	for _, s := range p.Subscriptions {
+		if s.Basis != FromProgress {
+			continue
+		}
+		count := int64(snapshotsPerReading)
+		if pushes(s.target.Configured) { // It is measured again after the switch-off.
+			count *= 2
+		}
+		// The estimate has a measurement of its own, since the answer may take long. One that fails leaves only the rate to be told.
+		estimate := &measurement{Subscription: p.run.newSubscription(s.target, s.entry)}
+		bytes, _ := estimate.worstBacklog(ctx)
+		names, snapshots, billed = append(names, pubsub.ShortName(s.Name)), snapshots+count, billed+count*bytes
+	}
+	cost := pubsub.SnapshotsCost(snapshots, billed)
+	if cost == "" {
+		return nil
+	}
+	notice := fmt.Sprintf("A rollback takes snapshots of %s. If nothing was acked since the cutover, %s.", strings.Join(names, ", "), cost)
+	if ask := p.run.options.AskCost; ask != nil && !p.run.options.DryRun {
+		return ask(ctx, notice)
+	}
+	p.run.options.Progress.Step("%s", notice)
+	return nil
+}
+
+// worstBacklog is its size in bytes if the subscriber has acked nothing that its subscription can still hold.
+// Only a snapshot tells more.
+func (m *measurement) worstBacklog(ctx context.Context) (int64, error) {
+	if err := m.findCutover(ctx); err != nil {
+		return 0, err
+	}
+	since := time.Now().Add(-pubsub.SnapshotLife)
 	var bytes int64
 	for _, t := range m.topics {
 		young, err := m.offsetsSince(ctx, t, since)
 		if err != nil {
-			return "", err
+			return 0, err
 		}
 		var records int64
 		var fullest int32
@@ -40,11 +74,11 @@ func (m *measurement) worstCost(ctx context.Context, live *pubsubpb.Subscription
 		sample.From = max(sample.From, sample.To-sampleRecords)
 		size, err := m.meanSize(ctx, t, fullest, sample)
 		if err != nil {
-			return "", err
+			return 0, err
 		}
 		bytes += records * size
 	}
-	return pubsub.SnapshotCost(bytes), nil
+	return bytes, nil
 }
 
 // meanSize is that of the messages that a range's records become.
@@ -67,11 +101,4 @@ func (m *measurement) meanSize(ctx context.Context, t *topic, partition int32, s
 		return nil
 	})
 	return int64(attributeBytes + bytes/max(records, 1)), err
-}
-
-// announceCost comes before the snapshots of the subscription. An estimate that fails leaves the rate.
-func (m *measurement) announceCost(ctx context.Context, live *pubsubpb.Subscription) {
-	if worst, _ := m.worstCost(ctx, live); worst != "" {
-		m.options.Progress.Step("If the subscriber of %s has acked nothing, %s", pubsub.ShortName(m.Name), worst)
-	}
 }

@@ -2,7 +2,6 @@ package rollback
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"strconv"
 	"time"
@@ -56,26 +55,14 @@ func (t *topic) afterCutover(at place) bool {
 }
 
 func (m *measurement) readKafkaLetters(ctx context.Context, t *topic, letters map[place]bool) error {
-	client, err := redrive.Open(m.client.Config, m.client.Log)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	listing, err := client.List(ctx, redrive.Query{Routes: []string{t.Route.Name}, Filter: redrive.Filter{Topics: []string{t.KafkaTopic}}})
-	if err != nil {
-		return err
-	}
-	defer listing.Close()
-	for _, entry := range listing.Entries {
-		letter, err := listing.Letter(entry)
-		if err != nil {
-			return err
-		}
+	query := redrive.Query{Routes: []string{t.Route.Name}, Filter: redrive.Filter{Topics: []string{t.KafkaTopic}}}
+	described, err := redrive.Describe(ctx, m.client.Env, query)
+	for _, letter := range described {
 		if from := letter.Source; from.Topic == t.KafkaTopic && from.TopicID == t.TopicID && letter.Destination == t.PubSubTopic {
 			letters[place{from.Partition, from.Offset}] = true
 		}
 	}
-	return errors.Join(listing.Unread...)
+	return err
 }
 
 // readPubSubLetters reads a snapshot, since pulling the subscription itself could not show that none is left.

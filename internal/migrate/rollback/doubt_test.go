@@ -44,6 +44,15 @@ func TestItChangesNothingWhenItCannotBeSure(t *testing.T) {
 			w.PubSub.AdvanceClock(time.Hour)
 			w.PubSub.SetClockSkew(30 * time.Minute)
 		}, 0, "proves nothing", "doctor --probe", false},
+		"the oldest message never comes": {func(w *world) {
+			w.PubSub.AdvanceClock(time.Minute)
+			w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+				if call.Method == "CreateSnapshot" && w.PubSub.SnapshotStats().Taken == 1 {
+					w.PubSub.SetExpiryError(-time.Hour, -time.Hour)
+				}
+				return pubsubd.Fault{}
+			})
+		}, time.Second, "which has not come", "doctor --probe", false},
 		"the subscription is gone": {func(w *world) {
 			_, err := w.Subscriptions.DeleteSubscription(w.t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription})
 			rig.Must(w.t, err)

@@ -90,7 +90,7 @@ func (m *measurement) findProgress(ctx context.Context, live *pubsubpb.Subscript
 			p.Offset = min(p.Offset, p.unconsumed[first])
 		}
 	}
-	m.pushing = live.GetPushConfig().GetPushEndpoint() != "" || live.GetBigqueryConfig() != nil || live.GetCloudStorageConfig() != nil
+	m.pushing = pushes(live)
 	m.moving = m.pushing || found.shrank
 	if found.shrank && !m.pushing {
 		m.warn("a subscriber is still acking. Stop it: whatever it takes from now on is processed twice, on top of the overlap")
@@ -105,13 +105,16 @@ func (m *measurement) findProgress(ctx context.Context, live *pubsubpb.Subscript
 	return nil
 }
 
+func pushes(sub *pubsubpb.Subscription) bool {
+	return sub.GetPushConfig().GetPushEndpoint() != "" || sub.GetBigqueryConfig() != nil || sub.GetCloudStorageConfig() != nil
+}
+
 // readUnconsumed reads the three places in which a message waits, or notes a doubt.
 func (m *measurement) readUnconsumed(ctx context.Context, live *pubsubpb.Subscription) backlog {
 	if err := m.readBridgeLetters(ctx); err != nil {
 		m.doubtLetters("the bridge's dead letters", err)
 		return backlog{}
 	}
-	m.announceCost(ctx, live)
 	found, err := m.readUnacked(ctx, live)
 	if err != nil {
 		m.doubt(causeOf(err), cureFor(err))
@@ -150,7 +153,7 @@ func (m *measurement) checkInbound(ctx context.Context, found backlog) {
 			oldest, err := scratch.AckedBefore(ctx, m.client.PubSub, pubsub.ProjectOf(m.Name), scratchOwner, link.Subscription)
 			if err != nil {
 				m.warn("the overlap leaves out any acked message that route %s has yet to write to Kafka: %v", link.Route.Name, err)
-			} else if oldest.Before(found.began.Add(-bridgeWait)) {
+			} else if oldest.Before(found.began.Earliest.Add(-bridgeWait)) {
 				m.warn("route %s is behind in writing to Kafka. The acked messages that it has yet to write come on top of the overlap", link.Route.Name)
 			}
 		}
@@ -161,7 +164,7 @@ func (m *measurement) checkInbound(ctx context.Context, found backlog) {
 func (m *measurement) checkExpiry(ctx context.Context, live *pubsubpb.Subscription, found backlog) error {
 	retention := live.GetMessageRetentionDuration().AsDuration()
 	// Timestamps come from either side's clock, and the later one gives the stricter answer.
-	horizon := handover.Later(time.Now(), found.began.Add(m.slack())).Add(-retention)
+	horizon := handover.Later(time.Now(), found.began.Latest).Add(-retention)
 	// These say whether the new offsets pass over records from before the horizon, and from after it.
 	var passesOld, passesYoung bool
 	for _, t := range m.topics {
@@ -184,7 +187,7 @@ func (m *measurement) checkExpiry(ctx context.Context, live *pubsubpb.Subscripti
 	span := units.Span(retention)
 	switch {
 	case !passesOld:
-	case found.began.Sub(found.oldest)+2*m.slack() > retention*9/10:
+	case found.began.Latest.Sub(found.oldest)+m.slack() > retention*9/10:
 		m.doubt("its oldest unacked message is about to outlive its retention of "+span+", so older ones may have been dropped",
 			"Only Kafka still has those, and nothing tells which they are.")
 	case !passesYoung || live.GetFilter() != "": // passing a record that the filter left out takes no subscriber

@@ -43,8 +43,10 @@ type Options struct {
 	AcceptLoss bool
 	// DryRun takes no snapshot of a backlog, so the plan has only bounds and cannot be applied.
 	DryRun bool
-	// Timing is pubsub.DefaultTiming if it is zero. Every reading lasts at least its SeekDelay, and twice its ExpirySlack.
+	// Timing is pubsub.DefaultTiming if it is zero. Every reading lasts at least twice its ExpirySlack, plus its SeekDelay and Quiet.
 	Timing pubsub.Timing
+	// AskCost, if set, is asked before the first snapshot if they may hold a GiB or more in all. NewPlan returns its error.
+	AskCost func(ctx context.Context, notice string) error
 	// Progress, if set, is told what is being waited for. Calls may overlap.
 	Progress terminal.Progress
 }
@@ -209,6 +211,9 @@ func NewPlan(ctx context.Context, client handover.Client, options Options) (*Pla
 	}
 	if err := plan.refuseMembers(ctx); err != nil || len(plan.Refusals) > 0 {
 		return plan, err
+	}
+	if err := plan.announceCost(ctx); err != nil {
+		return nil, err
 	}
 	plan.warnOfOwnState(ctx)
 	measuring, ctx := errgroup.WithContext(ctx)

@@ -128,7 +128,7 @@ func TestItWaitsForAMessageThatIsStillInTheBridge(t *testing.T) {
 	message := w.bear("key")
 	// On a busy machine a short timeout can end before the message has been seen.
 	var refusal error
-	for timeout := 200 * time.Millisecond; refusal == nil && timeout < time.Minute; timeout *= 2 {
+	for timeout := 200 * time.Millisecond; !errors.Is(refusal, ErrRefused) && timeout < time.Minute; timeout *= 2 {
 		planned, err := NewPlan(t.Context(), w.open(), quick(Options{Timeout: timeout}))
 		rig.Must(w.t, err)
 		refusal = planned.Refused()

@@ -1,6 +1,8 @@
 package rollback
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -67,27 +69,82 @@ func TestOnTheRoughestSandboxUnderLiveTraffic(t *testing.T) {
 	w.PubSub.SetCreationDelay(pubsubd.RoughCreationDelay)
 	w.PubSub.SetExpiryError(-pubsubd.RoughExpiryError, pubsubd.RoughExpiryError)
 	w.PubSub.SetSeekDelay(400 * time.Millisecond)
-	finished := make(chan *Plan)
+	done := w.rollBackUnderTraffic(Options{Timing: pubsub.DefaultTiming()})
+	w.wantOffsets("orders", 3, 4)
+	wantOverlap(t, done, 3, 3)
+	if warnings := fmt.Sprint(done.Subscriptions[0].Warnings); strings.Contains(warnings, "still acking") {
+		t.Error(warnings)
+	}
+}
+
+// rollBackUnderTraffic has the producers and the bridge go on meanwhile.
+func (w *world) rollBackUnderTraffic(options Options) *Plan {
+	var done *Plan
+	finished := make(chan error)
 	go func() {
-		done, err := w.attempt(t.Context(), Options{Timing: pubsub.DefaultTiming()})
-		if err != nil {
-			t.Error(err)
-		}
-		finished <- done
+		var err error
+		done, err = w.attempt(w.t.Context(), options)
+		finished <- err
 	}()
 	for {
 		select {
-		case done := <-finished:
-			w.wantOffsets("orders", 3, 4)
+		case err := <-finished:
+			rig.Must(w.t, err)
 			w.wantNothingSkipped()
-			wantOverlap(t, done, 3, 3)
-			if warnings := fmt.Sprint(done.Subscriptions[0].Warnings); strings.Contains(warnings, "still acking") {
-				t.Error(warnings)
-			}
-			return
+			return done
 		case <-time.After(100 * time.Millisecond):
 			w.fill("orders", 2)
 		}
+	}
+}
+
+// The subscriber has only just stopped. The bits of signs say whether the clock's snapshot is late, and whether the others are.
+func TestLiveTrafficDoesNotPassForALateSeek(t *testing.T) {
+	t.Parallel()
+	const off = 200 * time.Millisecond
+	var cases sync.WaitGroup // They mostly wait.
+	defer cases.Wait()
+	for signs := range 4 {
+		for _, ahead := range []time.Duration{0, time.Minute} { // A clock that is not ours is known only roughly, as Google's is.
+			cases.Go(func() {
+				t.Run(fmt.Sprintf("%02b %s", signs, ahead), func(t *testing.T) {
+					w := newWorld(t, oneWay)
+					w.PubSub.AdvanceClock(ahead)
+					w.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+						if call.Method == "CreateSnapshot" {
+							shift := off * time.Duration(signs>>min(w.PubSub.SnapshotStats().Taken, 1)&1*2-1)
+							w.PubSub.SetExpiryError(shift, shift)
+						}
+						return pubsubd.Fault{}
+					})
+					w.PubSub.SetSeekDelay(10 * off)
+					w.cutOver(state.OnPubSub)
+					w.fill("orders", 4)
+					w.ackAllBut(3, 4)
+					w.rollBackUnderTraffic(Options{Timing: pubsub.Timing{ExpirySlack: off}})
+					w.wantOffsets("orders", 1, 1)
+				})
+			})
+		}
+	}
+}
+
+func TestABacklogIsNotSnapshottedWhileItIsRead(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, oneWay)
+	w.cutOver(state.OnPubSub)
+	const messages, size = 30, 1 << 20 // several times what the streams may have outstanding
+	for range messages {
+		record := w.produce("orders", 0, fmt.Sprint(w.values))
+		record.Value = make([]byte, size)
+		w.publish(record)
+	}
+	w.commitBridge("orders", w.ends("orders")...)
+	w.PubSub.SetLatency(150 * time.Millisecond)
+	_, err := NewPlan(t.Context(), w.open(), quick(Options{}))
+	rig.Must(t, err)
+	if stats := w.PubSub.SnapshotStats(); stats.Taken > 5 || stats.BilledBytes > (2*messages+1)*size {
+		t.Errorf("%+v for a backlog of %d bytes", stats, messages*size)
 	}
 }
 
@@ -158,7 +215,7 @@ func TestADryRunIsNotBilledAndGivesBounds(t *testing.T) {
 
 func TestTheCostOfALargeBacklogIsEstimated(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, oneWay)
+	w := newWorld(t, pushed)
 	w.cutOver(state.OnPubSub)
 	// The estimate goes by the last records, so these 12 MB pass for 2 GiB.
 	var records []*kgo.Record
@@ -169,8 +226,21 @@ func TestTheCostOfALargeBacklogIsEstimated(t *testing.T) {
 	for _, large := range records[20_000-sampleRecords:] {
 		w.Produce(large)
 	}
-	var said string
-	_, err := NewPlan(t.Context(), w.open(), quick(Options{DryRun: true, Progress: func(text string, _, _ int64) { said += text }}))
+	const total = "4 snapshots of about 8 GiB in all cost about $0.51"
+	var asked, said string
+	declined := errors.New("no")
+	options := quick(Options{
+		AskCost:  func(_ context.Context, notice string) error { asked += notice; return declined },
+		Progress: func(text string, _, _ int64) { said += text },
+	})
+	if _, err := NewPlan(t.Context(), w.open(), options); !errors.Is(err, declined) {
+		t.Errorf("got %v", err)
+	}
+	wantText(t, asked, total)
+	rig.Equal(t, "snapshots", w.PubSub.SnapshotStats().Taken, 0)
+
+	options.DryRun = true
+	_, err := NewPlan(t.Context(), w.open(), options)
 	rig.Must(t, err)
-	wantText(t, said, "about 2 GiB costs about $0.13")
+	wantText(t, said, total)
 }
