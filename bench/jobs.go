@@ -15,6 +15,8 @@ import (
 const (
 	groupTable  = "table"
 	groupLimits = "limits"
+	// groupCutover waits as long as production does, so it runs only when it is named.
+	groupCutover = "cutover"
 )
 
 // The workload that every job starts from.
@@ -67,6 +69,18 @@ var limitJobs = []limitJob{
 	{"throttled-key", "one partition's key held to 1 MB/s", measureThrottledKey},
 }
 
+var cutoverJobs = []limitJob{
+	{"cutover-100k-consumed", "cutover of a group that has consumed a backlog of 100,000", with(measureCutover, cutoverCase{100_000, true})},
+	{"cutover-100k-behind", "cutover of a group that is 100,000 records behind", with(measureCutover, cutoverCase{100_000, false})},
+	{"cutover-1m-consumed", "cutover of a group that has consumed a backlog of 1,000,000", with(measureCutover, cutoverCase{1_000_000, true})},
+	{"cutover-1m-behind", "cutover of a group that is 1,000,000 records behind", with(measureCutover, cutoverCase{1_000_000, false})},
+}
+
+var limitGroups = []struct {
+	name string
+	jobs []limitJob
+}{{groupLimits, limitJobs}, {groupCutover, cutoverJobs}}
+
 // with fixes the parameter by which the jobs of one measurement differ.
 func with[T any](
 	measure func(context.Context, *suite, T) ([]figure, error), parameter T,
@@ -81,17 +95,19 @@ type selection struct {
 
 func selectJobs(names []string) (selection, error) {
 	var selected selection
-	known := []string{groupTable, groupLimits}
+	known := []string{groupTable, groupLimits, groupCutover}
 	for _, job := range tableJobs {
 		known = append(known, job.name)
 		if slices.Contains(names, job.name) || slices.Contains(names, groupTable) {
 			selected.table = append(selected.table, job)
 		}
 	}
-	for _, job := range limitJobs {
-		known = append(known, job.name)
-		if slices.Contains(names, job.name) || slices.Contains(names, groupLimits) {
-			selected.limits = append(selected.limits, job)
+	for _, group := range limitGroups {
+		for _, job := range group.jobs {
+			known = append(known, job.name)
+			if slices.Contains(names, job.name) || slices.Contains(names, group.name) {
+				selected.limits = append(selected.limits, job)
+			}
 		}
 	}
 	for _, name := range names {
@@ -108,8 +124,10 @@ func listJobs(out io.Writer) {
 	for _, job := range tableJobs {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", job.name, groupTable, job.title)
 	}
-	for _, job := range limitJobs {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", job.name, groupLimits, job.title)
+	for _, group := range limitGroups {
+		for _, job := range group.jobs {
+			fmt.Fprintf(table, "%s\t%s\t%s\n", job.name, group.name, job.title)
+		}
 	}
 	table.Flush()
 }
