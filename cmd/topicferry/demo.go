@@ -24,8 +24,8 @@ func newDemoCommand(app *app) *cobra.Command {
 		Use:   "demo",
 		Short: "Play a whole migration on embedded brokers, and check the result",
 		Long: `Start a Kafka broker and a Pub/Sub server inside this process, and migrate one topic with the real
-commands: apply, run, verify, cutover, status and rollback. Then check what both sides and the
-consumer have seen. It needs no Docker, account or network.`,
+commands: apply, run, verify, cutover --wait, status and rollback. Then check what both sides and
+the consumer have seen. It needs no Docker, account or network.`,
 		Example: "  topicferry demo\n  topicferry demo --keep",
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), app, keep) },
 	}
@@ -93,12 +93,26 @@ func confineToDemo(servers *demo.Servers) error {
 }
 
 // runInDemo runs a command line as main would, and keeps its progress for the case that it fails.
-func runInDemo(ctx context.Context, args ...string) (string, error) {
-	var stdout, stderr strings.Builder
+func runInDemo(ctx context.Context, hear func(line string), args ...string) (string, error) {
+	var stdout strings.Builder
+	stderr := overheard{hear: hear}
 	if code := newApp(strings.NewReader(""), &stdout, &stderr).execute(ctx, args); code != 0 {
-		return stdout.String(), fmt.Errorf("%s exited with code %d:\n%s", args[0], code, stderr.String())
+		return stdout.String(), fmt.Errorf("%s exited with code %d:\n%s", args[0], code, stderr.text.String())
 	}
 	return stdout.String(), nil
+}
+
+// overheard keeps a command's stderr, which is written in whole lines, and passes each on.
+type overheard struct {
+	text strings.Builder
+	hear func(line string)
+}
+
+func (o *overheard) Write(text []byte) (int, error) {
+	for line := range strings.Lines(string(text)) {
+		o.hear(line)
+	}
+	return o.text.Write(text)
 }
 
 // demoBridge does what the command run does, in the background.
@@ -138,6 +152,8 @@ func printDemoLine(app *app, line demo.Line) {
 		app.printf("\n%s\n", line.Heading)
 	case line.Command != "":
 		app.printf("   $ topicferry %s\n%s", line.Command, indentDemo(line.Output, "     "))
+	case line.Text == "":
+		app.printf("%s", indentDemo(line.Output, "     "))
 	default:
 		app.printf("   %s\n", line.Text)
 	}

@@ -36,10 +36,9 @@ type Side struct {
 
 func (m *migration) check(ctx context.Context) (Report, error) {
 	inPubSub, pubsubErr := m.drain(ctx, Subscription)
-	size, sizeErr := m.app.unread(ctx, checkGroup)
-	inKafka, kafkaErr := m.app.consume(ctx, checkGroup, size)
+	inKafka, kafkaErr := m.app.catchUp(ctx, checkGroup)
 	_, deleteErr := m.app.admin.DeleteGroup(ctx, checkGroup)
-	if err := errors.Join(pubsubErr, sizeErr, kafkaErr, deleteErr); err != nil {
+	if err := errors.Join(pubsubErr, kafkaErr, deleteErr); err != nil {
 		return Report{}, err
 	}
 	written := slices.Concat(m.fromKafka, m.fromPubSub)

@@ -8,10 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
@@ -20,24 +24,27 @@ const (
 	pubsubApp = "cloud"
 	timeout   = 2 * time.Minute
 
-	// How many orders Kafka has before the bridge starts, how many of them the consumer reads there,
-	// and how many are published to Pub/Sub before the consumer stops.
-	history        = 800
-	readInKafka    = 650
+	// How many orders Kafka has before the bridge starts and when the consumer stops there,
+	// and how many are published to Pub/Sub before the subscriber stops.
+	history        = 600
+	beforeCutover  = 800
 	beforeRollback = 700
+
+	// ready begins the line in which cutover says that the consumers may stop.
+	ready = "Ready: stop the consumers"
 )
 
 // Operator is the program as a user would drive it.
 type Operator struct {
-	// Command runs a command line to its end, and returns its result.
-	Command func(ctx context.Context, args ...string) (string, error)
+	// Command runs a command line to its end, and returns its result. It gives hear each line of its progress.
+	Command func(ctx context.Context, hear func(line string), args ...string) (string, error)
 	// StartBridge does what run does, in the background, and returns the address of the status page.
 	StartBridge func() (address string, status func() health.Status, err error)
 	// Show is told each line of the narration as it happens.
 	Show func(Line)
 }
 
-// A Line has a heading, a sentence, or a command with its output.
+// A Line has a heading, a sentence, or a command, its output or both.
 type Line struct{ Heading, Text, Command, Output string }
 
 // A migration is one run of the demo.
@@ -47,6 +54,8 @@ type migration struct {
 	app                   *clients
 	status                func() health.Status
 	fromKafka, fromPubSub []Order
+	// member is the consuming application in Kafka, until its cutover.
+	member *kgo.Client
 	// billed is what the consuming application has got, from either side.
 	billed []Order
 }
@@ -60,7 +69,12 @@ func (s *Servers) Migrate(ctx context.Context, operator Operator) (Report, error
 		return Report{}, err
 	}
 	defer app.close()
-	m := &migration{Servers: s, Operator: operator, app: app, fromKafka: orders(kafkaApp), fromPubSub: orders(pubsubApp)}
+	member, err := app.join(group)
+	if err != nil {
+		return Report{}, err
+	}
+	defer member.Close()
+	m := &migration{Servers: s, Operator: operator, app: app, member: member, fromKafka: orders(kafkaApp), fromPubSub: orders(pubsubApp)}
 	for i, step := range []struct {
 		title string
 		run   func(context.Context) error
@@ -85,33 +99,75 @@ func (m *migration) begin(ctx context.Context) error {
 		return err
 	}
 	m.tell("The shop has written %d orders.", history)
-	return m.billFromKafka(ctx, readInKafka, "Consumer group "+group+" has read %s.")
+	got, err := consume(ctx, m.member, history)
+	return m.bill(got, err, "Consumer group "+group+" has read %s.")
 }
 
 func (m *migration) backfill(ctx context.Context) error {
 	if err := errors.Join(m.command(ctx, "apply", "--yes"), m.CreateSubscription(Subscription, Topic)); err != nil {
 		return err
 	}
+	// A person is slower than this. A bridge that starts sooner reports the new resources as missing at first.
+	retry.Sleep(ctx, pubsubd.RoughCreationDelay)
 	address, status, err := m.StartBridge()
 	if err != nil {
 		return err
 	}
 	m.status = status
 	m.Show(Line{Command: "run &"})
-	if err := errors.Join(m.writeConfig(address), m.app.produce(ctx, m.fromKafka[history:]), m.awaitEchoes(ctx, PerSide)); err != nil {
+	if err := errors.Join(m.writeConfig(address), m.awaitEchoes(ctx, history),
+		m.app.produce(ctx, m.fromKafka[history:beforeCutover]), m.awaitEchoes(ctx, beforeCutover)); err != nil {
 		return err
 	}
-	m.tell("The bridge has copied the %d, and %d more that the shop wrote meanwhile.", history, PerSide-history)
+	m.tell("The bridge has copied the %d, and %d more that the shop has written since.", history, beforeCutover-history)
 	return nil
 }
 
-func (m *migration) verify(ctx context.Context) error { return m.command(ctx, "verify") }
+func (m *migration) verify(ctx context.Context) error {
+	return m.command(ctx, "verify", "--settle", "300ms")
+}
 
 func (m *migration) cutOver(ctx context.Context) error {
-	if err := m.command(ctx, "cutover", "--group", group, "--yes"); err != nil {
+	args := []string{"cutover", "--group", group, "--wait", "--yes"}
+	m.Show(Line{Command: strings.Join(args, " ")})
+	var output string
+	heard := make(chan string, 1)
+	both, running := errgroup.WithContext(ctx)
+	both.Go(func() (err error) {
+		defer close(heard)
+		output, err = m.Command(running, func(line string) {
+			if strings.HasPrefix(line, ready) && len(heard) == 0 {
+				heard <- line
+			}
+		}, append(args, "--config", m.ConfigPath)...)
+		return err
+	})
+	both.Go(func() error {
+		line, isReady := <-heard
+		if !isReady {
+			return nil
+		}
+		m.Show(Line{Output: line})
+		return m.stopConsumer(running)
+	})
+	if err := both.Wait(); err != nil {
+		return err
+	}
+	m.Show(Line{Output: output})
+	if err := m.awaitEchoes(ctx, PerSide); err != nil {
 		return err
 	}
 	return m.billFromPubSub(ctx, "On Pub/Sub, "+group+" gets %s: those that it had not read in Kafka.")
+}
+
+// stopConsumer lets the group catch up first. Pub/Sub redelivers a publish request whole, so an offset inside one would repeat orders.
+func (m *migration) stopConsumer(ctx context.Context) error {
+	got, err := consume(ctx, m.member, beforeCutover-history)
+	m.member.Close()
+	if err := m.bill(got, err, "Group "+group+" reads the other %s and stops, and the shop goes on writing."); err != nil {
+		return err
+	}
+	return m.app.produce(ctx, m.fromKafka[beforeCutover:])
 }
 
 func (m *migration) moveProducer(ctx context.Context) error {
@@ -136,11 +192,8 @@ func (m *migration) rollBack(ctx context.Context) error {
 	if err := m.command(ctx, "rollback", "--group", group, "--yes"); err != nil {
 		return err
 	}
-	unread, err := m.app.unread(ctx, group)
-	if err != nil {
-		return err
-	}
-	return m.billFromKafka(ctx, unread, "Back on Kafka, "+group+" gets %s.")
+	got, err := m.app.catchUp(ctx, group)
+	return m.bill(got, err, "Back on Kafka, "+group+" gets %s.")
 }
 
 func (m *migration) tell(format string, args ...any) {
@@ -148,14 +201,9 @@ func (m *migration) tell(format string, args ...any) {
 }
 
 func (m *migration) command(ctx context.Context, args ...string) error {
-	output, err := m.Command(ctx, slices.Concat(args, []string{"--config", m.ConfigPath})...)
+	output, err := m.Command(ctx, func(string) {}, slices.Concat(args, []string{"--config", m.ConfigPath})...)
 	m.Show(Line{Command: strings.Join(args, " "), Output: output})
 	return err
-}
-
-func (m *migration) billFromKafka(ctx context.Context, count int, sentence string) error {
-	got, err := m.app.consume(ctx, group, count)
-	return m.bill(got, err, sentence)
 }
 
 func (m *migration) billFromPubSub(ctx context.Context, sentence string) error {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/topicferry/topicferry/internal/sandbox"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
 // The demo's resources.
@@ -34,8 +36,10 @@ func Start() (*Servers, error) {
 		return nil, fmt.Errorf("%w; the demo needs a folder for its config, which TMPDIR can name", err)
 	}
 	s := &Servers{ConfigPath: filepath.Join(folder, "topicferry.yaml")}
-	s.Sandbox, err = sandbox.Start(sandbox.Options{})
+	s.Sandbox, err = sandbox.Start(sandbox.Options{PubSub: pubsubd.Options{Rough: true}})
 	if err == nil {
+		// An error that varies makes the commands take further snapshots, and the demo a third longer at worst.
+		s.PubSub.SetExpiryError(-time.Second, -time.Second)
 		err = s.CreateKafkaTopic(Topic, 4)
 	}
 	if err == nil {

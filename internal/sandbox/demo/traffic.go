@@ -94,13 +94,27 @@ func (c *clients) publish(ctx context.Context, orders []Order) error {
 	return nil
 }
 
-// consume joins a group, reads and commits so many records, and leaves.
-func (c *clients) consume(ctx context.Context, group string, count int) (seen []Order, err error) {
-	member, err := kgo.NewClient(c.brokers, kgo.ConsumerGroup(group), kgo.ConsumeTopics(Topic), kgo.DisableAutoCommit())
+// join starts a member of a group, which stays in it until it is closed.
+func (c *clients) join(group string) (*kgo.Client, error) {
+	return kgo.NewClient(c.brokers, kgo.ConsumerGroup(group), kgo.ConsumeTopics(Topic), kgo.DisableAutoCommit())
+}
+
+// catchUp joins a group, consumes all that it has not read, and leaves.
+func (c *clients) catchUp(ctx context.Context, group string) ([]Order, error) {
+	count, err := c.unread(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	member, err := c.join(group)
 	if err != nil {
 		return nil, err
 	}
 	defer member.Close()
+	return consume(ctx, member, count)
+}
+
+// consume reads and commits so many records.
+func consume(ctx context.Context, member *kgo.Client, count int) (seen []Order, err error) {
 	for len(seen) < count {
 		fetches := member.PollRecords(ctx, count-len(seen))
 		if err := fetches.Err(); err != nil {
