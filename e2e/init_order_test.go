@@ -17,7 +17,7 @@ import (
 // The runbook to the letter, with init's config, on a topic whose keys seldom repeat. The subscriber is behind when the producer moves.
 func TestInitsConfigKeepsEachKeyInOrderWhenItsProducerMoves(t *testing.T) {
 	t.Parallel()
-	r := harness.New(t)
+	r := harness.NewRough(t)
 	m := &migration{t: t, runner: r, topic: r.KafkaTopic("orders", 1), group: r.Name("billing"), config: filepath.Join(t.TempDir(), "topicferry.yaml")}
 	toKafka, toPubSub := r.KafkaStream("order", m.topic), r.PubSubStream("order", m.topic)
 	toPubSub.Ledger = toKafka.Ledger

@@ -28,7 +28,7 @@ type migration struct {
 
 func TestAWholeMigrationUnderLiveTraffic(t *testing.T) {
 	t.Parallel()
-	r := harness.New(t)
+	r := harness.NewRough(t)
 	m := &migration{t: t, runner: r, topic: r.KafkaTopic("orders", 4), group: r.Name("billing")}
 	m.config = r.Config(`
 routes:
@@ -55,9 +55,13 @@ routes:
 
 	t.Log("cut the group over")
 	m.run(1, "cutover", "--group", m.group, "--yes") // it still has a member
+	following := harness.Spawn(t, r.Env(), "cutover", "--group", m.group, "--wait", "--yes", "--output", "json", "--config", m.config)
+	following.AwaitLog("Ready: stop the consumers")
 	stopConsumer()
-	m.awaitBacklog()
-	m.run(0, "cutover", "--group", m.group, "--yes")
+	finished := following.Wait()
+	expectPlanExit(t, finished, 0, "")
+	var cutover struct{ Repeats int }
+	m.decode(finished.Stdout, &cutover)
 	stopConsumer = m.consumePubSub()
 	toKafka.AwaitProgress()
 
@@ -68,8 +72,9 @@ routes:
 	toPubSub.AwaitProgress()
 	m.run(0, "verify")
 	stopConsumer()
-	if report := m.seen.Report(); report.Duplicates > 0 {
-		t.Errorf("the cutover repeated records: %s", report)
+	afterCutover := m.seen.Report()
+	if afterCutover.Duplicates > cutover.Repeats {
+		t.Errorf("the cutover stated %d repeats, and the application saw: %s", cutover.Repeats, afterCutover)
 	}
 
 	t.Log("roll back")
@@ -95,7 +100,7 @@ routes:
 	stopConsumer()
 
 	report := m.seen.Report()
-	if err := report.AtLeastOnce(); err != nil || report.Duplicates > rollback.Overlap {
+	if err := report.AtLeastOnce(); err != nil || report.Duplicates-afterCutover.Duplicates > rollback.Overlap {
 		t.Errorf("with a stated overlap of %d, the application saw: %s (%v)", rollback.Overlap, report, err)
 	}
 	m.awaitStatus(replicas[0], "mirrored", "on-kafka", true)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/topicferry/topicferry/e2e/internal/harness"
 	"github.com/topicferry/topicferry/e2e/internal/ledger"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
@@ -93,8 +94,11 @@ func fetchesByIDWithoutIDs(t *testing.T) bool {
 }
 
 func newUpgrade(t *testing.T, release harness.Binary) *upgrade {
-	r := harness.New(t)
+	r := harness.NewRough(t)
 	r.MayBreakLimits = true
+	// The first release needs new resources at once, and exact expiries.
+	r.Server.SetCreationDelay(0)
+	r.Server.SetExpiryError(0, 0)
 	orders, clicks := r.KafkaTopic("orders", 3), r.KafkaTopic("clicks", 4)
 	config := r.Config(`
 routes:
@@ -135,7 +139,7 @@ func (u *upgrade) begin() (old *harness.Process, stopBilling, stopFraud func()) 
 	old = u.release.Spawn(u.t, u.runner.Env(), "run", "--config", u.config)
 	stopBilling, stopFraud = u.consumeKafka(), u.fraud.consumeKafka()
 	u.send(u.toKafka, 1000)
-	u.await(0, u.seen)
+	u.await(0, u.seen, u.inPubSub) // The first release's cutover repeats what shares a publish request with later records.
 	stopBilling()
 	u.send(u.toKafka, 500)
 	u.runOld("cutover", "--group", u.group, "--yes")
@@ -158,6 +162,8 @@ func (u *upgrade) begin() (old *harness.Process, stopBilling, stopFraud func()) 
 }
 
 func (u *upgrade) finish(bridge *harness.Process, stopBilling, stopFraud func()) {
+	u.runner.Server.SetCreationDelay(pubsubd.RoughCreationDelay)
+	u.runner.Server.SetExpiryError(-pubsubd.RoughExpiryError, pubsubd.RoughExpiryError)
 	u.await(0, u.inKafka, u.clicks.Ledger, u.fraud.seen)
 	u.wantPhases(bridge, "on-pubsub", "on-kafka")
 	if got := runVerify(u.t, u.runner, u.config, 1, "--timeout", "5s", "--route", "orders"); got.DeadLettered != 1 || got.Matched != got.Records-1 {
