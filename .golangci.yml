@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [chaos]
+  build-tags: [chaos, runbook]
   timeout: 10m
   # Wait for another run on this machine instead of failing.
   allow-serial-runners: true

@@ -16,13 +16,13 @@ CHAOS := go test -tags chaos -count=1 -v ./e2e/chaos
 RACE_BINARY := bin/topicferry-race
 
 # E2E runs the end-to-end suite on the cluster that the KAFKA_ variables describe. E2E_FLAGS go to go test.
-E2E = python=$$(e2e/confluent.sh); \
+E2E = python=$$(e2e/python.sh confluent); \
 	export KAFKA_DIR=$$(mktemp -d); \
 	trap 'e2e/kafka.sh kill; rm -rf "$$KAFKA_DIR"' EXIT; \
 	brokers=$$(e2e/kafka.sh start); \
 	TOPICFERRY_E2E_PYTHON=$$python TOPICFERRY_E2E_BROKERS=$$brokers go test -count=1 -timeout 20m -skip OnKfake ./e2e $(E2E_FLAGS)
 
-.PHONY: help build release generate test lint e2e e2e-kafka4 e2e-kafka3 e2e-kafka2 chaos chaos-short $(RACE_BINARY)
+.PHONY: help build release generate test lint lint-python e2e e2e-kafka4 e2e-kafka3 e2e-kafka2 runbook chaos chaos-short $(RACE_BINARY)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -43,6 +43,14 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint, with all build tags
 	go vet -tags '$(TAGS)' ./...
 	$(GOLANGCI_LINT) run --build-tags '$(TAGS)' ./...
 
+lint-python: ## Run ruff and mypy on the tests' Python (needs Python)
+	tools=$$(e2e/python.sh lint); \
+	"$$tools" -m ruff check --no-cache e2e/testdata; \
+	for client in confluent subscriber; do \
+		python=$$(e2e/python.sh $$client); \
+		"$$tools" -m mypy --config-file e2e/testdata/pyproject.toml --python-executable "$$python" e2e/testdata/$$client; \
+	done
+
 e2e: e2e-kafka4 e2e-kafka3 e2e-kafka2 ## Run the end-to-end suite on the next three clusters (needs Java, Maven and Python)
 
 e2e-kafka4: $(RACE_BINARY) ## On three brokers of Kafka 4.4, under the race detector
@@ -53,6 +61,9 @@ e2e-kafka3: ## On Kafka 3.7 with ZooKeeper and the protocol of 2.7, where topics
 
 e2e-kafka2: ## On Kafka 2.6 with ZooKeeper
 	export KAFKA_VERSION=2.6.3; $(E2E)
+
+runbook: ## Play the runbook on Google's emulator and on the sandbox (needs Java, Maven, Python and the emulator)
+	go test -tags runbook -count=1 -v -timeout 20m ./e2e/runbook $(E2E_FLAGS)
 
 chaos-short: $(RACE_BINARY) ## Run 32 faults of every kind under the race detector, and the planted errors (needs Java and Maven)
 	TOPICFERRY_E2E_BINARY=$(RACE_BINARY) $(CHAOS) -timeout 20m -seed $(SEED)

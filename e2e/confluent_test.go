@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// pythonVariable names the interpreter that confluent.sh prints.
+	// pythonVariable names the interpreter that python.sh prints.
 	pythonVariable   = "TOPICFERRY_E2E_PYTHON"
 	confluentScripts = "testdata/confluent"
 )
@@ -72,7 +72,7 @@ func ask[Item string | []byte](t *testing.T, client confluentClient, action stri
 func TestConfluentsRecordsArriveValidAndComeBackReadable(t *testing.T) {
 	python := os.Getenv(pythonVariable)
 	if python == "" {
-		t.Skipf("needs Confluent's Python client: run make e2e, or set %s=$(e2e/confluent.sh)", pythonVariable)
+		t.Skipf("needs Confluent's Python client: run make e2e, or set %s=$(e2e/python.sh confluent)", pythonVariable)
 	}
 	t.Parallel()
 	r := harness.New(t)

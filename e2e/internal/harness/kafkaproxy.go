@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -20,14 +21,27 @@ func NewKafkaProxy(t testing.TB, brokers ...string) *Proxy {
 	return (&Proxy{kafka: true}).open(t, brokers...)
 }
 
+// NewKafkaTap is NewKafkaProxy that calls see with the name of each request that writes, such as Produce, once Kafka
+// has answered and before the client hears of it.
+func NewKafkaTap(t testing.TB, see func(request string), brokers ...string) *Proxy {
+	t.Helper()
+	return (&Proxy{kafka: true, seeWrite: see}).open(t, brokers...)
+}
+
 // RefusedBatches is how many record batches Kafka has answered with an error.
 func (p *Proxy) RefusedBatches() int64 { return p.refused.Load() }
 
-// inspected lists the requests whose replies the proxy decodes.
-var inspected = []kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.Produce, kmsg.Fetch}
+var (
+	writes = []kmsg.Key{kmsg.Produce, kmsg.OffsetCommit, kmsg.CreateTopics}
+	// inspected lists the requests whose replies the proxy decodes.
+	inspected = append([]kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.Fetch}, writes...)
+)
 
 // inspect counts the refusals in a reply, and puts the proxy's addresses in place of the brokers'.
 func (p *Proxy) inspect(reply kmsg.Response) (changed bool, err error) {
+	if key := kmsg.Key(reply.Key()); p.seeWrite != nil && slices.Contains(writes, key) {
+		p.seeWrite(key.Name())
+	}
 	replace := func(host *string, port *int32) {
 		if err != nil || *port <= 0 {
 			return

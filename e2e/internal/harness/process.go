@@ -76,6 +76,12 @@ func (p *Process) Signal(signal syscall.Signal) {
 	}
 }
 
+// Kill ends the process with SIGKILL, unless it has ended, and waits for that.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // fails if it has already ended
+	<-p.exited
+}
+
 // Exited is closed once the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
@@ -141,8 +147,7 @@ func (p *Process) String() string {
 }
 
 func (p *Process) inspect() {
-	_ = p.cmd.Process.Kill() // fails if it has already ended
-	<-p.exited
+	p.Kill()
 	log := "\n" + p.Log()
 	for _, sign := range []string{"WARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
 		if at := strings.Index(log, sign); at >= 0 {
@@ -150,7 +155,7 @@ func (p *Process) inspect() {
 			return
 		}
 	}
-	if p.t.Failed() {
+	if p.t.Failed() && log != "\n" {
 		p.t.Logf("the log of %v ends:%s", p, log[max(0, len(log)-6<<10):])
 	}
 }

@@ -18,7 +18,9 @@ type Proxy struct {
 	Addr  string
 
 	// kafka says that the servers are brokers, whose replies must be edited.
-	kafka    bool
+	kafka bool
+	// seeWrite may be nil.
+	seeWrite func(request string)
 	received atomic.Int64
 	refused  atomic.Int64
 	workers  sync.WaitGroup

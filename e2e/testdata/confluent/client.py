@@ -41,8 +41,9 @@ def consume(job, name):
     try:
         while (record := consumer.poll(PATIENCE)) is not None and not record.error():
             yield record
-        if record is None or record.error().code() != KafkaError._PARTITION_EOF:
-            raise KafkaException(record and record.error())
+        error = None if record is None else record.error()
+        if error is None or error.code() != KafkaError._PARTITION_EOF:
+            raise KafkaException(error)
     finally:
         consumer.close()
 
@@ -65,7 +66,7 @@ def judge(job, topic, form, registry):
 def differences(noun, found, read, wanted):
     if len(found) != len(wanted):
         yield f"{len(found)} {noun}s, want {len(wanted)}"
-    for number, (one, want) in enumerate(zip(found, wanted)):
+    for number, (one, want) in enumerate(zip(found, wanted, strict=False)):
         try:
             if (got := read(one)) != want:
                 yield f"{noun} {number} is {got!r}, want {want!r}"

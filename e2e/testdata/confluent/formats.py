@@ -113,7 +113,8 @@ def class_of(definition):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "topic.proto").write_text(definition)
         run_protoc(f"-I{folder}", f"--descriptor_set_out={folder}/set", "topic.proto")
-        (file,) = descriptor_pb2.FileDescriptorSet.FromString(Path(folder, "set").read_bytes()).file
+        files_type = descriptor_pb2.FileDescriptorSet  # type: ignore[attr-defined]  # the module makes its classes at import
+        (file,) = files_type.FromString(Path(folder, "set").read_bytes()).file
     (message,) = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString()).message_types_by_name.values()
     return message_factory.GetMessageClass(message)
 
