@@ -125,6 +125,12 @@ func printLetters(app *app, listing *redrive.Listing) error {
 			table.Rows = nil
 		}
 	}
+	if len(listing.Unread) > 0 {
+		if len(listing.Entries) == 0 { // The error says it all.
+			return nil
+		}
+		app.printf("At least ")
+	}
 	app.printf("%s", units.Count(len(listing.Entries), "dead letter"))
 	if listing.Hidden > 0 {
 		app.printf(", besides %d already redriven", listing.Hidden)

@@ -3,11 +3,15 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
@@ -109,5 +113,40 @@ func TestDLQFlags(t *testing.T) {
 		{"show 0123", exitUsage, "16 hexadecimal digits"},
 	} {
 		sh.run("dlq "+c.args, c.code, c.words)
+	}
+}
+
+func TestDLQCountsNothingThatItCouldNotRead(t *testing.T) {
+	_, sh, _ := startWithLetter(t)
+	if out := sh.run("dlq list --subscription nowhere", exitUnreachable, "NotFound"); out != "" {
+		t.Errorf("it printed %q", out)
+	}
+}
+
+func TestCommandsWorkStraightAfterApply(t *testing.T) {
+	for _, line := range []string{
+		"dlq list --wait 50ms",
+		"snapshot create --subscription billing --yes",
+		"replay --subscription billing --since 1h --count-timeout 0 --purge --no-snapshot --yes",
+		"replay --offset 0- --yes",
+	} {
+		t.Run(line, func(t *testing.T) {
+			r, sh := startOrders(t, nil, "dead_letter: {pubsub_topic: dead}, consumers: [{group: biller, subscription: billing}]", "")
+			r.Produce(&kgo.Record{Topic: "orders", Value: []byte("v")})
+			sh.run("apply --yes", exitOK)
+			if strings.Contains(line, "--offset") {
+				sh.run("run --until-idle", exitOK) // Only what the route has sent is sent again.
+			}
+			// From here on, what apply has made is found by a Get, and for a moment by nothing else.
+			var once sync.Map
+			r.PubSub.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
+				_, again := once.LoadOrStore(call.Method, true)
+				if !again && slices.Contains([]string{"Publish", "Pull", "StreamingPull", "Seek", "CreateSnapshot"}, call.Method) {
+					fault.Err = status.Error(codes.NotFound, "not yet")
+				}
+				return fault
+			})
+			sh.run(line, exitOK)
+		})
 	}
 }

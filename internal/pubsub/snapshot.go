@@ -34,7 +34,7 @@ func TakeSnapshot(
 	if ctx.Err() != nil {
 		return nil, false, ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Propagation.Limit+retry.CallTimeout)
+	ctx, cancel := UntilPropagated(ctx)
 	defer cancel()
 	snapshot, err = client.CreateSnapshot(ctx, request)
 	existed = status.Code(err) == codes.AlreadyExists
@@ -48,17 +48,6 @@ func TakeSnapshot(
 		return nil, false, fmt.Errorf("take a snapshot of %s: %w", request.GetSubscription(), err)
 	}
 	return snapshot, existed, nil
-}
-
-// DeleteSnapshot works even if ctx has ended, or the snapshot is gone.
-func DeleteSnapshot(ctx context.Context, client pubsubpb.SubscriberClient, name string) error {
-	ctx, cancel := Uninterrupted(ctx)
-	defer cancel()
-	_, err := client.DeleteSnapshot(ctx, &pubsubpb.DeleteSnapshotRequest{Snapshot: name})
-	if err != nil && status.Code(err) != codes.NotFound {
-		return fmt.Errorf("delete %s: %w", name, err)
-	}
-	return nil
 }
 
 // ListSnapshots returns the snapshots of a project, given by its ID.
@@ -94,6 +83,11 @@ func Seek(ctx context.Context, client pubsubpb.SubscriberClient, subscription st
 // Uninterrupted returns a context for a call that must finish although ctx ends. It lasts for retry.CallTimeout.
 func Uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), retry.CallTimeout)
+}
+
+// UntilPropagated is Uninterrupted for a call that may have to wait for a new resource.
+func UntilPropagated(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), retry.Propagation.Limit+retry.CallTimeout)
 }
 
 // snapshotFee is what Google charges once for each GiB of a snapshot's backlog, in US dollars: a week's storage.

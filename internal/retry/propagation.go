@@ -17,7 +17,7 @@ import (
 // Propagation waits for a new resource, which Pub/Sub may call missing for a while, even after it has once found it.
 var Propagation = Policy{Initial: 25 * time.Millisecond, Max: 2 * time.Second, Limit: 2 * time.Minute}
 
-// deleteLimit is shorter, since someone else may have deleted the resource, and what we leave behind expires.
+// deleteLimit is how long a delete waits instead for a resource that has answered, since someone else may have deleted it.
 const deleteLimit = 3 * time.Second
 
 // NotYet reports whether an error may only mean that a resource, made at that time, has yet to propagate.
@@ -32,8 +32,9 @@ type newResources struct {
 }
 
 type newResource struct {
-	made   time.Time
-	sought bool
+	made time.Time
+	// answered says that a call on it has succeeded since.
+	answered, sought bool
 }
 
 // note takes in the outcome of one try of a call.
@@ -41,6 +42,14 @@ func (n *newResources) note(method string, request, reply any, err error) {
 	method = path.Base(method)
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if n.names == nil {
+		n.names = map[string]newResource{}
+	}
+	if err == nil {
+		for _, name := range n.namedIn(request) {
+			n.names[name] = newResource{made: n.names[name].made, answered: true, sought: n.names[name].sought || method == "Seek"}
+		}
+	}
 	switch code := status.Code(err); {
 	case strings.HasPrefix(method, "Create") && (code == codes.OK || code == codes.AlreadyExists):
 		maps.DeleteFunc(n.names, func(_ string, r newResource) bool { return time.Since(r.made) > Propagation.Limit })
@@ -53,28 +62,22 @@ func (n *newResources) note(method string, request, reply any, err error) {
 		for _, name := range n.namedIn(request) {
 			delete(n.names, name)
 		}
-	case method == "Seek" && code == codes.OK:
-		for _, name := range n.namedIn(request) {
-			n.names[name] = newResource{made: n.names[name].made, sought: true}
-		}
 	}
 }
 
 // explain reports whether a call may have failed only because it names a new resource. Google gives no code for
 // an early snapshot, and before a seek a new subscription cannot have the old backlog that FailedPrecondition means.
-func (n *newResources) explain(method string, request any, err error) bool {
+func (n *newResources) explain(method string, request any, began time.Time, err error) bool {
 	early := status.Code(err) == codes.FailedPrecondition && path.Base(method) == "CreateSnapshot"
 	if !early && status.Code(err) != codes.NotFound {
 		return false
 	}
-	limit := Propagation.Limit
-	if strings.HasPrefix(path.Base(method), "Delete") {
-		limit = deleteLimit
-	}
+	overdue := strings.HasPrefix(path.Base(method), "Delete") && time.Since(began) > deleteLimit
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, name := range n.namedIn(request) {
-		if found := n.names[name]; time.Since(found.made) < limit && (!early || !found.sought) {
+		found := n.names[name]
+		if time.Since(found.made) < Propagation.Limit && (!early || !found.sought) && (!overdue || !found.answered) {
 			return true
 		}
 	}
@@ -82,7 +85,7 @@ func (n *newResources) explain(method string, request any, err error) bool {
 }
 
 func (n *newResources) namedIn(request any) (names []string) {
-	if message, ok := request.(proto.Message); ok {
+	if message, ok := request.(proto.Message); ok && len(n.names) > 0 {
 		_ = protorange.Range(message.ProtoReflect(), func(at protopath.Values) error { // it fails only if this does
 			if name, isText := at.Index(-1).Value.Interface().(string); isText && !n.names[name].made.IsZero() {
 				names = append(names, name)

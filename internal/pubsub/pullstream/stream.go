@@ -34,7 +34,7 @@ type Stream struct {
 	open atomic.Bool
 }
 
-// IsOpen reports whether a call is open. Silence means nothing at other times.
+// IsOpen reports whether a call is open, or the last single pull was answered. Silence means nothing at other times.
 func (s *Stream) IsOpen() bool { return s.open.Load() }
 
 // Run hands each batch to take until ctx ends, and then returns nil. It fails if Pub/Sub refuses or stays away.
@@ -42,7 +42,9 @@ func (s *Stream) Run(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)
 	for ctx.Err() == nil {
 		err := reopening.Do(ctx, retry.Transient, func() error {
 			opened := time.Now()
-			notYet := func(err error) bool { return retry.NotYet(err, s.Made) }
+			notYet := func(err error) bool {
+				return retry.NotYet(err, s.Made) || retry.SubscriptionLags(ctx, s.Client, s.Request.GetSubscription(), err)
+			}
 			err := retry.Propagation.Do(ctx, notYet, func() error { return s.receive(ctx, take) })
 			if retry.Transient(err) && time.Since(opened) > reopening.Limit/2 {
 				return nil
@@ -59,11 +61,13 @@ func (s *Stream) Run(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)
 func (s *Stream) poll(ctx context.Context, take func([]*pubsubpb.ReceivedMessage)) error {
 	const most, pause = 1000, 50 * time.Millisecond
 	name := s.Request.GetSubscription()
+	defer s.open.Store(false)
 	for ctx.Err() == nil {
 		// The emulator does not notice a call that is cancelled, so each must be short and run to its end.
 		calling, cancel := pubsub.Uninterrupted(ctx)
 		//nolint:staticcheck // It answers such a pull with all that it can hand out.
 		reply, err := s.Client.Pull(calling, &pubsubpb.PullRequest{Subscription: name, MaxMessages: most, ReturnImmediately: true})
+		s.open.Store(err == nil)
 		received := reply.GetReceivedMessages()
 		if len(received) > 0 {
 			_, err = s.Client.ModifyAckDeadline(calling, &pubsubpb.ModifyAckDeadlineRequest{

@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/pullstream"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -70,6 +69,11 @@ type Subscription struct {
 
 // Create makes the subscription. It holds only new messages until it is sought back.
 func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options) (*Subscription, error) {
+	conn = retry.Conn(conn)
+	emulator, err := pubsub.IsEmulator(ctx, pubsubpb.NewSchemaServiceClient(conn), options.Project)
+	if err != nil {
+		return nil, err
+	}
 	now := time.Now()
 	s := &Subscription{
 		Name:   "projects/" + options.Project + "/subscriptions/" + newID(options.Owner, now),
@@ -88,15 +92,14 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 		ExpirationPolicy:         &pubsubpb.ExpirationPolicy{Ttl: durationpb.New(retention + lifeMargin)},
 	}
 	// An interrupt waits for the answer: a subscription made after we had left would stay behind.
-	creating, cancel := pubsub.Uninterrupted(ctx)
+	creating, cancel := pubsub.UntilPropagated(ctx)
 	defer cancel()
-	created, err := s.client.CreateSubscription(creating, request)
+	_, err = s.client.CreateSubscription(creating, request)
 	if err != nil && status.Code(err) != codes.AlreadyExists { // It exists if a try's reply was lost.
 		return nil, fmt.Errorf("create a scratch subscription on %s: %w", options.Topic, err)
 	}
-	// The emulator gives itself away by not showing the topic's retention on the subscription.
-	if auth.Emulated() && err == nil && created.GetTopicMessageRetentionDuration() == nil {
-		topic, _ := pubsubpb.NewPublisherClient(retry.Conn(conn)).GetTopic(creating, &pubsubpb.GetTopicRequest{Topic: options.Topic})
+	if emulator {
+		topic, _ := pubsubpb.NewPublisherClient(conn).GetTopic(creating, &pubsubpb.GetTopicRequest{Topic: options.Topic})
 		s.startedFull = topic.GetMessageRetentionDuration() != nil
 	}
 	s.startBeating(ctx)
@@ -144,15 +147,5 @@ func (s *Subscription) Delete(ctx context.Context) (err error) {
 	for _, name := range s.snapshots {
 		err = errors.Join(err, pubsub.DeleteSnapshot(ctx, s.client, name))
 	}
-	return errors.Join(err, deleteSubscription(ctx, s.client, s.Name))
-}
-
-func deleteSubscription(ctx context.Context, client pubsubpb.SubscriberClient, name string) error {
-	ctx, cancel := pubsub.Uninterrupted(ctx)
-	defer cancel()
-	_, err := client.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: name})
-	if err != nil && status.Code(err) != codes.NotFound {
-		return fmt.Errorf("delete %s: %w", name, err)
-	}
-	return nil
+	return errors.Join(err, pubsub.DeleteSubscription(ctx, s.client, s.Name))
 }

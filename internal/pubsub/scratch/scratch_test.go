@@ -130,7 +130,7 @@ func TestSweepTakesOnlyWhatIsAbandoned(t *testing.T) {
 		rig.Must(t, s.beat(t.Context(), alive))
 		return s.Name
 	}
-	running := create(t, conn).Name
+	running := relabel(machine(), strconv.Itoa(os.Getpid()), time.Now())
 	relabel("elsewhere", dead, time.Now())
 	const snapshot = "projects/p/snapshots/" + Prefix + "left"
 	want := []string{relabel(machine(), dead, time.Now()), relabel("elsewhere", "1", long), snapshot}

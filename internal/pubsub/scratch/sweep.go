@@ -103,7 +103,7 @@ func Sweep(ctx context.Context, conn grpc.ClientConnInterface, project string) (
 		}
 	}
 	for _, subscription := range subscriptions {
-		sweep(subscription, deleteSubscription)
+		sweep(subscription, pubsub.DeleteSubscription)
 	}
 	for _, snapshot := range snapshots {
 		sweep(snapshot, pubsub.DeleteSnapshot)

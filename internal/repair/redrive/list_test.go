@@ -195,3 +195,15 @@ func TestAListingThatStopsEarlyGivesEverythingBack(t *testing.T) {
 	rig.Equal(t, "letters", len(r.list(Query{}).Entries), 50)
 	rig.Equal(t, "snapshots", r.PubSub.SnapshotStats().Taken, 0)
 }
+
+func TestNoStreamIsOpenedOnGooglesEmulator(t *testing.T) {
+	r := newFixture(t, inPubSub)
+	r.write(fromKafka("orders", 1, "k", "v"))
+	r.PubSub.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
+		if call.Method == "ValidateSchema" || call.Method == pubsubd.MethodStreamingPull {
+			fault.Err = status.Error(codes.Unimplemented, "Unimplemented")
+		}
+		return fault
+	})
+	rig.Equal(t, "letters", len(r.list(Query{}).Entries), 1)
+}

@@ -66,8 +66,6 @@ func (c *Client) pull(ctx context.Context, subscription string) ([]*pubsubpb.Rec
 	var reply *pubsubpb.PullResponse
 	again := func(err error) bool { return env.IsOutage(err) && status.Code(err) != codes.DeadlineExceeded }
 	err := retry.Calls.Do(ctx, again, func() (err error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
 		reply, err = c.Subscriptions.Pull(ctx, request)
 		return err
 	})
@@ -76,7 +74,11 @@ func (c *Client) pull(ctx context.Context, subscription string) ([]*pubsubpb.Rec
 
 // stream hands out messages until an open stream has brought nothing fresh for so long.
 func (c *Client) stream(ctx context.Context, subscription string, wait time.Duration, take func([]*pubsubpb.ReceivedMessage) (anyFresh bool)) error {
-	stream := &pullstream.Stream{Monitor: new(pullstream.Monitor), Client: c.Subscriptions, Linger: linger, Request: &pubsubpb.StreamingPullRequest{
+	emulator, err := pubsub.IsEmulator(ctx, pubsubpb.NewSchemaServiceClient(c.PubSub), c.Config.PubSub.Project)
+	if err != nil {
+		return err
+	}
+	stream := &pullstream.Stream{Monitor: new(pullstream.Monitor), Client: c.Subscriptions, Linger: linger, Poll: emulator, Request: &pubsubpb.StreamingPullRequest{
 		Subscription: subscription, StreamAckDeadlineSeconds: int32(max(c.Config.PubSub.AckDeadline, 10*time.Second) / time.Second),
 	}}
 	// mu is locked while messages are taken, so that time is no silence.

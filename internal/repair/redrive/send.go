@@ -98,7 +98,7 @@ func (c *Client) publish(ctx context.Context, link *config.Link, source deadlett
 	request := &pubsubpb.PublishRequest{Topic: link.PubSubTopic, Messages: []*pubsubpb.PubsubMessage{message}}
 	again := func(err error) bool { return env.IsOutage(err) && retry.TransientInOrder(err) }
 	err = retry.Calls.Do(ctx, again, func() error {
-		_, err := pubsubpb.NewPublisherClient(c.Pool).Publish(ctx, request)
+		_, err := pubsubpb.NewPublisherClient(retry.Patient(c.Pool)).Publish(ctx, request)
 		return err
 	})
 	if answer, refused := pubsub.AsRefusal(err); refused {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding/gzip"
@@ -175,10 +176,15 @@ func (p *publisher) publish(batch []message) error {
 	for _, m := range batch {
 		request = rawproto.AppendBytes(request, 2, m.encoded)
 	}
-	// A stop waits for the answer: a request that landed after a resumed replay's would leave its key stale.
-	ctx, cancel := pubsub.Uninterrupted(p.ctx)
-	defer cancel()
-	return p.pool.Invoke(ctx, publishMethod, rawproto.NewFrame(request), (*rawproto.Frame)(nil), p.callOptions...)
+	lags := func(err error) bool {
+		return retry.TopicLags(p.ctx, pubsubpb.NewPublisherClient(retry.Conn(p.pool)), p.link.PubSubTopic, err)
+	}
+	return retry.Propagation.Do(p.ctx, lags, func() error {
+		// A stop waits for the answer: a request that landed after a resumed replay's would leave its key stale.
+		ctx, cancel := pubsub.Uninterrupted(p.ctx)
+		defer cancel()
+		return p.pool.Invoke(ctx, publishMethod, rawproto.NewFrame(request), (*rawproto.Frame)(nil), p.callOptions...)
+	})
 }
 
 // retry repeats an attempt through an outage, for as long as --patience allows and the publisher has not stopped.

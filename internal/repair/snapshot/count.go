@@ -94,7 +94,7 @@ func (c Client) count(ctx context.Context, s *Seek) error {
 	if err != nil {
 		return err
 	}
-	if err := s.awaitTarget(ctx, func() error { return after.Seek(ctx, s.target) }); err != nil {
+	if err := after.Seek(ctx, s.target); err != nil {
 		return err
 	}
 	var target, backlog tally

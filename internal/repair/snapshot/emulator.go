@@ -2,34 +2,34 @@ package snapshot
 
 import (
 	"context"
-	"time"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 )
 
 // tryOnEmulator finds out whether a local server is Google's emulator, and refuses a seek that it cannot make.
 // That emulator seeks an ordered subscription neither to a time, nor to the snapshot of an unordered one.
-func (c Client) tryOnEmulator(ctx context.Context, s *Seek) error {
-	if !auth.Emulated() {
+func (c Client) tryOnEmulator(ctx context.Context, s *Seek) (err error) {
+	s.onEmulator, err = pubsub.IsEmulator(ctx, pubsubpb.NewSchemaServiceClient(c.PubSub), c.Config.PubSub.Project)
+	switch {
+	case !s.onEmulator || !s.live.GetEnableMessageOrdering():
+		return err
+	case s.Time != nil && s.topicRetention == 0:
+		return noTimeSeek("its topic has no retention")
+	case s.Time != nil:
 		return nil
 	}
+	// A snapshot does not say what it was taken of, so only a seek can tell.
 	trial, remove, err := c.scratchFor(ctx, s, true)
 	if err != nil {
 		return nil //nolint:nilerr // The count reports it, and a seek needs no scratch subscription.
 	}
 	defer remove()
-	err = pubsub.Seek(ctx, c.Subscriptions, trial.Name, pubsub.Position{Time: time.Now()})
-	s.onEmulator = status.Code(err) == codes.Unimplemented
-	switch {
-	case !s.onEmulator || !s.live.GetEnableMessageOrdering():
-	case s.Time != nil && s.topicRetention == 0:
-		return noTimeSeek("its topic has no retention")
-	case s.Time == nil && status.Code(pubsub.Seek(ctx, c.Subscriptions, trial.Name, s.target)) == codes.FailedPrecondition:
+	if status.Code(trial.Seek(ctx, s.target)) == codes.FailedPrecondition {
 		return problem.New(problem.Refused, "the emulator cannot seek an ordered subscription to the snapshot of an unordered one").
 			WithCure("take the snapshot of an ordered subscription, or rehearse on topicferry sandbox")
 	}

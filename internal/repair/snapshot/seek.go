@@ -9,14 +9,11 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/internal/auth"
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
-	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
 
@@ -252,12 +249,7 @@ func (c Client) Seek(ctx context.Context, s *Seek) (done Sought, err error) {
 		return done, ctx.Err()
 	}
 	done.Requested = true
-	return done, s.awaitTarget(ctx, func() error { return pubsub.Seek(context.WithoutCancel(ctx), c.Subscriptions, s.Subscription, target) })
-}
-
-// awaitTarget repeats a seek that misses the snapshot which the plan has found, as it can while that is new.
-func (s *Seek) awaitTarget(ctx context.Context, seek func() error) error {
-	return retry.Propagation.Do(ctx, func(err error) bool { return s.Snapshot != nil && status.Code(err) == codes.NotFound }, seek)
+	return done, pubsub.Seek(context.WithoutCancel(ctx), c.Subscriptions, s.Subscription, target)
 }
 
 // Undo returns the options of the seek that goes back to the safety snapshot.
