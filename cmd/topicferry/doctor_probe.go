@@ -45,16 +45,16 @@ func probeText(report probe.Report, project string, all bool) string {
 		p.line("Measured:")
 		p.table("  ", rows)
 	}
-	where := "in project " + project
+	caveat, where := "", "in project "+project
 	if auth.Emulated() {
-		where = "on the server that " + auth.EmulatorVariable + " names, which says nothing about Pub/Sub itself"
+		caveat, where = "This says nothing about Pub/Sub itself, as "+auth.EmulatorVariable+" names another server. ", "on that one"
 	}
 	conclusion := map[probe.Verdict]string{
 		probe.Safe:    "Cutover and rollback are safe ",
 		probe.Unsafe:  "With their defaults, cutover and rollback are NOT safe ",
 		probe.Unknown: "The probe could not tell whether cutover and rollback are safe ",
 	}
-	return doctorText(report.Report, project, all) + "\n" + p.section() + conclusion[report.Verdict] + where + ".\n"
+	return doctorText(report.Report, project, all) + "\n" + p.section() + caveat + conclusion[report.Verdict] + where + ".\n"
 }
 
 func secondsText(seconds float64) string {

@@ -33,7 +33,7 @@ func TestAProbeThatMayDoNothingCannotTell(t *testing.T) {
 	r := rig.New(t)
 	sh := shell{t: t, file: r.ConfigFile("topics: [{name: orders}]")}
 	r.PubSub.Deny("", "")
-	text := sh.run("doctor --probe", exitUnreachable, "This makes a topic", "UNKNOWN  probe-topic", "roles/pubsub.editor", "could not tell whether cutover")
+	text := sh.run("doctor --probe", exitUnreachable, "This makes 2 topics", "UNKNOWN  probe-topic", "roles/pubsub.editor", "could not tell whether cutover")
 	if strings.Contains(text, "Measured") || strings.Contains(text, "in time") {
 		t.Errorf("it passes what it did not measure:\n%s", text)
 	}
@@ -60,6 +60,14 @@ func TestDoctorShortensLongLists(t *testing.T) {
 		t.Error(text)
 	}
 	if text := doctorText(report, "p", true); !strings.Contains(text, `  - t\n199: is missing`) {
+		t.Error(text)
+	}
+}
+
+func TestAProbeOfALocalServerLeadsWithTheCaveat(t *testing.T) {
+	t.Setenv("PUBSUB_EMULATOR_HOST", "127.0.0.1:1") // Only text is made here.
+	const want = "\nThis says nothing about Pub/Sub itself, as PUBSUB_EMULATOR_HOST names another server. Cutover and rollback are safe on that one.\n"
+	if text := probeText(probe.Report{Verdict: probe.Safe}, "p", false); !strings.HasSuffix(text, want) {
 		t.Error(text)
 	}
 }

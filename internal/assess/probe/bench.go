@@ -49,6 +49,14 @@ func newBench(conn grpc.ClientConnInterface, project string) *bench {
 	return b
 }
 
+// beside returns a bench for a second topic, whose resources this one removes too.
+func (b *bench) beside(suffix string) *bench {
+	return &bench{
+		project: b.project, id: b.id + suffix, topic: b.topic + suffix,
+		labels: b.labels, ledger: b.ledger, topics: b.topics, subscriptions: b.subscriptions,
+	}
+}
+
 func (b *bench) newName(collection string) string {
 	return fmt.Sprintf("projects/%s/%s/%s-%d", b.project, collection, b.id, b.serial.Add(1))
 }
@@ -102,13 +110,13 @@ func each(ctx context.Context, count, most int, work func(ctx context.Context, i
 
 // removeReaders deletes the subscriptions and snapshots, even if ctx has ended. No other call may be under way.
 func (b *bench) removeReaders(ctx context.Context) {
-	b.removeThose(ctx, func(r resource) bool { return r.name != b.topic && r.failure == nil })
+	b.removeThose(ctx, func(r resource) bool { return !r.isTopic() && r.failure == nil })
 }
 
-// removeAll returns what is left. The topic goes last, since the next probe finds the rest by it.
+// removeAll returns what is left. The topics go last, since the next probe finds the rest by them.
 func (b *bench) removeAll(ctx context.Context) []resource {
-	b.removeThose(ctx, func(r resource) bool { return r.name != b.topic })
-	if len(b.ledger.made) == 1 {
+	b.removeThose(ctx, func(r resource) bool { return !r.isTopic() })
+	if !slices.ContainsFunc(b.ledger.made, func(r resource) bool { return !r.isTopic() }) {
 		b.removeThose(ctx, func(resource) bool { return true })
 	}
 	for i := range b.ledger.made {
@@ -136,31 +144,15 @@ func (b *bench) removeThose(ctx context.Context, chosen func(resource) bool) {
 	}
 }
 
-// remove takes NotFound for "gone" only once the resource is too old to be still on its way.
 func (b *bench) remove(ctx context.Context, r resource) error {
-	topics, subscriptions := pubsubpb.NewPublisherClient(b.ledger), pubsubpb.NewSubscriberClient(b.ledger)
-	try := func() (err error) {
-		ctx, cancel := pubsub.Uninterrupted(ctx)
-		defer cancel()
-		switch {
-		case strings.Contains(r.name, "/topics/"):
-			_, err = topics.DeleteTopic(ctx, &pubsubpb.DeleteTopicRequest{Topic: r.name})
-		case strings.Contains(r.name, "/snapshots/"):
-			_, err = subscriptions.DeleteSnapshot(ctx, &pubsubpb.DeleteSnapshotRequest{Snapshot: r.name})
-		default:
-			_, err = subscriptions.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: r.name})
-		}
-		if retry.Transient(err) { // It may have been deleted, and NotFound is then the truth.
-			r.confirmed = time.Time{}
-		}
-		return err
+	switch {
+	case r.isTopic():
+		return pubsub.DeleteTopic(ctx, b.topics, r.name)
+	case strings.Contains(r.name, "/snapshots/"):
+		return pubsub.DeleteSnapshot(ctx, b.subscriptions, r.name)
+	default:
+		return pubsub.DeleteSubscription(ctx, b.subscriptions, r.name)
 	}
-	notYet := func(err error) bool { return retry.NotYet(err, r.confirmed) }
-	err := retry.Propagation.Do(ctx, notYet, func() error { return retry.Calls.Do(ctx, retry.Transient, try) })
-	if status.Code(err) == codes.NotFound {
-		return nil
-	}
-	return err
 }
 
 // sweep removes what killed probes have left. A topic does not expire.

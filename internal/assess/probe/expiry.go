@@ -2,9 +2,14 @@ package probe
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
 	"github.com/topicferry/topicferry/internal/assess/doctor"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -40,19 +45,23 @@ func (p *probe) expiry(ctx context.Context) error {
 	if err := t.run(ctx, names[2]); err != nil {
 		return err
 	}
-	slack, doubt := p.Timing.ExpirySlack, t.clock.most-t.clock.least
+	t.judge()
+	return nil
+}
+
+func (t *expiryTrial) judge() {
+	slack, doubt := t.Timing.ExpirySlack, t.clock.most-t.clock.least
 	direction := "late"
 	if t.worst < 0 {
 		direction = "early"
 	}
 	switch {
 	case t.worst.Abs() > slack:
-		p.find(doctor.Fail, "Cut over only a group that has caught up, and roll back only with --to-cutover.",
+		t.find(doctor.Fail, "Cut over only a group that has caught up, and roll back only with --to-cutover.",
 			"the expiry of a snapshot of %s was %s too %s, and the commands allow for %s", t.worstState, t.worst.Abs(), direction, slack)
-	case t.worst.Abs()+doubt > slack+p.Timing.ClockMargin:
-		p.find(doctor.Unknown, "Probe again, from a machine nearer to Pub/Sub.", "Pub/Sub's clock could be read only to within %s", brief(doubt))
+	case t.worst.Abs()+doubt > slack+t.Timing.ClockMargin:
+		t.find(doctor.Unknown, "Probe again, from a machine nearer to Pub/Sub.", "Pub/Sub's clock could be read only to within %s", brief(doubt))
 	}
-	return nil
 }
 
 func (t *expiryTrial) run(ctx context.Context, unread string) error {
@@ -83,7 +92,7 @@ func (t *expiryTrial) run(ctx context.Context, unread string) error {
 		return err
 	}
 	t.Progress.Step("%s: keeping a subscription busy", t.doing)
-	firstUnacked, err := t.keepBusy(ctx, min(t.Idle, 3*t.Timing.ExpirySlack))
+	firstUnacked, err := t.keepBusy(ctx, t.clearAge())
 	if err != nil {
 		return err
 	}
@@ -94,6 +103,57 @@ func (t *expiryTrial) run(ctx context.Context, unread string) error {
 		return err
 	}
 	return t.compare(ctx, "stalled", "a subscription whose subscriber has stalled", t.stalled.subscription, exactly(firstUnacked))
+}
+
+// clearAge is an age that an expiry's error cannot hide.
+func (p *probe) clearAge() time.Duration { return min(p.Idle, 3*p.Timing.ExpirySlack) }
+
+// expiryAfterSeek tries what proves a scratch subscription read: a snapshot's expiry must show the older messages
+// that a seek has brought, until they are acked. The seek goes to a snapshot of seekKeys messages.
+func (p *probe) expiryAfterSeek(ctx context.Context, snapshot string) error {
+	name, err := p.subscribe(ctx, ordered())
+	if err != nil {
+		return err
+	}
+	t := &expiryTrial{probe: p, busy: p.open(ctx, name)}
+	defer t.busy.close()
+	if _, err := t.readClock(ctx); err != nil {
+		return err
+	}
+	retry.Sleep(ctx, p.clearAge()) // An interrupt fails the next call.
+	name, err = p.subscribe(ctx, &pubsubpb.Subscription{})
+	if err != nil {
+		return err
+	}
+	if err := pubsub.Seek(ctx, p.subscriptions, name, pubsub.Position{Snapshot: snapshot}); err != nil {
+		return err
+	}
+	r := p.open(ctx, name)
+	defer r.close()
+	held := map[string]*pubsubpb.ReceivedMessage{}
+	err = r.read(p.seekPatience(), p.Timing.Quiet, func(next response) (bool, error) {
+		for _, received := range next.messages {
+			held[received.GetMessage().GetMessageId()] = received
+		}
+		return len(held) >= seekKeys+samples, nil
+	})
+	if err != nil {
+		return err
+	}
+	messages := slices.Collect(maps.Values(held))
+	oldest := slices.MinFunc(lists.Map(messages, publishTime), time.Time.Compare)
+	if err := t.compare(ctx, "sought", "a new subscription that was sought back", name, exactly(oldest)); err != nil {
+		return err
+	}
+	if err := r.ack(ctx, messages); err != nil {
+		return err
+	}
+	retry.Sleep(ctx, p.Timing.Quiet) // as the commands do
+	if err := t.compare(ctx, "drained", "a new subscription that was sought back and drained", name, now); err != nil {
+		return err
+	}
+	t.judge()
+	return nil
 }
 
 // A truth gives the span in which a snapshot's time should lie, from that in which it was taken. All are Pub/Sub's times.

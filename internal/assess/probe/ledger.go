@@ -30,11 +30,11 @@ type ledger struct {
 
 type resource struct {
 	name string
-	// confirmed is when Pub/Sub said that it exists. It is zero if no answer came.
-	confirmed time.Time
 	// failure is that of the last attempt to delete it.
 	failure error
 }
+
+func (r resource) isTopic() bool { return strings.Contains(r.name, "/topics/") }
 
 func (l *ledger) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	named, isNamed := request.(interface{ GetName() string })
@@ -48,10 +48,8 @@ func (l *ledger) Invoke(ctx context.Context, method string, request, reply any, 
 	switch code := status.Code(err); {
 	case code == codes.NotFound, code == codes.FailedPrecondition && path.Base(method) == "CreateSnapshot":
 		l.noteRefusal()
-	case creates && (code == codes.OK || code == codes.AlreadyExists):
-		l.noteMade(resource{name: named.GetName(), confirmed: time.Now()})
-	case creates && retry.Transient(err):
-		l.noteMade(resource{name: named.GetName()})
+	case creates && (code == codes.OK || code == codes.AlreadyExists || retry.Transient(err)):
+		l.noteMade(named.GetName())
 	}
 	return err
 }
@@ -88,13 +86,11 @@ func (l *ledger) takeRefusals(since time.Time) (count int, last time.Duration) {
 	return count, max(l.lastRefusal.Sub(since), 0)
 }
 
-func (l *ledger) noteMade(made resource) {
+func (l *ledger) noteMade(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if at := slices.IndexFunc(l.made, func(r resource) bool { return r.name == made.name }); at >= 0 {
-		l.made[at] = made
-		return
+	if !slices.ContainsFunc(l.made, func(r resource) bool { return r.name == name }) {
+		l.made = append(l.made, resource{name: name})
+		l.everMade++
 	}
-	l.made = append(l.made, made)
-	l.everMade++
 }

@@ -1,5 +1,5 @@
 // Package probe measures, in a real project, what cutover and rollback assume of Pub/Sub.
-// It works on one topic of its own, and each experiment on subscriptions and snapshots of its own.
+// It works on two topics of its own, and each experiment on subscriptions and snapshots of its own.
 package probe
 
 import (
@@ -47,16 +47,16 @@ func DefaultOptions() Options {
 		Subscriptions: 50, Held: 50_000, Idle: 2 * time.Minute, Takes: "10 minutes",
 	}
 	if auth.Emulated() {
-		options.Held, options.Idle, options.Takes = 5000, 3*options.Timing.ExpirySlack, "half a minute"
+		options.Held, options.Idle, options.Takes = 5000, 3*options.Timing.ExpirySlack, "40 seconds"
 	}
 	return options
 }
 
 // Notice says what a probe of a project will do.
 func (o Options) Notice(project string) string {
-	return fmt.Sprintf("This makes a topic, about %d subscriptions and as many snapshots in project %s, all named %s%s-*, and removes them again. "+
+	return fmt.Sprintf("This makes 2 topics, about %d subscriptions and as many snapshots in project %s, all named %s%s-*, and removes them again. "+
 		"It touches nothing else. It publishes about %s small messages, which costs about a cent at most, and takes about %s.",
-		o.Subscriptions+20, project, scratch.Prefix, owner, units.Number(o.Held+largeRequests*largeRequest), o.Takes)
+		o.Subscriptions+25, project, scratch.Prefix, owner, units.Number(o.Held+largeRequests*largeRequest), o.Takes)
 }
 
 // Verdict says whether cutover and rollback may be relied on.
@@ -95,7 +95,7 @@ var experiments = []struct {
 	{topicCheck, "Making a topic", "the probe could make a topic and publish to it", (*probe).makeTopic},
 	{"new-resources", "Using new subscriptions at once", "a new subscription or snapshot can be used in time", (*probe).newResources},
 	{"snapshot-expiry", "Reading snapshots' expiry times", "a snapshot's expiry tells its oldest message closely enough", (*probe).expiry},
-	{"seek-delay", "Timing seeks", "a seek has its effect in time", (*probe).seeks},
+	{"seek-delay", "Timing seeks", "a seek has its effect in time, and a snapshot's expiry follows it", (*probe).seeks},
 	{"redelivery", "Giving messages back", "only a message's publish request and its key's later ones come again with it", (*probe).redelivery},
 	{"request-times", "Comparing publish times", "the messages of one publish request have about one publish time", (*probe).requestTimes},
 	{"held-messages", "Holding messages", "one stream went on delivering while all its messages were held", (*probe).hold},

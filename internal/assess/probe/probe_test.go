@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
@@ -139,7 +140,7 @@ func TestAnUnsafeServerIsSaidToBe(t *testing.T) {
 	w.PubSub.Deny("", pubsubd.MethodModifyAckDeadline)
 	report := w.probe()
 	rig.Equal(t, "verdict", report.Verdict, Unsafe)
-	rig.Equal(t, "checks", notPassed(report), "fail snapshot-expiry, unknown redelivery")
+	rig.Equal(t, "checks", notPassed(report), "fail snapshot-expiry, fail seek-delay, unknown redelivery")
 	w.wantNothingLeft()
 }
 
@@ -224,6 +225,27 @@ func TestPlantedFaults(t *testing.T) {
 			w.options.Timing.SeekDelay, w.options.Timing.LongQuiet = time.Millisecond, time.Second
 			w.PubSub.SetSeekDelay(time.Hour)
 		}, doctor.Fail, "had not brought all messages back"},
+		"a seek that reaches no further back than the subscription": {(*probe).seeks, func(w *world) {
+			w.options.Timing.SeekDelay, w.options.Timing.LongQuiet = time.Millisecond, time.Second
+			w.conn = editingConn{w.conn, func(_, reply any) {
+				if topic, ok := reply.(*pubsubpb.Topic); ok {
+					_, err := w.Topics.UpdateTopic(w.t.Context(), &pubsubpb.UpdateTopicRequest{
+						Topic: &pubsubpb.Topic{Name: topic.GetName()}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"message_retention_duration"}},
+					})
+					rig.Must(w.t, err)
+				}
+			}}
+		}, doctor.Fail, "had not brought all messages back"},
+		"expiry that ignores a seek": {(*probe).seeks, func(w *world) { w.expireFrom(time.Now) }, doctor.Fail, "sought back was"},
+		"expiry that ignores the drain": {(*probe).seeks, func(w *world) {
+			var snapshots int
+			w.expireFrom(func() time.Time { // One is sought to, and the next few are of the backlog.
+				if snapshots++; snapshots > 1+3 {
+					return time.Now().Add(-time.Hour)
+				}
+				return time.Now()
+			})
+		}, doctor.Fail, "and drained was"},
 		"no right to seek": {(*probe).seeks, func(w *world) { w.PubSub.Deny("", "Seek") }, doctor.Unknown, "roles/pubsub.editor on the project.}] []"},
 		"wide redelivery": {(*probe).redelivery, func(w *world) {
 			var acked []*pubsubpb.ReceivedMessage

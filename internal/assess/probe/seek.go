@@ -9,6 +9,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
 	"github.com/topicferry/topicferry/internal/auth"
@@ -18,10 +19,11 @@ import (
 // seekKeys spreads the messages over Pub/Sub's servers, which a seek may reach one by one.
 const seekKeys = 50
 
-// A seekTrial is one subscription that acks all its messages, and is then sought back.
+// A seekTrial is one subscription that is sought back. An old one has acked all the messages. A fresh one is made
+// after them and sought at once, as a scratch subscription is.
 type seekTrial struct {
-	ordered, toTime bool
-	subscription    string
+	ordered, toTime, fresh bool
+	subscription           string
 	// took is until the last message came again. late says that some never did, and leftOut that the server has no such seek.
 	took          time.Duration
 	late, leftOut bool
@@ -30,7 +32,14 @@ type seekTrial struct {
 // seekPatience is long enough to tell by how much a seek misses its limit.
 func (p *probe) seekPatience() time.Duration { return 4*p.Timing.SeekDelay + p.Timing.LongQuiet }
 
+// seeks has a topic of its own, since only this experiment wants retention.
 func (p *probe) seeks(ctx context.Context) error {
+	defer func(first *bench) { p.bench = first }(p.bench)
+	p.bench = p.beside("-retained")
+	_, err := p.topics.CreateTopic(ctx, &pubsubpb.Topic{Name: p.topic, Labels: p.labels, MessageRetentionDuration: durationpb.New(time.Hour)})
+	if err := created("topic", err); err != nil {
+		return err
+	}
 	trials := make([]seekTrial, 8)
 	source, err := p.subscribe(ctx, ordered())
 	if err != nil {
@@ -38,8 +47,10 @@ func (p *probe) seeks(ctx context.Context) error {
 	}
 	err = each(ctx, len(trials), atOnce, func(ctx context.Context, i int) (err error) {
 		t := &trials[i]
-		t.ordered, t.toTime = i%2 == 0, i/2%2 == 0
-		t.subscription, err = p.subscribe(ctx, &pubsubpb.Subscription{EnableMessageOrdering: t.ordered, RetainAckedMessages: t.toTime})
+		t.ordered, t.toTime, t.fresh = i%2 == 0, i/2%2 == 0, i/4 == 0
+		if !t.fresh {
+			t.subscription, err = p.subscribe(ctx, &pubsubpb.Subscription{EnableMessageOrdering: t.ordered, RetainAckedMessages: t.toTime})
+		}
 		return err
 	})
 	if err != nil {
@@ -54,22 +65,33 @@ func (p *probe) seeks(ctx context.Context) error {
 		return err
 	}
 	err = each(ctx, len(trials), len(trials), func(ctx context.Context, i int) error { return p.timeSeek(ctx, &trials[i], snapshot.GetName()) })
-	if err == nil {
-		p.judgeSeeks(trials)
-	}
-	return err
-}
-
-func (p *probe) timeSeek(ctx context.Context, t *seekTrial, snapshot string) error {
-	r := p.open(ctx, t.subscription)
-	defer r.close()
-	messages, _, err := r.drain(ctx, seekKeys, p.Timing.LongQuiet, p.Timing.Quiet)
 	if err != nil {
 		return err
 	}
+	p.judgeSeeks(trials)
+	if p.check.Status != doctor.Pass {
+		return nil
+	}
+	return p.expiryAfterSeek(ctx, snapshot.GetName())
+}
+
+func (p *probe) timeSeek(ctx context.Context, t *seekTrial, snapshot string) (err error) {
+	var r *reader
+	if t.fresh {
+		t.subscription, err = p.subscribe(ctx, &pubsubpb.Subscription{EnableMessageOrdering: t.ordered})
+		if err != nil {
+			return err
+		}
+	} else {
+		r = p.open(ctx, t.subscription)
+		defer r.close()
+		if _, _, err := r.drain(ctx, seekKeys, p.Timing.LongQuiet, p.Timing.Quiet); err != nil {
+			return err
+		}
+	}
 	to := pubsub.Position{Snapshot: snapshot}
 	if t.toTime {
-		to = pubsub.Position{Time: publishTime(messages[0]).Add(-longest)}
+		to = pubsub.Position{Time: time.Now().Add(-24 * time.Hour)} // before the messages, even if our clock is off
 	}
 	err = pubsub.Seek(ctx, p.subscriptions, t.subscription, to)
 	if status.Code(err) == codes.Unimplemented && auth.Emulated() && t.ordered && t.toTime { // The commands do without it there.
@@ -79,6 +101,10 @@ func (p *probe) timeSeek(ctx context.Context, t *seekTrial, snapshot string) err
 		return err
 	}
 	sought := time.Now()
+	if t.fresh {
+		r = p.open(ctx, t.subscription)
+		defer r.close()
+	}
 	// A seek that has yet to reach some server undoes acks, so copies count too.
 	_, last, err := r.drain(ctx, seekKeys, p.seekPatience(), p.Timing.Quiet)
 	t.took = max(last.Sub(sought), 0)
