@@ -55,7 +55,9 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 	case f.CountTimeout < 0:
 		return usageErrorf("--count-timeout must not be negative")
 	}
-	f.Routes, f.Progress, f.DryRun, f.Timing = app.routes, app.stderr.Lines, f.dryRun, seekTiming
+	f.Routes, f.Progress, f.Timing = app.routes, app.stderr.Lines, seekTiming
+	// With nobody to say yes, a snapshot would be paid for in vain.
+	f.DryRun = f.dryRun || !app.yes && !app.interactive
 	return withClient(app, snapshot.Open, func(client snapshot.Client) error {
 		planned, err := client.PlanSeek(ctx, f.SeekOptions)
 		if err != nil {
@@ -66,7 +68,7 @@ func (f *seekFlags) run(ctx context.Context, app *app) (err error) {
 		case f.dryRun:
 			app.show(seekResult{Seek: planned}, terminal.SafeLines(preview)+nothingChanged+"\n")
 			return nil
-		case planned.Check() != nil:
+		case !f.DryRun && planned.Check() != nil:
 			app.notef("%s", terminal.SafeLines(preview))
 			return fmt.Errorf("nothing was changed: %w", planned.Check())
 		}
@@ -137,14 +139,7 @@ func seekEffectLines(s *snapshot.Seek) (lines []string) {
 		if s.Snapshot != nil {
 			repeated = "every message that was unacked in the snapshot, or published since"
 		}
-		lines = append(lines, "Repeat "+repeated+". There are no counts: "+strings.TrimSuffix(s.NotCounted, ".")+".")
-	}
-	if held := s.Held; held != nil {
-		count := units.Count(held.Messages, "message")
-		if held.IsLeast {
-			count = "at least " + count
-		}
-		lines = append(lines, "That leaves "+count+" unacked. Without --dry-run, the preview tells how many of them repeat, and what is purged.")
+		lines = append(lines, uncountedLines(s, "Repeat "+repeated+".")...)
 	}
 	switch {
 	case s.Purges == snapshot.PurgesNothing:
@@ -157,6 +152,22 @@ func seekEffectLines(s *snapshot.Seek) (lines []string) {
 		return append(lines, "PURGE any unacked message from before then. Whether there is one is not known.")
 	default:
 		return append(lines, "PURGE any unacked message that the snapshot does not hold. Whether there is one is not known.")
+	}
+}
+
+func uncountedLines(s *snapshot.Seek, repeat string) []string {
+	why := strings.TrimSuffix(s.NotCounted, ".") + "."
+	if s.Held == nil {
+		return []string{repeat + " There are no counts: " + why}
+	}
+	count := units.Count(s.Held.Messages, "message")
+	if s.Held.IsLeast {
+		count = "at least " + count
+	}
+	return []string{
+		repeat + " That leaves " + count + " unacked.",
+		"How many of them repeat is not known: " + why,
+		"On a terminal and without --dry-run, the preview tells that, and what is purged.",
 	}
 }
 

@@ -56,6 +56,20 @@ func ackUpTo(t *testing.T, r *rig.Rig, subscription string, age time.Duration) {
 	rig.Must(t, err)
 }
 
+// decline runs a command on a terminal, requires words in its preview, and answers no.
+func (s shell) decline(line string, words ...string) {
+	s.t.Helper()
+	var out, errs strings.Builder
+	app := newApp(strings.NewReader("n\n"), &out, &errs)
+	app.interactive = true
+	code := app.execute(s.t.Context(), append([]string{"-c", s.file}, strings.Fields(line)...))
+	for _, word := range append(words, "Go ahead?") {
+		if code == exitOK || !strings.Contains(errs.String(), word) {
+			s.t.Fatalf("%s: got %d\n%s\nwant %q", line, code, &errs, word)
+		}
+	}
+}
+
 func requireBacklog(t *testing.T, r *rig.Rig, want int) {
 	t.Helper()
 	if got := r.PubSub.Backlog(sandbox.SubscriptionName("billing")); got != want {
@@ -82,7 +96,7 @@ func TestSeekCountsWithoutTouchingTheSubscriptionAndCanBeUndone(t *testing.T) {
 		}
 		return pubsubd.Fault{}
 	})
-	sh.run("replay --subscription billing --since 4h", exitUsage, "Repeat 3 messages", "Keep 3 unacked", "Purge nothing", "--yes")
+	sh.decline("replay --subscription billing --since 4h", "Repeat 3 messages", "Keep 3 unacked", "Purge nothing")
 	sh.run("replay --subscription billing --since 2d --dry-run --yes", exitOK, "retained for 1 day")
 	sh.run("replay --subscription billing --since 90m --yes", exitFailed, "PURGE 2 unacked messages", "Keep 1 unacked", "add --purge")
 	requireBacklog(t, r, 3)
@@ -106,7 +120,10 @@ func TestADryRunTakesNoSnapshotOfTheBacklog(t *testing.T) {
 	r, sh := startSeeks(t, retainingTopic(), "")
 	publishHistory(t, r)
 	const line = "replay --subscription billing --dry-run --since "
-	sh.run(line+"90m", exitOK, "no counts: a dry run", "leaves 1 message unacked", "is not known", pubsub.SnapshotRate)
+	if out := sh.run(line+"90m", exitOK, "a dry run takes no", "leaves 1 message unacked", "is not known", pubsub.SnapshotRate); strings.Contains(out, "no counts") {
+		t.Errorf("it gives a count, and says that it has none:\n%s", out)
+	}
+	sh.run("replay --subscription billing --since 4h", exitUsage, "leaves 6 messages unacked", "add --yes") // Nobody can say yes.
 	sh.run(line+"2d", exitOK, "leaves at least 6 messages")
 	sh.run(line+"90m --count-timeout 0", exitOK, "no count was asked for")
 	planned := decodeResult[seekResult](t, sh.run(line+"4h -o json", exitOK))
@@ -153,7 +170,7 @@ func TestASeekThatTheEmulatorLacksIsRefusedBeforeAnyChange(t *testing.T) {
 	r, sh := startSeeks(t, &pubsubpb.Topic{}, "")
 	publishHistory(t, r)
 	r.PubSub.SetHook(func(call pubsubd.Call) (fault pubsubd.Fault) {
-		if call.Method == "Seek" {
+		if call.Method == "Seek" || call.Method == "ValidateSchema" {
 			fault.Err = status.Error(codes.Unimplemented, "Unimplemented")
 		}
 		return fault
@@ -178,10 +195,10 @@ func TestSeekSaysWhatItCannotCount(t *testing.T) {
 	}))
 	publishHistory(t, r)
 	ackUpTo(t, r, "picky", 150*time.Minute)
-	sh.run("replay --subscription billing --since 4h", exitUsage, "Repeat 0 messages", "restores nothing")
-	sh.run("replay --subscription picky --since 4h", exitUsage, "Repeat at least 0", "Keep 2 unacked")
+	sh.decline("replay --subscription billing --since 4h", "Repeat 0 messages", "restores nothing")
+	sh.decline("replay --subscription picky --since 4h", "Repeat at least 0", "Keep 2 unacked")
 
-	sh.run("replay --subscription billing --since 4h --count-timeout 0", exitUsage, "no counts", "Purge nothing")
+	sh.decline("replay --subscription billing --since 4h --count-timeout 0", "no counts", "Purge nothing")
 	r.PubSub.Deny("", "CreateSubscription")
 	sh.run("replay --subscription billing --since 90m --yes", exitFailed, "no counts", "PermissionDenied", "The oldest is from", "add --purge")
 	r.PubSub.Deny("", "CreateSnapshot")
