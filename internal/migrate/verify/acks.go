@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
@@ -49,6 +50,6 @@ func (p *pairing) readAcks(ctx context.Context, leg *leg, pending int64, left ti
 	acked, err := scratch.AckedBefore(ctx, p.env.Pool, p.env.Config.PubSub.Project, owner, leg.link.Subscription)
 	leg.lastLook, leg.progressErr = due, err
 	if !acked.IsZero() {
-		leg.ackedBefore = latest(leg.ackedBefore, acked.Add(-p.timing.ExpirySlack))
+		leg.ackedBefore = handover.Later(leg.ackedBefore, acked.Add(-p.timing.ExpirySlack))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
@@ -112,11 +113,11 @@ func (p *pairing) readCutovers(ctx context.Context) (d cutovers) {
 		return cutovers{err: err}
 	}
 	for subscription, group := range groups {
-		switch handover, _, err := state.Handovers.Get(store, subscription); {
+		switch entry, _, err := state.Handovers.Get(store, subscription); {
 		case err != nil:
 			return cutovers{err: err}
-		case handover.Phase == state.OnPubSub && handover.Group == group:
-			d.last = latest(d.last, handover.Time)
+		case entry.Phase == state.OnPubSub && entry.Group == group:
+			d.last = handover.Later(d.last, entry.Time)
 		default:
 			d.staying = append(d.staying, group)
 		}

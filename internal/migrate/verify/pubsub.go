@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -68,16 +69,9 @@ func (v *verifier) openTopicReader(ctx context.Context, topic string, ordered bo
 	return r, nil
 }
 
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
 // start reads from a publish time on. take gets one message at a time, and says whether it was awaited.
 func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pubsubpb.PubsubMessage, delivery int64) bool) error {
-	if err := r.subscription.Seek(ctx, pubsub.Position{Time: latest(from, time.Unix(1, 0))}); err != nil {
+	if err := r.subscription.Seek(ctx, pubsub.Position{Time: handover.Later(from, time.Unix(1, 0))}); err != nil {
 		return err
 	}
 	// Only a message from before the end point breaks the reader's silence, or live traffic would keep it going.
@@ -91,7 +85,7 @@ func (r *topicReader) start(ctx context.Context, from time.Time, take func(m *pu
 		if r.oldest.IsZero() || published.Before(r.oldest) {
 			r.oldest = published
 		}
-		r.newest = latest(r.newest, published)
+		r.newest = handover.Later(r.newest, published)
 		if take(m, r.deliveries) {
 			r.lastAwaited = time.Now()
 		}
@@ -150,7 +144,7 @@ type readState struct {
 func (r *topicReader) look(ctx context.Context) (readState, error) {
 	r.mu.Lock()
 	e := readState{replaying: r.replaying, oldest: r.oldest, skew: r.point.Skew, blur: r.point.Blur}
-	e.now = latest(time.Now().Add(max(r.point.Skew, 0)), r.newest)
+	e.now = handover.Later(time.Now().Add(max(r.point.Skew, 0)), r.newest)
 	r.mu.Unlock()
 	e.horizon = e.now.Add(-r.retention)
 	end := scratch.End{SeekDelay: r.timing.SeekDelay, Quiet: min(r.Settle, r.Timeout)}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -163,7 +164,7 @@ func (p *pairing) addNotes(c *Comparison, a *legResult, leg *leg) {
 }
 
 func (p *pairing) describeExtent(c *Comparison, leg *leg, e readState) {
-	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = latest(p.from, e.horizon).UTC(), p.reader.point.Latest.UTC(), leg.ackedBefore.UTC()
+	c.PubSub.From, c.PubSub.To, c.PubSub.AckedBefore = handover.Later(p.from, e.horizon).UTC(), p.reader.point.Latest.UTC(), leg.ackedBefore.UTC()
 	for i := range c.Kafka {
 		extent, l := &c.Kafka[i], p.logs[leg.log+i] // only a leg by content has several, and its own is the first
 		extent.TopicID = state.TopicID(l.id)
