@@ -67,7 +67,7 @@ func TestVerifyLetsAProducerLeaveAOneWayRouteOnlyAfterItsGroups(t *testing.T) {
 	if got, want := runVerify(t, r, m.config, 1), (verified{Result: "different", Records: 1, Matched: 1, Foreign: 1}); got != want {
 		t.Errorf("with the group on Kafka, got %+v", got)
 	}
-	m.run(0, "cutover", "--group", m.group, "--yes")
+	m.run(0, "cutover", "--group", m.group, "--stopped", "--yes")
 	r.Publish("orders", &pubsub.Message{OrderingKey: "k", Data: []byte("in time")})
 	if got, want := runVerify(t, r, m.config, 1), (verified{Result: "different", Records: 1, Matched: 1, Foreign: 1, ForeignOK: 1}); got != want {
 		t.Errorf("after the cutover, got %+v", got)

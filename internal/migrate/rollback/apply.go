@@ -16,6 +16,7 @@ import (
 	"github.com/topicferry/topicferry/internal/problem"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // ErrDeliveryStillOn reports a rollback that has set the offsets, but could not switch a subscription's delivery off.
@@ -146,6 +147,8 @@ func (p *Plan) commit(ctx context.Context) error {
 	if err := p.run.client.CheckRun(ctx, p.entries()); err != nil {
 		return err
 	}
+	// Said now, since a repeat of a run that dies at its end finds nothing to count.
+	p.run.options.Progress.Step("Setting the offsets, with which group %s gets at most %s again", p.Group, units.Count(p.Overlap().Most, "acked record"))
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	err := p.run.client.Admin.CommitAllOffsets(ctx, p.Group, offsets)
