@@ -70,7 +70,7 @@ func (o *operator) runKilled(line string, atReady func()) (stdout, stderr string
 			continue
 		}
 		o.t.Logf("%s: %s, killed at\n%s", line, time.Since(began).Round(time.Second), strings.Join(kills, "\n"))
-		stdout = o.expect(process, 0)
+		stdout = o.expect(process)
 		if len(kills) < fewest {
 			o.t.Errorf("%s was killed only %d times", line, len(kills))
 		}

@@ -27,17 +27,17 @@ func (o *operator) spawn(env []string, line string) *harness.Process {
 func (o *operator) run(line string, words ...string) string {
 	o.t.Helper()
 	began := time.Now()
-	stdout := o.expect(o.spawn(o.Env(), line), 0, words...)
+	stdout := o.expect(o.spawn(o.Env(), line), words...)
 	o.t.Logf("%s: %s", line, time.Since(began).Round(100*time.Millisecond))
 	return stdout
 }
 
-func (o *operator) expect(process *harness.Process, code int, words ...string) string {
+func (o *operator) expect(process *harness.Process, words ...string) string {
 	o.t.Helper()
 	result := process.Wait()
 	for _, word := range append(words, "") {
-		if result.Code != code || !strings.Contains(result.Stdout+result.Stderr, word) {
-			o.t.Fatalf("%v exits %d, want %d and %q\n%s%s", process, result.Code, code, words, result.Stdout, result.Stderr)
+		if result.Code != 0 || !strings.Contains(result.Stdout+result.Stderr, word) {
+			o.t.Fatalf("%v exits %d, want 0 and %q\n%s%s", process, result.Code, words, result.Stdout, result.Stderr)
 		}
 	}
 	return result.Stdout

@@ -132,7 +132,7 @@ func (m *migration) command(line string, atReady func()) (stdout, earlier string
 	process.AwaitLog(readyLine)
 	atReady()
 	stopped := time.Now()
-	stdout = m.expect(process, 0)
+	stdout = m.expect(process)
 	m.t.Logf("%s: the group paused for %s", line, time.Since(stopped).Round(100*time.Millisecond))
 	return stdout, ""
 }
@@ -141,7 +141,7 @@ func (m *migration) command(line string, atReady func()) (stdout, earlier string
 func (m *migration) mirror() {
 	m.expect(m.spawn(append(m.Env(), "TOPICFERRY_KAFKA_STATE_TOPIC="+m.StateTopic), fmt.Sprintf(
 		"init --brokers %s --project %s --region us-east1 --direction both --include %s", m.Brokers[0], sandbox.Project, m.topic)),
-		0, "1 subscription for 1 group")
+		"1 subscription for 1 group")
 	if config, err := os.ReadFile(m.config); !strings.Contains(string(config), "ordering: key") {
 		m.t.Fatalf("init did not order by key (%v):\n%s", err, config)
 	}
@@ -239,7 +239,7 @@ func (m *migration) awaitAll(l *ledger.Ledger) {
 func (m *migration) awaitPhases(topic, group string) {
 	m.t.Helper()
 	m.bridge.Eventually(func() error {
-		stdout := m.expect(m.spawn(m.Env(), "status --output json --address "+m.bridge.Addr()), 0)
+		stdout := m.expect(m.spawn(m.Env(), "status --output json --address "+m.bridge.Addr()))
 		status := decode[struct {
 			Migration struct {
 				Topics []struct {

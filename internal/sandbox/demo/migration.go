@@ -124,7 +124,9 @@ func (m *migration) backfill(ctx context.Context) error {
 }
 
 func (m *migration) verify(ctx context.Context) error {
-	return m.command(ctx, "verify", "--settle", "300ms")
+	// Only a message from clearly before its start shows verify that its seek has worked. Without one it waits longer.
+	retry.Sleep(ctx, 200*time.Millisecond)
+	return m.command(ctx, "verify")
 }
 
 func (m *migration) cutOver(ctx context.Context) error {

@@ -39,7 +39,7 @@ func Start() (*Servers, error) {
 	s.Sandbox, err = sandbox.Start(sandbox.Options{PubSub: pubsubd.Options{Rough: true}})
 	if err == nil {
 		// An error that varies makes the commands take further snapshots, and the demo a third longer at worst.
-		s.PubSub.SetExpiryError(-time.Second, -time.Second)
+		s.PubSub.SetExpiryError(time.Second, time.Second)
 		err = s.CreateKafkaTopic(Topic, 4)
 	}
 	if err == nil {
