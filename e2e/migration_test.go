@@ -114,9 +114,7 @@ func (m *migration) run(wantCode int, args ...string) (stdout string) {
 	m.t.Helper()
 	began := time.Now()
 	result := m.runner.Run(append(args, "--config", m.config)...)
-	if args[0] != "status" {
-		m.t.Logf("%s took %s", args[0], time.Since(began).Round(time.Millisecond))
-	}
+	m.t.Logf("%s took %s", args[0], time.Since(began).Round(time.Millisecond))
 	if result.Code != wantCode {
 		m.t.Fatalf("%s exits %d, want %d\n%s%s", strings.Join(args, " "), result.Code, wantCode, result.Stdout, result.Stderr)
 	}
@@ -145,7 +143,11 @@ func (m *migration) awaitStatus(replica *harness.Process, phase, groupPhase stri
 				}
 			}
 		}
-		m.decode(m.run(0, "status", "--address", replica.Addr(), "--output", "json"), &status)
+		result := m.runner.Run("status", "--address", replica.Addr(), "--output", "json", "--config", m.config)
+		if result.Code != 0 { // A route is held for as long as its new subscription is not found.
+			return fmt.Errorf("status gives %+v", result)
+		}
+		m.decode(result.Stdout, &status)
 		for _, got := range status.Migration.Topics {
 			if got.Phase == phase && got.Groups[0].Phase == groupPhase && (got.Lag == 0 || !caughtUp) &&
 				got.Producers.Writing == "yes" && got.Retire.Answer == "no" {

@@ -239,7 +239,10 @@ func (m *migration) awaitAll(l *ledger.Ledger) {
 func (m *migration) awaitPhases(topic, group string) {
 	m.t.Helper()
 	m.bridge.Eventually(func() error {
-		stdout := m.expect(m.spawn(m.Env(), "status --output json --address "+m.bridge.Addr()))
+		result := m.spawn(m.Env(), "status --output json --address "+m.bridge.Addr()).Wait()
+		if result.Code != 0 { // A route is held for as long as its new subscription is not found.
+			return fmt.Errorf("status gives %+v", result)
+		}
 		status := decode[struct {
 			Migration struct {
 				Topics []struct {
@@ -247,7 +250,7 @@ func (m *migration) awaitPhases(topic, group string) {
 					Groups []struct{ Phase string }
 				}
 			}
-		}](m.t, stdout)
+		}](m.t, result.Stdout)
 		if got, want := fmt.Sprint(status.Migration.Topics), fmt.Sprintf("[{%s [{%s}]}]", topic, group); got != want {
 			return fmt.Errorf("status gives the phases %s, want %s", got, want)
 		}
