@@ -240,7 +240,8 @@ func TestPlantedFaults(t *testing.T) {
 		"expiry that ignores the drain": {(*probe).seeks, func(w *world) {
 			var snapshots int
 			w.expireFrom(func() time.Time { // One is sought to, and the next few are of the backlog.
-				if snapshots++; snapshots > 1+3 {
+				snapshots++
+				if snapshots > 1+3 {
 					return time.Now().Add(-time.Hour)
 				}
 				return time.Now()

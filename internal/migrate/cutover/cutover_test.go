@@ -103,7 +103,8 @@ func TestTheSubscriberGetsExactlyWhatIsUnconsumed(t *testing.T) {
 			w.history(3)
 			w.consume(5, 40, 33)
 			done := w.cutOver(Options{})
-			if w.expectDelivery(done.Repeats); done.Snapshot != "" {
+			w.expectDelivery(done.Repeats)
+			if done.Snapshot != "" {
 				t.Errorf("%+v", done)
 			}
 		},

@@ -210,7 +210,8 @@ func TestStopsWhenOthersInterfere(t *testing.T) {
 			w.history(1)
 			w.consume(3, 10, 7)
 			done := w.cutOver(Options{Confirm: func(*Report) error { w.Drain(billing); return nil }})
-			if w.expectDelivery(0); done.Method != SeekToTime {
+			w.expectDelivery(0)
+			if done.Method != SeekToTime {
 				t.Errorf("%+v", done)
 			}
 		},

@@ -233,7 +233,8 @@ func TestWaitCopesWithWhatAGroupDoes(t *testing.T) {
 			c.member.Close()
 			left := time.Now()
 			close(release)
-			if c.stop(); time.Since(left) < grace {
+			c.stop()
+			if time.Since(left) < grace {
 				t.Error("it did not wait out the grace")
 			}
 		},
