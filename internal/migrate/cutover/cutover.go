@@ -86,7 +86,7 @@ type run struct {
 	mayCallOff bool
 	// members is from the last look, and activeAt is the last at which the group had any, or had moved.
 	members            []string
-	activeAt, lookedAt time.Time
+	activeAt, nextLook time.Time
 	ready              bool                 // the consumers may be stopped
 	reportedAt         map[string]time.Time // by step
 	outage             retry.Policy

@@ -90,10 +90,10 @@ const poll, reportEvery = 250 * time.Millisecond, 15 * time.Second
 // until looks again and again, until done says so. keep is for how long the ledgers remember an acked message.
 func (r *run) until(ctx context.Context, doing string, keep time.Duration, done func() (bool, error)) error {
 	mayPass := func(err error) bool { return !problem.Is(err, problem.Refused) && !retry.FinalKafka(err) }
-	for retry.Sleep(ctx, min(poll, r.Quiet)-time.Since(r.lookedAt)) && ctx.Err() == nil {
-		r.lookedAt = time.Now()
+	for retry.Sleep(ctx, time.Until(r.nextLook)) && ctx.Err() == nil {
+		began := time.Now()
 		err := r.outage.Do(ctx, mayPass, func() error { return r.look(ctx) })
-		var acked, unconsumed int64
+		counting, acked, unconsumed, unseen := time.Now(), int64(0), int64(0), int64(0)
 		for _, m := range r.followed {
 			if m.follower != nil && m.follower.ctx.Err() != nil {
 				err = cmp.Or(err, m.follower.stop(), ctx.Err())
@@ -101,16 +101,18 @@ func (r *run) until(ctx context.Context, doing string, keep time.Duration, done 
 				_, err = m.witness.Silence()
 			}
 			if m.ledger != nil {
-				m.ledger.count(r.lookedAt.Add(-keep))
+				m.ledger.count(began.Add(-keep))
 			}
-			acked, unconsumed = acked+m.Acked, unconsumed+m.Unconsumed
+			acked, unconsumed, unseen = acked+m.Acked, unconsumed+m.Unconsumed, unseen+m.tally.unseen
 		}
+		// A count stops the readers, so they get as long again, and three times that while there is much to read.
+		r.nextLook = handover.Later(began.Add(min(poll, r.Quiet)), time.Now().Add(time.Since(counting)*time.Duration(1+2*min(unseen/10_000, 1))))
 		if r.ready && len(r.members) > 0 {
 			doing = "waiting for the consumers to stop"
 		}
 		if err == nil && time.Since(r.reportedAt[doing]) > reportEvery {
 			r.reportedAt[doing] = time.Now()
-			r.Progress.Step("%s (%s acked, %s unconsumed)", doing, units.Count(acked, "message"), units.Count(unconsumed, "record"))
+			r.Progress.Step("%s (%s acked, %s unconsumed, %s to find)", doing, units.Count(acked, "message"), units.Count(unconsumed, "record"), units.Number(unseen))
 		}
 		if err != nil {
 			return err

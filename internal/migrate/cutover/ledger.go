@@ -261,7 +261,10 @@ func (l *ledger) count(forgetBefore time.Time) {
 			continue
 		}
 		unacked[e.key] = min(cmp.Or(unacked[e.key], e.published), e.published)
-		p := l.find(e)
+		p := e.place
+		if p.partition == nil { // Kafka may have shown its record since it came.
+			p = l.find(e)
+		}
 		if e.key != 0 && !p.consumed() {
 			needed[e.key] = min(cmp.Or(needed[e.key], e.published), e.published)
 		}
