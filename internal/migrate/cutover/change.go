@@ -98,7 +98,7 @@ func (r *run) finish(ctx context.Context) error {
 	}
 	if err := cmp.Or(stopping.Wait(), r.look(ctx)); err != nil {
 		return err
-	} else if r.activeAt != active {
+	} else if !r.activeAt.Equal(active) {
 		return fmt.Errorf("%w: group %s has come back", errAgain, r.Group)
 	}
 	for _, m := range r.followed {

@@ -189,10 +189,10 @@ func (m *move) widen() error {
 func (r *run) follow(ctx context.Context) error {
 	for {
 		active := r.activeAt
-		movedOrStill := func() (bool, error) { return r.activeAt != active || time.Since(active) >= r.Grace, nil }
+		movedOrStill := func() (bool, error) { return !r.activeAt.Equal(active) || time.Since(active) >= r.Grace, nil }
 		if err := r.catchUp(ctx); err != nil {
 			return err
-		} else if err := r.until(ctx, "catching up with the group", r.Patience, movedOrStill); err != nil || r.activeAt == active {
+		} else if err := r.until(ctx, "catching up with the group", r.Patience, movedOrStill); err != nil || r.activeAt.Equal(active) {
 			return err
 		}
 	}
@@ -215,7 +215,7 @@ func (r *run) catchUp(ctx context.Context) error {
 			least, since = unseen+pending, time.Now()
 		}
 		// Once the operator has been told to stop the consumers, the pause counts for more than the last repeats.
-		late := r.ready && (r.activeAt != active || time.Since(active) > r.Grace+overtime)
+		late := r.ready && (!r.activeAt.Equal(active) || time.Since(active) > r.Grace+overtime)
 		if time.Since(since) > r.Patience {
 			return true, r.giveUp()
 		}
