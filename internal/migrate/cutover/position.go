@@ -40,6 +40,7 @@ func (r *run) findTransit(ctx context.Context, m *move) error {
 	m.from, m.inTransit, m.letters, m.refused, m.Missing = m.began, m.began, nil, nil, 0
 	for _, t := range m.topics {
 		for i := 0; i < len(t.Inbound) && !r.DryRun; i++ { // A dry run takes no snapshot of a backlog.
+			r.Progress.Step("looking at %s through one snapshot; %s", pubsub.ShortName(t.Inbound[i].Subscription), pubsub.SnapshotRate)
 			oldest, err := scratch.AckedBefore(ctx, r.client.PubSub, r.client.Config.PubSub.Project, scratchOwner, t.Inbound[i].Subscription)
 			if err != nil {
 				return err
