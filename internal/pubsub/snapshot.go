@@ -103,5 +103,14 @@ func SnapshotCost(bytes int64) string {
 	return fmt.Sprintf("a snapshot of about %.0f GiB costs about $%.2f, once", gibibytes, gibibytes*snapshotFee)
 }
 
+// SnapshotsCost is SnapshotCost for several snapshots, whose backlogs add up to about that many bytes.
+func SnapshotsCost(snapshots, bytes int64) string {
+	gibibytes := float64(bytes) / (1 << 30)
+	if gibibytes < 1 {
+		return ""
+	}
+	return fmt.Sprintf("%d snapshots of about %.0f GiB in all cost about $%.2f", snapshots, gibibytes, gibibytes*snapshotFee)
+}
+
 // SnapshotRate is for a backlog whose size nothing tells.
 var SnapshotRate = fmt.Sprintf("a snapshot costs $%.3f for each GiB of backlog, once", snapshotFee)

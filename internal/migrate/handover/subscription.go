@@ -71,7 +71,7 @@ func (c Client) TryDelivery(ctx context.Context, target Target, options scratch.
 	if emulator, err := c.OnEmulator(ctx); emulator || err != nil {
 		return time.Now(), cmp.Or(err, c.checkEmulated(ctx, target))
 	}
-	options.Filter, options.Delivery = "attributes:none AND NOT attributes:none", target.Configured
+	options.Filter, options.Delivery = scratch.NoMessage, target.Configured
 	trial, err := scratch.Create(ctx, c.PubSub, options)
 	if settings, _ := SwitchedOn(target.Configured); err != nil && len(settings) > 0 && !retry.Transient(err) {
 		return time.Time{}, problem.New(problem.Refused, "Pub/Sub refuses the %s settings of %s: %v",

@@ -16,8 +16,6 @@ import (
 
 const (
 	scratchOwner = "rollback"
-	// noMessage is a filter that keeps a subscription empty.
-	noMessage = "attributes:ferry_id AND NOT attributes:ferry_id"
 )
 
 // A backlog is what reading a subscription's snapshot has shown. Its times are by Pub/Sub's clock.
@@ -59,7 +57,7 @@ func (r *run) readBacklog(ctx context.Context, sub *pubsubpb.Subscription, take 
 	}
 	step := "Reading %s through two snapshots; %s"
 	if r.options.DryRun {
-		options.Filter, step = noMessage, "A rollback would read %s through two snapshots; %s"
+		options.Filter, step = scratch.NoMessage, "A rollback would read %s through two snapshots; %s"
 	}
 	r.options.Progress.Step(step, pubsub.ShortName(sub.GetName()), pubsub.SnapshotRate)
 	if !r.options.DryRun && !retry.Sleep(ctx, r.headStart()) {

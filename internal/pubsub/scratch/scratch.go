@@ -26,6 +26,9 @@ const (
 	// Prefix starts the ID of every scratch subscription and snapshot.
 	Prefix = "topicferry-scratch-"
 
+	// NoMessage is a filter that keeps a subscription empty.
+	NoMessage = "attributes:ferry_id AND NOT attributes:ferry_id"
+
 	// Pub/Sub's shortest expiration, which must exceed the subscription's own retention.
 	shortestLife = 24 * time.Hour
 	lifeMargin   = time.Hour
