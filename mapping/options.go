@@ -16,6 +16,9 @@ const (
 // ByPartition reports whether a partition's whole order is kept.
 func (o Ordering) ByPartition() bool { return o == OrderByPartition || o == OrderByPartitionNumber }
 
+// NamesPartition reports whether an ordering key depends on the record's partition, so that it is not the record's key.
+func (o Ordering) NamesPartition() bool { return o == OrderByLanes || o.ByPartition() }
+
 // Partitioner chooses the partition of a record written to Kafka.
 type Partitioner string
 
