@@ -30,6 +30,8 @@ type DecoderConfig struct {
 	// LiteEventTime takes the timestamp from the attributes in which Pub/Sub Lite's clients put the event time.
 	LiteEventTime bool
 	Shape         Shape
+	// Unwrapped says that messages come as bare HTTP requests, whose headers may differ from one delivery to the next.
+	Unwrapped bool
 }
 
 // A Decoder turns Pub/Sub messages into Kafka records. It is safe for concurrent use.
@@ -48,6 +50,8 @@ type Decoded struct {
 	MessageID   []byte
 	OrderingKey []byte
 	PublishTime time.Time
+	// ChosenPartition is the one that a producer named through a client library, or nil.
+	ChosenPartition *int32
 }
 
 // NewDecoder returns the decoder for config.
@@ -75,8 +79,11 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 		return Decoded{}, err
 	}
 	r, mark, bridged := restore(&m, d.source)
+	var w written
+	var isWritten bool
 	if !bridged {
-		mark = marker{id: slices.Concat(d.idPrefix, m.id), path: d.source}
+		w, isWritten = readWritten(&m, d.source)
+		mark = marker{id: d.identify(&m, w, isWritten), path: d.source}
 	}
 	switch {
 	case d.reshapes:
@@ -84,8 +91,10 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 		if bridged {
 			partition = r.Partition
 		}
-		r = d.reshape(&m, bridged)
+		r = d.reshape(&m, bridged || isWritten)
 		r.Partition = partition
+	case isWritten:
+		r = d.fromWritten(&m, w)
 	case !bridged:
 		r = d.fromPublished(&m)
 	}
@@ -95,10 +104,18 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 	} else {
 		seal(&r, mark, d.destination)
 	}
-	return Decoded{Record: r, MessageID: m.id, OrderingKey: m.orderingKey, PublishTime: m.publishTime}, err
+	return Decoded{Record: r, MessageID: m.id, OrderingKey: m.orderingKey, PublishTime: m.publishTime, ChosenPartition: w.partition}, err
 }
 
-// fromPublished translates a message born in Pub/Sub.
+// identify returns the ferry_id of a message born in Pub/Sub.
+func (d *Decoder) identify(m *message, w written, isWritten bool) []byte {
+	if !isWritten || d.config.Unwrapped {
+		return slices.Concat(d.idPrefix, m.id)
+	}
+	return w.appendID(append(make([]byte, 0, len(d.idPrefix)+nonceLen+1+checksumLen), d.idPrefix...), m)
+}
+
+// fromPublished translates any other message born in Pub/Sub.
 func (d *Decoder) fromPublished(m *message) kgo.Record {
 	r := kgo.Record{Key: d.key(m), Value: m.data, Partition: -1, Timestamp: d.timestamp(m)}
 	r.Headers = make([]kgo.RecordHeader, 0, len(m.attributes)+1+markerHeaders)
@@ -108,9 +125,9 @@ func (d *Decoder) fromPublished(m *message) kgo.Record {
 			r.Value = nil
 			continue
 		}
-		if name == "googclient_traceparent" {
-			if _, taken := m.attribute("traceparent"); !taken {
-				name = "traceparent"
+		if name == nameGoogleTrace {
+			if _, taken := m.attribute(nameTrace); !taken {
+				name = nameTrace
 			}
 		}
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: name, Value: a.value})
@@ -154,46 +171,56 @@ func restore(m *message, resource []byte) (r kgo.Record, mark marker, ok bool) {
 	if !ok {
 		return r, mark, false
 	}
-	r = kgo.Record{Key: x.key, Value: m.data, Partition: -1, Timestamp: time.UnixMilli(x.timestamp)}
-	var plain []kgo.RecordHeader
-	var framing, timestamp []byte
-	for _, a := range m.attributes {
-		switch name := a.name; {
-		case string(name) == nameTombstone && len(m.data) == 0:
-			r.Value = nil
-		case string(name) == nameSchema:
-			framing = a.value
-		case string(name) == nameOwnTime:
-			timestamp = a.value
-		case bytes.HasPrefix(name, []byte(ownPrefix)) || isGoogleAttribute(name):
-		case x.bare || !isConnectorName(string(name)):
-			if plain == nil {
-				plain = make([]kgo.RecordHeader, 0, max(len(m.attributes)-7, 1)+markerHeaders)
-			}
-			plain = append(plain, kgo.RecordHeader{Key: string(name), Value: a.value})
-		case string(name) == nameKey:
-			r.Key = a.value
-		case string(name) == namePartition:
-			if partition, err := strconv.ParseInt(string(a.value), 10, 32); err == nil {
-				r.Partition = int32(partition)
-			}
-		case string(name) == nameTimestamp:
-			timestamp = a.value
-		}
-	}
-	if timestamp != nil {
-		millis, err := strconv.ParseInt(string(timestamp), 10, 64)
+	found := unpack(m, x)
+	r = found.Record
+	if found.timestamp != nil {
+		millis, err := strconv.ParseInt(string(found.timestamp), 10, 64)
 		if err != nil {
 			return r, mark, false
 		}
 		r.Timestamp = time.UnixMilli(millis)
 	}
-	sortByName(plain)
-	r.Headers, ok = x.merge(plain)
-	if framing != nil {
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: nameSchema, Value: framing})
+	r.Headers, ok = x.merge(r.Headers)
+	if found.framing != nil {
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: nameSchema, Value: found.framing})
 	}
 	return r, mark, ok
+}
+
+// unpacked is what a message's attributes say of its record. The headers are only the plain ones, sorted by name.
+type unpacked struct {
+	kgo.Record
+	framing, timestamp []byte
+}
+
+func unpack(m *message, x extra) (u unpacked) {
+	u.Record = kgo.Record{Key: x.key, Value: m.data, Partition: -1, Timestamp: time.UnixMilli(x.timestamp)}
+	for _, a := range m.attributes {
+		switch name := a.name; {
+		case string(name) == nameTombstone && len(m.data) == 0:
+			u.Value = nil
+		case string(name) == nameSchema:
+			u.framing = a.value
+		case string(name) == nameOwnTime:
+			u.timestamp = a.value
+		case bytes.HasPrefix(name, []byte(ownPrefix)) || isGoogleAttribute(name):
+		case x.bare || !isConnectorName(string(name)):
+			if u.Headers == nil {
+				u.Headers = make([]kgo.RecordHeader, 0, max(len(m.attributes)-7, 1)+markerHeaders)
+			}
+			u.Headers = append(u.Headers, kgo.RecordHeader{Key: string(name), Value: a.value})
+		case string(name) == nameKey:
+			u.Key = a.value
+		case string(name) == namePartition:
+			if partition, err := strconv.ParseInt(string(a.value), 10, 32); err == nil {
+				u.Partition = int32(partition)
+			}
+		case string(name) == nameTimestamp:
+			u.timestamp = a.value
+		}
+	}
+	sortByName(u.Headers)
+	return u
 }
 
 func readMarker(m *message, resource []byte) (mark marker, ok bool) {
@@ -202,20 +229,20 @@ func readMarker(m *message, resource []byte) (mark marker, ok bool) {
 	if !ok || !bytes.HasSuffix(v.path, resource) {
 		return mark, false
 	}
+	mark.path = v.path
+	mark.id, _ = m.attribute(nameID)
+	_, mark.resend = m.attribute(nameResend)
+	return mark, mark.id != nil && v.matches(messageChecksum(m))
+}
+
+func messageChecksum(m *message) checksum {
 	sum := checksum(xxhash.Sum64(m.data))
 	for _, a := range m.attributes {
-		switch {
-		case string(a.name) == nameVia || isGoogleAttribute(a.name): // the service adds those
-			continue
-		case string(a.name) == nameID:
-			mark.id = a.value
-		case string(a.name) == nameResend:
-			mark.resend = true
+		if string(a.name) != nameVia && !isGoogleAttribute(a.name) { // the service adds those
+			sum.add(string(a.name), a.value)
 		}
-		sum.add(string(a.name), a.value)
 	}
-	mark.path = v.path
-	return mark, mark.id != nil && v.matches(sum)
+	return sum
 }
 
 func isGoogleAttribute(name []byte) bool { return isGoogleName(string(name[:min(len(name), 4)])) }

@@ -191,6 +191,10 @@ func (e *Encoder) writeKeyAndHeaders(w *messageWriter, r *kgo.Record, headers []
 		w.attribute(nameTimestamp, strconv.AppendInt(number[:0], millisOf(r), 10))
 		slots -= 4
 	}
+	return w.writeHeaders(headers, extra, bare, slots)
+}
+
+func (w *messageWriter) writeHeaders(headers []kgo.RecordHeader, extra []byte, bare bool, slots int) error {
 	if extra != nil || len(headers) > slots || !allPlain(headers) {
 		return w.packHeaders(headers, extra, bare, slots)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// The names that the bridge writes, as attributes or headers.
+// The names that the bridge and the client libraries write, as attributes or headers.
 const (
 	nameKey         = "key"
 	nameTopic       = "kafka.topic"
@@ -22,6 +22,7 @@ const (
 	ownPrefix       = "ferry_"
 	nameID          = "ferry_id"
 	nameVia         = "ferry_via"
+	nameRecord      = "ferry_record"
 	nameResend      = "ferry_resend"
 	nameTombstone   = "ferry_tombstone"
 	nameSchema      = "ferry_schema"

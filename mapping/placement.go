@@ -12,9 +12,13 @@ type Placement struct {
 	KeyFormat Format
 }
 
-// Partition places a decoded message in a topic of count partitions. Unless By says otherwise, a record with no key
-// goes by its ordering key, which keeps that order. It reports false for one that nothing ties to a partition, which Spread places.
+// Partition places a decoded message in a topic of count partitions. A producer's own choice comes first. Unless By says
+// otherwise, a record with no key goes by its ordering key, which keeps that order.
+// It reports false for one that nothing ties to a partition, which Spread places.
 func (p Placement) Partition(d *Decoded, count int) (partition int32, ok bool) {
+	if d.ChosenPartition != nil {
+		return *d.ChosenPartition % int32(p.within(count)), true
+	}
 	if p.By != ByKeyOnly && p.By != ByOrderingKey && !p.KeyFormat.isJSON() {
 		return p.Partitioner.partition(d, p.within(count))
 	}

@@ -60,7 +60,7 @@ func (s Shape) Reshapes() bool {
 
 func (s Shape) selects() bool { return s.Attributes == AsOtherHeaders || s.Attributes == AsFields }
 
-// reshape translates a message into the configured Shape. Bridged says that an Encoder made it.
+// reshape translates a message into the configured Shape. Bridged says that an Encoder or a client library made it.
 func (d *Decoder) reshape(m *message, bridged bool) kgo.Record {
 	shape := d.config.Shape
 	key := d.key(m)

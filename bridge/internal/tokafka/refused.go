@@ -99,8 +99,11 @@ func (w *partitionWriter) setAside(m *inbound, meanwhile func() (dealtWith bool)
 func (w *partitionWriter) deadLetter(m *inbound, why route.Refusal) error {
 	r := &m.Record
 	err := w.services.WriteDeadLetter(w.pipeline.ctx, w.link, deadletter.Letter{
-		Direction:   config.ToKafka,
-		Source:      deadletter.Source{Subscription: w.link.Subscription, MessageID: string(m.MessageID), OrderingKey: string(m.OrderingKey), SourcePartition: r.Partition},
+		Direction: config.ToKafka,
+		Source: deadletter.Source{
+			Subscription: w.link.Subscription, MessageID: string(m.MessageID),
+			OrderingKey: string(m.OrderingKey), SourcePartition: r.Partition, ChosenPartition: m.ChosenPartition,
+		},
 		Destination: w.link.KafkaTopic, Reason: why.Reason, Detail: why.Detail, Attempts: m.refusals, Time: time.Now(),
 		Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp,
 	})

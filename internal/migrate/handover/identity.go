@@ -52,11 +52,12 @@ type Identifier struct {
 
 // NewIdentifier returns the identifier of a link.
 func NewIdentifier(link Link) *Identifier {
+	unwrapped := slices.ContainsFunc(link.Inbound, func(inbound config.Link) bool { return inbound.Route.PubSub.Unwrapped })
 	return &Identifier{
 		schema:  link.Route.Schema,
 		encoder: mapping.NewEncoder(link.Encoding()),
 		// With no Kafka topic nothing is an echo, so every decoded record ends in its ID and its marker.
-		decoder: mapping.NewDecoder(mapping.DecoderConfig{PubSubTopic: link.PubSubTopic}),
+		decoder: mapping.NewDecoder(mapping.DecoderConfig{PubSubTopic: link.PubSubTopic, Unwrapped: unwrapped}),
 	}
 }
 

@@ -27,7 +27,7 @@ func shaperOf(link config.Link) *mapping.Decoder {
 // The argument restored is what readMessage made of the message.
 func (leg *leg) expect(m *pubsubpb.PubsubMessage, restored content, mark marker) content {
 	route, c := leg.link.Route, restored
-	if !mark.intact {
+	if !mark.intact && mark.written == nil {
 		if leg.unwrapped {
 			m = lowered(m)
 		}

@@ -21,7 +21,7 @@ import (
 )
 
 // observeForeign notes a message that an application published. It may continue any leg's key, but only one leg counts it.
-func (p *pairing) observeForeign(s observation, m *pubsubpb.PubsubMessage, mark marker) {
+func (p *pairing) observeForeign(s observation, m *pubsubpb.PubsubMessage, c content, mark marker) {
 	s.id, s.role = identity{high: xxhash.Sum64String(m.GetMessageId()), low: s.message}, asForeign
 	// Among merged topics, an ordering key such as TOPIC/PARTITION says whose producer it was.
 	owner, _, named := strings.Cut(m.GetOrderingKey(), "/")
@@ -36,6 +36,9 @@ func (p *pairing) observeForeign(s observation, m *pubsubpb.PubsubMessage, mark 
 			continue
 		}
 		s.leg, s.log, s.key = uint16(number), int32(leg.log), foreignKey(m, leg.link.Route)
+		if mark.written != nil {
+			s.key = keyHash(c.key)
+		}
 		s.flags = flagIf(toCount && !leg.twoWay, inScope)
 		toCount = toCount && leg.twoWay
 		p.observations.add(s)

@@ -190,7 +190,7 @@ func (p *pairing) observeMessage(m *pubsubpb.PubsubMessage, delivery int64, d *d
 		return false
 	}
 	if wanted && !mark.intact {
-		p.observeForeign(seen, m, mark)
+		p.observeForeign(seen, m, c, mark)
 	}
 	for number, leg := range p.legs {
 		s, l := seen, p.logs[leg.log]
@@ -222,7 +222,12 @@ func (p *pairing) observeSourceMessage(s observation, m *pubsubpb.PubsubMessage,
 	l, route, id := p.logs[leg.log], leg.link.Route, mark.id
 	routed := mapping.Decoded{OrderingKey: []byte(m.GetOrderingKey()), Record: kgo.Record{Partition: -1}}
 	c = leg.expect(m, c, mark)
-	if !mark.intact {
+	if w := mark.written; w != nil {
+		routed.ChosenPartition = w.partition
+	}
+	if mark.written != nil && !leg.unwrapped {
+		id = "p." + p.hop + "." + mark.written.name
+	} else if !mark.intact {
 		id = "p." + p.hop + "." + m.GetMessageId()
 	} else if partition, err := strconv.ParseInt(m.GetAttributes()["kafka.partition"], 10, 32); err == nil {
 		routed.Record.Partition = int32(partition)
@@ -251,7 +256,7 @@ func (p *pairing) observeSourceMessage(s observation, m *pubsubpb.PubsubMessage,
 
 // contentKey is the Kafka key that a message stands for, or nil if it does not say.
 func contentKey(m *pubsubpb.PubsubMessage, c content, mark marker, route *config.Route) []byte {
-	if mark.intact {
+	if mark.intact || mark.written != nil {
 		return c.key
 	}
 	if key, has := m.GetAttributes()["key"]; has && route.Kafka.Key != mapping.KeyNone && route.Kafka.Key != mapping.KeyFromAttribute {

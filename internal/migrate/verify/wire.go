@@ -48,6 +48,8 @@ type marker struct {
 	path string
 	// intact is whether the marker passes its checksum. If not, the record is damaged or its marker was copied.
 	intact, resent bool
+	// written is set for a message that a client library made, which has no intact marker.
+	written *written
 }
 
 // cameFrom reports whether the record claims to have been copied straight from a topic.

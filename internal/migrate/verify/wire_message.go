@@ -20,27 +20,40 @@ var connectorNames = []string{"key", "kafka.topic", "kafka.partition", "kafka.of
 
 func isGoogles(name string) bool { return len(name) >= 4 && strings.EqualFold(name[:4], "goog") }
 
-// readMessage returns a message's marker and, if that is intact, the record that it was made from.
+// readMessage returns a message's marker, and the record that the bridge or a client library made it from, if either did.
 func readMessage(m *pubsubpb.PubsubMessage, topic string) (content, marker) {
+	c, mark := readBridged(m, topic)
+	if !mark.intact {
+		c, mark.written = readWritten(m, topic)
+	}
+	return c, mark
+}
+
+func readBridged(m *pubsubpb.PubsubMessage, topic string) (content, marker) {
 	attributes := m.GetAttributes()
 	id, named := attributes[nameID]
 	path, checksum, _ := splitVia(attributes[nameVia], topic)
 	if !named || path == "" {
 		return content{}, marker{}
 	}
-	mark, sum := marker{id: id, path: path}, xxhash.Sum64(m.GetData())
-	for name, value := range attributes {
-		if name != nameVia && !isGoogles(name) {
-			sum += term(name, xxhash.Sum64String(value))
-		}
-	}
-	if !sumIs(sum, checksum) {
+	mark := marker{id: id, path: path}
+	if !sumIs(messageSum(m), checksum) {
 		return content{}, mark
 	}
 	c, ok := restore(m)
 	_, resent := attributes[nameResend]
 	mark.intact, mark.resent = ok, ok && resent
 	return c, mark
+}
+
+func messageSum(m *pubsubpb.PubsubMessage) uint64 {
+	sum := xxhash.Sum64(m.GetData())
+	for name, value := range m.GetAttributes() {
+		if name != nameVia && !isGoogles(name) {
+			sum += term(name, xxhash.Sum64String(value))
+		}
+	}
+	return sum
 }
 
 func valueOf(m *pubsubpb.PubsubMessage) []byte {
@@ -54,9 +67,17 @@ func valueOf(m *pubsubpb.PubsubMessage) []byte {
 	}
 }
 
-func restore(m *pubsubpb.PubsubMessage) (c content, ok bool) {
-	x, ok := readExtra(m.GetAttributes())
-	c = content{key: x.key, value: valueOf(m), millis: x.millis, note: m.GetAttributes()[nameSchema]}
+func restore(m *pubsubpb.PubsubMessage) (content, bool) {
+	x, parsed := readExtra(m.GetAttributes())
+	c, timed := readPlain(m, x)
+	headers, ordered := x.inOrder(c.headers)
+	c.headers = headers
+	return c, parsed && timed && ordered
+}
+
+// readPlain leaves out the packed headers. It reports false if a timestamp is no number.
+func readPlain(m *pubsubpb.PubsubMessage, x extra) (c content, ok bool) {
+	c, ok = content{key: x.key, value: valueOf(m), millis: x.millis, note: m.GetAttributes()[nameSchema]}, true
 	for name, value := range m.GetAttributes() {
 		switch {
 		case name == "ferry_timestamp", name == "kafka.timestamp" && !x.bare:
@@ -70,25 +91,28 @@ func restore(m *pubsubpb.PubsubMessage) (c content, ok bool) {
 		}
 	}
 	sortHeaders(c.headers)
+	return c, ok
+}
+
+// inOrder merges the packed headers with the plain ones. It reports false if the order does not fit them.
+func (x extra) inOrder(plain []kgo.RecordHeader) (headers []kgo.RecordHeader, ok bool) {
 	if len(x.order) == 0 {
-		return c, ok && len(x.headers) == 0
+		return plain, len(x.headers) == 0
 	}
-	plain := c.headers
-	c.headers = nil
 	if len(x.order) != len(plain)+len(x.headers) {
-		return c, false
+		return nil, false
 	}
 	for _, rank := range x.order {
 		switch {
 		case rank == 0 && len(x.headers) > 0:
-			c.headers, x.headers = append(c.headers, x.headers[0]), x.headers[1:]
+			headers, x.headers = append(headers, x.headers[0]), x.headers[1:]
 		case rank > 0 && int(rank) <= len(plain):
-			c.headers = append(c.headers, plain[rank-1])
+			headers = append(headers, plain[rank-1])
 		default:
-			return c, false
+			return nil, false
 		}
 	}
-	return c, ok
+	return headers, true
 }
 
 // extra is the part of a record that plain attributes cannot carry. It travels in ferry_x0, ferry_x1 and so on.

@@ -79,7 +79,7 @@ func (c *Client) translate(ctx context.Context, link *inboundLink, e *Entry, ori
 	}
 	r := decoded.Record
 	letter.Key, letter.Value, letter.Headers, letter.Timestamp = r.Key, r.Value, r.Headers, r.Timestamp
-	letter.Source.SourcePartition = r.Partition
+	letter.Source.SourcePartition, letter.Source.ChosenPartition = r.Partition, decoded.ChosenPartition
 	return nil
 }
 

@@ -50,7 +50,7 @@ func (c *Client) send(ctx context.Context, link *config.Link, l *deadletter.Lett
 	if size := l.Size() + len(record.Value) - len(l.Value); c.Dialer.RequestBytes(size) < size {
 		return refusal{errors.New("it is larger than any request that the cluster takes; " + cureByHand)}
 	}
-	decoded := mapping.Decoded{Record: record, OrderingKey: []byte(l.Source.OrderingKey)}
+	decoded := mapping.Decoded{Record: record, OrderingKey: []byte(l.Source.OrderingKey), ChosenPartition: l.Source.ChosenPartition}
 	err := c.producer.Produce(ctx, &record, func(partitions int) int32 {
 		placement := link.Route.Kafka.Placement()
 		if partition, ok := placement.Partition(&decoded, partitions); ok {

@@ -36,6 +36,7 @@ const (
 	nameMessageID       = "ferry_dead_message_id"
 	nameOrderingKey     = "ferry_dead_ordering_key"
 	nameSourcePartition = "ferry_dead_source_partition"
+	nameChosenPartition = "ferry_dead_chosen_partition"
 	extraPrefix         = "ferry_dead_x"
 )
 
@@ -100,6 +101,9 @@ func (l *Letter) description() description {
 	if from.SourcePartition != 0 {
 		s.add(nameSourcePartition, strconv.Itoa(int(from.SourcePartition)))
 	}
+	if from.ChosenPartition != nil {
+		s.add(nameChosenPartition, strconv.Itoa(int(*from.ChosenPartition)))
+	}
 	s.add(nameDestination, l.Destination)
 	s.add(nameReason, string(l.Reason))
 	s.add(nameDetail, bound(l.Detail))
@@ -147,6 +151,9 @@ func (s description) letter() (Letter, error) {
 		Detail:      bound(s.get(nameDetail)),
 		Attempts:    int(number(nameAttempts, 32)),
 		Timestamp:   time.UnixMilli(number(nameTimestamp, 64)),
+	}
+	if s.get(nameChosenPartition) != "" {
+		l.Source.ChosenPartition = new(int32(number(nameChosenPartition, 32)))
 	}
 	topicID, _ := base64URL.DecodeString(s.get(nameTopicID)) // a damaged one fails the check of the ID
 	copy(l.Source.TopicID[:], topicID)

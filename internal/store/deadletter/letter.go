@@ -56,9 +56,11 @@ type Source struct {
 
 	Subscription string
 	MessageID    string
-	// OrderingKey and SourcePartition (-1 if born in Pub/Sub) are what a redrive needs to choose the same partition.
+	// OrderingKey, SourcePartition (-1 if born in Pub/Sub) and ChosenPartition (nil unless the producer named one) are
+	// what a redrive needs to choose the same partition.
 	OrderingKey     string
 	SourcePartition int32
+	ChosenPartition *int32
 }
 
 // Size is the bytes of the record's key, value and headers.
