@@ -1,0 +1,138 @@
+package ferry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+)
+
+// maxWaiting bounds the failed and the refused messages that a Filter remembers. Flow control keeps them far fewer.
+const maxWaiting = 100_000
+
+// ErrOutOfTurn reports a record that must wait for an earlier one of its ordering key, which has failed.
+// Nack it, and Pub/Sub delivers both again.
+var ErrOutOfTurn = errors.New("ferry: an earlier record of the ordering key has failed, and must come again first")
+
+// A Filter lets each record be handled once. It is safe for concurrent use. Give each subscription its own.
+type Filter struct {
+	consumed consumed
+	store    Store
+
+	mu sync.Mutex
+	// busy has the IDs that are being handled, each with a channel that is closed afterwards.
+	busy map[string]chan struct{}
+	// failures are by ordering key, and refused has the failure that each message has waited for, by message ID.
+	failures, refused recent[*failure]
+}
+
+// A failure is one attempt at a message that did not succeed.
+type failure struct{ messageID string }
+
+// NewFilter takes the value FERRY_CONSUMED that `topicferry handoff` prints after the group's cutover, or "none" for a
+// subscription that has had no cutover. A nil store is a [MemoryStore] of [DefaultCapacity].
+func NewFilter(consumedText string, store Store) (*Filter, error) {
+	c, err := parseConsumed(consumedText)
+	if err != nil {
+		return nil, fmt.Errorf("ferry: the text of what was consumed %w; copy it whole from topicferry handoff after the cutover, or give none", err)
+	}
+	if store == nil {
+		store = NewMemoryStore(DefaultCapacity)
+	}
+	return &Filter{
+		consumed: c, store: store, busy: map[string]chan struct{}{},
+		failures: recent[*failure]{capacity: maxWaiting}, refused: recent[*failure]{capacity: maxWaiting},
+	}, nil
+}
+
+// Once calls handle, unless the record was handled before or consumed in Kafka, and reports whether it did.
+// It marks the record only after handle has succeeded. Ack the message if the error is nil, and nack it otherwise.
+func (f *Filter) Once(ctx context.Context, record Record, handle func(context.Context, Record) error) (handled bool, err error) {
+	if f.consumed.has(record.ID) {
+		return false, nil
+	}
+	release, err := f.claim(ctx, record.ID)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	seen, err := f.store.Seen(ctx, record.ID)
+	if err == nil && seen {
+		f.pass(record)
+		return false, nil
+	}
+	if !f.takeTurn(record) {
+		return false, ErrOutOfTurn
+	}
+	defer func() { // also after a panic
+		if !handled {
+			f.fail(record)
+		}
+	}()
+	if err == nil {
+		err = handle(ctx, record)
+	}
+	if err == nil {
+		err = f.store.Mark(ctx, record.ID)
+	}
+	return err == nil, err
+}
+
+// claim waits while another copy of a record is being handled, since that may yet fail.
+func (f *Filter) claim(ctx context.Context, id string) (release func(), err error) {
+	for {
+		f.mu.Lock()
+		done, taken := f.busy[id]
+		if !taken {
+			done = make(chan struct{})
+			f.busy[id] = done
+		}
+		f.mu.Unlock()
+		if !taken {
+			return func() {
+				f.mu.Lock()
+				defer f.mu.Unlock()
+				delete(f.busy, id)
+				close(done)
+			}, nil
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// takeTurn refuses what the client had already received behind a failed message. Handled now, such a record would be
+// dropped when it comes again after the failed one, and its key would end on the older value.
+//
+// A refused message that comes again first shows that the failed one is gone: dead-lettered, or handled elsewhere.
+func (f *Filter) takeTurn(record Record) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	last := f.failures.get(record.orderingKey)
+	if last != nil && last.messageID != record.messageID && f.refused.get(record.messageID) != last {
+		f.refused.set(record.messageID, last)
+		return false
+	}
+	f.failures.delete(record.orderingKey)
+	return true
+}
+
+func (f *Filter) fail(record Record) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if record.orderingKey != "" {
+		f.failures.set(record.orderingKey, &failure{record.messageID})
+	}
+}
+
+// pass ends the wait for a failed message that another process has handled since.
+func (f *Filter) pass(record Record) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if last := f.failures.get(record.orderingKey); last != nil && last.messageID == record.messageID {
+		f.failures.delete(record.orderingKey)
+	}
+}
