@@ -84,3 +84,18 @@ func (c Consumed) String() string {
 	}
 	return strings.Join(append(words, slices.Sorted(slices.Values(c.IDs))...), " ")
 }
+
+// AddBelow enters a partition's records before an offset in the Below of a Consumed. Each generation ends where the next
+// begins, since the records that it had from there on are not the ones that Kafka has now.
+func (e *Encoder) AddBelow(below map[string]int64, partition int32, next int64) {
+	add := func(end int64) {
+		if end > 0 {
+			last := string(e.AppendID(nil, partition, end-1))
+			below[last[:strings.LastIndexByte(last, '.')]] = end
+		}
+	}
+	for _, generation := range e.config.Generations[partition] {
+		add(min(generation.From, next))
+	}
+	add(next)
+}

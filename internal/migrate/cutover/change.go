@@ -31,6 +31,9 @@ func (r *run) store(ctx context.Context, phase state.Phase, moves ...*move) erro
 	for _, m := range moves {
 		m.entry.Group, m.entry.Phase, m.entry.Time, m.entry.Run = r.Group, phase, time.Now().UTC(), r.name
 		m.entry.Topics, m.entry.Repeats = m.Topics, m.Repeats
+		if phase == state.OnKafka {
+			m.entry.Consumed = nil
+		}
 	}
 	if err := r.client.Write(ctx, entriesOf(moves)); err != nil {
 		return err
@@ -59,7 +62,7 @@ func (r *run) begin(ctx context.Context) error {
 		if m.entry.Phase != state.CuttingOver || m.entry.Label == "" {
 			m.entry.Label = r.name
 		}
-		m.entry.Positioned = false
+		m.entry.Positioned, m.entry.Consumed = false, nil
 	}
 	return r.store(ctx, state.CuttingOver, r.open...)
 }
@@ -96,7 +99,7 @@ func (r *run) finish(ctx context.Context) error {
 	for _, m := range r.followed {
 		stopping.Go(m.follower.stop)
 	}
-	if err := cmp.Or(stopping.Wait(), r.look(ctx)); err != nil {
+	if err := cmp.Or(stopping.Wait(), each(r.followed, r.nameRepeats)(ctx), r.look(ctx)); err != nil {
 		return err
 	} else if !r.activeAt.Equal(active) {
 		return fmt.Errorf("%w: group %s has come back", errAgain, r.Group)
@@ -112,6 +115,7 @@ func (r *run) finish(ctx context.Context) error {
 		} else if !m.tally.firstNeeded.IsZero() && left < time.Hour {
 			m.notef("Pub/Sub keeps the oldest needed message for only %s more, so start the subscriber at once", left.Round(time.Minute))
 		}
+		m.entry.Consumed = m.consumed()
 		m.entry.Positioned = true // Once delivery is on, a second seek would repeat what the subscriber has acked.
 	}
 	r.mayCallOff = false

@@ -322,6 +322,7 @@ func (w *world) expectDelivery(mayRepeat int64) (repeats int64) {
 	if repeats > mayRepeat {
 		w.t.Fatalf("%d consumed records came again, and %d were stated", repeats, mayRepeat)
 	}
+	w.expectFiltered(messages, needed)
 	return repeats
 }
 

@@ -47,6 +47,7 @@ const (
 type word struct {
 	listed        [unneeded]uint64
 	seen, excused uint64 // they have come from Pub/Sub; they are dead letters
+	foreign       uint64 // their IDs do not say where they lie
 }
 
 // A message is what is kept of one that the subscription holds.
@@ -73,6 +74,9 @@ type ledger struct {
 	// untrackedSince is the publish time of the oldest unconsumed message that did not fit. kept acked ones take no room.
 	untrackedSince, kept int64
 	doubtful             int64 // consumed records that cannot be followed, and so may repeat
+	doubtfulBornHere     int64 // those of them that the group's offsets cover
+	// named has the IDs of some consumed records that may repeat, and that the group's offsets do not cover.
+	named map[place]string
 	// oldest is the earliest publish time that has come, and bulkAt when the last message of an unneeded record did.
 	oldest, bulkAt time.Time
 	bytes, acked   int64 // the size of the unconsumed records, and the acks sent
@@ -125,6 +129,9 @@ func (l *ledger) list(p place, record handover.Record, k kind, size int) error {
 	if k != unneeded {
 		w, bit := l.bit(p)
 		w.listed[k], l.bytes = w.listed[k]|bit, l.bytes+int64(size)
+		if record.Origin != handover.BornHere {
+			w.foreign |= bit
+		}
 	}
 	if record.Origin == handover.BornHere || k == filtered || record.ID == "" { // An empty ID would match every message without one.
 		return nil
@@ -202,6 +209,8 @@ func (l *ledger) see(s sighting, f *follower) {
 	case known:
 	case len(l.messages) < l.limit+int(l.kept):
 		l.messages[id] = s.message
+	case s.place.consumed():
+		l.doubtful, l.doubtfulBornHere = l.doubtful+1, l.doubtfulBornHere+1
 	case p.partition == nil || p.consumed():
 		l.doubtful++
 	default:
@@ -230,6 +239,9 @@ type tally struct {
 	short   bool
 	// firstNeeded is the publish time of the oldest unconsumed record. The other two are the ledger's.
 	firstNeeded, oldest, bulkAt time.Time
+	// covered repeats are known by their offsets, or named. unnamed has the records of some of the others.
+	covered int64
+	unnamed map[place]bool
 }
 
 // below returns the bits of a word that stand for offsets before one.
@@ -251,7 +263,7 @@ func (w *word) unseen(at place) (needed, consumed uint64) {
 func (l *ledger) count(forgetBefore time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m, t := l.move, tally{bulkAt: l.bulkAt, oldest: l.oldest}
+	m, t := l.move, tally{bulkAt: l.bulkAt, oldest: l.oldest, covered: l.doubtfulBornHere, unnamed: map[place]bool{}}
 	m.Acked, m.ToAck, m.Repeats = l.acked, l.acked, l.doubtful
 	m.Unconsumed, m.Awaited, m.Filtered, m.Dropped, m.Unmatched, l.kept = 0, 0, 0, 0, 0, 0
 	// By key, these have the publish time of the oldest message that is unacked, and of the oldest that must stay so.
@@ -280,11 +292,13 @@ func (l *ledger) count(forgetBefore time.Time) {
 		case !p.consumed():
 		case e.acked == 0:
 			m.ToAck++
+			l.cover(p, e.place == p, &t)
 			if p.offset < p.partition.mark && reach < cmp.Or(needed[e.key], math.MaxInt64) {
 				t.pending++
 			}
 		case e.key != 0 && min(cmp.Or(unacked[e.key], l.untrackedSince), l.untrackedSince) <= reach:
 			m.Repeats++
+			l.cover(p, e.place == p, &t)
 		case time.Unix(0, e.acked).Before(forgetBefore):
 			delete(l.messages, id)
 			delete(l.places, e.id)
@@ -305,6 +319,10 @@ func (l *ledger) countWord(at place, w *word, t *tally) {
 	m, p := l.move, at.partition
 	needed, consumed := w.unseen(at)
 	m.Repeats, t.pending, t.unseen = m.Repeats+count(consumed), t.pending+count(consumed&below(at, p.mark)), t.unseen+count(needed)
+	t.covered += count(consumed &^ w.foreign)
+	for rest := consumed & w.foreign; rest != 0; rest &= rest - 1 {
+		l.cover(place{p, at.offset + int64(bits.TrailingZeros64(rest))}, false, t)
+	}
 	if needed != 0 {
 		if t.example.partition == nil || at.offset < t.example.offset {
 			t.example = place{p, at.offset + int64(bits.TrailingZeros64(needed))}
@@ -331,5 +349,6 @@ func (l *ledger) writeOff() {
 		needed, consumed := w.unseen(at)
 		consumed &= below(at, at.partition.mark)
 		w.seen, l.doubtful = w.seen|needed|consumed, l.doubtful+count(consumed)
+		l.doubtfulBornHere += count(consumed &^ w.foreign)
 	}
 }

@@ -62,6 +62,9 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 		done := w.cutOver(Options{Timing: timing})
 		w.bridge()
 		w.expectDelivery(done.Repeats)
+		if consumed := w.entry().Consumed; consumed.Uncovered != 0 {
+			t.Fatalf("a subscriber could have dropped every repeat: %+v", consumed)
+		}
 		if done.Repeats > 0 && (w.unordered || !mayBlock) {
 			t.Fatalf("it could have been exact: %+v", done)
 		}

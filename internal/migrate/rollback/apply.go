@@ -86,7 +86,7 @@ func (p *Plan) store(ctx context.Context, runName string, failures map[string]er
 		if failures[s.Name] != nil {
 			s.entry.Phase = state.RollingBack
 		}
-		s.entry.Positioned = s.entry.Positioned && s.entry.Phase != state.OnKafka
+		s.entry.Positioned, s.entry.Consumed = s.entry.Positioned && s.entry.Phase != state.OnKafka, nil
 	}
 	return p.run.client.Write(ctx, p.entries())
 }

@@ -185,7 +185,7 @@ func (w *world) cutOver(phase state.Phase) {
 		w.consumed[string(r.Value)] = true
 	}
 	for _, target := range w.targets {
-		entry := state.Handover{Group: billing, Phase: phase, Time: time.Now().UTC(), Run: "cutover"}
+		entry := state.Handover{Group: billing, Phase: phase, Time: time.Now().UTC(), Run: "cutover", Consumed: &state.Consumed{IDs: []string{"p.d.1"}}}
 		for _, link := range target.Links {
 			ends := w.ends(link.KafkaTopic)
 			w.Commit(billing, link.KafkaTopic, ends...)

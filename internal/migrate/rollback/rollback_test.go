@@ -48,6 +48,9 @@ func TestEachPartitionGoesBackToItsFirstUnackedRecord(t *testing.T) {
 	if backlog := w.PubSub.Backlog(subscription); backlog != 2 {
 		t.Errorf("the subscription has %d messages, want its 2", backlog)
 	}
+	if entries, err := w.client.Read(t.Context(), w.targets); err != nil || entries[subscription].Consumed != nil {
+		t.Errorf("the cutover's consumed IDs outlive it: %+v, %v", entries, err)
+	}
 
 	w.Commit(billing, "orders", 6, 6)
 	if again, err := w.attempt(t.Context(), Options{}); err != nil || again.Needed() {

@@ -42,6 +42,9 @@ type Handover struct {
 	Snapshot string `json:"snapshot,omitempty"`
 	// Repeats is how many consumed records that cutover said may be delivered again.
 	Repeats int64 `json:"repeats,omitempty"`
+	// Consumed is set once that cutover has positioned the subscription, until a rollback or another cutover begins.
+	// The first release stored none.
+	Consumed *Consumed `json:"consumed,omitempty"`
 	// Label is what that cutover labelled the subscription with. One that was made again lacks it.
 	Label string `json:"label,omitempty"`
 	// Positioned says, while CuttingOver, that only the delivery is left to switch on.
@@ -56,6 +59,15 @@ type HandoverTopic struct {
 	ID   string `json:"id"`
 	// Offsets are by partition: the first that the group had not consumed. Without a commit, that is the log's start.
 	Offsets []int64 `json:"offsets"`
+}
+
+// Consumed is what lets a subscriber drop a cutover's repeats, by their ferry_id.
+type Consumed struct {
+	// Below and IDs are those of mapping.Consumed.
+	Below map[string]int64 `json:"below,omitempty"`
+	IDs   []string         `json:"ids,omitempty"`
+	// Uncovered is the most repeats that neither of them covers.
+	Uncovered int64 `json:"uncovered,omitempty"`
 }
 
 // Handovers are named by their subscription's full name, so a rehearsal in another project leaves production's alone.
