@@ -86,7 +86,7 @@ func runCutover(ctx context.Context, app *app, client handover.Client, options c
 	case err != nil:
 		return env.Task{Leaves: nothingChanged}.Failure(ctx, err)
 	case report.Changed:
-		app.show(report, terminal.SafeLines(cutoverResultText(report)))
+		app.show(report, terminal.SafeLines(cutoverResultText(report, app.commandLine("handoff", "--group", report.Group))))
 	default:
 		app.show(report, terminal.SafeLines(cutoverPlanText(report))+nothingChanged+"\n")
 	}
@@ -162,7 +162,7 @@ func cutoverSteps(sub cutover.Subscription) string {
 	return strings.Join(steps, ", ")
 }
 
-func cutoverResultText(report *cutover.Report) string {
+func cutoverResultText(report *cutover.Report, handoffCommand string) string {
 	var page cutoverPage
 	var unmatched int64
 	for _, sub := range report.Subscriptions {
@@ -185,5 +185,6 @@ func cutoverResultText(report *cutover.Report) string {
 		repeats = strings.TrimSuffix(repeats, ".") + fmt.Sprintf(", apart from any among the %s.", units.Count(unmatched, "unmatched message"))
 	}
 	fmt.Fprintf(&page, "Group %s is on Pub/Sub. %s Start the subscriber, and keep the Kafka consumers stopped.\n", report.Group, repeats)
+	fmt.Fprintf(&page, "The values to start it with are on its sheet: %s\n", handoffCommand)
 	return page.String()
 }

@@ -53,6 +53,7 @@ func TestCommandsFailAsDocumented(t *testing.T) {
 		{"plan --check", exitUnreachable, exitUnreachable},
 		{"verify", exitUnreachable, exitUnreachable},
 		{"acl", exitUnreachable, exitUnreachable},
+		{"handoff --group billing", exitUnreachable, exitUnreachable},
 		{"doctor", exitUnreachable, exitFailed},
 		{"apply --yes", exitFailed, exitUnreachable},
 		{"accept --route orders --yes", exitFailed, exitUnreachable},

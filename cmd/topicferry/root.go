@@ -131,6 +131,7 @@ func commands(app *app) []*cobra.Command {
 		newDemoCommand(app),
 		newDLQCommand(app),
 		newDoctorCommand(app),
+		newHandoffCommand(app),
 		newImportCommand(app),
 		newInitCommand(app),
 		newPlanCommand(app),
