@@ -57,7 +57,8 @@ func (w *world) expectFiltered(messages []*pubsubpb.PubsubMessage, needed map[st
 func (w *world) publishTogether(count int) {
 	var request []*pubsubpb.PubsubMessage
 	for range count {
-		request = append(request, &pubsubpb.PubsubMessage{Data: w.nextValue(), OrderingKey: "moved"})
+		value := w.nextValue()
+		request, w.inTransit = append(request, &pubsubpb.PubsubMessage{Data: value, OrderingKey: "moved"}), append(w.inTransit, string(value))
 	}
 	w.request(request...)
 }

@@ -34,8 +34,12 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 				mayBlock = true
 			case event == 6 && w.both:
 				w.receive(p)
-			case event >= 4 && w.both:
-				w.publish()
+			case event >= 3 && w.both:
+				w.publishTogether(rapid.IntRange(1, 6).Draw(t, "messages"))
+				if rapid.Bool().Draw(t, "copied at once") {
+					w.receive(p)
+					w.bridgeTo(p, len(w.log[p]))
+				}
 				mayBlock = true // the key spans partitions, so it too can have a consumed record behind an unconsumed one
 			default:
 				w.produce(p, rapid.IntRange(1, 12).Draw(t, "records"), keys)
@@ -46,6 +50,13 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 		var offsets []int
 		for p := range partitions {
 			offsets = append(offsets, w.published[p]-rapid.IntRange(0, w.published[p]+1).Draw(t, "lag"))
+		}
+		if w.both && rapid.Bool().Draw(t, "stops among moved messages") {
+			p := rapid.IntRange(0, partitions-1).Draw(t, "their partition")
+			w.publishTogether(6)
+			w.receive(p)
+			w.bridgeTo(p, len(w.log[p]))
+			offsets[p], mayBlock = w.published[p]-rapid.IntRange(1, 5).Draw(t, "of them unconsumed"), true
 		}
 		w.consume(offsets...)
 
