@@ -269,7 +269,9 @@ func (p *handoffPage) rights(rights handoff.Rights, who, role string) {
 		p.block("%s\nWho has a role here is **not known**: see above.", needs)
 	case len(rights.Granted) == 0:
 		p.block("%s\n**Nobody has a role here.**", needs)
-	case !slices.ContainsFunc(rights.Granted, func(g handoff.Grant) bool { return !strings.HasSuffix(g.Member, "@gcp-sa-pubsub.iam.gserviceaccount.com") }):
+	case !slices.ContainsFunc(rights.Granted, func(g handoff.Grant) bool {
+		return !strings.HasSuffix(g.Member, "@gcp-sa-pubsub.iam.gserviceaccount.com")
+	}):
 		grants(needs+"\n**No application has a role here**, only Pub/Sub itself:", rights.Granted)
 	default:
 		grants(needs+"\nThese are granted here:", rights.Granted)
