@@ -38,7 +38,7 @@ func (r *Review) carry(ctx context.Context, l Link, from string, groups *groups)
 		switch {
 		case err != nil:
 			return err
-		case otherDestination(old.Note.Terms, Terms(l.Link)):
+		case OtherDestination(old.Note.Terms, Terms(l.Link)):
 			takenOver = true
 		case old.Offset >= 0:
 			position := old.Position()

@@ -22,12 +22,13 @@ func Terms(l config.Link) note.Terms {
 	return terms
 }
 
-func otherDestination(then, now note.Terms) bool {
+// OtherDestination reports whether a commit says that its records went to another topic.
+func OtherDestination(then, now note.Terms) bool {
 	return then.Destination != "" && then.Destination != now.Destination
 }
 
 func otherTerms(then, now note.Terms) bool {
-	return otherDestination(then, now) || then.Ordering != "" && then.Ordering != now.Ordering
+	return OtherDestination(then, now) || then.Ordering != "" && then.Ordering != now.Ordering
 }
 
 // Contradicted reports whether any of a link's commits was made under terms that the link may not take over.
@@ -102,7 +103,7 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 			r.positions[name] = position
 		}
 	}
-	if i := slices.IndexFunc(others, func(then note.Terms) bool { return otherDestination(then, now) }); i >= 0 {
+	if i := slices.IndexFunc(others, func(then note.Terms) bool { return OtherDestination(then, now) }); i >= 0 {
 		r.Changes = append(r.Changes, l.change("the destination of group "+l.Group, others[i].Destination, now.Destination, Held,
 			"each would get only a part of the records",
 			"For a second destination, give this route another kafka.group, or none. To leave the old one for good, and send the new one only what the group has not yet copied, stop the old bridge and"))
