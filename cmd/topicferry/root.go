@@ -145,6 +145,7 @@ func commands(app *app) []*cobra.Command {
 		newValidateCommand(app),
 		newVerifyCommand(app),
 		newVersionCommand(app),
+		newWaitCommand(app),
 	}
 }
 
