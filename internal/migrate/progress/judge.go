@@ -74,7 +74,7 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 	case t.Producers.Writing == No:
 		t.Phase, t.Next = WindingDown, "Before you retire the topic: "+t.Retire.Reasons[0]+"."
 	case !someMoved:
-		t.Phase, t.Next = Mirrored, "Check the copy with "+verify+". List the topic's groups under `consumers`; if it has none, move its producers."
+		t.Phase, t.Next = Mirrored, "Check the copy with "+verify+". List the topic's groups under `consumers`; if it has none, move its producers. "+howToMove(link)
 	default:
 		t.Phase, t.Next = MovingProducers, e.producersStep(link, t.Producers)
 	}
@@ -97,15 +97,25 @@ func (t *Topic) firstGroupIn(phases ...state.Phase) *Group {
 }
 
 func (e *evidence) producersStep(link config.Link, producers Producers) string {
-	wait := "Kafka must then see no producer for " + units.Span(e.now.Sub(e.quietSince)) + "."
+	wait := howToMove(link) + " Kafka must then see no producer for " + units.Span(e.now.Sub(e.quietSince)) + "."
 	switch {
 	case producers.Writing == CannotTell:
 		return "Move any remaining producers to Pub/Sub. " + wait
 	case link.Route.Direction != config.Both:
 		return "Set `direction: both` to keep a way back, then move the producers to Pub/Sub. " + wait
 	default:
-		return "Move the producers to Pub/Sub, each once the bridge has copied what it wrote. " + wait
+		return "Move the producers to Pub/Sub. " + wait
 	}
+}
+
+// howToMove is what keeps a moved producer's records behind those that it wrote to Kafka.
+func howToMove(link config.Link) string {
+	how := "Stop each, run `topicferry wait --route " + terminal.ShellWord(link.Route.Name) + "`, then start it on Pub/Sub."
+	if ordering := link.Route.Ordering; ordering.NamesPartition() {
+		how += fmt.Sprintf(" Under `ordering: %s` it must publish with the route's ordering key, as the Kafka key would break order: "+
+			"use a client library, with the values from `topicferry handoff --topic %s`.", ordering, terminal.ShellWord(link.KafkaTopic))
+	}
+	return how
 }
 
 func (e *evidence) judgeGroup(link config.Link, consumer config.Consumer) Group {
