@@ -3,6 +3,7 @@
 package runbook
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,9 +11,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/e2e/internal/harness"
@@ -51,7 +54,7 @@ const rounds = 3
 // A migration is one topic, with a producer and a consuming application that both change sides.
 type migration struct {
 	*operator
-	python, topic string
+	python, topic, route string
 	// kills says that each command is killed at each of its steps before it may finish.
 	kills bool
 
@@ -59,6 +62,7 @@ type migration struct {
 	stopProducer      func()
 	// inKafka follows the Kafka topic, which must have each record once, wherever it was written.
 	inKafka  *ledger.Ledger
+	written  atomic.Int64
 	requests requests
 	bridge   *harness.Process
 }
@@ -74,6 +78,7 @@ func newMigration(o *operator, python string, kills bool) *migration {
 		write := stream.Write
 		stream.Write = func(n int) {
 			m.inKafka.Issue(1)
+			m.written.Add(1)
 			write(n)
 		}
 	}
@@ -145,7 +150,7 @@ func (m *migration) mirror() {
 	if config, err := os.ReadFile(m.config); !strings.Contains(string(config), "ordering: key") {
 		m.t.Fatalf("init did not order by key (%v):\n%s", err, config)
 	}
-	m.run("validate")
+	m.route = decode[struct{ Routes []string }](m.t, m.run("validate --output json")).Routes[0]
 	m.run("plan", m.topic)
 	m.command("apply --yes", nil)
 	m.run("doctor")
@@ -169,24 +174,10 @@ func (m *migration) cutOver(app *application) (repeats int) {
 	return decode[struct{ Repeats int }](m.t, stdout).Repeats
 }
 
-// moveProducer waits, as the guide says, until the bridge's group has committed all that the old producer wrote.
+// moveProducer waits, as the guide says, until the bridge has copied all that the old producer wrote.
 func (m *migration) moveProducer() {
 	m.stopProducer()
-	ends, err := m.Admin.ListEndOffsets(m.t.Context(), m.topic)
-	rig.Must(m.t, err)
-	m.bridge.Eventually(func() error {
-		groups, err := m.Commits(m.topic)
-		for group, commits := range groups {
-			copied := strings.HasPrefix(group, "topicferry.")
-			for partition, end := range ends[m.topic] {
-				copied = copied && commits[partition] >= end.Offset
-			}
-			if copied {
-				return nil
-			}
-		}
-		return fmt.Errorf("the groups are at %v (%w)", groups, err)
-	})
+	m.run("wait --direction to-pubsub --route "+m.route, "has settled all")
 	m.toPubSub.Send(behind)
 	m.stopProducer = m.toPubSub.Flow()
 }
@@ -194,7 +185,8 @@ func (m *migration) moveProducer() {
 func (m *migration) rollBack(app *application) (overlap int) {
 	// What the subscriber has handled and the bridge has yet to write would come on top of the overlap.
 	m.stopProducer()
-	m.awaitAll(m.inKafka)
+	m.run("wait --direction to-kafka --route "+m.route, "has settled all")
+	m.wantAllInKafka()
 	m.stopProducer = m.toPubSub.Flow()
 
 	stdout, earlier := m.command("rollback --yes --output json --group "+app.group, nil)
@@ -224,6 +216,17 @@ func (m *migration) hasCommitted(group string) error {
 		err = fmt.Errorf("%s has committed nothing", group)
 	}
 	return err
+}
+
+// wantAllInKafka counts by where the topic ends now, so a record that is still on its way fails the test.
+func (m *migration) wantAllInKafka() {
+	m.t.Helper()
+	ends, err := m.Admin.ListEndOffsets(m.t.Context(), m.topic)
+	rig.Must(m.t, cmp.Or(err, ends.Error()))
+	var records int64
+	ends.Each(func(end kadm.ListedOffset) { records += end.Offset })
+	m.awaitAll(m.inKafka)
+	rig.Equal(m.t, "records in Kafka when wait ended", records, m.written.Load())
 }
 
 func (m *migration) awaitAll(l *ledger.Ledger) {
