@@ -11,9 +11,9 @@ import (
 
 func TestAdviceToMoveProducersSaysHow(t *testing.T) {
 	r := newFixture(t)
-	r.produce(3, time.Now())
-	r.copyAll(3)
-	r.handOver(state.OnPubSub, 3)
+	r.produce(2, time.Now())
+	r.copyAll(2)
+	r.handOver(state.OnPubSub, 2)
 	r.Join(r.cfg.Links(nil)[0].Group, "orders") // in place of a replica
 	const billing = ", consumers: [{group: billing, subscription: billing}]"
 	for ordering, ownKey := range map[string]bool{"key": false, "none": false, "lanes": true, "partition": true, "partition-number": true} {

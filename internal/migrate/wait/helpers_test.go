@@ -51,8 +51,8 @@ func newFixture(t *testing.T, route string) *fixture {
 	return r
 }
 
-func (r *fixture) configure(route string, settings ...string) {
-	r.cfg = r.Config(append(settings, "defaults: {retry: {initial_backoff: 5ms, max_backoff: 50ms}, dead_letter: {max_attempts: 1}}", "routes: ["+route+"]")...)
+func (r *fixture) configure(route string) {
+	r.cfg = r.Config("defaults: {retry: {initial_backoff: 5ms, max_backoff: 50ms}, dead_letter: {max_attempts: 1}}", "routes: ["+route+"]")
 }
 
 func (r *fixture) produce(client *kgo.Client, values ...string) {

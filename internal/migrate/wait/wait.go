@@ -56,8 +56,8 @@ type waiter struct {
 	offsetsLeft, offsets, subscriptionsLeft atomic.Int64
 }
 
-// Run's error is for bad options, or credentials that cannot be read. Whatever else goes wrong, an interrupt included,
-// is in the report.
+// Run waits. Its error is for bad options, or credentials that cannot be read. Whatever else goes wrong, an interrupt
+// included, is in the report.
 func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, error) {
 	w, err := open(cfg, options)
 	if err != nil {
