@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -159,16 +161,25 @@ func TestDeadLettersTowardsKafka(t *testing.T) {
 		topic := d.KafkaTopic("orders", 3, "max.message.bytes=2000")
 		d.PubSubTopic("orders", "ferry", "reader")
 		values := []string{"0", strings.Repeat("1", 3000), "2", strings.Repeat("3", 300_000), "4"}
-		for _, value := range values {
-			d.Publish("orders", &pubsub.Message{Data: []byte(value), OrderingKey: "k", Attributes: map[string]string{"a": "b"}})
+		// The last two are as a client library writes them, and name a partition that their key does not hash to.
+		const chosen = 1
+		digest := sha256.Sum256([]byte(sandbox.TopicName("orders")))
+		for i, value := range values {
+			attributes := map[string]string{"a": "b"}
+			if i >= 3 {
+				attributes["key"], attributes["ferry_record"] = "k", fmt.Sprintf("1.%s.%016d.%d", base64.RawURLEncoding.EncodeToString(digest[:6]), i, chosen)
+			}
+			d.Publish("orders", &pubsub.Message{Data: []byte(value), OrderingKey: "k", Attributes: attributes})
 		}
 		wantRecords := func(indexes ...int) []*kgo.Record {
 			t.Helper()
 			records := d.KafkaRecords(topic)
+			slices.SortStableFunc(records, func(a, b *kgo.Record) int { return int(b.Partition - a.Partition) })
 			if !slices.EqualFunc(records, indexes, func(r *kgo.Record, i int) bool {
-				return string(r.Value) == values[i] && r.Partition == records[0].Partition && harness.Header(r, "a") == "b"
+				placed := i < 3 && r.Partition == 2 || i >= 3 && r.Partition == chosen
+				return string(r.Value) == values[i] && placed && harness.Header(r, "a") == "b"
 			}) {
-				t.Fatalf("Kafka has %d records, which are not the values %v on one partition", len(records), indexes)
+				t.Fatalf("Kafka has %d records, which are not the values %v on their partitions", len(records), indexes)
 			}
 			return records
 		}
@@ -190,7 +201,7 @@ func TestDeadLettersTowardsKafka(t *testing.T) {
 		})
 		d.dlq(0, "0 letters redriven", "redrive", "--yes")
 		d.list()
-		if redriven := wantRecords(0, 2, 4, 1, 3)[4]; harness.Header(redriven, "ferry_resend") != "1" {
+		if redriven := wantRecords(0, 2, 1, 4, 3)[4]; harness.Header(redriven, "ferry_resend") != "1" {
 			t.Errorf("redriven with the headers %v", redriven.Headers)
 		}
 

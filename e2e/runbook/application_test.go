@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -52,7 +53,7 @@ func (a *application) consumeKafka(waiting int) {
 		}
 		return records
 	}
-	stopPolling := a.background(func(stopping context.Context) {
+	stopPolling := background(a.t, func(stopping context.Context) {
 		for retry.Sleep(stopping, 20*time.Millisecond) {
 			if surplus := a.seen.Outstanding() - waiting; surplus > 0 {
 				consume(stopping, surplus)
@@ -85,7 +86,7 @@ func (a *application) consumePubSub() {
 	messages, err := cmd.StdoutPipe()
 	rig.Must(a.t, err)
 	rig.Must(a.t, cmd.Start())
-	a.stop = a.background(func(stopping context.Context) {
+	a.stop = background(a.t, func(stopping context.Context) {
 		readErr := a.handleMessages(stopping, json.NewDecoder(messages), acks)
 		acks.Close()
 		if err := cmd.Wait(); (err != nil || readErr != nil) && a.t.Context().Err() == nil {
@@ -123,11 +124,11 @@ func (a *application) handleMessages(stopping context.Context, messages *json.De
 }
 
 // background runs work until stop or the end of the test.
-func (a *application) background(work func(stopping context.Context)) (stop func()) {
-	stopping, cancel := context.WithCancel(a.t.Context())
+func background(t *testing.T, work func(stopping context.Context)) (stop func()) {
+	stopping, cancel := context.WithCancel(t.Context())
 	var working sync.WaitGroup
 	working.Go(func() { work(stopping) })
-	a.t.Cleanup(working.Wait)
+	t.Cleanup(working.Wait)
 	return func() {
 		cancel()
 		working.Wait()

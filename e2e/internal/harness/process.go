@@ -3,8 +3,10 @@ package harness
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -38,12 +40,18 @@ func Spawn(t testing.TB, env []string, args ...string) *Process {
 // Spawn is the package's Spawn, for this binary.
 func (binary Binary) Spawn(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
+	return binary.Feed(t, nil, env, args...)
+}
+
+// Feed is Spawn with a stdin, which may be nil.
+func (binary Binary) Feed(t testing.TB, stdin io.Reader, env []string, args ...string) *Process {
+	t.Helper()
 	p := &Process{t: t, cmd: exec.Command(string(binary), args...), exited: make(chan struct{})}
 	p.cmd.Dir = t.TempDir()
 	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "TOPICFERRY_")
 	}), env...)
-	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, &p.stdout, &p.stderr
 	must(t, p.cmd.Start(), "start the binary")
 	go func() {
 		defer close(p.exited)
@@ -143,7 +151,7 @@ func (p *Process) Eventually(check func() error) {
 }
 
 func (p *Process) String() string {
-	return fmt.Sprintf("topicferry %s (pid %d)", p.cmd.Args[min(1, len(p.cmd.Args)-1)], p.cmd.Process.Pid)
+	return fmt.Sprintf("%s %s (pid %d)", filepath.Base(p.cmd.Path), p.cmd.Args[min(1, len(p.cmd.Args)-1)], p.cmd.Process.Pid)
 }
 
 func (p *Process) inspect() {

@@ -190,7 +190,7 @@ func writeOrdering(p *yamlpage.Page, topic assess.Topic) {
 		return
 	}
 	p.Comment(2, "Lanes put several keys in a request, which would save $%.2f a month and $%.2f of the backfill. But a producer that", offer.MonthlySaving, offer.BackfillSaving)
-	p.Comment(2, "moves must then publish under its key's lane, %s/PARTITION/LANE, or wait until every subscription has drained.", topic.Name)
+	p.Comment(2, "moves must then publish under its key's lane, %s/PARTITION/LANE, as topicferry's client libraries do.", topic.Name)
 	p.Comment(2, "To choose that, replace the ordering above before the first run:")
 	p.Comment(2, "ordering: lanes")
 	if offer.Lanes > assess.DefaultLanes {

@@ -155,6 +155,7 @@ func anyLetter(t *rapid.T) Letter {
 	}
 	l.Source.Offset, l.Source.Partition = rapid.Int64().Draw(t, "offset"), rapid.Int32().Draw(t, "partition")
 	l.Source.BrokerTime, l.Source.SourcePartition = rapid.Bool().Draw(t, "broker time"), rapid.Int32Min(-1).Draw(t, "source partition")
+	l.Source.ChosenPartition = rapid.Ptr(rapid.Int32Min(0), true).Draw(t, "chosen partition")
 	l.Source.OrderingKey = anyName.Draw(t, "ordering key")
 	l.Timestamp = time.UnixMilli(rapid.Int64Range(-1, 1<<50).Draw(t, "timestamp"))
 	l.Detail = bound(string(anyBytes.Draw(t, "detail")))
