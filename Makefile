@@ -22,7 +22,7 @@ E2E = python=$$(e2e/python.sh confluent); \
 	brokers=$$(e2e/kafka.sh start); \
 	TOPICFERRY_E2E_PYTHON=$$python TOPICFERRY_E2E_BROKERS=$$brokers go test -count=1 -timeout 20m -skip OnKfake ./e2e $(E2E_FLAGS)
 
-.PHONY: help build release generate test lint lint-python e2e e2e-kafka4 e2e-kafka3 e2e-kafka2 runbook chaos chaos-short $(RACE_BINARY)
+.PHONY: help build release generate test lint lint-python clients clients-go clients-python clients-java e2e e2e-kafka4 e2e-kafka3 e2e-kafka2 runbook chaos chaos-short $(RACE_BINARY)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -51,6 +51,22 @@ lint-python: ## Run ruff and mypy on the tests' Python (needs Python)
 		"$$tools" -m mypy --config-file e2e/testdata/pyproject.toml --python-executable "$$python" e2e/testdata/$$client; \
 	done
 
+clients: clients-go clients-python clients-java ## Lint, type-check and test the client libraries (needs Python, a JDK and Maven)
+
+clients-go: $(GOLANGCI_LINT)
+	cd clients/go; ../../$(GOLANGCI_LINT) run ./...; go test -race ./ferry
+
+clients-python:
+	tools=$$(e2e/python.sh lint); python=$$(e2e/python.sh subscriber); \
+	cd clients/python; \
+	"$$tools" -m ruff check --no-cache; \
+	"$$tools" -m ruff format --no-cache --check; \
+	"$$tools" -m mypy --python-executable "$$python" src examples; \
+	PYTHONPATH=src "$$python" -m unittest discover --start-directory tests
+
+clients-java:
+	mvn --batch-mode --quiet --file clients/java verify
+
 e2e: e2e-kafka4 e2e-kafka3 e2e-kafka2 ## Run the end-to-end suite on the next three clusters (needs Java, Maven and Python)
 
 e2e-kafka4: $(RACE_BINARY) ## On three brokers of Kafka 4.4, under the race detector
@@ -62,7 +78,7 @@ e2e-kafka3: ## On Kafka 3.7 with ZooKeeper and the protocol of 2.7, where topics
 e2e-kafka2: ## On Kafka 2.6 with ZooKeeper
 	export KAFKA_VERSION=2.6.3; $(E2E)
 
-runbook: ## Play the runbook on Google's emulator and on the sandbox (needs Java, Maven, Python and the emulator)
+runbook: ## Play the runbook, and move the libraries' examples, on Google's emulator (needs a JDK, Maven, Python and the emulator)
 	go test -tags runbook -count=1 -v -timeout 20m ./e2e/runbook $(E2E_FLAGS)
 
 chaos-short: $(RACE_BINARY) ## Run 32 faults of every kind under the race detector, and the planted errors (needs Java and Maven)

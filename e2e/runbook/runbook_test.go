@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -27,11 +26,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 func TestRunbook(t *testing.T) {
-	install := exec.Command(filepath.Join(harness.Root(), "e2e", "python.sh"), "subscriber")
-	install.Stderr = os.Stderr
-	python, err := install.Output()
-	rig.Must(t, err)
-	kafka := harness.StartCluster(t, 1, "")
+	python, kafka := findPython(t), harness.StartCluster(t, 1, "")
 
 	for server, start := range map[string]func(testing.TB) string{"emulator": harness.StartEmulator, "sandbox": harness.StartSandbox} {
 		t.Run(server, func(t *testing.T) {
@@ -41,8 +36,8 @@ func TestRunbook(t *testing.T) {
 				t.Parallel()
 				return &operator{Runner: harness.NewAt(t, kafka.Addrs, pubsub), t: t, pubsub: pubsub}
 			}
-			t.Run("undisturbed", func(t *testing.T) { newMigration(newOperator(t), strings.TrimSpace(string(python)), false).play() })
-			t.Run("killed", func(t *testing.T) { newMigration(newOperator(t), strings.TrimSpace(string(python)), true).play() })
+			t.Run("undisturbed", func(t *testing.T) { newMigration(newOperator(t), python, false).play() })
+			t.Run("killed", func(t *testing.T) { newMigration(newOperator(t), python, true).play() })
 			t.Run("repairs", func(t *testing.T) { playRepairs(newOperator(t)) })
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ type feed struct {
 	consumers []*harness.Process
 }
 
-func (f *feed) start(command []string, stdin *os.File, variables ...string) *harness.Process {
+func (f *feed) start(command []string, stdin io.Reader, variables ...string) *harness.Process {
 	env := slices.Concat(f.Env(), variables, []string{"KAFKA_BROKERS=" + f.Brokers[0], "KAFKA_TOPIC=" + f.topic, "KAFKA_GROUP=" + f.group})
 	return harness.Binary(command[0]).Feed(f.t, stdin, env, command[1:]...)
 }
@@ -55,10 +56,7 @@ func (f *feed) stopProducer() {
 }
 
 func (f *feed) startConsumer(command []string, variables ...string) {
-	nothing, err := os.Open(os.DevNull)
-	rig.Must(f.t, err)
-	defer nothing.Close()
-	f.consumers = append(f.consumers, f.start(command, nothing, variables...))
+	f.consumers = append(f.consumers, f.start(command, nil, variables...))
 }
 
 // stopConsumer waits until the reader has handled as many records as were sent, and then ends it as Kubernetes would.
@@ -74,10 +72,7 @@ func (f *feed) stopConsumer() {
 		}
 		return nil
 	})
-	consumer.Signal(sigterm)
-	if result := consumer.Wait(); result.Code != 0 && result.Code != javaAfterSigterm {
-		f.t.Fatalf("%v exits %d:\n%s", consumer, result.Code, result.Stderr)
-	}
+	consumer.Stop()
 }
 
 // send writes a record of each key, so many times. Some keys are binary, and some records tombstones.

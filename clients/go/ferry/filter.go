@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 )
 
@@ -48,6 +49,9 @@ func NewFilter(consumedText string, store Store) (*Filter, error) {
 // Once calls handle, unless the record was handled before or consumed in Kafka, and reports whether it did.
 // It marks the record only after handle has succeeded. Ack the message if the error is nil, and nack it otherwise.
 func (f *Filter) Once(ctx context.Context, record Record, handle func(context.Context, Record) error) (handled bool, err error) {
+	if record.ID == "" || strings.HasSuffix(record.ID, ".") { // All such records would count as copies of the first.
+		return false, errors.New("ferry: the record has no ID; give it one, or read it from a message that has its ID")
+	}
 	if f.consumed.has(record.ID) {
 		return false, nil
 	}
@@ -56,26 +60,32 @@ func (f *Filter) Once(ctx context.Context, record Record, handle func(context.Co
 		return false, err
 	}
 	defer release()
-	seen, err := f.store.Seen(ctx, record.ID)
-	if err == nil && seen {
-		f.pass(record)
-		return false, nil
-	}
-	if !f.takeTurn(record) {
-		return false, ErrOutOfTurn
-	}
+	settled, inTurn := false, false
 	defer func() { // also after a panic
-		if !handled {
+		if !settled && (inTurn || f.takeTurn(record)) {
 			f.fail(record)
 		}
 	}()
-	if err == nil {
-		err = handle(ctx, record)
+	seen, err := f.store.Seen(ctx, record.ID)
+	if err != nil {
+		return false, err
 	}
+	if seen {
+		f.pass(record)
+		settled = true
+		return false, nil
+	}
+	inTurn = f.takeTurn(record)
+	if !inTurn {
+		settled = true
+		return false, ErrOutOfTurn
+	}
+	err = handle(ctx, record)
 	if err == nil {
 		err = f.store.Mark(ctx, record.ID)
 	}
-	return err == nil, err
+	settled = err == nil
+	return settled, err
 }
 
 // claim waits while another copy of a record is being handled, since that may yet fail.

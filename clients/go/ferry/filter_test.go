@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+
+	"cloud.google.com/go/pubsub/v2"
 )
 
 func newFilter(t *testing.T, store Store) *Filter {
@@ -43,14 +45,32 @@ func TestACopyWaitsForTheOneThatIsBeingHandled(t *testing.T) {
 	}
 }
 
-type brokenStore struct{ seenErr, markErr error }
+type brokenStore struct {
+	seenErr, markErr error
+	panics           bool
+}
 
-func (s *brokenStore) Seen(context.Context, string) (bool, error) { return false, s.seenErr }
-func (s *brokenStore) Mark(context.Context, string) error         { return s.markErr }
+func (s *brokenStore) Seen(context.Context, string) (bool, error) {
+	if s.panics {
+		panic("down")
+	}
+	return false, s.seenErr
+}
+
+func (s *brokenStore) Mark(context.Context, string) error { return s.markErr }
+
+func TestARecordWithoutAnIDIsRefused(t *testing.T) {
+	record := mustParse(t, twoPartitions).Record(&pubsub.Message{Data: []byte("v")})
+	if handled, err := newFilter(t, nil).Once(t.Context(), record, func(context.Context, Record) error { return nil }); handled || err == nil {
+		t.Errorf("handled: %v, %v", handled, err)
+	}
+}
 
 func TestAnyFailureMakesLaterRecordsWait(t *testing.T) {
 	down := errors.New("down")
-	for name, store := range map[string]*brokenStore{"Seen": {seenErr: down}, "Mark": {markErr: down}, "a panic": {}} {
+	for name, store := range map[string]*brokenStore{
+		"Seen": {seenErr: down}, "Mark": {markErr: down}, "the handler's panic": {}, "the store's panic": {panics: true},
+	} {
 		filter := newFilter(t, store)
 		func() {
 			defer func() { _ = recover() }()

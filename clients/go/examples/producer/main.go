@@ -6,6 +6,8 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
+	"io"
 	"log"
 	"os"
 
@@ -41,9 +43,14 @@ func produce(ctx context.Context) error {
 	defer publisher.Stop()
 
 	var results []*pubsub.PublishResult
-	lines := bufio.NewScanner(os.Stdin)
-	for lines.Scan() {
-		key, value, _ := bytes.Cut(bytes.Clone(lines.Bytes()), []byte("\t"))
+	for lines := bufio.NewReader(os.Stdin); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) && len(line) == 0 {
+			break
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		key, value, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte("\t"))
 		message, err := route.Message(key, value, headers...)
 		if err != nil {
 			return err
@@ -61,5 +68,5 @@ func produce(ctx context.Context) error {
 			return err
 		}
 	}
-	return lines.Err()
+	return nil
 }
