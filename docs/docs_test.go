@@ -71,6 +71,29 @@ func TestTheGuideStaysShort(t *testing.T) {
 	}
 }
 
+// So the snippets compile, and run in the end-to-end test.
+func TestTheGuidesSnippetsAreCutFromTheExamples(t *testing.T) {
+	unindented := func(code string) string { return regexp.MustCompile(`(?m)^[ \t]+`).ReplaceAllString(code, "") }
+	page := read(t, "/guide/applications.md")["../docs/guide/applications.md"]
+	for language, suffix := range map[string]string{"go": ".go", "python": ".py", "java": ".java"} {
+		var examples strings.Builder
+		for path, code := range read(t, suffix) {
+			if strings.HasPrefix(path, "../clients/"+language+"/examples/") {
+				examples.WriteString(unindented(code))
+			}
+		}
+		snippets := regexp.MustCompile("(?s)```"+language+"(\n.*?)```").FindAllStringSubmatch(page, -1)
+		for _, snippet := range snippets {
+			if !strings.Contains(examples.String(), unindented(snippet[1])) {
+				t.Errorf("no example has this:%s", snippet[1])
+			}
+		}
+		if len(snippets) == 0 {
+			t.Errorf("no snippet in %s was found", language)
+		}
+	}
+}
+
 func TestEveryPageThatTheSourceCitesExists(t *testing.T) {
 	pages, checked := read(t, ".md"), 0
 	citation := regexp.MustCompile(`\b(docs/[\w/-]+\.md)(?:#([\w-]+))?`)

@@ -91,8 +91,8 @@ func (c *company) move(ordering string) {
 	bridge.Stop()
 }
 
-// The emulator never gets back the keys of a killed process's stream, so the bridge pulls.
-var bridgeSettings = []string{"TOPICFERRY_HTTP_LISTEN=127.0.0.1:0", "TOPICFERRY_DEFAULTS_PUBSUB_DELIVERY=pull", "TOPICFERRY_KAFKA_INSTANCE_ID=only"}
+// With an instance ID, the second bridge need not wait out the first one's session.
+var bridgeSettings = []string{"TOPICFERRY_HTTP_LISTEN=127.0.0.1:0", "TOPICFERRY_KAFKA_INSTANCE_ID=only"}
 
 // configure leaves it to init to find each topic's partitioner.
 func (c *company) configure(ordering string) {
@@ -129,7 +129,8 @@ func (c *company) crashBridge() {
 			<-killed
 		}
 	})
-	bridge := c.Start(c.config, append(bridgeSettings, tap)...)
+	// This one reads no subscription, because the emulator never gets back the keys of a killed process's stream.
+	bridge := c.Start(c.config, append(bridgeSettings, tap, "TOPICFERRY_DEFAULTS_DIRECTION=to-pubsub")...)
 	for _, f := range c.feeds {
 		bridge.Eventually(func() error {
 			if _, ok := caught.Load(f.topic); !ok {

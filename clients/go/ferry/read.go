@@ -166,9 +166,10 @@ func (x extra) merge(attributes map[string]string) []Header {
 		return append(x.headers, plain...)
 	}
 	var headers []Header
+	packed := x.headers
 	for _, rank := range x.order {
 		if rank == 0 {
-			headers, x.headers = append(headers, x.headers[0]), x.headers[1:]
+			headers, packed = append(headers, packed[0]), packed[1:]
 		} else {
 			headers = append(headers, plain[rank-1])
 		}

@@ -52,7 +52,7 @@ func (r *Route) MessageIn(partition int, key, value []byte, headers ...Header) (
 
 func (r *Route) message(partition int, key, value []byte, headers []Header) (*pubsub.Message, error) {
 	var nonce [nonceBytes]byte
-	cryptorand.Read(nonce[:]) //nolint:errcheck // It never fails.
+	cryptorand.Read(nonce[:])
 	attributes := map[string]string{nameRecord: version + "." + r.digest + "." + base64URL.EncodeToString(nonce[:])}
 	if partition != noPartition {
 		attributes[nameRecord] += "." + strconv.Itoa(partition)

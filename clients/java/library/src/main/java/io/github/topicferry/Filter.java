@@ -65,10 +65,16 @@ public final class Filter {
    *
    * @return whether the handler was called
    * @throws OutOfTurnException if an earlier record of the ordering key must come again first
+   * @throws IllegalArgumentException if the record has no ID
    * @throws InterruptedException if the thread is interrupted while it waits for a copy
    */
   public <E extends Exception> boolean once(FerryRecord record, Handler<E> handler)
       throws E, OutOfTurnException, InterruptedException {
+    if (record.id().isEmpty() || record.id().endsWith(".")) {
+      // All such records would count as copies of the first.
+      throw new IllegalArgumentException(
+          "the record has no ID; give it one, or read it from a message that has its ID");
+    }
     if (consumed.has(record.id())) {
       return false;
     }

@@ -27,6 +27,13 @@ class FilterTest {
     return FerryRecord.newBuilder(id).setDelivery(messageId, orderingKey).build();
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"", "p.74Kwg8P1."})
+  void refusesRecordWithoutId(String id) {
+    assertThrows(
+        IllegalArgumentException.class, () -> new Filter("none").once(record(id, "", ""), r -> {}));
+  }
+
   /** Gives the filter a record, and names the outcome as the vectors do. */
   static String outcome(Filter filter, FerryRecord record, boolean fail)
       throws InterruptedException {
