@@ -87,6 +87,13 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link) {
 	} else if blocked != "" && interrupted == nil && unknown == nil {
 		t.Next = blocked
 	}
+
+	// Only a route that copies back lets producers move before the groups.
+	mayMove := link.Route.Direction == config.Both || waiting == nil && interrupted == nil
+	if ordering := link.Route.Ordering; ordering.NamesPartition() && mayMove && t.Producers.Writing != No && t.Phase != NotStarted && t.Phase != Unknown {
+		t.Next += fmt.Sprintf(" Under `ordering: %s`, a producer that moves must use the route's ordering key: see `topicferry handoff --topic %s`.",
+			ordering, terminal.ShellWord(t.Name))
+	}
 }
 
 func (t *Topic) firstGroupIn(phases ...state.Phase) *Group {
@@ -110,12 +117,7 @@ func (e *evidence) producersStep(link config.Link, producers Producers) string {
 
 // howToMove is what keeps a moved producer's records behind those that it wrote to Kafka.
 func howToMove(link config.Link) string {
-	how := "Stop each, run `topicferry wait --route " + terminal.ShellWord(link.Route.Name) + "`, then start it on Pub/Sub."
-	if ordering := link.Route.Ordering; ordering.NamesPartition() {
-		how += fmt.Sprintf(" Under `ordering: %s` it must publish with the route's ordering key, as the Kafka key would break order: "+
-			"use a client library, with the values from `topicferry handoff --topic %s`.", ordering, terminal.ShellWord(link.KafkaTopic))
-	}
-	return how
+	return "Stop each, run `topicferry wait --route " + terminal.ShellWord(link.Route.Name) + " --direction to-pubsub`, then start it on Pub/Sub."
 }
 
 func (e *evidence) judgeGroup(link config.Link, consumer config.Consumer) Group {
