@@ -14,16 +14,16 @@ import (
 func newWaitCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait",
-		Short: "Wait until the bridge has settled what the source holds now",
-		Long: `Wait until the bridge has settled all that a route's source holds now, whatever arrives
+		Short: "Wait until the bridge has copied what the source holds now",
+		Long: `Wait until the bridge has copied all that a route's source holds now, whatever arrives
 later. To move a producer, stop it, run this, and then start it on the other side.
 
 It waits for each direction that a route has, and asks Kafka and Pub/Sub, not a replica.
 Towards Kafka it takes half a minute or more, and up to 8 snapshots of the bridge's
 subscription, which are billed by their backlog and deleted at once.
 
-It exits 0 once every record is settled, which a dead letter is too; 1 if the time runs out
-with records left; and 3 if it cannot tell, or is interrupted.`,
+It exits 0 once all is copied; 1 if the time runs out with records left, or the route has
+dead letters that were not redriven; and 3 if it cannot tell, or is interrupted.`,
 		Example: `  topicferry wait --route orders
   topicferry wait --route orders --direction to-pubsub --timeout 30m`,
 	}
@@ -32,6 +32,7 @@ with records left; and 3 if it cannot tell, or is interrupted.`,
 	directions := []string{string(config.ToPubSub), string(config.ToKafka)}
 	cmd.Flags().Var(choiceFlag{(*string)(&options.Direction), directions}, "direction", "wait for this direction only")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", wait.DefaultTimeout, "give up after this long")
+	cmd.Flags().BoolVar(&options.LeaveDeadLetters, "leave-dead-letters", false, "do not look for dead letters, which a later redrive puts out of order")
 	completeWith(cmd, "direction", directions...)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -58,7 +59,7 @@ with records left; and 3 if it cannot tell, or is interrupted.`,
 
 func waitText(report *wait.Report) string {
 	var text prose
-	letters := 0
+	noted := false
 	for _, leg := range report.Routes {
 		line := fmt.Sprintf("%s %s: %s", leg.Name, leg.Direction, leg.Result)
 		if leg.OffsetsLeft > 0 {
@@ -71,19 +72,17 @@ func waitText(report *wait.Report) string {
 		for _, note := range leg.Notes {
 			text.line("  note: %s", note)
 		}
-		if leg.DeadLetters != nil {
-			letters += *leg.DeadLetters
-		}
+		noted = noted || len(leg.Notes) > 0
 	}
 	switch {
 	case report.Result == wait.Unfinished:
-		text.line("The time ran out with records left. Do not move the producer yet.")
+		text.line("Some records are not copied. Do not move the producer yet.")
 	case report.Result != wait.Done:
 		text.line("Could not tell. Do not move the producer yet.")
-	case letters > 0:
-		text.line("The bridge has settled all that was there at the start, but has not copied %s.", units.Count(letters, "dead letter"))
+	case noted:
+		text.line("The bridge has settled all that was there at the start. The notes say what it may not have copied.")
 	default:
-		text.line("The bridge has settled all that was there at the start.")
+		text.line("The bridge has settled all that was there at the start, and all of it is copied.")
 	}
 	return text.String()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
-func TestWaitExitsZeroOnlyOnceTheBridgeHasSettledAll(t *testing.T) {
+func TestWaitExitsZeroOnlyOnceTheBridgeHasCopiedAll(t *testing.T) {
 	r, sh := startOrders(t, &pubsubpb.Topic{}, "dead_letter: {kafka_topic: dead, max_attempts: 1}", "")
 	r.KafkaTopic("dead", 1)
 	r.PubSub.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return string(m.GetData()) == "poison" })
@@ -24,9 +24,11 @@ func TestWaitExitsZeroOnlyOnceTheBridgeHasSettledAll(t *testing.T) {
 	sh.run("wait --route orders --timeout 1ms", 1, "orders to-pubsub: unfinished, 2 offsets left", "start topicferry run", "Do not move")
 
 	sh.run("run --until-idle", 0)
-	sh.run("wait --route orders", 0, "but has not copied 1 dead letter", "topicferry dlq redrive --route orders")
+	sh.run("wait --route orders", 1, "not copied: 1 dead letter", "topicferry dlq redrive --route orders, then repeat", "Do not move")
+	sh.run("wait --route orders --leave-dead-letters", 0, "were not looked for", "may not have copied")
 	r.PubSub.RefuseMessages(nil)
 	sh.run("dlq redrive --yes", 0)
+	sh.run("wait", 0, "all of it is copied")
 	report := decodeResult[wait.Report](t, sh.run("wait --output json", 0))
 	rig.Equal(t, "the result", report.Result, wait.Done)
 	rig.Equal(t, "dead letters", *report.Routes[0].DeadLetters, 0)
@@ -36,5 +38,5 @@ func TestWaitCannotTellWithoutTimeForASnapshot(t *testing.T) {
 	r, sh := startOrders(t, &pubsubpb.Topic{}, "direction: to-kafka, pubsub: {subscription: billing}", "")
 	r.PubSub.SetCreationDelay(0)
 	r.PubSub.SetExpiryError(0, 0)
-	sh.run("wait --timeout 1ms", 3, "Up to 1 snapshot of billing", "for each GiB", "give --timeout more than", "Could not tell")
+	sh.run("wait --timeout 1ms", 3, "give --timeout more than", "Could not tell")
 }

@@ -3,6 +3,7 @@ package wait
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +12,9 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
@@ -37,7 +41,7 @@ type backlog struct {
 	// oldest is what the last snapshot told, at seenAt by our clock. It is zero for a backlog that is too old for one.
 	oldest, seenAt time.Time
 	acked          bool
-	err            error
+	err, undeleted error
 }
 
 func (b *backlog) isOpen() bool { return !b.acked && (b.err == nil || env.MayPass(b.err)) }
@@ -64,8 +68,7 @@ func (w *waiter) awaitAcks(ctx context.Context) {
 	began := time.Now()
 	shown := max(call.Shown.Sub(began), time.Millisecond)
 	looks := schedule(shown, w.deadline.Sub(began))
-	w.notify("Up to %s of %s will show how far the bridge has got, the first in %s: %s.", units.Count(len(looks), "snapshot"),
-		subjectOf(backlogs), units.Span(max(looks[0], time.Second)), pubsub.SnapshotRate)
+	w.announce(looks, backlogs)
 	open := backlogs
 	for _, after := range looks {
 		if len(open) == 0 || !retry.Sleep(ctx, time.Until(began.Add(after))) {
@@ -80,14 +83,22 @@ func (w *waiter) awaitAcks(ctx context.Context) {
 	}
 	for _, b := range backlogs {
 		w.judge(ctx, b, call, shown)
+		w.warnOfLeftover(b.undeleted)
 	}
 }
 
-func subjectOf(backlogs []*backlog) string {
+// announce tells of the snapshots and their price, unless the only one is due before anyone could act on that.
+func (w *waiter) announce(looks []time.Duration, backlogs []*backlog) {
+	subject := "each of " + units.Count(len(backlogs), "subscription")
 	if len(backlogs) == 1 {
-		return pubsub.ShortName(backlogs[0].Subscription)
+		subject = pubsub.ShortName(backlogs[0].Subscription)
 	}
-	return "each of " + units.Count(len(backlogs), "subscription")
+	first := units.Span(max(looks[0], time.Second))
+	if len(looks) > 1 {
+		w.notify("Up to %d snapshots of %s will show how far the bridge has got, the first in %s: %s.", len(looks), subject, first, pubsub.SnapshotRate)
+	} else if looks[0] >= time.Second {
+		w.notify("A snapshot of %s will be taken in %s: %s.", subject, first, pubsub.SnapshotRate)
+	}
 }
 
 func each(backlogs []*backlog, do func(*backlog)) {
@@ -111,7 +122,9 @@ func (w *waiter) findBacklogs(ctx context.Context) (backlogs []*backlog) {
 	}
 	each(backlogs, func(b *backlog) { b.live, b.err = w.describe(ctx, b.Link) })
 	for _, b := range backlogs {
-		b.leg.forwards = b.leg.forwards || b.live.GetDeadLetterPolicy() != nil
+		if topic := b.live.GetDeadLetterPolicy().GetDeadLetterTopic(); topic != "" && topic != b.DeadLetterPubSubTopic {
+			b.leg.forwardsTo = topic
+		}
 		if b.err != nil {
 			b.leg.fail(ctx, b.err)
 		}
@@ -145,10 +158,31 @@ func (w *waiter) readClock(ctx context.Context, topic string) (scratch.EndPoint,
 		return scratch.EndPoint{}, err
 	}
 	call, err := empty.EndPoint(ctx, w.timing)
-	if err := empty.Delete(ctx); err != nil {
-		w.notify("%s may remain until a later run, or for a day: %v", empty.Name, err)
-	}
+	w.warnOfLeftover(empty.Delete(ctx))
 	return call, err
+}
+
+func (w *waiter) warnOfLeftover(err error) {
+	if err != nil {
+		w.notify("Cannot clean up, so this stays until a later run removes it or it expires: %v", err)
+	}
+}
+
+// A deleteWatch learns of a snapshot that could not be deleted, which scratch.AckedBefore does not tell.
+type deleteWatch struct {
+	grpc.ClientConnInterface
+	err error
+}
+
+func (d *deleteWatch) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	err := d.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
+	if deletion, ok := request.(*pubsubpb.DeleteSnapshotRequest); ok {
+		d.err = nil
+		if err != nil && status.Code(err) != codes.NotFound {
+			d.err = fmt.Errorf("delete %s: %w", deletion.GetSnapshot(), err)
+		}
+	}
+	return err
 }
 
 // schedule returns how long after the clock was read each snapshot is due. One that is taken after shown is sure to pass
@@ -165,8 +199,9 @@ func schedule(shown, timeout time.Duration) (looks []time.Duration) {
 
 // look takes one snapshot.
 func (w *waiter) look(ctx context.Context, b *backlog, call scratch.EndPoint) {
-	asked := time.Now()
-	oldest, err := scratch.AckedBefore(ctx, w.env.PubSub, w.env.Config.PubSub.Project, owner, b.Subscription)
+	asked, conn := time.Now(), &deleteWatch{ClientConnInterface: w.env.Pool}
+	oldest, err := scratch.AckedBefore(ctx, conn, w.env.Config.PubSub.Project, owner, b.Subscription)
+	b.undeleted = errors.Join(b.undeleted, conn.err)
 	if err == nil {
 		_, err = w.describe(ctx, b.Link)
 	}

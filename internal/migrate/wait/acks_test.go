@@ -20,11 +20,15 @@ import (
 )
 
 // lateLook makes a wait call prepare once it has read the clock, and take one snapshot when that is sure to tell.
-func lateLook(prepare func()) Options {
-	return Options{Timeout: time.Nanosecond, Notify: func(string) {
-		prepare()
-		time.Sleep(5 * slack)
-	}}
+func (r *fixture) lateLook(prepare func()) Options {
+	r.PubSub.SetHook(func(call pubsubd.Call) pubsubd.Fault {
+		if call.Method == "DeleteSubscription" {
+			prepare()
+			time.Sleep(5 * slack)
+		}
+		return pubsubd.Fault{}
+	})
+	return Options{Timeout: time.Nanosecond}
 }
 
 func TestKafkaHasEverythingUnderLiveTraffic(t *testing.T) {
@@ -67,7 +71,7 @@ func TestAnUnackedMessageIsSeenWhateverTheClocksSay(t *testing.T) {
 			r.PubSub.SetExpiryError(c.clockError, c.clockError)
 			r.PubSub.SetCreationDelay(0)
 			r.publish("just before")
-			_, result := r.start(t.Context(), lateLook(func() { r.PubSub.SetExpiryError(c.backlogError, c.backlogError) }))
+			_, result := r.start(t.Context(), r.lateLook(func() { r.PubSub.SetExpiryError(c.backlogError, c.backlogError) }))
 			rig.Equal(t, "the oldest is told", result(Unfinished, "ferry has unacked messages").OldestUnacked.IsZero(), false)
 		})
 	}
@@ -81,7 +85,7 @@ func TestAPushedSubscriptionIsWaitedFor(t *testing.T) {
 	})
 	r.expect(Done)
 	r.publish("never pushed")
-	_, result := r.start(t.Context(), lateLook(func() {}))
+	_, result := r.start(t.Context(), r.lateLook(func() {}))
 	result(Unfinished, "pushed has unacked messages")
 }
 
@@ -110,7 +114,7 @@ func TestWhatIsNotProofTowardsKafka(t *testing.T) {
 	t.Run("detached meanwhile", func(t *testing.T) {
 		r := newFixture(t, inbound)
 		r.publish("dropped")
-		_, result := r.start(t.Context(), lateLook(func() { detach(r) }))
+		_, result := r.start(t.Context(), r.lateLook(func() { detach(r) }))
 		result(Unknown, "topic")
 	})
 	t.Run("expired meanwhile", func(t *testing.T) {
@@ -145,5 +149,30 @@ func TestSnapshotsAreFewAndTheLastIsAtTheTimeout(t *testing.T) {
 		if len(looks) > mostLooks || !slices.IsSorted(looks) || looks[len(looks)-1] != timeout || timeout >= shown && !slices.Contains(looks, shown) {
 			t.Errorf("within %s: %v", timeout, looks)
 		}
+	}
+}
+
+func TestSnapshotsAreAnnouncedInTime(t *testing.T) {
+	announce := func(looks ...time.Duration) (said string) {
+		w := waiter{Options: Options{Notify: func(text string) { said, _, _ = strings.Cut(text, ":") }}}
+		w.announce(looks, make([]*backlog, 3))
+		return said
+	}
+	rig.Equal(t, "one at once", announce(time.Millisecond), "")
+	rig.Equal(t, "one", announce(5*time.Second), "A snapshot of each of 3 subscriptions will be taken in 5 seconds")
+	rig.Equal(t, "two", announce(5*time.Second, time.Minute),
+		"Up to 2 snapshots of each of 3 subscriptions will show how far the bridge has got, the first in 5 seconds")
+}
+
+func TestASnapshotThatStaysIsNamed(t *testing.T) {
+	r := newFixture(t, inbound)
+	var said string
+	options := r.lateLook(func() { r.PubSub.Deny("", "DeleteSnapshot") })
+	options.Notify = func(text string) { said += text }
+	rig.Equal(t, "the result", r.open(options).run(t.Context()).Result, Done)
+	left, err := pubsub.ListSnapshots(t.Context(), r.Subscriptions, sandbox.Project)
+	rig.Must(t, err)
+	if len(left) != 1 || !strings.Contains(said, left[0].GetName()) {
+		t.Errorf("left %v, and said %q", left, said)
 	}
 }

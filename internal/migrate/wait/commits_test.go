@@ -60,30 +60,13 @@ func TestAnOpenTransactionIsNotPassed(t *testing.T) {
 	rig.Equal(t, "records published", len(r.Published("orders")), 1)
 }
 
-func TestARefusedRecordHaltsOrIsCounted(t *testing.T) {
-	poison := func(r *fixture) {
-		r.PubSub.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return string(m.GetData()) == "poison" })
-		r.runBridge()
-		r.expect(Done)
-		r.produce(r.Client, "poison", "2")
-	}
-	with := func(setting string) string { return strings.TrimSuffix(bothWays, "}") + ", " + setting + "}" }
-	t.Run("halted", func(t *testing.T) {
-		r := newFixture(t, outbound)
-		poison(r)
-		r.expect(Unfinished, "behind in orders/0", "topicferry status --route orders")
-	})
-	t.Run("in Kafka", func(t *testing.T) {
-		r := newFixture(t, with("dead_letter: {kafka_topic: dead}"))
-		r.KafkaTopic("dead", 1)
-		poison(r)
-		r.expect(Done, "to-pubsub done [] [not copied: 1 dead letter;", "to-kafka done [] []")
-	})
-	t.Run("in Pub/Sub", func(t *testing.T) {
-		r := newFixture(t, with("dead_letter: {pubsub_topic: dead}"))
-		r.commit("", 0, 0)
-		rig.Equal(t, "the count", r.expect(Done, "were not counted").DeadLetters, nil)
-	})
+func TestARefusedRecordHalts(t *testing.T) {
+	r := newFixture(t, outbound)
+	r.PubSub.RefuseMessages(func(_ string, m *pubsubpb.PubsubMessage) bool { return string(m.GetData()) == "poison" })
+	r.runBridge()
+	r.expect(Done)
+	r.produce(r.Client, "poison", "2")
+	r.expect(Unfinished, "behind in orders/0", "topicferry status --route orders")
 }
 
 func TestWhatIsNotProofTowardsPubSub(t *testing.T) {

@@ -3,6 +3,7 @@ package wait
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"strings"
 	"sync"
@@ -31,6 +32,12 @@ const (
 	// brief is the timeout of a wait that must not succeed.
 	brief = 150 * time.Millisecond
 )
+
+// TestMain runs more tests at once than there may be cores, since they mostly sleep.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // the testing package defines it
+	m.Run()
+}
 
 type fixture struct {
 	*rig.Rig
@@ -93,13 +100,19 @@ func (r *fixture) runBridge() {
 	r.t.Cleanup(func() { rig.Must(r.t, <-ended) })
 }
 
-// start begins a wait. Its result wants an outcome, the words in the report, and no scratch resource left.
-func (r *fixture) start(ctx context.Context, options Options) (w *waiter, result func(Outcome, ...string) *Leg) {
+func (r *fixture) open(options Options) (w *waiter) {
 	options.timing, options.Timeout = pubsub.Timing{ExpirySlack: slack, ClockMargin: slack / 10}, cmp.Or(options.Timeout, 20*time.Second)
+	options.silence = slack
 	var err error
 	r.Connect(func() { w, err = open(r.cfg, options) })
 	rig.Must(r.t, err)
 	r.t.Cleanup(w.env.Close)
+	return w
+}
+
+// start begins a wait. Its result wants an outcome, the words in the report, and no scratch resource left.
+func (r *fixture) start(ctx context.Context, options Options) (w *waiter, result func(Outcome, ...string) *Leg) {
+	w = r.open(options)
 	reports := make(chan *Report, 1)
 	go func() { reports <- w.run(ctx) }()
 	return w, func(want Outcome, words ...string) *Leg {

@@ -2,60 +2,80 @@ package wait
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/lists"
+	"github.com/topicferry/topicferry/internal/problem"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
 	"github.com/topicferry/topicferry/internal/store/deadletter"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
-// noteDeadLetters says what a leg that is done may have settled without copying it.
-// Letters in Pub/Sub are not read: only silence would end that, and the leases would hide them from a redrive.
-func (w *waiter) noteDeadLetters(ctx context.Context) {
-	var inKafka []*Leg
+const orLeave = "; --leave-dead-letters passes over them"
+
+var errUnreadable = problem.New(problem.Unreachable, "one is unreadable, and may be this route's").WithCure("see topicferry dlq list")
+
+// checkDeadLetters fails a leg that has settled a record without copying it, since a later redrive would put that behind
+// a moved producer's newer records. It comes last: a letter is written before its record is settled.
+func (w *waiter) checkDeadLetters(ctx context.Context) {
+	var legs []*Leg
 	for _, leg := range lists.Filter(w.legs, func(l *Leg) bool { return l.Result == Done }) {
+		dead := leg.route.DeadLetter
 		switch {
-		case slices.ContainsFunc(leg.links, func(l env.Link) bool { return l.DeadLetterPubSubTopic != "" }):
-			leg.notef("its dead letters are in Pub/Sub and were not counted; %s shows them", leg.command("dlq list"))
-		case slices.ContainsFunc(leg.links, func(l env.Link) bool { return l.DeadLetterKafkaTopic != "" }):
-			inKafka = append(inKafka, leg)
-		default:
+		case leg.forwardsTo == "" && dead.KafkaTopic+dead.PubSubTopic == "":
 			leg.DeadLetters = new(0)
-		}
-		if leg.forwards {
-			leg.notef("its subscription has a dead-letter policy, and what that has forwarded counts as settled")
-		}
-		if leg.Direction == config.ToPubSub && leg.route.Kafka.Start == config.Latest {
-			leg.notef("start: latest has left out what Kafka held when the bridge first read it")
+		case w.LeaveDeadLetters:
+			leg.note("dead letters were not looked for")
+		case leg.forwardsTo != "":
+			leg.add(Unknown, "a dead-letter policy forwards its messages to "+leg.forwardsTo+", which is not the route's dead-letter topic",
+				"set the route's dead_letter.pubsub_topic to it, or look with topicferry dlq list --subscription NAME"+orLeave)
+		default:
+			legs = append(legs, leg)
 		}
 	}
-	if len(inKafka) == 0 {
+	if len(legs) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	reading, cancel := w.bounded(ctx)
 	defer cancel()
-	letters, err := redrive.Describe(ctx, w.env, redrive.Query{Routes: lists.Map(inKafka, func(l *Leg) string { return l.Name })})
-	for _, leg := range inKafka {
+	// The empty name adds the letters of no route, as is one whose source project Pub/Sub gave by a number that the config lacks.
+	routes := append(lists.Map(legs, func(l *Leg) string { return l.Name }), "")
+	letters, err := redrive.Describe(reading, w.env, redrive.Query{Routes: routes, Wait: w.silence})
+	if err == nil && slices.ContainsFunc(letters, func(l deadletter.Letter) bool { return l.Direction == "" && l.Reason == "" }) {
+		err = errUnreadable
+	}
+	for _, leg := range legs {
+		count := lists.Count(letters, leg.owns)
+		if count > 0 {
+			leg.add(Unfinished, "not copied: "+units.Count(count, "dead letter"), "run "+leg.command("dlq redrive")+", then repeat"+orLeave)
+		}
 		if err != nil {
-			leg.notef("its dead letters could not be counted (%v); %s shows them", err, leg.command("dlq list"))
+			leg.fail(ctx, fmt.Errorf("read the dead letters, which --leave-dead-letters passes over: %w", err))
 			continue
 		}
-		leg.DeadLetters = new(lists.Count(letters, leg.owns))
-		if *leg.DeadLetters > 0 {
-			leg.notef("not copied: %s; run %s before a producer moves, or they will follow its newer records",
-				units.Count(*leg.DeadLetters, "dead letter"), leg.command("dlq redrive"))
+		leg.DeadLetters = &count
+		if count == 0 && leg.route.DeadLetter.PubSubTopic != "" {
+			leg.note("no dead letter was found, but Pub/Sub hides those that another reader holds, such as a running dlq command")
 		}
 	}
 }
 
 func (l *Leg) owns(letter deadletter.Letter) bool {
-	return letter.Direction == l.Direction && slices.ContainsFunc(l.links, func(link env.Link) bool {
-		if l.Direction == config.ToPubSub {
-			return letter.Source.Topic == link.KafkaTopic && letter.Destination == link.PubSubTopic
+	return slices.ContainsFunc(l.links, func(link env.Link) bool {
+		from := letter.Source
+		switch {
+		case l.Direction == config.ToPubSub:
+			return letter.Direction == l.Direction && from.Topic == link.KafkaTopic && letter.Destination == link.PubSubTopic
+		case letter.Reason == deadletter.Forwarded && letter.Timestamp.IsZero(): // an echo, which Kafka has
+			return false
+		case letter.Direction == "":
+			return letter.Reason == deadletter.Forwarded && pubsub.ShortName(from.Subscription) == pubsub.ShortName(link.Subscription)
+		default:
+			return from.Subscription == link.Subscription && letter.Destination == link.KafkaTopic
 		}
-		return letter.Source.Subscription == link.Subscription && letter.Destination == link.KafkaTopic
 	})
 }

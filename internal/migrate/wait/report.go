@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -17,11 +16,11 @@ type Outcome string
 
 // The outcomes.
 const (
-	// Done means that every record is settled: copied, or else a dead letter, an echo, dropped or skipped.
+	// Done means that every record is settled, and none is a dead letter unless those are left.
 	Done Outcome = "done"
 	// Unknown is an outage, an interrupt, or evidence that shows neither of the others.
 	Unknown Outcome = "unknown"
-	// Unfinished means that the time ran out with records left.
+	// Unfinished means that the time ran out with records left, or that some are dead letters.
 	Unfinished Outcome = "unfinished"
 )
 
@@ -61,8 +60,8 @@ type Leg struct {
 	links []env.Link
 	// settled is how many of the links have been seen to be done.
 	settled int
-	// forwards says that a dead-letter policy can take messages out of a subscription.
-	forwards bool
+	// forwardsTo is a topic other than the route's own to which a subscription's dead-letter policy sends messages.
+	forwardsTo string
 }
 
 func newLeg(route *config.Route, direction config.Direction) *Leg {
@@ -92,18 +91,25 @@ func (l *Leg) fail(ctx context.Context, err error) {
 	}
 }
 
-func (l *Leg) notef(format string, args ...any) {
-	l.Notes = append(l.Notes, fmt.Sprintf(format, args...))
-}
+func (l *Leg) note(text string) { l.Notes = append(l.Notes, text) }
 
 // command is one to paste, for this route.
 func (l *Leg) command(name string) string {
 	return "topicferry " + name + " --route " + terminal.ShellWord(l.Name)
 }
 
-// conclude keeps a lack of problems from passing for proof.
+// conclude keeps a lack of problems from passing for proof, and notes what the route leaves out by design.
 func (l *Leg) conclude() {
 	if l.Result == Done && (l.settled == 0 || l.settled < len(l.Topics)) {
 		l.add(Unknown, "not every topic was seen to be settled", "")
+	}
+	if l.Result != Done || l.Direction != config.ToPubSub {
+		return
+	}
+	if l.route.Kafka.Start == config.Latest {
+		l.note("start: latest has left out what Kafka held when the bridge first read it")
+	}
+	if l.route.Schema.Tombstones == config.TombstonesDrop {
+		l.note("tombstones: drop has left out any tombstones")
 	}
 }

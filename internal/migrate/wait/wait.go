@@ -1,4 +1,4 @@
-// Package wait returns once the bridge has settled all that a route's source held at the call.
+// Package wait returns once the bridge has copied all that a route's source held at the call.
 // It asks Kafka and Pub/Sub, and no replica.
 package wait
 
@@ -38,12 +38,16 @@ type Options struct {
 	// Direction is to-pubsub, to-kafka or empty.
 	Direction config.Direction
 	Timeout   time.Duration
-	Log       *zap.Logger
-	Progress  terminal.Progress
-	// Notify is told of a cost before it arises.
+	// LeaveDeadLetters counts dead letters as done, and so does not read them.
+	LeaveDeadLetters bool
+	Log              *zap.Logger
+	Progress         terminal.Progress
+	// Notify is told of a cost before it arises, and of what could not be deleted.
 	Notify func(text string)
 
 	timing pubsub.Timing
+	// silence ends the reading of a dead-letter subscription. Zero is what dlq waits.
+	silence time.Duration
 }
 
 // A waiter is one run. Each direction has a goroutine, which alone changes the legs of that direction.
@@ -75,7 +79,9 @@ func open(cfg *config.Config, options Options) (w *waiter, err error) {
 		return nil, err
 	}
 	parts := []env.Part{env.Kafka(kgo.RetryTimeout(5 * time.Second)), env.State(redrive.ReceiptKind)}
-	if len(w.towards(config.ToKafka)) > 0 {
+	if slices.ContainsFunc(w.legs, func(l *Leg) bool {
+		return l.Direction == config.ToKafka || l.route.DeadLetter.PubSubTopic != "" && !w.LeaveDeadLetters
+	}) {
 		parts = append(parts, env.PubSub)
 	}
 	w.env, err = env.Open(cfg, options.Log, parts...)
@@ -122,11 +128,13 @@ func (w *waiter) run(ctx context.Context) *Report {
 	directions.Go(func() { w.awaitCommits(ctx) })
 	directions.Go(func() { w.awaitAcks(ctx) })
 	directions.Wait()
-	w.noteDeadLetters(ctx)
+	for _, leg := range w.legs {
+		leg.conclude()
+	}
+	w.checkDeadLetters(ctx)
 
 	report := &Report{Result: Done, Routes: w.legs, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
 	for _, leg := range w.legs {
-		leg.conclude()
 		report.Result = worse(report.Result, leg.Result)
 	}
 	return report
