@@ -52,6 +52,8 @@ type Decoded struct {
 	PublishTime time.Time
 	// ChosenPartition is the one that a producer named through a client library, or nil.
 	ChosenPartition *int32
+	// Stamp is the schema's encoding, if Pub/Sub has noted one on a library's message. Any other's record has it as a header.
+	Stamp []byte
 }
 
 // NewDecoder returns the decoder for config.
@@ -81,6 +83,7 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 	r, mark, bridged := restore(&m, d.source)
 	var w written
 	var isWritten bool
+	var stamp []byte
 	if !bridged {
 		w, isWritten = readWritten(&m, d.source)
 		mark = marker{id: d.identify(&m, w, isWritten), path: d.source}
@@ -95,6 +98,7 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 		r.Partition = partition
 	case isWritten:
 		r = d.fromWritten(&m, w)
+		stamp, _ = m.attribute(StampName)
 	case !bridged:
 		r = d.fromPublished(&m)
 	}
@@ -104,7 +108,7 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 	} else {
 		seal(&r, mark, d.destination)
 	}
-	return Decoded{Record: r, MessageID: m.id, OrderingKey: m.orderingKey, PublishTime: m.publishTime, ChosenPartition: w.partition}, err
+	return Decoded{Record: r, MessageID: m.id, OrderingKey: m.orderingKey, PublishTime: m.publishTime, ChosenPartition: w.partition, Stamp: stamp}, err
 }
 
 // identify returns the ferry_id of a message born in Pub/Sub.

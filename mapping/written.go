@@ -8,6 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// StampName is the attribute in which Pub/Sub notes the encoding of a topic's schema.
+const StampName = "googclient_schemaencoding"
+
 const (
 	nonceLen = 16
 	// maxPartitionDigits keeps a partition within 31 bits in every language.

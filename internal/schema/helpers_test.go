@@ -86,7 +86,7 @@ func (f *ferry) receive(encoded []byte) (*kgo.Record, error) {
 	decoded, err := mapping.NewDecoder(f.link.DecoderConfig("there")).Decode(encoded)
 	rig.Must(f.t, err)
 	r := &decoded.Record
-	err = f.Frame(f.t.Context(), r)
+	err = f.Frame(f.t.Context(), r, decoded.Stamp)
 	r.Headers = r.Headers[:len(r.Headers)-2]
 	return r, err
 }

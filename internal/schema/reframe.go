@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,10 @@ import (
 	"github.com/topicferry/topicferry/mapping"
 )
 
-const encodingHeader = "googclient_schemaencoding"
-
 // Frame puts a record that a mapping.Decoder made into the registry's framing. After an error the record is unchanged.
 // It waits only for what is not cached, and for a subject's newest versions before it calls a message undecodable.
-func (c *Codec) Frame(ctx context.Context, r *kgo.Record) error {
+// Stamp is [mapping.Decoded]'s, or nil.
+func (c *Codec) Frame(ctx context.Context, r *kgo.Record, stamp []byte) error {
 	if c == nil || r.Value == nil {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (c *Codec) Frame(ctx context.Context, r *kgo.Record) error {
 				return err
 			}
 		}
-		return c.framePublished(ctx, r)
+		return c.framePublished(ctx, r, cmp.Or(string(stamp), string(lastHeader(r, mapping.StampName))))
 	})
 }
 
@@ -73,18 +73,18 @@ func (w Writer) body(data []byte, from form, exact bool) ([]byte, error) {
 }
 
 // framePublished frames a message born in Pub/Sub.
-func (c *Codec) framePublished(ctx context.Context, r *kgo.Record) error {
-	if known := c.registry.knownVersions(c.history); known != nil && c.frameUnder(ctx, r, known) == nil {
+func (c *Codec) framePublished(ctx context.Context, r *kgo.Record, stamp string) error {
+	if known := c.registry.knownVersions(c.history); known != nil && c.frameUnder(ctx, r, stamp, known) == nil {
 		return nil
 	}
 	versions, err := c.registry.refresh(c.history).wait(ctx)
 	if err != nil {
 		return err
 	}
-	return c.frameUnder(ctx, r, versions)
+	return c.frameUnder(ctx, r, stamp, versions)
 }
 
-func (c *Codec) frameUnder(ctx context.Context, r *kgo.Record, versions []Version) error {
+func (c *Codec) frameUnder(ctx context.Context, r *kgo.Record, stamp string, versions []Version) error {
 	var newestMisfit error
 	for _, v := range slices.Backward(versions) {
 		found, err := c.registry.Lookup(ctx, c.history.subject, Ref{ID: v.ID})
@@ -95,7 +95,7 @@ func (c *Codec) frameUnder(ctx context.Context, r *kgo.Record, versions []Versio
 		if found.Kind == Protobuf && w.Message == nil {
 			continue
 		}
-		body, err := c.publishedBody(r, w)
+		body, err := c.publishedBody(r, stamp, w)
 		if err == nil {
 			return c.frameAs(r, body, v, w)
 		} else if newestMisfit == nil {
@@ -114,12 +114,12 @@ func (c *Codec) frameUnder(ctx context.Context, r *kgo.Record, versions []Versio
 
 // publishedBody returns the data of a message born in Pub/Sub as Kafka holds it.
 // The encoding is the one in the attribute that Pub/Sub adds, or else the route's.
-func (c *Codec) publishedBody(r *kgo.Record, w Writer) ([]byte, error) {
-	if stamp := string(lastHeader(r, encodingHeader)); stamp == "BINARY" || stamp != "JSON" && c.settings.Encoding == config.Binary {
+func (c *Codec) publishedBody(r *kgo.Record, stamp string, w Writer) ([]byte, error) {
+	if stamp == "BINARY" || stamp != "JSON" && c.settings.Encoding == config.Binary {
 		return w.body(r.Value, formBinary, true)
 	}
 	first, second := formJSON, formPlainJSON
-	if c.settings.Bind || lastHeader(r, encodingHeader) != nil {
+	if c.settings.Bind || stamp != "" {
 		first, second = second, first
 	}
 	body, err := w.body(r.Value, first, true)

@@ -1,6 +1,8 @@
 package schema_test
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"os"
 	"reflect"
@@ -100,6 +102,23 @@ func TestTombstonesAndValuesThatAreStillFramedPass(t *testing.T) {
 	back, err := f.back(&kgo.Record{Value: value}, value, nil)
 	rig.Must(t, err)
 	requireEqual(t, back.Value, value)
+}
+
+func TestALibrarysMessageIsFramedByItsStampAndGetsNoHeader(t *testing.T) {
+	registry := registrytest.New(t)
+	version := registry.Protobuf(subject, `syntax = "proto3"; package p; message A { string a = 1; }`)
+	for _, encoding := range []string{"binary", "json"} {
+		f := newFerry(t, registry, "encoding: "+encoding)
+		digest := sha256.Sum256([]byte(f.link.PubSubTopic))
+		for stamp, data := range map[string]string{"BINARY": field(1, "x"), "JSON": `{"a":"x"}`} {
+			back, err := f.born(data, map[string]string{
+				"ferry_record": "1." + base64.RawURLEncoding.EncodeToString(digest[:6]) + ".AAAAAAAAAAAAAAAA.0", "googclient_schemaencoding": stamp,
+			})
+			rig.Must(t, err)
+			requireEqual(t, back.Value, registrytest.Framed(version, []byte(field(1, "x"))))
+			rig.Equal(t, "the headers", len(back.Headers), 0)
+		}
+	}
 }
 
 func TestAMessageBornInPubSubGetsTheNewestVersionThatFits(t *testing.T) {

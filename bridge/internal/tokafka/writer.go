@@ -186,7 +186,7 @@ func (w *partitionWriter) load(batch []*inbound) error {
 	records := make([]*kgo.Record, len(batch))
 	for i, m := range batch {
 		if w.pipeline.codec != nil && !m.framed {
-			if err := w.pipeline.codec.Frame(w.pipeline.ctx, &m.Record); err != nil {
+			if err := w.pipeline.codec.Frame(w.pipeline.ctx, &m.Record, m.Stamp); err != nil {
 				return err
 			}
 			m.framed = true

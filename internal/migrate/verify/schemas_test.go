@@ -135,7 +135,7 @@ func TestSchemaRoutesTowardsKafka(t *testing.T) {
 		copies := r.decode(r.publish(append(r.unframe(r.produce(bridged...)...), r.born("born born-payload born-id")...)...)...)
 		wrong := [][]byte{nil, registrytest.Framed(r.version, []byte(r.second)), registrytest.Framed(r.twin, []byte(r.first))}
 		for i, record := range copies {
-			rig.Must(t, r.codec.Frame(t.Context(), record))
+			rig.Must(t, r.codec.Frame(t.Context(), record, nil))
 			if value := wrong[i%3]; value != nil {
 				rig.Must(t, mapping.Reframe(record, func(record *kgo.Record, _ []byte) error {
 					record.Value = value

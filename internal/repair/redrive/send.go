@@ -39,7 +39,7 @@ func (c *Client) send(ctx context.Context, link *config.Link, l *deadletter.Lett
 	record.Partition = l.Source.SourcePartition
 	// The bridge did not get to frame these. A record that Kafka refused is framed already.
 	if l.Reason == deadletter.Undecodable || l.Reason == deadletter.Forwarded {
-		if err := askRegistry(ctx, func() error { return c.Registry.Codec(*link).Frame(ctx, &record) }); err != nil {
+		if err := askRegistry(ctx, func() error { return c.Registry.Codec(*link).Frame(ctx, &record, nil) }); err != nil {
 			return err
 		}
 	}
