@@ -168,7 +168,7 @@ func cutoverResultText(report *cutover.Report, handoffCommand string) string {
 	for _, sub := range report.Subscriptions {
 		unmatched += sub.Unmatched
 		page.heading(report.Group, sub)
-		page.count("acked", sub.Acked, "message", "that the group had consumed")
+		page.count("acked", sub.Acked, "message", "from before the group's position")
 		page.count("repeats", sub.Repeats, "message", "at most")
 		page.count("unmatched", sub.Unmatched, "message", "not found in Kafka, and left for the subscriber")
 		page.count("missing", sub.Missing, "record", "given up")

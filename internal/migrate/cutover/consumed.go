@@ -25,6 +25,7 @@ const (
 // cover enters one repeat in a tally. The caller holds mu.
 func (l *ledger) cover(p place, bornHere bool, t *tally) {
 	switch {
+	case p.partition.unread:
 	case bornHere || l.named[p] != "":
 		t.covered++
 	case len(t.unnamed) < min(maxNamed, l.limit):
@@ -82,12 +83,15 @@ func (m *move) mayList(id string) bool {
 }
 
 // below covers the IDs that the follower acks by their offsets, since it comes from the same encoding.
+// It leaves out those that Kafka deleted unread, which a replay must be able to deliver.
 func (m *move) below() map[string]int64 {
 	below := map[string]int64{}
 	for _, t := range m.topics {
 		encoder := mapping.NewEncoder(t.Encoding())
 		for number, p := range t.partitions {
-			encoder.AddBelow(below, int32(number), p.next)
+			if !p.unread {
+				encoder.AddBelow(below, int32(number), p.next)
+			}
 		}
 	}
 	return below

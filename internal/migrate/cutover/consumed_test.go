@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
@@ -109,6 +110,21 @@ func TestASubscriberCanDropTheRepeats(t *testing.T) {
 				t.Errorf("%+v", consumed)
 			}
 			w.expectDelivery(0)
+		},
+		"but nothing that Kafka deleted before a group without offsets read it": func(t *testing.T) {
+			w := newWorld(t, setup{batched: true})
+			w.produce(0, 10, 1)
+			w.bridge()
+			var deleted kadm.Offsets
+			deleted.AddOffset("orders", 0, 4, -1)
+			_, err := w.Admin.DeleteRecords(t.Context(), deleted)
+			rig.Must(t, err)
+			w.offsets[0] = 4
+			done, consumed := w.cutOver(Options{}), w.entry().Consumed
+			// They share a publish request with the rest, so they come all the same.
+			if w.expectDelivery(done.Repeats) != 4 || len(consumed.Below) > 0 || consumed.Uncovered != 4 {
+				t.Errorf("%d repeats, and %+v", done.Repeats, consumed)
+			}
 		},
 		"by the generation that has each offset now": func(t *testing.T) {
 			w := newWorld(t, setup{})

@@ -116,7 +116,7 @@ func (r *run) ackBulk(ctx context.Context) error {
 		m.ledger.bulkAt = time.Now()
 		m.follower = r.startFollower(ctx, m, emulator)
 	}
-	return r.until(ctx, "acking what the group has consumed", r.Quiet, func() (bool, error) {
+	return r.until(ctx, "acking what lies before the group's position", r.Quiet, func() (bool, error) {
 		return !slices.ContainsFunc(r.followed, func(m *move) bool { return time.Since(m.tally.bulkAt) < r.Quiet }), nil
 	})
 }

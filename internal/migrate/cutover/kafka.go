@@ -36,6 +36,8 @@ type partition struct {
 	// committed is the group's offset, or -1. next is the first that it has not consumed, and first was that when
 	// the attempt began. Readers use those two under the ledger's lock.
 	committed, next, first int64
+	// unread goes with next, and says that it is only the log's start: the group has consumed nothing below it.
+	unread bool
 	// published is the bridge's offset, or -1 if it has yet to choose one.
 	published   int64
 	checkpoints note.Checkpoints
@@ -73,12 +75,12 @@ func (r *run) locate(ctx context.Context, m *move, offsets kadm.OffsetResponses)
 			commit := note.Find(offsets, t.KafkaTopic, int32(number)).Offset
 			p := &partition{Extent: extent, committed: commit, next: commit, where: fmt.Sprintf("%s/%d", t.KafkaTopic, number)}
 			if commit < 0 {
-				p.next, uncommitted = p.Start, uncommitted+min(p.HighWatermark-p.Start, 1)
+				p.next, p.unread, uncommitted = p.Start, true, uncommitted+min(p.HighWatermark-p.Start, 1)
 			}
 			t.partitions, stored.Offsets = append(t.partitions, p), append(stored.Offsets, p.next)
 		}
 		if uncommitted > 0 {
-			m.notef("at the start, the group had no offset in %d of the %d partitions of %s; without one, every record counts as unconsumed", uncommitted, len(extents), t.KafkaTopic)
+			m.notef("at the start, the group had no offset in %d of the %d partitions of %s; without one, it starts at the log's start as in Kafka, and skips what Kafka has deleted", uncommitted, len(extents), t.KafkaTopic)
 		}
 		m.topics, m.Topics = append(m.topics, t), append(m.Topics, stored)
 	}

@@ -118,7 +118,7 @@ func (l *ledger) advance(p *partition, next int64) error {
 			return errFarBehind
 		}
 	}
-	p.next = next
+	p.next, p.unread = next, false
 	return nil
 }
 
@@ -209,7 +209,7 @@ func (l *ledger) see(s sighting, f *follower) {
 	case known:
 	case len(l.messages) < l.limit+int(l.kept):
 		l.messages[id] = s.message
-	case s.place.consumed():
+	case s.place.consumed() && !s.place.partition.unread:
 		l.doubtful, l.doubtfulBornHere = l.doubtful+1, l.doubtfulBornHere+1
 	case p.partition == nil || p.consumed():
 		l.doubtful++
