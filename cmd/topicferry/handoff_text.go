@@ -31,7 +31,9 @@ func handoffText(sheet *handoff.Sheet) string {
 		p.block("# Moving the producers of %s to Pub/Sub", mdCode(sheet.KafkaTopic))
 		p.block("A bridge, topicferry, copies records between Kafka and Pub/Sub. On the day your Kafka producer stops, and a\nPub/Sub publisher takes its place.")
 	}
-	p.block("topicferry's `docs/guide/applications.md` shows the code before and after, with its libraries for Go, Java and Python.")
+	if sheet.Group == "" || slices.ContainsFunc(sheet.Subscriptions, func(sub handoff.Subscription) bool { return sub.Settings.UsesLibrary() }) {
+		p.block("topicferry's `docs/guide/applications.md` shows the code before and after, with its libraries for Go, Java and Python.")
+	}
 	p.problems()
 	for _, sub := range sheet.Subscriptions {
 		p.subscription(sub)
@@ -110,11 +112,29 @@ func (p *handoffPage) subscription(sub handoff.Subscription) {
 		names := lists.Map(alike, func(s handoff.Source) string { return mdCode(s.KafkaTopic) })
 		p.item("Takes the place of", "%s in Kafka", strings.Join(names, ", "))
 		p.item("Ordering key", "%s", orderingText(alike[0], len(alike) > 1))
-		p.encoding(alike[0])
+		p.encoding(alike[0], sub.Settings.DataOnly)
 	}
 	p.delivery(sub.Settings)
-	p.rights(sub.Rights, "The subscriber", iam.Subscriber)
+	switch sub.Settings.Type {
+	case handoff.Push:
+		p.item("Rights", "the endpoint needs no Pub/Sub role. It must admit Pub/Sub's requests, and should check their token if they have a `service_account`")
+	case handoff.Export:
+		p.item("Rights", "Pub/Sub must be able to write to the destination. `topicferry plan` prints the grants")
+	default:
+		p.rights(sub.Rights, "The subscriber", iam.Subscriber)
+	}
+	if sub.Settings.UsesLibrary() {
+		p.subscriberValues(sub)
+		return
+	}
+	p.block("### Repeats")
+	p.block("%s, so **repeats reach the destination**.", either(sub.Settings.Unwrapped, "The libraries cannot read an unwrapped push reliably", "No library stands in between"))
+	if sub.Repeats != nil && sub.Repeats.AtMost > 0 {
+		p.line("Up to %s that the group had handled in Kafka may come again.", units.Count(sub.Repeats.AtMost, "record"))
+	}
+}
 
+func (p *handoffPage) subscriberValues(sub handoff.Subscription) {
 	p.block("### Values for the library")
 	commands := []string{export("FERRY_SUBSCRIPTION", &sub.Name), export("FERRY_ROUTE", sub.Library.Route), export("FERRY_CONSUMED", sub.Library.Consumed)}
 	p.shell("", commands...)
@@ -141,11 +161,13 @@ func (p *handoffPage) delivery(s handoff.Settings) {
 	when := func(setting string) string {
 		return either(slices.Contains(s.AtCutover, setting), ", from the cutover on", "")
 	}
-	p.item("Type", "%s%s", either(s.Delivery == handoff.Pull, s.Delivery, mdCode(s.Delivery)), when(handoff.DeliverySetting))
-	p.item("Ordered", "%s", either(s.Ordered, "yes. Handle the messages of one ordering key one after another", "no"))
+	p.item("Type", "%s%s", either(s.Type == handoff.Pull, s.Delivery, mdCode(s.Delivery)), when(handoff.DeliverySetting))
+	p.item("Ordered", "%s", either(s.Ordered, "yes"+either(s.Type == handoff.Pull, ". Handle the messages of one ordering key one after another", ""), "no"))
 	p.item("Filter", "%s", either(s.Filter != "", mdCode(s.Filter), "none"))
 	p.item("Exactly-once", "%s", either(s.ExactlyOnce, "on. A record that was published twice still comes twice", "off, so any message may come twice"))
-	p.item("Ack deadline", "%s. Acknowledge a message only after its work is done", s.AckDeadline)
+	if s.Type != handoff.Export {
+		p.item("Ack deadline", "%s. %s only after its work is done", s.AckDeadline, either(s.Type == handoff.Push, "Answer a request with success", "Acknowledge a message"))
+	}
 	p.item("Retry", "a failed message comes again %s%s", either(s.MaxBackoff != "", "after "+s.InitialBackoff+" to "+s.MaxBackoff, "at once"),
 		either(s.Ordered, ", and so do the later ones of its ordering key", ""))
 	if s.DeadLetterTopic != "" {
@@ -161,12 +183,12 @@ func (p *handoffPage) topic(t handoff.Topic) {
 	p.item("Endpoint", "%s", p.endpoint())
 	p.item("Ordering key", "%s%s", orderingText(t.Source, false), either(t.Ordering == mapping.OrderNone, "", ". The library sets it; turn message ordering on in the publisher"))
 	if at := t.Placement; at != nil && at.Partitioner == "" {
-		p.item("Partition", "**your producer must give it to the library**, from 0 to %d", at.Partitions-1)
+		p.item("Partition", "**add your producer's `partitioner=` to `FERRY_ROUTE`, or give each partition**, from 0 to %d: see above", at.Partitions-1)
 	} else if at != nil {
 		p.item("Partition", "by %s, out of %d. %s: %s", mdCode(string(at.Partitioner)), at.Partitions,
-			either(at.Checked, "Checked against the latest records", "**Unchecked**"), mdText(at.Evidence))
+			either(at.Checked, "Checked against a sample", "**Unchecked**"), mdText(at.Evidence))
 	}
-	p.encoding(t.Source)
+	p.encoding(t.Source, false)
 	groups := lists.Map(t.Groups, func(g handoff.Group) string { return mdCode(g.Name) + " (" + string(g.Phase) + ")" })
 	p.item("Consumer groups", "%s", either(len(groups) > 0, strings.Join(groups, ", "), "none in the bridge's config"))
 
@@ -191,7 +213,7 @@ func (p *handoffPage) topic(t handoff.Topic) {
 
 func (p *handoffPage) missingRoute(text *string) {
 	if text == nil {
-		p.block("`FERRY_ROUTE` depends on something that is not known: see above.")
+		p.block("`FERRY_ROUTE` is left out until the problems above are mended.")
 	}
 }
 
@@ -224,18 +246,29 @@ var tombstoneFates = map[config.TombstonePolicy]string{
 	config.TombstonesDrop:       "is dropped, and subscribers never learn of the deletion",
 }
 
-func (p *handoffPage) encoding(s handoff.Source) {
+func (p *handoffPage) encoding(s handoff.Source, dataOnly bool) {
 	if s.Encoding == "" {
 		p.item("Data", "the record's value byte for byte, with any schema registry's framing")
 	} else {
 		p.item("Data", "the record's value in its schema's %s encoding, **without the registry's framing**", either(s.Encoding == config.JSON, "JSON", "binary"))
 	}
-	if s.Schema != "" {
-		p.item("Schema", "%s%s. Pub/Sub refuses a message that does not fit it", mdCode(s.Schema), either(s.SchemaFromConfig, ", as configured", ""))
-	} else if s.Encoding != "" {
-		p.item("Schema", "the Pub/Sub topic has none%s, so Pub/Sub checks nothing", either(s.SchemaFromConfig, " in the config", ""))
+	var schema []string
+	if s.SchemaType != "" {
+		schema = append(schema, mdText(s.SchemaType))
 	}
-	tombstones := "empty data with the attribute `ferry_tombstone`, which is a null value to the library"
+	if s.Schema != "" {
+		schema = append(schema, "Pub/Sub refuses a message that does not fit "+mdCode(s.Schema)+either(s.SchemaFromConfig, ", as configured", ""))
+	} else if s.Encoding != "" {
+		schema = append(schema, "The Pub/Sub topic has none"+either(s.SchemaFromConfig, " in the config", "")+", so Pub/Sub checks nothing")
+	}
+	if len(schema) > 0 {
+		p.item("Schema", "%s. To encode, and to decode by the writer's schema, see `docs/reference/libraries.md#schemas`", strings.Join(schema, ". "))
+	}
+	tombstones := "empty data with the attribute `ferry_tombstone`, which stands for a null value"
+	if dataOnly {
+		p.item("Not delivered", "**the key, the headers, the tombstone's mark and the ID**, since the subscription has no `write_metadata`")
+		tombstones = "empty data, which looks like an empty value"
+	}
 	if s.Schema != "" {
 		tombstones += ". Most schemas refuse that"
 		if p.Group == "" {
@@ -245,7 +278,7 @@ func (p *handoffPage) encoding(s handoff.Source) {
 		}
 	}
 	p.item("Tombstones", "%s", tombstones)
-	if s.OmitsHeaders {
+	if s.OmitsHeaders && !dataOnly {
 		p.item("Headers", "the bridge leaves out those of records from Kafka")
 	}
 	if s.Direction == config.ToKafka {

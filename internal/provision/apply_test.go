@@ -187,7 +187,7 @@ func TestAStalePlanDoesNotUndoARollback(t *testing.T) {
 	outcomes, err := admin.Apply(t.Context(), planned, nil)
 	rig.Must(t, err)
 	rig.Equal(t, "not done", statuses(outcomes), "failed update subscription billing")
-	rig.Equal(t, "delivery", deliveryText(r.subscription(admin, "billing")), pull)
+	rig.Equal(t, "delivery", DeliveryText(r.subscription(admin, "billing")), pull)
 }
 
 func TestATopicThatIsNeverListedEndsApplyWithTheDeadline(t *testing.T) {

@@ -48,7 +48,7 @@ func (c *comparison) subscription(want Subscription) {
 		c.report(Warning, name, "Pub/Sub reports its export as "+failure+", so its messages wait until their retention ends",
 			"check that the destination exists and fits, and make the grants outside Pub/Sub that plan prints")
 	}
-	if is, wanted := deliveryText(have), deliveryText(now); want.Keep && is != wanted {
+	if is, wanted := DeliveryText(have), DeliveryText(now); want.Keep && is != wanted {
 		c.Problems = append(c.Problems, Finding{
 			Severity: Conflict, Resource: name, Setting: "delivery", Cure: "change the subscription yourself, or take keep_settings out",
 			Message: fmt.Sprintf("delivery is %s and the route needs %s, but pubsub.keep_settings keeps it", is, wanted),

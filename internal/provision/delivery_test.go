@@ -29,7 +29,7 @@ routes: [{name: r, direction: to-kafka, kafka: {topic: orders}, pubsub: {topic: 
 		rig.Equal(t, "outside grants", len(r.converge(admin).Outside), step.grants)
 		sub := r.subscription(admin, "ferry")
 		rig.Equal(t, step.settings, fmt.Sprintf("%s; %ds; once %t; retry %s",
-			deliveryText(sub), sub.GetAckDeadlineSeconds(), sub.GetEnableExactlyOnceDelivery(), retryText(sub)), step.want)
+			DeliveryText(sub), sub.GetAckDeadlineSeconds(), sub.GetEnableExactlyOnceDelivery(), retryText(sub)), step.want)
 	}
 	wantProblem(t, r.plan(r.admin(fmt.Sprintf(text, "delivery: push, keep_settings: true"))).Problems, Conflict, "keep_settings keeps it")
 }

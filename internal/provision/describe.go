@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"cloud.google.com/go/iam/apiv1/iampb"
-	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 )
 
 // Describe reads some topics and subscriptions, each with its IAM policy. A name that it neither finds nor calls
@@ -46,6 +45,3 @@ func (a *Admin) ReadBindings(ctx context.Context, cluster *Cluster) error {
 func (a *Actual) Lacking(resource string, wanted []Binding) []Binding {
 	return lacking(a.Policies[resource], slices.DeleteFunc(slices.Clone(wanted), func(b Binding) bool { return b.Resource != resource }))
 }
-
-// DeliveryText says where a subscription's messages go, and how, without the secrets of a push endpoint.
-func DeliveryText(s *pubsubpb.Subscription) string { return deliveryText(s) }

@@ -40,7 +40,7 @@ func (c *comparison) emulatedSubscription(want Subscription, have *pubsubpb.Subs
 		c.leaveOut(want.Name(), "its expire_after stays as it is", "cannot change that")
 	}
 	sub.ExpirationPolicy = have.GetExpirationPolicy()
-	if now := want.Now(); (exports(now) || exports(have)) && deliveryText(now) != deliveryText(have) {
+	if now := want.Now(); (exports(now) || exports(have)) && DeliveryText(now) != DeliveryText(have) {
 		c.leaveOut(want.Name(), "its delivery stays as it is", "cannot change an export, and runs none")
 		want.fixedDelivery = true
 	}

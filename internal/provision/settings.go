@@ -33,7 +33,7 @@ var (
 
 	// A wrong value in safetySettings can lose messages, so they are managed on every subscription.
 	safetySettings = []setting{
-		{"delivery", append([]string{"push_config"}, exportPaths...), deliveryText, deliveryRisk},
+		{"delivery", append([]string{"push_config"}, exportPaths...), DeliveryText, deliveryRisk},
 		{"dead_letter", []string{"dead_letter_policy"}, deadLetterText, deadLetterRisk},
 		{"retention", []string{"message_retention_duration"},
 			func(s *pubsubpb.Subscription) string { return durationText(retentionOf(s)) },

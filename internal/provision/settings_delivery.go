@@ -10,7 +10,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 )
 
-// destinationText says where messages go, and deliveryText also how.
+// destinationText says where messages go.
 func destinationText(s *pubsubpb.Subscription) string {
 	switch {
 	case s.GetPushConfig().GetPushEndpoint() != "":
@@ -24,7 +24,8 @@ func destinationText(s *pubsubpb.Subscription) string {
 	}
 }
 
-func deliveryText(s *pubsubpb.Subscription) string {
+// DeliveryText says where a subscription's messages go, and how, without the secrets of a push endpoint.
+func DeliveryText(s *pubsubpb.Subscription) string {
 	push, table, files := s.GetPushConfig(), s.GetBigqueryConfig(), s.GetCloudStorageConfig()
 	switch {
 	case push.GetPushEndpoint() != "":

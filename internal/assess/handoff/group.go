@@ -49,7 +49,9 @@ func (r *reading) forGroup(ctx context.Context, links []env.Link) error {
 			Name: name, Topic: own[0].PubSubTopic, Phase: entry.Phase, Sources: slices.Compact(lists.Map(own, r.source)),
 			Settings: settingsOf(want.Configured, r.actual.Subscriptions[name], entry.Phase), Rights: r.rights(name),
 		}
-		sub.Library.Route = r.routeText(own[0], placements[own[0].name()])
+		if r.bridgeAgrees(ctx, own...) && sub.Settings.UsesLibrary() {
+			sub.Library.Route = r.routeText(own[0], placements[own[0].name()])
+		}
 		if entry.Phase == state.OnPubSub {
 			r.addConsumed(ctx, &sub, entry, own)
 		}
@@ -91,6 +93,12 @@ func settingsOf(configured, live *pubsubpb.Subscription, phase state.Phase) Sett
 		settings.InitialBackoff, settings.MaxBackoff = units.Duration(policy.GetMinimumBackoff().AsDuration()), units.Duration(policy.GetMaximumBackoff().AsDuration())
 	}
 	settings.DeadLetterTopic, settings.MaxAttempts = sub.GetDeadLetterPolicy().GetDeadLetterTopic(), sub.GetDeadLetterPolicy().GetMaxDeliveryAttempts()
-	settings.Delivery = provision.DeliveryText(sub)
+	settings.Delivery, settings.Type = provision.DeliveryText(sub), Pull
+	switch bare := sub.GetPushConfig().GetNoWrapper(); {
+	case sub.GetPushConfig().GetPushEndpoint() != "":
+		settings.Type, settings.Unwrapped, settings.DataOnly = Push, bare != nil, bare != nil && !bare.GetWriteMetadata()
+	case settings.Delivery != Pull:
+		settings.Type, settings.DataOnly = Export, !sub.GetBigqueryConfig().GetWriteMetadata() && !sub.GetCloudStorageConfig().GetAvroConfig().GetWriteMetadata()
+	}
 	return settings
 }

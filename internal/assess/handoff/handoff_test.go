@@ -2,6 +2,7 @@ package handoff
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
+	"github.com/topicferry/topicferry/internal/schema/registrytest"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
@@ -123,15 +125,16 @@ func TestTheRouteHasThePartitionerThatTheProducersUse(t *testing.T) {
 		checked          bool
 		problems         []string
 	}{
-		"the route's":           {twoWay, 60, 6, mapping.Murmur2, "partitions=6 partitioner=murmur2", true, nil},
-		"another, one way":      {oneWay, 60, 6, mapping.CRC32, "partitions=6 partitioner=crc32" + byAttribute, true, []string{"warning: kafka.partitioner: crc32"}},
-		"another, both ways":    {twoWay, 60, 6, mapping.FNV1a, "partitions=6 partitioner=fnv1a", true, []string{"conflict: kafka.partitioner: fnv1a"}},
-		"one of their own":      {oneWay, 60, 6, "", "partitions=6" + byAttribute, false, []string{"warning: no known partitioner"}},
-		"partitions were added": {twoWay, 60, 4, mapping.Murmur2, "partitions=6", false, []string{"warning: among 4 partitions", "warning: all at once"}},
-		"a limit":               {limited, 60, 4, mapping.Murmur2, "partitions=4 partitioner=murmur2", true, nil},
-		"no records":            {twoWay, 0, 6, "", "partitions=6 partitioner=murmur2", false, []string{"warning: unchecked"}},
-		"one key that fits":     {twoWay, 1, 6, mapping.Murmur2, "partitions=6 partitioner=murmur2", false, []string{"warning: unchecked"}},
-		"few that do not":       {oneWay, 3, 6, mapping.CRC32, "partitions=6" + byAttribute, false, []string{"warning: murmur2 does not fit"}},
+		"the route's":              {twoWay, 60, 6, mapping.Murmur2, "partitions=6 partitioner=murmur2", true, nil},
+		"another, one way":         {oneWay, 60, 6, mapping.CRC32, "partitions=6 partitioner=crc32" + byAttribute, true, []string{"warning: kafka.partitioner: crc32"}},
+		"another, both ways":       {twoWay, 60, 6, mapping.FNV1a, "partitions=6 partitioner=fnv1a", true, []string{"conflict: kafka.partitioner: fnv1a"}},
+		"one of their own":         {oneWay, 60, 6, "", "partitions=6" + byAttribute, false, []string{"warning: no known partitioner"}},
+		"keys beyond a limit of 1": {strings.Replace(limited, "4", "1", 1), 60, 6, mapping.Murmur2, "partitions=6", false, []string{"warning: beyond", "warning: at once"}},
+		"partitions were added":    {twoWay, 60, 4, mapping.Murmur2, "partitions=6 partitioner=murmur2", false, []string{"warning: would put it now"}},
+		"a limit":                  {limited, 60, 4, mapping.Murmur2, "partitions=4 partitioner=murmur2", true, nil},
+		"no records":               {twoWay, 0, 6, "", "partitions=6 partitioner=murmur2", false, []string{"warning: unchecked"}},
+		"one key that fits":        {twoWay, 1, 6, mapping.Murmur2, "partitions=6 partitioner=murmur2", false, []string{"warning: unchecked"}},
+		"few that do not":          {oneWay, 3, 6, mapping.CRC32, "partitions=6" + byAttribute, false, []string{"warning: murmur2 does not fit"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -146,11 +149,60 @@ func TestTheRouteHasThePartitionerThatTheProducersUse(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLatestRecordsTellThePartitioner(t *testing.T) {
-	w := newWorld(t, rig.Options{}, twoWay+", ordering: lanes")
-	w.produce(400, mapping.CRC32, 4)
-	w.produce(400, mapping.Murmur2, 6)
-	rig.Equal(t, "checked", w.sheet(ofTopic).Topics[0].Placement.Checked, true)
+func TestOlderKeysCountToo(t *testing.T) {
+	const own = "warning: add its own to FERRY_ROUTE"
+	for name, c := range map[string]struct {
+		keys, partitions int
+		older, want      mapping.Partitioner
+		problem          string
+	}{
+		"a second partitioner": {150, 6, mapping.CRC32, "", own},
+		"a few stray keys":     {4, 6, mapping.CRC32, "", own},
+		"a grown topic":        {400, 4, mapping.Murmur2, mapping.Murmur2, "warning: among 4 partitions"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, rig.Options{}, oneWay+", ordering: lanes", "pubsub: {endpoint: 'us-east1-pubsub.googleapis.com:443'}")
+			w.produce(c.keys, c.older, c.partitions)
+			w.produce(400, mapping.Murmur2, 6)
+			if got := w.sheet(ofTopic, c.problem).Topics[0].Placement; got.Checked || got.Partitioner != c.want {
+				t.Errorf("%+v", got)
+			}
+		})
+	}
+}
+
+func TestThePartitionerOfKafkasCopyIsCheckedUnderEveryOrdering(t *testing.T) {
+	w := newWorld(t, rig.Options{}, oneWay)
+	w.produce(60, mapping.CRC32, 6)
+	for _, ordering := range []string{"key", "none"} {
+		w.configure("routes: [{name: orders, "+twoWay+", ordering: "+ordering+"}]", "pubsub: {endpoint: 'us-east1-pubsub.googleapis.com:443'}")
+		rig.Equal(t, "the placement", w.sheet(ofTopic, "conflict: kafka.partitioner: crc32").Topics[0].Placement, nil)
+	}
+}
+
+func TestAConfigThatTheBridgeDoesNotRunGivesNoRoute(t *testing.T) {
+	w := newWorld(t, rig.Options{}, oneWay+listed+", ordering: none")
+	links, _, err := w.env.Links(t.Context())
+	rig.Must(t, err)
+	commit := func(ordering string) {
+		w.CommitWithMetadata(links[0].Group, "orders", note.Note{Terms: note.Terms{Ordering: ordering}}.Metadata(), 0)
+	}
+	commit("none")
+	rig.Equal(t, "the route", text(w.sheet(ofTopic).Topics[0].Library.Route), "1 topic=projects/sandbox/topics/orders ordering=none")
+	commit("key")
+	const fault = "conflict: topicferry accept"
+	rig.Equal(t, "the producer's", text(w.sheet(ofTopic, fault).Topics[0].Library.Route), "null")
+	rig.Equal(t, "the group's", text(w.sheet(ofGroup, fault).Subscriptions[0].Library.Route), "null")
+}
+
+func TestASchemasTypeComesFromTheRegistry(t *testing.T) {
+	registry := registrytest.New(t)
+	registry.Avro("orders-value", `{"type":"record","name":"Order","fields":[]}`)
+	w := newWorld(t, rig.Options{}, oneWay+listed+", schema: {encoding: binary}", "schema_registry: {url: '"+registry.URL()+"'}")
+	rig.Equal(t, "the type", w.sheet(ofGroup).Subscriptions[0].Sources[0].SchemaType, "Avro")
+	registry.Fail(http.StatusForbidden)
+	rig.Equal(t, "a type that is not known", w.sheet(ofGroup).Subscriptions[0].Sources[0].SchemaType, "")
 }
 
 func TestTwoRoutesOfOnePairAreOneTopic(t *testing.T) {
@@ -162,7 +214,7 @@ func TestTwoRoutesOfOnePairAreOneTopic(t *testing.T) {
 		t.Errorf("%+v", sheet.Topics)
 	}
 	rig.Equal(t, "the route", text(topic.Library.Route), "1 topic=projects/sandbox/topics/orders ordering=key key_attribute=id timestamp_attribute=at")
-	rig.Equal(t, "the wait", sheet.Steps[1].Command, "wait --route orders --direction to-pubsub")
+	rig.Equal(t, "the wait", sheet.Steps[2].Command, "wait --route orders --direction to-pubsub")
 	rig.Equal(t, "the wait on the way back", sheet.WayBack[1].Command, "wait --route back --direction to-kafka")
 }
 
@@ -202,8 +254,11 @@ func TestAnEntryOfTheFirstReleaseGivesOnlyWhatIsSure(t *testing.T) {
 		rig.Equal(t, "uncovered", sub.Repeats.Uncovered, 3)
 	}
 	const partly = "warning: an earlier version"
+	w.Commit("billing", "orders", 7)
 	expect(id, "", partly) // Without the bridge's commits, nothing tells of generations.
 	w.CommitWithMetadata(link.Group, "orders", note.Note{TopicID: id}.Metadata(), 20, 20)
+	expect(id, word(link.TopicID, 0, 7), partly) // Without the group's, 9 may be only the log's start.
+	w.Commit("billing", "orders", 7, 9)
 	expect(id, word(link.TopicID, 0, 7)+word(link.TopicID, 1, 9))
 	expect(state.TopicID([16]byte{1}), "", partly) // re-created since
 	expect(state.NoTopicID, "", partly)

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -45,13 +47,16 @@ type reading struct {
 	desired   *provision.Desired
 	fromACLs  []provision.Binding
 	actual    *provision.Actual
+	subjects  map[provision.SubjectRange]provision.Subject
+	// offsets are by group, and nil for one that could not be read.
+	offsets map[string]kadm.OffsetResponses
 }
 
 // Make returns a sheet. It fails only if it cannot tell what the sheet is about, or is interrupted.
 func Make(ctx context.Context, e *env.Env, options Options) (*Sheet, error) {
 	r := &reading{
 		Options: options, env: e, cfg: e.Config, admin: provision.NewAdmin(e, e.Pool, options.Timeout),
-		sheet: &Sheet{Group: options.Group, Problems: []provision.Finding{}},
+		sheet: &Sheet{Group: options.Group, Problems: []provision.Finding{}}, offsets: map[string]kadm.OffsetResponses{},
 	}
 	if !strings.HasPrefix(strings.ToLower(r.cfg.PubSub.Endpoint), "pubsub.googleapis.com:") {
 		r.sheet.Endpoint = r.cfg.PubSub.Endpoint
@@ -67,6 +72,8 @@ func Make(ctx context.Context, e *env.Env, options Options) (*Sheet, error) {
 		return nil, err
 	}
 	r.readCluster(ctx)
+	// The registry tells only a schema's type, which a sheet can do without.
+	r.subjects, _ = r.admin.ReadSubjects(ctx, lists.Map(chosen, func(link env.Link) config.Link { return link.Link }))
 	if r.Group != "" {
 		err = r.forGroup(ctx, chosen)
 	} else {
@@ -156,6 +163,24 @@ func (r *reading) completeLinks(ctx context.Context, kafkaTopics []string) {
 	}
 }
 
+// commits reports false if a group's offsets could not be read.
+func (r *reading) commits(ctx context.Context, group string) (kadm.OffsetResponses, bool) {
+	if known, asked := r.offsets[group]; asked {
+		return known, known != nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	r.offsets[group] = nil
+	commits, err := r.env.Commits(ctx, group)
+	if err != nil {
+		r.unknown(group, "DESCRIBE on the group", "its offsets could not be read, so the library's values cannot be checked", err)
+		return nil, false
+	}
+	r.offsets[group] = kadm.OffsetResponses{}
+	maps.Copy(r.offsets[group], commits)
+	return commits, true
+}
+
 // unknown puts on the sheet what could not be read. right is what the reading takes.
 func (r *reading) unknown(resource, right, what string, err error) {
 	why, cure := kafka.Why(err), cmp.Or(env.Cure(err), "take a new sheet once that is mended")
@@ -223,6 +248,9 @@ func (r *reading) source(p pair) Source {
 	}
 	if route.Schema.Enabled() {
 		s.Encoding, s.Tombstones = route.Schema.Encoding, route.Schema.Tombstones
+		if versions := r.subjects[provision.RangeOf(p.Link.Link)].Versions; len(versions) > 0 {
+			s.SchemaType = string(versions[len(versions)-1].Schema.Kind)
+		}
 	}
 	live := r.actual.Topics[p.PubSubTopic]
 	s.Schema, s.SchemaFromConfig = live.GetSchemaSettings().GetSchema(), live == nil

@@ -72,7 +72,7 @@ type Subscription struct {
 	Repeats *Repeats `json:"repeats,omitempty"`
 }
 
-// SubscriberLibrary has the texts of mapping.ClientRoute and mapping.Consumed, each of which is nil if it is not known.
+// SubscriberLibrary has the texts of mapping.ClientRoute and mapping.Consumed, each of which is nil if it is not known or of no use.
 type SubscriberLibrary struct {
 	Route    *string `json:"route"`
 	Consumed *string `json:"consumed"`
@@ -99,6 +99,8 @@ type Source struct {
 	// Encoding and Tombstones are empty on a route without a schema.
 	Encoding   config.SchemaEncoding  `json:"encoding,omitempty"`
 	Tombstones config.TombstonePolicy `json:"tombstones,omitempty"`
+	// SchemaType is that of the subject's newest version, if the registry has told it.
+	SchemaType string `json:"schema_type,omitempty"`
 	// Schema is the one that the Pub/Sub topic has, or with SchemaFromConfig the one that apply gives it.
 	Schema           string `json:"schema,omitempty"`
 	SchemaFromConfig bool   `json:"schema_from_config,omitempty"`
@@ -118,14 +120,25 @@ type Settings struct {
 	MaxBackoff      string `json:"max_backoff,omitempty"`
 	DeadLetterTopic string `json:"dead_letter_topic,omitempty"`
 	MaxAttempts     int32  `json:"max_attempts,omitempty"`
-	// Delivery is Pull, or describes a push or an export.
+	// Delivery describes it, and Type is Pull, Push or Export.
 	Delivery string `json:"delivery"`
+	Type     string `json:"type"`
+	// Unwrapped is for a push. DataOnly says that no attribute reaches the destination.
+	Unwrapped bool `json:"unwrapped,omitempty"`
+	DataOnly  bool `json:"data_only,omitempty"`
 	// AtCutover names those of delivery and dead_letter that the cutover has yet to switch on.
 	AtCutover []string `json:"at_cutover,omitempty"`
 }
 
-// Pull is the Delivery of a subscription that neither pushes nor exports.
-const Pull = "pull"
+// UsesLibrary reports whether the messages reach code in a form that a library can read.
+func (s Settings) UsesLibrary() bool { return s.Type != Export && !s.Unwrapped }
+
+// The types of delivery.
+const (
+	Pull   = "pull"
+	Push   = "push"
+	Export = "export"
+)
 
 // The settings that wait for a cutover.
 const (
@@ -187,9 +200,9 @@ type Group struct {
 // Placement is how the library finds a record's partition.
 type Placement struct {
 	Partitions int `json:"partitions"`
-	// Partitioner is empty if the producer must give the partition.
+	// Partitioner is empty if each producer must name its own, or give the partition.
 	Partitioner mapping.Partitioner `json:"partitioner,omitempty"`
-	// Checked says that the topic's latest records bear the partitioner out. Evidence is what they show.
+	// Checked says that all the sampled keys bear the partitioner out. Evidence is what they show.
 	Checked  bool   `json:"checked"`
 	Evidence string `json:"evidence"`
 }

@@ -19,7 +19,9 @@ func (r *reading) forTopic(ctx context.Context, links []env.Link) {
 		topic := Topic{
 			Name: p.PubSubTopic, Source: r.source(p), Placement: placements[p.name()], Groups: r.groupsOf(p), Rights: r.rights(p.PubSubTopic),
 		}
-		topic.Library.Route = r.routeText(p, topic.Placement)
+		if r.bridgeAgrees(ctx, p) {
+			topic.Library.Route = r.routeText(p, topic.Placement)
+		}
 		if p.back != nil {
 			topic.DeadLetterTopic = cmp.Or(p.back.DeadLetterKafkaTopic, p.back.DeadLetterPubSubTopic)
 			topic.MaxMessageBytes = r.readMaxMessageBytes(ctx, p)
