@@ -94,7 +94,11 @@ func (d *Decoder) Decode(encoded []byte) (Decoded, error) {
 		if bridged {
 			partition = r.Partition
 		}
-		r = d.reshape(&m, bridged || isWritten)
+		key := d.key(&m)
+		if isWritten {
+			key = d.writtenKey(&m, w)
+		}
+		r = d.reshape(&m, key, bridged || isWritten)
 		r.Partition = partition
 	case isWritten:
 		r = d.fromWritten(&m, w)

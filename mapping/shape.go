@@ -61,9 +61,8 @@ func (s Shape) Reshapes() bool {
 func (s Shape) selects() bool { return s.Attributes == AsOtherHeaders || s.Attributes == AsFields }
 
 // reshape translates a message into the configured Shape. Bridged says that an Encoder or a client library made it.
-func (d *Decoder) reshape(m *message, bridged bool) kgo.Record {
+func (d *Decoder) reshape(m *message, key []byte, bridged bool) kgo.Record {
 	shape := d.config.Shape
-	key := d.key(m)
 	r := kgo.Record{Key: shape.KeyFormat.key(key), Timestamp: d.timestamp(m), Headers: d.shapedAttributes(m, bridged)}
 	var fields []kgo.RecordHeader
 	if shape.Attributes == AsFields {

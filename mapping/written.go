@@ -73,3 +73,15 @@ func (d *Decoder) fromWritten(m *message, w written) kgo.Record {
 	}
 	return kgo.Record{Key: found.Key, Value: found.Value, Headers: headers, Partition: -1, Timestamp: d.timestamp(m)}
 }
+
+// writtenKey is the key for a Shape. A route that goes by the ordering key means the producer's key, not its lane.
+func (d *Decoder) writtenKey(m *message, w written) []byte {
+	switch key := unpack(m, w.extra).Key; {
+	case d.config.Key == KeyNone, d.config.Key == KeyFromAttribute && d.config.KeyAttribute != nameKey:
+		return d.key(m)
+	case key == nil && d.config.Key == KeyFromOrderingKeyOrEmpty:
+		return []byte{}
+	default:
+		return key
+	}
+}

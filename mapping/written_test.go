@@ -53,3 +53,26 @@ func TestAChosenPartitionComesBeforeTheRoutesSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestAShapeKeepsAWrittenRecordsKey(t *testing.T) {
+	binary, route := []byte{0xff}, clientRoute(mapping.OrderByLanes, mapping.Murmur2)
+	for _, c := range []struct {
+		source    mapping.KeySource
+		attribute string
+		key, want []byte
+	}{
+		{mapping.KeyFromOrderingKey, "", binary, binary},
+		{mapping.KeyFromOrderingKey, "", nil, nil},
+		{mapping.KeyFromOrderingKeyOrEmpty, "", nil, []byte{}},
+		{mapping.KeyFromAttribute, "key", binary, binary},
+		{mapping.KeyFromAttribute, "user", binary, []byte("u")},
+		{mapping.KeyNone, "", binary, nil},
+	} {
+		shaper := mapping.NewDecoder(mapping.DecoderConfig{
+			PubSubTopic: clientTopic, Key: c.source, KeyAttribute: c.attribute, Shape: mapping.Shape{Attributes: mapping.AsOtherHeaders},
+		})
+		if got := receive(t, shaper, write(t, route, &kgo.Record{Key: c.key, Headers: headersOf("user", "u")}, false)).Key; !sameBytes(got, c.want) {
+			t.Errorf("%+v: the key is %q", c, got)
+		}
+	}
+}

@@ -171,7 +171,8 @@ func (p *handoffPage) delivery(s handoff.Settings) {
 	p.item("Retry", "a failed message comes again %s%s", either(s.MaxBackoff != "", "after "+s.InitialBackoff+" to "+s.MaxBackoff, "at once"),
 		either(s.Ordered, ", and so do the later ones of its ordering key", ""))
 	if s.DeadLetterTopic != "" {
-		p.item("Dead letters", "to %s after %s%s", mdCode(s.DeadLetterTopic), units.Count(int(s.MaxAttempts), "attempt"), when(handoff.DeadLetterSetting))
+		p.item("Dead letters", "to %s after %s%s%s", mdCode(s.DeadLetterTopic), units.Count(int(s.MaxAttempts), "attempt"), when(handoff.DeadLetterSetting),
+			either(s.Ordered, ". A message that keeps failing can take along those that wait behind it", ""))
 	} else {
 		p.item("Dead letters", "none. A message that keeps failing is retried until its retention ends")
 	}
@@ -198,7 +199,7 @@ func (p *handoffPage) topic(t handoff.Topic) {
 		p.list("### The copy in Kafka")
 		p.item("Topic", "the bridge copies what you publish to %s", mdCode(t.KafkaTopic))
 		if t.Reshapes {
-			p.item("Form", "that of Google's Kafka connector, and not what your producer would have written. **It has no tombstones**")
+			p.item("Form", "that of Google's Kafka connector, and not what your producer would have written. **It has no tombstones, and only the headers that are plain attributes**")
 		}
 		p.item("Size limit", "%s", either(t.MaxMessageBytes > 0,
 			units.Number(t.MaxMessageBytes)+" bytes (`max.message.bytes`). The publisher is not told when Kafka refuses a message", "not known"))
