@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 )
 
 // maxWaiting bounds the failed and the refused messages that a Filter remembers. Flow control keeps them far fewer.
 const maxWaiting = 100_000
+
+// retryWaits lie between the tries of a step. A nack would cost every record behind this one a delivery attempt.
+var retryWaits = [...]time.Duration{10 * time.Millisecond, 50 * time.Millisecond, 250 * time.Millisecond}
 
 // ErrOutOfTurn reports a record that must wait for an earlier one of its ordering key, which has failed.
 // Nack it, and Pub/Sub delivers both again.
@@ -48,6 +52,9 @@ func NewFilter(consumedText string, store Store) (*Filter, error) {
 
 // Once calls handle, unless the record was handled before or consumed in Kafka, and reports whether it did.
 // It marks the record only after handle has succeeded. Ack the message if the error is nil, and nack it otherwise.
+//
+// If handle or a method of the store returns an error, Once tries that step again, up to 4 times in all with 310 ms of
+// waits, or until ctx ends. It then returns the last error unchanged. So handle must undo or tolerate its partial work.
 func (f *Filter) Once(ctx context.Context, record Record, handle func(context.Context, Record) error) (handled bool, err error) {
 	if record.ID == "" || strings.HasSuffix(record.ID, ".") { // All such records would count as copies of the first.
 		return false, errors.New("ferry: the record has no ID; give it one, or read it from a message that has its ID")
@@ -57,16 +64,25 @@ func (f *Filter) Once(ctx context.Context, record Record, handle func(context.Co
 	}
 	release, err := f.claim(ctx, record.ID)
 	if err != nil {
+		f.failBeforeTurn(record)
 		return false, err
 	}
 	defer release()
 	settled, inTurn := false, false
 	defer func() { // also after a panic
-		if !settled && (inTurn || f.takeTurn(record)) {
+		switch {
+		case settled:
+		case inTurn:
 			f.fail(record)
+		default:
+			f.failBeforeTurn(record)
 		}
 	}()
-	seen, err := f.store.Seen(ctx, record.ID)
+	var seen bool
+	err = retry(ctx, func() (err error) {
+		seen, err = f.store.Seen(ctx, record.ID)
+		return err
+	})
 	if err != nil {
 		return false, err
 	}
@@ -80,12 +96,30 @@ func (f *Filter) Once(ctx context.Context, record Record, handle func(context.Co
 		settled = true
 		return false, ErrOutOfTurn
 	}
-	err = handle(ctx, record)
+	err = retry(ctx, func() error { return handle(ctx, record) })
 	if err == nil {
-		err = f.store.Mark(ctx, record.ID)
+		err = retry(ctx, func() error { return f.store.Mark(ctx, record.ID) })
 	}
 	settled = err == nil
 	return settled, err
+}
+
+// retry returns the outcome of a step's last try.
+func retry(ctx context.Context, step func() error) error {
+	for _, wait := range retryWaits {
+		err := step()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return err
+		}
+	}
+	return step()
 }
 
 // claim waits while another copy of a record is being handled, since that may yet fail.
@@ -135,6 +169,13 @@ func (f *Filter) fail(record Record) {
 	defer f.mu.Unlock()
 	if record.orderingKey != "" {
 		f.failures.set(record.orderingKey, &failure{record.messageID})
+	}
+}
+
+// failBeforeTurn makes later records wait for this one, unless it must itself wait for an earlier failure.
+func (f *Filter) failBeforeTurn(record Record) {
+	if f.takeTurn(record) {
+		f.fail(record)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2"
@@ -91,7 +92,9 @@ func TestWriteVectors(t *testing.T) {
 	}
 }
 
-func TestFilterVectors(t *testing.T) {
+func TestFilterVectors(t *testing.T) { synctest.Test(t, filterVectors) }
+
+func filterVectors(t *testing.T) {
 	for _, v := range load[[]struct {
 		Name, Consumed string
 		Steps          []string
@@ -106,7 +109,7 @@ func TestFilterVectors(t *testing.T) {
 			record, want := Record{ID: words[0], messageID: words[1], orderingKey: strings.Trim(words[2], "-")}, words[3]
 			if want == "elsewhere" {
 				store.ids.set(record.ID, true)
-			} else if got := outcome(t.Context(), filter, record, want == "failed"); got != want {
+			} else if got := outcome(t.Context(), filter, record, failingCalls[want]); got != want {
 				t.Errorf("%s: step %d, %s, is %s", v.Name, i, step, got)
 			}
 		}
@@ -115,23 +118,28 @@ func TestFilterVectors(t *testing.T) {
 
 var errHandler = errors.New("the handler has failed")
 
-func outcome(ctx context.Context, filter *Filter, record Record, fail bool) string {
-	called := false
+// failingCalls has how many calls of the handler fail, by outcome.
+var failingCalls = map[string]int{"retried": 3, "failed": 100}
+
+func outcome(ctx context.Context, filter *Filter, record Record, failing int) string {
+	calls := 0
 	handled, err := filter.Once(ctx, record, func(context.Context, Record) error {
-		called = true
-		if fail {
+		calls++
+		if calls <= failing {
 			return errHandler
 		}
 		return nil
 	})
 	switch {
-	case called && handled && err == nil:
+	case calls == 1 && handled && err == nil:
 		return "handled"
-	case called && !handled && err != nil:
+	case calls == 4 && handled && err == nil:
+		return "retried"
+	case calls == 4 && !handled && errors.Is(err, errHandler):
 		return "failed"
-	case !called && !handled && err == nil:
+	case calls == 0 && !handled && err == nil:
 		return "dropped"
-	case !called && !handled && errors.Is(err, ErrOutOfTurn):
+	case calls == 0 && !handled && errors.Is(err, ErrOutOfTurn):
 		return "refused"
 	}
 	return "unexpected"

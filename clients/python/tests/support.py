@@ -3,6 +3,7 @@
 import json
 import queue
 from pathlib import Path
+from unittest import mock
 
 from google.cloud.pubsub_v1.subscriber.message import Message as StreamedMessage
 from google.pubsub_v1.types import PubsubMessage
@@ -35,18 +36,33 @@ class HandlerError(Exception):
     pass
 
 
-def outcome(repeats, record, fail=False):
-    """Give a filter a record, and name what happens as filter.json does."""
+FAILING_CALLS = {"retried": 3, "failed": 100}
+
+
+def skip_waits(test):
+    """Until the test ends, let a mock take the filter's waits, and return it."""
+    patch = mock.patch("topicferry._filter.sleep")
+    test.addCleanup(patch.stop)
+    return patch.start()
+
+
+def outcome(repeats, record, failing=0):
+    """Give a filter a record whose first calls fail, and name what happens as filter.json does."""
     calls = []
 
     def handle(given):
         calls.append(given)
-        if fail:
+        if len(calls) <= failing:
             raise HandlerError
 
     try:
         result = repeats.once(record, handle)
     except (HandlerError, OutOfTurnError) as error:
         result = type(error)
-    names = {(1, True): "handled", (1, HandlerError): "failed", (0, False): "dropped", (0, OutOfTurnError): "refused"}
-    return names[len(calls), result]
+    return {
+        (1, True): "handled",
+        (4, True): "retried",
+        (4, HandlerError): "failed",
+        (0, False): "dropped",
+        (0, OutOfTurnError): "refused",
+    }[len(calls), result]

@@ -6,7 +6,7 @@ from base64 import b64decode
 
 from google.pubsub_v1.types import PubsubMessage
 
-from support import outcome, pulled, streamed, vectors
+from support import FAILING_CALLS, outcome, pulled, skip_waits, streamed, vectors
 from topicferry import Filter, Header, MemoryStore, Record, Route, TooManyHeadersError
 
 
@@ -57,6 +57,7 @@ class VectorsTest(unittest.TestCase):
                 self.assertEqual((got.data, got.ordering_key), (decode(want["data"]) or b"", want["ordering_key"]))
 
     def test_filter(self):
+        skip_waits(self)
         for case in vectors("filter.json"):
             with self.subTest(case["name"]):
                 store = MemoryStore(100)
@@ -67,7 +68,7 @@ class VectorsTest(unittest.TestCase):
                     if want == "elsewhere":
                         store.mark(record_id)
                     else:
-                        self.assertEqual(outcome(repeats, record, fail=want == "failed"), want, step)
+                        self.assertEqual(outcome(repeats, record, FAILING_CALLS.get(want, 0)), want, step)
 
     def test_invalid_values_are_refused_with_the_cure(self):
         invalid = vectors("invalid.json")

@@ -4,7 +4,9 @@ import inspect
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from time import sleep
 
 from topicferry._record import Record
 from topicferry._store import MemoryStore, Store, remember
@@ -12,6 +14,8 @@ from topicferry._values import Consumed
 
 # Bounds the failed and the refused messages that a filter remembers. Flow control keeps them far fewer.
 _MAX_WAITING = 100_000
+# Seconds between the tries of a step. A nack would cost every record behind this one a delivery attempt.
+_RETRY_WAITS = (0.01, 0.05, 0.25)
 
 
 class OutOfTurnError(Exception):
@@ -51,18 +55,25 @@ class Filter:
         Ack the message if this returns, and nack it if this raises. The record is marked only after `handle` has
         returned. Meanwhile a copy of it in another thread waits, since `handle` may yet fail.
 
+        If `handle` or a method of the store raises an `Exception`, that step is tried again, up to 4 times in all with
+        310 ms of waits. So `handle` must undo or tolerate its partial work.
+
         Raises:
             OutOfTurnError: An earlier record of the ordering key has failed, and must come again first.
             TypeError: `handle` or the store is async, so its work would not be done on return.
             ValueError: The record has no ID.
-            BaseException: Whatever `handle` or the store raises, unchanged.
+            BaseException: Whatever `handle` or the store raised last, unchanged.
         """
         if not record.id or record.id.endswith("."):  # All such records would count as copies of the first.
             raise ValueError("the record has no ID; give it an id, or read it from a message that has its message_id")
         if record.id in self._consumed:
             return False
         with self._lock:
-            self._lock.wait_for(lambda: record.id not in self._busy)
+            try:
+                self._lock.wait_for(lambda: record.id not in self._busy)
+            except BaseException:  # A signal's handler can raise here.
+                self._fail_before_turn(record)
+                raise
             self._busy.add(record.id)
         try:
             return self._handle(record, handle)
@@ -75,8 +86,7 @@ class Filter:
         try:
             seen = _call(self._store.seen, record.id)
         except BaseException:
-            if self._take_turn(record):
-                self._fail(record)
+            self._fail_before_turn(record)
             raise
         if seen:
             self._pass(record)
@@ -111,6 +121,11 @@ class Filter:
             with self._lock:
                 remember(self._failures, record.ordering_key, _Failure(record.message_id), _MAX_WAITING)
 
+    def _fail_before_turn(self, record: Record) -> None:
+        """Make later records wait for this one, unless it must itself wait for an earlier failure."""
+        if self._take_turn(record):
+            self._fail(record)
+
     def _pass(self, record: Record) -> None:
         """End the wait for a failed message that another process has handled since."""
         with self._lock:
@@ -121,9 +136,17 @@ class Filter:
 
 def _call(function: Callable[..., object], argument: object) -> object:
     """Refuse a coroutine: taken for a handler's success or a store's yes, it would lose the record."""
-    result = function(argument)
+    result = _retry(function, argument)
     if inspect.isawaitable(result):
         if inspect.iscoroutine(result):
             result.close()
         raise TypeError("the handler or the store is async; wrap it in a plain function that waits for its result")
     return result
+
+
+def _retry(function: Callable[..., object], argument: object) -> object:
+    for wait in _RETRY_WAITS:
+        with suppress(Exception):
+            return function(argument)
+        sleep(wait)
+    return function(argument)

@@ -33,6 +33,7 @@ public final class Filter {
 
   private final Consumed consumed;
   private final Store store;
+  private final Retry retry;
   private final Turns turns = new Turns();
 
   /** The IDs that are being handled, each with a latch that opens afterwards. */
@@ -51,6 +52,11 @@ public final class Filter {
    * @throws IllegalArgumentException if that text is null or cannot be read
    */
   public Filter(@Nullable String consumed, Store store) {
+    this(consumed, store, Thread::sleep);
+  }
+
+  Filter(@Nullable String consumed, Store store, Retry.Sleeper sleeper) {
+    this.retry = new Retry(sleeper);
     this.consumed = new Consumed(consumed);
     this.store = requireNonNull(store, "the store is null; leave it out to get a MemoryStore");
   }
@@ -60,8 +66,12 @@ public final class Filter {
    * record once the handler has returned. Ack the message if this returns, and nack it if this
    * throws.
    *
-   * <p>It waits while another thread handles a copy of the record, since that may yet fail. What
-   * the handler or the store throws comes through unchanged.
+   * <p>It waits while another thread handles a copy of the record, since that may yet fail.
+   *
+   * <p>If the handler or a method of the store throws, that step is tried again, up to 4 times in
+   * all with 310 ms of waits. So the handler must undo or tolerate its partial work. An {@link
+   * Error}, an {@link InterruptedException} or an interrupt ends the tries. What was thrown last
+   * comes through unchanged.
    *
    * @return whether the handler was called
    * @throws OutOfTurnException if an earlier record of the ordering key must come again first
@@ -80,7 +90,12 @@ public final class Filter {
     }
     CountDownLatch done = new CountDownLatch(1);
     for (CountDownLatch copy; (copy = busy.putIfAbsent(record.id(), done)) != null; ) {
-      copy.await();
+      try {
+        copy.await();
+      } catch (InterruptedException e) {
+        turns.failBeforeTurn(record);
+        throw e;
+      }
     }
     try {
       if (seen(record)) {
@@ -95,22 +110,23 @@ public final class Filter {
     }
   }
 
-  private boolean seen(FerryRecord record) throws OutOfTurnException {
+  private boolean seen(FerryRecord record) {
     try {
-      return store.seen(record.id());
+      return retry.ask(() -> store.seen(record.id()));
     } catch (Throwable e) {
-      turns.take(record); // It must not take the place of an earlier failure.
-      turns.fail(record);
+      turns.failBeforeTurn(record);
       throw e;
     }
   }
 
   private <E extends Exception> void handleInTurn(FerryRecord record, Handler<E> handler)
       throws E, OutOfTurnException {
-    turns.take(record);
+    if (!turns.take(record)) {
+      throw new OutOfTurnException();
+    }
     try {
-      handler.handle(record);
-      store.mark(record.id());
+      retry.run(() -> handler.handle(record));
+      retry.run(() -> store.mark(record.id()));
     } catch (Throwable e) {
       turns.fail(record);
       throw e;

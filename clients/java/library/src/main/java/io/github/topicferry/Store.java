@@ -3,7 +3,8 @@ package io.github.topicferry;
 /**
  * Remembers which records were handled. It must be thread-safe.
  *
- * <p>A store that cannot answer must throw, never guess. {@link Filter#once} passes that on.
+ * <p>A store that cannot answer must throw, never guess. {@link Filter#once} tries again, and
+ * passes the last failure on.
  */
 public interface Store {
   /** Tells whether the ID was marked. */

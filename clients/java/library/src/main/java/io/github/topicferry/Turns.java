@@ -27,20 +27,28 @@ final class Turns {
    * <p>A refused message that comes again first shows that the failed one is gone: dead-lettered,
    * or handled elsewhere.
    */
-  synchronized void take(FerryRecord record) throws OutOfTurnException {
+  synchronized boolean take(FerryRecord record) {
     Failure last = byOrderingKey.get(record.orderingKey);
     if (last != null
         && !last.messageId.equals(record.messageId)
         && !last.equals(refused.get(record.messageId))) {
       refused.put(record.messageId, last);
-      throw new OutOfTurnException();
+      return false;
     }
     byOrderingKey.remove(record.orderingKey);
+    return true;
   }
 
   synchronized void fail(FerryRecord record) {
     if (!record.orderingKey.isEmpty()) {
       byOrderingKey.put(record.orderingKey, new Failure(record.messageId));
+    }
+  }
+
+  /** Makes later records wait for this one, unless it must itself wait for an earlier failure. */
+  synchronized void failBeforeTurn(FerryRecord record) {
+    if (take(record)) {
+      fail(record);
     }
   }
 

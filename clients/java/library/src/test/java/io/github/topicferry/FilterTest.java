@@ -8,10 +8,13 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
-import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.IntConsumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -22,6 +25,9 @@ import org.junit.jupiter.params.provider.ValueSource;
 class FilterTest {
   private static final FerryRecord FIRST = record("x", "1", "a");
   private static final FerryRecord SECOND = record("y", "2", "a");
+  private static final List<String> STEPS = List.of("seen", "handle", "mark");
+
+  private final List<Long> waits = new ArrayList<>();
 
   static FerryRecord record(String id, String messageId, String orderingKey) {
     return FerryRecord.newBuilder(id).setDelivery(messageId, orderingKey).build();
@@ -34,10 +40,10 @@ class FilterTest {
         IllegalArgumentException.class, () -> new Filter("none").once(record(id, "", ""), r -> {}));
   }
 
-  /** Gives the filter a record, and names the outcome as the vectors do. */
-  static String outcome(Filter filter, FerryRecord record, boolean fail)
+  /** Gives the filter a record whose first calls fail, and names the outcome as the vectors do. */
+  static String outcome(Filter filter, FerryRecord record, int failing)
       throws InterruptedException {
-    AtomicBoolean called = new AtomicBoolean();
+    AtomicInteger calls = new AtomicInteger();
     IOException failure = new IOException("the handler has failed");
     try {
       boolean handled =
@@ -45,18 +51,18 @@ class FilterTest {
               record,
               given -> {
                 assertSame(record, given);
-                called.set(true);
-                if (fail) {
+                if (calls.incrementAndGet() <= failing) {
                   throw failure;
                 }
               });
-      assertEquals(called.get(), handled);
-      return handled ? "handled" : "dropped";
+      assertEquals(handled ? failing + 1 : 0, calls.get());
+      return !handled ? "dropped" : failing > 0 ? "retried" : "handled";
     } catch (IOException e) {
       assertSame(failure, e);
+      assertEquals(4, calls.get());
       return "failed";
     } catch (OutOfTurnException e) {
-      assertFalse(called.get());
+      assertEquals(0, calls.get());
       return "refused";
     }
   }
@@ -64,12 +70,15 @@ class FilterTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void copyWaitsForTheOneThatIsBeingHandled(boolean firstFails) throws Exception {
-    Filter filter = new Filter("none");
-    FutureTask<String> copy = new FutureTask<>(() -> outcome(filter, FIRST, false));
+    Filter filter = new Filter("none", new MemoryStore(), waits::add);
+    FutureTask<String> copy = new FutureTask<>(() -> outcome(filter, FIRST, 0));
     Filter.Handler<Exception> handler =
         record -> {
-          startAndAwaitBlocked(copy);
-          assertEquals("handled", outcome(filter, record("other", "3", "b"), false));
+          if (waits.isEmpty()) {
+            startAndAwaitBlocked(copy);
+            assertEquals("handled", outcome(filter, record("other", "3", "b"), 0));
+          }
+          assertFalse(copy.isDone());
           if (firstFails) {
             throw new IOException();
           }
@@ -85,15 +94,17 @@ class FilterTest {
   @Test
   void interruptEndsTheWaitForTheCopy() throws Exception {
     Filter filter = new Filter("none");
-    FutureTask<String> copy = new FutureTask<>(() -> outcome(filter, FIRST, false));
+    FutureTask<String> copy = new FutureTask<>(() -> outcome(filter, FIRST, 0));
     filter.once(
         FIRST,
         record -> {
           startAndAwaitBlocked(copy).interrupt();
           Throwable cause = assertThrows(ExecutionException.class, copy::get).getCause();
           assertTrue(cause instanceof InterruptedException);
+          assertEquals("refused", outcome(filter, SECOND, 0));
         });
-    assertEquals("dropped", outcome(filter, FIRST, false));
+    assertEquals("dropped", outcome(filter, FIRST, 0));
+    assertEquals("handled", outcome(filter, SECOND, 0));
   }
 
   private static Thread startAndAwaitBlocked(FutureTask<String> task) throws InterruptedException {
@@ -106,15 +117,26 @@ class FilterTest {
     return thread;
   }
 
-  /** Throws an Error, the worst kind of failure, at the step that is named. */
-  private static final class BrokenStore implements Store {
-    final Error failure = new Error("down");
-    String broken = "";
+  /** A store and a handler. It notes each call, and tells the broken step which try this is. */
+  private static final class Parts implements Store {
+    final List<String> calls = new ArrayList<>();
+    final IntConsumer failure;
+    String broken;
+
+    Parts(String broken, IntConsumer failure) {
+      this.broken = broken;
+      this.failure = failure;
+    }
 
     void step(String name) {
+      calls.add(name);
       if (broken.equals(name)) {
-        throw failure;
+        failure.accept(Collections.frequency(calls, name));
       }
+    }
+
+    void handle(FerryRecord record) {
+      step("handle");
     }
 
     @Override
@@ -129,29 +151,98 @@ class FilterTest {
     }
   }
 
+  private static void down(int attempt) {
+    throw new IllegalStateException("try " + attempt);
+  }
+
   @ParameterizedTest
   @ValueSource(strings = {"seen", "handle", "mark"})
-  void anyFailureMakesLaterRecordsWait(String step) throws Exception {
-    BrokenStore store = new BrokenStore();
-    Filter filter = new Filter("none", store);
-    store.broken = step;
-    assertSame(
-        store.failure,
-        assertThrows(Error.class, () -> filter.once(FIRST, record -> store.step("handle"))));
-    store.broken = "";
-    assertEquals("refused", outcome(filter, SECOND, false));
-    assertEquals("handled", outcome(filter, FIRST, false));
+  void eachStepIsRetriedByItself(String step) throws Exception {
+    Parts parts =
+        new Parts(
+            step,
+            attempt -> {
+              if (attempt < 4) {
+                down(attempt);
+              }
+            });
+    assertTrue(new Filter("none", parts, waits::add).once(FIRST, parts::handle));
+    List<String> want = new ArrayList<>(STEPS);
+    want.addAll(STEPS.indexOf(step), Collections.nCopies(3, step));
+    assertEquals(want, parts.calls);
+    assertEquals(List.of(10L, 50L, 250L), waits);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"seen", "handle", "mark"})
+  void lastFailureComesThrough(String step) throws Exception {
+    Parts parts = new Parts(step, FilterTest::down);
+    Filter filter = new Filter("none", parts, waits::add);
+    assertEquals("try 4", failureOf(filter, FIRST, parts, IllegalStateException.class));
+    assertSecondWaits(filter);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"seen", "handle", "mark"})
+  void errorIsNotRetried(String step) throws Exception {
+    Parts parts =
+        new Parts(
+            step,
+            attempt -> {
+              throw new Error("try " + attempt);
+            });
+    Filter filter = new Filter("none", parts);
+    assertEquals("try 1", failureOf(filter, FIRST, parts, Error.class));
+    assertSecondWaits(filter);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"seen", "handle", "mark"})
+  void interruptEndsTheTriesAndStaysSet(String step) throws Exception {
+    Parts parts = new Parts(step, FilterTest::down);
+    Filter filter = new Filter("none", parts);
+    Thread.currentThread().interrupt();
+    assertEquals("try 1", failureOf(filter, FIRST, parts, IllegalStateException.class));
+    assertTrue(Thread.interrupted());
+    assertSecondWaits(filter);
   }
 
   @Test
-  void brokenStoreDoesNotLetLaterRecordsGoFirst() throws Exception {
-    BrokenStore store = new BrokenStore();
-    Filter filter = new Filter("none", store);
-    assertEquals("failed", outcome(filter, FIRST, true));
-    store.broken = "seen";
-    assertEquals("refused", outcome(filter, SECOND, false));
-    store.broken = "";
-    assertEquals("handled", outcome(filter, FIRST, false));
+  void interruptedExceptionIsNotRetried() throws Exception {
+    Filter filter = new Filter("none", new MemoryStore(), waits::add);
+    InterruptedException failure = new InterruptedException();
+    Filter.Handler<InterruptedException> handler =
+        record -> {
+          throw failure;
+        };
+    assertSame(failure, assertThrows(Exception.class, () -> filter.once(FIRST, handler)));
+    assertEquals(List.of(), waits);
+    assertSecondWaits(filter);
+  }
+
+  @Test
+  void brokenStoreBehindFailedRecordDoesNotMoveTheWait() throws Exception {
+    Parts parts = new Parts("", FilterTest::down);
+    Filter filter = new Filter("none", parts, waits::add);
+    assertEquals("failed", outcome(filter, FIRST, 4));
+    parts.broken = "seen";
+    failureOf(filter, record("z", "3", "a"), parts, IllegalStateException.class);
+    assertSecondWaits(filter);
+  }
+
+  /** Returns the message of what the filter throws, and mends the broken step. */
+  private static String failureOf(
+      Filter filter, FerryRecord record, Parts parts, Class<? extends Throwable> kind) {
+    Throwable thrown = assertThrows(kind, () -> filter.once(record, parts::handle));
+    assertEquals(parts.broken, parts.calls.get(parts.calls.size() - 1));
+    parts.broken = "";
+    return String.valueOf(thrown.getMessage());
+  }
+
+  private static void assertSecondWaits(Filter filter) throws InterruptedException {
+    assertEquals("refused", outcome(filter, SECOND, 0));
+    assertEquals("handled", outcome(filter, FIRST, 0));
+    assertEquals("handled", outcome(filter, SECOND, 0));
   }
 
   @Test

@@ -86,7 +86,7 @@ class VectorsTest {
 
   private static void checkFilter(JsonObject vector) throws InterruptedException {
     Store store = new MemoryStore(100);
-    Filter filter = new Filter(text(vector, "consumed"), store);
+    Filter filter = new Filter(text(vector, "consumed"), store, millis -> {});
     for (JsonElement step : some(vector.get("steps"))) {
       String[] words = step.getAsString().split(" ", -1);
       FerryRecord record = FilterTest.record(words[0], words[1], words[2].replace("-", ""));
@@ -94,8 +94,8 @@ class VectorsTest {
       if (want.equals("elsewhere")) {
         store.mark(record.id());
       } else {
-        assertEquals(
-            want, FilterTest.outcome(filter, record, want.equals("failed")), step.toString());
+        int failing = Map.of("retried", 3, "failed", 100).getOrDefault(want, 0);
+        assertEquals(want, FilterTest.outcome(filter, record, failing), step.toString());
       }
     }
   }
