@@ -1,6 +1,7 @@
 package rollback
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -83,7 +84,9 @@ func (w *world) wantDoubt(t *testing.T, options Options, words ...string) {
 	look := func() string {
 		entries, err := w.client.Read(t.Context(), w.targets)
 		rig.Must(t, err)
-		return fmt.Sprint(entries, w.offsets("orders"), w.offsets("clicks"))
+		stored, err := json.Marshal(entries) // An entry has pointers.
+		rig.Must(t, err)
+		return fmt.Sprint(string(stored), w.offsets("orders"), w.offsets("clicks"))
 	}
 	before := look()
 	planned, err := w.attempt(t.Context(), options)
