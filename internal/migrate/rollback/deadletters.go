@@ -102,7 +102,7 @@ func (m *measurement) readForwarded(ctx context.Context) error {
 		switch {
 		case located:
 		case id == forward.Original.GetAttributes()["ferry_id"]:
-			m.search[id] = &wanted{published: forward.Published}
+			m.search.add(id, forward.Original, forward.Published)
 		default:
 			m.search[m.timestampOf(forward).UnixMilli()] = &wanted{published: forward.Published}
 			m.inexact = true

@@ -219,7 +219,7 @@ func (m *measurement) readUnacked(ctx context.Context, live *pubsubpb.Subscripti
 		}
 		located := m.noteUnconsumed(id)
 		if !located {
-			m.search[id] = &wanted{published: message.GetPublishTime().AsTime()}
+			m.search.add(id, message, message.GetPublishTime().AsTime())
 		}
 		return true
 	})

@@ -27,15 +27,23 @@ func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 		w.cutOver(state.OnPubSub)
 		cutover := w.ends("orders")
 
+		twins := map[string]bool{}
 		for range rapid.IntRange(0, 40).Draw(t, "records") {
 			partition, key := rapid.Int32Range(0, partitions-1).Draw(t, "partition"), fmt.Sprint(rapid.IntRange(0, 5).Draw(t, "key"))
 			copies := 1 + rapid.IntRange(0, 9).Draw(t, "duplicate")/9
-			if rapid.IntRange(0, 2).Draw(t, "side") == 0 {
+			switch side := rapid.IntRange(0, 7).Draw(t, "side"); {
+			case side == 7: // a publisher's retry
+				first, second := string(w.nextValue()), string(w.nextValue())
+				for _, value := range []string{first, second, first, second} {
+					w.carry(w.bearWritten(key, value), partition)
+					twins[value] = true
+				}
+			case side < 3:
 				message := w.bear(key)
 				for range copies {
 					w.carry(message, partition)
 				}
-			} else {
+			default:
 				request := make([]*kgo.Record, rapid.IntRange(1, 3).Draw(t, "request"))
 				for i := range request {
 					request[i] = w.produce("orders", partition, key)
@@ -59,7 +67,14 @@ func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 		for _, r := range w.records {
 			wanted[string(r.Value)] = rapid.IntRange(0, 9).Draw(t, "ack") >= share
 		}
-		w.subscribe(func(value string) bool { return wanted[value] })
+		stopsAtTwins, ackedOnce := rapid.Bool().Draw(t, "stops at twins"), map[string]bool{}
+		w.subscribe(func(value string) bool {
+			if ackedOnce[value] && stopsAtTwins {
+				return false
+			}
+			ackedOnce[value] = twins[value] && wanted[value]
+			return wanted[value]
+		})
 
 		done := w.rollBack(Options{}).Subscriptions[0]
 		if strings.Contains(fmt.Sprint(done.Warnings), "still acking") {
@@ -71,7 +86,7 @@ func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 			waiting[string(message.GetData())] = true
 		}
 		for _, p := range done.Partitions {
-			want, overlap := max(cutover[p.Number], committed[p.Number]), int64(0)
+			want, overlap, halfAcked := max(cutover[p.Number], committed[p.Number]), int64(0), int64(0)
 			inPartition := func(r *kgo.Record, from int64) bool { return r.Partition == p.Number && r.Offset >= from }
 			for _, r := range w.records {
 				if inPartition(r, cutover[p.Number]) && (!w.acked[string(r.Value)] || waiting[string(r.Value)]) {
@@ -81,10 +96,13 @@ func TestNothingUnackedIsSkippedAndTheOverlapIsTrue(t *testing.T) {
 			for _, r := range w.records {
 				if inPartition(r, want) && w.acked[string(r.Value)] {
 					overlap++
+				} else if inPartition(r, want) && ackedOnce[string(r.Value)] {
+					halfAcked++
 				}
 			}
-			if set := w.offsets("orders")[p.Number]; set != want || p.Offset != want || overlap < p.Least || overlap > p.Most || !stopped && !ordered && p.Least != p.Most {
-				t.Fatalf("set offset %d and said %+v; want offset %d and overlap %d", set, *p, want, overlap)
+			exact := !stopped && !ordered && len(twins) == 0
+			if set := w.offsets("orders")[p.Number]; set != want || p.Offset != want || overlap < p.Least || overlap+halfAcked > p.Most || exact && p.Least != p.Most {
+				t.Fatalf("set offset %d and said %+v; want offset %d and overlap %d to %d", set, *p, want, overlap, overlap+halfAcked)
 			}
 		}
 	})

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -23,6 +25,24 @@ type search map[any]*wanted
 type wanted struct {
 	published time.Time
 	found     bool
+	// sharesID says that another message can have its ID, and written that a library made it.
+	sharesID, written bool
+}
+
+// add keeps the oldest of the messages that share an ID, so that the search begins before all their copies.
+func (s search) add(id string, message *pubsubpb.PubsubMessage, published time.Time) {
+	if one := s[id]; one != nil {
+		published = handover.Earlier(one.published, published)
+	}
+	_, written := message.GetAttributes()["ferry_record"]
+	s[id] = &wanted{published: published, written: written, sharesID: written || id == message.GetAttributes()["ferry_id"]}
+}
+
+// mayBeAcked reports whether a copy that is about to be matched shows a twin: another message of a wanted one's ID,
+// which the subscriber may have acked. A library's message gives its own copy its publish time, so an only copy can show that.
+func (s search) mayBeAcked(record handover.Record) bool {
+	one := s[record.ID]
+	return one != nil && (one.sharesID && one.found || one.written && record.Timestamp.UnixMilli() != one.published.UnixMilli())
 }
 
 // missing counts those not found yet, and gives the publish time of the oldest.
@@ -73,6 +93,9 @@ func (m *measurement) locateInKafka(ctx context.Context) error {
 		for _, t := range m.topics {
 			if err := m.scan(ctx, t, within, func(p *Partition, record handover.Record) {
 				next[p] = max(next[p], record.Offset+1)
+				if m.search.mayBeAcked(record) {
+					m.maybeAcked[digestOf(record.ID)] = true
+				}
 				m.search.match(p, record)
 			}); err != nil {
 				return err
