@@ -13,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 func entriesOf(moves []*move) handover.Entries {
@@ -105,7 +106,11 @@ func (r *run) finish(ctx context.Context) error {
 		return fmt.Errorf("%w: group %s has come back", errAgain, r.Group)
 	}
 	for _, m := range r.followed {
+		m.ledger.unname() // The last look may have shown a twin.
 		m.ledger.count(time.Time{})
+		if m.tally.passed > 0 {
+			m.notef("the subscriber does not get the later copy in Kafka of %s that the group has consumed once", units.Count(m.tally.passed, "record"))
+		}
 		if m.tally.pending > 0 {
 			m.notef("it did not get to ack %d consumed messages: the group was too far behind, or something else pulls from the subscription", m.tally.pending)
 		}

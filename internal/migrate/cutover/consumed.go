@@ -3,6 +3,7 @@ package cutover
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"maps"
 	"slices"
 	"strings"
@@ -26,8 +27,13 @@ const (
 func (l *ledger) cover(p place, bornHere bool, t *tally) {
 	switch {
 	case p.partition.unread:
-	case bornHere || l.named[p] != "":
+	case bornHere:
 		t.covered++
+	case l.named[p] != "":
+		// Where the bridge is pushed unwrapped, it gives a library's message another ID than the libraries do.
+		if !slices.ContainsFunc(l.move.topics, (*topic).Unwrapped) {
+			t.covered++
+		}
 	case len(t.unnamed) < min(maxNamed, l.limit):
 		t.unnamed[p] = true
 	}
@@ -58,6 +64,16 @@ func (r *run) nameRepeats(ctx context.Context, m *move) error {
 	defer m.ledger.mu.Unlock()
 	m.ledger.named = named
 	return nil
+}
+
+// unname takes back the IDs that have an unconsumed copy, since the subscriber must not drop those.
+func (l *ledger) unname() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.named, func(_ place, id string) bool {
+		_, again := l.locate(message{id: sha256.Sum224([]byte(id))})
+		return again
+	})
 }
 
 // rangesOf spans those of the places that are in the topic.

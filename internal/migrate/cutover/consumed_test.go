@@ -41,11 +41,12 @@ func (w *world) expectFiltered(messages []*pubsubpb.PubsubMessage, needed map[st
 		return
 	}
 	drops, identifier, passed := dropper(entry.Consumed), handover.NewIdentifier(w.target.Links[0]), int64(0)
+	_, consumed := w.copies()
 	for _, message := range messages {
 		switch dropped := drops(identifier.Message(message)); {
 		case dropped && needed[string(message.GetData())]:
 			w.t.Fatalf("record %s is unconsumed, and %+v drops it", message.GetData(), entry.Consumed)
-		case !dropped && !needed[string(message.GetData())]:
+		case !dropped && (!needed[string(message.GetData())] || consumed[string(message.GetData())]):
 			passed++
 		}
 	}

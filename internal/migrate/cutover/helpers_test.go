@@ -283,8 +283,22 @@ func (w *world) entry() state.Handover {
 	return entries[billing]
 }
 
+// copies counts each value's records in Kafka, and tells of which the group has consumed one.
+func (w *world) copies() (copies map[string]int, consumed map[string]bool) {
+	copies, consumed = map[string]int{}, map[string]bool{}
+	for p, records := range w.log {
+		for i, r := range records {
+			if value := string(r.Value); value != "" {
+				copies[value]++
+				consumed[value] = consumed[value] || i < w.offsets[p]
+			}
+		}
+	}
+	return copies, consumed
+}
+
 // expectDelivery drains the subscription. It must give every unconsumed record, first in its key's order,
-// and at most so many consumed ones. It returns how many of those it gave.
+// and at most so many consumed ones. It returns how many of those it gave. A record with twins can be both.
 func (w *world) expectDelivery(mayRepeat int64) (repeats int64) {
 	w.t.Helper()
 	messages, arrival := w.Drain(billing), map[string]int{}
@@ -301,6 +315,7 @@ func (w *world) expectDelivery(mayRepeat int64) (repeats int64) {
 	for _, value := range w.inTransit {
 		need(value)
 	}
+	copies, consumed := w.copies()
 	for p, records := range w.log {
 		last := map[string]int{}
 		for _, r := range records[w.offsets[p]:] {
@@ -308,6 +323,9 @@ func (w *world) expectDelivery(mayRepeat int64) (repeats int64) {
 				continue
 			}
 			need(string(r.Value))
+			if copies[string(r.Value)] > 1 { // Its first arrival may be that of another copy.
+				continue
+			}
 			if at := arrival[string(r.Value)]; r.Key != nil && !w.unordered && at < last[string(r.Key)] {
 				w.t.Fatalf("record %s came before an earlier one of its key", r.Value)
 			}
@@ -315,7 +333,7 @@ func (w *world) expectDelivery(mayRepeat int64) (repeats int64) {
 		}
 	}
 	for _, message := range messages {
-		if !needed[string(message.GetData())] {
+		if !needed[string(message.GetData())] || consumed[string(message.GetData())] {
 			repeats++
 		}
 	}

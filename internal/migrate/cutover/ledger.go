@@ -67,10 +67,14 @@ type ledger struct {
 
 	mu    sync.Mutex
 	words map[place]*word
-	// places are those of the records whose IDs do not say where they lie.
-	places   map[digest]place
-	messages map[uint64]message
-	version  int // grows whenever a held message may have become a consumed one
+	// places are those of the records whose IDs do not say where they lie. Some have twins, with moreCopies in all.
+	// spent are those of which a message is acked for good, oldest first.
+	places     map[digest]place
+	twins      map[digest]*twins
+	moreCopies int
+	spent      []digest
+	messages   map[uint64]message
+	version    int // grows whenever a held message may have become a consumed one
 	// untrackedSince is the publish time of the oldest unconsumed message that did not fit. kept acked ones take no room.
 	untrackedSince, kept int64
 	doubtful             int64 // consumed records that cannot be followed, and so may repeat
@@ -86,7 +90,8 @@ type ledger struct {
 func newLedger(m *move, limit int) *ledger {
 	l := &ledger{
 		move: m, seed: maphash.MakeSeed(), limit: cmp.Or(limit, maxTracked), untrackedSince: math.MaxInt64,
-		words: map[place]*word{}, places: map[digest]place{}, messages: map[uint64]message{}, oldest: m.began,
+		words: map[place]*word{}, places: map[digest]place{}, twins: map[digest]*twins{}, messages: map[uint64]message{},
+		oldest: m.began,
 	}
 	for _, t := range m.topics {
 		for _, p := range t.partitions {
@@ -137,19 +142,16 @@ func (l *ledger) list(p place, record handover.Record, k kind, size int) error {
 		return nil
 	}
 	id := sha256.Sum224([]byte(record.ID))
-	first, twin := l.places[id]
-	switch {
-	case k == unneeded && len(l.places) >= l.limit/2:
+	_, twin := l.places[id]
+	switch used := len(l.places) + l.moreCopies - len(l.spent); {
+	case k == unneeded && used >= l.limit/2:
 		l.doubtful++
-	case len(l.places) >= l.limit:
+	case used >= l.limit:
 		return errFarBehind
-	case !twin || k == unneeded:
-		l.places[id], l.version, p = p, l.version+1, first
-	case first.partition != p.partition && !first.consumed(): // The group may consume this copy, and not the other.
-		l.doubtful++
-	}
-	if twin { // The copy that places leaves out needs no message of its own.
-		l.find(message{place: p})
+	case twin:
+		l.addTwin(id, p)
+	default:
+		l.places[id], l.version = p, l.version+1
 	}
 	return nil
 }
@@ -183,14 +185,21 @@ func (l *ledger) sighter() func(*pubsubpb.PubsubMessage) sighting {
 	}
 }
 
-// find returns the place of a message's record, and notes that it is in Pub/Sub. The caller holds mu.
+// find locates a message's record, and notes that it is in Pub/Sub. One message does for all its copies. The caller holds mu.
 func (l *ledger) find(m message) place {
-	p := cmp.Or(m.place, l.places[m.id])
+	p, _ := l.locate(m)
+	l.markSeen(p)
+	for t := l.twins[m.id]; t != nil && t.seen < len(t.copies); t.seen++ {
+		l.markSeen(t.copies[t.seen])
+	}
+	return p
+}
+
+func (l *ledger) markSeen(p place) {
 	if p.partition != nil && p.offset >= p.partition.first {
 		w, bit := l.bit(p)
 		w.seen |= bit
 	}
-	return p
 }
 
 // see enters a message that the follower has got as unacked. With no follower, it enters it only if it is new.
@@ -215,6 +224,9 @@ func (l *ledger) see(s sighting, f *follower) {
 		l.doubtful++
 	default:
 		l.untrackedSince = min(l.untrackedSince, s.published)
+		if _, again := l.locate(s.message); again {
+			l.doubtful++
+		}
 	}
 }
 
@@ -242,6 +254,8 @@ type tally struct {
 	// covered repeats are known by their offsets, or named. unnamed has the records of some of the others.
 	covered int64
 	unnamed map[place]bool
+	// passed records have a consumed and an unconsumed copy in Kafka, and no message that is still to come.
+	passed int64
 }
 
 // below returns the bits of a word that stand for offsets before one.
@@ -284,11 +298,16 @@ func (l *ledger) count(forgetBefore time.Time) {
 			t.firstNeeded = handover.Earlier(t.firstNeeded, time.Unix(0, e.published))
 		}
 	}
+	coming := map[digest]bool{}
 	for id, e := range l.messages {
-		p, reach := cmp.Or(e.place, l.places[e.id]), e.published+int64(pubsub.RequestSpread)
+		p, again := l.locate(e)
+		reach := e.published + int64(pubsub.RequestSpread)
+		undone := e.key != 0 && min(cmp.Or(unacked[e.key], l.untrackedSince), l.untrackedSince) <= reach
 		switch {
 		case p.partition == nil:
 			m.Unmatched++
+		case again && (e.acked == 0 || undone) && m.follower != nil: // The subscriber must handle it, so nothing covers it.
+			m.Repeats, coming[e.id] = m.Repeats+1, true
 		case !p.consumed():
 		case e.acked == 0:
 			m.ToAck++
@@ -296,19 +315,23 @@ func (l *ledger) count(forgetBefore time.Time) {
 			if p.offset < p.partition.mark && reach < cmp.Or(needed[e.key], math.MaxInt64) {
 				t.pending++
 			}
-		case e.key != 0 && min(cmp.Or(unacked[e.key], l.untrackedSince), l.untrackedSince) <= reach:
+		case undone:
 			m.Repeats++
 			l.cover(p, e.place == p, &t)
 		case time.Unix(0, e.acked).Before(forgetBefore):
 			delete(l.messages, id)
-			delete(l.places, e.id)
+			if e.place != p && l.twins[e.id] == nil {
+				l.spent = append(l.spent, e.id)
+			}
 		default:
 			l.kept++
 		}
 	}
 	if m.follower != nil { // Before that, and in a dry run, they have had no chance to be acked.
 		m.Repeats += m.ToAck - m.Acked
+		l.countTwins(coming, &t)
 	}
+	l.forget()
 	for at, w := range l.words {
 		l.countWord(at, w, &t)
 	}

@@ -1,9 +1,12 @@
 package cutover
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"pgregory.net/rapid"
 
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
@@ -34,6 +37,16 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 				mayBlock = true
 			case event == 6 && w.both:
 				w.receive(p)
+			case event == 5 && w.both: // a publisher's retry, or a crash on the way to Kafka
+				words := fmt.Sprintf("%s %s", w.nextValue(), w.nextValue())
+				w.publishWritten(words)
+				w.receive(p)
+				if rapid.Bool().Draw(t, "retry") {
+					w.arrive(rapid.SampledFrom([]int{p, p, 0}).Draw(t, "twins' partition"), words)
+				} else {
+					w.copyAgain(w.log[p][len(w.log[p])-2:]...)
+				}
+				mayBlock = true
 			case event >= 3 && w.both:
 				w.publishTogether(rapid.IntRange(1, 6).Draw(t, "messages"))
 				if rapid.Bool().Draw(t, "copied at once") {
@@ -53,7 +66,11 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 		}
 		if w.both && rapid.Bool().Draw(t, "stops among moved messages") {
 			p := rapid.IntRange(0, partitions-1).Draw(t, "their partition")
-			w.publishTogether(6)
+			if rapid.Bool().Draw(t, "they are twins") {
+				w.publishWritten("A B C A B C")
+			} else {
+				w.publishTogether(6)
+			}
 			w.receive(p)
 			w.bridgeTo(p, len(w.log[p]))
 			offsets[p], mayBlock = w.published[p]-rapid.IntRange(1, 5).Draw(t, "of them unconsumed"), true
@@ -73,6 +90,14 @@ func TestNoHistoryMakesItSkip(t *testing.T) {
 		done := w.cutOver(Options{Timing: timing})
 		w.bridge()
 		w.expectDelivery(done.Repeats)
+		_, once := w.copies()
+		halfConsumed := false
+		for p, records := range w.log {
+			halfConsumed = halfConsumed || slices.ContainsFunc(records[w.offsets[p]:], func(r *kgo.Record) bool { return once[string(r.Value)] })
+		}
+		if halfConsumed {
+			return
+		}
 		if consumed := w.entry().Consumed; consumed.Uncovered != 0 {
 			t.Fatalf("a subscriber could have dropped every repeat: %+v", consumed)
 		}

@@ -76,16 +76,6 @@ func TestWhatKafkaCannotListIsNotSoughtPast(t *testing.T) {
 			w.consume(0)
 			w.expectDelivery(w.cutOver(Options{}).Repeats)
 		},
-		"a second copy in Kafka of a consumed message": func(t *testing.T) {
-			w := newWorld(t, setup{both: true})
-			w.publish()
-			w.receive(0)
-			first := w.log[0][0]
-			w.write(&kgo.Record{Topic: "orders", Key: first.Key, Value: first.Value, Headers: first.Headers, Timestamp: first.Timestamp})
-			w.bridge()
-			w.consume(1)
-			rig.Equal(t, "acked", w.cutOver(Options{}).Acked, 1)
-		},
 		"a message behind an open transaction": func(t *testing.T) {
 			w := newWorld(t, setup{both: true})
 			producer := w.NewClient(kgo.TransactionalID("shop"))

@@ -52,12 +52,11 @@ type Identifier struct {
 
 // NewIdentifier returns the identifier of a link.
 func NewIdentifier(link Link) *Identifier {
-	unwrapped := slices.ContainsFunc(link.Inbound, func(inbound config.Link) bool { return inbound.Route.PubSub.Unwrapped })
 	return &Identifier{
 		schema:  link.Route.Schema,
 		encoder: mapping.NewEncoder(link.Encoding()),
 		// With no Kafka topic nothing is an echo, so every decoded record ends in its ID and its marker.
-		decoder: mapping.NewDecoder(mapping.DecoderConfig{PubSubTopic: link.PubSubTopic, Unwrapped: unwrapped}),
+		decoder: mapping.NewDecoder(mapping.DecoderConfig{PubSubTopic: link.PubSubTopic, Unwrapped: link.Unwrapped()}),
 	}
 }
 
@@ -129,6 +128,11 @@ func (i *Identifier) idOf(encoded []byte) string {
 
 // sealedID returns the ID of a record whose last two headers are known to be its ID and an intact marker.
 func sealedID(r *kgo.Record) string { return string(r.Headers[len(r.Headers)-2].Value) }
+
+// Unwrapped reports whether the bridge may know a library's message by its message ID, and not by its nonce.
+func (l Link) Unwrapped() bool {
+	return slices.ContainsFunc(l.Inbound, func(link config.Link) bool { return link.Route.PubSub.Unwrapped })
+}
 
 // KeepsEventTimes reports whether a message's record may take its timestamp from an attribute,
 // which then says nothing of when it was published.
