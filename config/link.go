@@ -119,7 +119,7 @@ func (l Link) DecoderConfig(clusterID string) mapping.DecoderConfig {
 		PubSubTopic: l.PubSubTopic, ClusterID: clusterID, KafkaTopic: l.KafkaTopic,
 		Key: l.Route.Kafka.Key, KeyAttribute: l.Route.Kafka.KeyAttribute, Shape: l.Route.Kafka.Shape(),
 		TimestampAttribute: l.Route.Kafka.TimestampAttribute, LiteEventTime: l.Route.Kafka.LiteEventTime,
-		Unwrapped: l.Route.PubSub.Unwrapped,
+		Unwrapped: l.Route.Unwrapped(),
 	}
 }
 

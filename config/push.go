@@ -75,7 +75,7 @@ func (c *Config) checkDelivery(r *Route, at section) {
 		at.fail("pubsub.exactly_once", "Pub/Sub has no exactly-once delivery by push", "remove it, or set delivery: streaming")
 	case !r.Pushed() && r.PubSub.Unwrapped && at.writes("pubsub.unwrapped") && !at.failed("pubsub.delivery"):
 		at.fail("pubsub.unwrapped", "applies only with delivery: push", "remove it, or set delivery: push")
-	case r.Pushed() && r.PubSub.Unwrapped:
+	case r.Unwrapped():
 		if feeder := slices.IndexFunc(c.Routes, func(other Route) bool { return c.mayFeed(&other, r) }); feeder >= 0 {
 			at.fail("pubsub.unwrapped", fmt.Sprintf("route %s may publish to this subscription's topic, and HTTP headers cannot carry its attributes intact",
 				quote(c.Routes[feeder].Name)), "remove it, or records could be altered or go round for ever; if the topics differ, name this route's pubsub.topic")

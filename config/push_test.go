@@ -40,3 +40,13 @@ func TestPushEndpointAndAudience(t *testing.T) {
 		t.Errorf("got audience %s for %+v", got, cfg.Push)
 	}
 }
+
+// Otherwise the bridge would give a library's message another ID than verify and the libraries do.
+func TestOnlyAPushedRouteInheritsUnwrapped(t *testing.T) {
+	for delivery, want := range map[string]bool{"push": true, "streaming": false, "pull": false} {
+		cfg := parsed(t, withRoutes(strings.Replace(pushedRoute, "push}", delivery+"}", 1))+pushListener+"\ndefaults: {pubsub: {unwrapped: true}}")
+		if got := cfg.Links(nil)[0].DecoderConfig("cluster").Unwrapped; got != want {
+			t.Errorf("with delivery: %s, unwrapped is %v", delivery, got)
+		}
+	}
+}

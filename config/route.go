@@ -57,6 +57,9 @@ func (r *Route) Receives() bool { return r.Direction == ToKafka || r.Direction =
 // Pushed reports whether Pub/Sub pushes the route's messages to the bridge.
 func (r *Route) Pushed() bool { return r.Receives() && r.PubSub.Delivery == Push }
 
+// Unwrapped reports whether they come as bare requests. A route that is not pushed may inherit the setting, to no effect.
+func (r *Route) Unwrapped() bool { return r.Pushed() && r.PubSub.Unwrapped }
+
 func (r *Route) namedTopics() []string {
 	if r.Kafka.Topic != "" {
 		return []string{r.Kafka.Topic}

@@ -12,6 +12,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
@@ -140,7 +141,8 @@ func TestTwinsThatComeWhileItWaits(t *testing.T) {
 func TestIDsCoverNothingWhereTheBridgeIsPushedUnwrapped(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{both: true})
-	w.target.Links[0].Route.PubSub.Unwrapped = true // The config allows it only one way, and the world needs both.
+	settings := &w.target.Links[0].Route.PubSub // The config allows it only one way, and the world needs both.
+	settings.Delivery, settings.Unwrapped = config.Push, true
 	w.arrive(0, "A")
 	w.arrive(1, "B")
 	w.consume(0, 1)

@@ -131,7 +131,7 @@ func sealedID(r *kgo.Record) string { return string(r.Headers[len(r.Headers)-2].
 
 // Unwrapped reports whether the bridge may know a library's message by its message ID, and not by its nonce.
 func (l Link) Unwrapped() bool {
-	return slices.ContainsFunc(l.Inbound, func(link config.Link) bool { return link.Route.PubSub.Unwrapped })
+	return slices.ContainsFunc(l.Inbound, func(link config.Link) bool { return link.Route.Unwrapped() })
 }
 
 // KeepsEventTimes reports whether a message's record may take its timestamp from an attribute,

@@ -72,7 +72,7 @@ func (v *verifier) describeSubscription(ctx context.Context, leg *leg) error {
 	if found.GetFilter() != "" {
 		leg.notes = append(leg.notes, "messages that the filter of "+name+" leaves out are not compared")
 	}
-	leg.unwrapped = leg.link.Route.Pushed() && leg.link.Route.PubSub.Unwrapped
+	leg.unwrapped = leg.link.Route.Unwrapped()
 	if leg.unwrapped {
 		if leg.link.Route.Kafka.Attributes == mapping.AsFields {
 			return fmt.Errorf("%s is pushed unwrapped, so nothing says which attributes should have become fields of the value", name)
