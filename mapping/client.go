@@ -47,10 +47,7 @@ func (c ClientRoute) String() string {
 	if c.Ordering.NamesPartition() {
 		add("kafka_topic", c.KafkaTopic)
 		add("partitions", strconv.Itoa(c.Partitions))
-		if c.Partitioner == SourcePartition {
-			c.Partitioner = Murmur2 // as it is for any message born in Pub/Sub
-		}
-		add("partitioner", string(c.Partitioner))
+		add("partitioner", string(c.Partitioner.OfKeys()))
 	}
 	if c.Ordering == OrderByLanes {
 		add("lanes", strconv.Itoa(max(c.Lanes, 1)))

@@ -32,6 +32,14 @@ const (
 	LiteSHA256      Partitioner = "lite-sha256" // Pub/Sub Lite
 )
 
+// OfKeys returns the partitioner that places a message born in Pub/Sub, which has no source partition.
+func (p Partitioner) OfKeys() Partitioner {
+	if p == SourcePartition {
+		return Murmur2
+	}
+	return p
+}
+
 // KeySource chooses the Kafka key of a message born in Pub/Sub.
 type KeySource string
 

@@ -88,9 +88,9 @@ func checkPartitioner(f *facts, c *Check) {
 		}
 		const fixTogether = "Move the topic's producers to Pub/Sub all at once, so that a key is never written both ways."
 		// Under source, only a message born in Pub/Sub is placed by its key.
-		effective, severity := configured, Fail
+		effective, severity := configured.OfKeys(), Fail
 		if configured == mapping.SourcePartition {
-			effective, severity = mapping.Murmur2, Warn
+			severity = Warn
 		}
 		switch {
 		case placement.Outcome == sample.OnePartition:

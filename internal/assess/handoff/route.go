@@ -71,10 +71,7 @@ func place(p pair, s *sample.Sample, sheet *Sheet) *Placement {
 	if p.back != nil {
 		route = p.back.Route
 	}
-	configured, partitions := route.Kafka.Partitioner, len(s.Partitions)
-	if configured == mapping.SourcePartition {
-		configured = mapping.Murmur2 // as for any message born in Pub/Sub
-	}
+	configured, partitions := route.Kafka.Partitioner.OfKeys(), len(s.Partitions)
 	if limit := int(route.Kafka.PartitionLimit); limit > 0 {
 		partitions = min(partitions, limit)
 	}

@@ -12,9 +12,6 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
@@ -168,23 +165,6 @@ func (w *waiter) warnOfLeftover(err error) {
 	}
 }
 
-// A deleteWatch learns of a snapshot that could not be deleted, which scratch.AckedBefore does not tell.
-type deleteWatch struct {
-	grpc.ClientConnInterface
-	err error
-}
-
-func (d *deleteWatch) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	err := d.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
-	if deletion, ok := request.(*pubsubpb.DeleteSnapshotRequest); ok {
-		d.err = nil
-		if err != nil && status.Code(err) != codes.NotFound {
-			d.err = fmt.Errorf("delete %s: %w", deletion.GetSnapshot(), err)
-		}
-	}
-	return err
-}
-
 // schedule returns how long after the clock was read each snapshot is due. One that is taken after shown is sure to pass
 // if the bridge keeps up. The first comes when it would pass if expiry times were exact, and the last at the timeout.
 func schedule(shown, timeout time.Duration) (looks []time.Duration) {
@@ -199,9 +179,9 @@ func schedule(shown, timeout time.Duration) (looks []time.Duration) {
 
 // look takes one snapshot.
 func (w *waiter) look(ctx context.Context, b *backlog, call scratch.EndPoint) {
-	asked, conn := time.Now(), &deleteWatch{ClientConnInterface: w.env.Pool}
-	oldest, err := scratch.AckedBefore(ctx, conn, w.env.Config.PubSub.Project, owner, b.Subscription)
-	b.undeleted = errors.Join(b.undeleted, conn.err)
+	asked, maker := time.Now(), scratch.NewMaker(w.env.Pool, w.env.Config.PubSub.Project, owner)
+	oldest, err := maker.AckedBefore(ctx, b.Subscription)
+	b.undeleted = errors.Join(b.undeleted, maker.Undeleted)
 	if err == nil {
 		_, err = w.describe(ctx, b.Link)
 	}

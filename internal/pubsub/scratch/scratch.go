@@ -55,7 +55,7 @@ type Subscription struct {
 	// Name is the full name.
 	Name string
 
-	*maker
+	*Maker
 	monitor pullstream.Monitor
 	labels  map[string]string
 	// stopBeating returns once no heartbeat is on its way.
@@ -80,7 +80,7 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 	now := time.Now()
 	s := &Subscription{
 		Name:   "projects/" + options.Project + "/subscriptions/" + newID(options.Owner, now),
-		maker:  newMaker(conn, options.Project, options.Owner),
+		Maker:  NewMaker(conn, options.Project, options.Owner),
 		labels: ownerLabels(options.Owner, now),
 		made:   now,
 	}

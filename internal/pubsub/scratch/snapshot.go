@@ -2,6 +2,7 @@ package scratch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -20,7 +21,7 @@ import (
 // The API has no offsets, but a snapshot's expiry tells this. The snapshot is made in the project,
 // deleted at once, and takes nothing from the subscription.
 func AckedBefore(ctx context.Context, conn grpc.ClientConnInterface, project, owner, subscription string) (time.Time, error) {
-	return newMaker(conn, project, owner).AckedBefore(ctx, subscription)
+	return NewMaker(conn, project, owner).AckedBefore(ctx, subscription)
 }
 
 // Clock returns Pub/Sub's time, which no call tells. It must be called before any seek, while the subscription holds
@@ -46,19 +47,22 @@ func (s *Subscription) SeekToBacklog(ctx context.Context, subscription string) (
 	return pubsub.OldestIn(snapshot), s.Seek(ctx, pubsub.Position{Snapshot: snapshot.GetName()})
 }
 
-// A maker makes the scratch resources of one command.
-type maker struct {
+// A Maker makes the scratch resources of one command.
+type Maker struct {
 	client         pubsubpb.SubscriberClient
 	project, owner string
 	// snapshots names those that may still exist. A Subscription's Delete removes them, or else a sweep does.
 	snapshots []string
+	// Undeleted says why snapshots that were taken only for their expiry times have stayed.
+	Undeleted error
 }
 
-func newMaker(conn grpc.ClientConnInterface, project, owner string) *maker {
-	return &maker{client: pubsubpb.NewSubscriberClient(retry.Conn(conn)), project: project, owner: owner}
+// NewMaker returns one that is not safe for concurrent use.
+func NewMaker(conn grpc.ClientConnInterface, project, owner string) *Maker {
+	return &Maker{client: pubsubpb.NewSubscriberClient(retry.Conn(conn)), project: project, owner: owner}
 }
 
-func (m *maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotRequest {
+func (m *Maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotRequest {
 	now := time.Now()
 	return &pubsubpb.CreateSnapshotRequest{
 		Name:         "projects/" + m.project + "/snapshots/" + newID(m.owner, now),
@@ -67,19 +71,19 @@ func (m *maker) snapshotRequest(subscription string) *pubsubpb.CreateSnapshotReq
 }
 
 // probe takes a snapshot only for its expiry time, and deletes it.
-func (m *maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
+func (m *Maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snapshot, error) {
 	request := m.snapshotRequest(subscription)
 	snapshot, _, err := pubsub.TakeSnapshot(ctx, m.client, request)
 	if err == nil || retry.Transient(err) { // Only the reply may have been lost.
 		if err := pubsub.DeleteSnapshot(ctx, m.client, request.GetName()); err != nil {
-			m.snapshots = append(m.snapshots, request.GetName())
+			m.snapshots, m.Undeleted = append(m.snapshots, request.GetName()), errors.Join(m.Undeleted, err)
 		}
 	}
 	return snapshot, err
 }
 
 // AckedBefore does what the package's AckedBefore does, with the maker's project and owner.
-func (m *maker) AckedBefore(ctx context.Context, subscription string) (time.Time, error) {
+func (m *Maker) AckedBefore(ctx context.Context, subscription string) (time.Time, error) {
 	snapshot, err := m.probe(ctx, subscription)
 	switch {
 	case status.Code(err) == codes.FailedPrecondition: // as for a backlog that is too old
