@@ -235,5 +235,11 @@ func (s *Store) write(ctx context.Context, records []*kgo.Record) error {
 	if _, err := s.end(ctx); err != nil {
 		return err
 	}
-	return s.client.ProduceSync(ctx, records...).FirstErr()
+	for {
+		err := s.client.ProduceSync(ctx, records...).FirstErr()
+		// When one caller's context ends, the client fails every record that is buffered for the partition.
+		if ctx.Err() != nil || !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
 }

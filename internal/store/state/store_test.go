@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"reflect"
 	"sync/atomic"
@@ -147,5 +148,33 @@ func TestSyncReadsAShorterLogFromItsStart(t *testing.T) {
 	rig.Must(t, reader.Sync(t.Context()))
 	if all, err := Positions.Below(reader, ""); err != nil || len(all) != 1 || all["kept"].Offset != 1 {
 		t.Errorf("the store has %v: %v", all, err)
+	}
+}
+
+// A stop calls off the write from a partition's start, just as the last one joins it in the producer's buffer.
+func TestOneWriteThatIsCalledOffFailsNoOther(t *testing.T) {
+	cluster := rig.Cluster(t, kfake.SeedTopics(1, "state"))
+	store := openOn(t, cluster)
+	fault := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotEnoughReplicas, Count: -1})
+	put := func(ctx context.Context, offset int64) chan error {
+		done := make(chan error, 1)
+		go func() { done <- Positions.Put(ctx, store, map[string]Position{"p": {Offset: offset}}) }()
+		if !rig.Within(rig.Timeout, func() bool { return store.client.BufferedProduceRecords() == offset }) {
+			t.Fatal("the write was not buffered")
+		}
+		return done
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	first, last := put(ctx, 1), put(t.Context(), 2)
+	cancel()
+	if err := <-first; !errors.Is(err, context.Canceled) {
+		t.Fatalf("the first write ended with %v", err)
+	}
+	fault.Remove()
+	rig.Must(t, <-last)
+	reader := openOn(t, cluster)
+	rig.Must(t, reader.Sync(t.Context()))
+	if position, _, _ := Positions.Get(reader, "p"); position.Offset != 2 {
+		t.Errorf("the topic has %+v", position)
 	}
 }
