@@ -15,19 +15,28 @@ type comparison struct {
 	Figures    []figure `json:"figures"`
 }
 
-// compare runs the bridges in turns. They also take turns to go first, so that drift in the machine favours neither.
 func (s *suite) compare(ctx context.Context, job tableJob) (comparison, error) {
 	sc := newScenario(job.direction, cmp.Or(s.records, s.scaled(job.records)))
-	sc.ordering, sc.backlog.Keys = job.ordering, job.keys
+	sc.ordering, sc.backlog.Keys, sc.pubsub.Decode = job.ordering, job.keys, true
+	ours, theirs, err := s.inTurns(ctx, job.name, sc, moveAll)
+	if err != nil {
+		return comparison{}, err
+	}
+	return newComparison(job, ours, theirs), nil
+}
+
+// inTurns runs both bridges on one scenario. They take turns to go first, so that drift in the machine favours neither.
+// With --ours-only, theirs is empty.
+func (s *suite) inTurns(ctx context.Context, job string, sc scenario, drive func(context.Context, *run) error) (ours, theirs []sample, err error) {
 	bridges := []contender{topicferry}
 	if !s.oursOnly {
 		bridges = append(bridges, baseline)
 	}
 	samples := map[string][]sample{}
-	err := s.withFixture(ctx, sc, func(f *fixture) error {
+	err = s.withFixture(ctx, sc, func(f *fixture) error {
 		for range s.runs {
 			for _, bridge := range bridges {
-				result, err := f.run(ctx, bridge, moveAll)
+				result, err := f.run(ctx, bridge, drive)
 				if err != nil {
 					return err
 				}
@@ -36,14 +45,11 @@ func (s *suite) compare(ctx context.Context, job tableJob) (comparison, error) {
 			slices.Reverse(bridges)
 		}
 		if s.profileDir != "" {
-			return f.profile(ctx, job.name)
+			return f.profile(ctx, job, drive)
 		}
 		return nil
 	})
-	if err != nil {
-		return comparison{}, err
-	}
-	return newComparison(job, samples[topicferry.name], samples[baseline.name]), nil
+	return samples[topicferry.name], samples[baseline.name], err
 }
 
 func newComparison(job tableJob, ours, theirs []sample) comparison {

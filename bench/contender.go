@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/viper"
@@ -27,6 +28,7 @@ func baselineCommand(r *run) ([]string, error) {
 	command := []string{
 		r.suite.baselineBinary, "-brokers", strings.Join(r.kafka.Brokers, ","), "-kafka-topic", topic, "-project", project,
 	}
+	command = append(command, r.baselineFlags...)
 	if r.writesKafka() {
 		return append(command, "-subscription", topic), nil
 	}
@@ -37,7 +39,7 @@ func baselineCommand(r *run) ([]string, error) {
 func topicferryCommand(r *run) ([]string, error) {
 	settings := viper.New()
 	settings.SetConfigType("yaml")
-	for _, yaml := range append([]string{r.config()}, r.suite.extraConfig...) {
+	for _, yaml := range slices.Concat([]string{r.config()}, r.settings, r.suite.extraConfig) {
 		if err := settings.MergeConfig(strings.NewReader(yaml)); err != nil {
 			return nil, fmt.Errorf("--config %q: %w", yaml, err)
 		}

@@ -29,6 +29,8 @@ type scenario struct {
 	live bool
 	// firstPartition is the first to be filled. 1 leaves out the hot partition's records, which are never waited for.
 	firstPartition int
+	// settings are YAML documents that are merged into topicferry's config, and baselineFlags are added to the baseline's.
+	settings, baselineFlags []string
 }
 
 // newScenario is one route with default settings and the common workload.

@@ -13,11 +13,17 @@ import (
 
 // The groups of jobs.
 const (
-	groupTable  = "table"
-	groupLimits = "limits"
+	groupTable   = "table"
+	groupLimits  = "limits"
+	groupSteady  = "steady"
+	groupNetwork = "network"
+	groupRoutes  = "routes"
+	groupFleet   = "fleet"
 	// groupCutover waits as long as production does, so it runs only when it is named.
 	groupCutover = "cutover"
 )
+
+var defaultGroups = []string{groupTable, groupLimits, groupSteady, groupNetwork, groupRoutes, groupFleet}
 
 // The workload that every job starts from.
 const (
@@ -44,7 +50,7 @@ var tableJobs = []tableJob{
 	{"to-kafka", "to-kafka, 1,000 keys", config.ToKafka, "key", commonKeys, 400_000, 1.2, 1.5},
 }
 
-// limitJob runs topicferry alone, and holds its figures against fixed limits.
+// limitJob makes its own measurement, and holds its figures against limits.
 type limitJob struct {
 	name, title string
 	measure     func(context.Context, *suite) ([]figure, error)
@@ -79,7 +85,10 @@ var cutoverJobs = []limitJob{
 var limitGroups = []struct {
 	name string
 	jobs []limitJob
-}{{groupLimits, limitJobs}, {groupCutover, cutoverJobs}}
+}{
+	{groupLimits, limitJobs}, {groupSteady, steadyJobs}, {groupNetwork, networkJobs}, {groupRoutes, routeJobs},
+	{groupFleet, fleetJobs}, {groupCutover, cutoverJobs},
+}
 
 // with fixes the parameter by which the jobs of one measurement differ.
 func with[T any](
@@ -95,7 +104,7 @@ type selection struct {
 
 func selectJobs(names []string) (selection, error) {
 	var selected selection
-	known := []string{groupTable, groupLimits, groupCutover}
+	known := append([]string{groupCutover}, defaultGroups...)
 	for _, job := range tableJobs {
 		known = append(known, job.name)
 		if slices.Contains(names, job.name) || slices.Contains(names, groupTable) {

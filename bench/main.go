@@ -44,7 +44,7 @@ func parseOptions(args []string) (options, error) {
 	var o options
 	flags := pflag.NewFlagSet("go run ./bench", pflag.ContinueOnError)
 	flags.SortFlags = false
-	flags.StringSliceVar(&o.jobs, "jobs", []string{groupTable, groupLimits}, "jobs or groups to run, separated by commas")
+	flags.StringSliceVar(&o.jobs, "jobs", defaultGroups, "jobs or groups to run, separated by commas")
 	flags.BoolVar(&o.list, "list", false, "list the jobs and exit")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each side in the table's jobs and in throttled-key")
 	flags.IntVar(&o.records, "records", 0, "records in each of the table's backlogs, instead of the job's own number")
@@ -100,7 +100,7 @@ func benchmark(o options, selected selection) error {
 	defer stop()
 	debug.SetGCPercent(400) // the servers run in this process, and must leave the CPU to the bridge
 
-	s, err := newSuite(ctx, o, selected)
+	s, err := newSuite(ctx, o)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // profile makes one more run, which does not count, and saves JOB.cpu.pprof and JOB.heap.pprof.
-func (f *fixture) profile(ctx context.Context, job string) error {
+func (f *fixture) profile(ctx context.Context, job string, drive func(context.Context, *run) error) error {
 	if err := os.MkdirAll(f.suite.profileDir, 0o755); err != nil {
 		return err
 	}
@@ -26,17 +26,17 @@ func (f *fixture) profile(ctx context.Context, job string) error {
 	url, path := "http://"+f.pprofAddr+"/debug/pprof/", filepath.Join(f.suite.profileDir, job)
 	progress("  profiling into %s.{cpu,heap}.pprof", path)
 	_, err = f.run(ctx, topicferry, func(ctx context.Context, r *run) error {
-		if err := r.awaitFirstRecord(ctx); err != nil {
-			return err
-		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		length := time.Duration(f.suite.profileSeconds) * time.Second
 		cpu := make(chan error, 1)
 		go func() {
+			for r.server.FirstRecord() == nil && ctx.Err() == nil {
+				time.Sleep(fastPoll)
+			}
 			cpu <- download(ctx, fmt.Sprintf("%sprofile?seconds=%.0f", url, length.Seconds()), path+".cpu.pprof", length+f.suite.patience)
 		}()
-		if err := moveAll(ctx, r); err != nil {
+		if err := drive(ctx, r); err != nil {
 			return err
 		}
 		return errors.Join(<-cpu, download(ctx, url+"heap", path+".heap.pprof", f.suite.patience))

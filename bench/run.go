@@ -200,7 +200,7 @@ func (r *run) stopAndCount(ctx context.Context, launched time.Time) (sample, err
 		Records: published.Expected + r.toKafka(), Surplus: surplus,
 		StartupSeconds: first.Sub(launched).Seconds(), Seconds: r.finished.Sub(first).Seconds(),
 		CPUSeconds: usage.CPU.Seconds(), ServerCPUSeconds: r.serverCPU.Seconds(), PeakRSS: usage.PeakRSS,
-		PublishCalls: r.server.PublishCalls(), Streams: r.pulled().PeakStreams,
+		PublishCalls: r.server.PublishCalls(), BilledBytes: r.server.BilledBytes(), Streams: r.pulled().PeakStreams,
 	}, nil
 }
 

@@ -24,6 +24,7 @@ type sample struct {
 	ServerCPUSeconds float64 `json:"server_cpu_seconds"`
 	PeakRSS          int64   `json:"peak_rss_bytes"`
 	PublishCalls     int     `json:"publish_calls"`
+	BilledBytes      int64   `json:"billed_bytes,omitempty"`
 	Streams          int     `json:"streams"`
 }
 

@@ -21,7 +21,7 @@ type suite struct {
 	started        int // processes so far, which numbers their files and groups
 }
 
-func newSuite(ctx context.Context, o options, selected selection) (s *suite, err error) {
+func newSuite(ctx context.Context, o options) (s *suite, err error) {
 	s = &suite{options: o}
 	s.dir, err = os.MkdirTemp("", "topicferry-bench-")
 	if err != nil {
@@ -30,7 +30,7 @@ func newSuite(ctx context.Context, o options, selected selection) (s *suite, err
 	if s.binary == "" {
 		s.binary, err = s.build(ctx, "cmd/topicferry")
 	}
-	if err == nil && !s.oursOnly && len(selected.table) > 0 {
+	if err == nil && !s.oursOnly {
 		s.baselineBinary, err = s.build(ctx, "bench/baseline")
 	}
 	if err != nil {

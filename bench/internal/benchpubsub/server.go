@@ -1,5 +1,5 @@
 // Package benchpubsub is the benchmark's Pub/Sub: a sink and a source that cost far less than any bridge,
-// because they decode only what they count and store nothing.
+// because they store nothing and, unless told otherwise, decode only what they count.
 package benchpubsub
 
 import (
@@ -45,6 +45,12 @@ type Options struct {
 	ThrottleKeys bool
 	// ThrottleStreams sends at most StreamBytesPerSecond on a stream.
 	ThrottleStreams bool
+	// Decode has every published message decoded with the protobuf library, as a real server must.
+	Decode bool
+	// Methods serve further calls, by their full names. Requests and replies are protobuf messages.
+	Methods map[string]func(grpc.ServerStream) error
+	// Network, if set, wraps the server's listener.
+	Network func(net.Listener) net.Listener
 }
 
 // Server counts what is published to any topic, and serves the backlogs of its subscriptions.
@@ -57,6 +63,7 @@ type Server struct {
 	subscriptions map[string]*Subscription
 	published     *workload.Tally
 	publishCalls  atomic.Int64
+	billedBytes   atomic.Int64
 	firstRecord   atomic.Pointer[time.Time]
 	recovered     chan struct{}
 
@@ -74,6 +81,9 @@ func Start(ctx context.Context, options Options, published *workload.Tally, subs
 	s := &Server{
 		Addr: listener.Addr().String(), options: options, subscriptions: subscriptions, published: published,
 		recovered: make(chan struct{}), keys: map[string]*pacer{},
+	}
+	if options.Network != nil {
+		listener = options.Network(listener)
 	}
 	s.throttleKeys.Store(options.ThrottleKeys)
 	s.grpc = grpc.NewServer(
@@ -115,6 +125,9 @@ func (s *Server) serve(_ any, call grpc.ServerStream) error {
 	case "/google.pubsub.v1.Subscriber/ModifyAckDeadline":
 		return s.settle(call, (*Subscription).modifyDeadline)
 	default:
+		if serve := s.options.Methods[method]; serve != nil {
+			return serve(call)
+		}
 		return status.Errorf(codes.Unimplemented, "the benchmark's Pub/Sub does not serve %s", method)
 	}
 }

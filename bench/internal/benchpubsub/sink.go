@@ -5,9 +5,11 @@ import (
 	"context"
 	"time"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/bench/internal/workload"
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
@@ -33,6 +35,12 @@ const (
 	messageOrderingKey = 5
 )
 
+// Google bills a message's timestamp and ID too, and a request as at least 1 kB.
+const (
+	billedPerMessage    = 36
+	minBilledPerRequest = 1000
+)
+
 // messageIDField is one entry of PublishResponse.message_ids, as long as a real ID.
 const messageIDField = "\x0a\x11" + "10000000000000000"
 
@@ -47,11 +55,31 @@ func (s *Server) LiftKeyLimit() { s.throttleKeys.Store(false) }
 // PublishCalls is how many calls have been accepted.
 func (s *Server) PublishCalls() int { return int(s.publishCalls.Load()) }
 
+// BilledBytes is what Google would bill for those calls. Only Options.Decode counts it.
+func (s *Server) BilledBytes() int64 { return s.billedBytes.Load() }
+
 // publishRequest is what the sink keeps of a publish request.
 type publishRequest struct {
 	serials     []int
 	orderingKey string
 	size        int
+	billed      int
+}
+
+func (p *publishRequest) decodeWhole(request []byte) error {
+	var decoded pubsubpb.PublishRequest
+	if err := proto.Unmarshal(request, &decoded); err != nil {
+		return err
+	}
+	for _, message := range decoded.GetMessages() {
+		p.serials, p.orderingKey = append(p.serials, workload.Serial(message.GetData())), message.GetOrderingKey()
+		p.billed += billedPerMessage + len(message.GetData()) + len(message.GetOrderingKey())
+		for name, value := range message.GetAttributes() {
+			p.billed += len(name) + len(value)
+		}
+	}
+	p.size, p.billed = len(request), max(p.billed, minBilledPerRequest)
+	return nil
 }
 
 func (p *publishRequest) decode(request []byte) error {
@@ -79,7 +107,11 @@ func (p *publishRequest) decode(request []byte) error {
 
 func (s *Server) publish(call grpc.ServerStream) error {
 	var request publishRequest
-	if err := call.RecvMsg(decoder(request.decode)); err != nil {
+	decode := request.decode
+	if s.options.Decode {
+		decode = request.decodeWhole
+	}
+	if err := call.RecvMsg(decoder(decode)); err != nil {
 		return err
 	}
 	count := len(request.serials)
@@ -98,6 +130,7 @@ func (s *Server) publish(call grpc.ServerStream) error {
 	}
 	s.published.Add(time.Now(), request.serials...)
 	s.publishCalls.Add(1)
+	s.billedBytes.Add(int64(request.billed))
 	time.Sleep(s.options.Delay)
 	return call.SendMsg(new(bytes.Clone(messageIDs[:count*len(messageIDField)])))
 }

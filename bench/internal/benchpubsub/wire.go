@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/topicferry/topicferry/internal/pubsub/rawproto"
 )
@@ -15,15 +16,23 @@ import (
 type decoder func(request []byte) error
 
 // rawCodec spares the server protobuf's messages. It decodes with a decoder, and sends a *[]byte from buffers.
+// It also takes a proto.Message, for the calls whose cost does not matter.
 type rawCodec struct{}
 
 func (rawCodec) Name() string { return "proto" }
 
 func (rawCodec) Marshal(reply any) (mem.BufferSlice, error) {
+	if message, ok := reply.(proto.Message); ok {
+		encoded, err := proto.Marshal(message)
+		return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
+	}
 	return mem.BufferSlice{mem.NewBuffer(reply.(*[]byte), &buffers)}, nil
 }
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, request any) error {
+	if message, ok := request.(proto.Message); ok {
+		return proto.Unmarshal(data.Materialize(), message)
+	}
 	decode := request.(decoder)
 	if len(data) == 1 {
 		return decode(data[0].ReadOnlyData())

@@ -36,6 +36,8 @@ type Demand struct {
 	Room int64
 	// Slack is how much more it would take, to spare the broker from sending part of a batch.
 	Slack int64
+	// Linger is how long its records may wait in the broker, so that more come at once.
+	Linger time.Duration
 	// Group, if not nil, is the same for readers that can take only GroupRoom bytes between them.
 	Group     any
 	GroupRoom int64

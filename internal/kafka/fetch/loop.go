@@ -61,6 +61,7 @@ type loop struct {
 	named     map[Partition]*slot
 	session   session
 	claim     claim
+	pace      pace
 	inflation float64
 	failures  int // requests in a row
 	// These are scratch slices, kept to save allocations.
@@ -116,6 +117,7 @@ func (l *loop) run(ctx context.Context) {
 		l.fetcher.budget.release(p.grant)
 		if err == nil {
 			l.failures = 0
+			l.pace.rest(ctx, l, p)
 			continue
 		}
 		l.session.reset()
