@@ -39,6 +39,7 @@ func (c *Config) refuseCollisions(all []Link) {
 	}
 	for _, rule := range []func([]*Link){
 		c.refuseKafkaMisuse, refuseRepeats, refuseDeadLetterTopics, refuseMerges, c.refuseSharedSubscriptions, c.refuseConsumersGroups,
+		refuseSharedOffsets,
 	} {
 		rule(links)
 		links = slices.DeleteFunc(links, func(link *Link) bool { return link.Refused != nil })
@@ -221,6 +222,24 @@ func (c *Config) refuseConsumersGroups(links []*Link) {
 	for _, link := range links {
 		if link.Route.Publishes() && migrating[link.Group] {
 			link.refuse("kafka.group", fmt.Sprintf("the bridge's group %q is also listed under consumers", link.Group), "remove it from consumers")
+		}
+	}
+}
+
+// refuseSharedOffsets lets only the first link read a topic in a group, which has one offset for each partition.
+func refuseSharedOffsets(links []*Link) {
+	type reading struct{ group, topic string }
+	readers := make(map[reading]*Link, len(links))
+	for _, link := range links {
+		switch first := readers[reading{link.Group, link.KafkaTopic}]; {
+		case !link.Route.Publishes():
+		case first == nil:
+			readers[reading{link.Group, link.KafkaTopic}] = link
+		default:
+			link.refuse("kafka.group",
+				fmt.Sprintf("routes %q and %q both read Kafka topic %q in the group %s, so each would get only a part of its records",
+					first.Route.Name, link.Route.Name, link.KafkaTopic, quote(link.Group)),
+				`give the newer route another kafka.group, or group: "" to get one for each of its topics`)
 		}
 	}
 }

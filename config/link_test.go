@@ -139,8 +139,12 @@ func TestCollisionsSeenOffline(t *testing.T) {
 			5, "routes[1].consumers", "consumer group g"},
 		{"dead letters' subscription", withRoutes(reader + ", dead_letter: {pubsub_topic: sub}"),
 			4, "routes[0].dead_letter.subscription", "the dead letters"},
-		{"shared group", other("direction: to-pubsub, kafka: {topics: [b]}") + "defaults: {kafka: {group: g}}",
-			6, "defaults.kafka.group", "share the group"},
+		{"one topic twice in a group", other("direction: to-pubsub, kafka: {topic: orders}, pubsub: {topic: copy}") + "defaults: {kafka: {group: g}}",
+			6, "defaults.kafka.group", `both read Kafka topic "orders"`},
+		{"one pattern twice in a group", withRoutes(
+			"name: r, direction: to-pubsub, kafka: {topic_pattern: a.*, group: g}",
+			"name: s, direction: to-pubsub, kafka: {topic_pattern: a.*, group: g}, pubsub: {topic: 'copy.{topic}'}"),
+			5, "routes[1].kafka.group", `both read Kafka topic "{topic}"`},
 		{"a consumer's group", other("direction: to-pubsub, kafka: {topics: [b], group: g}, consumers: [{group: g, subscription: sub}]"),
 			5, "routes[1].kafka.group", "under consumers"},
 		{"derived group as a consumer", orders("consumers: [{group: " + Link{KafkaTopic: "orders", PubSubTopic: "projects/p/topics/orders"}.DefaultGroup() + ", subscription: sub}]"),
@@ -164,6 +168,25 @@ func TestDeliberateSharingIsAllowed(t *testing.T) {
 	)+"defaults: {dead_letter: {pubsub_topic: dead}}")
 	if got := outcomes(cfg.Links(nil)); got != "r:orders back:orders copy:orders merge:a merge:b drain:c" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestRoutesShareAGroupButNoTopicInIt(t *testing.T) {
+	cfg := parsed(t, withRoutes(
+		"name: wide, kafka: {topic_pattern: 'o.*'}, pubsub: {topic: 'wide.{topic}'}",
+		"name: wider, kafka: {topic_pattern: '.*'}, pubsub: {topic: 'wider.{topic}'}",
+		"name: named, kafka: {topics: [orders]}",
+		"name: apart, kafka: {topic: orders, group: ''}, pubsub: {topic: copy}",
+		"name: back, direction: to-kafka, kafka: {topic: orders}, pubsub: {subscription: sub}",
+	)+"defaults: {direction: to-pubsub, kafka: {group: g}}")
+	links := cfg.Links([]string{"offers", "orders", "x"})
+	if got := outcomes(links); got != "wide:offers !wide:orders !wider:offers !wider:orders wider:x named:orders apart:orders back:orders" {
+		t.Errorf("got %q", got)
+	}
+	for _, link := range links {
+		if shares := link.Group == "g"; shares == (link.Route.Name == "apart") {
+			t.Errorf("%s has the group %s", link.describe(), link.Group)
+		}
 	}
 }
 

@@ -100,7 +100,8 @@ type RouteKafka struct {
 	// TopicPattern is an RE2 regular expression that must match the whole name, in place of topic. It picks up new topics.
 	// See docs/reference/routes.md#patterns.
 	TopicPattern string `mapstructure:"topic_pattern"`
-	// Group is the bridge's consumer group. By default each topic gets its own, derived from it and its destination.
+	// Group is the bridge's consumer group. Routes that read different topics may share one, which saves connections and memory.
+	// By default each topic gets its own, derived from it and its destination.
 	// See docs/reference/routes.md#consumer-groups.
 	Group string `mapstructure:"group"`
 	// Start is where to begin in a topic that the group has never read: earliest (the default), or latest,

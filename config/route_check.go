@@ -219,19 +219,10 @@ func (r *Route) warnOfIdleKeys(at section) {
 
 func (c *Config) checkGroups(top section) {
 	migrating := c.migratingGroups()
-	owners := map[string]string{}
 	for route, at := range items(top, "routes", c.Routes) {
-		group := route.Kafka.Group
-		switch owner, taken := owners[group]; {
-		case group == "" || !route.Publishes():
-		case migrating[group]:
+		if group := route.Kafka.Group; group != "" && route.Publishes() && migrating[group] {
 			at.fail("kafka.group", quote(group)+" is also listed under consumers, and the bridge would take that application's partitions",
 				"give the bridge a group of its own, or remove the key to get one")
-		case taken:
-			at.fail("kafka.group", fmt.Sprintf("routes %q and %q share the group %s", owner, route.Name, quote(group)),
-				"give each route its own group, or remove the key to get one")
-		default:
-			owners[group] = route.Name
 		}
 	}
 }
