@@ -28,6 +28,9 @@ func baselineCommand(r *run) ([]string, error) {
 	command := []string{
 		r.suite.baselineBinary, "-brokers", strings.Join(r.kafka.Brokers, ","), "-kafka-topic", topic, "-project", project,
 	}
+	if r.network != nil {
+		command = append(command, "-endpoint", r.server.Addr, "-credentials", r.network.CredentialsFile)
+	}
 	command = append(command, r.baselineFlags...)
 	if r.writesKafka() {
 		return append(command, "-subscription", topic), nil
@@ -39,13 +42,23 @@ func baselineCommand(r *run) ([]string, error) {
 func topicferryCommand(r *run) ([]string, error) {
 	settings := viper.New()
 	settings.SetConfigType("yaml")
-	for _, yaml := range slices.Concat([]string{r.config()}, r.settings, r.suite.extraConfig) {
+	for _, yaml := range slices.Concat([]string{r.config()}, r.networkSettings(), r.settings, r.suite.extraConfig) {
 		if err := settings.MergeConfig(strings.NewReader(yaml)); err != nil {
 			return nil, fmt.Errorf("--config %q: %w", yaml, err)
 		}
 	}
 	path := r.filePrefix + ".yaml"
 	return []string{r.suite.binary, "run", "--config", path}, settings.WriteConfigAs(path)
+}
+
+func (r *run) networkSettings() []string {
+	if r.network == nil {
+		return nil
+	}
+	return []string{
+		"kafka: {tls: {enabled: true}}",
+		fmt.Sprintf("pubsub: {endpoint: %q, credentials_file: %q}", r.server.Addr, r.network.CredentialsFile),
+	}
 }
 
 func (r *run) config() string {

@@ -3,13 +3,16 @@ package main
 import (
 	"context"
 	"errors"
+	"net"
 	"runtime/debug"
 	"time"
 
 	"github.com/topicferry/topicferry/bench/internal/benchkafka"
 	"github.com/topicferry/topicferry/bench/internal/benchpubsub"
+	"github.com/topicferry/topicferry/bench/internal/wan"
 	"github.com/topicferry/topicferry/bench/internal/workload"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/sandbox"
 )
 
 // callDelay is how long every call to Pub/Sub takes.
@@ -25,6 +28,8 @@ type scenario struct {
 	// backlog is what each route has to move, in each of its directions.
 	backlog workload.Backlog
 	pubsub  benchpubsub.Options
+	// distance, if set, is the delay each way to Kafka and to Pub/Sub, which then both need TLS.
+	distance time.Duration
 	// live starts with empty sources, which the job feeds.
 	live bool
 	// firstPartition is the first to be filled. 1 leaves out the hot partition's records, which are never waited for.
@@ -48,7 +53,7 @@ func (sc scenario) writesKafka() bool { return sc.direction != config.ToPubSub }
 // storage is the least that kfake can keep while the bridge still reads what it would from a real cluster.
 func (sc scenario) storage() benchkafka.Storage {
 	switch {
-	case sc.live || sc.direction == config.Both || sc.backlog.Compressible:
+	case sc.live || sc.direction == config.Both || sc.backlog.Compressible || sc.backlog.Text:
 		return benchkafka.Stored
 	case sc.readsKafka():
 		return benchkafka.Generated
@@ -63,6 +68,8 @@ type fixture struct {
 	suite  *suite
 	kafka  *benchkafka.Cluster
 	topics []string
+	// network is nil unless the scenario has a distance.
+	network *wan.Network
 	// backlogBytes is the size of the backlog in Kafka.
 	backlogBytes int
 	// pprofAddr, once set, is where topicferry serves profiles.
@@ -73,7 +80,17 @@ type fixture struct {
 func (s *suite) withFixture(ctx context.Context, sc scenario, use func(*fixture) error) (err error) {
 	f := &fixture{scenario: sc, suite: s}
 	debug.FreeOSMemory() // so that the previous fixture's garbage is not collected during a run
-	f.kafka, err = benchkafka.Open(s.brokers, sc.brokers, sc.backlog, sc.storage())
+	var wrap func(net.Conn) net.Conn
+	if sc.distance > 0 {
+		f.network, err = wan.New(s.dir, sc.distance)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, f.network.Close()) }()
+		wrap = f.network.Wrap
+		f.pubsub.Network = func(listener net.Listener) net.Listener { return sandbox.WrapConns(listener, wrap) }
+	}
+	f.kafka, err = benchkafka.OpenBehind(wrap, s.brokers, sc.brokers, sc.backlog, sc.storage())
 	if err != nil {
 		return err
 	}

@@ -61,7 +61,11 @@ func (f *fixture) run(ctx context.Context, bridge contender, drive func(context.
 	}
 	r.serverCPUBefore = child.OwnCPU()
 	launched := time.Now()
-	r.process, err = child.Start(ctx, r.filePrefix+".log", r.server.Addr, command[0], command[1:]...)
+	if r.network != nil {
+		r.process, err = child.StartWith(ctx, r.filePrefix+".log", r.network.Env(), command[0], command[1:]...)
+	} else {
+		r.process, err = child.Start(ctx, r.filePrefix+".log", r.server.Addr, command[0], command[1:]...)
+	}
 	if err != nil {
 		return sample{}, err
 	}

@@ -14,10 +14,10 @@ const maxReceiving = 20_000
 var kafkaVia = []byte(via + ".tAAAAAAAA")
 
 func toKafka(ctx context.Context, fail context.CancelCauseFunc, client *pubsub.Client, s settings) error {
-	producer, err := kgo.NewClient(
+	producer, err := kgo.NewClient(s.kafkaOptions(
 		kgo.SeedBrokers(s.seeds()...), kgo.DefaultProduceTopic(s.kafkaTopic),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
-	)
+	)...)
 	if err != nil {
 		return err
 	}

@@ -28,10 +28,10 @@ func toPubSub(ctx context.Context, fail context.CancelCauseFunc, client *pubsub.
 	if !known {
 		return fmt.Errorf("unknown ordering %q", s.ordering)
 	}
-	consumer, err := kgo.NewClient(
+	consumer, err := kgo.NewClient(s.kafkaOptions(
 		kgo.SeedBrokers(s.seeds()...), kgo.ConsumeTopics(s.kafkaTopic), kgo.ConsumerGroup(s.group),
 		kgo.DisableAutoCommit(), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-	)
+	)...)
 	if err != nil {
 		return err
 	}

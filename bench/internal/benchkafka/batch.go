@@ -89,7 +89,7 @@ func (m *batchMaker) appendRecords(dst []byte, serial, count int) []byte {
 // batch is a whole batch for a broker to store, compressed if the backlog is compressible.
 func (m *batchMaker) batch(serial, count int) ([]byte, error) {
 	records := m.appendRecords(nil, serial, count)
-	if !m.backlog.Compressible {
+	if !m.backlog.Compressible && !m.backlog.Text {
 		return encodeBatch(records, count, kgo.CodecNone), nil
 	}
 	compressor, err := zstd()

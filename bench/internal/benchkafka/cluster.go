@@ -45,6 +45,7 @@ type Cluster struct {
 	Prefix string
 
 	fake    *kfake.Cluster // nil with a real cluster
+	network *network       // nil if clients reach kfake directly
 	storage Storage
 	maker   *batchMaker
 	client  *kgo.Client
@@ -57,7 +58,18 @@ type Cluster struct {
 
 // Open connects to the brokers, or starts so many of kfake's if there are none.
 func Open(brokers []string, fakeBrokers int, backlog workload.Backlog, storage Storage) (*Cluster, error) {
+	return OpenBehind(nil, brokers, fakeBrokers, backlog, storage)
+}
+
+// OpenBehind is Open, with kfake's end of every connection wrapped, except for those of NewClient. wrap may be nil.
+func OpenBehind(wrap func(net.Conn) net.Conn, brokers []string, fakeBrokers int, backlog workload.Backlog, storage Storage) (*Cluster, error) {
 	c := &Cluster{Brokers: brokers, Prefix: "bench-" + strings.ToLower(rand.Text()[:6]), maker: newBatchMaker(backlog)}
+	if wrap != nil {
+		if len(brokers) > 0 {
+			return nil, errors.New("TLS and delay can only be put in front of kfake; run this job without --brokers")
+		}
+		c.network = &network{wrap: wrap, own: map[[2]string]bool{}}
+	}
 	if len(brokers) == 0 {
 		if err := c.startFake(fakeBrokers, storage); err != nil {
 			return nil, fmt.Errorf("start kfake: %w", err)
@@ -73,6 +85,9 @@ func Open(brokers []string, fakeBrokers int, backlog workload.Backlog, storage S
 
 // NewClient makes a client that is quick to find the leaders of a new topic.
 func (c *Cluster) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
+	if c.network != nil {
+		options = append(options, kgo.Dialer(c.network.dial))
+	}
 	return kgo.NewClient(append(options, kgo.SeedBrokers(c.Brokers...), kgo.MetadataMinAge(10*time.Millisecond))...)
 }
 
@@ -96,6 +111,9 @@ func (c *Cluster) listen(network, address string) (net.Listener, error) {
 	listener, err := net.Listen(network, address)
 	if err != nil {
 		return nil, err
+	}
+	if c.network != nil {
+		listener = sandbox.WrapConns(listener, c.network.accept)
 	}
 	listener = sandbox.Metered(listener, &c.sent)
 	if c.storage != Generated {

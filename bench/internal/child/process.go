@@ -30,6 +30,11 @@ type Usage struct {
 // Start runs a program with its output going to the file at logPath. It is killed when ctx ends.
 // Its Google clients are pointed at pubsubAddr, and the user's own TOPICFERRY_ settings are kept from it.
 func Start(ctx context.Context, logPath, pubsubAddr, program string, args ...string) (*Process, error) {
+	return StartWith(ctx, logPath, []string{"PUBSUB_EMULATOR_HOST=" + pubsubAddr}, program, args...)
+}
+
+// StartWith is Start for a Pub/Sub that is no emulator. The variables must keep Google's clients on this machine.
+func StartWith(ctx context.Context, logPath string, variables []string, program string, args ...string) (*Process, error) {
 	log, err := os.Create(logPath)
 	if err != nil {
 		return nil, err
@@ -37,7 +42,7 @@ func Start(ctx context.Context, logPath, pubsubAddr, program string, args ...str
 	defer log.Close()
 	p := &Process{command: exec.CommandContext(ctx, program, args...), logPath: logPath, exited: make(chan struct{})}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TOPICFERRY_") })
-	p.command.Env, p.command.Stdout, p.command.Stderr = append(env, "PUBSUB_EMULATOR_HOST="+pubsubAddr), log, log
+	p.command.Env, p.command.Stdout, p.command.Stderr = append(env, variables...), log, log
 	if err := p.command.Start(); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,8 @@ type Backlog struct {
 	HotPartition bool
 	// Compressible makes values that shrink about 20 to 1. Otherwise they are random.
 	Compressible bool
+	// Text makes values of JSON, which shrink about 4 to 1, and has Kafka's batches compressed.
+	Text bool
 }
 
 // InPartition is how many records the partition holds.
@@ -57,6 +59,10 @@ func (b Backlog) PutKey(dst []byte, serial int) {
 
 // FillValue overwrites value with fresh content, to be numbered with PutSerial.
 func (b Backlog) FillValue(value []byte) {
+	if b.Text {
+		fillText(value)
+		return
+	}
 	random := len(value)
 	if b.Compressible {
 		random = random * 10 / 197 // the serial takes up some of it, and the key and framing add a little
