@@ -71,8 +71,25 @@ func (s *Server) chargeAdminQuota(method string) error {
 		s.adminCalls.pop()
 	}
 	if len(s.adminCalls) >= cmp.Or(s.options.AdminQuota, defaultAdminQuota) {
+		s.adminStats.Refused++
 		return errAdminQuota
 	}
 	s.adminCalls.push(now)
+	s.adminStats.Answered++
+	s.adminStats.BusiestMinute = max(s.adminStats.BusiestMinute, len(s.adminCalls))
 	return nil
+}
+
+// AdminStats counts the calls that the admin quota covers.
+type AdminStats struct {
+	Answered      int
+	BusiestMinute int // the most that were answered in any minute
+	Refused       int // because the quota had run out
+}
+
+// AdminStats returns the counts since the start.
+func (s *Server) AdminStats() AdminStats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.adminStats
 }

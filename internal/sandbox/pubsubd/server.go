@@ -71,6 +71,7 @@ type Server struct {
 	clockOffset    time.Duration
 	lastMessageID  int64
 	adminCalls     queue[time.Time]
+	adminStats     AdminStats
 	violations     []string
 	violationCount int
 

@@ -113,6 +113,9 @@ func TestAdminQuotaSparesTheDataPath(t *testing.T) {
 		return err
 	}
 	wantCode(t, "third call", get(), codes.ResourceExhausted)
+	if got := r.server.AdminStats(); got != (pubsubd.AdminStats{Answered: 2, BusiestMinute: 2, Refused: 1}) {
+		t.Errorf("%+v", got)
+	}
 	r.publish(topic, "", "a")
 	r.ack(subscription, r.pull(subscription, 1)...)
 	r.server.AdvanceClock(time.Minute)
