@@ -108,7 +108,7 @@ func (b *Bridge) choose(routes []config.Route, names []string) (chosen []*route.
 func (b *Bridge) connect(ctx context.Context) error {
 	s, e := b.services, b.env
 	// The engine has its own backoff for each kind of call, so it takes the pool that repeats none.
-	s.Kafka, s.PubSub, s.State, s.Schemas = e.Dialer, e.Pool, e.State, e.Registry
+	s.Kafka, s.Cluster, s.PubSub, s.State, s.Schemas = e.Dialer, e.Kafka, e.Pool, e.State, e.Registry
 	s.Topology = topology.NewWatcher(e.Kafka, env.TopicsToDescribe(e.Config))
 	deadLetters, err := deadletter.NewWriter(e.Dialer, e.Pool)
 	if err != nil {

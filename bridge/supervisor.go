@@ -3,7 +3,8 @@ package bridge
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,7 +18,7 @@ import (
 )
 
 // A supervisor keeps one worker running for each consumer group and subscription that the
-// config and the cluster's topics call for. When a worker's topics change, it drains and starts afresh.
+// config and the cluster's topics call for. When a link's topic changes, the link drains and starts afresh.
 type supervisor struct {
 	ctx     context.Context
 	bridge  *Bridge
@@ -32,18 +33,18 @@ type supervisor struct {
 	observed bool
 	// view is the last one that was planned for. It is nil while the cluster cannot be described.
 	view *topology.View
+	// links are the routes resolved against resolvedFor. That is too slow to repeat for every view of thousands of topics.
+	links       map[*config.Route][]env.Link
+	resolvedFor *topology.View
 }
 
 type worker struct {
-	signature string
-	stop      context.CancelCauseFunc
-	done      chan struct{}
-}
-
-// A job is a worker that should exist.
-type job struct {
-	route *route.Route
-	links []env.Link
+	// links is nil once the worker has been told to stop.
+	links []route.Link
+	// plans takes a group's worker its new links. A subscription's is replaced instead.
+	plans chan []route.Link
+	stop  context.CancelCauseFunc
+	done  chan struct{}
 }
 
 func newSupervisor(ctx context.Context, b *Bridge) *supervisor {
@@ -91,12 +92,12 @@ func (s *supervisor) observe(view *topology.View, err error) {
 
 // arrange starts and stops workers to fit the view and the retirements. The caller holds mu.
 func (s *supervisor) arrange() {
-	jobs := s.plan(s.view)
+	jobs := s.plan()
 	s.observed = true
 	for name, w := range s.workers {
 		if jobs[name] == nil {
 			w.stop(route.ErrReplaced)
-			w.signature = ""
+			w.links = nil
 			select {
 			case <-w.done:
 				delete(s.workers, name)
@@ -104,17 +105,27 @@ func (s *supervisor) arrange() {
 			}
 		}
 	}
-	for name, j := range jobs {
-		s.ensure(name, j)
+	for name, links := range jobs {
+		s.ensure(name, links)
 	}
 }
 
-func (s *supervisor) plan(view *topology.View) map[string]*job {
-	byRoute := map[*config.Route][]env.Link{}
-	for _, l := range env.Links(s.bridge.env.Config, view) {
-		byRoute[l.Route] = append(byRoute[l.Route], l)
+// resolve returns each route's links.
+func (s *supervisor) resolve() map[*config.Route][]env.Link {
+	alike := func(a, b topology.Topic) bool { return a.ID == b.ID && len(a.Leaders) == len(b.Leaders) }
+	if then := s.resolvedFor; then == nil || then.ClusterID != s.view.ClusterID || !maps.EqualFunc(then.Topics, s.view.Topics, alike) {
+		s.links = map[*config.Route][]env.Link{}
+		for _, l := range env.Links(s.bridge.env.Config, s.view) {
+			s.links[l.Route] = append(s.links[l.Route], l)
+		}
 	}
-	jobs, subscriptions := map[string]*job{}, 0
+	s.resolvedFor = s.view
+	return s.links
+}
+
+// plan returns the links of each worker that should exist.
+func (s *supervisor) plan() map[string][]route.Link {
+	byRoute, jobs, subscriptions := s.resolve(), map[string][]route.Link{}, 0
 	for _, r := range s.bridge.routes {
 		problems := map[string]health.Problem{}
 		if len(byRoute[r.Config]) == 0 {
@@ -133,17 +144,14 @@ func (s *supervisor) plan(view *topology.View) map[string]*job {
 			if r.Direction == config.ToKafka {
 				name = "subscription " + l.Subscription
 				subscriptions++
-				if fault, ok := route.WriteThrottleProblem(s.bridge.services.Kafka, l.KafkaTopic, view.Topics[l.KafkaTopic]); ok {
+				if fault, ok := route.WriteThrottleProblem(s.bridge.services.Kafka, l.KafkaTopic, s.view.Topics[l.KafkaTopic]); ok {
 					problems[l.KafkaTopic] = fault
 				}
-			}
-			if jobs[name] == nil {
-				jobs[name] = &job{route: r}
 			}
 			if !s.observed {
 				r.TopicsAtStart = append(r.TopicsAtStart, l.KafkaTopic)
 			}
-			jobs[name].links = append(jobs[name].links, l)
+			jobs[name] = append(jobs[name], route.Link{Link: l, Owner: r})
 		}
 		r.Problems.Clear("cluster")
 		s.topicProblems[r].Replace(problems)
@@ -176,17 +184,21 @@ func linkProblem(l env.Link) (health.Problem, bool) {
 	return health.Problem{}, false
 }
 
-func (s *supervisor) ensure(name string, j *job) {
-	var signature []byte
-	for _, l := range j.links {
-		signature = fmt.Appendf(signature, "%s %x %d,", l.KafkaTopic, l.TopicID, l.Partitions)
-	}
+func (s *supervisor) ensure(name string, links []route.Link) {
 	previous := s.workers[name]
-	if previous != nil && previous.signature == string(signature) {
+	switch {
+	case previous != nil && slices.EqualFunc(previous.links, links, route.Link.Same):
+		return
+	case previous != nil && previous.links != nil && previous.plans != nil:
+		previous.replan(links)
 		return
 	}
 	ctx, stop := context.WithCancelCause(s.ctx)
-	w := &worker{signature: string(signature), stop: stop, done: make(chan struct{})}
+	w, first := &worker{links: links, stop: stop, done: make(chan struct{})}, links[0]
+	if first.Owner.Direction == config.ToPubSub {
+		w.plans = make(chan []route.Link, 1)
+		w.replan(links)
+	}
 	s.workers[name] = w
 	s.running.Go(func() {
 		defer close(w.done)
@@ -194,12 +206,22 @@ func (s *supervisor) ensure(name string, j *job) {
 			previous.stop(route.ErrReplaced)
 			<-previous.done
 		}
-		for ctx.Err() == nil && s.bridge.awaitContinuity(ctx, j) {
-			if j.route.Direction == config.ToKafka {
-				tokafka.Run(ctx, s.bridge.services, s.bridge.toKafkaBudget, s.bridge.push, j.route, j.links[0])
-			} else {
-				s.bridge.publisher.Run(ctx, j.route, j.links)
-			}
+		if w.plans != nil {
+			s.bridge.runGroup(ctx, first.Group, w.plans)
+			return
+		}
+		for ctx.Err() == nil && s.bridge.awaitContinuity(ctx, first) {
+			tokafka.Run(ctx, s.bridge.services, s.bridge.toKafkaBudget, s.bridge.push, first.Owner, first.Link)
 		}
 	})
+}
+
+// replan takes the place of any plan that the worker has not read yet.
+func (w *worker) replan(links []route.Link) {
+	select {
+	case <-w.plans:
+	default:
+	}
+	w.links = links
+	w.plans <- links
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -52,6 +53,8 @@ func KafkaProblem(err error, where, action string) health.Problem {
 		p.State, p.Cure = health.Retrying, "The service refuses by a limit of its own, as Event Hubs does under overload. Raise its capacity, or set rate_limit on the route."
 	case errors.Is(err, fetch.ErrWithheld):
 		return retrying(p, "Check the brokers' remote storage, and from Kafka 3.8 raise remote.fetch.max.wait.ms.")
+	case errors.Is(err, group.ErrIncomplete):
+		return retrying(p, "Check that every replica in the group may describe all of its topics.")
 	case errors.Is(err, fetch.ErrOutdated):
 		return retrying(p, "Check that every broker reaches the controller.")
 	case errors.Is(err, fetch.ErrNoLeader):

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -38,6 +39,7 @@ type Services struct {
 	Log         *zap.Logger
 	Tracer      trace.Tracer // nil when tracing is off
 	Kafka       *kafka.Dialer
+	Cluster     *kgo.Client // for questions that are soon answered, so that all groups can share its connections
 	PubSub      grpc.ClientConnInterface
 	Topology    *topology.Watcher
 	State       *state.Store

@@ -7,6 +7,7 @@ import (
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/bridge/internal/route"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -84,12 +85,12 @@ func (p *partition) addProgress(total *route.Progress) {
 
 // keepMeasuring keeps the lag true for the partitions that fetch nothing, and says why they are behind.
 func (m *membership) keepMeasuring() {
-	problems := m.route.NewProblems()
-	defer problems.Close()
 	for wait := stateInterval; retry.Sleep(m.ctx, wait); wait = lagInterval {
 		ctx, cancel := context.WithTimeout(m.ctx, route.StartTimeout)
 		m.refreshEnds(ctx)
-		problems.Replace(m.explainLag())
+		for _, l := range m.allLinks() {
+			l.lagProblems.Replace(l.explainLag())
+		}
 		for _, p := range m.filter((*partition).needsTimestamp) {
 			p.peekTimestamp(ctx)
 		}
@@ -106,11 +107,7 @@ func (m *membership) refreshEnds(ctx context.Context) {
 	if len(waiting) == 0 {
 		return
 	}
-	var topics []string
-	for _, p := range waiting {
-		topics = append(topics, p.id.Topic)
-	}
-	extents := m.measure(ctx, topics)
+	extents := m.measure(ctx, lists.Map(waiting, func(p *partition) *link { return p.link }))
 	m.publisher.mu.Lock()
 	defer m.publisher.mu.Unlock()
 	for _, p := range waiting {
@@ -128,11 +125,11 @@ func (m *membership) refreshEnds(ctx context.Context) {
 }
 
 // explainLag returns warnings about what keeps partitions behind although nothing fails.
-func (m *membership) explainLag() map[string]health.Problem {
+func (l *link) explainLag() map[string]health.Problem {
 	problems := map[string]health.Problem{}
-	m.publisher.mu.Lock()
-	defer m.publisher.mu.Unlock()
-	for _, p := range m.partitions {
+	l.publisher.mu.Lock()
+	defer l.publisher.mu.Unlock()
+	for _, p := range l.partitions {
 		if p.lag.highWatermark > p.lag.end && time.Since(p.lag.endSince) >= longTransaction {
 			problems[p.where] = health.Problem{
 				State: health.Running, Where: p.where,

@@ -27,6 +27,7 @@ type partition struct {
 	route       *route.Route
 	routeQueue  *routeQueue
 	destination *destination
+	link        *link
 	membership  *membership
 	id          fetch.Partition
 	where       string

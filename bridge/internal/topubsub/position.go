@@ -15,6 +15,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/continuity"
 	"github.com/topicferry/topicferry/internal/store/note"
@@ -23,23 +24,31 @@ import (
 
 // keepPositioning starts assigned partitions at the right offset.
 func (m *membership) keepPositioning() {
-	for failures := 0; ; {
+	for failedBefore := map[*link]error{}; ; {
 		ctx, cancel := context.WithTimeout(m.ctx, route.StartTimeout)
-		err := m.startPending(ctx)
+		failed := m.startPending(ctx)
 		cancel()
+		for l := range failedBefore {
+			if failed[l] == nil {
+				l.startFailures = 0
+				l.problems.Clear("start")
+			}
+		}
+		wait := route.StartTimeout
+		for l, err := range failed {
+			l.startFailures++
+			wait = min(wait, l.route.Backoff.Delay(l.startFailures))
+			if errors.Is(err, fetch.ErrNoLeader) { // the group may know of a new partition before our view of the cluster does
+				m.services.Topology.Refresh()
+			}
+			if l.startFailures > 2 && m.ctx.Err() == nil {
+				l.problems.Set("start", route.KafkaProblem(err, m.name, "find where to start"))
+			}
+		}
+		failedBefore = failed
 		var again <-chan time.Time
-		if err == nil {
-			failures = 0
-			m.problems.Clear("start")
-		} else {
-			failures++
-			again = time.After(min(m.route.Backoff.Delay(failures), route.StartTimeout))
-		}
-		if errors.Is(err, fetch.ErrNoLeader) { // the group may know of a new partition before our view of the cluster does
-			m.services.Topology.Refresh()
-		}
-		if failures > 2 && m.ctx.Err() == nil {
-			m.problems.Set("start", route.KafkaProblem(err, m.name, "find where to start"))
+		if len(failed) > 0 {
+			again = time.After(wait)
 		}
 		select {
 		case <-m.ctx.Done():
@@ -54,8 +63,8 @@ func (m *membership) keepPositioning() {
 type offsets struct {
 	committed kadm.OffsetResponses
 	extents   map[string][]kafka.Extent
-	// stateErr is why the state topic could not be read, if it exists.
-	stateErr error
+	// stateErrs say, by topic, why the state topic could not be read, if it exists.
+	stateErrs map[string]error
 	// firstCounts is how many partitions each topic had when the link first read it.
 	firstCounts map[string]int
 }
@@ -67,121 +76,126 @@ type startingPoint struct {
 	verdict fetch.Verdict
 }
 
-func (m *membership) startPending(ctx context.Context) error {
+// startPending returns an error for each link that has a partition left to start.
+func (m *membership) startPending(ctx context.Context) (failed map[*link]error) {
 	m.publisher.mu.Lock()
 	pending := maps.Clone(m.pending)
 	m.publisher.mu.Unlock()
 	if len(pending) == 0 {
 		return nil
 	}
-	known, err := m.lookUpOffsets(ctx)
-	if err != nil {
-		return err
+	links := map[*link]bool{}
+	for _, a := range pending {
+		links[a.link] = true
 	}
+	known, lookUpErr := m.lookUpOffsets(ctx, slices.Collect(maps.Keys(links)))
+	failed = map[*link]error{}
 	var started []*partition
-	for id, assignment := range pending {
-		p, failure := m.start(ctx, id, assignment, known)
-		if failure != nil {
-			err = failure
+	for id, a := range pending {
+		if lookUpErr != nil {
+			failed[a.link] = lookUpErr
+			continue
+		}
+		p, err := m.start(ctx, id, a, known)
+		if err != nil {
+			failed[a.link] = err
 		} else if p != nil {
 			started = append(started, p)
 		}
 	}
 	if len(started) == 0 {
-		return err
+		return failed
 	}
+	if err := m.beginReading(ctx, started); err != nil {
+		for _, p := range started {
+			failed[p.link] = err
+		}
+	}
+	return failed
+}
+
+func (m *membership) beginReading(ctx context.Context, started []*partition) error {
 	anchoring, cancel := context.WithTimeout(ctx, route.StartTimeout/5)
 	defer cancel()
 	m.anchor(anchoring, started)
-	// Until a start at the end is committed, a crash would move it.
-	_ = m.commit(ctx) // the next commit tries again, and reports
+	// Until a start at the end is committed, a crash would move it. The next commit tries again, and reports.
+	m.commit(ctx)
 
 	readers := map[fetch.Partition]fetch.Reader{}
 	for _, p := range started {
 		readers[p.id] = p
 	}
-	err = errors.Join(err, m.publisher.fetcher.Add(readers))
+	err := m.publisher.fetcher.Add(readers)
 	m.publisher.mu.Lock()
 	maps.DeleteFunc(readers, func(id fetch.Partition, r fetch.Reader) bool { return fetch.Reader(m.partitions[id]) == r })
 	m.publisher.mu.Unlock()
 	m.publisher.fetcher.Remove(readers) // those revoked meanwhile
-	m.route.MarkStarted()
+	for _, p := range started {
+		p.route.MarkStarted()
+	}
 	m.remember(ctx, m.filter((*partition).unremembered))
 	return err
 }
 
 // start returns nil for a partition whose assignment has been called off.
-func (m *membership) start(ctx context.Context, id fetch.Partition, assignment int, known offsets) (*partition, error) {
+func (m *membership) start(ctx context.Context, id fetch.Partition, a assignment, known offsets) (*partition, error) {
 	from, err := m.recall(ctx, id, known)
-	if err != nil {
-		return nil, err
-	}
 	m.publisher.mu.Lock()
 	defer m.publisher.mu.Unlock()
-	if m.pending[id] != assignment || m.ctx.Err() != nil {
+	if m.pending[id] != a || a.link.ousted || m.ctx.Err() != nil {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	p := m.newPartition(id)
+	p := m.newPartition(a.link, id)
 	if err := p.position(from, known); err != nil {
 		p.cancel()
 		return nil, err
 	}
 	delete(m.pending, id)
-	m.partitions[id] = p
+	m.partitions[id], a.link.partitions = p, append(a.link.partitions, p)
 	return p, nil
 }
 
-func (m *membership) lookUpOffsets(ctx context.Context) (known offsets, err error) {
-	known.committed, err = m.fetchCommits(ctx)
+func (m *membership) lookUpOffsets(ctx context.Context, links []*link) (known offsets, err error) {
+	known.committed, err = m.fetchCommits(ctx, links)
 	if err != nil {
 		return known, err
 	}
 	listing, cancel := context.WithTimeout(ctx, route.StartTimeout/5)
 	defer cancel()
-	known.extents = m.measure(listing, slices.Collect(maps.Keys(m.destinations)))
+	known.extents = m.measure(listing, links)
 
-	firstTopics, err := m.services.FirstTopics(ctx, m.route)
-	known.stateErr, known.firstCounts = err, map[string]int{}
-	for topic, d := range m.destinations {
-		// A replica that was out of its group for a while may have been taken for stopped.
-		// If the link was retired meanwhile, its group has lost its offsets, and would start over.
-		retired, _ := m.services.Retired(d.Link.Link) // the supervisor reports the error
-		if retired || err == nil && continuity.Superseded(d.Link.Link, m.services.State) {
-			m.leave(route.ErrReplaced)
-			return known, errContradicted
+	syncErr := m.services.SyncState(ctx)
+	known.stateErrs, known.firstCounts = map[string]error{}, map[string]int{}
+	for _, ofRoute := range lists.Group(links, func(l *link) *route.Route { return l.route }) {
+		firstTopics, err := ofRoute[0].route.TopicsAtStart, syncErr
+		if err == nil && ofRoute[0].route.StartsPatternAtLatest() {
+			firstTopics, err = m.services.FirstTopics(ctx, ofRoute[0].route)
 		}
-		if slices.Contains(firstTopics, topic) {
-			known.firstCounts[topic] = m.firstCount(d, known.committed)
+		for _, l := range ofRoute {
+			// A replica that was out of its group for a while may have been taken for stopped.
+			// If the link was retired meanwhile, its group has lost its offsets, and would start over.
+			retired, _ := m.services.Retired(l.Link.Link) // the supervisor reports the error
+			if retired || err == nil && continuity.Superseded(l.Link.Link, m.services.State) {
+				m.oust(l)
+			}
+			known.stateErrs[l.KafkaTopic] = err
+			if slices.Contains(firstTopics, l.KafkaTopic) {
+				known.firstCounts[l.KafkaTopic] = m.firstCount(l.destination, known.committed)
+			}
 		}
 	}
 	return known, nil
 }
 
 // measure asks for the extents of whole topics. They fail by partition, so one without a leader does not hold up the rest.
-func (m *membership) measure(ctx context.Context, topics []string) map[string][]kafka.Extent {
+func (m *membership) measure(ctx context.Context, links []*link) map[string][]kafka.Extent {
 	counts := map[string]int{}
-	for _, topic := range topics {
-		counts[topic] = int(m.destinations[topic].Partitions)
+	for _, l := range links {
+		counts[l.KafkaTopic] = int(l.Partitions)
 	}
-	return kafka.Extents(ctx, m.member.Client(), counts)
-}
-
-var errContradicted = errors.New("a bridge with another config has taken the link over")
-
-// fetchCommits ends the membership if another config has begun to use the group. The next review then says why.
-// Unlike kafka.Commits, it fails on a group that does not exist: we are in it, so that answer must not pass for a first start.
-func (m *membership) fetchCommits(ctx context.Context) (kadm.OffsetResponses, error) {
-	commits, err := m.member.Admin().FetchOffsets(ctx, m.name)
-	if err = errors.Join(err, commits.Error()); err != nil {
-		return nil, err
-	}
-	for _, d := range m.destinations {
-		if continuity.Contradicted(d.Link.Link, commits) {
-			m.leave(route.ErrReplaced)
-			return nil, errContradicted
-		}
-	}
-	return commits, nil
+	return kafka.Extents(ctx, m.services.Cluster, counts)
 }
 
 // firstCount is how many partitions the topic had when the link first read it.
@@ -203,7 +217,7 @@ func (m *membership) recall(ctx context.Context, id fetch.Partition, known offse
 	if !from.Kept && from.In(state.TopicID(id.TopicID)) {
 		return from, nil
 	}
-	if err = errors.Join(err, known.stateErr); err != nil || !from.doubtful() {
+	if err = errors.Join(err, known.stateErrs[id.Topic]); err != nil || !from.doubtful() {
 		return from, err
 	}
 	// The last record says most: a topic that is filled again can well begin as it did before.
@@ -223,11 +237,11 @@ func (m *membership) recall(ctx context.Context, id fetch.Partition, known offse
 // doubtful reports a lost offset of a topic without an ID. Kafka deletes offsets with their topic, but also after an idle week.
 func (b startingPoint) doubtful() bool { return b.Expired && b.Note.TopicID == state.NoTopicID }
 
-func (m *membership) newPartition(id fetch.Partition) *partition {
-	d := m.destinations[id.Topic]
+func (m *membership) newPartition(l *link, id fetch.Partition) *partition {
+	d := l.destination
 	p := &partition{
-		publisher: m.publisher, route: m.route, routeQueue: m.routeQueue, destination: d, membership: m, id: id,
-		where: fmt.Sprintf("%s/%d", id.Topic, id.Number), problems: m.route.NewProblems(),
+		publisher: m.publisher, route: l.route, routeQueue: l.routeQueue, destination: d, link: l, membership: m, id: id,
+		where: fmt.Sprintf("%s/%d", id.Topic, id.Number), problems: l.route.NewProblems(),
 		highest: nothingRead, committed: -1, drainTo: noLimit, leased: m.lease.Leased(time.Now()),
 	}
 	p.encoder.Store(d.encoder)

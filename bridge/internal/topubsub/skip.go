@@ -99,7 +99,7 @@ func (m *membership) remember(ctx context.Context, partitions []*partition) {
 	m.publisher.mu.Unlock()
 	err := errors.Join(state.Positions.Put(ctx, m.services.State, sources), state.Skips.Put(ctx, m.services.State, obeyed))
 	if err != nil && !errors.Is(err, state.ErrUnusable) {
-		m.route.Log.Warn("cannot write the state topic", zap.String("where", m.services.Config.Kafka.StateTopic), zap.Error(err))
+		m.services.Log.Warn("cannot write the state topic", zap.String("where", m.services.Config.Kafka.StateTopic), zap.Error(err))
 		return
 	}
 	m.publisher.mu.Lock()

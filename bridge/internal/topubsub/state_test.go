@@ -72,6 +72,7 @@ type model struct {
 	seed       uint64
 	random     *rand.Rand
 	membership *membership
+	link       *link
 	p          *partition
 	// log is the Kafka partition. Each value is unique, and each cut begins a new leader epoch.
 	log     []*kgo.Record
@@ -129,8 +130,9 @@ func newModel(t *testing.T, seed uint64, seen map[string]bool) *model {
 	}
 	link := env.Link{Link: cfg.Links(nil)[0], TopicID: [16]byte{1}, Partitions: 1}
 	r := route.New(&cfg.Routes[0], config.ToPubSub, zap.New(core))
-	m.membership = publisher.newMembership(t.Context(), r, []env.Link{link}, m)
-	m.membership.destinations["orders"].open = true
+	m.membership = publisher.newMembership(t.Context(), link.Group, m)
+	m.link = m.membership.add([]route.Link{{Link: link, Owner: r}})[0]
+	m.link.open = true
 	m.assign()
 	return m
 }
@@ -188,7 +190,7 @@ func (m *model) assign() {
 	id := fetch.Partition{Topic: "orders", TopicID: [16]byte{1}}
 	known := offsets{extents: map[string][]kafka.Extent{"orders": {{StableEnd: int64(len(m.log))}}}}
 	m.locked(func() {
-		m.p = m.membership.newPartition(id)
+		m.p = m.membership.newPartition(m.link, id)
 		m.membership.partitions[id] = m.p
 		rig.Must(m.t, m.p.position(startingPoint{Recalled: note.Recalled{Committed: m.commit}}, known))
 	})
@@ -430,7 +432,7 @@ func (m *model) check() {
 		if publisher.bytes != p.ledger.bytes || publisher.inFlight != p.inFlight {
 			m.t.Fatalf("seed %d: the publisher counts %d bytes, and the partition has %d", m.seed, publisher.bytes, p.ledger.bytes)
 		}
-		report, _ := m.membership.route.Status()
+		report, _ := m.link.route.Status()
 		stuck := slices.ContainsFunc(report.Problems, func(p health.Problem) bool { return p.State != health.Running })
 		if wanted := p.state != reading && p.state != closed; stuck != wanted {
 			m.t.Fatalf("seed %d: %s, with the problems %v", m.seed, p.state, report.Problems)

@@ -9,12 +9,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// renewLease has keepLease send its next heartbeat at once.
-func (m *Member) renewLease() {
-	select {
-	case m.leaseDue <- struct{}{}:
-	default:
-	}
+// maxHeartbeatInterval is the longest that a member takes to hear of a rebalance.
+const maxHeartbeatInterval = 3 * time.Second
+
+// A refusal is the coordinator's answer to a heartbeat that was sent from a seat.
+type refusal struct {
+	seat *seat
+	err  error
 }
 
 // Leased reports whether the assigned partitions are certainly still ours at now.
@@ -23,19 +24,28 @@ func (m *Member) Leased(now time.Time) bool {
 	return until != nil && now.Before(*until)
 }
 
-func (m *Member) keepLease(ctx context.Context, handler Handler) {
+// keepLease sends the heartbeats, also while the member drains or waits in a rebalance.
+func (m *Member) keepLease(ctx context.Context) {
 	// The last fifth of each timeout is left for requests already on their way.
 	session, rebalance := m.config.SessionTimeout*4/5, m.config.RebalanceTimeout*4/5
+	interval := min(maxHeartbeatInterval, m.config.SessionTimeout/6)
 	var lastStable time.Time
-	for wait := session / 4; ; {
+	for wait := interval; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-m.leaseDue:
 		case <-time.After(wait):
 		}
-		sent := time.Now()
-		err := m.heartbeat(ctx, session/2)
+		seat, sent := m.seat.Load(), time.Now()
+		if seat.generation < 0 {
+			continue
+		}
+		err := m.heartbeat(ctx, seat, session/2)
+		if err != nil && !transient(err) {
+			m.refusal.Store(&refusal{seat, err})
+			signal(m.refused)
+		}
 		if err == nil {
 			lastStable = sent
 		} else if !errors.Is(err, kerr.RebalanceInProgress) {
@@ -51,25 +61,22 @@ func (m *Member) keepLease(ctx context.Context, handler Handler) {
 			until = sent
 		}
 		m.leasedUntil.Store(&until)
-		wait = session / 4
+		wait = interval
 		if m.Leased(time.Now()) {
-			handler.Renewed()
+			m.handler.Renewed()
 		}
 	}
 }
 
-func (m *Member) heartbeat(ctx context.Context, timeout time.Duration) error {
+func (m *Member) heartbeat(ctx context.Context, seat *seat, timeout time.Duration) error {
 	request := kmsg.NewPtrHeartbeatRequest()
 	request.Group, request.InstanceID = m.config.Group, m.instanceID()
-	request.MemberID, request.Generation = m.client.GroupMetadata()
-	if request.Generation < 0 {
-		return kerr.UnknownMemberID
-	}
+	request.MemberID, request.Generation = seat.memberID, seat.generation
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	response, err := request.RequestWith(ctx, m.client)
+	response, err := request.RequestWith(ctx, m.coordinator)
 	if err != nil {
 		return err
 	}
-	return kerr.ErrorForCode(response.ErrorCode)
+	return m.coordinator.check(response.ErrorCode)
 }

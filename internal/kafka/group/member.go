@@ -1,196 +1,133 @@
 // Package group is membership of a Kafka consumer group without the fetching:
 // assignments, commits, and a lease that says whether the assignment can still be trusted.
+//
+// It speaks the classic protocol itself, with franz-go's balancer. franz-go's own member
+// connects to several brokers besides the coordinator, which hundreds of groups cannot afford.
 package group
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/kafka"
-	"github.com/topicferry/topicferry/internal/kafka/fetch"
 )
+
+// Protocol is the name that Kafka shows for a group of bridges. No other program offers it, so the coordinator refuses
+// to put both in one group. Otherwise the bridge would quietly split the partitions with, say, a connector that still runs.
+const Protocol = "topicferry-sticky"
 
 // Config describes a membership.
 type Config struct {
 	Group      string
-	Topics     []string
 	InstanceID string
 	// SessionTimeout is how long the group waits for a silent member, and RebalanceTimeout for a busy one.
 	SessionTimeout, RebalanceTimeout time.Duration
+	// Cluster finds the coordinator and describes topics. Members can share it.
+	Cluster *kgo.Client
+	// Dialer makes the member's own connections, all to the coordinator.
+	Dialer *kafka.Dialer
 }
 
-// A Handler hears of changes. Assigned, Revoked and Lost are never called at the same time.
+// An Assignment is partitions by topic.
+type Assignment = map[string][]int32
+
+// A Subscription is how many partitions each topic has, as far as the member knows.
+type Subscription = map[string]int32
+
+// A Handler hears of changes. Only Renewed can be called at the same time as another method.
 type Handler interface {
-	Assigned(partitions map[string][]int32)
+	// Assigned is given all that the member owns after a rebalance, with an entry for each topic that it subscribed to.
+	Assigned(Assignment)
 	// Revoked may block, and commit, for less than the rebalance timeout.
-	Revoked(partitions map[string][]int32)
+	Revoked(Assignment)
 	// Lost says that every partition may already have another owner.
 	Lost()
-	// Failed reports an error that the member keeps retrying.
-	Failed(error)
+	// Joined reports an error that the member keeps retrying, or nil once it is in the group.
+	Joined(error)
 	// Renewed says that the lease has been extended, perhaps after a lapse.
 	Renewed()
 }
 
+// A seat is the member's identity in one generation of the group. The generation is -1 until it has joined.
+type seat struct {
+	memberID   string
+	generation int32
+}
+
 // Member is one member of a cooperative group.
 type Member struct {
-	config  Config
-	client  *kgo.Client
-	joined  chan struct{} // closed once client is set
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-	// leasedUntil is the time until which the coordinator cannot have expelled us. franz-go learns of an
-	// expulsion only at its next heartbeat, which is too late for a process waking from a long pause.
+	config      Config
+	coordinator *coordinator
+	handler     Handler
+	cancel      context.CancelFunc
+	running     sync.WaitGroup
+
+	// seat is replaced at every attempt to join, so that news of an earlier one can be told by its address.
+	seat         atomic.Pointer[seat]
+	subscription atomic.Pointer[Subscription]
+	resubscribed chan struct{}
+	// refusal is the latest heartbeat that calls for a rejoin, and refused says that there is a new one.
+	refusal atomic.Pointer[refusal]
+	refused chan struct{}
+	// owned belongs to keepJoined.
+	owned Assignment
+
+	// leasedUntil is the time until which the coordinator cannot have expelled us. The next
+	// heartbeat would tell of an expulsion, which is too late for a process waking from a long pause.
 	leasedUntil atomic.Pointer[time.Time]
 	leaseDue    chan struct{}
 }
 
 // New returns a member that has not joined yet.
 func New(config Config) *Member {
-	return &Member{config: config, joined: make(chan struct{}), leaseDue: make(chan struct{}, 1)}
+	m := &Member{
+		config: config, coordinator: &coordinator{group: config.Group, cluster: config.Cluster, dialer: config.Dialer},
+		resubscribed: make(chan struct{}, 1), refused: make(chan struct{}, 1), leaseDue: make(chan struct{}, 1),
+	}
+	m.seat.Store(&seat{generation: -1})
+	return m
+}
+
+// Subscribe sets the topics, and leads to a call of Assigned. It must come before Join. The caller
+// must be done with any topic that it leaves out: its partitions go to others without a call of Revoked.
+func (m *Member) Subscribe(topics Subscription) {
+	m.subscription.Store(&topics)
+	signal(m.resubscribed)
 }
 
 // Join joins in the background, and keeps rejoining until Leave.
-func (m *Member) Join(dialer *kafka.Dialer, handler Handler) error {
+func (m *Member) Join(handler Handler) {
 	ctx, cancel := context.WithCancel(context.Background())
-	options := []kgo.Opt{
-		kgo.WithContext(ctx),
-		kgo.ConsumerGroup(m.config.Group),
-		kgo.ConsumeTopics(m.config.Topics...),
-		kgo.Balancers(ownBalancer{kgo.CooperativeStickyBalancer()}),
-		kgo.SessionTimeout(m.config.SessionTimeout),
-		kgo.RebalanceTimeout(m.config.RebalanceTimeout),
-		kgo.HeartbeatInterval(min(3*time.Second, m.config.SessionTimeout/6)),
-		kgo.MetadataMinAge(time.Second),
-		kgo.DisableAutoCommit(),
-		// With no offsets to start from, this client fetches nothing.
-		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			return nil, nil
-		}),
-		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
-			<-m.joined
-			m.renewLease()
-			handler.Assigned(partitions)
-		}),
-		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { handler.Revoked(partitions) }),
-		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { handler.Lost() }),
-	}
-	if m.config.InstanceID != "" {
-		options = append(options, kgo.InstanceID(m.config.InstanceID))
-	}
-	client, err := dialer.Client(options...)
-	if err != nil {
-		cancel()
-		return err
-	}
-	m.client, m.cancel = client, cancel
-	close(m.joined)
-	m.running.Go(func() { m.keepLease(ctx, handler) })
-	m.running.Go(func() {
-		for ctx.Err() == nil {
-			if err, ok := errors.AsType[*kgo.ErrGroupSession](client.PollFetches(ctx).Err()); ok {
-				handler.Failed(err.Err)
-			}
-		}
-	})
-	return nil
+	m.handler, m.cancel = handler, cancel
+	m.running.Go(func() { m.keepJoined(ctx) })
+	m.running.Go(func() { m.keepLease(ctx) })
 }
-
-// An ownBalancer balances under a name that no other program offers, so the coordinator refuses to put both
-// in one group. Otherwise the bridge would quietly split the partitions with, say, a connector that still runs.
-type ownBalancer struct{ kgo.GroupBalancer }
-
-// Protocol is the name that Kafka shows for a group of bridges.
-const Protocol = "topicferry-sticky"
-
-func (ownBalancer) ProtocolName() string { return Protocol }
 
 // Leave ends the membership. A static member keeps its partitions for a restart, unless forGood is set.
 func (m *Member) Leave(ctx context.Context, forGood bool) {
-	// If either fails, the session timeout does the same a little later.
-	_ = m.client.LeaveGroupContext(ctx)
-	if forGood && m.config.InstanceID != "" {
-		_, _ = m.Admin().LeaveGroup(ctx, kadm.LeaveGroup(m.config.Group).InstanceIDs(m.config.InstanceID))
-	}
 	m.cancel()
 	m.running.Wait()
-	m.client.Close()
-}
-
-// Admin returns an admin client that shares the member's connections.
-func (m *Member) Admin() *kadm.Client { return kadm.NewClient(m.client) }
-
-// Client is the member's connection to the cluster, for requests of its caller's own.
-func (m *Member) Client() *kgo.Client { return m.client }
-
-// Offset is a position to commit.
-type Offset struct {
-	fetch.Partition
-	fetch.Position
-	Metadata string
-}
-
-// CommitInterval is the time between two commits of a running bridge.
-const CommitInterval = time.Second
-
-// maxCommitBytes keeps a commit well under 1 MiB, since the broker stores it as one batch of at most that size.
-const maxCommitBytes = 512 << 10
-
-// Commit commits what collect returns. The generation is read first, so the coordinator
-// refuses the commit if any of those partitions has changed hands since.
-func (m *Member) Commit(ctx context.Context, collect func() []Offset) error {
-	memberID, generation := m.client.GroupMetadata()
-	for offsets := collect(); len(offsets) > 0; {
-		count := 0
-		for size := 0; count < len(offsets) && size < maxCommitBytes; count++ {
-			const overhead = 64
-			size += len(m.config.Group) + len(offsets[count].Topic) + len(offsets[count].Metadata) + overhead
-		}
-		if err := m.commit(ctx, memberID, generation, offsets[:count]); err != nil {
+	defer m.coordinator.close()
+	memberID, static := m.seat.Load().memberID, m.config.InstanceID != ""
+	if static && !forGood || !static && memberID == "" {
+		return
+	}
+	request := kmsg.NewPtrLeaveGroupRequest()
+	request.Group, request.MemberID = m.config.Group, memberID
+	request.Members = []kmsg.LeaveGroupRequestMember{{MemberID: memberID, InstanceID: m.instanceID()}}
+	// If it fails, the session timeout does the same a little later.
+	_ = leaving.Do(ctx, transient, func() error {
+		response, err := request.RequestWith(ctx, m.coordinator)
+		if err != nil {
 			return err
 		}
-		offsets = offsets[count:]
-	}
-	return nil
-}
-
-func (m *Member) commit(ctx context.Context, memberID string, generation int32, offsets []Offset) error {
-	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group, request.InstanceID = m.config.Group, m.instanceID()
-	request.MemberID, request.Generation = memberID, generation
-	topics := map[string]int{}
-	for _, o := range offsets {
-		at, seen := topics[o.Topic]
-		if !seen {
-			at, topics[o.Topic] = len(request.Topics), len(request.Topics)
-			request.Topics = append(request.Topics, kmsg.OffsetCommitRequestTopic{Topic: o.Topic, TopicID: o.TopicID})
-		}
-		request.Topics[at].Partitions = append(request.Topics[at].Partitions,
-			kmsg.OffsetCommitRequestTopicPartition{Partition: o.Number, Offset: o.Offset, LeaderEpoch: o.Epoch, Metadata: &o.Metadata})
-	}
-	if request.Generation < 0 {
-		return kerr.UnknownMemberID // it would pass as an administrator's commit
-	}
-	response, err := request.RequestWith(ctx, m.client)
-	if err != nil {
-		return err
-	}
-	for _, topic := range response.Topics {
-		for _, partition := range topic.Partitions {
-			if err := kerr.ErrorForCode(partition.ErrorCode); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+		return m.coordinator.check(response.ErrorCode)
+	})
 }
 
 func (m *Member) instanceID() *string {
@@ -198,4 +135,12 @@ func (m *Member) instanceID() *string {
 		return nil
 	}
 	return &m.config.InstanceID
+}
+
+// signal never blocks. The channel must have room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }

@@ -106,6 +106,8 @@ func (l Link) entryName() string {
 // A Review is how some links differ from what they were.
 type Review struct {
 	Changes []Change
+	// Failures has, at each link's index, why it could not be compared, or nil.
+	Failures []error
 
 	memory Memory
 	// What must be stored before the links run.
@@ -133,6 +135,7 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 	}
 	_ = reviewing.Wait() // the failures are kept by link
 	all := m.newReview()
+	all.Failures = failures
 	for i, part := range parts {
 		if failures[i] != nil {
 			continue
