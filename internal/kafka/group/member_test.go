@@ -126,8 +126,6 @@ func (s *scene) awaitShares(want map[string]int) {
 	})
 }
 
-func (s *scene) generation() int32 { return s.cluster.GroupInfo("ferry").Epoch }
-
 func (r *replica) commit(metadata string, topics Subscription) map[string]error {
 	return r.Commit(r.scene.t.Context(), func() (offsets []Offset) {
 		for _, topic := range slices.Sorted(maps.Keys(topics)) {
@@ -163,22 +161,27 @@ func TestATopicThatIsLeftOutGoesToWhoeverStillReadsIt(t *testing.T) {
 	s.awaitShares(map[string]int{"one": 2, "two": 2})
 }
 
-func TestAStaticMemberRestartsWithoutARebalanceUnlessItsTopicsHaveChanged(t *testing.T) {
-	s := newScene(t, kfake.SeedTopics(2, "a", "b"))
-	s.join("leader", "0", Subscription{"a": 2})
-	s.awaitShares(map[string]int{"leader": 2})
-	follower := s.join("follower", "1", Subscription{"a": 2})
-	s.awaitShares(map[string]int{"leader": 1, "follower": 1})
-
-	before := s.generation()
-	follower.stop(false)
-	follower = s.join("again", "1", Subscription{"a": 2})
-	s.awaitShares(map[string]int{"leader": 1, "again": 1})
-	rig.Equal(t, "the generation", s.generation(), before)
-
-	follower.stop(false)
-	s.join("wider", "1", Subscription{"a": 2, "b": 2})
-	s.awaitShares(map[string]int{"leader": 2, "wider": 2})
+// Kafka gives a static member that restarts its last assignment, whatever it now subscribes to. kfake does not.
+func TestAnAssignmentForOtherPartitionsCallsForAnotherRound(t *testing.T) {
+	last := stamp([]string{"b", "a"}, Subscription{"a": 2, "b": 1, "others": 5})
+	for name, c := range map[string]struct {
+		stamp             []byte
+		topics            Subscription
+		arrived, complete bool
+	}{
+		"the same":                   {last, Subscription{"a": 2, "b": 1}, true, true},
+		"a new topic":                {last, Subscription{"a": 2, "b": 1, "c": 1}, true, false},
+		"a topic less":               {last, Subscription{"a": 2}, true, false},
+		"a new partition":            {last, Subscription{"a": 3, "b": 1}, false, false},
+		"in the midst of a handover": {withheld, Subscription{"a": 2, "b": 1}, true, false},
+		"no stamp, on arrival":       {nil, Subscription{"a": 2}, true, false},
+		"no stamp, later":            {nil, Subscription{"a": 2}, false, true},
+	} {
+		given := kmsg.ConsumerMemberAssignment{UserData: c.stamp, Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "b", Partitions: []int32{0}}}}
+		got := outcomeOf(given, c.topics, c.arrived)
+		rig.Equal(t, name+": complete", got.complete, c.complete)
+		rig.Equal(t, name+": partitions of b", len(got.assignment["b"]), int(c.topics["b"]))
+	}
 }
 
 func TestPartitionsThatTheLeaderDidNotKnowOfAreAssignedInALaterRound(t *testing.T) {
