@@ -31,6 +31,9 @@ func (c RationedConn) Invoke(ctx context.Context, method string, request, reply 
 // PageSize is the most resources that one call lists.
 const PageSize = 1000
 
+// ManyResources is how many topics, or subscriptions, the bridge can look at in one project and not miss the right to list them.
+const ManyResources = 100
+
 // List collects every page of a listing. page returns the token of the next. Without an error, the result is not nil.
 func List[Resource any](page func(token string) ([]Resource, string, error)) ([]Resource, error) {
 	all := []Resource{}

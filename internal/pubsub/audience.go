@@ -29,23 +29,45 @@ func Audience(ctx context.Context, topics pubsubpb.PublisherClient, name, own st
 	if err != nil && !CannotSee(err) {
 		return nil, err
 	}
-	if HasTransform(topic) && !acceptTransforms {
-		return nil, problem.New(problem.Refused, "%s %w, which can drop records unseen", name, ErrTransformed).
-			WithCure("remove it, or set pubsub.accept_transforms on the route")
+	if err := CheckTransforms(name, topic, acceptTransforms); err != nil {
+		return nil, err
 	}
 	subscriptions, err := SubscriptionsOf(ctx, topics, name)
 	switch {
 	case CannotSee(err):
 		return nil, nil
-	case err != nil || topic == nil || topic.GetMessageRetentionDuration().AsDuration() > 0:
+	case err != nil || topic == nil || Retains(topic):
 		return subscriptions, err
-	case len(subscriptions) == 0:
-		return nil, problem.New(problem.Refused, "%s %w, so Pub/Sub would discard the records", name, ErrKeepsNothing).
-			WithCure("give it one or the other")
-	case slices.Equal(subscriptions, []string{own}):
-		return subscriptions, problem.New(problem.Refused, "%s %w", name, ErrOnlyEchoes)
 	}
-	return subscriptions, nil
+	err = CheckReaders(name, subscriptions, own)
+	if errors.Is(err, ErrKeepsNothing) {
+		return nil, err
+	}
+	return subscriptions, err
+}
+
+// CheckTransforms returns Audience's problem for a topic with a transform.
+func CheckTransforms(name string, topic *pubsubpb.Topic, accept bool) error {
+	if HasTransform(topic) && !accept {
+		return problem.New(problem.Refused, "%s %w, which can drop records unseen", name, ErrTransformed).
+			WithCure("remove it, or set pubsub.accept_transforms on the route")
+	}
+	return nil
+}
+
+// Retains reports whether a topic keeps its messages even if it has no subscription.
+func Retains(topic *pubsubpb.Topic) bool { return topic.GetMessageRetentionDuration().AsDuration() > 0 }
+
+// CheckReaders returns Audience's problem for a topic without retention that has these subscriptions.
+func CheckReaders(name string, subscriptions []string, own string) error {
+	switch {
+	case len(subscriptions) == 0:
+		return problem.New(problem.Refused, "%s %w, so Pub/Sub would discard the records", name, ErrKeepsNothing).
+			WithCure("give it one or the other")
+	case len(subscriptions) == 1 && MayBeOneResource(subscriptions[0], own):
+		return problem.New(problem.Refused, "%s %w", name, ErrOnlyEchoes)
+	}
+	return nil
 }
 
 // Transformable is a topic's or a subscription's settings.

@@ -49,7 +49,7 @@ func quotaCure(err error) string {
 	switch {
 	case !OverQuota(err):
 		return ""
-	case Says(err, "administrator"):
+	case OverAdminQuota(err):
 		return "This quota cannot be raised. Run fewer commands or replicas at once, and look for other programs that use it up."
 	case Says(err, "throughput"):
 		return "Raise the project's Pub/Sub quota, or set rate_limit on the route."
@@ -77,6 +77,9 @@ func preconditionCure(err error) string {
 func OverQuota(err error) bool {
 	return status.Code(err) == codes.ResourceExhausted && Says(err, "quota") && !Says(err, "ordering key", "ordering_key")
 }
+
+// OverAdminQuota reports whether the quota that ran out is that of calls other than publishing and receiving.
+func OverAdminQuota(err error) bool { return OverQuota(err) && Says(err, "administrator") }
 
 // Forbidden reports whether IAM refused a call. A disabled API has the same code, and no role mends that.
 func Forbidden(err error) bool {

@@ -70,7 +70,7 @@ func (s *Services) inspectDeadLetterTopic(ctx context.Context, use deadLetterUse
 	if passed := look.passed.Load(); passed != nil && time.Since(*passed) < inspectInterval {
 		return nil
 	}
-	_, err := s.Inspect(ctx, use.topic, "", use.acceptTransforms)
+	err := s.NewLook(nil, Afresh).CheckTopic(ctx, use.topic, "", use.acceptTransforms)
 	if err == nil {
 		look.passed.Store(new(time.Now()))
 	}

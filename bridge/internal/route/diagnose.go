@@ -110,6 +110,9 @@ func PubSubProblem(err error, resource, action, role string) health.Problem {
 		if errors.Is(err, context.DeadlineExceeded) {
 			return retrying(p, pubsub.OutageCure)
 		}
+		if pubsub.OverAdminQuota(err) {
+			return retrying(p, pubsub.Cure(err)+" "+listCure)
+		}
 		return retrying(p, pubsub.Cure(err))
 	}
 	return p

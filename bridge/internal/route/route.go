@@ -35,6 +35,9 @@ type Route struct {
 	retired bool
 	counts  Counts
 	workers map[Worker]struct{}
+	// lastBusy is when busy found that more than deliveredBefore had been delivered.
+	lastBusy        time.Time
+	deliveredBefore int64
 }
 
 // A Worker moves some of a route's records, and can say how far behind it is.
@@ -101,16 +104,31 @@ func (r *Route) CountRetry() { r.Count(func(c *Counts) { c.retries++ }) }
 // CountAckFailure counts a commit, an ack or a lease extension that failed.
 func (r *Route) CountAckFailure() { r.Count(func(c *Counts) { c.ackFailures++ }) }
 
-// Status returns the route's status, and the bytes that its workers have in memory.
-func (r *Route) Status() (status health.RouteStatus, bytes int64) {
+func (r *Route) progress() (p Progress) {
 	r.mu.Lock()
 	workers := slices.Collect(maps.Keys(r.workers))
 	r.mu.Unlock()
 	// Workers count while they hold their own locks, so they must be asked without ours.
-	var p Progress
 	for _, w := range workers {
 		w.AddProgress(&p)
 	}
+	return p
+}
+
+// busy reports whether the route has records waiting on this replica, or has lately delivered some.
+func (r *Route) busy() bool {
+	waiting := r.progress().Lag > 0
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.counts.delivered.Records != r.deliveredBefore {
+		r.deliveredBefore, r.lastBusy = r.counts.delivered.Records, time.Now()
+	}
+	return waiting || time.Since(r.lastBusy) < inspectInterval
+}
+
+// Status returns the route's status, and the bytes that its workers have in memory.
+func (r *Route) Status() (status health.RouteStatus, bytes int64) {
+	p := r.progress()
 	r.mu.Lock()
 	c, started, retired := r.counts, r.started, r.retired
 	r.mu.Unlock()

@@ -50,6 +50,7 @@ type Services struct {
 	// InspectEvery, unless it is zero, is the time between looks at Pub/Sub's settings. Tests shorten it.
 	InspectEvery atomic.Int64
 
+	inspector        inspector
 	deadLetterTopics sync.Map // holds a *deadLetterCheck for each deadLetterUse
 	letterNotes      letterNotes
 	// stateRefused is set once Kafka has refused to create the state topic.

@@ -53,6 +53,7 @@ type subscription struct {
 	pipelines    sync.WaitGroup
 	stopPipeline context.CancelFunc // nil while none runs
 	misdirected  bool               // the subscription pushes and the route pulls, or it pushes elsewhere
+	answered     bool               // a look has found the settings, or that there are none
 	wasHeld      bool               // the settings that were last seen held the route
 	unseen       bool               // pushes are taken although Pub/Sub has never answered
 }
@@ -116,7 +117,7 @@ func (s *subscription) review(ctx context.Context) *health.Problem {
 	hold, failure := s.findHold(ctx)
 	switch {
 	case failure == nil:
-		s.unseen, s.wasHeld = false, hold != nil
+		s.answered, s.unseen, s.wasHeld = true, false, hold != nil
 		s.problems.Clear("unseen")
 		return hold
 	case s.stopPipeline != nil:
@@ -135,7 +136,13 @@ func (s *subscription) review(ctx context.Context) *health.Problem {
 // findHold returns a fault in the settings, or else the failure that kept it from seeing them.
 // Settings that our rights do not let us see are taken to be in order.
 func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Problem) {
-	found, err := s.look(ctx)
+	occasion := route.First
+	if s.answered {
+		occasion = route.Again
+	}
+	look := s.services.NewLook(s.route, occasion)
+	found, err := s.look(ctx, look)
+	s.answered = s.answered || status.Code(err) == codes.NotFound
 	if err != nil && !pubsub.CannotSee(err) {
 		return nil, new(route.PubSubProblem(err, s.link.Subscription, "look at the subscription", iam.Viewer))
 	}
@@ -148,9 +155,7 @@ func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Prob
 	if found.GetTopic() == pubsub.DeletedTopic {
 		return nil, nil // only its backlog is left
 	}
-	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "topic", s.link.PubSubTopic), route.InspectTimeout)
-	defer cancel()
-	topic, err := pubsubpb.NewPublisherClient(s.services.PubSub).GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: s.link.PubSubTopic})
+	topic, err := look.Topic(ctx, s.link.PubSubTopic)
 	if pubsub.HasTransform(topic) {
 		return new(route.TransformProblem(s.link.PubSubTopic)), nil
 	} else if err != nil && !pubsub.CannotSee(err) && status.Code(err) != codes.NotFound {
@@ -165,10 +170,8 @@ func (s *subscription) ackDeadline() time.Duration {
 }
 
 // look notes the subscription's settings and returns them. It reports a deleted topic, since such a subscription looks merely quiet.
-func (s *subscription) look(ctx context.Context) (*pubsubpb.Subscription, error) {
-	ctx, cancel := context.WithTimeout(pubsub.Routed(ctx, "subscription", s.link.Subscription), route.InspectTimeout)
-	defer cancel()
-	found, err := pubsubpb.NewSubscriberClient(s.services.PubSub).GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.link.Subscription})
+func (s *subscription) look(ctx context.Context, look route.Look) (*pubsubpb.Subscription, error) {
+	found, err := look.Subscription(ctx, s.link.Subscription)
 	s.checkDelivery(found, err)
 	if err != nil {
 		return nil, err

@@ -90,11 +90,17 @@ func askEach[T any](ctx context.Context, resources iter.Seq[string], ask func(co
 }
 
 func (f *facts) testPermissions(ctx context.Context) {
-	wanted := map[string][]string{}
+	wanted, isProject := map[string][]string{}, map[string]bool{}
 	for _, right := range f.rights.PubSub {
-		wanted[right.Resource] = append(wanted[right.Resource], right.Permission)
+		wanted[right.Resource], isProject[right.Resource] = append(wanted[right.Resource], right.Permission), right.OnProject()
 	}
 	f.permissions = askEach(ctx, maps.Keys(wanted), func(ctx context.Context, resource string) ([]string, error) {
+		if isProject[resource] { // Pub/Sub tests no rights on a project, so use this one.
+			if _, err := pubsubpb.NewPublisherClient(f.pubSub).ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: resource, PageSize: 1}); err != nil {
+				return nil, err
+			}
+			return wanted[resource], nil
+		}
 		reply, err := iampb.NewIAMPolicyClient(f.pubSub).TestIamPermissions(ctx, &iampb.TestIamPermissionsRequest{Resource: resource, Permissions: wanted[resource]})
 		return reply.GetPermissions(), err
 	})

@@ -90,7 +90,7 @@ func kafkaCommand(brokers []string, alike []Kafka) string {
 }
 
 func (p PubSub) command() string {
-	if path.Base(path.Dir(p.Resource)) == "schemas" { // gcloud cannot change a schema's own policy
+	if p.OnProject() || path.Base(path.Dir(p.Resource)) == "schemas" { // gcloud cannot change a schema's own policy
 		return fmt.Sprintf(`gcloud projects add-iam-policy-binding %s --member="${%s:?}" --role=%s --condition=None`,
 			terminal.ShellWord(pubsub.ProjectOf(p.Resource)), MemberVariable, p.Role)
 	}

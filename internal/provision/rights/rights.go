@@ -3,16 +3,20 @@ package rights
 
 import (
 	"cmp"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/mapping"
 	"github.com/topicferry/topicferry/mapping/acl"
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
-// Rights holds each right once, sorted.
+// Rights holds each right once, sorted. Those on projects come last.
 type Rights struct {
 	Kafka  []Kafka  `json:"kafka"`
 	PubSub []PubSub `json:"pubsub"`
@@ -26,7 +30,7 @@ type Kafka struct {
 	Need
 }
 
-// PubSub is a role on a topic, a subscription or a schema, named in full.
+// PubSub is a role on a topic, a subscription, a schema or a project, named in full.
 type PubSub struct {
 	Resource string `json:"resource"`
 	Role     string `json:"role"`
@@ -74,8 +78,26 @@ func Of(cfg *config.Config, links []config.Link) Rights {
 	r.PubSub = distinct(r.PubSub, func(a, b PubSub) int {
 		return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Role, b.Role))
 	})
+	r.grantListing()
 	return r
 }
+
+// grantListing covers the projects in which run looks at so many topics, or subscriptions, that a call for each would be slow.
+func (r *Rights) grantListing() {
+	viewed := lists.Filter(r.PubSub, func(right PubSub) bool { return right.Role == iam.Viewer })
+	var projects []string
+	for collection, count := range lists.Tally(viewed, func(right PubSub) string { return path.Dir(right.Resource) }) {
+		if count > pubsub.ManyResources {
+			projects = append(projects, path.Dir(collection))
+		}
+	}
+	for _, project := range distinct(projects, strings.Compare) {
+		r.grant(project, iam.Viewer, "topics.list", optional("list its many topics and subscriptions in a few calls, and so start quickly within the admin quota"))
+	}
+}
+
+// OnProject reports whether the right is on a whole project.
+func (p PubSub) OnProject() bool { return path.Dir(p.Resource) == "projects" }
 
 func (r *Rights) addToPubSub(cfg *config.Config, link config.Link) {
 	r.allow(acl.Read, acl.Topic, link.KafkaTopic, required("read records"))

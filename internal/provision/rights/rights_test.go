@@ -67,6 +67,20 @@ func TestStepsNameEachRightOnceAndTheRequiredFirst(t *testing.T) {
 	}
 }
 
+func TestOnlyManyTopicsNeedARoleOnTheProject(t *testing.T) {
+	for count, want := range map[int]int{100: 0, 101: 1} {
+		var topics []string
+		for i := range count {
+			topics = append(topics, fmt.Sprint("topic", i))
+		}
+		steps := rightsOf(t, "direction: both, kafka: {topic_pattern: '.*'}, pubsub: {subscription: '{topic}-own'}", topics...).Steps([]string{"b:1"})
+		last := steps[len(steps)-1]
+		if got := strings.Count(fmt.Sprint(steps), "gcloud projects add-iam-policy-binding p "); got != want || !last.Optional {
+			t.Errorf("%d topics get %d roles on the project, and the last step is to %s", count, got, last.Purpose)
+		}
+	}
+}
+
 func TestNamesStayTextInAShell(t *testing.T) {
 	if _, err := exec.LookPath("bash"); err != nil {
 		t.Skip("needs bash")
