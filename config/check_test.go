@@ -63,6 +63,8 @@ func TestWrongValues(t *testing.T) {
 		{"forbidden fixed name", ends("topic: a", "topic: google"), 4, "routes[0].pubsub.topic", "not with goog"},
 		{"forbidden template", ends("topic: a", "topic: '_{topic}'"), 4, "routes[0].pubsub.topic", "starting with a letter"},
 		{"wrong collection", ends("topic: a", "topic: projects/p/subscriptions/abc"), 4, "routes[0].pubsub.topic", "projects/PROJECT/topics/NAME"},
+		{"long linger", orders("linger: 10s"), 4, "routes[0].linger", "more than 500ms"},
+		{"negative linger", orders("linger: -1ms"), 4, "routes[0].linger", "not a duration"},
 		{"no lanes", orders("ordering: lanes, lanes: 0"), 4, "routes[0].lanes", "more than 0"},
 		{"backoff", orders("retry: {max_backoff: 1ms}"), 4, "routes[0].retry.max_backoff", "longer than"},
 		{"two dead-letter topics", orders("dead_letter: {kafka_topic: a, pubsub_topic: bbb}"), 4, "routes[0].dead_letter.pubsub_topic", "keep one"},

@@ -38,6 +38,7 @@ var builtInDefaults = settings{
 	"defaults.pubsub.delivery":          Streaming,
 	"defaults.ordering":                 mapping.OrderByKey,
 	"defaults.lanes":                    16,
+	"defaults.linger":                   DefaultLinger,
 	"defaults.retry.initial_backoff":    100 * time.Millisecond,
 	"defaults.retry.max_backoff":        30 * time.Second,
 	"defaults.dead_letter.max_attempts": 5,

@@ -10,7 +10,7 @@ import (
 func TestBuiltInDefaults(t *testing.T) {
 	cfg := parsed(t, withRoutes(ordersRoute))
 	want := Route{
-		Name: "r", Direction: ToPubSub, Ordering: "key", Lanes: 16,
+		Name: "r", Direction: ToPubSub, Ordering: "key", Lanes: 16, Linger: 10 * time.Millisecond,
 		Kafka: RouteKafka{
 			Topic: "orders", Start: Earliest, Partitioner: "murmur2", PartitionBy: "key", Key: "ordering_key",
 			Attributes: "headers", KeyFormat: "bytes", ValueFormat: "bytes",

@@ -17,6 +17,13 @@ const (
 	Both     Direction = "both"
 )
 
+const (
+	// DefaultLinger is how long Google's client libraries wait for a batch too.
+	DefaultLinger = 10 * time.Millisecond
+	// maxLinger is well within the second after which the fetcher doubts that a partition is caught up.
+	maxLinger = 500 * time.Millisecond
+)
+
 // Route joins Kafka topics to Pub/Sub topics.
 type Route struct {
 	// Name is required: at most 255 letters, digits, dots, dashes and underscores. Renaming a route resends nothing.
@@ -40,6 +47,9 @@ type Route struct {
 	// Lanes is the number of ordering keys per partition under ordering: lanes (16; at least 1).
 	// A change holds the route until topicferry accept.
 	Lanes int `mapstructure:"lanes"`
+	// Linger is about how long a record of steady traffic may wait for others to share its request, in either direction
+	// (10ms; at most 500ms). 0s gives the lowest latency, for more CPU and a higher bill. A backlog and pushed messages do not wait.
+	Linger time.Duration `mapstructure:"linger"`
 	// Retry is the backoff after a failure.
 	Retry Retry `mapstructure:"retry"`
 	// Flow bounds what is unconfirmed.

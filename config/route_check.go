@@ -64,6 +64,9 @@ func (r *Route) checkSettings(at section) {
 	keyword(at, "ordering", &r.Ordering,
 		mapping.OrderByKey, mapping.OrderByLanes, mapping.OrderByPartition, mapping.OrderByPartitionNumber, mapping.OrderNone)
 	requirePositive(at, "lanes", r.Lanes)
+	if r.Linger > maxLinger {
+		at.fail("linger", fmt.Sprintf("is more than %v", maxLinger), "use a few milliseconds, such as 10ms, or 0s to wait for nothing")
+	}
 	keyword(at, "pubsub.delivery", &r.PubSub.Delivery, Streaming, Pull, Push)
 	r.Schema.checkSettings(at.in("schema"))
 	r.Retry.checkSettings(at.in("retry"))
