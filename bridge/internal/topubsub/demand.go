@@ -8,7 +8,7 @@ import (
 func (p *partition) Demand() fetch.Demand {
 	p.publisher.mu.Lock()
 	defer p.publisher.mu.Unlock()
-	demand := fetch.Demand{From: p.ledger.position, Anchor: fetch.Anchor(p.note.Anchor)}
+	demand := fetch.Demand{From: p.ledger.position, Anchor: fetch.Anchor(p.note.Anchor), Linger: p.brokerLinger()}
 	if p.wantsRecords() {
 		demand.Room, demand.Group, demand.GroupRoom = p.roomWorthFetching(), p.routeQueue, p.sharedRoom()
 	}

@@ -10,7 +10,7 @@ import (
 
 const (
 	// A request costs as much as a dozen records. So while a backlog is being read, a key waits
-	// up to catchUpLinger until it has this much. When the partition is caught up, nothing waits.
+	// up to catchUpLinger until it has this much. linger.go has what waits once the partition is caught up.
 	worthwhileRecords = 64
 	worthwhileBytes   = 64 << 10
 	catchUpLinger     = 100 * time.Millisecond
@@ -25,6 +25,7 @@ type queues struct {
 	ready     route.Queue[*keyQueue]
 	lingering []*keyQueue
 	timerSet  bool
+	unordered unordered
 	// resumed are batches that have more to send, or to try again. They go before any new batch.
 	resumed route.Queue[*batch]
 	// backingOff are batches that wait to be tried again. Their timers know only a number, so a rewind frees the records at once.
@@ -94,12 +95,18 @@ func (p *partition) enqueue(e *entry) {
 func (p *partition) offer(q *keyQueue) {
 	switch {
 	case q.state >= keyReady:
-	case q.key == "" || q.records >= worthwhileRecords || q.bytes >= worthwhileBytes:
+	case q.key == "":
+		p.offerUnordered(q)
+	case q.worthwhile():
 		p.makeReady(q)
 	case q.state == keyIdle:
 		q.state = keyLingering
 		p.queues.lingering = append(p.queues.lingering, q)
 	}
+}
+
+func (q *keyQueue) worthwhile() bool {
+	return q.records >= worthwhileRecords || q.bytes >= worthwhileBytes
 }
 
 func (p *partition) makeReady(q *keyQueue) {
@@ -110,6 +117,7 @@ func (p *partition) makeReady(q *keyQueue) {
 
 // releaseLingering lets small batches go, unless more records are about to join them.
 func (p *partition) releaseLingering() {
+	p.hurryUnordered()
 	if len(p.queues.lingering) == 0 {
 		return
 	}

@@ -43,6 +43,9 @@ const (
 	poison = "poison"
 )
 
+// modelKeys end with none, whose records keep no order.
+var modelKeys = [][]byte{{'a'}, {'b'}, {'c'}, nil}
+
 // Real partitions meet random faults, in fake time and without sockets. Whatever happens, no commit passes a record that
 // was neither published nor skipped, each key stays in order, and once the faults stop everything arrives.
 func TestAPartitionAgainstAModel(t *testing.T) {
@@ -148,7 +151,7 @@ func (m *model) Invoke(ctx context.Context, _ string, frame, _ any, _ ...grpc.Ca
 	c := &call{messages: request.Messages, reply: make(chan error, 1)}
 	m.mu.Lock()
 	for _, other := range m.calls {
-		if key := c.messages[0].OrderingKey; other.messages[0].OrderingKey == key {
+		if key := c.messages[0].OrderingKey; key != "" && other.messages[0].OrderingKey == key {
 			m.t.Errorf("seed %d: two requests of the key %s are in flight", m.seed, key)
 		}
 	}
@@ -241,7 +244,7 @@ func (m *model) produce() {
 		}
 		m.log = append(m.log, &kgo.Record{
 			Topic: "orders", Offset: int64(len(m.log)), LeaderEpoch: m.epoch, Timestamp: time.Now(),
-			Key: []byte{byte('a' + m.random.IntN(3))}, Value: []byte(value),
+			Key: modelKeys[m.random.IntN(len(modelKeys))], Value: []byte(value),
 		})
 	}
 }
@@ -300,7 +303,7 @@ func (m *model) answer(lands bool, err error) {
 		return
 	}
 	// Goroutines start in any order, and the choice must depend on the seed alone.
-	slices.SortFunc(m.calls, func(a, b *call) int { return cmp.Compare(a.messages[0].OrderingKey, b.messages[0].OrderingKey) })
+	slices.SortFunc(m.calls, func(a, b *call) int { return bytes.Compare(a.messages[0].Data, b.messages[0].Data) })
 	i := m.random.IntN(len(m.calls))
 	c := m.calls[i]
 	m.calls = slices.Delete(m.calls, i, i+1)
@@ -324,7 +327,7 @@ func (m *model) arrive(key, value string) {
 		}
 		return
 	}
-	if number < m.latest[key] {
+	if key != "" && number < m.latest[key] {
 		m.t.Errorf("seed %d: %s came after %d of its key", m.seed, value, m.latest[key])
 	}
 	m.done[value], m.latest[key] = true, number
