@@ -2,6 +2,7 @@ package tokafka
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,10 +25,11 @@ const (
 
 var ackRetry = retry.Policy{Initial: 50 * time.Millisecond, Max: time.Second}
 
-// An acker sends acks as they come, in as few calls as that allows. The calls are unary,
+// An acker sends the acks of each linger in as few calls as it can. The calls are unary,
 // since an ack on the stream is never confirmed and a drain has to know.
 type acker struct {
-	puller *puller
+	puller    *puller
+	lingering gatherer[*inbound]
 
 	mu      sync.Mutex
 	waiting []*ackRequest
@@ -41,7 +43,28 @@ type ackRequest struct {
 	since   time.Time
 }
 
+func newAcker(p *puller) *acker {
+	a := &acker{puller: p}
+	a.lingering = gatherer[*inbound]{pipeline: p.pipeline, pass: a.enqueue}
+	return a
+}
+
+// ack needs the pipeline's lock.
 func (a *acker) ack(messages []*inbound) {
+	a.mu.Lock()
+	a.pending += len(messages)
+	a.mu.Unlock()
+	a.lingering.add(slices.ContainsFunc(messages, func(m *inbound) bool { return m.delivery.urgent }), messages...)
+}
+
+// flush sends the acks that linger.
+func (a *acker) flush() {
+	a.puller.pipeline.mu.Lock()
+	defer a.puller.pipeline.mu.Unlock()
+	a.lingering.flush()
+}
+
+func (a *acker) enqueue(messages []*inbound) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for i, m := range messages {
@@ -53,7 +76,6 @@ func (a *acker) ack(messages []*inbound) {
 		last.encoded = rawproto.AppendBytes(last.encoded, 2, m.ackID)
 		last.count++
 	}
-	a.pending += len(messages)
 	for range min(len(a.waiting), ackCalls-a.calls) {
 		a.calls++
 		a.puller.pipeline.working.Go(a.send)

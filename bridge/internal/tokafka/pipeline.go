@@ -36,9 +36,11 @@ type pipeline struct {
 	mu         sync.Mutex
 	writers    map[int32]*partitionWriter
 	deliveries map[*delivery]struct{}
-	unsettled  route.Size
-	breaker    route.Breaker
-	arrivals   int
+	// incoming has the deliveries that no writer has been given yet.
+	incoming  gatherer[*delivery]
+	unsettled route.Size
+	breaker   route.Breaker
+	arrivals  int
 	// spread counts the deliveries, and turn the messages that have no key. Together they choose such a message's partition.
 	spread, turn int
 }
@@ -73,6 +75,8 @@ type delivery struct {
 	messages   []*inbound
 	unsettled  int
 	receivedAt time.Time
+	// urgent says that neither its messages nor their acks linger.
+	urgent bool
 }
 
 // An inbound is a message that has been received and not yet acked.
@@ -105,6 +109,7 @@ func newPipeline(sub *subscription) *pipeline {
 		writers: map[int32]*partitionWriter{}, deliveries: map[*delivery]struct{}{},
 		breaker: route.Breaker{Limit: sub.route.Config.DeadLetter.Breaker},
 	}
+	p.incoming = gatherer[*delivery]{pipeline: p, pass: p.place}
 	p.ctx, p.drop = context.WithCancel(pubsub.Routed(context.Background(), "subscription", sub.link.Subscription))
 	if sub.route.Config.Pushed() {
 		p.source = newPushSource(p)
@@ -129,6 +134,7 @@ func (p *pipeline) run(stop context.Context) {
 	case <-stop.Done():
 		p.mu.Lock()
 		cancel() // under the lock, so that nothing is added from here on
+		p.incoming.flush()
 		p.mu.Unlock()
 		p.source.drain()
 	}
@@ -186,30 +192,40 @@ func (p *pipeline) decode(message []byte) (m *inbound, err error) {
 	return m, err
 }
 
-// admit queues a delivery's messages. The lock must be held.
+// admit takes a delivery in. From here on its leases are kept. The lock must be held.
 func (p *pipeline) admit(d *delivery) {
-	// The count is read afresh, so that a key follows its producers when partitions are added.
-	partitions := max(len(p.services.Topology.View().Topics[p.link.KafkaTopic].Leaders), int(p.link.Partitions))
-	placement := p.route.Config.Kafka.Placement()
-	var echoes []*inbound
-	p.spread++
 	p.deliveries[d], d.unsettled = struct{}{}, len(d.messages)
 	for i, m := range d.messages {
 		p.arrivals++
 		m.delivery, m.index, m.arrival = d, i, p.arrivals
 		p.account(m, 1)
-		if m.echo {
-			echoes = append(echoes, m)
-			continue
+	}
+	d.urgent = d.mustNotLinger()
+	p.incoming.add(d.urgent, d)
+}
+
+// place queues the deliveries' messages for their writers.
+func (p *pipeline) place(deliveries []*delivery) {
+	// The count is read afresh, so that a key follows its producers when partitions are added.
+	partitions := max(len(p.services.Topology.View().Topics[p.link.KafkaTopic].Leaders), int(p.link.Partitions))
+	placement := p.route.Config.Kafka.Placement()
+	var echoes []*inbound
+	for _, d := range deliveries {
+		p.spread++
+		for _, m := range d.messages {
+			if m.echo {
+				echoes = append(echoes, m)
+				continue
+			}
+			number, keyed := placement.Partition(&m.Decoded, partitions)
+			if !keyed {
+				p.turn++
+				number = placement.Spread(p.spread, p.turn, partitions)
+			}
+			w := p.writer(number)
+			w.queue.Push(m)
+			w.wake()
 		}
-		number, keyed := placement.Partition(&m.Decoded, partitions)
-		if !keyed {
-			p.turn++
-			number = placement.Spread(p.spread, p.turn, partitions)
-		}
-		w := p.writer(number)
-		w.queue.Push(m)
-		w.wake()
 	}
 	p.settle(echoes, p.countEcho)
 }

@@ -41,7 +41,7 @@ func newPuller(s *pipeline) *puller {
 	if s.route.Config.PubSub.Delivery == config.Pull {
 		p.lease = s.subscription.ackDeadline()
 	}
-	p.acker, p.exactAcker = &acker{puller: p}, &exactAcker{puller: p}
+	p.acker, p.exactAcker = newAcker(p), &exactAcker{puller: p}
 	return p
 }
 
@@ -73,6 +73,7 @@ func (p *puller) unconfirmed() int { return p.acker.unconfirmed() + p.exactAcker
 func (p *puller) drain() {
 	deadline, cancel := context.WithTimeout(p.pipeline.ctx, p.services.Config.DrainTimeout)
 	defer cancel()
+	p.acker.flush()
 	p.receiving.Wait()
 	pollWhile(deadline, p.pipeline.busy)
 	acking, cancel := context.WithTimeout(p.pipeline.ctx, route.SettleTimeout)
