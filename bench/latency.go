@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/bench/internal/workload"
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/lists"
 )
 
 const (
@@ -18,15 +20,16 @@ const (
 	openingRecords = 100
 	// warmUpRecords include those, and are not timed.
 	warmUpRecords = 500
+	noLinger      = "defaults: {linger: 0s}"
 )
 
 // measureLatency times each record on two paths, and takes the difference as what the bridge adds.
 // The direct path is a plain producer, Kafka and a plain consumer. Towards Pub/Sub, the bridge reads the same record,
 // and is timed until its request reaches the server. Towards Kafka, it is offered a twin at the same moment,
-// and is timed until a plain consumer has read that.
+// and is timed until a plain consumer has read that. Nothing lingers, so this is the least that the bridge can add.
 func measureLatency(ctx context.Context, s *suite, direction config.Direction) ([]figure, error) {
 	sc := newScenario(direction, warmUpRecords+int(s.scaledTime(5*time.Second)/feedInterval))
-	sc.live = true
+	sc.live, sc.settings = true, []string{noLinger}
 	var times latencies
 	result, err := s.runOnce(ctx, sc, func(ctx context.Context, r *run) (err error) {
 		times, err = timeRecords(ctx, r)
@@ -60,20 +63,12 @@ func timeRecords(ctx context.Context, r *run) (times latencies, err error) {
 		directTopic, bridged = twins[0], watch(ctx, fail, r, r.topics[0])
 	}
 	direct := watch(ctx, fail, r, directTopic)
-	awaitBoth := func(goal int) error {
-		return r.await(ctx, "records arrived on both paths", goal, slowPoll, func() (int, error) {
-			return min(direct.Count().Distinct, bridged.Count().Distinct), context.Cause(ctx)
-		})
-	}
-	offered, err := feed(ctx, fail, r, directTopic, awaitBoth)
+	offered, err := feed{topic: directTopic, interval: feedInterval}.run(ctx, fail, r, direct, bridged)
 	if err != nil {
 		return times, err
 	}
 	if err := moveAll(ctx, r); err != nil {
 		return times, err
-	}
-	if r.readsKafka() {
-		r.kafkaBefore += r.backlog.Records // what was fed is not the bridge's doing
 	}
 	for serial := warmUpRecords; serial < r.backlog.Records; serial++ {
 		times.direct = append(times.direct, millis(direct.Arrival(serial).Sub(offered[serial])))
@@ -82,10 +77,19 @@ func timeRecords(ctx context.Context, r *run) (times latencies, err error) {
 	return times, nil
 }
 
-// feed sends the opening records and waits for them, then sends the rest on a fixed schedule that waits for nobody.
-func feed(ctx context.Context, fail context.CancelCauseFunc, r *run, topic string, awaitArrivals func(int) error) (offered []time.Time, err error) {
+// A feed offers a live run's records on its subscriptions, and in a Kafka topic if it has one.
+type feed struct {
+	topic    string
+	interval time.Duration
+	// warmedUp, if set, is called before the first record that counts.
+	warmedUp func() error
+}
+
+// run sends the opening records and waits for them, then sends the rest on a fixed schedule that waits for nobody.
+// It returns once every path has them all.
+func (f feed) run(ctx context.Context, fail context.CancelCauseFunc, r *run, paths ...*workload.Tally) (offered []time.Time, err error) {
 	producer, err := r.kafka.NewClient(
-		kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(0),
+		kgo.DefaultProduceTopic(f.topic), kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
 	)
 	if err != nil {
@@ -98,10 +102,18 @@ func feed(ctx context.Context, fail context.CancelCauseFunc, r *run, topic strin
 		for _, subscription := range r.subscriptions {
 			subscription.Release(serial + 1)
 		}
+		if f.topic == "" {
+			return
+		}
 		producer.Produce(ctx, record, func(_ *kgo.Record, err error) {
 			if err != nil && !errors.Is(err, kgo.ErrClientClosed) {
 				fail(err)
 			}
+		})
+	}
+	awaitArrivals := func(goal int) error {
+		return r.await(ctx, "records arrived", goal, slowPoll, func() (int, error) {
+			return slices.Min(lists.Map(paths, func(path *workload.Tally) int { return path.Count().Distinct })), context.Cause(ctx)
 		})
 	}
 	for serial := range openingRecords {
@@ -112,11 +124,18 @@ func feed(ctx context.Context, fail context.CancelCauseFunc, r *run, topic strin
 	}
 	start := time.Now()
 	for serial := openingRecords; serial < r.backlog.Records && ctx.Err() == nil; serial++ {
-		time.Sleep(time.Until(start.Add(time.Duration(serial-openingRecords) * feedInterval)))
+		time.Sleep(time.Until(start.Add(time.Duration(serial-openingRecords) * f.interval)))
+		if serial == warmUpRecords && f.warmedUp != nil {
+			if err := f.warmedUp(); err != nil {
+				return nil, err
+			}
+		}
 		send(serial)
 	}
-	err = awaitArrivals(r.backlog.Records)
-	return offered, err
+	if f.topic == r.topics[0] {
+		r.kafkaBefore += r.backlog.Records // what was fed is not the bridge's doing
+	}
+	return offered, awaitArrivals(r.backlog.Records)
 }
 
 func newRecord(backlog workload.Backlog, serial int) *kgo.Record {

@@ -35,6 +35,8 @@ type run struct {
 	// Set by moveAll.
 	finished  time.Time
 	serverCPU time.Duration
+	// Set by keepUp.
+	steady steadySample
 }
 
 // run starts the bridge, lets drive see the records through, then stops the bridge and counts.
@@ -42,11 +44,17 @@ func (f *fixture) run(ctx context.Context, bridge contender, drive func(context.
 	f.suite.started++
 	r := &run{fixture: f, number: f.suite.started}
 	r.filePrefix = filepath.Join(f.suite.dir, fmt.Sprintf("%03d-%s", r.number, bridge.name))
+	var err error
+	if f.live { // a new group would read what the last run was fed. The names are equally long, since they are billed.
+		f.topics, err = f.kafka.CreateTopics(ctx, fmt.Sprintf("r%03d-", r.number), f.routes)
+		if err != nil {
+			return sample{}, err
+		}
+	}
 	if err := r.startPubSub(ctx); err != nil {
 		return sample{}, err
 	}
 	defer r.server.Close()
-	var err error
 	r.stateTopic, err = r.kafka.CreateStateTopic(ctx, r.number)
 	if err != nil {
 		return sample{}, err
@@ -205,6 +213,7 @@ func (r *run) stopAndCount(ctx context.Context, launched time.Time) (sample, err
 		StartupSeconds: first.Sub(launched).Seconds(), Seconds: r.finished.Sub(first).Seconds(),
 		CPUSeconds: usage.CPU.Seconds(), ServerCPUSeconds: r.serverCPU.Seconds(), PeakRSS: usage.PeakRSS,
 		PublishCalls: r.server.PublishCalls(), BilledBytes: r.server.BilledBytes(), Streams: r.pulled().PeakStreams,
+		steady: r.steady,
 	}, nil
 }
 

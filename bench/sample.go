@@ -26,6 +26,8 @@ type sample struct {
 	PublishCalls     int     `json:"publish_calls"`
 	BilledBytes      int64   `json:"billed_bytes,omitempty"`
 	Streams          int     `json:"streams"`
+
+	steady steadySample
 }
 
 func (s sample) rate() float64         { return float64(s.Records) / s.Seconds }
