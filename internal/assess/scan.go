@@ -106,7 +106,7 @@ func Run(ctx context.Context, cluster *sample.Cluster, options Options) *Report 
 			return
 		}
 		topic, flow := assess(s)
-		usage := topic.usage(flow)
+		usage := topic.usage(flow, options.Config.Defaults.Linger)
 		topic.RecordBytes, topic.MessageBytes = usage.RecordBytes, usage.MessageBytes
 		for _, group := range readers[topic.Name] {
 			export := options.Exports.match(group)
@@ -140,6 +140,7 @@ func (r *Report) estimate(usages []cost.Usage, options Options) {
 	r.Cost = Estimate{Bill: cost.Estimate(options.Prices, usages...), Prices: options.Prices, Assumptions: append([]string{
 		fmt.Sprintf("Traffic stays as it was in the last %s, or in as much of them as Kafka holds.", units.Span(sample.Lookback)),
 		each + ". A topic keeps messages as long as in Kafka, within 7 to 31 days.",
+		cost.BatchingAssumption(options.Config.Defaults.Linger),
 	}, options.Prices.Assumptions()...)}
 
 	var unpriced []string

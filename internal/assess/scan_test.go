@@ -189,11 +189,26 @@ func TestKeysThatSeldomRepeatArePricedARequestEachAndOfferedLanes(t *testing.T) 
 func TestTheLanesOfferFollowsTheTraffic(t *testing.T) {
 	topic := Topic{Name: "t", Partitions: 1, Ordering: Ordering{Mode: mapping.OrderByKey}}
 	flow := traffic{perSecond: 80_000, meanMessage: 158, meanOrderingKey: 6, allKeys: 1e9, partitionPeak: 12e6}
-	offer := topic.offerLanes(flow, topic.usage(flow), cost.ListPrices())
+	offer := topic.offerLanes(flow, topic.usage(flow, config.DefaultLinger), cost.ListPrices())
 	// A message of 200 bytes is billed as 1,000 in a request of its own.
 	want := 80_000.0 * 730 * 3600 * 800 * 40 / (1 << 40)
 	if offer.Lanes != 32 || math.Abs(offer.MonthlySaving/want-1) > 0.001 {
 		t.Errorf("%+v, want a saving of %g", offer, want)
+	}
+}
+
+func TestRecordsWithoutAKeyArePricedByPartitionAndLinger(t *testing.T) {
+	topic := Topic{Name: "t", Partitions: 8, Ordering: Ordering{Mode: mapping.OrderByKey}}
+	publish := func(keyed int, linger time.Duration) float64 {
+		flow := traffic{records: 100, keyed: keyed, allKeys: 1e9, perSecond: 2000, meanMessage: 214}
+		return cost.Estimate(cost.ListPrices(), topic.usage(flow, linger)).Publish
+	}
+	// A message of 250 bytes is billed as 1,000 in a request of its own.
+	alone := publish(100, time.Second/2)
+	for want, got := range map[float64]float64{1: publish(0, 0), 0.25: publish(0, time.Second/2), 0.625: publish(50, time.Second/2)} {
+		if math.Abs(got/alone-want) > 0.001 {
+			t.Errorf("got %g of the cost of a request each, want %g", got/alone, want)
+		}
 	}
 }
 

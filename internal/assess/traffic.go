@@ -189,7 +189,7 @@ func (t *Topic) offerLanes(flow traffic, byKey cost.Usage, prices cost.Prices) *
 	}
 	byLanes := byKey
 	byLanes.MessageBytes = flow.meanMessage + float64(len(fmt.Sprintf("%s/%d/%d", t.Name, t.Partitions/2, lanes/2)))
-	byLanes.Streams = float64(t.Partitions * lanes)
+	byLanes.Streams, byLanes.Unordered = float64(t.Partitions*lanes), 0
 	prices.FreeGiB = 0
 	with, without := cost.Estimate(prices, byLanes), cost.Estimate(prices, byKey)
 	return &LanesOffer{Lanes: lanes, MonthlySaving: max(without.Monthly-with.Monthly, 0), BackfillSaving: max(without.Backfill-with.Backfill, 0)}

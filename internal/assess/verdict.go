@@ -282,10 +282,11 @@ func (t *Topic) judgePlacement() {
 }
 
 // usage is the topic's traffic under the ordering that it is given.
-func (t *Topic) usage(flow traffic) cost.Usage {
+func (t *Topic) usage(flow traffic, linger time.Duration) cost.Usage {
 	usage := cost.Usage{
 		PerSecond: flow.perSecond, Backlog: flow.retained, RecordBytes: flow.meanRecord, MessageBytes: flow.meanMessage,
-		Streams: float64(t.Partitions), Retention: time.Duration(t.RetentionDays) * units.Day,
+		Streams: float64(t.Partitions), Partitions: float64(t.Partitions), Linger: linger,
+		Retention: time.Duration(t.RetentionDays) * units.Day,
 	}
 	switch {
 	case flow.meanMessage == 0:
@@ -293,7 +294,7 @@ func (t *Topic) usage(flow traffic) cost.Usage {
 		usage.MessageBytes += float64(len(t.Name + "/0"))
 	default:
 		usage.MessageBytes += flow.meanOrderingKey
-		usage.Streams = max(usage.Streams, flow.allKeys)
+		usage.Streams, usage.Unordered = flow.allKeys, float64(flow.records-flow.keyed)/float64(max(flow.records, 1))
 	}
 	return usage
 }

@@ -11,9 +11,6 @@ const (
 	month    = 730 * time.Hour
 	// messageOverhead is the timestamp, billed at 20 bytes, and a message ID of 16 digits.
 	messageOverhead = 36
-	minRequestBytes = 1000
-	// roundTrip is how long records queue behind a request, and so how many share the next one.
-	roundTrip = 20 * time.Millisecond
 )
 
 // Prices are in US dollars.
@@ -37,8 +34,11 @@ type Usage struct {
 	PerSecond float64
 	// MessageBytes is the mean of data, attributes and ordering key. RecordBytes is the part that was in Kafka.
 	MessageBytes, RecordBytes float64
-	// Streams is the number of ordering keys in use. A request carries only one.
-	Streams float64
+	// Streams is the number of ordering keys in use, and Unordered the share of messages without one.
+	// A request carries one ordering key, or none, of one of the Partitions.
+	Streams, Unordered, Partitions float64
+	// Linger is the route's.
+	Linger time.Duration
 	// Backlog is the records that the bridge copies when it starts.
 	Backlog                float64
 	Subscriptions, Exports int
@@ -77,8 +77,7 @@ func Estimate(prices Prices, topics ...Usage) Bill {
 		}
 		size, count := u.MessageBytes+messageOverhead, u.PerSecond*month.Seconds()
 		subscriptions := float64(u.Subscriptions)
-		perRequest := max(u.PerSecond*roundTrip.Seconds(), 1)
-		published, delivered := billedBytes(size, perRequest/max(u.Streams, 1)), billedBytes(size, perRequest)
+		published, delivered := u.publishedBytes(size), billedBytes(size, u.PerSecond*roundTrip.Seconds())
 		// A byte that passes through is kept for Retention.
 		storage := prices.StoragePerGiBMonth / gib * u.Retention.Seconds() / month.Seconds()
 		perByte := throughput*(1+subscriptions) + export*float64(u.Exports) + storage
@@ -91,9 +90,7 @@ func Estimate(prices Prices, topics ...Usage) Bill {
 		bill.Minimum += count * (published - size + (delivered-size)*subscriptions) * throughput
 		bill.OneMoreExport += count * size * export
 		unbatched += count * billedBytes(size, 1) * throughput * (1 + subscriptions)
-		// A backlog fills its requests, unless it is spread over more keys than are read at once.
-		const readAtOnce = 1000
-		bill.Backfill += u.Backlog * (size*perByte + (billedBytes(size, readAtOnce/max(u.Streams, 1))-size)*throughput)
+		bill.Backfill += u.Backlog * (size*perByte + (u.backfilledBytes(size)-size)*throughput)
 	}
 	allowance := prices.FreeGiB * gib * throughput
 	bill.Free = min(allowance, bill.Publish+bill.Delivery)
@@ -102,18 +99,13 @@ func Estimate(prices Prices, topics ...Usage) Bill {
 	return bill
 }
 
-// billedBytes is one message's share of a request that holds batch of them.
-func billedBytes(size, batch float64) float64 {
-	return max(size, minRequestBytes/max(batch, 1))
-}
-
 // Assumptions says what Estimate takes for granted.
 func (p Prices) Assumptions() []string {
 	return []string{
 		fmt.Sprintf("$%g a TiB published or delivered, $%g a TiB exported, $%g a GiB-month stored, %g GiB a month free.",
 			p.ThroughputPerTiB, p.ExportPerTiB, p.StoragePerGiBMonth, p.FreeGiB),
 		fmt.Sprintf("A message is billed uncompressed, with its attributes, ordering key, and %d bytes of ID and time.", messageOverhead),
-		fmt.Sprintf("A request holds what arrives in %v (to publish, for one ordering key), and counts as at least 1 kB.", roundTrip),
+		fmt.Sprintf("A request counts as at least 1 kB. A delivery holds what arrives in %v.", roundTrip),
 		"Subscribers keep up and get each message once. Network transfer and discounts are left out.",
 	}
 }
