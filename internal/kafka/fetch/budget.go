@@ -33,6 +33,8 @@ type claim struct {
 	readers []Reader
 	cost    int64
 	renewed time.Time
+	// onWire is the cost of the loop's requests that are unanswered. Only the loop touches it.
+	onWire int64
 }
 
 // A grant is what one request has reserved.
@@ -56,6 +58,10 @@ func (a *budget) reserve(slots []*slot, c *claim, now time.Time) (g grant) {
 		// A read cannot be cut to fit, so the first goes whatever its size.
 		fits := (taken == 0 || taken+cost <= room) && (group == nil || groupTaken == 0 || groupTaken+cost <= s.demand.GroupRoom)
 		if !fits && now.Sub(a.lastGrant) < maxBudgetWait || g.slots > 0 && (g.wire+wire > maxResponseBytes || g.cost+cost > room/2) {
+			continue
+		}
+		// A broker that hangs must leave some room to the others, however many requests it has been sent.
+		if c != nil && c.onWire > 0 && (!fits || c.onWire+g.cost+cost > room*3/4) {
 			continue
 		}
 		if g.byGroup == nil {

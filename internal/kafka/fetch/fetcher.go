@@ -3,11 +3,13 @@
 // franz-go's consumer fetches ahead and inflates whole responses, so its memory grows with the
 // number of clients and with the compression ratio. Here one request per broker serves every
 // route, asks for only as much as its readers have room for, and is inflated a batch at a time.
-// Partitions that stay behind go in a second request, so that they delay no others.
+// Partitions that stay behind go in requests of their own, so that they delay no others.
+// Large pages are read on every core, while the next requests are on the wire.
 package fetch
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,7 +21,8 @@ import (
 	"github.com/topicferry/topicferry/internal/kafka/topology"
 )
 
-const concurrentPages = 8
+// spareParsers are for the small pages that loops read themselves, so that those do not wait behind a backlog.
+const spareParsers = 6
 
 // Position is the next offset to read.
 type Position struct {
@@ -49,7 +52,8 @@ type Demand struct {
 type Reader interface {
 	Demand() Demand
 	// Receive may take any prefix of the page, which is valid only during the call.
-	// When a leader moves, calls can overlap and pages can be out of date.
+	// A page that was fetched ahead may begin after the reader's position, and must then be left.
+	// When a partition moves to another broker, calls can overlap and pages can be out of date.
 	Receive(*Page)
 }
 
@@ -76,6 +80,8 @@ type Fetcher struct {
 	budget   budget
 	// parsers are few, since each may hold an inflated batch.
 	parsers chan *parser
+	// cores has a token for each page that is being read in the background.
+	cores chan struct{}
 	// sizing is the latest that any partition measured. It stands in for partitions that have not been read yet.
 	sizing atomic.Pointer[sizing]
 	// byName says that the brokers are too old to check a topic's ID in a fetch.
@@ -97,6 +103,8 @@ type Fetcher struct {
 	// search asks for a new view while a partition has no leader. searches counts them.
 	search   *time.Timer
 	searches int
+	// leaderless are the readers that have no slot.
+	leaderless map[*readerState]bool
 }
 
 // A clientSet is the connections and loops that serve at most one reader of each partition.
@@ -109,12 +117,14 @@ type clientSet struct {
 
 // New returns a fetcher with no readers.
 func New(dialer *kafka.Dialer, watcher *topology.Watcher, limits Limits) *Fetcher {
-	f := &Fetcher{dialer: dialer, topology: watcher, limits: limits, parsers: make(chan *parser, concurrentPages)}
+	cores := runtime.GOMAXPROCS(0)
+	f := &Fetcher{dialer: dialer, topology: watcher, limits: limits, parsers: make(chan *parser, cores+spareParsers), cores: make(chan struct{}, cores)}
 	f.budget.room, f.budget.byGroup = limits.Room, map[any]int64{}
-	for range concurrentPages {
+	for range cap(f.parsers) {
 		f.parsers <- new(parser)
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
+	f.leaderless = map[*readerState]bool{}
 	f.sizing.Store(&unmeasured)
 	f.active.Store(new([]*loop))
 	return f
@@ -124,7 +134,8 @@ func New(dialer *kafka.Dialer, watcher *topology.Watcher, limits Limits) *Fetche
 func (f *Fetcher) Add(readers map[Partition]Reader) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	defer f.distribute()
+	defer f.announce()
+	view := f.topology.View()
 	for partition, reader := range readers {
 		free := slices.IndexFunc(f.clientSets, func(t *clientSet) bool { return t.readers[partition] == nil })
 		if free < 0 {
@@ -135,7 +146,9 @@ func (f *Fetcher) Add(readers map[Partition]Reader) error {
 			free = len(f.clientSets)
 			f.clientSets = append(f.clientSets, t)
 		}
-		f.clientSets[free].readers[partition] = &readerState{reader: reader}
+		state := &readerState{Partition: partition, reader: reader, set: f.clientSets[free]}
+		state.set.readers[partition] = state
+		f.place(state, view)
 	}
 	return nil
 }
@@ -169,32 +182,41 @@ func (f *Fetcher) Remove(readers map[Partition]Reader) {
 		for _, t := range f.clientSets {
 			if state := t.readers[partition]; state != nil && state.reader == reader {
 				delete(t.readers, partition)
+				delete(f.leaderless, state)
+				f.seat(state, nil)
 			}
 		}
 	}
-	f.distribute()
+	f.announce()
 }
 
 // FollowLeaders moves each reader to the broker that the latest view names.
 func (f *Fetcher) FollowLeaders() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.distribute()
+	view := f.topology.View()
+	for _, t := range f.clientSets {
+		for _, state := range t.readers {
+			f.place(state, view)
+		}
+	}
+	f.announce()
 }
 
 // Wake says that a reader's demand may have grown. It never blocks.
 func (f *Fetcher) Wake() {
 	for _, l := range *f.active.Load() {
-		l.wake()
+		if !l.vacant.Load() {
+			l.wake()
+		}
 	}
 }
 
 // Throttled returns the pause that the partition's leader last imposed on our fetches, or 0 if it has
 // imposed none lately. It takes no lock that is held while readers are called.
 func (f *Fetcher) Throttled(p Partition) time.Duration {
-	const memory = 10 * time.Second
 	leader, _ := f.topology.View().Leader(p.Topic, p.Number)
-	return f.throttles.Last(leader.Broker, memory)
+	return f.throttles.Last(leader.Broker, throttleMemory)
 }
 
 // Close ends every loop.
@@ -230,62 +252,4 @@ func (f *Fetcher) sideConnections() (client *kgo.Client, err error) {
 		f.sideClient, err = f.newClient()
 	}
 	return f.sideClient, err
-}
-
-func (f *Fetcher) distribute() {
-	if f.ctx.Err() != nil {
-		return
-	}
-	view := f.topology.View()
-	var loops []*loop
-	var leaderless bool
-	for _, t := range f.clientSets {
-		byBroker := map[int32]assignment{}
-		for partition, state := range t.readers {
-			leader, ok := view.Leader(partition.Topic, partition.Number)
-			if !ok {
-				state.slot, leaderless = nil, true
-				state.reader.Receive(&Page{From: state.reader.Demand().From, Err: ErrNoLeader})
-				continue
-			}
-			if state.slot == nil || state.slot.leader != leader {
-				state.slot = newSlot(partition, state, leader)
-			}
-			if byBroker[leader.Broker] == nil {
-				byBroker[leader.Broker] = assignment{}
-			}
-			byBroker[leader.Broker][partition] = state.slot
-			if t.brokers[leader.Broker] == nil {
-				t.brokers[leader.Broker] = f.startLoops(t, leader.Broker)
-			}
-		}
-		for id, b := range t.brokers {
-			b.assign(byBroker[id])
-			if len(byBroker[id]) > 0 {
-				loops = append(loops, b.loops[:]...)
-			}
-		}
-	}
-	f.active.Store(&loops)
-	f.searchForLeaders(leaderless)
-}
-
-// searchForLeaders keeps asking for a new view while a partition has no leader.
-// It backs off, because each new view calls it again.
-func (f *Fetcher) searchForLeaders(needed bool) {
-	switch {
-	case !needed && f.search != nil:
-		f.search.Stop()
-		f.search, f.searches = nil, 0
-	case needed && f.search == nil:
-		f.search = time.AfterFunc(0, func() {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			if f.search != nil {
-				f.topology.Refresh()
-				f.searches++
-				f.search.Reset(backoff.Delay(f.searches))
-			}
-		})
-	}
 }

@@ -32,11 +32,10 @@ type Page struct {
 	// Err says why the page is empty or ended early.
 	Err error
 
-	partition Partition
-	batches   []byte
-	aborted   []kmsg.FetchResponseTopicPartitionAbortedTransaction
-	parser    *parser
-	history   *history
+	slot    *slot
+	batches []byte
+	aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction
+	parser  *parser
 
 	// cutOff is the size of the piece of a batch at the end.
 	wire, inflated, largestBatch, cutOff int
@@ -49,9 +48,34 @@ func newPage(s *slot, answer *kmsg.FetchResponseTopicPartition) *Page {
 	}
 	return &Page{
 		From: s.demand.From, Position: s.demand.From, End: end, HighWatermark: answer.HighWatermark,
-		partition: s.Partition, batches: answer.RecordBatches, aborted: answer.AbortedTransactions, history: s.history,
+		slot: s, batches: answer.RecordBatches, aborted: answer.AbortedTransactions,
 	}
 }
+
+func sizeOf(batch []byte) int { return epochAt + int(binary.BigEndian.Uint32(batch[lengthAt:])) }
+
+func positionAfter(batch []byte) Position {
+	after := Position{Offset: int64(binary.BigEndian.Uint64(batch)) + 1, Epoch: -1}
+	if len(batch) >= headerSize && batch[magicAt] == 2 {
+		after.Offset += int64(binary.BigEndian.Uint32(batch[lastDeltaAt:]))
+		after.Epoch = int32(binary.BigEndian.Uint32(batch[epochAt:]))
+	}
+	return after
+}
+
+// last returns what Position will be once every whole batch has been read. It goes by their headers alone.
+func (p *Page) last() Position {
+	last := p.Position
+	for rest := p.batches; len(rest) > magicAt && sizeOf(rest) <= len(rest); rest = rest[sizeOf(rest):] {
+		if after := positionAfter(rest[:sizeOf(rest)]); after.Offset > last.Offset {
+			last = after
+		}
+	}
+	return last
+}
+
+// cost is the memory that the page is likely to come to. Only the slot's loop may ask.
+func (p *Page) cost() int64 { return int64(float64(len(p.batches)) * p.slot.sizing.inflation) }
 
 // Next inflates the next batch and returns its committed records, which may be none.
 // They are valid until the next call.
@@ -59,7 +83,7 @@ func (p *Page) Next() (records []*kgo.Record, ok bool) {
 	if p.Err != nil || len(p.batches) <= magicAt {
 		return nil, false
 	}
-	size := epochAt + int(binary.BigEndian.Uint32(p.batches[lengthAt:]))
+	size := sizeOf(p.batches)
 	if size > len(p.batches) { // brokers cut the last batch off at the size limit
 		p.largestBatch, p.cutOff = max(p.largestBatch, min(size, maxPartitionBytes)), len(p.batches)
 		return nil, false
@@ -68,16 +92,12 @@ func (p *Page) Next() (records []*kgo.Record, ok bool) {
 	batch := p.batches[:size]
 	p.batches = p.batches[size:]
 
-	after := Position{Offset: int64(binary.BigEndian.Uint64(batch)) + 1, Epoch: -1}
-	if size >= headerSize && batch[magicAt] == 2 {
-		after.Offset += int64(binary.BigEndian.Uint32(batch[lastDeltaAt:]))
-		after.Epoch = int32(binary.BigEndian.Uint32(batch[epochAt:]))
-	}
+	after := positionAfter(batch)
 	options := kgo.ProcessFetchPartitionOpts{
 		KeepControlRecords: true, Offset: p.Position.Offset,
-		Topic: p.partition.Topic, Partition: p.partition.Number, Pools: []kgo.Pool{p.parser},
+		Topic: p.slot.Topic, Partition: p.slot.Number, Pools: []kgo.Pool{p.parser},
 	}
-	answer := kmsg.FetchResponseTopicPartition{Partition: p.partition.Number, RecordBatches: batch}
+	answer := kmsg.FetchResponseTopicPartition{Partition: p.slot.Number, RecordBatches: batch}
 	parsed, next := kgo.ProcessFetchPartition(options, &answer, p.parser.decompressor, func(m kgo.FetchBatchMetrics) {
 		p.wire += size
 		p.inflated += max(m.UncompressedBytes, size) + m.NumRecords*recordOverhead
@@ -90,7 +110,7 @@ func (p *Page) Next() (records []*kgo.Record, ok bool) {
 		return nil, false
 	}
 	if after.Offset > p.Position.Offset {
-		p.history.note(p.Position, after)
+		p.slot.history.note(p.Position, after)
 		p.Position = after
 	}
 	return p.committed(parsed.Records), true

@@ -28,14 +28,19 @@ func (l *loop) plan(now time.Time) plan {
 	wanting, tailing := l.wanting[:0], l.tailing[:0]
 	var waiting []Reader
 	for _, s := range l.slots {
-		if role(s.role.Load()) != l.role {
+		if role(s.role.Load()) != l.role || s.asked {
 			continue
 		}
+		l.collect(s)
 		s.demand = s.reader.Demand()
+		s.lookAhead(now)
 		if !s.measured {
 			s.sizing = *l.fetcher.sizing.Load()
 		}
 		ready, caughtUp := s.demand.Room > 0 && !now.Before(s.notBefore), s.tailing(now)
+		if l.role == liveRole && s.entry.spoiled {
+			ready = false
+		}
 		if caughtUp || !ready && !s.behind() {
 			s.behindSince = time.Time{}
 		} else if s.behindSince.IsZero() {
@@ -50,6 +55,9 @@ func (l *loop) plan(now time.Time) plan {
 			if l.role == backlogRole {
 				waiting = append(waiting, s.reader)
 			}
+		}
+		if s.ahead && !ready { // it may want more as soon as its page has been read
+			p.wait = min(p.wait, shortPoll)
 		}
 		if ready && caughtUp {
 			tailing = append(tailing, s)
@@ -100,7 +108,8 @@ func (l *loop) handOver(s *slot, now time.Time) bool {
 		return false
 	}
 	s.role.Store(int32(other))
-	l.broker.loops[other].wake()
+	l.reassigned.Store(true)
+	l.broker.loops[other].reassign()
 	return true
 }
 
@@ -108,6 +117,9 @@ func (l *loop) handOver(s *slot, now time.Time) bool {
 func (l *loop) maxBytes(g grant) int32 {
 	if l.role == backlogRole {
 		return int32(g.wire)
+	}
+	if l.wire > 0 {
+		l.inflation, l.wire, l.inflated = float64(l.inflated)/float64(l.wire), 0, 0
 	}
 	share := l.fetcher.limits.Room() / int64(4*max(len(*l.fetcher.active.Load()), roles))
 	return int32(g.wire + int(min(max(float64(share)/l.inflation, minPartitionBytes), maxPartitionBytes)))

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -10,11 +11,33 @@ import (
 // That keeps a thousand quiet partitions from taxing a busy one.
 type session struct {
 	id, epoch int32
-	// members are the partitions of the last request.
+	// members are the partitions of the last request, but for the quiet ones.
 	members []*slot
+	// spoiled says that one of them is.
+	spoiled bool
 }
 
-func (s *session) reset() { s.epoch = 0 }
+func (s *session) reset() {
+	s.epoch, s.spoiled = 0, false
+	for _, member := range s.members {
+		member.entry.spoiled = false
+	}
+}
+
+// spoil has a member left out of the next request. When it is back, the broker answers for it as for a new one.
+func (s *session) spoil(slot *slot) {
+	if slot.entry.known {
+		slot.entry.spoiled, s.spoiled = true, true
+	}
+}
+
+// conflictsWith reports a member whose partition has a new slot. One request cannot both forget and add it.
+func (s *session) conflictsWith(a *assignment) bool {
+	return slices.ContainsFunc(s.members, func(member *slot) bool {
+		current := a.named[Partition{Topic: member.Topic, Number: member.Number}]
+		return current != nil && current != member
+	})
+}
 
 func (s *session) advance(response *kmsg.FetchResponse) {
 	s.id = response.SessionID
@@ -30,9 +53,9 @@ func (s *session) advance(response *kmsg.FetchResponse) {
 
 // fill makes a request ask for just these slots.
 func (s *session) fill(request *kmsg.FetchRequest, slots []*slot) {
-	request.SessionID, request.SessionEpoch = s.id, s.epoch
+	request.SessionID, request.SessionEpoch, s.spoiled = s.id, s.epoch, false
 	for _, member := range s.members {
-		member.entry.kept, member.entry.known = false, s.epoch != 0
+		member.entry = entry{from: member.entry.from, known: s.epoch != 0}
 	}
 	for _, slot := range slots {
 		// One that is behind is sent again for the sake of its limit.
@@ -55,7 +78,8 @@ func (s *session) fill(request *kmsg.FetchRequest, slots []*slot) {
 type entry struct {
 	from Position
 	// known says that the broker remembers it, and kept that it is in the request being made.
-	known, kept bool
+	known, kept    bool
+	spoiled, quiet bool
 }
 
 func (s *slot) addTo(request *kmsg.FetchRequest) {

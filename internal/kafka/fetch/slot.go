@@ -15,7 +15,9 @@ var noPosition = Position{Offset: -1, Epoch: -1}
 
 // A readerState is a reader, and what is known of its partition whoever leads it.
 type readerState struct {
+	Partition
 	reader  Reader
+	set     *clientSet
 	history history
 	// slot is nil while there is no leader. The fetcher's lock guards it.
 	slot *slot
@@ -27,11 +29,20 @@ type slot struct {
 	reader  Reader
 	history *history
 	leader  topology.Leader
+	// source is the broker that it is fetched from.
+	source int32
 
 	// role says which of the broker's two loops owns the rest. Only the owner changes it.
 	role atomic.Int32
 
 	demand Demand
+	// asked says that a request for it is on the wire.
+	asked bool
+	// readings are its pages in the background, in order. ahead says that the demand begins where they end.
+	readings []reading
+	ahead    bool
+	// wary says that its reader left part of the last of them, or that looking ahead met an error.
+	wary bool
 	// end is how far the partition could be read when the broker was last heard on it.
 	end                int64
 	heard, behindSince time.Time
@@ -57,8 +68,11 @@ type slot struct {
 	entry entry
 }
 
-func newSlot(p Partition, f *readerState, leader topology.Leader) *slot {
-	return &slot{Partition: p, reader: f.reader, history: &f.history, leader: leader, end: -1, validated: noPosition, distrusted: noPosition}
+func newSlot(state *readerState, leader topology.Leader, source int32) *slot {
+	return &slot{
+		Partition: state.Partition, reader: state.reader, history: &state.history, leader: leader, source: source,
+		end: -1, validated: noPosition, distrusted: noPosition,
+	}
 }
 
 func (s *slot) hasID() bool { return s.TopicID != [16]byte{} }

@@ -54,10 +54,10 @@ func (s *slot) interrupted(now time.Time) bool {
 func (s *slot) anchored() bool { return !s.hasID() && s.demand.Anchor != Anchor{} }
 
 // inOtherEpoch reports a position that this leader has not confirmed to be in its log.
-// One check is enough: each fetch names the leader's epoch, so a later leader refuses it.
+// One check is enough: each fetch names the leader's epoch, so a later leader refuses it. The end of a page that it has just sent needs none.
 func (s *slot) inOtherEpoch() bool {
 	from := s.demand.From
-	return from.Epoch >= 0 && s.leader.Epoch >= 0 && from.Epoch != s.leader.Epoch && !s.leadsUpTo(from)
+	return !s.ahead && from.Epoch >= 0 && s.leader.Epoch >= 0 && from.Epoch != s.leader.Epoch && !s.leadsUpTo(from)
 }
 
 // compareIDs is for Kafka 2.8 and 3.0, which give topics IDs but fetch by name. The topic's watcher deals with a new one.
