@@ -163,6 +163,8 @@ func (f *Fetcher) newClientSet() (*clientSet, error) {
 		}
 		t.clients[role] = client
 	}
+	// Otherwise the first partitions with a backlog would stand still while their client finds the brokers.
+	t.clients[backlogRole].ForceMetadataRefresh()
 	return t, nil
 }
 

@@ -1,0 +1,267 @@
+package fetch_test
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox/rig"
+)
+
+// endless has a record of 1 KiB at every offset.
+var endless = kfake.SyntheticFetch(kfake.SyntheticBatch{Records: 100, RecordBytes: 1 << 10})
+
+// A taker checks that it gets every offset in turn. Before each batch it asks take, which may block.
+type taker struct {
+	t    *testing.T
+	take func(page *fetch.Page) bool
+
+	mu     sync.Mutex
+	demand fetch.Demand
+}
+
+func (r *fixture) take(partition int32, take func(*fetch.Page) bool) *taker {
+	k := &taker{t: r.t, take: take, demand: fetch.Demand{From: beginning, Room: plenty}}
+	rig.Must(r.t, r.fetcher().Add(map[fetch.Partition]fetch.Reader{r.partition(partition): k}))
+	return k
+}
+
+func (k *taker) Demand() fetch.Demand {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.demand
+}
+
+func (k *taker) Receive(page *fetch.Page) {
+	if page.Err != nil {
+		k.t.Errorf("it was told: %v", page.Err)
+		return
+	}
+	for page.Position == k.Demand().From && k.take(page) {
+		next := page.Position.Offset
+		batch, ok := page.Next()
+		if !ok {
+			return
+		}
+		if batch[0].Offset != next {
+			k.t.Errorf("offset %d came in place of %d", batch[0].Offset, next)
+		}
+		k.mu.Lock()
+		k.demand.From = page.Position
+		k.mu.Unlock()
+	}
+}
+
+func (k *taker) awaitOffset(offset int64) {
+	k.t.Helper()
+	rig.Eventually(k.t, "it has read on", func() bool { return k.Demand().From.Offset >= offset })
+}
+
+// eachAsked calls see for every partition of every fetch.
+func (r *fixture) eachAsked(see func(*kmsg.FetchRequest, kmsg.FetchRequestTopicPartition)) {
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
+		for _, topic := range request.Topics {
+			for _, p := range topic.Partitions {
+				see(request, p)
+			}
+		}
+		return nil
+	})
+}
+
+func TestOneBrokersPartitionsAreReadAtOnce(t *testing.T) {
+	if runtime.GOMAXPROCS(0) < 2 {
+		t.Skip("needs two cores")
+	}
+	r := newFixture(t, 1, 2, endless)
+	var inside atomic.Int32
+	for n := range int32(2) {
+		r.take(n, func(*fetch.Page) bool {
+			inside.Add(1)
+			<-t.Context().Done()
+			return false
+		})
+	}
+	rig.Eventually(t, "both readers are in the middle of a page", func() bool { return inside.Load() == 2 })
+}
+
+func TestTheNextPageIsFetchedWhileOneIsRead(t *testing.T) {
+	r := newFixture(t, 1, 1, endless)
+	var asked, heldAt atomic.Int64
+	r.eachAsked(func(_ *kmsg.FetchRequest, p kmsg.FetchRequestTopicPartition) { asked.Store(p.FetchOffset) })
+	held := make(chan struct{})
+	release := sync.OnceFunc(func() { close(held) })
+	defer release()
+	k := r.take(0, func(page *fetch.Page) bool {
+		if page.From.Offset > 0 && heldAt.CompareAndSwap(0, page.From.Offset) { // the first page shows how large they are
+			<-held
+		}
+		return true
+	})
+	rig.Eventually(t, "the broker is asked for what follows the page", func() bool { return heldAt.Load() > 0 && asked.Load() > heldAt.Load() })
+	ahead := asked.Load()
+	release()
+	k.awaitOffset(ahead + 1)
+}
+
+func TestABacklogHasSeveralRequestsOnTheWire(t *testing.T) {
+	r := newFixture(t, 1, 12, endless, kfake.SleepOutOfOrder())
+	var unanswered atomic.Int32
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
+		if request.SessionEpoch < 0 {
+			unanswered.Add(1)
+			r.SleepControl(func() { <-t.Context().Done() })
+		}
+		return nil
+	})
+	for n := range int32(12) {
+		r.take(n, func(page *fetch.Page) bool { return page.Position == page.From })
+	}
+	rig.Eventually(t, "a second has come before the first is answered", func() bool { return unanswered.Load() >= 2 })
+}
+
+func TestAReaderThatLeavesPartsOfPagesMissesNothing(t *testing.T) {
+	r, random := newFixture(t, 1, 1, endless), rand.New(rand.NewPCG(1, 2))
+	r.take(0, func(*fetch.Page) bool { return random.IntN(30) > 0 }).awaitOffset(30_000)
+}
+
+func TestNothingIsFetchedAheadForAReaderThatLeftPartOfItsLastPage(t *testing.T) {
+	r := newFixture(t, 1, 1, endless)
+	var requests atomic.Int64
+	r.eachAsked(func(_ *kmsg.FetchRequest, p kmsg.FetchRequestTopicPartition) {
+		if p.FetchOffset > 2_000 {
+			requests.Add(1)
+		}
+	})
+	k := r.take(0, func(page *fetch.Page) bool { return page.Position == page.From && page.From.Offset < 2_000 })
+	k.awaitOffset(2_000)
+	if requests.Load() > 0 {
+		t.Errorf("%d requests were for offsets that it never got to", requests.Load())
+	}
+}
+
+func TestAnErrorAheadOfTheReaderIsNotItsOwn(t *testing.T) {
+	r := newFixture(t, 1, 1, endless)
+	var heldAt atomic.Int64
+	refused := make(chan struct{})
+	refuse := sync.OnceFunc(func() { close(refused) })
+	defer refuse()
+	var once atomic.Bool
+	var k atomic.Pointer[taker]
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
+		if k.Load() == nil || len(request.Topics) == 0 || request.Topics[0].Partitions[0].FetchOffset <= k.Load().Demand().From.Offset || once.Swap(true) {
+			return nil
+		}
+		refuse()
+		return refusal(request, kerr.OffsetOutOfRange)
+	})
+	explanations := rig.CountRequests[*kmsg.ListOffsetsRequest](r.Cluster)
+	k.Store(r.take(0, func(page *fetch.Page) bool {
+		if page.From.Offset > 0 && heldAt.CompareAndSwap(0, page.From.Offset) {
+			<-refused
+		}
+		return true
+	}))
+	k.Load().awaitOffset(10_000)
+	if explanations.Load() > 0 {
+		t.Error("the error was looked into")
+	}
+}
+
+// refusal answers for each partition that a request names.
+func refusal(request *kmsg.FetchRequest, err *kerr.Error) kmsg.Response {
+	return answerEach(request, func(_ kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) {
+		answer.ErrorCode = err.Code
+	})
+}
+
+func answerEach(request *kmsg.FetchRequest, fill func(kmsg.FetchRequestTopicPartition, *kmsg.FetchResponseTopicPartition)) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.FetchResponse)
+	for _, topic := range request.Topics {
+		answers := kmsg.FetchResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+		for _, p := range topic.Partitions {
+			answer := kmsg.NewFetchResponseTopicPartition()
+			answer.Partition = p.Partition
+			fill(p, &answer)
+			answers.Partitions = append(answers.Partitions, answer)
+		}
+		response.Topics = append(response.Topics, answers)
+	}
+	return response
+}
+
+// A counted reader counts the calls of Demand.
+type counted struct {
+	*reader
+	calls *atomic.Int64
+}
+
+func (c counted) Demand() fetch.Demand {
+	c.calls.Add(1)
+	return c.reader.Demand()
+}
+
+func TestQuietPartitionsAreLeftOutOfPlansAndStillRead(t *testing.T) {
+	const partitions, polls = 200, 20
+	r := newFixture(t, 1, partitions)
+	r.produce(7, "old")
+	var calls atomic.Int64
+	readers, all := make([]*reader, partitions), map[fetch.Partition]fetch.Reader{}
+	for n := range readers {
+		readers[n] = &reader{fixture: r, demand: fetch.Demand{From: beginning, Room: plenty}}
+		all[r.partition(int32(n))] = counted{readers[n], &calls}
+	}
+	rig.Must(t, r.fetcher().Add(all))
+	var busy []string
+	rig.Eventually(t, "a busy partition's polls ask nothing of the others", func() bool {
+		before := calls.Load()
+		for range polls {
+			busy = append(busy, strconv.Itoa(len(busy)))
+			r.produce(0, busy[len(busy)-1])
+		}
+		readers[0].awaitValues(strings.Join(busy, " "))
+		return calls.Load()-before < partitions
+	})
+	r.produce(5, "news")
+	readers[5].awaitValues("news")
+
+	readers[7].mu.Lock()
+	readers[7].demand.From = beginning
+	readers[7].mu.Unlock()
+	readers[7].awaitValues("old old")
+}
+
+func TestASessionOutlastsOnePartitionsComingFailingAndGoing(t *testing.T) {
+	r := newFixture(t, 1, 2)
+	r.produce(0, "a")
+	r.produce(1, "x")
+	stays := r.read(0, beginning)
+	stays.awaitValues("a")
+	var begun atomic.Int64
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
+		if request.SessionEpoch == 0 {
+			begun.Add(1)
+		}
+		return nil
+	})
+	denial := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: orders, Partitions: []int32{1}, Err: kerr.KafkaStorageError, Count: -1})
+	guest := r.read(1, beginning)
+	guest.awaitProblem(kerr.KafkaStorageError)
+	denial.Remove()
+	guest.awaitValues("x")
+	r.fetcher().Remove(map[fetch.Partition]fetch.Reader{r.partition(1): guest})
+	r.produce(0, "b", "c")
+	stays.awaitValues("a b c")
+	if begun.Load() > 0 {
+		t.Errorf("%d more sessions were begun", begun.Load())
+	}
+}
