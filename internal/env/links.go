@@ -81,6 +81,16 @@ func (e *Env) Commits(ctx context.Context, group string) (kadm.OffsetResponses, 
 	return kafka.Commits(ctx, e.Kafka, group)
 }
 
+// LinkCommits returns what a link's group has committed in its topic, without the cost of the group's other topics.
+func (e *Env) LinkCommits(ctx context.Context, link Link) (kadm.OffsetResponses, error) {
+	if link.Route.Kafka.Group == "" {
+		return e.Commits(ctx, link.Group)
+	}
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	return kafka.TopicCommits(ctx, e.Kafka, link.Group, link.KafkaTopic, link.Partitions)
+}
+
 // Extents measures each of a link's partitions, and fails if one fails. It needs the part Kafka.
 func (e *Env) Extents(ctx context.Context, link Link, times ...time.Time) ([]kafka.Extent, error) {
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/retry"
 )
 
@@ -36,6 +38,24 @@ type Member struct {
 	ClientID, Host string
 	// Topics are those that it subscribes to or is assigned, sorted. A classic group shows none during a rebalance.
 	Topics []string
+	// idle says that it is known to subscribe to nothing.
+	idle bool
+}
+
+// Untold reports that Kafka does not show what the member reads.
+func (m Member) Untold() bool { return len(m.Topics) == 0 && !m.idle }
+
+// MayRead reports whether a member reads the topic, or has untold topics.
+func (g Group) MayRead(topic string) bool {
+	return slices.ContainsFunc(g.Members, func(m Member) bool {
+		_, reads := slices.BinarySearch(m.Topics, topic)
+		return reads || m.Untold()
+	})
+}
+
+// Rebalancing reports a classic group that hides its members' topics for the moment.
+func (g Group) Rebalancing() bool {
+	return g.Protocol == "" && slices.ContainsFunc(g.Members, Member.Untold)
 }
 
 func (m Member) String() string { return m.ClientID + " at " + m.Host }
@@ -78,6 +98,21 @@ func DescribeGroups(ctx context.Context, client *kgo.Client, names ...string) ma
 	return groups
 }
 
+// DescribeSettled is DescribeGroups, but asks again about groups that are rebalancing, for as long as wait.
+// It is for a group that routes share, whose members say nothing about one topic until then.
+func DescribeSettled(ctx context.Context, client *kgo.Client, wait time.Duration, names ...string) map[string]Group {
+	groups := DescribeGroups(ctx, client, names...)
+	for deadline := time.Now().Add(wait); ; {
+		names = lists.Filter(names, func(name string) bool { return groups[name].Rebalancing() })
+		if len(names) == 0 || time.Now().After(deadline) || !retry.Sleep(ctx, coordinatorPoll) {
+			return groups
+		}
+		if again := DescribeGroups(ctx, client, names...); ctx.Err() == nil {
+			maps.Copy(groups, again)
+		}
+	}
+}
+
 // describeClassic does without kadm, which gives up on every group when one is forbidden.
 func describeClassic(ctx context.Context, client *kgo.Client, names []string) map[string]Group {
 	if len(names) == 0 {
@@ -114,14 +149,16 @@ func classicGroup(answer kmsg.DescribeGroupsResponseGroup) Group {
 	for _, m := range answer.Members {
 		var joined kmsg.ConsumerMemberMetadata
 		var assigned kmsg.ConsumerMemberAssignment
+		told := false
 		if answer.ProtocolType == "consumer" { // both are empty during a rebalance, which fails to parse
-			_, _ = joined.ReadFrom(m.ProtocolMetadata), assigned.ReadFrom(m.MemberAssignment)
+			told, _ = joined.ReadFrom(m.ProtocolMetadata) == nil, assigned.ReadFrom(m.MemberAssignment)
 		}
 		topics := joined.Topics
 		for _, topic := range assigned.Topics {
 			topics = append(topics, topic.Topic)
 		}
 		group.addMember(m.ClientID, m.ClientHost, topics)
+		group.Members[len(group.Members)-1].idle = told && len(topics) == 0
 	}
 	return group
 }
@@ -159,6 +196,35 @@ func Commits(ctx context.Context, client *kgo.Client, group string) (kadm.Offset
 	})
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
+	}
+	return offsets, nil
+}
+
+// TopicCommits is Commits for a caller that follows one topic of a large group. It may leave the other topics out.
+func TopicCommits(ctx context.Context, client *kgo.Client, group, topic string, partitions int32) (kadm.OffsetResponses, error) {
+	asked := kmsg.OffsetFetchRequestTopic{Topic: topic}
+	for number := range partitions {
+		asked.Partitions = append(asked.Partitions, number)
+	}
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group, request.Topics = group, []kmsg.OffsetFetchRequestTopic{asked}
+	// Commits knows what each refusal means, and which to wait out.
+	response, err := request.RequestWith(ctx, client)
+	if err != nil || response.ErrorCode != 0 || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != int(partitions) {
+		return Commits(ctx, client, group)
+	}
+	offsets := kadm.OffsetResponses{}
+	for _, p := range response.Topics[0].Partitions {
+		if p.ErrorCode != 0 {
+			return Commits(ctx, client, group)
+		}
+		offset := kadm.Offset{Topic: topic, Partition: p.Partition, At: p.Offset, LeaderEpoch: p.LeaderEpoch}
+		if p.Metadata != nil {
+			offset.Metadata = *p.Metadata
+		}
+		if offset.At >= 0 {
+			offsets.Add(kadm.OffsetResponse{Offset: offset})
+		}
 	}
 	return offsets, nil
 }

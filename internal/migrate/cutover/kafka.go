@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/logrange"
 	"github.com/topicferry/topicferry/internal/migrate/handover"
@@ -28,7 +29,7 @@ type topic struct {
 	identifier *handover.Identifier
 	partitions []*partition
 	discards   handover.Discards
-	bridged    bool // the bridge has members
+	bridged    bool // a replica reads it
 }
 
 type partition struct {
@@ -131,7 +132,9 @@ func (r *run) look(ctx context.Context) error {
 	offsets, err := r.readGroup(ctx)
 	if err != nil {
 		return err
-	} else if err := each(r.followed, r.lookAtLogs)(ctx); err != nil {
+	}
+	groups := r.client.Groups()
+	if err := each(r.followed, func(ctx context.Context, m *move) error { return r.lookAtLogs(ctx, m, groups) })(ctx); err != nil {
 		return err
 	}
 	for _, m := range r.open {
@@ -169,9 +172,9 @@ func (r *run) advance(m *move, offsets kadm.OffsetResponses) (err error) {
 	return err
 }
 
-func (r *run) lookAtLogs(ctx context.Context, m *move) error {
+func (r *run) lookAtLogs(ctx context.Context, m *move, groups *env.Groups) error {
 	for _, t := range m.topics {
-		if err := r.readBridge(ctx, t); err != nil {
+		if err := r.readBridge(ctx, t, groups); err != nil {
 			return err
 		}
 		extents, err := r.client.Extents(ctx, t.Link)
@@ -228,16 +231,16 @@ func (r *run) scan(ctx context.Context, m *move, t *topic, ranges map[int32]logr
 	})
 }
 
-func (r *run) readBridge(ctx context.Context, t *topic) error {
+func (r *run) readBridge(ctx context.Context, t *topic, groups *env.Groups) error {
 	if !t.Route.Publishes() {
 		return nil
 	}
-	members, membersErr := r.client.Members(ctx, t.Group)
-	offsets, err := r.client.Commits(ctx, t.Group)
+	bridged, membersErr := groups.MayRead(ctx, t.Group, t.KafkaTopic)
+	offsets, err := r.client.LinkCommits(ctx, t.Link.Link)
 	if err := cmp.Or(membersErr, err); err != nil {
 		return err
 	}
-	t.bridged = len(members) > 0
+	t.bridged = bridged
 	for number, p := range t.partitions {
 		commit := note.Find(offsets, t.KafkaTopic, int32(number))
 		p.published, p.checkpoints = commit.Offset, commit.Note.Checkpoints
@@ -284,7 +287,7 @@ func (r *run) awaitBridge(ctx context.Context) error {
 // Until all is ready, a running one must reach the goal too, as a seek may have dropped what it has published and
 // not yet committed. A stopped one publishes all that again.
 func (r *run) behind(t *topic, p *partition, planning bool) error {
-	goal, doing, cure := p.mark, "is stopped", "start it with topicferry run"
+	goal, doing, cure := p.mark, "is stopped", "start it with topicferry run; if it runs, topicferry status says what holds this topic"
 	if t.bridged {
 		doing, cure = "stands", "topicferry status says what holds it up; if it is only slow, raise --timeout"
 		if !r.ready {

@@ -90,7 +90,7 @@ func (r *run) readLetters(ctx context.Context, m *move) error {
 // choose lists the unconsumed records, and decides how the subscription gets its position.
 func (r *run) choose(ctx context.Context, m *move) error {
 	m.ledger = newLedger(m, r.limit)
-	if err := r.lookAtLogs(ctx, m); err != nil {
+	if err := r.lookAtLogs(ctx, m, r.client.Groups()); err != nil {
 		return err
 	}
 	m.ledger.count(time.Time{})

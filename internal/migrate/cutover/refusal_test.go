@@ -83,6 +83,14 @@ func TestRefusesBeforeItChangesAnything(t *testing.T) {
 			w.expectUntouched(backlog)
 		}
 	}
+	cases["the bridge's group reads only other topics"] = func(t *testing.T) {
+		w := standard(t, setup{kafkaSide: "group: ferry"})
+		w.produce(0, 2, 1)
+		w.consume(41)
+		w.KafkaTopic("clicks", 1)
+		w.Join("ferry", "clicks")
+		w.expectRefusal(Options{}, "is stopped at offset 40")
+	}
 	cases["settings that Pub/Sub does not accept"] = func(t *testing.T) {
 		w := standard(t, setup{consumer: "dead_letter: {pubsub_topic: nowhere}"})
 		w.expectRefusal(Options{}, "refuses the dead_letter settings of billing")

@@ -71,25 +71,22 @@ func Update(ctx context.Context, e *env.Env, topics []*Topic) {
 	if slices.ContainsFunc(topics, func(t *Topic) bool { return t.Partitions == 0 }) {
 		fresh, _, _ = e.Links(ctx) // the topic stays missing, which is reported
 	}
-	commits := map[string]kadm.OffsetResponses{}
+	groups := e.Groups()
 	for _, t := range topics {
-		i := slices.IndexFunc(fresh, func(l env.Link) bool { return l.Route == t.Route && l.KafkaTopic == t.KafkaTopic })
-		if i >= 0 && t.Partitions == 0 {
-			t.Link = fresh[i]
+		if t.Partitions == 0 {
+			if i := slices.IndexFunc(fresh, func(l env.Link) bool { return l.Route == t.Route && l.KafkaTopic == t.KafkaTopic }); i >= 0 {
+				t.Link = fresh[i]
+			}
 		}
 		t.Err = t.CheckTopic()
 		if t.Err != nil || t.Reached() {
 			continue
 		}
-		offsets, asked := commits[t.Group]
-		if !asked {
-			offsets, t.Err = e.Commits(ctx, t.Group)
-			if t.Err != nil {
-				continue
-			}
-			commits[t.Group] = offsets
+		offsets, err := groups.Commits(ctx, t.Group)
+		if err == nil {
+			err = t.measure(ctx, e, offsets)
 		}
-		t.Err = t.measure(ctx, e, offsets)
+		t.Err = err
 	}
 }
 

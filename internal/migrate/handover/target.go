@@ -62,13 +62,14 @@ func (c Client) Resolve(ctx context.Context, group string, routes []string) ([]T
 		}
 	}
 	var targets []Target
+	groups := c.Groups()
 	for _, sub := range desired.Subscriptions {
 		if !chosen[sub.Name()] {
 			continue
 		}
 		target := Target{Configured: sub.Configured}
 		for _, link := range links[sub.Name()] {
-			completed, err := c.complete(ctx, link, all)
+			completed, err := c.complete(ctx, link, all, groups)
 			if err != nil {
 				return nil, err
 			}
@@ -83,7 +84,7 @@ func (c Client) Resolve(ctx context.Context, group string, routes []string) ([]T
 }
 
 // complete adds to a link what only Pub/Sub, the bridge's commits and the other links can tell.
-func (c Client) complete(ctx context.Context, resolved env.Link, all []env.Link) (Link, error) {
+func (c Client) complete(ctx context.Context, resolved env.Link, all []env.Link, groups *env.Groups) (Link, error) {
 	link := Link{Link: resolved}
 	if err := link.CheckTopic(); err != nil {
 		return link, problem.Wrap(problem.Unreachable, err) // Without the topic, nothing tells where the group stands.
@@ -96,7 +97,7 @@ func (c Client) complete(ctx context.Context, resolved env.Link, all []env.Link)
 		link.PubSubTopic = own.GetTopic()
 	}
 	if link.Route.Publishes() {
-		commits, err := c.Commits(ctx, link.Group)
+		commits, err := groups.Commits(ctx, link.Group)
 		if err != nil {
 			return link, err
 		}

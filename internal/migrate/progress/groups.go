@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,6 +18,9 @@ import (
 
 // groupsPerRequest bounds the offsets held at once.
 const groupsPerRequest = 100
+
+// settleWait is long enough for the rebalance of a bridge's group, whose members learn of one within 3 seconds.
+const settleWait = 4 * time.Second
 
 // kafkaGroup holds only what concerns the topics of the look.
 type kafkaGroup struct {
@@ -45,15 +49,17 @@ func (e *evidence) readGroups(ctx context.Context, client *kgo.Client) {
 			e.groups[name] = &kafkaGroup{}
 		}
 	}
+	shared := map[string]bool{}
 	for _, link := range slices.Concat(slices.Collect(maps.Values(e.links))...) {
 		if link.Route.Publishes() {
-			e.groups[link.Group] = &kafkaGroup{}
+			e.groups[link.Group], shared[link.Group] = &kafkaGroup{}, link.Route.Kafka.Group != ""
 		}
 		for _, consumer := range link.Route.Consumers {
 			e.groups[consumer.Group] = &kafkaGroup{}
 		}
 	}
 
+	settled := time.Now().Add(settleWait)
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(e.groups)), groupsPerRequest) {
 		fetched := admin.FetchManyOffsets(ctx, names...)
 		var busy []string
@@ -70,6 +76,9 @@ func (e *evidence) readGroups(ctx context.Context, client *kgo.Client) {
 			}
 		}
 		for name, described := range kafka.DescribeGroups(ctx, client, busy...) {
+			if shared[name] && described.Rebalancing() { // or a topic that is held would seem to be read
+				described = kafka.DescribeSettled(ctx, client, time.Until(settled), name)[name]
+			}
 			e.groups[name].countMembers(described)
 		}
 	}
@@ -98,7 +107,7 @@ func (g *kafkaGroup) countMembers(described kafka.Group) {
 	}
 	g.members = map[string]int{}
 	for _, member := range described.Members {
-		if len(member.Topics) == 0 {
+		if member.Untold() {
 			member.Topics = slices.Collect(maps.Keys(g.offsets))
 		}
 		for _, topic := range member.Topics {

@@ -151,6 +151,8 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link, against *objections
 		t.Phase, t.Next = Unknown, unknown.Next
 	case interrupted != nil:
 		t.Phase, t.Next = MovingGroups, interrupted.Next
+	case !someMoved && stopped && !begun && len(bridge.members) > 0:
+		t.Phase, t.Next = NotStarted, "Run `topicferry apply`. No replica reads the topic yet: "+bridge.howToStart()
 	case !someMoved && stopped && !begun:
 		t.Phase, t.Next = NotStarted, "Run `topicferry apply`, then `topicferry run`."
 	case !someMoved && backlog:
@@ -177,7 +179,7 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link, against *objections
 	if i := slices.IndexFunc(t.Groups, func(g Group) bool { return g.Phase == state.OnPubSub && g.Next != "" }); i >= 0 {
 		t.Urgent, t.Next = true, t.Groups[i].Next
 	} else if stopped && t.Phase != NotStarted && t.Phase != Retirable && t.Phase != Unknown {
-		t.trouble(NoBridge, "No replica reads the topic: start `topicferry run`.")
+		t.trouble(NoBridge, "No replica reads the topic: "+bridge.howToStart())
 	} else if blocked != "" && interrupted == nil && unknown == nil {
 		t.trouble(OpenTransaction, blocked)
 	} else if t.differs() && !t.Urgent && slices.Contains([]Phase{Mirrored, MovingGroups, MovingProducers, WindingDown}, t.Phase) {
@@ -190,6 +192,14 @@ func (e *evidence) judgeProgress(t *Topic, link config.Link, against *objections
 		t.Next += fmt.Sprintf(" Under `ordering: %s`, a producer that moves must use the route's ordering key: see `topicferry handoff --topic %s`.",
 			ordering, terminal.ShellWord(t.Name))
 	}
+}
+
+// howToStart is the step for a topic that no member of the bridge's group reads.
+func (g *kafkaGroup) howToStart() string {
+	if len(g.members) > 0 {
+		return "the bridge reads only others. Roll this config out, and see in `topicferry plan` whether an edit holds the topic."
+	}
+	return "start `topicferry run`."
 }
 
 // command sets a topicferry command between backquotes, with the value of its last flag.

@@ -105,9 +105,9 @@ func (m *measurement) findPublished(ctx context.Context) error {
 			if !behind || time.Now().After(deadline) {
 				break
 			}
-			if members, err := m.client.Members(ctx, t.Group); err != nil {
+			if read, err := m.client.Groups().MayRead(ctx, t.Group, t.KafkaTopic); err != nil {
 				return err
-			} else if len(members) == 0 {
+			} else if !read {
 				break
 			}
 			retry.Sleep(ctx, polling.Delay(min(tries, 4)))
@@ -124,7 +124,7 @@ func (m *measurement) readBridgeOffsets(ctx context.Context, t *topic) (behind b
 		}
 		return false, nil
 	}
-	commits, err := m.client.Commits(ctx, t.Group)
+	commits, err := m.client.LinkCommits(ctx, t.Link.Link)
 	for _, p := range t.partitions {
 		if commit := note.Find(commits, p.Topic, p.Number); commit.In(state.TopicID(t.TopicID)) {
 			p.published, t.checkpoints[p.Number] = commit.Offset, commit.Note.Checkpoints

@@ -11,7 +11,6 @@ import (
 	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/migrate/ends"
-	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/ui/units"
 )
@@ -43,6 +42,7 @@ func (w *waiter) awaitCommits(ctx context.Context) {
 
 	explaining, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
+	groups := w.env.Groups()
 	for _, t := range topics {
 		leg := legs[t]
 		for _, end := range t.Ends {
@@ -54,8 +54,8 @@ func (w *waiter) awaitCommits(ctx context.Context) {
 		case t.Err != nil || ctx.Err() != nil:
 			leg.fail(ctx, t.Err)
 		default:
-			members, err := handover.Client{Env: w.env}.Members(explaining, t.Group)
-			leg.explain(t, err == nil && len(members) == 0)
+			read, err := groups.MayRead(explaining, t.Group, t.KafkaTopic)
+			leg.explain(t, err == nil && !read)
 		}
 	}
 }
@@ -99,7 +99,7 @@ func (w *waiter) countOffsets(topics []*ends.Topic) {
 	w.offsets.Store(total)
 }
 
-// explain gives the likeliest reason why a topic's ends were not reached. stopped says that its group has no member.
+// explain gives the likeliest reason why a topic's ends were not reached. stopped says that no member of its group reads it.
 func (l *Leg) explain(t *ends.Topic, stopped bool) {
 	outcome := Unknown
 	if slices.ContainsFunc(t.Ends, func(end ends.End) bool { return end.Left > 0 }) {
@@ -118,7 +118,8 @@ func (l *Leg) explain(t *ends.Topic, stopped bool) {
 	case flawed(ends.OtherLog) != "":
 		l.add(outcome, "the log of "+flawed(ends.OtherLog)+" was re-created or cut back, which halts the bridge there", status+" gives the skip command")
 	case stopped:
-		l.add(outcome, fmt.Sprintf("no replica is in group %s to read %s", t.Group, behind), "start topicferry run, and check that it has this config")
+		l.add(outcome, fmt.Sprintf("no replica is in group %s to read %s", t.Group, behind),
+			"start topicferry run with this config; if it runs, "+status+" says what holds the topic")
 	case flawed(ends.NotBegun) != "":
 		l.add(outcome, "the bridge has not begun "+flawed(ends.NotBegun), status+" says what holds it up")
 	case hidden != "":

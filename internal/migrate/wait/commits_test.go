@@ -81,6 +81,7 @@ func TestWhatIsNotProofTowardsPubSub(t *testing.T) {
 	}{
 		"never ran":           {func(*fixture) {}, Unfinished, "no replica is in group g", 2},
 		"stopped":             {func(r *fixture) { r.commit("", 1, 0) }, Unfinished, "no replica is in group g", 1},
+		"others run":          {func(r *fixture) { r.commit("", 1, 0); r.KafkaTopic("clicks", 1); r.Join("g", "clicks") }, Unfinished, "no replica is in group g", 1},
 		"another program":     {func(r *fixture) { r.Commit("g", "orders", 2, 0); r.Join("g", "orders") }, Unknown, "has not begun", 0},
 		"another destination": {func(r *fixture) { r.commit(`,"to":"projects/p/topics/old"`, 2, 0) }, Unfinished, "another destination", 2},
 		"another ordering":    {func(r *fixture) { r.commit(`,"ordering":"lanes/4"`, 2, 0) }, Unknown, "or ordering", 0},

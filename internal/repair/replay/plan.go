@@ -83,9 +83,9 @@ func (c *Client) Plan(ctx context.Context, choice Choice) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := new(Plan)
+	plan, groups := new(Plan), c.Groups()
 	for _, link := range links {
-		part, err := c.planPart(ctx, link, choice)
+		part, err := c.planPart(ctx, link, choice, groups)
 		if err == nil && len(part.Ranges) > 0 {
 			part.Subscriptions, err = c.audience(ctx, link.Link)
 		}
@@ -97,8 +97,8 @@ func (c *Client) Plan(ctx context.Context, choice Choice) (*Plan, error) {
 	return plan, nil
 }
 
-func (c *Client) planPart(ctx context.Context, link env.Link, choice Choice) (*Part, error) {
-	commits, err := c.Commits(ctx, link.Group)
+func (c *Client) planPart(ctx context.Context, link env.Link, choice Choice, groups *env.Groups) (*Part, error) {
+	commits, err := groups.Commits(ctx, link.Group)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,42 @@
+package env
+
+import (
+	"context"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/retry"
+)
+
+// Groups is one look at the bridge's groups. It asks Kafka about each once, however many links share it,
+// and is safe for concurrent use.
+type Groups struct {
+	env                   *Env
+	commits, descriptions sync.Map
+}
+
+// Groups begins a look. It needs the part Kafka.
+func (e *Env) Groups() *Groups { return &Groups{env: e} }
+
+// Commits returns what a group had committed when it was first asked for.
+func (g *Groups) Commits(ctx context.Context, group string) (kadm.OffsetResponses, error) {
+	return once(&g.commits, group, func() (kadm.OffsetResponses, error) { return g.env.Commits(ctx, group) })
+}
+
+// MayRead reports whether a member of a group may be reading a topic. Members that read only other topics do not count.
+func (g *Groups) MayRead(ctx context.Context, group, topic string) (bool, error) {
+	described, err := once(&g.descriptions, group, func() (kafka.Group, error) {
+		ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+		defer cancel()
+		return kafka.DescribeGroup(ctx, g.env.Kafka, group)
+	})
+	return described.MayRead(topic), err
+}
+
+// once makes a call unless one has been made under that name, and returns the first call's result.
+func once[T any](calls *sync.Map, name string, call func() (T, error)) (T, error) {
+	first, _ := calls.LoadOrStore(name, sync.OnceValues(call))
+	return first.(func() (T, error))()
+}
