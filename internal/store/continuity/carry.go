@@ -5,14 +5,11 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
 	"github.com/topicferry/topicferry/internal/kafka/group"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/store/note"
@@ -21,13 +18,11 @@ import (
 
 // carry hands the positions of a link's old group to its new one. They go through the state topic,
 // since Kafka takes no commit from outside for a group that already has members.
-func (r *Review) carry(ctx context.Context, l Link, from string, groups *groups) error {
-	// Members first: once there are none, the offsets are final.
-	running, err := groups.reads(ctx, from, l.KafkaTopic)
-	var commits kadm.OffsetResponses
-	if err == nil {
-		commits, err = groups.offsets(ctx, from)
-	}
+func (r *Review) carry(ctx context.Context, l Link, from string, known *knowledge) error {
+	former := known.former(ctx, from)
+	commits, err := former.commits, former.err
+	// During a rebalance, Kafka shows neither the group's protocol nor its members' topics.
+	running := (former.Protocol == group.Protocol || former.Protocol == "") && former.MayRead(l.KafkaTopic)
 	hidden := errors.Is(err, kerr.GroupAuthorizationFailed)
 	if err != nil && !hidden {
 		return err
@@ -50,7 +45,7 @@ func (r *Review) carry(ctx context.Context, l Link, from string, groups *groups)
 	switch {
 	case running && (carried || !takenOver):
 		effect, consequence = Waits, "a bridge still copies the topic in the old group"
-		cure = "Stop that bridge. This one then goes on by itself, where that one stood."
+		cure = "Stop that bridge, or give it this config. This one then goes on by itself, where that one stood."
 	case !carried:
 		consequence = "the old group holds no position for this destination, so the new one begins at kafka.start"
 	case hidden:
@@ -76,16 +71,16 @@ func (m Memory) reached(commits kadm.OffsetResponses, name, topic string, number
 }
 
 // findPredecessor covers a link that neither its group nor the state topic knows, and that may yet have run before.
-func (r *Review) findPredecessor(ctx context.Context, l Link, groups *groups) error {
+func (r *Review) findPredecessor(ctx context.Context, l Link, known *knowledge) error {
 	if l.Group != l.DefaultGroup() {
-		commits, err := groups.offsets(ctx, l.DefaultGroup())
+		commits, err := known.commits(ctx, l.DefaultGroup())
 		if len(commits[l.KafkaTopic]) > 0 && err == nil {
-			return r.carry(ctx, l, l.DefaultGroup(), groups)
+			return r.carry(ctx, l, l.DefaultGroup(), known)
 		} else if err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) { // a forbidden group cannot have been this link's
 			return err
 		}
 	}
-	positions, err := state.Positions.Below(r.memory.State, state.PartitionName("", l.KafkaTopic, 0))
+	positions, err := known.positions().Below(state.PartitionName("", l.KafkaTopic, 0))
 	if _, own := positions[l.Group]; own || err != nil {
 		return err
 	}
@@ -93,7 +88,7 @@ func (r *Review) findPredecessor(ctx context.Context, l Link, groups *groups) er
 		// Its destination is this one with the project spelled the other way, or was never noted.
 		destination := note.FromPosition(positions[name]).Note.Destination
 		alike := pubsub.MayBeOneResource(destination, l.PubSubTopic) || destination == "" && !config.IsDefaultGroup(name, l.KafkaTopic)
-		if alike && !r.memory.usesGroup(name, l.KafkaTopic) {
+		if alike && !known.usesGroup(name, l.KafkaTopic) {
 			r.Changes = append(r.Changes, l.change("the topic's group", name, l.Group, Held,
 				"if that was this route's, the new one would send records again, or skip some",
 				"If it was, set kafka.group to it, and run the bridge before you rename it. If not, to begin at kafka.start,"))
@@ -103,34 +98,6 @@ func (r *Review) findPredecessor(ctx context.Context, l Link, groups *groups) er
 	return nil
 }
 
-func (m Memory) usesGroup(name, kafkaTopic string) bool {
-	return slices.ContainsFunc(m.Config.Links([]string{kafkaTopic}), func(l config.Link) bool {
-		return l.Route.Publishes() && l.Group == name && l.KafkaTopic == kafkaTopic
-	})
-}
-
-// groups asks Kafka about each consumer group once, however many links share it.
-type groups struct {
-	client                *kgo.Client
-	fetches, descriptions sync.Map
-}
-
-// once makes a call unless one has been made under that name, and returns the first call's result.
-func once[T any](calls *sync.Map, name string, call func() (T, error)) (T, error) {
-	first, _ := calls.LoadOrStore(name, sync.OnceValues(call))
-	return first.(func() (T, error))()
-}
-
-func (g *groups) offsets(ctx context.Context, name string) (kadm.OffsetResponses, error) {
-	return once(&g.fetches, name, func() (kadm.OffsetResponses, error) { return kafka.Commits(ctx, g.client, name) })
-}
-
-// reads reports whether a bridge in the group may be reading the topic.
-func (g *groups) reads(ctx context.Context, name, topic string) (bool, error) {
-	found, err := once(&g.descriptions, name, func() (kafka.Group, error) { return kafka.DescribeGroup(ctx, g.client, name) })
-	// During a rebalance, Kafka shows neither the group's protocol nor its members' topics.
-	ours := found.Protocol == group.Protocol || found.Protocol == ""
-	return ours && slices.ContainsFunc(found.Members, func(m kafka.Member) bool {
-		return len(m.Topics) == 0 || slices.Contains(m.Topics, topic)
-	}), err
+func (k *knowledge) usesGroup(name, kafkaTopic string) bool {
+	return slices.ContainsFunc(k.links()[kafkaTopic], func(l config.Link) bool { return l.Route.Publishes() && l.Group == name })
 }

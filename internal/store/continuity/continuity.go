@@ -119,16 +119,16 @@ type Review struct {
 
 // Review changes nothing. An error is that of the first link that could not be compared, and the review then lacks every such link.
 func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
-	groups, parts, failures := &groups{client: m.Kafka}, make([]*Review, len(links)), make([]error, len(links))
+	known, parts, failures := m.learn(ctx, links), make([]*Review, len(links)), make([]error, len(links))
 	var reviewing errgroup.Group
 	reviewing.SetLimit(concurrency)
 	for i, l := range links {
 		reviewing.Go(func() error {
 			parts[i] = m.newReview()
 			if l.Direction == config.ToKafka {
-				failures[i] = parts[i].toKafka(ctx, l)
+				failures[i] = parts[i].toKafka(ctx, l, known)
 			} else {
-				failures[i] = parts[i].toPubSub(ctx, l, groups)
+				failures[i] = parts[i].toPubSub(ctx, l, known)
 			}
 			return nil
 		})

@@ -20,7 +20,7 @@ import (
 
 const lookupTimeout = 5 * time.Second
 
-func (r *Review) toKafka(ctx context.Context, l Link) error {
+func (r *Review) toKafka(ctx context.Context, l Link, known *knowledge) error {
 	if l.PubSubTopic == "" {
 		found, err := r.memory.subscription(ctx, l.Subscription)
 		if err != nil {
@@ -35,7 +35,7 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 	}
 	r.links[prefix+l.Subscription] = now
 	if then == (state.LinkEntry{}) {
-		then, err = r.replaceSubscriptions(ctx, l, prefix)
+		then, err = r.replaceSubscriptions(ctx, l, prefix, known)
 		if err != nil {
 			return err
 		}
@@ -50,10 +50,10 @@ func (r *Review) toKafka(ctx context.Context, l Link) error {
 
 // replaceSubscriptions treats a new subscription as replacing any between the same topics that the config
 // has dropped. It returns what the last of those was.
-func (r *Review) replaceSubscriptions(ctx context.Context, l Link, prefix string) (last state.LinkEntry, err error) {
-	siblings, err := state.Links.Below(r.memory.State, prefix)
+func (r *Review) replaceSubscriptions(ctx context.Context, l Link, prefix string, known *knowledge) (last state.LinkEntry, err error) {
+	siblings, err := known.entries().Below(prefix)
 	for _, old := range slices.Sorted(maps.Keys(siblings)) {
-		if siblings[old] == (state.LinkEntry{}) || r.memory.reads(old, l.KafkaTopic) {
+		if siblings[old] == (state.LinkEntry{}) || known.reads(old, l.KafkaTopic) {
 			continue
 		}
 		last, r.links[prefix+old] = siblings[old], state.LinkEntry{}
@@ -95,10 +95,8 @@ func (e *LookupError) Error() string {
 func (e *LookupError) Unwrap() error { return e.Err }
 
 // reads reports whether the config copies a subscription to a Kafka topic.
-func (m Memory) reads(subscription, kafkaTopic string) bool {
-	return slices.ContainsFunc(m.Config.Links([]string{kafkaTopic}), func(l config.Link) bool {
-		return l.Refused == nil && l.Subscription == subscription && l.KafkaTopic == kafkaTopic
-	})
+func (k *knowledge) reads(subscription, kafkaTopic string) bool {
+	return slices.ContainsFunc(k.links()[kafkaTopic], func(l config.Link) bool { return l.Refused == nil && l.Subscription == subscription })
 }
 
 // inEffect drops a limit that the topic's partitions do not exceed.

@@ -48,8 +48,8 @@ func Superseded(l config.Link, store *state.Store) bool {
 	return found && then.Group != l.Group
 }
 
-func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
-	commits, err := groups.offsets(ctx, l.Group)
+func (r *Review) toPubSub(ctx context.Context, l Link, known *knowledge) error {
+	commits, err := known.commits(ctx, l.Group)
 	if err != nil {
 		return err
 	}
@@ -62,9 +62,9 @@ func (r *Review) toPubSub(ctx context.Context, l Link, groups *groups) error {
 	}
 	switch {
 	case found && then.Group != l.Group:
-		err = r.carry(ctx, l, then.Group, groups)
+		err = r.carry(ctx, l, then.Group, known)
 	case !found && len(commits[l.KafkaTopic]) == 0:
-		err = r.findPredecessor(ctx, l, groups)
+		err = r.findPredecessor(ctx, l, known)
 	}
 	if err != nil {
 		return err
@@ -106,11 +106,12 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 	if i := slices.IndexFunc(others, func(then note.Terms) bool { return OtherDestination(then, now) }); i >= 0 {
 		r.Changes = append(r.Changes, l.change("the destination of group "+l.Group, others[i].Destination, now.Destination, Held,
 			"each would get only a part of the records",
-			"For a second destination, give this route another kafka.group, or none. To leave the old one for good, and send the new one only what the group has not yet copied, stop the old bridge and"))
+			`For a second destination, or to copy the topic anew, give this route another kafka.group, or group: "". `+
+				"To leave the old one for good, and send the new one only what the group has not yet copied, stop the old bridge or give it this config, and"))
 	} else if len(others) > 0 {
 		r.Changes = append(r.Changes, l.change("ordering", others[0].Ordering, now.Ordering, Held,
 			"a subscriber that is behind could get a key's new records before its old ones",
-			"Put the old setting back. Or stop the old bridge, let every subscription of "+l.PubSubTopic+" catch up, and then"))
+			"Put the old setting back. Or stop the old bridge or give it this config, let every subscription of "+l.PubSubTopic+" catch up, and then"))
 	}
 	return nil
 }

@@ -230,21 +230,47 @@ func (t Table[Entry]) Decode(c Change) (entry Entry, readable bool) {
 
 // Below returns the entries whose names start with a prefix, by the rest of their names.
 func (t Table[Entry]) Below(s *Store, prefix string) (map[string]Entry, error) {
-	entries, keyPrefix := map[string]Entry{}, string(t.Kind)+"/"+prefix
-	var names []string
+	return t.index(s, prefix).Below(prefix)
+}
+
+// An Index has a table's names as of one moment, for a caller that looks below many prefixes.
+type Index[Entry any] struct {
+	table Table[Entry]
+	store *Store
+	names []string
+}
+
+// Index sorts the table's names.
+func (t Table[Entry]) Index(s *Store) Index[Entry] { return t.index(s, "") }
+
+func (t Table[Entry]) index(s *Store, prefix string) Index[Entry] {
+	index, keyPrefix := Index[Entry]{table: t, store: s}, string(t.Kind)+"/"+prefix
 	s.mu.Lock()
 	for key := range s.entries {
-		if name, ok := strings.CutPrefix(key, keyPrefix); ok {
-			names = append(names, name)
+		if strings.HasPrefix(key, keyPrefix) {
+			index.names = append(index.names, key[len(t.Kind)+1:])
 		}
 	}
 	s.mu.Unlock()
-	for _, name := range names {
-		entry, _, err := t.Get(s, prefix+name)
+	slices.Sort(index.names)
+	return index
+}
+
+// Below is Table.Below.
+func (x Index[Entry]) Below(prefix string) (map[string]Entry, error) {
+	entries := map[string]Entry{}
+	first, _ := slices.BinarySearch(x.names, prefix)
+	for _, name := range x.names[first:] {
+		rest, below := strings.CutPrefix(name, prefix)
+		if !below {
+			break
+		}
+		entry, found, err := x.table.Get(x.store, name)
 		if err != nil {
 			return nil, err
+		} else if found {
+			entries[rest] = entry
 		}
-		entries[name] = entry
 	}
 	return entries, nil
 }
