@@ -173,7 +173,7 @@ func lastVerifyText(last *state.Verification) string {
 	return text
 }
 
-var retireKindWords = map[retire.Kind]string{retire.KafkaTopic: "Kafka topic", retire.PubSubTopic: "Pub/Sub topic"}
+var retireKindWords = map[retire.Kind]string{retire.KafkaTopic: "Kafka topic", retire.PubSubTopic: "Pub/Sub topic", retire.Offsets: "offsets of group"}
 
 func retireItemsText(heading string, items []retire.Item) string {
 	if len(items) == 0 {

@@ -70,7 +70,7 @@ func (p *Plan) narrowTo(final *survey) {
 	unshown := false
 	for _, item := range final.remove {
 		switch {
-		case item.Kind == Entries && !unshown, item.Kind != Entries && slices.ContainsFunc(shown, item.is):
+		case item.Kind == Entries && !unshown, item.Kind != Entries && slices.ContainsFunc(shown, func(one Item) bool { return one.covers(item) }):
 			p.Remove = append(p.Remove, item)
 		default: // The entries wait too, since they may be the receipts of letters that stay.
 			unshown = true
@@ -136,7 +136,7 @@ func (c *Client) claim(ctx context.Context, links []config.Link, claim state.Ret
 // lookAgain waits for the bridge to stop, and puts any new objections in the plan.
 func (c *Client) lookAgain(ctx context.Context, p *Plan, wait time.Duration) (*survey, error) {
 	first := p.survey
-	if err := c.awaitEmpty(ctx, p, wait); err != nil {
+	if err := c.awaitUnread(ctx, p, wait); err != nil {
 		return nil, err
 	}
 	final, err := c.survey(ctx, p.options)
@@ -161,13 +161,17 @@ func (c *Client) lookAgain(ctx context.Context, p *Plan, wait time.Duration) (*s
 	return final, nil
 }
 
-func (c *Client) awaitEmpty(ctx context.Context, p *Plan, wait time.Duration) error {
-	publishing := lists.Filter(p.survey.chosen, func(link config.Link) bool { return link.Route.Publishes() })
-	groups := lists.Distinct(lists.Map(publishing, func(link config.Link) string { return link.Group }))
+// awaitUnread waits until no bridge reads the chosen topics. Other routes can go on in the same groups.
+func (c *Client) awaitUnread(ctx context.Context, p *Plan, wait time.Duration) error {
+	groups := sortedKeys(p.survey.runIn)
 	deadline := time.Now().Add(wait)
 	for round := 0; len(groups) > 0; round++ {
 		described := kafka.DescribeGroups(ctx, c.Kafka, groups...)
-		groups = lists.Filter(groups, func(name string) bool { return described[name].Err != nil || len(described[name].Members) > 0 })
+		groups = lists.Filter(groups, func(name string) bool {
+			// A replica that has dropped its last topic is about to leave, and only then can the group be deleted.
+			leaving := len(described[name].Members) > 0 && !readsAny(described[name]) && slices.ContainsFunc(p.Remove, Item{Kind: Group, Name: name}.is)
+			return described[name].Err != nil || leaving || mayRead(described[name], p.survey.runIn[name])
+		})
 		switch {
 		case len(groups) == 0:
 			return nil
@@ -190,7 +194,7 @@ func stillRunning(groups []string, waited time.Duration) error {
 	if waited > 0 {
 		after = " after " + units.Span(waited)
 	}
-	return problem.New(problem.Refused, "a bridge still runs in group %s%s", units.Few(groups, 3), after).
+	return problem.New(problem.Refused, "a bridge still runs these routes in group %s%s", units.Few(groups, 3), after).
 		WithCure("it must be of this version, and have READ on the state topic; or stop it, and repeat the command")
 }
 
@@ -259,11 +263,27 @@ func (c *Client) delete(ctx context.Context, item Item) (err error) {
 		return anyTable(state.Kind(item.Name)).Delete(ctx, c.State, item.entries...)
 	case Group:
 		_, err = c.Admin.DeleteGroup(ctx, item.Name)
+	case Offsets:
+		return c.deleteOffsets(ctx, item)
 	case KafkaTopic:
 		_, err = c.Admin.DeleteTopic(ctx, item.Name)
 	}
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return fmt.Errorf("delete the %s %s: %w", item.Kind, item.Name, err)
+	}
+	return nil
+}
+
+// deleteOffsets is safe beside running routes: Kafka refuses it for a topic that any member subscribes to.
+func (c *Client) deleteOffsets(ctx context.Context, item Item) error {
+	answers, err := c.Admin.DeleteOffsets(ctx, item.Name, item.partitions)
+	answers.EachError(func(_ string, _ int32, refusal error) {
+		if !errors.Is(refusal, kerr.UnknownTopicOrPartition) { // Kafka deletes a topic's offsets with it
+			err = cmp.Or(err, refusal)
+		}
+	})
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return fmt.Errorf("delete the routes' offsets in group %s: %w", item.Name, err)
 	}
 	return nil
 }

@@ -103,7 +103,7 @@ func TestARouteOfAFileThatWasNotLoadedIsNotStopped(t *testing.T) {
 	s.configure(clicks)
 	_, plan := s.plan("clicks")
 	s.wantRefusal(plan, 1, "subscriptions delete projects/sandbox/subscriptions/back")
-	s.wantRefusal(plan, 1, "--delete --group copy")
+	s.wantRefusal(plan, 1, "--delete-offsets --group copy --topic clicks")
 
 	_, err := s.Subscriptions.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: sandbox.SubscriptionName("back")})
 	rig.Must(t, err)

@@ -26,12 +26,13 @@ func (s *survey) findEntries() error {
 	}
 	s.removeEntries(state.MadeTopics.Kind, "of dead-letter topics that are gone", s.goneLetters[state.MadeTopics.Kind])
 	links, positions, skips, beginnings := map[string][]string{}, map[string][]string{}, map[string][]string{}, map[string][]string{}
+	indexes := partitionIndexes{state.Positions.Index(s.State), state.Skips.Index(s.State)}
 	for _, link := range s.chosen {
 		route := []string{link.Route.Name}
 		for _, name := range s.obsolete[link] {
 			links[name] = route
 		}
-		if err := s.findPartitionEntries(link, positions, skips); err != nil {
+		if err := s.findPartitionEntries(link, indexes, positions, skips); err != nil {
 			return err
 		}
 	}
@@ -62,14 +63,19 @@ func (s *survey) removeEntries(kind state.Kind, what string, entries map[string]
 	}
 }
 
+type partitionIndexes struct {
+	positions state.Index[state.Position]
+	skips     state.Index[state.Skip]
+}
+
 // findPartitionEntries adds the positions and skips of a link's present and earlier groups.
-func (s *survey) findPartitionEntries(link config.Link, positions, skips map[string][]string) error {
+func (s *survey) findPartitionEntries(link config.Link, indexes partitionIndexes, positions, skips map[string][]string) error {
 	prefix, route := link.KafkaTopic+"/", []string{link.Route.Name}
 	groupOf := func(rest string) string {
 		_, group, _ := strings.Cut(rest, "/")
 		return group
 	}
-	stored, err := state.Positions.Below(s.State, prefix)
+	stored, err := indexes.positions.Below(prefix)
 	if err != nil {
 		return err
 	}
@@ -89,7 +95,7 @@ func (s *survey) findPartitionEntries(link config.Link, positions, skips map[str
 			delete(ours, other.Group)
 		}
 	}
-	orders, err := state.Skips.Below(s.State, prefix)
+	orders, err := indexes.skips.Below(prefix)
 	for _, rest := range lists.Filter(sortedKeys(stored), func(rest string) bool { return ours[groupOf(rest)] }) {
 		positions[prefix+rest] = route
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,10 +18,16 @@ import (
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
+	"github.com/topicferry/topicferry/internal/ui/units"
 )
 
 // groupsPerRequest bounds the size of an answer.
 const groupsPerRequest = 100
+
+// settleWait is how long a group that routes share gets to end a rebalance, during which it seems to read every topic.
+const settleWait = 10 * time.Second
+
+const unseenState = "the bridge has left nothing in the state topic, and so may not see it; repeat retire once the new config is rolled out"
 
 func (s *survey) findGroupsAndLetters(ctx context.Context, held *projects) error {
 	commits, err := s.readCommits(ctx)
@@ -52,7 +59,7 @@ func (s *survey) readCommits(ctx context.Context) (map[string]kadm.OffsetRespons
 				err = kafka.ErrUnanswered
 			}
 			// progress doubts a group that may not be described, if that matters.
-			if errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.GroupAuthorizationFailed) && len(s.runIn(name)) == 0 {
+			if errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.GroupAuthorizationFailed) && len(s.runIn[name]) == 0 {
 				continue
 			} else if err != nil {
 				return nil, fmt.Errorf("read the offsets of group %s: %w", name, err)
@@ -68,23 +75,34 @@ func (s *survey) readCommits(ctx context.Context) (map[string]kadm.OffsetRespons
 	return commits, nil
 }
 
-// runIn returns the chosen links whose group this is.
-func (s *survey) runIn(group string) []config.Link {
-	return lists.Filter(s.chosen, func(link config.Link) bool { return link.Route.Publishes() && link.Group == group })
+// wrote counts the commits whose notes say that a bridge made them for the link.
+func wrote(link config.Link, commits kadm.OffsetResponses) (count int) {
+	for number := range commits[link.KafkaTopic] {
+		if noted := note.Find(commits, link.KafkaTopic, number).Note; noted.Version > 0 && noted.Destination == link.PubSubTopic {
+			count++
+		}
+	}
+	return count
 }
 
-// wrote reports whether a commit's note says that a bridge made it for the link.
-func wrote(link config.Link, commits kadm.OffsetResponses, commit kadm.OffsetResponse) bool {
-	noted := note.Find(commits, commit.Topic, commit.Partition).Note
-	return commit.Topic == link.KafkaTopic && noted.Version > 0 && noted.Destination == link.PubSubTopic
+// owns reports whether all that a group has committed in the link's topic is the link's.
+func owns(link config.Link, group string, commits kadm.OffsetResponses) bool {
+	return wrote(link, commits) == len(commits[link.KafkaTopic]) || group == link.DefaultGroup()
+}
+
+func mayRead(group kafka.Group, links []config.Link) bool {
+	return slices.ContainsFunc(links, func(link config.Link) bool { return group.MayRead(link.KafkaTopic) })
+}
+
+func readsAny(group kafka.Group) bool {
+	return slices.ContainsFunc(group.Members, func(m kafka.Member) bool { return len(m.Topics) > 0 })
 }
 
 func (s *survey) findGroups(ctx context.Context, commits map[string]kadm.OffsetResponses) error {
 	s.groups, s.committed = map[string][]config.Link{}, map[config.Link]bool{}
 	for name, offsets := range commits {
 		links := lists.Filter(s.chosen, func(link config.Link) bool {
-			return link.Route.Publishes() && link.Group == name ||
-				slices.ContainsFunc(offsets.Sorted(), func(commit kadm.OffsetResponse) bool { return wrote(link, offsets, commit) })
+			return link.Route.Publishes() && link.Group == name || wrote(link, offsets) > 0
 		})
 		if len(links) > 0 {
 			s.groups[name] = links
@@ -93,46 +111,77 @@ func (s *survey) findGroups(ctx context.Context, commits map[string]kadm.OffsetR
 			s.committed[link] = s.committed[link] || len(offsets[link.KafkaTopic]) > 0
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, settleWait+retry.CallTimeout)
 	defer cancel()
-	described := kafka.DescribeGroups(ctx, s.Kafka, sortedKeys(s.groups)...)
+	described := kafka.DescribeSettled(ctx, s.Kafka, settleWait, sortedKeys(s.groups)...)
+	byTopic := s.linksByTopic()
 	for _, name := range sortedKeys(s.groups) {
 		if err := described[name].Err; err != nil {
 			return fmt.Errorf("describe group %s: %w", name, err)
 		}
-		own, busy := len(s.runIn(name)) > 0, len(described[name].Members) > 0
-		item, why := Item{Kind: Group, Name: name, Reason: "the bridge's"}, s.whyGroupStays(name, commits[name])
-		if !own {
-			item.Reason, why = "an earlier bridge's", cmp.Or(why, unless(!busy, "it has members"))
-		} else if busy {
+		item, why := Item{Kind: Group, Name: name, Reason: "the bridge's"}, s.whyGroupStays(name, commits[name], described[name], byTopic)
+		if len(s.runIn[name]) == 0 {
+			item.Reason, why = "an earlier bridge's", cmp.Or(why, unless(len(described[name].Members) == 0, "it has members"))
+		} else if mayRead(described[name], s.runIn[name]) {
 			s.busy = append(s.busy, name)
 		}
 		s.decide(item, why, s.groups[name]...)
+		if why != "" {
+			s.findOffsets(name, commits[name], described[name], byTopic)
+		}
 	}
 	return nil
 }
 
-func (s *survey) whyGroupStays(name string, commits kadm.OffsetResponses) string {
-	for _, link := range s.links {
-		if !s.ended(link) && link.Route.Publishes() && link.Group == name {
-			return "route " + link.Route.Name + " uses it"
-		}
+func (s *survey) whyGroupStays(name string, commits kadm.OffsetResponses, group kafka.Group, byTopic map[string][]config.Link) string {
+	if i := slices.IndexFunc(s.live, func(link config.Link) bool { return link.Route.Publishes() && link.Group == name }); i >= 0 {
+		return "route " + s.live[i].Route.Name + " uses it"
 	}
 	if slices.ContainsFunc(s.running, func(r state.RecordedLink) bool { return r.Group == name }) {
 		return "a route of another config uses it"
 	}
-	for _, commit := range commits.Sorted() {
-		if !slices.ContainsFunc(s.links, func(link config.Link) bool {
-			return s.ended(link) && (wrote(link, commits, commit) || commit.Topic == link.KafkaTopic && name == link.DefaultGroup())
-		}) {
-			return "it has offsets in " + commit.Topic + " that no bridge of these routes committed"
+	for _, topic := range sortedKeys(commits) {
+		if !slices.ContainsFunc(byTopic[topic], func(link config.Link) bool { return s.ended(link) && owns(link, name, commits) }) {
+			return "it has offsets in " + topic + " that no bridge of these routes committed"
 		}
 	}
-	// Without the state topic, only its offsets keep such a bridge from copying everything again.
-	for _, link := range s.runIn(name) {
-		if !link.Route.Retired && !s.recorded.Has(link) {
-			return "the bridge has left nothing in the state topic, and so may not see it; repeat retire once the new config is rolled out"
+	for _, member := range group.Members {
+		for _, topic := range member.Topics {
+			if !slices.ContainsFunc(byTopic[topic], s.ended) {
+				return "a member of it reads " + topic
+			}
 		}
 	}
-	return ""
+	return unless(!slices.ContainsFunc(s.runIn[name], s.needsOffsets), unseenState)
+}
+
+// needsOffsets reports a link whose bridge may not see the state topic. Only its offsets keep it from copying everything again.
+func (s *survey) needsOffsets(link config.Link) bool {
+	return !link.Route.Retired && !s.recorded.Has(link)
+}
+
+// findOffsets takes the chosen links out of a group that stays. Offsets that were left would hold a later route of the topic,
+// or start it in the middle.
+func (s *survey) findOffsets(name string, commits kadm.OffsetResponses, group kafka.Group, byTopic map[string][]config.Link) {
+	item := Item{Kind: Offsets, Name: name, partitions: kadm.TopicsSet{}}
+	var links []config.Link
+	for _, link := range s.groups[name] {
+		topic, own := link.KafkaTopic, link.Route.Publishes() && link.Group == name
+		used := slices.ContainsFunc(byTopic[topic], func(other config.Link) bool {
+			return !s.ended(other) && other.Route.Publishes() && other.Group == name && other.Refused == nil
+		}) || slices.ContainsFunc(s.running, func(r state.RecordedLink) bool { return r.Group == name && r.KafkaTopic == topic })
+		switch {
+		case len(commits[topic]) == 0, used, !owns(link, name, commits), !own && group.MayRead(topic):
+		case own && s.needsOffsets(link):
+			s.keep(Offsets, name, unseenState)
+		default:
+			links = append(links, link)
+			item.partitions.Add(topic, slices.Collect(maps.Keys(commits[topic]))...)
+		}
+	}
+	if len(links) > 0 {
+		item.Topics = sortedKeys(item.partitions)
+		item.Reason = "the bridge's, in " + units.Few(item.Topics, mostNamed)
+		s.decide(item, "", links...)
+	}
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/migrate/progress"
 	"github.com/topicferry/topicferry/internal/retry"
@@ -16,10 +16,7 @@ import (
 // sortRecorded tells the chosen links' entries from those of routes that are in files which were not loaded.
 func (s *survey) sortRecorded(ctx context.Context) {
 	s.obsolete = map[config.Link][]string{}
-	byTopic := map[string][]config.Link{}
-	for _, link := range s.links {
-		byTopic[link.KafkaTopic] = append(byTopic[link.KafkaTopic], link)
-	}
+	byTopic, groups := s.linksByTopic(), s.Groups()
 	for _, topic := range sortedKeys(s.recorded) {
 		links := byTopic[topic]
 		chosen := lists.Filter(links, s.isChosen)
@@ -27,7 +24,7 @@ func (s *survey) sortRecorded(ctx context.Context) {
 			known := slices.ContainsFunc(links, r.Is)
 			owners := lists.Filter(chosen, r.Is)
 			if !known && len(chosen) > 0 {
-				owners = s.heirsOf(ctx, r, chosen)
+				owners = s.heirsOf(ctx, r, chosen, groups)
 			}
 			for _, link := range owners {
 				s.obsolete[link] = append(s.obsolete[link], r.Name)
@@ -40,13 +37,13 @@ func (s *survey) sortRecorded(ctx context.Context) {
 }
 
 // heirsOf returns the chosen links with which an entry of no route goes, and notes one whose link may still run.
-func (s *survey) heirsOf(ctx context.Context, r state.RecordedLink, chosen []config.Link) []config.Link {
+func (s *survey) heirsOf(ctx context.Context, r state.RecordedLink, chosen []config.Link, groups *env.Groups) []config.Link {
 	// Two links of a topic cannot share a group, so this one had another destination before an edit.
 	if heirs := lists.Filter(chosen, func(link config.Link) bool { return link.Route.Publishes() && link.Group == r.Group }); len(heirs) > 0 {
 		return heirs
 	}
 	switch {
-	case !r.Replaced && !s.isStale(ctx, r):
+	case !r.Replaced && !s.isStale(ctx, r, groups):
 		s.running = append(s.running, r)
 		return nil
 	case r.Direction == config.ToKafka:
@@ -56,8 +53,8 @@ func (s *survey) heirsOf(ctx context.Context, r state.RecordedLink, chosen []con
 	return lists.Filter(chosen, func(link config.Link) bool { return link.PubSubTopic == r.PubSubTopic })
 }
 
-// isStale reports a link that is known to have lost its group or its subscription.
-func (s *survey) isStale(ctx context.Context, r state.RecordedLink) bool {
+// isStale reports a link that is known to have lost its offsets or its subscription.
+func (s *survey) isStale(ctx context.Context, r state.RecordedLink, groups *env.Groups) bool {
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	switch {
@@ -65,9 +62,9 @@ func (s *survey) isStale(ctx context.Context, r state.RecordedLink) bool {
 		live, err := s.subscription(ctx, r.Subscription)
 		return err == nil && live == nil
 	case r.Group != "":
-		group, describeErr := kafka.DescribeGroup(ctx, s.Kafka, r.Group)
-		commits, err := s.Commits(ctx, r.Group)
-		return describeErr == nil && err == nil && len(group.Members) == 0 && len(commits[r.KafkaTopic]) == 0
+		read, describeErr := groups.MayRead(ctx, r.Group, r.KafkaTopic)
+		commits, err := groups.Commits(ctx, r.Group)
+		return describeErr == nil && err == nil && !read && len(commits[r.KafkaTopic]) == 0
 	}
 	return false
 }
@@ -79,6 +76,9 @@ func (s *survey) objectToForeign(link config.Link) (found []Objection) {
 			continue
 		}
 		what, end := "copies it to "+r.PubSubTopic, deleteCommands[Group]+terminal.ShellWord(r.Group)
+		if !config.IsDefaultGroup(r.Group, r.KafkaTopic) { // other routes may have their offsets there
+			end = deleteCommands[Offsets] + terminal.ShellWord(r.Group) + " --topic " + terminal.ShellWord(r.KafkaTopic)
+		}
 		cure := "add its file with --config"
 		if r.Direction == config.ToKafka {
 			what = "writes to it from " + r.Subscription + ", which may hold messages that are not copied to Kafka"

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
@@ -125,9 +126,11 @@ type Kind string
 const (
 	Subscription Kind = "subscription"
 	Group        Kind = "group"
-	Snapshot     Kind = "snapshot"
-	KafkaTopic   Kind = "kafka-topic"
-	PubSubTopic  Kind = "pubsub-topic"
+	// Offsets are a group's in the routes' topics, where the group itself stays.
+	Offsets     Kind = "group-offsets"
+	Snapshot    Kind = "snapshot"
+	KafkaTopic  Kind = "kafka-topic"
+	PubSubTopic Kind = "pubsub-topic"
 	// Entries are those of one kind in the state topic.
 	Entries Kind = "state-entries"
 )
@@ -144,11 +147,15 @@ type Item struct {
 	Discarded int `json:"discarded_letters,omitempty"`
 	// Count is the number of state entries.
 	Count int `json:"count,omitempty"`
+	// Topics are those in which a group's offsets go.
+	Topics []string `json:"topics,omitempty"`
 
 	// routes are those that it is removed for.
 	routes []string
 	// entries are the names of state entries.
 	entries []string
+	// partitions are those of Topics that have an offset.
+	partitions kadm.TopicsSet
 }
 
 // Empty reports a plan that has nothing to do.

@@ -30,6 +30,7 @@ var deleteCommands = map[Kind]string{
 	PubSubTopic:  "gcloud pubsub topics delete ",
 	KafkaTopic:   "kafka-topics.sh --bootstrap-server BROKER --delete --topic ",
 	Group:        "kafka-consumer-groups.sh --bootstrap-server BROKER --delete --group ",
+	Offsets:      "kafka-consumer-groups.sh --bootstrap-server BROKER --delete-offsets --group ",
 }
 
 // A survey is what both systems hold for the chosen routes at one moment.
@@ -47,6 +48,8 @@ type survey struct {
 
 	// links are those of every route, retired or not. live are those that are neither chosen nor done.
 	links, chosen, live []config.Link
+	// runIn has the chosen links that read Kafka, by group.
+	runIn map[string][]config.Link
 	// unproven are the chosen links that have yet to pass the checks and be stopped.
 	unproven []config.Link
 	// evident are those of them that are seen to have been retired before, and lack only their entry.
@@ -62,7 +65,7 @@ type survey struct {
 	groups map[string][]config.Link
 	// committed holds the chosen links on whose topic a group of the bridge has offsets.
 	committed map[config.Link]bool
-	// busy are the groups of chosen links in which a bridge still runs.
+	// busy are the groups of chosen links in which a bridge still reads one of their topics.
 	busy []string
 	// unsettled has the objections that dead letters raise, also on a route that is done.
 	unsettled []Objection
@@ -169,6 +172,12 @@ func (s *survey) findLinks(ctx context.Context) (err error) {
 	vanished := slices.DeleteFunc(s.recorded.Vanished(s.Config, s.cluster.Names()), s.done)
 	s.links = slices.Concat(s.links, vanished, s.Config.RetiredLinks())
 	s.chosen = lists.Filter(s.links, s.isChosen)
+	s.runIn = map[string][]config.Link{}
+	for _, link := range s.chosen {
+		if link.Route.Publishes() {
+			s.runIn[link.Group] = append(s.runIn[link.Group], link)
+		}
+	}
 	s.live = lists.Filter(s.links, func(link config.Link) bool { return !s.ended(link) })
 	return nil
 }
@@ -190,6 +199,14 @@ func (s *survey) findGone(ctx context.Context) error {
 		s.gone[name] = errors.Is(described.Topics[name].Err, kerr.UnknownTopicOrPartition)
 	}
 	return nil
+}
+
+func (s *survey) linksByTopic() map[string][]config.Link {
+	byTopic := map[string][]config.Link{}
+	for _, link := range s.links {
+		byTopic[link.KafkaTopic] = append(byTopic[link.KafkaTopic], link)
+	}
+	return byTopic
 }
 
 func (s *survey) isChosen(link config.Link) bool {
@@ -275,6 +292,14 @@ func (s *survey) keep(kind Kind, name, reason string) {
 }
 
 func (i Item) is(other Item) bool { return i.Kind == other.Kind && i.Name == other.Name }
+
+// covers reports whether removing the item would remove all that the other stands for.
+func (i Item) covers(other Item) bool {
+	if i.Kind == Group && other.Kind == Offsets {
+		return i.Name == other.Name
+	}
+	return i.is(other) && !slices.ContainsFunc(other.Topics, func(topic string) bool { return i.partitions[topic] == nil })
+}
 
 // listUsersOwn names what is never removed.
 func (s *survey) listUsersOwn() {
