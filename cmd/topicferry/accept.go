@@ -23,7 +23,8 @@ changed since it last ran, or whose group has copied to another topic. Its statu
 plan and doctor say what the edit risks, and how to avoid that.
 
 accept takes the route as the config now has it. First stop every bridge that runs
-the old config. One that is held with the new config goes on by itself.`,
+the old config, or give it the new one. That holds only the edited topics, which
+go on by themselves once you accept. Other routes need not stop.`,
 		Example: `  topicferry accept --route orders`,
 	}
 	app.addRouteFlag(cmd)
@@ -66,7 +67,7 @@ func runAccept(ctx context.Context, app *app, timeout time.Duration) error {
 	accepting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := edits.Accept(accepting); errors.Is(err, continuity.ErrRunning) {
-		return fmt.Errorf("%w; stop it, and accept again", err)
+		return fmt.Errorf("%w; stop it or give it this config, and accept again", err)
 	} else if err != nil {
 		return env.Task{}.Failure(ctx, err)
 	}

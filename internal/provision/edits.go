@@ -58,7 +58,7 @@ func (a *Admin) ReviewEdits(ctx context.Context, routes []string) (Edits, error)
 	} else if unread != nil && !errors.Is(unread, state.ErrUnusable) {
 		return Edits{}, unread
 	}
-	memory := continuity.Memory{Config: a.env.Config, Kafka: a.env.Kafka, State: store, Subscriptions: a.subscriptions}
+	memory := continuity.Memory{Config: a.env.Config, Kafka: a.env.Kafka, State: store, Amend: a.env.Amend, Subscriptions: a.subscriptions}
 	links := slices.DeleteFunc(continuity.Links(a.env.Config, partitions, routes...), func(link continuity.Link) bool {
 		entry, _, _ := state.Retirements.Get(store, state.LinkName(link.Link)) // One that cannot be read retires nothing.
 		return entry.Done

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
@@ -21,7 +22,7 @@ func (s *scene) offsetsOf(group string) string {
 
 func TestARouteLeavesASharedGroupWhileTheOthersRun(t *testing.T) {
 	s := newScene(t, false, sharingOrders, sharingClicks)
-	member := s.Join("ferry", "clicks")
+	b, _ := s.startBridge()
 	plan := s.retire("orders")
 	s.wantStays(plan, "ferry", "route clicks uses it")
 	if !slices.ContainsFunc(plan.Remove, func(i Item) bool { return i.Kind == Offsets && slices.Equal(i.Topics, []string{"orders"}) }) {
@@ -32,7 +33,9 @@ func TestARouteLeavesASharedGroupWhileTheOthersRun(t *testing.T) {
 	_, plan = s.plan("orders")
 	rig.Equal(t, "nothing is left", plan.Empty(), true)
 
-	member.Close()
+	s.awaitState(b, "orders", health.Retired)
+	s.awaitState(b, "clicks", health.Running)
+	rig.Equal(t, "messages", len(s.Published("clicks")), 1)
 	s.retire("clicks")
 	rig.Equal(t, "the group is left", strings.Contains(s.holdings(), "ferry;"), false)
 	rig.Equal(t, "entries", s.entries(), "retired")

@@ -111,17 +111,17 @@ func Plan(ctx context.Context, e *env.Env, m Move) (Move, error) {
 }
 
 func (m Move) committed(ctx context.Context, e *env.Env) (note.Committed, error) {
-	offsets, err := kafka.Commits(ctx, e.Kafka, m.Group)
+	offsets, err := kafka.TopicCommits(ctx, e.Kafka, m.Group, m.Topic, m.Partition+1)
 	return note.Find(offsets, m.Topic, m.Partition), err
 }
 
-// Apply commits the new position if the bridge is stopped. Kafka refuses that while it runs,
-// so then Apply leaves an order in the state topic and waits, until ctx ends, for it to be obeyed.
+// Apply commits the new position if no replica reads the topic.
+// Otherwise it leaves an order in the state topic and waits, until ctx ends, for it to be obeyed.
 func Apply(ctx context.Context, e *env.Env, m Move) error {
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.note.Metadata()})
-	err := e.Admin.CommitAllOffsets(ctx, m.Group, offsets)
-	if !kafka.HasMembers(err) {
+	err := e.Amend(ctx, m.Group, group.Amendment{Topics: []string{m.Topic}, Revise: func(kadm.OffsetResponses) kadm.Offsets { return offsets }})
+	if !errors.Is(err, group.ErrRead) {
 		return err
 	}
 

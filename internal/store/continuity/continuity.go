@@ -14,12 +14,12 @@ import (
 	"slices"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 )
@@ -33,6 +33,8 @@ type Memory struct {
 	Kafka  *kgo.Client
 	// State must have been synced. If it is unusable, only the commits are remembered.
 	State *state.Store
+	// Amend is env.Env's. Only Accept needs it.
+	Amend func(ctx context.Context, name string, amendment group.Amendment) error
 	// Subscriptions is asked for the topic of a link that names none, and about a former subscription.
 	Subscriptions pubsubpb.SubscriberClient
 }
@@ -113,8 +115,8 @@ type Review struct {
 	// What must be stored before the links run.
 	links     map[string]state.LinkEntry
 	positions map[string]state.Position
-	// accepted are the commits, by group, that make held changes the links' own.
-	accepted map[string]kadm.Offsets
+	// contradicted are the links that have commits under other terms.
+	contradicted []config.Link
 }
 
 // Review changes nothing. An error is that of the first link that could not be compared, and the review then lacks every such link.
@@ -143,9 +145,7 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 		all.Changes = append(all.Changes, part.Changes...)
 		maps.Copy(all.links, part.links)
 		maps.Copy(all.positions, part.positions)
-		for name, offsets := range part.accepted {
-			offsets.Each(func(o kadm.Offset) { all.accept(name, o) })
-		}
+		all.contradicted = append(all.contradicted, part.contradicted...)
 	}
 	return all, cmp.Or(failures...)
 }
@@ -153,14 +153,8 @@ func (m Memory) Review(ctx context.Context, links []Link) (*Review, error) {
 func (m Memory) newReview() *Review {
 	return &Review{
 		Changes: []Change{}, memory: m,
-		links: map[string]state.LinkEntry{}, positions: map[string]state.Position{}, accepted: map[string]kadm.Offsets{},
+		links: map[string]state.LinkEntry{}, positions: map[string]state.Position{},
 	}
-}
-
-func (r *Review) accept(group string, commit kadm.Offset) {
-	offsets := r.accepted[group]
-	offsets.Add(commit)
-	r.accepted[group] = offsets
 }
 
 // With returns the changes that have one of the effects.
@@ -178,24 +172,26 @@ func (r *Review) Record(ctx context.Context) error {
 	return state.Links.Put(ctx, r.memory.State, r.links)
 }
 
-// ErrRunning reports a change that cannot be accepted while a bridge with the old config runs.
-var ErrRunning = errors.New("a bridge with the old config still runs")
+// ErrRunning reports a change that cannot be accepted while a bridge with the old config reads the topic.
+var ErrRunning = errors.New("a bridge with the old config still runs the route")
 
-// Accept makes every held change the link's own. It can be repeated after a failure.
+// Accept makes every held change the link's own. Other links can go on running in the same group.
+// It can be repeated after a failure.
 func (r *Review) Accept(ctx context.Context) error {
 	if waiting := r.With(Waits); len(waiting) > 0 {
 		return fmt.Errorf("%w in group %s", ErrRunning, waiting[0].From)
 	}
-	for name, offsets := range r.accepted {
-		err := kadm.NewClient(r.memory.Kafka).CommitAllOffsets(ctx, name, offsets)
-		if kafka.HasMembers(err) {
+	for _, links := range lists.Group(r.contradicted, func(l config.Link) string { return l.Group }) {
+		name := links[0].Group
+		err := r.memory.Amend(ctx, name, adoption(links))
+		if errors.Is(err, group.ErrRead) {
 			return fmt.Errorf("%w in group %s", ErrRunning, name)
 		} else if err != nil {
 			return fmt.Errorf("note the change in the commits of group %s: %w", name, err)
 		}
 	}
 	err := r.Record(ctx)
-	if errors.Is(err, state.ErrUnusable) && len(r.accepted) > 0 && len(r.positions) == 0 {
+	if errors.Is(err, state.ErrUnusable) && len(r.contradicted) > 0 && len(r.positions) == 0 {
 		return nil // the commits were all that remembered
 	}
 	return err

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
@@ -36,13 +36,11 @@ func newScene(t *testing.T, topics int) *scene {
 // load reads the state topic, as a new process would.
 func (s *scene) load(routes string) (Memory, []Link) {
 	cfg := s.Config(`defaults: {direction: to-pubsub, pubsub: {topic: "{topic}"}}`, "routes: ["+routes+"]")
-	dialer, err := kafka.NewDialer(cfg.Kafka, nil)
+	e, err := env.Open(cfg, nil, env.Kafka(), env.State(state.Links.Kind, state.Positions.Kind))
 	rig.Must(s.t, err)
-	store, err := state.Open(dialer, cfg.Kafka, state.Links.Kind, state.Positions.Kind)
-	rig.Must(s.t, err)
-	s.t.Cleanup(store.Close)
-	rig.Must(s.t, store.Sync(s.t.Context()))
-	return Memory{Config: cfg, Kafka: s.Client, State: store}, Links(cfg, s.partitions)
+	s.t.Cleanup(e.Close)
+	rig.Must(s.t, e.State.Sync(s.t.Context()))
+	return Memory{Config: cfg, Kafka: e.Kafka, State: e.State, Amend: e.Amend}, Links(cfg, s.partitions)
 }
 
 func (s *scene) review(memory Memory, links []Link) *Review {
@@ -102,7 +100,6 @@ func TestALinkThatLeavesASharedGroupTakesItsLastCommit(t *testing.T) {
 	s := newScene(t, 2)
 	s.ran(together, 7)
 	memory, links := s.load("{name: stays, kafka: {topic: t0, group: shared}}, {name: leaves, kafka: {topic: t1, group: own}}")
-	memory.Kafka = s.NewClient()
 	// The old replica commits once more and stops, after the group has been fetched for the link that stays.
 	var described atomic.Bool
 	rig.Intercept(s.Kafka, func(*kmsg.DescribeGroupsRequest) kmsg.Response {
@@ -112,4 +109,16 @@ func TestALinkThatLeavesASharedGroupTakesItsLastCommit(t *testing.T) {
 		return nil
 	})
 	rig.Equal(t, "the carried offset", s.review(memory, links).positions["t1/0/own"].Offset, 9)
+}
+
+func TestAcceptKeepsWhatWasCommittedAfterTheReview(t *testing.T) {
+	s := newScene(t, 2)
+	s.ran(together, 7)
+	memory, links := s.load("{name: all, kafka: {topic_pattern: 't.*', group: shared}, ordering: none}")
+	review := s.review(memory, links)
+	rig.Equal(t, "held links", len(review.With(Held)), 2)
+	s.ran(together, 9)
+	rig.Must(t, review.Accept(t.Context()))
+	rig.Equal(t, "the offset", s.Committed("shared", "t1")[0], 9)
+	rig.Equal(t, "held links", len(s.review(memory, links).With(Held)), 0)
 }

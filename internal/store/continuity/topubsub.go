@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/kafka/group"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/store/note"
 	"github.com/topicferry/topicferry/internal/store/state"
 	"github.com/topicferry/topicferry/mapping"
@@ -73,7 +75,7 @@ func (r *Review) toPubSub(ctx context.Context, l Link, known *knowledge) error {
 }
 
 // compareTerms compares the link's terms with those in each of its commits and stored positions.
-// It also prepares the corrected ones that Accept would write.
+// It also prepares the corrected positions that Accept would write.
 func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 	now := Terms(l.Link)
 	var others []note.Terms
@@ -84,11 +86,12 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 		}
 		return differed
 	}
+	if Contradicted(l.Link, commits) {
+		r.contradicted = append(r.contradicted, l.Link)
+	}
 	for number := range l.Partitions {
 		committed := note.Find(commits, l.KafkaTopic, number)
-		if adopt(&committed) {
-			r.accept(l.Group, kadm.Offset{Topic: l.KafkaTopic, Partition: number, At: committed.Offset, LeaderEpoch: committed.Epoch, Metadata: committed.Note.Metadata()})
-		}
+		adopt(&committed)
 		name := state.PartitionName(l.Group, l.KafkaTopic, number)
 		position, kept := r.positions[name]
 		if !kept {
@@ -114,4 +117,20 @@ func (r *Review) compareTerms(l Link, commits kadm.OffsetResponses) error {
 			"Put the old setting back. Or stop the old bridge or give it this config, let every subscription of "+l.PubSubTopic+" catch up, and then"))
 	}
 	return nil
+}
+
+// adoption puts the links' terms in their commits. It goes by those of the moment, since the old bridge may have run on after the review.
+func adoption(links []config.Link) group.Amendment {
+	revise := func(commits kadm.OffsetResponses) (offsets kadm.Offsets) {
+		for _, l := range links {
+			for number := range commits[l.KafkaTopic] {
+				if c := note.Find(commits, l.KafkaTopic, number); otherTerms(c.Note.Terms, Terms(l)) {
+					c.Note.Terms = Terms(l)
+					offsets.Add(kadm.Offset{Topic: l.KafkaTopic, Partition: number, At: c.Offset, LeaderEpoch: c.Epoch, Metadata: c.Note.Metadata()})
+				}
+			}
+		}
+		return offsets
+	}
+	return group.Amendment{Topics: lists.Map(links, func(l config.Link) string { return l.KafkaTopic }), Revise: revise}
 }
