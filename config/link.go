@@ -79,6 +79,14 @@ func (l Link) DefaultGroup() string {
 	return defaultGroupPrefix(l.KafkaTopic) + hex.EncodeToString(sum[:6])
 }
 
+// SuggestedGroup is a kafka.group for all routes that no config of another project or state topic is given.
+func (c *Config) SuggestedGroup() string {
+	if c.Kafka.StateTopic == defaultStateTopic {
+		return "topicferry." + c.PubSub.Project
+	}
+	return "topicferry." + c.PubSub.Project + "." + c.Kafka.StateTopic
+}
+
 func defaultGroupPrefix(kafkaTopic string) string { return "topicferry." + kafkaTopic + "." }
 
 // IsDefaultGroup reports whether a group is one that a link of a Kafka topic gets without kafka.group.

@@ -11,6 +11,8 @@ drain_timeout: 20s
 
 defaults:
   direction: to-pubsub
+  kafka:
+    group: topicferry.my-project  # one for all routes saves connections
   dead_letter:
     kafka_topic: "{topic}.dead"
 

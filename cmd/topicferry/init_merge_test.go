@@ -105,11 +105,21 @@ func TestMergeAddsAWaveAsAFreshInitWould(t *testing.T) {
 		}
 	}
 	got, want := m.route("bare.yaml", "payments.cards"), m.route("fresh.yaml", "payments.cards")
-	want.DeadLetter.KafkaTopic = "payments.cards.ferry-dead"
+	rig.Equal(t, "init's group", want.Kafka.Group, "topicferry.sandbox")
+	want.DeadLetter.KafkaTopic, want.Kafka.Group = "payments.cards.ferry-dead", ""
 	if !reflect.DeepEqual(got, want) || got.Kafka.Partitioner != mapping.CRC32 || got.Consumers[0].Retry.MaxBackoff == nil {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 	rig.Equal(t, "ordering without keys", m.route("bare.yaml", "payments.log").Ordering, mapping.OrderByPartition)
+}
+
+func TestMergeGivesAConfigWithoutAGroupNone(t *testing.T) {
+	m := startMerging(t)
+	m.topic("old")
+	m.topic("new")
+	m.write("conf/old.yaml", m.connection+"routes: [{name: old, direction: to-pubsub, kafka: {topics: [old]}}]")
+	m.run("init --merge -c conf --yes --out conf/new.yaml", exitOK, "Added 1 route")
+	rig.Equal(t, "groups", m.route("conf", "old").Kafka.Group+m.route("conf", "new").Kafka.Group, "")
 }
 
 func TestMergeFollowsTheUsersDefaults(t *testing.T) {
@@ -130,7 +140,7 @@ topics: [{name: other, subscriptions: [{name: prod-first-late}]}]
 	m.run("init --merge -c conf --yes", exitOK, "Added 1 route and 1 consumer")
 	route := m.route("conf", "orders-2")
 	if route.Ordering != mapping.OrderByLanes || route.PubSub.Retention.Hours() != 72 || route.DeadLetter.PubSubTopic != "all-dead" || route.Schema.Enabled() ||
-		route.Labels["team"] != "a" || route.Kafka.Group != "" || !route.Consumers[0].ExactlyOnce || route.Direction != config.ToPubSub {
+		route.Labels["team"] != "a" || route.Kafka.Group != "ferry" || !route.Consumers[0].ExactlyOnce || route.Direction != config.ToPubSub {
 		t.Errorf("%+v", route)
 	}
 	m.expectConsumers("conf", "orders-2", "billing:prod-orders-billing")

@@ -43,7 +43,7 @@ func Write(report *assess.Report, options Options) (Draft, error) {
 		return Draft{}, err
 	}
 	writePrincipals(&body, report, options.Config.Principals)
-	defaults := Defaults(report.Topics, options.Direction)
+	defaults := Defaults(report.Topics, options.Direction, options.Config.SuggestedGroup())
 	inherited, err := config.Parse("the new defaults", []byte("kafka: {brokers: ['-:1']}\npubsub: {project: p}\n"+defaults))
 	if err != nil {
 		return Draft{}, err

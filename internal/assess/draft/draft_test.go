@@ -1,7 +1,9 @@
 package draft
 
 import (
+	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/assess"
 	"github.com/topicferry/topicferry/internal/assess/sample"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/sandbox/seeded"
 	"github.com/topicferry/topicferry/internal/ui/terminal"
 	"github.com/topicferry/topicferry/mapping"
@@ -108,6 +111,29 @@ func TestRoutesGetTheirSettings(t *testing.T) {
 	oneWay := write(t, report, Options{Config: parse(t, connection), Direction: config.ToPubSub})
 	if warnings := parse(t, oneWay).Warnings(); len(warnings) > 0 || !strings.Contains(oneWay, "# partitioner: fnv1a") {
 		t.Errorf("%v in:\n%s", warnings, oneWay)
+	}
+}
+
+func TestThousandsOfRoutesShareOneGroup(t *testing.T) {
+	report := new(assess.Report)
+	for n := range 2000 {
+		topic := topicNamed(fmt.Sprint("company.department.team.events-", n))
+		topic.Ordering.LanesOffer = &assess.LanesOffer{Lanes: 64} // which is the wordiest route
+		topic.Consumers = []assess.Consumer{{Group: "billing", Subscription: topic.Name + "-billing"}}
+		report.Topics = append(report.Topics, topic)
+	}
+	text := write(t, report, Options{Config: parse(t, connection), Direction: config.Both})
+	groups := lists.Distinct(lists.Map(parse(t, text).Links(nil), func(link config.Link) string { return link.Group }))
+	if !slices.Equal(groups, []string{"topicferry.p"}) || len(text) > config.MaxFileSize/2 {
+		t.Errorf("%d groups, such as %s, in %d bytes", len(groups), groups[0], len(text))
+	}
+}
+
+func TestAnotherInstallationGetsAnotherGroup(t *testing.T) {
+	other := parse(t, strings.Replace(connection, "kafka: {", "kafka: {state_topic: _pay, ", 1))
+	text := write(t, &assess.Report{Topics: []assess.Topic{topicNamed("orders")}}, Options{Config: other, Direction: config.ToPubSub})
+	if group := parse(t, text).Routes[0].Kafka.Group; group != "topicferry.p._pay" {
+		t.Errorf("got %s", group)
 	}
 }
 

@@ -20,8 +20,8 @@ const placeholder = "{topic}"
 // of 10s and no backoff. The first wait is short, since it also delays the messages that a cutover hands back.
 const consumerDefaults = "{ack_deadline: 60s, retry: {initial_backoff: 1s, max_backoff: 60s}}"
 
-// Defaults returns a section of defaults that suits the topics.
-func Defaults(topics []assess.Topic, direction config.Direction) string {
+// Defaults returns a section of defaults that suits the topics. Without a group, each topic gets its own.
+func Defaults(topics []assess.Topic, direction config.Direction, group string) string {
 	var p yamlpage.Page
 	p.Line(0, "defaults:")
 	p.Comment(1, "labels: {team: payments}%s", yamlpage.Remark("for --label and the totals of status; a route can have its own"))
@@ -32,6 +32,9 @@ func Defaults(topics []assess.Topic, direction config.Direction) string {
 		p.Line(1, "direction: to-pubsub")
 	}
 	p.Line(1, "kafka:")
+	if group != "" {
+		p.Line(2, "group: %s%s", yamlpage.Text(group), yamlpage.Remark("one for all routes saves connections; a config that is deployed apart needs another"))
+	}
 	p.Line(2, "partitioner: %s%s", usualPartitioner(topics), yamlpage.Remark("for direction: both; a route that differs names its own"))
 	p.Line(1, "pubsub:")
 	p.Line(2, `topic: "{topic}"`)
@@ -161,9 +164,6 @@ func (at Place) Route(name string, topic assess.Topic) string {
 func (at Place) writeKafka(p *yamlpage.Page, topic assess.Topic) {
 	p.Line(0, "kafka:")
 	p.Line(1, "topic: %s", yamlpage.Text(topic.Name))
-	if at.Defaults.Kafka.Group != "" {
-		p.Line(1, `group: ""%s`, yamlpage.Remark("routes cannot share the default's"))
-	}
 	if at.Defaults.Kafka.Start == config.Latest {
 		p.Line(1, "start: %s%s", config.Earliest, yamlpage.Remark("the default would skip the records that Kafka holds"))
 	}

@@ -69,13 +69,27 @@ func (m *Merger) usualDirection() (config.Direction, error) {
 	return config.ToPubSub, err
 }
 
+// sharedGroup is the default kafka.group, if every file that has routes agrees on one.
+func (m *Merger) sharedGroup() string {
+	var groups []string
+	for _, source := range lists.Filter(m.sources, config.Source.HasRoutes) {
+		defaults, _ := config.DefaultsIn(m.sources, source.Path) // the config has loaded
+		groups = append(groups, defaults.Kafka.Group)
+	}
+	groups = lists.Distinct(groups)
+	if len(groups) != 1 {
+		return ""
+	}
+	return groups[0]
+}
+
 // place returns what the new routes inherit, and the lines that a new file starts with.
 func (m *Merger) place(topics []assess.Topic) (place draft.Place, head string, err error) {
 	sources := m.sources
 	if m.target.isNew {
 		head = "# Written by topicferry init --merge. An example such as 2@40 is partition 2, offset 40.\n"
 		if reflect.ValueOf(m.cfg.SharedDefaults).IsZero() { // Otherwise init's would win over them.
-			head += draft.Defaults(topics, m.Direction) + "\n"
+			head += draft.Defaults(topics, m.Direction, m.sharedGroup()) + "\n"
 		}
 		sources = append(slices.Clone(sources), config.Source{Path: m.target.path, Data: []byte(head + "routes: [{name: any}]")})
 	}
