@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -20,9 +21,12 @@ const ReservedLabelPrefix = "topicferry-"
 // maxLabels leaves some of Google's 64 for those.
 const maxLabels = 59
 
+// maxLabelLength is checked apart: as a count in these patterns, it would take megabytes in every process.
+const maxLabelLength = 63
+
 var (
-	labelName  = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	labelName  = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 )
 
 // With returns the labels together with others, which win. It is nil if there are none.
@@ -70,11 +74,11 @@ func parseLabel(pair string) (name, value string, bad *problem.Problem) {
 func checkLabel(name, value string) *problem.Problem {
 	const rule = "at most 63 lower-case letters, digits, dashes and underscores"
 	switch {
-	case !labelName.MatchString(name):
+	case !labelName.MatchString(name) || utf8.RuneCountInString(name) > maxLabelLength:
 		return invalid(quote(name)+" is not a label's name that Google allows", "use "+rule+", with a letter first")
 	case strings.HasPrefix(name, ReservedLabelPrefix):
 		return invalid("labels that start with "+ReservedLabelPrefix+" are topicferry's own", "choose another name")
-	case !labelValue.MatchString(value):
+	case !labelValue.MatchString(value) || utf8.RuneCountInString(value) > maxLabelLength:
 		return invalid(quote(value)+" is not a label's value that Google allows", "use "+rule)
 	}
 	return nil

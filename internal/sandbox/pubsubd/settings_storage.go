@@ -2,22 +2,28 @@ package pubsubd
 
 import (
 	"regexp"
+	"unicode/utf8"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 )
 
-const maxLabels = 64
+const (
+	maxLabels = 64
+	// maxLabelLength is checked apart: as a count in the patterns, it would take megabytes in every process.
+	maxLabelLength = 63
+)
 
 var (
-	labelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	labelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 	kmsKeyName = regexp.MustCompile(`^projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+$`)
 	regionName = regexp.MustCompile(`^[a-z]+(-[a-z]+)+\d+$`)
 )
 
 func checkLabels(labels map[string]string) error {
 	for key, value := range labels {
-		if !labelKey.MatchString(key) || !labelValue.MatchString(value) {
+		if !labelKey.MatchString(key) || !labelValue.MatchString(value) ||
+			max(utf8.RuneCountInString(key), utf8.RuneCountInString(value)) > maxLabelLength {
 			return invalid("Invalid label %q: %q.", key, value)
 		}
 	}
