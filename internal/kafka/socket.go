@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/auth/tlsbatch"
 	"github.com/topicferry/topicferry/internal/problem"
 )
 
@@ -72,7 +73,8 @@ func (d *socketDialer) open(ctx context.Context, address string) (*brokerConn, e
 	material := d.tls.Get()
 	host, _, _ := net.SplitHostPort(address) // the dial has checked it
 	conn.identity = material.Identity
-	encrypted := tls.Client(socket, material.ConfigFor(host, func() { conn.askedForCertificate = true }))
+	batching := tlsbatch.NewSocket(socket)
+	encrypted := tls.Client(batching, material.ConfigFor(host, func() { conn.askedForCertificate = true }))
 	if err := encrypted.HandshakeContext(ctx); err != nil {
 		_ = socket.Close() // the handshake's error says more
 		if found := conn.explainTLS(err); found != nil {
@@ -81,7 +83,7 @@ func (d *socketDialer) open(ctx context.Context, address string) (*brokerConn, e
 		// As a dial error it makes franz-go try another broker.
 		return nil, &net.OpError{Op: "dial", Net: "tls", Addr: socket.RemoteAddr(), Err: err}
 	}
-	conn.Conn = encrypted
+	conn.Conn = batching.Batched(encrypted)
 	return conn, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"net/url"
 	"os"
 
@@ -18,6 +19,7 @@ import (
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/auth"
+	"github.com/topicferry/topicferry/internal/auth/tlsbatch"
 	"github.com/topicferry/topicferry/internal/auth/token"
 	"github.com/topicferry/topicferry/internal/problem"
 )
@@ -40,9 +42,27 @@ func securePool(cfg config.PubSub, authorities *x509.CertPool) (*Pool, error) {
 		return nil, err
 	}
 	return newPool(cmp.Or(cfg.Endpoint, globalEndpoint), withStandards(cfg),
-		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, RootCAs: authorities})),
+		grpc.WithTransportCredentials(batchingTLS{credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, RootCAs: authorities})}),
 		grpc.WithPerRPCCredentials(callCredentials{headers}),
 	), nil
+}
+
+// batchingTLS sends the records of one write together.
+type batchingTLS struct {
+	credentials.TransportCredentials
+}
+
+func (b batchingTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	socket := tlsbatch.NewSocket(conn)
+	encrypted, info, err := b.TransportCredentials.ClientHandshake(ctx, authority, socket)
+	if err != nil {
+		return nil, nil, err
+	}
+	return socket.Batched(encrypted), info, nil
+}
+
+func (b batchingTLS) Clone() credentials.TransportCredentials {
+	return batchingTLS{b.TransportCredentials.Clone()}
 }
 
 // Routed returns a context whose calls tell Google's front end which resource they concern.
