@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/mem"
 
 	"github.com/topicferry/topicferry/bridge/health"
 	"github.com/topicferry/topicferry/bridge/internal/route"
@@ -155,7 +154,7 @@ func (st *stream) pullStream() (worked bool, err error) {
 }
 
 func (st *stream) take(frame *rawproto.Frame) (messages int, err error) {
-	response := frame.Pieces.MaterializeToBuffer(mem.DefaultBufferPool())
+	response := frame.Pieces.MaterializeToBuffer(rawproto.Buffers)
 	defer response.Free()
 	frame.Pieces.Free()
 	return st.puller.receive(st, response.ReadOnlyData())
