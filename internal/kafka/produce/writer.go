@@ -24,8 +24,9 @@ import (
 )
 
 const (
-	// requestsPerBroker lets one request travel while the broker replicates the one before.
-	requestsPerBroker = 2
+	// requestsPerBroker lets requests travel while the broker replicates the one before. With too few, a partition
+	// that is ready waits out another's round trip before its own.
+	requestsPerBroker = 5
 	maxRequestBytes   = 4 << 20
 	replicationWait   = 10 * time.Second
 )
