@@ -72,9 +72,9 @@ func TestChartScalesItsBars(t *testing.T) {
 			Width int `xml:"width,attr"`
 		} `xml:"rect"`
 	}
-	rig.Must(t, xml.Unmarshal([]byte(drawChart([]comparison{exampleComparison()})), &chart))
-	if ours, theirs := chart.Bars[0].Width, chart.Bars[1].Width; ours != longestBar || theirs != longestBar/2 {
-		t.Errorf("twice the rate is drawn as %d against %d", ours, theirs)
+	rig.Must(t, xml.Unmarshal([]byte(drawChart(results{Table: []comparison{exampleComparison()}})), &chart))
+	if ours, theirs := chart.Bars[0].Width, chart.Bars[1].Width; ours != longestBar || theirs != longestBar*2/5 {
+		t.Errorf("2.5 times the records per CPU-second is drawn as %d against %d", ours, theirs)
 	}
 }
 

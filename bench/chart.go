@@ -23,6 +23,7 @@ const (
 	barHeight  = 14
 	rowHeight  = 46
 	rowsTop    = 36
+	lineHeight = 18
 )
 
 type panel struct {
@@ -33,9 +34,10 @@ type panel struct {
 	showRatio bool
 }
 
+// Records per CPU-second come first, since the rates depend on what the servers leave of the cores.
 var panels = []panel{
-	{"Records per second", func(s summary) float64 { return s.Rate }, thousands, true},
 	{"Records per CPU-second", func(s summary) float64 { return s.PerCPUSecond }, thousands, true},
+	{"Records per second", func(s summary) float64 { return s.Rate }, thousands, true},
 	{"Peak memory, MiB", func(s summary) float64 { return s.PeakMiB }, grouped, false},
 }
 
@@ -45,14 +47,24 @@ func writeChart(path string, r results) error {
 	if len(r.Table) == 0 {
 		return errors.New("--chart needs at least one of the table's jobs")
 	}
-	return os.WriteFile(path, []byte(drawChart(r.Table)), 0o644)
+	return os.WriteFile(path, []byte(drawChart(r)), 0o644)
 }
 
-func drawChart(table []comparison) string {
+// caption says what the figures were measured against.
+func caption(r results) []string {
+	return []string{
+		fmt.Sprintf("A backlog of 1 KiB records, on loopback without TLS. Pub/Sub is a stand-in that decodes every published message, at %d ms a call.",
+			callDelay.Milliseconds()),
+		fmt.Sprintf("Kafka: %s. Machine: %s, shared by the bridge and both servers.", r.Kafka, r.Machine),
+	}
+}
+
+func drawChart(r results) string {
 	var svg canvas
+	table, notes := r.Table, caption(r)
 	legendTop := rowsTop + len(table)*rowHeight
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img"`+
-		` font-family="system-ui, sans-serif" font-size="13" fill="%[3]s">`+"\n", labelWidth+len(panels)*panelWidth, legendTop+24, inkColour)
+		` font-family="system-ui, sans-serif" font-size="13" fill="%[3]s">`+"\n", labelWidth+len(panels)*panelWidth, legendTop+24+len(notes)*lineHeight, inkColour)
 	svg.WriteString("<title>topicferry beside a bridge built on Google's client library</title>\n")
 	for row, c := range table {
 		svg.text(0, rowsTop+row*rowHeight+barHeight+5, "", c.Title)
@@ -62,6 +74,9 @@ func drawChart(table []comparison) string {
 	}
 	svg.bar(labelWidth, legendTop, barHeight, oursColour, "topicferry")
 	svg.bar(labelWidth+110, legendTop, barHeight, baselineColour, "baseline: franz-go and Google's client library, tuned")
+	for line, note := range notes {
+		svg.text(0, legendTop+barHeight+2+(line+1)*lineHeight, ` font-size="12"`, note)
+	}
 	svg.WriteString("</svg>\n")
 	return svg.String()
 }

@@ -16,27 +16,36 @@ const (
 
 // networkCase is a backlog that crosses TLS and oneWay of delay on both sides.
 type networkCase struct {
-	direction config.Direction
-	ordering  string
-	records   int
+	direction           config.Direction
+	ordering            string
+	records, partitions int
 	// oneBroker has a single broker serve batches of JSON, compressed with zstd.
 	oneBroker bool
 }
 
+// The backlogs are long enough that the first second, in which connections and streams are opened, decides little.
 var networkJobs = []limitJob{
-	{"far-key", "TLS and 30 ms each way: key, 1,000 keys", with(measureNetwork, networkCase{config.ToPubSub, "key", 300_000, false})},
-	{"far-none", "TLS and 30 ms each way: ordering: none", with(measureNetwork, networkCase{config.ToPubSub, "none", 400_000, false})},
-	{"far-one-broker", "as far-none, from one broker, JSON in zstd", with(measureNetwork, networkCase{config.ToPubSub, "none", 400_000, true})},
-	{"far-to-kafka", "TLS and 30 ms each way: to-kafka, 1,000 keys", with(measureNetwork, networkCase{config.ToKafka, "key", 300_000, false})},
+	networkCase{config.ToPubSub, "key", 400_000, partitions, false}.job("far-key", "key, 1,000 keys"),
+	networkCase{config.ToPubSub, "none", 600_000, partitions, false}.job("far-none", "ordering: none"),
+	networkCase{config.ToPubSub, "none", 600_000, partitions, true}.job("far-one-broker", "ordering: none, from one broker, JSON in zstd"),
+	networkCase{config.ToKafka, "key", 600_000, partitions, false}.job("far-to-kafka", "to-kafka, 1,000 keys"),
+	// A partition takes one batch in a round trip, which is what bounds far-to-kafka.
+	networkCase{config.ToKafka, "key", 600_000, 5 * partitions, false}.job("far-to-kafka-wide", "to-kafka, 1,000 keys, 40 partitions"),
 }
 
-func measureNetwork(ctx context.Context, s *suite, c networkCase) ([]figure, error) {
+func (c networkCase) job(name, title string) limitJob {
+	return limitJob{name, "TLS and 30 ms each way: " + title, func(ctx context.Context, s *suite) ([]figure, error) {
+		return c.measure(ctx, s, name)
+	}}
+}
+
+func (c networkCase) measure(ctx context.Context, s *suite, name string) ([]figure, error) {
 	sc := newScenario(c.direction, s.scaled(c.records))
-	sc.ordering, sc.distance, sc.pubsub.Decode = c.ordering, oneWay, true
+	sc.ordering, sc.backlog.Partitions, sc.distance, sc.pubsub.Decode = c.ordering, c.partitions, oneWay, true
 	if c.oneBroker {
 		sc.brokers, sc.backlog.Text = 1, true
 	}
-	ourRuns, theirRuns, err := s.inTurns(ctx, c.name(), sc, moveAll)
+	ourRuns, theirRuns, err := s.inTurns(ctx, name, sc, moveAll)
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +65,4 @@ func measureNetwork(ctx context.Context, s *suite, c networkCase) ([]figure, err
 	}
 	worst.Surplus = ours.Surplus
 	return withCommonFigures(worst, append(figures, peakRSS(worst).atMost(memoryLimitMiB))...), nil
-}
-
-// name is the job's, which its profiles bear.
-func (c networkCase) name() string {
-	switch {
-	case c.oneBroker:
-		return "far-one-broker"
-	case c.direction == config.ToKafka:
-		return "far-to-kafka"
-	default:
-		return "far-" + c.ordering
-	}
 }

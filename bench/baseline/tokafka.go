@@ -8,7 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const maxReceiving = 20_000
+const (
+	maxReceiving = 20_000
+	// maxReceivingFromAfar covers the round trips that a message waits for before its ack arrives.
+	maxReceivingFromAfar = 50_000
+)
 
 // kafkaVia adds the place of the timestamp that topicferry's marker has in Kafka.
 var kafkaVia = []byte(via + ".tAAAAAAAA")
@@ -25,6 +29,9 @@ func toKafka(ctx context.Context, fail context.CancelCauseFunc, client *pubsub.C
 
 	subscriber := client.Subscriber(s.subscription)
 	subscriber.ReceiveSettings.MaxOutstandingMessages = maxReceiving
+	if s.endpoint != "" {
+		subscriber.ReceiveSettings.MaxOutstandingMessages = maxReceivingFromAfar
+	}
 	subscriber.ReceiveSettings.MaxOutstandingBytes = -1
 	// The callback does not wait for Kafka, which would allow only one record per key and round trip.
 	return subscriber.Receive(ctx, func(ctx context.Context, message *pubsub.Message) {
