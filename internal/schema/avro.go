@@ -20,6 +20,8 @@ type avroType struct {
 	// labels are a record's field names or an enum's symbols, and places their positions, or those of a union's tags.
 	labels []string
 	places map[string]int
+	// quoted has the labels or tags as JSON: a symbol, a field's name with what goes around it, or the start of a branch.
+	quoted []string
 	size   int
 }
 
@@ -110,6 +112,11 @@ func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroTy
 	}
 	for i, label := range t.labels {
 		t.places[label] = i
+		quoted := string(appendQuoted(nil, []byte(label), false))
+		if kind == avroRecord {
+			quoted = ","[:min(i, 1)] + quoted + ":"
+		}
+		t.quoted = append(t.quoted, quoted)
 	}
 	for i, part := range parts {
 		compiled, err := names.compile(part, namespace)
@@ -119,6 +126,7 @@ func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroTy
 		t.parts = append(t.parts, compiled)
 		if kind == avroUnion {
 			t.places[compiled.name] = i
+			t.quoted = append(t.quoted, "{"+string(appendQuoted(nil, []byte(compiled.name), false))+":")
 		}
 	}
 	return t, nil

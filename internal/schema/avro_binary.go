@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"unicode/utf8"
 )
 
 // maxEmptyValues is how many values that take no bytes, such as nulls and records of nothing else, a body may hold beyond one for each of its bytes.
@@ -24,16 +23,18 @@ var (
 // An avroReader walks a binary value, and writes Avro's JSON encoding of it unless out is nil.
 type avroReader struct {
 	in, out []byte
-	empties int
+	// at is how much of in has been read.
+	at, empties int
 }
 
 func (t *avroType) check(body []byte) error {
 	return (&avroReader{in: body}).whole(t)
 }
 
-func (t *avroType) toJSON(body []byte) ([]byte, error) {
-	r := avroReader{in: body, out: make([]byte, 0, min(256+2*len(body), maxJSON))}
+func (t *avroType) toJSON(body []byte, scratch *Scratch) ([]byte, error) {
+	r := avroReader{in: body, out: scratch.forJSON(body)}
 	err := r.whole(t)
+	scratch.json = r.out
 	return r.out, err
 }
 
@@ -47,7 +48,7 @@ func (r *avroReader) whole(t *avroType) error {
 		return err
 	case len(r.out) > maxJSON:
 		return errTooMuchJSON
-	case len(r.in) > 0:
+	case r.at < len(r.in):
 		return errLeftOver
 	}
 	return nil
@@ -57,19 +58,38 @@ func (r *avroReader) value(t *avroType, depth int) error {
 	if len(r.out) > maxJSON {
 		return errTooMuchJSON
 	}
-	if t.kind == avroNull || t.kind == avroFixed && t.size == 0 {
-		if err := r.countEmpty(); err != nil {
-			return err
+	switch t.kind {
+	case avroNull:
+		r.write("null")
+		return r.countEmpty()
+	case avroBoolean:
+		return r.boolean()
+	case avroInt, avroLong:
+		n, err := r.long()
+		if t.kind == avroInt && n != int64(int32(n)) {
+			return errOutOfRange
+		} else if r.out != nil {
+			r.out = strconv.AppendInt(r.out, n, 10)
 		}
-	}
-	switch {
-	case t.kind < avroRecord:
-		return r.scalar(t)
-	case t.kind == avroUnion:
+		return err
+	case avroFloat, avroDouble:
+		return r.float(t.kind)
+	case avroString:
+		return r.text()
+	case avroBytes, avroFixed:
+		return r.bytes(t)
+	case avroEnum:
+		symbol, err := r.choice(len(t.quoted))
+		if err == nil {
+			r.write(t.quoted[symbol])
+		}
+		return err
+	case avroUnion:
 		return r.union(t, depth)
-	case depth > maxDepth:
+	}
+	if depth > maxDepth {
 		return errTooDeep
-	case t.kind == avroRecord:
+	} else if t.kind == avroRecord {
 		return r.record(t, depth)
 	}
 	return r.blocks(t, depth)
@@ -83,38 +103,14 @@ func (r *avroReader) countEmpty() error {
 	return nil
 }
 
-func (r *avroReader) scalar(t *avroType) error {
-	switch t.kind {
-	case avroNull:
-		r.write("null")
-	case avroBoolean:
-		truth, err := r.take(1)
-		if err != nil {
-			return err
-		} else if truth[0] > 1 {
-			return errOutOfRange
-		}
-		r.write(strconv.FormatBool(truth[0] == 1))
-	case avroInt, avroLong:
-		n, err := r.long()
-		if err != nil {
-			return err
-		} else if t.kind == avroInt && n != int64(int32(n)) {
-			return errOutOfRange
-		} else if r.out != nil {
-			r.out = strconv.AppendInt(r.out, n, 10)
-		}
-	case avroFloat, avroDouble:
-		return r.float(t.kind)
-	case avroEnum:
-		symbol, err := r.choice(len(t.labels))
-		if err != nil {
-			return err
-		}
-		r.quote(t.labels[symbol])
-	default:
-		return r.text(t.kind, t.size)
+func (r *avroReader) boolean() error {
+	truth, err := r.take(1)
+	if err != nil {
+		return err
+	} else if truth[0] > 1 {
+		return errOutOfRange
 	}
+	r.write(strconv.FormatBool(truth[0] == 1))
 	return nil
 }
 
@@ -132,12 +128,8 @@ func (r *avroReader) float(kind avroKind) error {
 		number = math.Float64frombits(binary.LittleEndian.Uint64(bits))
 	}
 	switch {
-	case math.IsNaN(number):
-		r.write(`"NaN"`)
-	case math.IsInf(number, 1):
-		r.write(`"Infinity"`)
-	case math.IsInf(number, -1):
-		r.write(`"-Infinity"`)
+	case math.IsNaN(number) || math.IsInf(number, 0):
+		r.write(notFinite(number))
 	case number == math.Trunc(number) && math.Abs(number) < 1e15: // with a point, so that no reader takes it for an integer
 		r.out = strconv.AppendFloat(r.out, number, 'f', 1, 64)
 	default:
@@ -146,26 +138,53 @@ func (r *avroReader) float(kind avroKind) error {
 	return nil
 }
 
-// text reads a string, bytes or a fixed.
-func (r *avroReader) text(kind avroKind, size int) error {
-	if kind != avroFixed {
-		length, err := r.long()
-		if err != nil {
-			return err
-		} else if length < 0 || length > int64(len(r.in)) {
-			return errBadLength
-		}
-		size = int(length)
+// sized reads a length, and so many bytes.
+func (r *avroReader) sized() ([]byte, error) {
+	length, err := r.long()
+	if err != nil {
+		return nil, err
+	} else if length < 0 || length > int64(len(r.in)-r.at) {
+		return nil, errBadLength
 	}
-	text, err := r.take(size)
+	return r.take(int(length))
+}
+
+func (r *avroReader) text() error {
+	text, err := r.sized()
 	switch {
 	case err != nil:
 		return err
-	case kind == avroString && !utf8.Valid(text):
+	case !isUTF8(text):
 		return errNotUTF8
 	case r.out != nil:
-		r.out = appendQuoted(r.out, text, kind != avroString)
+		r.out = appendQuoted(r.out, text, false)
 	}
+	return nil
+}
+
+// bytes writes each byte as the character of its number, as Avro has it.
+func (r *avroReader) bytes(t *avroType) (err error) {
+	var content []byte
+	switch {
+	case t.kind == avroBytes:
+		content, err = r.sized()
+	case t.size == 0:
+		err = r.countEmpty()
+	default:
+		content, err = r.take(t.size)
+	}
+	if err != nil || r.out == nil {
+		return err
+	}
+	out := append(r.out, '"')
+	for i := 0; i < len(content) && len(out) <= maxJSON; i++ {
+		if c := content[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			out = appendEscaped(out, c)
+		} else {
+			out = append(out, c)
+		}
+	}
+	r.out = append(out, '"')
 	return nil
 }
 
@@ -178,29 +197,29 @@ func (r *avroReader) union(t *avroType, depth int) error {
 	if branch.kind == avroNull {
 		return r.value(branch, depth)
 	}
-	r.write("{")
-	r.quote(branch.name)
-	r.write(":")
+	r.write(t.quoted[index])
 	err = r.value(branch, depth)
 	r.write("}")
 	return err
 }
 
 func (r *avroReader) record(t *avroType, depth int) error {
-	unread := len(r.in)
+	start := r.at
 	r.write("{")
-	for i, field := range t.parts {
-		if i > 0 {
-			r.write(",")
+	for i := 0; i < len(t.parts); i++ {
+		if r.out == nil {
+			i += r.passPlainFields(t.parts[i:])
 		}
-		r.quote(t.labels[i])
-		r.write(":")
-		if err := r.value(field, depth+1); err != nil {
+		if i == len(t.parts) {
+			break
+		}
+		r.write(t.quoted[i])
+		if err := r.value(t.parts[i], depth+1); err != nil {
 			return inField(t.labels[i], err)
 		}
 	}
 	r.write("}")
-	if len(r.in) == unread {
+	if r.at == start {
 		return r.countEmpty()
 	}
 	return nil
@@ -223,7 +242,7 @@ func (r *avroReader) blocks(t *avroType, depth int) error {
 			r.write(separator)
 			separator = ","
 			if t.kind == avroMap {
-				if err := r.text(avroString, 0); err != nil {
+				if err := r.text(); err != nil {
 					return err
 				}
 				r.write(":")
@@ -241,7 +260,7 @@ func (r *avroReader) blockCount() (int64, error) {
 		return count, err
 	}
 	size, err := r.long() // a negative count comes with the block's size
-	if err == nil && (count == math.MinInt64 || size < 0 || size > int64(len(r.in))) {
+	if err == nil && (count == math.MinInt64 || size < 0 || size > int64(len(r.in)-r.at)) {
 		err = errBadLength
 	}
 	return -count, err
@@ -255,50 +274,33 @@ func (r *avroReader) choice(among int) (int, error) {
 	return int(index), err
 }
 
+// long returns 0 with an error.
 func (r *avroReader) long() (int64, error) {
-	n, size := binary.Varint(r.in)
+	if r.at < len(r.in) && r.in[r.at] < 0x80 {
+		zigzag := int64(r.in[r.at])
+		r.at++
+		return zigzag>>1 ^ -(zigzag & 1), nil
+	}
+	n, size := binary.Varint(r.in[r.at:])
 	if size == 0 {
 		return 0, errCutShort
 	} else if size < 0 {
 		return 0, errOutOfRange
 	}
-	r.in = r.in[size:]
+	r.at += size
 	return n, nil
 }
 
-func (r *avroReader) take(size int) (taken []byte, err error) {
-	if size > len(r.in) {
+func (r *avroReader) take(size int) ([]byte, error) {
+	if size > len(r.in)-r.at {
 		return nil, errCutShort
 	}
-	taken, r.in = r.in[:size], r.in[size:]
-	return taken, nil
+	r.at += size
+	return r.in[r.at-size : r.at], nil
 }
 
 func (r *avroReader) write(text string) {
 	if r.out != nil {
 		r.out = append(r.out, text...)
 	}
-}
-
-func (r *avroReader) quote(name string) {
-	if r.out != nil {
-		r.out = appendQuoted(r.out, name, false)
-	}
-}
-
-// appendQuoted writes a JSON string. With codePoints, each byte stands for the character of its number, as Avro has it.
-func appendQuoted[T string | []byte](dst []byte, text T, codePoints bool) []byte {
-	const digits = "0123456789abcdef"
-	dst = append(dst, '"')
-	for i := 0; i < len(text) && len(dst) <= maxJSON; i++ {
-		switch c := text[i]; {
-		case c == '"' || c == '\\':
-			dst = append(dst, '\\', c)
-		case c < ' ' || codePoints && c > '~':
-			dst = append(dst, '\\', 'u', '0', '0', digits[c>>4], digits[c&15])
-		default:
-			dst = append(dst, c)
-		}
-	}
-	return append(dst, '"')
 }

@@ -1,30 +1,25 @@
 package schema
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
 var (
-	errStrayField    = errors.New("it has a field twice, or one that the schema lacks")
-	errLoneSurrogate = errors.New("a string has half of a surrogate pair, which UTF-8 cannot hold")
-	errMissing       = errors.New("a value is missing")
-	errBadTag        = errors.New(`a union's value is neither null nor tagged with a branch, as in {"string": "text"}`)
+	errStrayField = errors.New("it has a field twice, or one that the schema lacks")
+	errMissing    = errors.New("a value is missing")
+	errBadTag     = errors.New(`a union's value is neither null nor tagged with a branch, as in {"string": "text"}`)
 )
 
 // An avroWriter turns Avro's JSON encoding into binary. It fills in no defaults, so a value fits only a version that it was written for.
 type avroWriter struct {
-	in  *json.Decoder
+	in  jsonReader
 	out []byte
 }
 
@@ -32,15 +27,11 @@ func (t *avroType) fromJSON(text []byte) ([]byte, error) {
 	if !utf8.Valid(text) {
 		return nil, errNotUTF8
 	}
-	w := avroWriter{in: json.NewDecoder(bytes.NewReader(text)), out: make([]byte, 0, len(text)/2)}
-	w.in.UseNumber()
+	w := avroWriter{in: jsonReader{text: text}, out: make([]byte, 0, len(text)*2/3)}
 	if err := w.value(t, 1); err != nil {
 		return nil, err
-	}
-	if _, err := w.in.Token(); !errors.Is(err, io.EOF) {
+	} else if !w.in.ended() {
 		return nil, errLeftOver
-	} else if hasLoneSurrogate(text) {
-		return nil, errLoneSurrogate
 	}
 	if t.kind == avroBytes { // See IsRaw.
 		_, lengthSize := binary.Varint(w.out)
@@ -49,112 +40,99 @@ func (t *avroType) fromJSON(text []byte) ([]byte, error) {
 	return w.out, nil
 }
 
-// hasLoneSurrogate finds, in valid JSON, the escapes that the decoder silently turns into U+FFFD.
-func hasLoneSurrogate(text []byte) bool {
-	for {
-		at := bytes.IndexByte(text, '\\')
-		if at < 0 {
-			return false
-		}
-		first, rest := cutEscape(text[at:])
-		text = rest
-		if !utf16.IsSurrogate(first) {
-			continue
-		} else if text[0] != '\\' {
-			return true
-		}
-		second, rest := cutEscape(text)
-		text = rest
-		if utf16.DecodeRune(first, second) == utf8.RuneError {
-			return true
-		}
-	}
-}
-
-// cutEscape returns the code unit of a leading \u escape, or 0 for any other escape.
-func cutEscape(text []byte) (unit rune, rest []byte) {
-	if text[1] != 'u' {
-		return 0, text[2:]
-	}
-	number, _ := strconv.ParseUint(string(text[2:6]), 16, 16) // the decoder has checked it
-	return rune(number), text[6:]
-}
-
 func (w *avroWriter) value(t *avroType, depth int) error {
-	token, err := w.in.Token()
 	switch {
-	case err != nil:
-		return errNotJSON // the decoder's own words quote the payload
 	case t.kind < avroRecord:
-		if w.scalar(t, token) {
-			return nil
-		}
+		return w.scalar(t)
 	case t.kind == avroUnion:
-		return w.union(t, token, depth)
+		return w.union(t, depth)
 	case depth > maxDepth:
 		return errTooDeep
-	case t.kind == avroRecord && token == json.Delim('{'):
+	case t.kind == avroRecord && w.in.take('{'):
 		return w.record(t, depth)
-	case t.kind == avroMap && token == json.Delim('{'), t.kind == avroArray && token == json.Delim('['):
-		return w.block(t, depth)
+	case t.kind == avroMap && w.in.take('{'):
+		return w.block(t, '}', depth)
+	case t.kind == avroArray && w.in.take('['):
+		return w.block(t, ']', depth)
 	}
-	return fmt.Errorf("a value does not fit the type %s", t.name)
+	return w.unexpected(t.misfit())
 }
 
-func (w *avroWriter) scalar(t *avroType, token json.Token) (fits bool) {
-	switch value := token.(type) {
-	case nil:
-		return t.kind == avroNull
-	case bool:
+func (t *avroType) misfit() error { return fmt.Errorf("a value does not fit the type %s", t.name) }
+
+// unexpected returns why, unless what comes next is no value at all.
+func (w *avroWriter) unexpected(why error) error {
+	if c := w.in.peek(); c == '{' || c == '[' || c == '"' || w.in.word("null") || w.in.word("true") || w.in.word("false") || w.in.number() != nil {
+		return why
+	}
+	return errNotJSON
+}
+
+func (w *avroWriter) scalar(t *avroType) error {
+	fits := true
+	switch {
+	case w.in.peek() == '"':
+		text, err := w.in.quoted()
+		if err != nil {
+			return err
+		}
+		fits = w.text(t, text)
+	case t.kind == avroNull && w.in.word("null"):
+	case t.kind == avroBoolean && w.in.word("false"):
 		w.out = append(w.out, 0)
-		if value {
-			w.out[len(w.out)-1] = 1
+	case t.kind == avroBoolean && w.in.word("true"):
+		w.out = append(w.out, 1)
+	default:
+		number := w.in.number()
+		if number == nil {
+			return w.unexpected(t.misfit())
 		}
-		return t.kind == avroBoolean
-	case json.Number:
-		if t.kind != avroInt && t.kind != avroLong {
-			return w.float(t.kind, string(value))
-		}
-		n, err := value.Int64()
+		fits = w.number(t.kind, number)
+	}
+	if !fits {
+		return t.misfit()
+	}
+	return nil
+}
+
+func (w *avroWriter) number(kind avroKind, text []byte) (fits bool) {
+	switch kind {
+	case avroInt, avroLong:
+		n, err := strconv.ParseInt(string(text), 10, 64)
 		w.long(n)
-		return err == nil && (t.kind == avroLong || n == int64(int32(n)))
-	case string:
-		return w.text(t, value)
+		return err == nil && (kind == avroLong || n == int64(int32(n)))
+	case avroFloat:
+		number, err := strconv.ParseFloat(string(text), 32)
+		w.out = binary.LittleEndian.AppendUint32(w.out, math.Float32bits(float32(number)))
+		return err == nil
+	case avroDouble:
+		number, err := strconv.ParseFloat(string(text), 64)
+		bits := math.Float64bits(number)
+		if math.IsNaN(number) {
+			bits = 0x7ff8 << 48 // Java's and Python's; Go's sets one more bit
+		}
+		w.out = binary.LittleEndian.AppendUint64(w.out, bits)
+		return err == nil
 	}
 	return false
 }
 
-func (w *avroWriter) float(kind avroKind, text string) (fits bool) {
-	if kind == avroFloat {
-		number, err := strconv.ParseFloat(text, 32)
-		w.out = binary.LittleEndian.AppendUint32(w.out, math.Float32bits(float32(number)))
-		return err == nil
-	}
-	number, err := strconv.ParseFloat(text, 64)
-	bits := math.Float64bits(number)
-	if math.IsNaN(number) {
-		bits = 0x7ff8 << 48 // Java's and Python's; Go's sets one more bit
-	}
-	w.out = binary.LittleEndian.AppendUint64(w.out, bits)
-	return err == nil && kind == avroDouble
-}
-
-func (w *avroWriter) text(t *avroType, text string) (fits bool) {
+func (w *avroWriter) text(t *avroType, text []byte) (fits bool) {
 	switch t.kind {
 	case avroString:
 		w.long(int64(len(text)))
 		w.out = append(w.out, text...)
 		return true
 	case avroEnum:
-		symbol, known := t.places[text]
+		symbol, known := t.places[string(text)]
 		w.long(int64(symbol))
 		return known
 	case avroBytes, avroFixed:
-		size := utf8.RuneCountInString(text)
+		size := utf8.RuneCount(text)
 		if t.kind == avroBytes {
 			w.long(int64(size))
 		}
-		for _, point := range text {
+		for _, point := range string(text) {
 			if point > math.MaxUint8 {
 				return false
 			}
@@ -162,88 +140,104 @@ func (w *avroWriter) text(t *avroType, text string) (fits bool) {
 		}
 		return t.kind == avroBytes || size == t.size
 	default:
-		return (text == "NaN" || text == "Infinity" || text == "-Infinity") && w.float(t.kind, text)
+		return (string(text) == "NaN" || string(text) == "Infinity" || string(text) == "-Infinity") && w.number(t.kind, text)
 	}
 }
 
-func (w *avroWriter) union(t *avroType, token json.Token, depth int) error {
-	if index, nullable := t.places["null"]; nullable && token == nil {
+func (w *avroWriter) union(t *avroType, depth int) error {
+	if w.in.word("null") {
+		index, nullable := t.places["null"]
+		if !nullable {
+			return errBadTag
+		}
 		w.long(int64(index))
 		return nil
-	} else if token != json.Delim('{') || !w.in.More() {
+	} else if !w.in.take('{') {
+		return w.unexpected(errBadTag)
+	} else if w.in.peek() == '}' {
 		return errBadTag
 	}
-	tag, err := w.key()
+	tag, err := w.in.key()
 	if err != nil {
 		return err
 	}
-	index, known := t.branch(tag)
+	index, known := t.places[string(tag)]
+	if !known {
+		index, known = t.shortBranch("." + string(tag))
+	}
 	if !known {
 		return errBadTag
 	}
 	w.long(int64(index))
 	if err := w.value(t.parts[index], depth); err != nil {
 		return err
-	} else if w.in.More() {
+	}
+	more, err := w.in.more(1, '}')
+	if more {
 		return errBadTag
 	}
-	return w.end()
+	return err
 }
 
-// branch also takes a name without its namespace, as some libraries write it, if only one branch has it.
-func (t *avroType) branch(tag string) (index int, known bool) {
-	if index, known := t.places[tag]; known {
-		return index, true
-	}
-	named := func(branch *avroType) bool { return strings.HasSuffix(branch.name, "."+tag) }
+// shortBranch takes a name without its namespace, as some libraries write it, if only one branch has it.
+func (t *avroType) shortBranch(suffix string) (index int, known bool) {
+	named := func(branch *avroType) bool { return strings.HasSuffix(branch.name, suffix) }
 	index = slices.IndexFunc(t.parts, named)
 	return index, index >= 0 && !slices.ContainsFunc(t.parts[index+1:], named)
 }
 
 // record writes the fields as they come, and then puts them in the schema's order if they were not.
 func (w *avroWriter) record(t *avroType, depth int) error {
-	type extent struct {
-		from, to int
-		seen     bool
+	type written struct {
+		extent
+		seen bool
 	}
-	start, extents, inOrder := len(w.out), make([]extent, len(t.parts)), true
-	for count := 0; w.in.More(); count++ {
-		name, err := w.key()
+	start, fields, inOrder := len(w.out), append(make([]written, 0, 24), make([]written, len(t.parts))...), true
+	for count := 0; ; count++ {
+		more, err := w.in.more(count, '}')
+		if err != nil {
+			return err
+		} else if !more {
+			break
+		}
+		name, err := w.in.key()
 		if err != nil {
 			return err
 		}
-		i, known := t.places[name]
-		if !known || extents[i].seen {
+		i, known := count, count < len(t.labels) && t.labels[count] == string(name)
+		if !known {
+			i, known = t.places[string(name)]
+		}
+		if !known || fields[i].seen {
 			return errStrayField
 		}
 		from := len(w.out)
 		if err := w.value(t.parts[i], depth+1); err != nil {
-			return inField(name, err)
+			return inField(t.labels[i], err)
 		}
-		extents[i], inOrder = extent{from - start, len(w.out) - start, true}, inOrder && i == count
+		fields[i], inOrder = written{extent{from, len(w.out)}, true}, inOrder && i == count
 	}
-	if err := w.end(); err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(extents, func(e extent) bool { return !e.seen }); i >= 0 {
+	if i := slices.IndexFunc(fields, func(f written) bool { return !f.seen }); i >= 0 {
 		return inField(t.labels[i], errMissing)
 	}
 	if !inOrder {
-		written := bytes.Clone(w.out[start:])
-		w.out = w.out[:start]
-		for _, e := range extents {
-			w.out = append(w.out, written[e.from:e.to]...)
-		}
+		w.out = rearrange(w.out, start, fields, func(f written) extent { return f.extent })
 	}
 	return nil
 }
 
 // block writes an array or a map as one block.
-func (w *avroWriter) block(t *avroType, depth int) error {
-	start, count := len(w.out), int64(0)
-	for ; w.in.More(); count++ {
+func (w *avroWriter) block(t *avroType, end byte, depth int) error {
+	start, count := len(w.out), 0
+	for ; ; count++ {
+		more, err := w.in.more(count, end)
+		if err != nil {
+			return err
+		} else if !more {
+			break
+		}
 		if t.kind == avroMap {
-			key, err := w.key()
+			key, err := w.in.key()
 			if err != nil {
 				return err
 			}
@@ -255,24 +249,9 @@ func (w *avroWriter) block(t *avroType, depth int) error {
 		}
 	}
 	if count > 0 {
-		w.out = slices.Insert(w.out, start, binary.AppendVarint(nil, count)...)
+		w.out = slices.Insert(w.out, start, binary.AppendVarint(make([]byte, 0, binary.MaxVarintLen64), int64(count))...)
 	}
 	w.long(0)
-	return w.end()
-}
-
-func (w *avroWriter) key() (string, error) {
-	token, _ := w.in.Token() // nil after an error
-	if key, ok := token.(string); ok {
-		return key, nil
-	}
-	return "", errNotJSON
-}
-
-func (w *avroWriter) end() error {
-	if _, err := w.in.Token(); err != nil {
-		return errNotJSON
-	}
 	return nil
 }
 

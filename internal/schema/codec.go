@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -45,9 +46,20 @@ func (c *Codec) key(ref Ref) key { return key{c.history.subject, ref} }
 
 // Unframed is what mapping's AppendUnframed takes. It is zero for a tombstone.
 type Unframed struct {
-	// Data may point into the record's value.
+	// Data is the end of the record's value, unless it was Converted.
 	Data, Note []byte
+	Converted  bool
 	Writer     Writer
+}
+
+// A Scratch is memory that TryUnframe reuses from one record to the next. Its zero value is ready.
+type Scratch struct {
+	json, note []byte
+	values     []protoValue
+}
+
+func (s *Scratch) forJSON(body []byte) []byte {
+	return slices.Grow(s.json[:0], min(256+2*len(body), maxJSON))
 }
 
 // A MissError says that Fetch must run before a record can be unframed.
@@ -60,12 +72,13 @@ func (e *MissError) Error() string { return "the schema with " + e.ref.String() 
 
 // Unframe takes a record's value out of its framing, and checks or converts it.
 func (c *Codec) Unframe(ctx context.Context, r *kgo.Record) (Unframed, error) {
-	return c.unframe(r, func(ref Ref) (*Schema, error) { return c.registry.lookupFor(ctx, c.key(ref), r.Timestamp) })
+	return c.unframe(r, new(Scratch), func(ref Ref) (*Schema, error) { return c.registry.lookupFor(ctx, c.key(ref), r.Timestamp) })
 }
 
 // TryUnframe is an Unframe that never waits. It returns a *MissError instead.
-func (c *Codec) TryUnframe(r *kgo.Record) (Unframed, error) {
-	return c.unframe(r, func(ref Ref) (*Schema, error) {
+// The result is good until scratch is used again.
+func (c *Codec) TryUnframe(r *kgo.Record, scratch *Scratch) (Unframed, error) {
+	return c.unframe(r, scratch, func(ref Ref) (*Schema, error) {
 		found, err := c.registry.cached(c.key(ref), r.Timestamp)
 		if found == nil && err == nil {
 			err = &MissError{ref, r.Timestamp}
@@ -83,7 +96,7 @@ func (c *Codec) Fetch(ctx context.Context, miss *MissError) error {
 	return nil
 }
 
-func (c *Codec) unframe(r *kgo.Record, lookup func(Ref) (*Schema, error)) (Unframed, error) {
+func (c *Codec) unframe(r *kgo.Record, scratch *Scratch, lookup func(Ref) (*Schema, error)) (Unframed, error) {
 	if c == nil || r.Value == nil {
 		return Unframed{Data: r.Value}, nil
 	}
@@ -110,22 +123,24 @@ func (c *Codec) unframe(r *kgo.Record, lookup func(Ref) (*Schema, error)) (Unfra
 		data = r.Value
 	}
 	target := c.formOf(found)
+	converted := target == formJSON || target == formPlainJSON
 	switch {
 	case found.Sealed && target != formBinary:
 		return Unframed{}, registryRefusal(
 			fmt.Sprintf("The schema with %s has a rule that encrypts whole values, so they cannot be made JSON.", f.ref),
 			"Use schema.encoding: binary and schema.bind: false.")
-	case target == formBinary || target == formJSONSchema:
+	case !converted:
 		err = w.check(data, false)
 	case found.Kind == Avro:
-		data, err = found.avro.toJSON(data)
+		data, err = found.avro.toJSON(data, scratch)
 	default:
-		data, err = w.protobufToJSON(data, target)
+		data, err = w.protobufToJSON(data, target, scratch)
 	}
 	if err != nil {
 		return Unframed{}, w.misfit(err)
 	}
-	return Unframed{Data: data, Note: f.note(target), Writer: w}, nil
+	scratch.note = f.appendNote(scratch.note[:0], target)
+	return Unframed{Data: data, Note: scratch.note, Converted: converted, Writer: w}, nil
 }
 
 func (c *Codec) formOf(s *Schema) form {
@@ -172,7 +187,7 @@ func (w Writer) check(body []byte, exact bool) error {
 	case s.Kind == Avro:
 		return s.avro.check(body)
 	case s.Kind == Protobuf:
-		return (&protobufScan{types: s.canonical, exact: exact}).message(w.Message, body, 1)
+		return (&protobufScan{types: s.canonical, exact: exact}).message(s.canonical.messages[w.Message.FullName()], body, 1)
 	case !json.Valid(body):
 		return errNotJSON
 	}

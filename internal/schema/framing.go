@@ -107,7 +107,7 @@ func appendIndexes(dst []byte, path []int) []byte {
 
 // apply gives the record a body in this framing. A header that is already right keeps its place.
 func (f framing) apply(r *kgo.Record, body []byte) {
-	name := make([]byte, 0, 17+len(f.indexes))
+	name := make([]byte, 0, 32)
 	if f.ref.GUID != uuid.Nil {
 		name = append(append(name, magicGUID), f.ref.GUID[:]...)
 	} else {
@@ -119,7 +119,7 @@ func (f framing) apply(r *kgo.Record, body []byte) {
 		r.Headers, header = slices.DeleteFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == idHeader }), nil
 	}
 	if !f.inHeader {
-		r.Value = append(name, body...)
+		r.Value = bytes.Join([][]byte{name, body}, nil) // which, unlike append, clears nothing first
 		return
 	}
 	r.Value = body
@@ -127,13 +127,13 @@ func (f framing) apply(r *kgo.Record, body []byte) {
 		r.Value = []byte{} // not a tombstone
 	}
 	if header == nil {
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: idHeader, Value: name})
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: idHeader, Value: bytes.Clone(name)})
 	}
 }
 
-// note writes the value of ferry_schema: 1 FORM id=N|guid=G [index=I.J [raw=HEX]] [header].
-func (f framing) note(data form) []byte {
-	note := append(append(make([]byte, 0, 32), noteVersion+" "...), data...)
+// appendNote writes the value of ferry_schema: 1 FORM id=N|guid=G [index=I.J [raw=HEX]] [header].
+func (f framing) appendNote(note []byte, data form) []byte {
+	note = append(append(note, noteVersion+" "...), data...)
 	if f.ref.GUID != uuid.Nil {
 		note = append(append(note, " guid="...), f.ref.GUID.String()...)
 	} else {
@@ -156,7 +156,7 @@ func (f framing) note(data form) []byte {
 	return note
 }
 
-// parseNote takes only what note writes. It proves that by writing it again, which also catches what does not parse.
+// parseNote takes only what appendNote writes. It proves that by writing it again, which also catches what does not parse.
 func parseNote(note []byte) (f framing, data form, ok bool) {
 	_, rest, _ := strings.Cut(string(note), " ")
 	name, rest, _ := strings.Cut(rest, " ")
@@ -184,5 +184,5 @@ func parseNote(note []byte) (f framing, data form, ok bool) {
 	data = form(name)
 	_, size := readIndexes(nil, f.indexes)
 	known := data == formBinary || data == formJSON || data == formPlainJSON || data == formJSONSchema
-	return f, data, known && (f.indexes == nil || size > 0 && size == len(f.indexes)) && bytes.Equal(f.note(data), note)
+	return f, data, known && (f.indexes == nil || size > 0 && size == len(f.indexes)) && bytes.Equal(f.appendNote(make([]byte, 0, 64), data), note)
 }

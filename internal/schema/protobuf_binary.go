@@ -1,14 +1,13 @@
 package schema
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
 )
 
 var (
@@ -18,131 +17,139 @@ var (
 
 // A protobufScan checks a body without building it, which for a hostile one would take a hundred times its size.
 type protobufScan struct {
-	types *dynamicpb.Types
-	// exact refuses unknown fields, and opensAny also checks what an Any holds.
-	exact, opensAny bool
-	values          int
+	types *protoTypes
+	// exact refuses unknown fields. forJSON also checks what an Any holds, and the strings that an edition wants verified.
+	exact, forJSON bool
+	values         int
 	// merges says that a message came twice where a reader merges them, and halfAny that an Any lacked its type or its
-	// value. With both, a reader may pair a type and a value that the scan has not. Only opensAny looks for them.
+	// value. With both, a reader may pair a type and a value that the scan has not. Only forJSON looks for them.
 	merges, halfAny bool
 }
 
-func (s *protobufScan) message(message protoreflect.MessageDescriptor, body []byte, depth int) error {
+func (s *protobufScan) message(m *protoMessage, body []byte, depth int) error {
 	if depth > maxDepth {
 		return errTooDeep
 	}
-	var missing, singles []protowire.Number
-	for i := range message.RequiredNumbers().Len() {
-		missing = append(missing, message.RequiredNumbers().Get(i))
+	var missing []*protoField
+	if len(m.required) > 0 {
+		missing = slices.Clone(m.required)
 	}
-	var typeURL, packed []byte
-	for len(body) > 0 {
-		number, wire, value, size := nextField(body)
+	singles := make([]*protoField, 0, 4)
+	for rest := s.passPlainFields(m, body); len(rest) > 0; rest = s.passPlainFields(m, rest) {
+		number, wire, _, content, size := nextField(rest)
 		if size < 0 {
 			return errMalformed
 		}
-		body = body[size:]
-		field := s.fieldOf(message, number, wire)
+		rest = rest[size:]
 		s.values++
-		if field == nil {
+		var err error
+		f := m.field(number)
+		switch {
+		case f == nil || wire != f.wire && (wire != protowire.BytesType || !f.isList || f.message != nil):
+			// To every Protobuf reader, a field of the wrong wire type is unknown too.
 			if s.exact {
-				return fmt.Errorf("%s has no field number %d of that wire type", message.FullName(), number)
+				return fmt.Errorf("%s has no field number %d of that wire type", m.descriptor.FullName(), number)
 			}
 			continue
+		case f.proto3 || f.verified && s.forJSON:
+			if !isUTF8(content) {
+				err = errNotUTF8
+			}
+		case f.message != nil:
+			err = s.message(f.message, content, depth+1)
+			if s.forJSON && !s.merges && !f.isList && !f.isMap {
+				s.merges, singles = slices.Contains(singles, f), append(singles, f)
+			}
+		case wire != f.wire:
+			err = s.packedList(f, content)
 		}
-		if err := s.field(field, wire, value, depth); err != nil {
-			return inField(string(field.FullName()), err)
+		if err != nil {
+			return inField(string(f.descriptor.FullName()), err)
 		}
-		missing = slices.DeleteFunc(missing, func(required protowire.Number) bool { return required == number })
-		if s.opensAny && !s.merges && field.Message() != nil && field.Cardinality() != protoreflect.Repeated {
-			s.merges, singles = slices.Contains(singles, number), append(singles, number)
-		}
-		if number == 1 {
-			typeURL = value
-		} else {
-			packed = value
+		if f.required {
+			missing = slices.DeleteFunc(missing, func(other *protoField) bool { return other == f })
 		}
 	}
 	if len(missing) > 0 {
-		return inField(string(message.Fields().ByNumber(missing[0]).FullName()), errMissing)
+		return inField(string(missing[0].descriptor.FullName()), errMissing)
+	} else if s.forJSON && m.isAny {
+		return s.openAny(body, depth)
 	}
-	if !s.opensAny || message.FullName() != "google.protobuf.Any" {
-		return nil
+	return nil
+}
+
+func (s *protobufScan) packedList(f *protoField, content []byte) error {
+	for len(content) > 0 {
+		_, size := nextNumber(f.wire, content)
+		if size < 0 {
+			return errMalformed
+		}
+		content = content[size:]
+		s.values++
+	}
+	return nil
+}
+
+// openAny checks the message in an Any whose own fields have passed.
+func (s *protobufScan) openAny(body []byte, depth int) error {
+	var typeURL, packed []byte
+	for len(body) > 0 {
+		number, _, _, content, size := nextField(body)
+		if number == 1 {
+			typeURL = content
+		} else {
+			packed = content
+		}
+		body = body[size:]
 	}
 	s.halfAny = s.halfAny || len(typeURL) == 0 || len(packed) == 0
 	if len(typeURL) == 0 {
 		return nil
 	}
-	inner, err := s.types.FindMessageByURL(string(typeURL))
-	if err != nil {
+	inner := s.types.messages[protoreflect.FullName(typeURL[bytes.LastIndexByte(typeURL, '/')+1:])]
+	if inner == nil {
 		return errUnknownAny
 	}
-	return s.message(inner.Descriptor(), packed, depth+1)
+	return s.message(inner, packed, depth+1)
 }
 
-// nextField returns the content of a field that is length-delimited or a group. Size is negative after an error.
-func nextField(body []byte) (number protowire.Number, wire protowire.Type, content []byte, size int) {
+// nextField returns a number's bits, or the content of a field that is length-delimited or a group. Size is negative after an error.
+func nextField(body []byte) (number protowire.Number, wire protowire.Type, bits uint64, content []byte, size int) {
+	// Most tags, and most lengths and varints, take one byte.
+	if len(body) >= 2 && body[0] >= 1<<3 && body[0]|body[1] < 0x80 {
+		number, wire = protowire.Number(body[0]>>3), protowire.Type(body[0]&7)
+		if end := 2 + int(body[1]); wire == protowire.BytesType && end <= len(body) {
+			return number, wire, 0, body[2:end], end
+		} else if wire == protowire.VarintType {
+			return number, wire, uint64(body[1]), nil, 2
+		}
+	}
 	number, wire, tag := protowire.ConsumeTag(body)
 	switch {
 	case tag < 0 || number > protowire.MaxValidNumber:
-		return 0, 0, nil, -1
+		size = -1
 	case wire == protowire.BytesType:
 		content, size = protowire.ConsumeBytes(body[tag:])
 	case wire == protowire.StartGroupType:
 		content, size = protowire.ConsumeGroup(number, body[tag:])
 	default:
-		size = protowire.ConsumeFieldValue(number, wire, body[tag:])
+		bits, size = nextNumber(wire, body[tag:])
 	}
 	if size < 0 {
-		return 0, 0, nil, size
+		return 0, 0, 0, nil, size
 	}
-	return number, wire, content, tag + size
+	return number, wire, bits, content, tag + size
 }
 
-// fieldOf returns nil for an unknown field. To every Protobuf reader, one of the wrong wire type is unknown too.
-func (s *protobufScan) fieldOf(message protoreflect.MessageDescriptor, number protowire.Number, wire protowire.Type) protoreflect.FieldDescriptor {
-	field := message.Fields().ByNumber(number)
-	if field == nil && message.ExtensionRanges().Has(number) {
-		if extension, err := s.types.FindExtensionByNumber(message.FullName(), number); err == nil {
-			field = extension.TypeDescriptor()
-		}
+func nextNumber(wire protowire.Type, from []byte) (bits uint64, size int) {
+	switch wire {
+	case protowire.VarintType:
+		return protowire.ConsumeVarint(from)
+	case protowire.Fixed64Type:
+		return protowire.ConsumeFixed64(from)
+	case protowire.Fixed32Type:
+		half, size := protowire.ConsumeFixed32(from)
+		return uint64(half), size
 	}
-	if field == nil || wire != wireOf(field) && (wire != protowire.BytesType || !field.IsList() || field.Message() != nil) {
-		return nil
-	}
-	return field
-}
-
-func (s *protobufScan) field(field protoreflect.FieldDescriptor, wire protowire.Type, content []byte, depth int) error {
-	switch item := wireOf(field); {
-	case field.Message() != nil:
-		return s.message(field.Message(), content, depth+1)
-	case field.Kind() == protoreflect.StringKind && field.Syntax() == protoreflect.Proto3 && !utf8.Valid(content):
-		return errNotUTF8
-	case item != wire: // a packed list
-		for len(content) > 0 {
-			size := protowire.ConsumeFieldValue(field.Number(), item, content)
-			if size < 0 {
-				return errMalformed
-			}
-			content = content[size:]
-			s.values++
-		}
-	}
-	return nil
-}
-
-func wireOf(field protoreflect.FieldDescriptor) protowire.Type {
-	switch field.Kind() {
-	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind, protoreflect.FloatKind:
-		return protowire.Fixed32Type
-	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind, protoreflect.DoubleKind:
-		return protowire.Fixed64Type
-	case protoreflect.StringKind, protoreflect.BytesKind, protoreflect.MessageKind:
-		return protowire.BytesType
-	case protoreflect.GroupKind:
-		return protowire.StartGroupType
-	default:
-		return protowire.VarintType
-	}
+	return 0, -1
 }

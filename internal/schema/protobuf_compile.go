@@ -15,7 +15,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
-	"google.golang.org/protobuf/types/dynamicpb"
 )
 
 const (
@@ -48,7 +47,7 @@ func (s *Schema) parseProtobuf(text string, references []schemaFile) error {
 	if err != nil {
 		return err
 	}
-	s.canonical, s.plain = dynamicpb.NewTypes(canonical), dynamicpb.NewTypes(plain)
+	s.canonical, s.plain = newProtoTypes(canonical), newProtoTypes(plain)
 	s.countsMapEntries = strings.Contains(text, "map_entry") || files[0].descriptor() != nil
 	s.File, err = canonical.FindFileByPath(rootFile)
 	return err
@@ -115,7 +114,7 @@ func makeOrdinary(file *descriptorpb.FileDescriptorProto) {
 }
 
 func ordinaryName(name string) string {
-	if strings.HasPrefix("."+name+".", wellKnown) {
+	if rest, ok := strings.CutPrefix(name, "google.protobuf"); ok && (rest == "" || rest[0] == '.') {
 		return "ordinary." + name
 	}
 	return name

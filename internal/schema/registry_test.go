@@ -86,7 +86,7 @@ func TestOnlyTheRegistrysOwnDenialBlamesARecord(t *testing.T) {
 	if registry.Requests() != 4 {
 		t.Errorf("an unknown ID was asked for %d times, not twice in its subject and twice in its context", registry.Requests())
 	}
-	_, err = f.TryUnframe(&kgo.Record{Value: firstID})
+	_, err = f.TryUnframe(&kgo.Record{Value: firstID}, new(schema.Scratch))
 	requireUndecodable(t, err, "does not have")
 }
 
@@ -126,7 +126,7 @@ func TestCallersShareOneRequestAndThenTheCache(t *testing.T) {
 		return false
 	})
 	f, record := newFerry(t, registry, "encoding: json"), &kgo.Record{Value: firstID}
-	_, err := f.TryUnframe(record)
+	_, err := f.TryUnframe(record, new(schema.Scratch))
 	miss, missed := errors.AsType[*schema.MissError](err)
 	if !missed {
 		t.Fatalf("got %v, want a miss", err)
@@ -148,7 +148,7 @@ func TestCallersShareOneRequestAndThenTheCache(t *testing.T) {
 	close(release)
 	callers.Wait()
 	registry.Fail(503)
-	unframed, err := f.TryUnframe(record)
+	unframed, err := f.TryUnframe(record, new(schema.Scratch))
 	rig.Must(t, err)
 	if string(unframed.Data) != "1" || registry.Requests() != 1 {
 		t.Errorf("got %s after %d requests", unframed.Data, registry.Requests())
@@ -163,7 +163,7 @@ func TestTheCacheIsBounded(t *testing.T) {
 		rig.Must(t, err)
 	}
 	for id := range byte(6) {
-		if _, err := f.TryUnframe(&kgo.Record{Value: []byte{0, 0, 0, 0, id, 2}}); err == nil {
+		if _, err := f.TryUnframe(&kgo.Record{Value: []byte{0, 0, 0, 0, id, 2}}, new(schema.Scratch)); err == nil {
 			cached++
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/avro"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/topicferry/topicferry/internal/schema/revision"
 )
@@ -56,7 +55,7 @@ type Schema struct {
 
 	avro *avroType
 	// canonical has the types of File and its imports as written, and plain with the well-known types made ordinary.
-	canonical, plain *dynamicpb.Types
+	canonical, plain *protoTypes
 	// countsMapEntries says that message indexes count the entries of maps, since the registry's text spells them out.
 	countsMapEntries bool
 	// size is that of its text and its references'.

@@ -58,6 +58,7 @@ type intake struct {
 	unencodable []unencodableRecord
 	// decoded says that a record has passed its schema since the last undecodable one.
 	decoded bool
+	scratch schema.Scratch
 	// lookUp, if set, fetches what the next record needs before it can be taken.
 	lookUp func(context.Context) error
 }
@@ -205,7 +206,7 @@ func (in *intake) noteBatch(batch []*kgo.Record) {
 func (in *intake) take(records []*kgo.Record) bool {
 	r := records[0]
 	if in.destination.codec != nil {
-		return in.takeFramed(r)
+		return in.takeFramed(records)
 	}
 	if cap(in.slab)-len(in.slab) < in.estimate(r) {
 		in.newSlab(records)
@@ -226,7 +227,7 @@ func (in *intake) take(records []*kgo.Record) bool {
 		in.slab = nil
 	}
 	if len(r.Headers) > 0 && in.partition.route.Config.PubSub.OmitHeaders {
-		in.keepOriginal(r, schema.Writer{})
+		in.keepOriginal(r)
 	}
 	return in.accept(r, message, key)
 }

@@ -238,7 +238,7 @@ func (p *partition) warnOfHotKey(offset int64) {
 func (p *partition) letter(b *batch, why route.Refusal) (deadletter.Letter, error) {
 	e, record := b.entries[0], b.unencodable
 	if kept := e.original(); kept != nil {
-		record = &kept.record
+		record = kept.record(e)
 	} else if record == nil {
 		restored, err := p.destination.encoder.Record(e.message[len(messageField):])
 		if err != nil {

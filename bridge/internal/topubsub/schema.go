@@ -1,13 +1,11 @@
 package topubsub
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
-	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -20,59 +18,59 @@ import (
 	"github.com/topicferry/topicferry/mapping/iam"
 )
 
-// An original is a record as it was read, kept where its message would not give it back for a dead letter.
-type original struct {
-	record kgo.Record
-	writer schema.Writer
-}
-
-func (in *intake) keepOriginal(r *kgo.Record, writer schema.Writer) {
-	c, kept := in.building, original{record: cloneRecord(r), writer: writer}
-	kept.record.Offset = r.Offset
-	c.bytes -= int64(cap(c.originals)) * int64(unsafe.Sizeof(kept))
-	c.originals = append(c.originals, kept)
-	c.bytes += int64(cap(c.originals))*int64(unsafe.Sizeof(kept)) + int64(len(r.Key)+len(r.Value))
-	for _, h := range r.Headers {
-		c.bytes += int64(unsafe.Sizeof(h)) + int64(len(h.Key)+len(h.Value))
-	}
-}
-
-// original returns nil if none was kept.
-func (e *entry) original() *original {
-	kept := e.chunk.originals
-	i, found := slices.BinarySearchFunc(kept, e.offset, func(o original, offset int64) int { return cmp.Compare(o.record.Offset, offset) })
-	if !found {
-		return nil
-	}
-	return &kept[i]
-}
-
-// isTombstone may be asked only on a route with a schema.
-func (e *entry) isTombstone() bool { return e.original().record.Value == nil }
-
-// takeFramed is take for a route with a schema. It uses no slab, since a value's size says little about its JSON's.
-func (in *intake) takeFramed(r *kgo.Record) bool {
-	d := in.destination
+// takeFramed is take for a route with a schema.
+func (in *intake) takeFramed(records []*kgo.Record) bool {
+	d, r := in.destination, records[0]
 	if in.encoder.IsEcho(r) {
 		return in.skipEcho(r)
 	}
-	value, err := d.codec.TryUnframe(r)
+	value, err := d.codec.TryUnframe(r, &in.scratch)
 	if why, refused := route.AsRefusal(err); refused {
 		return in.refuse(r, why)
 	}
-	if err != nil || !d.gate.Admits(value.Writer) {
-		in.lookUp = func(ctx context.Context) error { return d.lookUp(ctx, err, value.Writer) }
+	if writer := value.Writer; err != nil || !d.gate.Admits(writer) {
+		missing := err
+		in.lookUp = func(ctx context.Context) error { return d.lookUp(ctx, missing, writer) }
 		return false
 	}
 	in.decoded = in.decoded || r.Value != nil
-	buffer := make([]byte, 0, in.estimate(r)-len(r.Value)+len(value.Data)+2*len(value.Note))
-	message, key, err := in.encoder.AppendUnframed(append(buffer, messageField...), r, value.Data, value.Note)
+	kept := r.Value
+	if !value.Converted {
+		kept = kept[:len(kept)-len(value.Data)]
+	}
+	size := packedSize(r, len(kept)) + in.estimate(r) - len(r.Value) + len(value.Data) + 2*len(value.Note)
+	if cap(in.slab)-len(in.slab) < size {
+		in.newFramedSlab(size, len(records))
+	}
+	packed := pack(in.slab[len(in.slab):], r, kept)
+	free := packed[len(packed):]
+	message, key, err := in.encoder.AppendUnframed(append(free, messageField...), r, value.Data, value.Note)
 	if why, refused := route.AsRefusal(err); refused {
 		return in.refuse(r, why)
 	}
-	in.building.bytes += int64(cap(message))
-	in.keepOriginal(r, value.Writer)
+	in.slab = in.slab[:len(in.slab)+len(packed)]
+	if cap(message) == cap(free) {
+		in.slab = in.slab[:len(in.slab)+len(message)]
+	} else {
+		in.building.bytes += int64(cap(message))
+	}
+	if cap(in.slab)-len(in.slab) < size {
+		in.slab = nil
+	}
+	in.keep(r, original{packed: packed, writer: value.Writer, framingOnly: !value.Converted})
 	return in.accept(r, message, key)
+}
+
+// newFramedSlab goes by the size of the record at hand, since a value's size says little about its JSON's.
+// Once the chunk is full, a slab takes one record, so that the chunk is admitted after it.
+func (in *intake) newFramedSlab(size, records int) {
+	c, count := in.building, 1
+	if !in.onlyOne {
+		count = min(records, 1+max(0, chunkBytes-int(c.bytes))/size)
+	}
+	in.slab = slices.Grow([]byte(nil), count*size)
+	c.bytes += int64(cap(in.slab))
+	c.entries = slices.Grow(c.entries, count+count/8)
 }
 
 // lookUp does what the intake could not wait for: it fetches a schema, or asks whether the topic carries it.
