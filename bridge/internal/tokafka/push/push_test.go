@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/go-jose/go-jose/v4/jwt"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -239,6 +240,22 @@ func TestKeysFollowRotationAndOutlastAnOutage(t *testing.T) {
 	e.coolDown(time.Time{})
 	e.expect(http.StatusUnauthorized, old, wrapped)
 	e.expect(http.StatusNoContent, e.token(nil), wrapped)
+}
+
+func TestARememberedTokenStillExpiresAndVouchesForNoOther(t *testing.T) {
+	e := newEndpoint(t, false, config.PushListener{})
+	good, elsewhere := e.token(nil), e.token(func(c *issuer.Claims) { c.Audience = "https://other.example.com" })
+	for range 2 {
+		e.expect(http.StatusNoContent, good, wrapped)
+		e.expect(http.StatusUnauthorized, elsewhere, wrapped)
+		e.expect(http.StatusUnauthorized, good[:strings.LastIndexByte(good, '.')]+elsewhere[strings.LastIndexByte(elsewhere, '.'):], wrapped)
+	}
+	keys := e.gate.keys.Load()
+	aged := *keys.recall(good)
+	aged.Expiry = jwt.NewNumericDate(time.Now().Add(-2 * clockSkew))
+	keys.remember(good, &aged)
+	e.expect(http.StatusUnauthorized, good, wrapped)
+	e.requireTurned("an expired token", errExpired)
 }
 
 func TestTokenAndSizeAreJudgedBeforeTheBodyIsSent(t *testing.T) {

@@ -25,6 +25,8 @@ const (
 	keysCooldown = time.Second
 	keysTimeout  = 5 * time.Second
 	maxKeysBytes = 1 << 20
+	// maxRemembered is how many good tokens are kept. A subscription has its own, unless they share an audience.
+	maxRemembered = 4096
 )
 
 // The reasons for which a token is refused. None quotes the token.
@@ -61,6 +63,33 @@ type gate struct {
 type keySet struct {
 	jose.JSONWebKeySet
 	fetched time.Time
+	passed  *passedTokens
+}
+
+// passedTokens are the claims of the tokens that have passed under one set of keys.
+// Pub/Sub sends one token for up to an hour, and its signature would take half of each request's time.
+type passedTokens struct {
+	mu     sync.RWMutex
+	claims map[string]*claims
+}
+
+// recall returns nil unless the token has passed, and the keys need no refresh.
+func (k *keySet) recall(token string) *claims {
+	if k == nil || time.Since(k.fetched) >= keysFresh {
+		return nil
+	}
+	k.passed.mu.RLock()
+	defer k.passed.mu.RUnlock()
+	return k.passed.claims[token]
+}
+
+func (k *keySet) remember(token string, c *claims) {
+	k.passed.mu.Lock()
+	defer k.passed.mu.Unlock()
+	if k.passed.claims == nil || len(k.passed.claims) >= maxRemembered {
+		k.passed.claims = map[string]*claims{}
+	}
+	k.passed.claims[token] = c
 }
 
 func (k *keySet) has(id string, within time.Duration) bool {
@@ -73,6 +102,9 @@ func (g *gate) check(authorization string) (jwt.Audience, error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, errNoToken
 	}
+	if c := g.keys.Load().recall(raw); c != nil {
+		return g.judge(c)
+	}
 	token, err := jwt.ParseSigned(raw, []jose.SignatureAlgorithm{jose.RS256})
 	if err != nil {
 		return nil, errSignature
@@ -82,9 +114,19 @@ func (g *gate) check(authorization string) (jwt.Audience, error) {
 		return nil, err
 	}
 	var c claims
-	switch {
-	case token.Claims(keys.JSONWebKeySet, &c) != nil:
+	if token.Claims(keys.JSONWebKeySet, &c) != nil {
 		return nil, errSignature
+	}
+	audience, err := g.judge(&c)
+	if err == nil {
+		keys.remember(raw, &c)
+	}
+	return audience, err
+}
+
+// judge checks the claims of a token whose signature is good.
+func (g *gate) judge(c *claims) (jwt.Audience, error) {
+	switch {
 	case c.Expiry == nil || c.ValidateWithLeeway(jwt.Expected{}, clockSkew) != nil:
 		return nil, errExpired
 	case strings.TrimPrefix(c.Issuer, "https://") != "accounts.google.com":
@@ -134,7 +176,7 @@ func (g *gate) fetch() error {
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("the server answered with status %d", response.StatusCode)
 	}
-	keys := &keySet{fetched: time.Now()}
+	keys := &keySet{fetched: time.Now(), passed: new(passedTokens)}
 	if json.NewDecoder(io.LimitReader(response.Body, maxKeysBytes)).Decode(&keys.JSONWebKeySet) != nil || len(keys.Keys) == 0 {
 		return errors.New("the answer is not a JSON Web Key Set")
 	}
