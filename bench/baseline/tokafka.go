@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 
 	"cloud.google.com/go/pubsub/v2"
@@ -13,6 +14,8 @@ const (
 	// maxReceivingFromAfar covers the round trips that a message waits for before its ack arrives.
 	maxReceivingFromAfar = 50_000
 )
+
+var exactlyOnce = flag.Bool("exactly-once", false, "check that every ack is confirmed")
 
 // kafkaVia adds the place of the timestamp that topicferry's marker has in Kafka.
 var kafkaVia = []byte(via + ".tAAAAAAAA")
@@ -28,6 +31,21 @@ func toKafka(ctx context.Context, fail context.CancelCauseFunc, client *pubsub.C
 	defer producer.Close()
 
 	subscriber := client.Subscriber(s.subscription)
+	if *synchronous {
+		return pullToKafka(ctx, client, producer, subscriber.String())
+	}
+	schemas, err := openRegistry()
+	var latest *codec
+	if err == nil && schemas != nil {
+		latest, err = schemas.latest(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	ack := (*pubsub.Message).Ack
+	if *exactlyOnce {
+		ack = confirmedAck(ctx, fail)
+	}
 	subscriber.ReceiveSettings.MaxOutstandingMessages = maxReceiving
 	if s.endpoint != "" {
 		subscriber.ReceiveSettings.MaxOutstandingMessages = maxReceivingFromAfar
@@ -35,15 +53,38 @@ func toKafka(ctx context.Context, fail context.CancelCauseFunc, client *pubsub.C
 	subscriber.ReceiveSettings.MaxOutstandingBytes = -1
 	// The callback does not wait for Kafka, which would allow only one record per key and round trip.
 	return subscriber.Receive(ctx, func(ctx context.Context, message *pubsub.Message) {
-		producer.Produce(ctx, record(message), func(_ *kgo.Record, err error) {
+		r := record(message)
+		if latest != nil { // The library runs the callbacks of different keys in parallel.
+			var err error
+			r.Value, err = latest.fromJSON(message.Data)
+			if err != nil {
+				message.Nack()
+				fail(fmt.Errorf("convert: %w", err))
+				return
+			}
+		}
+		producer.Produce(ctx, r, func(_ *kgo.Record, err error) {
 			if err != nil {
 				message.Nack()
 				fail(fmt.Errorf("produce: %w", err))
 				return
 			}
-			message.Ack()
+			ack(message)
 		})
 	})
+}
+
+// confirmedAck has one goroutine check every result, since waiting in a callback would hold up its key.
+func confirmedAck(ctx context.Context, fail context.CancelCauseFunc) func(*pubsub.Message) {
+	results := make(chan *pubsub.AckResult, 10*maxReceiving)
+	go func() {
+		for result := range results {
+			if _, err := result.Get(ctx); err != nil {
+				fail(fmt.Errorf("ack: %w", err))
+			}
+		}
+	}()
+	return func(message *pubsub.Message) { results <- message.AckWithResult() }
 }
 
 func record(message *pubsub.Message) *kgo.Record {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -57,13 +59,58 @@ func toPubSub(ctx context.Context, fail context.CancelCauseFunc, client *pubsub.
 		}
 	}()
 
+	publish := func(r *kgo.Record) {
+		results <- publisher.Publish(ctx, &pubsub.Message{Data: r.Value, Attributes: attributes(r), OrderingKey: orderingKey(r)})
+	}
+	schemas, err := openRegistry()
+	if err != nil {
+		return err
+	} else if schemas != nil {
+		return convertAll(ctx, consumer, schemas, publish)
+	}
 	for {
 		fetches := consumer.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
 			return fmt.Errorf("fetch: %w", err)
 		}
-		fetches.EachRecord(func(r *kgo.Record) {
-			results <- publisher.Publish(ctx, &pubsub.Message{Data: r.Value, Attributes: attributes(r), OrderingKey: orderingKey(r)})
+		fetches.EachRecord(publish)
+	}
+}
+
+// convertAll gives each partition a goroutine, which is as parallel as the order of its keys allows.
+func convertAll(ctx context.Context, consumer *kgo.Client, schemas *registry, publish func(*kgo.Record)) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	queues := map[int32]chan []*kgo.Record{}
+	work := func(queue <-chan []*kgo.Record) (err error) {
+		for records := range queue {
+			for _, r := range records {
+				r.Value, err = schemas.toJSON(ctx, r.Value)
+				if err != nil {
+					return fmt.Errorf("convert: %w", err)
+				}
+				publish(r)
+			}
+		}
+		return nil
+	}
+	for {
+		fetches := consumer.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			for _, queue := range queues {
+				close(queue)
+			}
+			return cmp.Or(workers.Wait(), fmt.Errorf("fetch: %w", err))
+		}
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+			if queues[p.Partition] == nil {
+				queue := make(chan []*kgo.Record, 1)
+				queues[p.Partition] = queue
+				workers.Go(func() error { return work(queue) })
+			}
+			select {
+			case queues[p.Partition] <- p.Records:
+			case <-ctx.Done():
+			}
 		})
 	}
 }

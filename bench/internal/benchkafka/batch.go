@@ -43,7 +43,7 @@ type batchMaker struct {
 }
 
 // place locates a record's parts in batchMaker.records.
-type place struct{ key, value, end int }
+type place struct{ key, serial, end int }
 
 func newBatchMaker(backlog workload.Backlog) *batchMaker {
 	size := plainBatchBytes
@@ -53,19 +53,19 @@ func newBatchMaker(backlog workload.Backlog) *batchMaker {
 	m := &batchMaker{backlog: backlog}
 	record := kmsg.Record{
 		Key:     make([]byte, workload.KeySize),
-		Value:   make([]byte, backlog.ValueSize),
 		Headers: []kmsg.Header{{Key: workload.HeaderName, Value: []byte(workload.HeaderValue)}},
 	}
 	backlog.PutKey(record.Key, 0)
 	for i := range max(1, size/backlog.ValueSize) {
-		backlog.FillValue(record.Value)
+		var serialAt int
+		record.Value, serialAt = backlog.Value(i)
 		record.OffsetDelta, record.Length = int32(i), 0
 		record.Length = int32(len(record.AppendTo(nil)) - 1) // a length of zero takes one byte
 		start := len(m.records)
 		m.records = record.AppendTo(m.records)
 		key := start + bytes.Index(m.records[start:], record.Key)
-		value := key + workload.KeySize + len(binary.AppendVarint(nil, int64(backlog.ValueSize)))
-		m.places = append(m.places, place{key: key, value: value, end: len(m.records)})
+		value := key + workload.KeySize + len(binary.AppendVarint(nil, int64(len(record.Value))))
+		m.places = append(m.places, place{key: key, serial: value + serialAt, end: len(m.records)})
 	}
 	return m
 }
@@ -80,7 +80,7 @@ func (m *batchMaker) appendRecords(dst []byte, serial, count int) []byte {
 	dst = append(dst, m.records[:m.places[count-1].end]...)
 	for _, at := range m.places[:count] {
 		m.backlog.PutKey(dst[start+at.key:], serial)
-		workload.PutSerial(dst[start+at.value:], serial)
+		m.backlog.Number(dst[start+at.serial:], serial)
 		serial += m.backlog.Partitions
 	}
 	return dst

@@ -20,52 +20,57 @@ const (
 
 // Messages turns out a backlog's messages by renumbering a few encoded ones.
 type Messages struct {
-	backlog workload.Backlog
-	// templates are each one entry of StreamingPullResponse.received_messages, all with the same layout.
-	templates                    [][]byte
-	ackID, messageID, key, value int
-	// properties is the field of a response that reports ordering as enabled.
-	properties []byte
+	backlog   workload.Backlog
+	templates []template
+}
+
+// A template is one entry of received_messages, in a StreamingPullResponse or a PullResponse, and the places of its parts.
+type template struct {
+	encoded, value                []byte
+	ackID, messageID, key, serial int
+	// serialInValue is the serial number's place in value.
+	serialInValue int
 }
 
 // NewMessages encodes the templates. The backlog must have a number of keys.
 func NewMessages(backlog workload.Backlog) *Messages {
 	m := &Messages{backlog: backlog}
 	ackID, messageID, key := strings.Repeat("a", idDigits), strings.Repeat("1", idDigits+1), strings.Repeat("k", workload.KeySize)
-	message := &pubsubpb.PubsubMessage{
-		Data: make([]byte, backlog.ValueSize), Attributes: map[string]string{workload.HeaderName: workload.HeaderValue},
-		MessageId: messageID, PublishTime: timestamppb.Now(), OrderingKey: key,
+	for i := range max(1, variedBytes/backlog.ValueSize) {
+		var t template
+		t.value, t.serialInValue = backlog.Value(i)
+		message := &pubsubpb.PubsubMessage{
+			Data: t.value, Attributes: map[string]string{workload.HeaderName: workload.HeaderValue},
+			MessageId: messageID, PublishTime: timestamppb.Now(), OrderingKey: key,
+		}
+		// Marshal fails only on text that is not UTF-8.
+		t.encoded, _ = proto.Marshal(&pubsubpb.PullResponse{ReceivedMessages: []*pubsubpb.ReceivedMessage{{AckId: ackID, Message: message}}})
+		t.ackID, t.messageID = bytes.Index(t.encoded, []byte(ackID)), bytes.LastIndex(t.encoded, []byte(messageID))+1
+		t.key, t.serial = bytes.LastIndex(t.encoded, []byte(key)), bytes.Index(t.encoded, t.value)+t.serialInValue
+		m.templates = append(m.templates, t)
 	}
-	// Marshal fails only on text that is not UTF-8.
-	blank, _ := proto.Marshal(&pubsubpb.StreamingPullResponse{ReceivedMessages: []*pubsubpb.ReceivedMessage{{AckId: ackID, Message: message}}})
-	m.ackID, m.messageID = bytes.Index(blank, []byte(ackID)), bytes.Index(blank, []byte(messageID))+1
-	m.key, m.value = bytes.Index(blank, []byte(key)), bytes.Index(blank, message.Data)
-	for range max(1, variedBytes/backlog.ValueSize) {
-		template := bytes.Clone(blank)
-		backlog.FillValue(template[m.value:][:backlog.ValueSize])
-		m.templates = append(m.templates, template)
-	}
-	m.properties, _ = proto.Marshal(&pubsubpb.StreamingPullResponse{
-		SubscriptionProperties: &pubsubpb.StreamingPullResponse_SubscriptionProperties{MessageOrderingEnabled: true},
-	})
 	return m
 }
 
-func (m *Messages) size() int { return len(m.templates[0]) }
+// size is that of every message, or of a typical order.
+func (m *Messages) size() int {
+	return len(m.templates[0].encoded) - len(m.templates[0].value) + m.backlog.ValueSize
+}
 
-// response encodes a StreamingPullResponse.
-func (m *Messages) response(serials []int) *[]byte {
-	response := buffers.Get(len(serials)*m.size() + len(m.properties))
-	rest := *response
+// response encodes the messages of a response, and adds its other fields.
+func (m *Messages) response(serials []int, others []byte) *[]byte {
+	response := buffers.Get(len(serials)*m.size() + len(others))
+	out := (*response)[:0]
 	for i, serial := range serials {
-		copy(rest, m.templates[(serials[0]+i)%len(m.templates)])
-		workload.PutDigits(rest[m.ackID:][:idDigits], serial)
-		copy(rest[m.messageID:], rest[m.ackID:][:idDigits])
-		m.backlog.PutKey(rest[m.key:], serial)
-		workload.PutSerial(rest[m.value:], serial)
-		rest = rest[m.size():]
+		t := &m.templates[(serials[0]+i)%len(m.templates)]
+		out = append(out, t.encoded...)
+		message := out[len(out)-len(t.encoded):]
+		workload.PutDigits(message[t.ackID:][:idDigits], serial)
+		copy(message[t.messageID:], message[t.ackID:][:idDigits])
+		m.backlog.PutKey(message[t.key:], serial)
+		m.backlog.Number(message[t.serial:], serial)
 	}
-	copy(rest, m.properties)
+	*response = append(out, others...)
 	return response
 }
 
@@ -74,12 +79,5 @@ func ackedSerial(ackID []byte) int {
 	if len(ackID) != idDigits {
 		return -1
 	}
-	serial := 0
-	for _, digit := range ackID {
-		if digit < '0' || digit > '9' {
-			return -1
-		}
-		serial = serial*10 + int(digit-'0')
-	}
-	return serial
+	return workload.Digits(ackID)
 }

@@ -47,6 +47,10 @@ type Options struct {
 	ThrottleStreams bool
 	// Decode has every published message decoded with the protobuf library, as a real server must.
 	Decode bool
+	// Serial, if set, stands in for workload.Serial on the messages that are decoded.
+	Serial func(data []byte) int
+	// ExactlyOnce has the subscriptions refuse an ack while an earlier message of its key is unacked.
+	ExactlyOnce bool
 	// Methods serve further calls, by their full names. Requests and replies are protobuf messages.
 	Methods map[string]func(grpc.ServerStream) error
 	// Network, if set, wraps the server's listener.
@@ -81,6 +85,9 @@ func Start(ctx context.Context, options Options, published *workload.Tally, subs
 	s := &Server{
 		Addr: listener.Addr().String(), options: options, subscriptions: subscriptions, published: published,
 		recovered: make(chan struct{}), keys: map[string]*pacer{},
+	}
+	if options.Serial == nil {
+		s.options.Serial = workload.Serial
 	}
 	if options.Network != nil {
 		listener = options.Network(listener)
@@ -120,8 +127,10 @@ func (s *Server) serve(_ any, call grpc.ServerStream) error {
 		return s.publish(call)
 	case "/google.pubsub.v1.Subscriber/StreamingPull":
 		return s.streamingPull(call)
+	case "/google.pubsub.v1.Subscriber/Pull":
+		return s.pull(call)
 	case "/google.pubsub.v1.Subscriber/Acknowledge":
-		return s.settle(call, (*Subscription).acknowledge)
+		return s.settle(call, s.acknowledge)
 	case "/google.pubsub.v1.Subscriber/ModifyAckDeadline":
 		return s.settle(call, (*Subscription).modifyDeadline)
 	default:

@@ -60,6 +60,7 @@ func (s *Server) BilledBytes() int64 { return s.billedBytes.Load() }
 
 // publishRequest is what the sink keeps of a publish request.
 type publishRequest struct {
+	serialOf    func(data []byte) int
 	serials     []int
 	orderingKey string
 	size        int
@@ -72,7 +73,7 @@ func (p *publishRequest) decodeWhole(request []byte) error {
 		return err
 	}
 	for _, message := range decoded.GetMessages() {
-		p.serials, p.orderingKey = append(p.serials, workload.Serial(message.GetData())), message.GetOrderingKey()
+		p.serials, p.orderingKey = append(p.serials, p.serialOf(message.GetData())), message.GetOrderingKey()
 		p.billed += billedPerMessage + len(message.GetData()) + len(message.GetOrderingKey())
 		for name, value := range message.GetAttributes() {
 			p.billed += len(name) + len(value)
@@ -106,7 +107,7 @@ func (p *publishRequest) decode(request []byte) error {
 }
 
 func (s *Server) publish(call grpc.ServerStream) error {
-	var request publishRequest
+	request := publishRequest{serialOf: s.options.Serial}
 	decode := request.decode
 	if s.options.Decode {
 		decode = request.decodeWhole

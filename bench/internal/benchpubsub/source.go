@@ -40,29 +40,32 @@ func (s *Server) subscription(name string) (*Subscription, error) {
 
 // settle serves a unary call about ack IDs, which takes effect as it arrives.
 func (s *Server) settle(call grpc.ServerStream, apply func(*Subscription, []byte) error) error {
-	var notFound error // gRPC would turn an error of the decoder's into Internal
+	var refusal error // gRPC would turn an error of the decoder's into Internal
 	err := call.RecvMsg(decoder(func(request []byte) error {
 		name, err := bytesField(request, requestSubscription)
 		if err != nil {
 			return err
 		}
 		var subscription *Subscription
-		subscription, notFound = s.subscription(string(name))
-		if subscription == nil {
-			return nil
+		subscription, refusal = s.subscription(string(name))
+		if subscription != nil {
+			refusal = apply(subscription, request)
 		}
-		return apply(subscription, request)
+		return nil
 	}))
-	if err := cmp.Or(err, notFound); err != nil {
+	time.Sleep(s.options.Delay)
+	if err := cmp.Or(err, refusal); err != nil {
 		return err
 	}
-	time.Sleep(s.options.Delay)
 	return call.SendMsg(new([]byte))
 }
 
-func (s *Subscription) acknowledge(request []byte) error {
+func (s *Server) acknowledge(subscription *Subscription, request []byte) error {
 	serials, err := serialsIn(request, acknowledgeIDs)
-	s.ack(serials)
+	if err == nil && s.options.ExactlyOnce {
+		return subscription.ackExactly(serials)
+	}
+	subscription.ack(serials)
 	return err
 }
 
@@ -97,6 +100,12 @@ func (s *Server) streamingPull(call grpc.ServerStream) error {
 	if err != nil {
 		return err
 	}
+	properties, err := proto.Marshal(&pubsubpb.StreamingPullResponse{SubscriptionProperties: &pubsubpb.StreamingPullResponse_SubscriptionProperties{
+		MessageOrderingEnabled: true, ExactlyOnceDeliveryEnabled: s.options.ExactlyOnce,
+	}})
+	if err != nil {
+		return err
+	}
 	st := &stream{maxMessages: int(first.GetMaxOutstandingMessages()), maxBytes: int(first.GetMaxOutstandingBytes())}
 	subscription.open(st)
 
@@ -105,7 +114,7 @@ func (s *Server) streamingPull(call grpc.ServerStream) error {
 	send := func(serials []int) error {
 		sending.Lock()
 		defer sending.Unlock()
-		return call.SendMsg(subscription.messages.response(serials))
+		return call.SendMsg(subscription.messages.response(serials, properties))
 	}
 	received := make(chan error, 1)
 	go func() {

@@ -17,6 +17,7 @@ type Subscription struct {
 	states    []messageState
 	keys      []keyState
 	streams   []*stream
+	pullTurn  int // the turn that Pull calls share
 	progress  Progress
 }
 
@@ -41,6 +42,8 @@ type stream struct {
 	out                   int
 	turn                  int // which of the stream's keys sends next
 	ended                 bool
+	// single is a Pull call, which may take any key that has nothing out.
+	single bool
 }
 
 // NewSubscription has no message to deliver until Release is called.
@@ -119,11 +122,16 @@ func (s *Subscription) take(st *stream, serials []int, limit int) []int {
 }
 
 // deal goes round the stream's keys, a message at a time, which is the order that they were published in.
+// A Pull call gets pullBatch of a key at a time.
 func (s *Subscription) deal(st *stream, serials []int, limit int) []int {
-	position, streams := slices.Index(s.streams, st), len(s.streams)
+	position, streams, inARow := slices.Index(s.streams, st), len(s.streams), 1
+	if st.single {
+		position, streams, inARow, st.turn = 0, 1, pullBatch, s.pullTurn
+		defer func() { s.pullTurn = st.turn }()
+	}
 	ownKeys := (len(s.keys) - position + streams - 1) / streams
-	for passed := 0; passed < ownKeys && len(serials) < limit && s.hasRoom(st); st.turn++ {
-		key := &s.keys[position+st.turn%ownKeys*streams]
+	for passed := 0; passed < ownKeys*inARow && len(serials) < limit && s.hasRoom(st); st.turn++ {
+		key := &s.keys[position+st.turn/inARow%ownKeys*streams]
 		if key.next >= s.available || key.out > 0 && key.owner != st {
 			passed++
 			continue
@@ -149,16 +157,20 @@ func (s *Subscription) hasRoom(st *stream) bool {
 func (s *Subscription) ack(serials []int) {
 	s.change(func() {
 		for _, serial := range serials {
-			if !s.wasSent(serial) {
-				continue
-			}
-			s.takeBack(serial)
-			if !s.states[serial].acked {
-				s.states[serial].acked = true
-				s.progress.Acked++
-			}
+			s.ackOne(serial)
 		}
 	})
+}
+
+func (s *Subscription) ackOne(serial int) {
+	if !s.wasSent(serial) {
+		return
+	}
+	s.takeBack(serial)
+	if !s.states[serial].acked {
+		s.states[serial].acked = true
+		s.progress.Acked++
+	}
 }
 
 func (s *Subscription) nack(serials []int) {

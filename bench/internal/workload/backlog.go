@@ -2,6 +2,7 @@
 package workload
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 )
@@ -34,6 +35,9 @@ type Backlog struct {
 	Compressible bool
 	// Text makes values of JSON, which shrink about 4 to 1, and has Kafka's batches compressed.
 	Text bool
+	// Orders, if set, are the values, in Form. ValueSize is then their mean size.
+	Orders *Orders
+	Form   Form
 }
 
 // InPartition is how many records the partition holds.
@@ -71,6 +75,27 @@ func (b Backlog) FillValue(value []byte) {
 	_, _ = rand.Read(value[:random]) // it never fails
 }
 
+// Value makes one of the values that the backlog goes round, and says where Number must write in it.
+func (b Backlog) Value(i int) (value []byte, serialAt int) {
+	if b.Orders == nil {
+		value = make([]byte, b.ValueSize)
+		b.FillValue(value)
+		return value, 0
+	}
+	value = bytes.Clone(b.Orders.forms[b.Form][i%samples])
+	_, serialAt = findID(value)
+	return value, serialAt
+}
+
+// Number writes a serial number at its place in a Value.
+func (b Backlog) Number(place []byte, serial int) {
+	if b.Orders == nil {
+		PutSerial(place, serial)
+	} else {
+		PutDigits(place[:serialDigits], serial)
+	}
+}
+
 // PutSerial numbers a value.
 func PutSerial(value []byte, serial int) {
 	binary.BigEndian.PutUint64(value, uint64(serial))
@@ -82,6 +107,17 @@ func Serial(value []byte) int {
 		return -1
 	}
 	return int(binary.BigEndian.Uint64(value))
+}
+
+// Digits is the inverse of PutDigits. It gives -1 for anything but digits.
+func Digits(text []byte) (n int) {
+	for _, digit := range text {
+		if digit < '0' || digit > '9' {
+			return -1
+		}
+		n = n*10 + int(digit-'0')
+	}
+	return n
 }
 
 // PutDigits fills dst with n in decimal, padded with zeros.
