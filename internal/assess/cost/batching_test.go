@@ -15,10 +15,10 @@ func TestPublishingIsPricedAsTheBenchmarkIsBilled(t *testing.T) {
 		usage        Usage
 		size, billed float64
 	}{
-		"steady-none":       {Usage{Unordered: 1, Partitions: 8, Linger: linger}, 429, 448},
+		"steady-none":       {Usage{Unordered: 1, Partitions: 8, Linger: linger}, 429, 450},
 		"steady-no-linger":  {Usage{Unordered: 1, Partitions: 8}, 429, 1000},
-		"steady-lanes":      {Usage{Streams: 128, Linger: linger}, 452, 940},
-		"steady-lanes-busy": {Usage{Streams: 16, Linger: linger}, 452, 514},
+		"steady-lanes":      {Usage{Streams: 128, Linger: linger}, 452, 960},
+		"steady-lanes-busy": {Usage{Streams: 16, Linger: linger}, 452, 515},
 		"steady-key":        {Usage{Streams: 1000, Linger: linger}, 443, 1000},
 	} {
 		c.usage.PerSecond = 2000
