@@ -19,7 +19,8 @@ const (
 	// A stream carries at most 10 MB/s.
 	streams            = 4
 	ackDeadlineSeconds = 10
-	outstandingBytes   = 2 << 20
+	// MostOutstanding is how many bytes a Reader lets Pub/Sub send ahead, on all its streams together.
+	MostOutstanding = 8 << 20
 )
 
 // probeWaits add to the silence that must come before a snapshot, after each that still shows old messages. Snapshots are
@@ -44,6 +45,9 @@ type End struct {
 	Quiet time.Duration
 	// Incomplete says that the caller knows of a message that has yet to come.
 	Incomplete bool
+
+	// notBefore puts off the first snapshot.
+	notBefore time.Time
 }
 
 // State is how far a read has come.
@@ -93,11 +97,12 @@ type Reader struct {
 func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 	r := &Reader{subscription: s}
 	ctx, r.stop = context.WithCancel(ctx)
+	opened := max(streams*s.outstanding/MostOutstanding, 1)
 	request := &pubsubpb.StreamingPullRequest{
-		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: outstandingBytes,
+		Subscription: s.Name, StreamAckDeadlineSeconds: ackDeadlineSeconds, MaxOutstandingBytes: int64(s.outstanding / opened),
 	}
 	var all []*pullstream.Stream
-	for range streams {
+	for range opened {
 		stream := &pullstream.Stream{Monitor: &s.monitor, Client: s.client, Request: request, AutoAck: true, Made: s.made}
 		all = append(all, stream)
 		r.running.Go(func() {
@@ -108,19 +113,37 @@ func (s *Subscription) Start(ctx context.Context, take Take) *Reader {
 			r.err = cmp.Or(r.err, err, context.Cause(ctx))
 		})
 	}
-	r.running.Go(func() {
-		for ticks := time.Tick(pubsub.SilenceTick); ctx.Err() == nil; {
-			<-ticks
-			if !slices.ContainsFunc(all, (*pullstream.Stream).IsOpen) {
-				continue
-			}
-			r.mu.Lock()
-			r.silence += pubsub.SilenceTick
-			r.sinceOld += pubsub.SilenceTick
-			r.mu.Unlock()
-		}
-	})
+	r.running.Go(func() { r.countSilence(ctx, all) })
 	return r
+}
+
+// Tick is the step in which a Reader counts silence. To ask for its State more often is of little use.
+func (s *Subscription) Tick() time.Duration {
+	if s.shared != nil {
+		return sharedTick
+	}
+	return pubsub.SilenceTick
+}
+
+func (r *Reader) countSilence(ctx context.Context, all []*pullstream.Stream) {
+	tick := r.subscription.Tick()
+	for ticks := time.Tick(tick); ctx.Err() == nil; {
+		<-ticks
+		if !slices.ContainsFunc(all, (*pullstream.Stream).IsOpen) {
+			continue
+		}
+		r.mu.Lock()
+		r.silence, r.sinceOld = lengthened(r.silence, tick), lengthened(r.sinceOld, tick)
+		r.mu.Unlock()
+	}
+}
+
+// lengthened counts little of the first tick, at the end of which the last message may have come.
+func lengthened(silence, tick time.Duration) time.Duration {
+	if silence == 0 {
+		return pubsub.SilenceTick
+	}
+	return silence + tick
 }
 
 func (r *Reader) takeBatch(received []*pubsubpb.ReceivedMessage, take Take) {
@@ -174,6 +197,8 @@ func (r *Reader) State(ctx context.Context, end End) (State, error) {
 	case end.Incomplete || sinceSeek < end.SeekDelay+end.Quiet:
 		return Quiet, nil
 	case end.Fence.IsZero() || r.confirmed.After(end.Fence):
+	case time.Now().Before(end.notBefore):
+		return Reading, nil
 	case sinceOld < max(end.Quiet, probeQuiet)+r.pause || sinceSeek < 2*end.Slack || time.Now().Before(r.nextProbe):
 		return Reading, nil
 	default:

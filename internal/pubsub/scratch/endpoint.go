@@ -19,21 +19,54 @@ type EndPoint struct {
 	Shown time.Time
 
 	timing pubsub.Timing
+	// frugal says that a snapshot which may come too early is not worth its calls.
+	frugal bool
+}
+
+// A clockReading is Pub/Sub's time at some moment from asked to answered, which are by our clock.
+type clockReading struct {
+	told, asked, answered time.Time
+	// through is the subscription whose snapshot told it.
+	through string
+}
+
+func (s *Subscription) readClock(ctx context.Context) (clockReading, error) {
+	told, err := s.Clock(ctx)
+	return clockReading{told: told, asked: s.made, answered: time.Now(), through: s.Name}, err
+}
+
+// isRecent also needs both of our clocks to agree on the age: the monotonic one stops while a machine sleeps.
+func (r clockReading) isRecent() bool {
+	const tolerance = 100 * time.Millisecond
+	age := time.Since(r.answered)
+	return age < sharedFor && (time.Since(r.answered.Round(0))-age).Abs() < tolerance
 }
 
 // EndPoint reads the Clock, so it comes before any seek. With an error, the result goes by our own clock.
 func (s *Subscription) EndPoint(ctx context.Context, timing pubsub.Timing) (EndPoint, error) {
-	told, err := s.Clock(ctx)
-	now, margin := time.Now(), timing.ClockMargin
-	slack := timing.ExpirySlack + margin
-	agrees := !told.Before(s.made.Add(-slack)) && !told.After(now.Add(slack))
-	if err != nil || agrees && auth.Emulated() { // A local server has our clock, which halves the wait.
-		return EndPoint{Earliest: s.made.Add(-margin), Latest: now.Add(margin), Shown: now.Add(2 * slack), timing: timing}, err
+	var r clockReading
+	var err error
+	if s.shared != nil {
+		r, err = s.shared.readClock(ctx, s)
+	} else {
+		r, err = s.readClock(ctx)
 	}
-	p := EndPoint{Earliest: told.Add(-slack), Latest: told.Add(slack), Shown: now.Add(4 * slack), timing: timing}
+	now, margin := time.Now(), timing.ClockMargin
+	slack, width := timing.ExpirySlack+margin, r.answered.Sub(r.asked)
+	agrees := !r.told.Before(r.asked.Add(-slack)) && !r.told.After(r.answered.Add(slack))
+	p := EndPoint{timing: timing, frugal: s.shared != nil}
+	switch {
+	case err != nil || agrees && auth.Emulated(): // A local server has our clock, which halves the wait.
+		p.Earliest, p.Latest, p.Shown = s.made.Add(-margin), now.Add(margin), now.Add(2*slack)
+		return p, err
+	case r.through == s.Name:
+		p.Earliest, p.Latest, p.Shown = r.told.Add(-slack), r.told.Add(slack), now.Add(4*slack)
+	default: // Another's reading is moved by the least and the most time that can lie between the two.
+		p.Earliest, p.Latest = r.told.Add(s.made.Sub(r.answered)-slack), r.told.Add(now.Sub(r.asked)+slack)
+		p.Shown = now.Add(4*slack + width)
+	}
 	if !agrees {
-		half := now.Sub(s.made) / 2
-		p.Skew, p.Blur = told.Sub(s.made.Add(half)), slack+half
+		p.Skew, p.Blur = r.told.Sub(r.asked.Add(width/2)), slack+width/2
 	}
 	return p, nil
 }
@@ -44,5 +77,8 @@ func (p EndPoint) Fenced(end End) End {
 	// the first is taken when an exact expiry would pass, and the second when any would.
 	end.Slack = (p.timing.ExpirySlack + p.timing.ClockMargin) / 2
 	end.Fence = p.Latest.Add(p.timing.ExpirySlack - end.Slack)
+	if p.frugal {
+		end.notBefore = p.Shown
+	}
 	return end
 }

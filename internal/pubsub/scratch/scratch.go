@@ -3,6 +3,7 @@
 package scratch
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -47,6 +48,8 @@ type Options struct {
 	// Retention is for messages older than the topic keeps, such as a snapshot's. Above 23 hours
 	// it delays the expiration.
 	Retention time.Duration
+	// Outstanding is how many bytes a Reader lets Pub/Sub send ahead. Zero is MostOutstanding.
+	Outstanding int
 }
 
 // Subscription is a scratch subscription. Whoever creates it must call Delete.
@@ -60,7 +63,11 @@ type Subscription struct {
 	labels  map[string]string
 	// stopBeating returns once no heartbeat is on its way.
 	stopBeating func()
-	made        time.Time
+	// made is when it was asked for, and confirmed when Pub/Sub had answered.
+	made, confirmed time.Time
+	outstanding     int
+	// shared is its workspace, if that shares calls.
+	shared *Workspace
 	// startedFull says that it began with all that its topic retains, as on Google's emulator.
 	startedFull bool
 	// from is the publish time before which a Reader passes over messages, in place of a seek.
@@ -77,12 +84,17 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 	if err != nil {
 		return nil, err
 	}
+	return createThrough(ctx, conn, options, emulator)
+}
+
+// createThrough takes a connection that repeats calls.
+func createThrough(ctx context.Context, conn grpc.ClientConnInterface, options Options, emulator bool) (*Subscription, error) {
 	now := time.Now()
 	s := &Subscription{
 		Name:   "projects/" + options.Project + "/subscriptions/" + newID(options.Owner, now),
-		Maker:  NewMaker(conn, options.Project, options.Owner),
+		Maker:  &Maker{client: pubsubpb.NewSubscriberClient(conn), project: options.Project, owner: options.Owner},
 		labels: ownerLabels(options.Owner, now),
-		made:   now,
+		made:   now, outstanding: cmp.Or(options.Outstanding, MostOutstanding),
 	}
 	retention := max(options.Retention, shortestLife-lifeMargin)
 	request := &pubsubpb.Subscription{
@@ -111,6 +123,7 @@ func Create(ctx context.Context, conn grpc.ClientConnInterface, options Options)
 		topic, _ := pubsubpb.NewPublisherClient(conn).GetTopic(creating, &pubsubpb.GetTopicRequest{Topic: options.Topic})
 		s.startedFull = topic.GetMessageRetentionDuration() != nil
 	}
+	s.confirmed = time.Now()
 	s.startBeating(ctx)
 	return s, nil
 }
@@ -122,6 +135,7 @@ func newID(owner string, now time.Time) string {
 // Seek asks for what a snapshot holds as unacked, or for every retained message published from a time on.
 // It comes before Start.
 func (s *Subscription) Seek(ctx context.Context, to pubsub.Position) error {
+	s.awaitRest(ctx)
 	err := pubsub.Seek(ctx, s.client, s.Name, to)
 	if status.Code(err) == codes.Unimplemented && s.startedFull && to.Snapshot == "" {
 		s.from = to.Time // The emulator cannot seek an ordered subscription to a time.
@@ -134,6 +148,11 @@ func (s *Subscription) Seek(ctx context.Context, to pubsub.Position) error {
 	return nil
 }
 
+// awaitRest leaves a new subscription alone, if its maker does that.
+func (s *Subscription) awaitRest(ctx context.Context) {
+	retry.Sleep(ctx, s.rest-time.Since(s.confirmed))
+}
+
 // SinceSeek is the time since the last seek was confirmed.
 func (s *Subscription) SinceSeek() time.Duration {
 	s.mu.Lock()
@@ -142,8 +161,14 @@ func (s *Subscription) SinceSeek() time.Duration {
 }
 
 // checkAttached asks Pub/Sub whether the subscription still has its topic.
-func (s *Subscription) checkAttached(ctx context.Context) error {
-	found, err := s.client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Name})
+func (s *Subscription) checkAttached(ctx context.Context) (err error) {
+	var found *pubsubpb.Subscription
+	if s.shared != nil {
+		found = s.shared.subscriptions.since(ctx, s.project, time.Now())[s.Name]
+	}
+	if found == nil {
+		found, err = s.client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Name})
+	}
 	if err == nil && (found.GetDetached() || found.GetTopic() == pubsub.DeletedTopic) {
 		return fmt.Errorf("%s has lost its topic", s.Name)
 	}

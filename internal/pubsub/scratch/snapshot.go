@@ -30,6 +30,7 @@ func (s *Subscription) Clock(ctx context.Context) (time.Time, error) {
 	if s.startedFull { // A snapshot would tell the age of the topic's oldest message. An emulator runs on our own clock.
 		return time.Now(), nil
 	}
+	s.awaitRest(ctx)
 	snapshot, err := s.probe(ctx, s.Name)
 	return pubsub.OldestIn(snapshot), err
 }
@@ -51,6 +52,8 @@ func (s *Subscription) SeekToBacklog(ctx context.Context, subscription string) (
 type Maker struct {
 	client         pubsubpb.SubscriberClient
 	project, owner string
+	// rest is how long a new resource is left alone.
+	rest time.Duration
 	// snapshots names those that may still exist. A Subscription's Delete removes them, or else a sweep does.
 	snapshots []string
 	// Undeleted says why snapshots that were taken only for their expiry times have stayed.
@@ -75,6 +78,7 @@ func (m *Maker) probe(ctx context.Context, subscription string) (*pubsubpb.Snaps
 	request := m.snapshotRequest(subscription)
 	snapshot, _, err := pubsub.TakeSnapshot(ctx, m.client, request)
 	if err == nil || retry.Transient(err) { // Only the reply may have been lost.
+		retry.Sleep(ctx, m.rest)
 		if err := pubsub.DeleteSnapshot(ctx, m.client, request.GetName()); err != nil {
 			m.snapshots, m.Undeleted = append(m.snapshots, request.GetName()), errors.Join(m.Undeleted, err)
 		}

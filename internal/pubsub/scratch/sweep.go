@@ -29,7 +29,8 @@ const (
 	labelMachine = "machine"
 	labelProcess = "process"
 
-	heartbeat = time.Minute
+	// heartbeat outlasts the read of a small topic, which then costs no call for it.
+	heartbeat = 3 * time.Minute
 	// abandonedAfter allows for failed heartbeats, and for clocks that differ.
 	abandonedAfter = 15 * time.Minute
 )
@@ -78,7 +79,10 @@ func (s *Subscription) beat(ctx context.Context, now time.Time) error {
 // Sweep deletes the project's scratch subscriptions and snapshots whose run has ended, and returns
 // their names. It knows that at once of a run on this machine, and of any other after 15 minutes.
 func Sweep(ctx context.Context, conn grpc.ClientConnInterface, project string) (deleted []string, err error) {
-	client := pubsubpb.NewSubscriberClient(retry.Conn(conn))
+	return sweep(ctx, pubsubpb.NewSubscriberClient(retry.Conn(conn)), project)
+}
+
+func sweep(ctx context.Context, client pubsubpb.SubscriberClient, project string) (deleted []string, err error) {
 	subscriptions, err := pubsub.ListSubscriptions(ctx, client, project)
 	if err != nil {
 		return nil, fmt.Errorf("look for old scratch subscriptions: %w", err)
@@ -87,7 +91,7 @@ func Sweep(ctx context.Context, conn grpc.ClientConnInterface, project string) (
 	if err != nil {
 		err = fmt.Errorf("look for old scratch snapshots: %w", err)
 	}
-	sweep := func(resource labelled, remove func(context.Context, pubsubpb.SubscriberClient, string) error) {
+	take := func(resource labelled, remove func(context.Context, pubsubpb.SubscriberClient, string) error) {
 		if ctx.Err() != nil || !abandoned(resource) {
 			return
 		}
@@ -98,10 +102,10 @@ func Sweep(ctx context.Context, conn grpc.ClientConnInterface, project string) (
 		}
 	}
 	for _, subscription := range subscriptions {
-		sweep(subscription, pubsub.DeleteSubscription)
+		take(subscription, pubsub.DeleteSubscription)
 	}
 	for _, snapshot := range snapshots {
-		sweep(snapshot, pubsub.DeleteSnapshot)
+		take(snapshot, pubsub.DeleteSnapshot)
 	}
 	return deleted, err
 }
