@@ -35,6 +35,8 @@ type Reader struct {
 	SkipDeleted bool
 	// Skipped, if set, is told of each such jump before any later record is visited.
 	Skipped func(partition int32, start int64)
+	// ResponseBytes is a Scanner's.
+	ResponseBytes int
 }
 
 // Read calls visit for each record of the ranges, in order within a partition, and holds few at a time.
@@ -51,7 +53,7 @@ func (r *Reader) Read(ctx context.Context, ranges map[int32]Range, visit func(*k
 		}
 		cursors = append(cursors, c)
 	}
-	only := Scanner{Client: r.Client, Uncommitted: r.Uncommitted, SkipDeleted: r.SkipDeleted}.newScan(new(shared))
+	only := Scanner{Client: r.Client, Uncommitted: r.Uncommitted, SkipDeleted: r.SkipDeleted, ResponseBytes: r.ResponseBytes}.newScan(new(shared))
 	only.failFast = true
 	only.run(ctx, cursors)
 	var err error

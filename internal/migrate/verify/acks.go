@@ -8,7 +8,6 @@ import (
 
 	"github.com/topicferry/topicferry/internal/migrate/handover"
 	"github.com/topicferry/topicferry/internal/pubsub"
-	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 )
 
 // An ackLook is one of the moments at which a snapshot may tell how far the bridge has acked.
@@ -47,7 +46,7 @@ func (p *pairing) readAcks(ctx context.Context, leg *leg, pending int64, left ti
 		p.Notify(fmt.Sprintf("Up to %d snapshots of %s will show how far the bridge has got: %s.",
 			atTimeout, pubsub.ShortName(leg.link.Subscription), cost))
 	}
-	acked, err := scratch.AckedBefore(ctx, p.env.Pool, p.env.Config.PubSub.Project, owner, leg.link.Subscription)
+	acked, err := p.workspace.AckedBefore(ctx, leg.link.Subscription)
 	leg.lastLook, leg.progressErr = due, err
 	if !acked.IsZero() {
 		leg.ackedBefore = handover.Later(leg.ackedBefore, acked.Add(-p.timing.ExpirySlack))

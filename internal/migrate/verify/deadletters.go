@@ -43,7 +43,7 @@ func (p *pairing) deadLetterTopicOf(link config.Link) *deadLetterTopic {
 			return letters
 		}
 	}
-	letters := &deadLetterTopic{Target: target, assembler: deadletter.NewAssembler(partsBudget)}
+	letters := &deadLetterTopic{Target: target, assembler: deadletter.NewAssembler(int(p.weight.of(partsBudget)))}
 	p.letterTopics = append(p.letterTopics, letters)
 	return letters
 }
@@ -71,7 +71,7 @@ func (p *pairing) readKafkaLetters(ctx context.Context, letters *deadLetterTopic
 	} else if err != nil {
 		return false, err
 	}
-	return true, letters.log.read(ctx, func(r *kgo.Record) {
+	return true, letters.log.read(ctx, p.weight, func(r *kgo.Record) {
 		if piece, err := deadletter.ReadRecord(r); err == nil {
 			p.observePiece(letters, piece)
 		}

@@ -10,16 +10,18 @@ import (
 )
 
 const (
-	// runLength is how many items are sorted in memory.
+	// runLength is how many items are sorted in memory, at most.
 	runLength = 1 << 15
-	// pageLength is how many items of each run a merge holds.
-	pageLength = 128
+	// pageLength is how many items of each run a merge holds. Of more than manyRuns it holds shortPageLength.
+	pageLength, shortPageLength, manyRuns = 128, 16, 1024
 )
 
 // A diskSorter sorts more items than memory holds, through a nameless temporary file.
 // Items are stored as their bytes, so they must hold no pointers. It is safe for concurrent use.
 type diskSorter[Item any] struct {
 	compare func(a, b *Item) int
+	// length is that of a run, and a multiple of pageLength.
+	length int64
 
 	mu     sync.Mutex
 	buffer []Item
@@ -37,12 +39,19 @@ func (s *diskSorter[Item]) add(item Item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.buffer = append(s.buffer, item)
-	if len(s.buffer) == runLength {
+	if int64(len(s.buffer)) == s.length {
 		if s.err == nil {
 			s.err = s.writeRun()
 		}
 		s.buffer = s.buffer[:0]
 	}
+}
+
+// size is how many items it holds.
+func (s *diskSorter[Item]) size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.runs*s.length + int64(len(s.buffer))
 }
 
 func (s *diskSorter[Item]) writeRun() (err error) {
@@ -78,9 +87,13 @@ func (s *diskSorter[Item]) each(visit func(*Item) bool) error {
 	s.mu.Lock()
 	written, err, newest := s.runs, s.err, s.sorted()
 	s.mu.Unlock()
-	runs := []sortedRun[Item]{s.readRun(newest, 0, 0, &err)}
+	step := int64(pageLength)
+	if written > manyRuns {
+		step = shortPageLength
+	}
+	runs := []sortedRun[Item]{s.readRun(newest, 0, 0, step, &err)}
 	for run := range written {
-		runs = append(runs, s.readRun(nil, run*runLength, (run+1)*runLength, &err))
+		runs = append(runs, s.readRun(nil, run*s.length, (run+1)*s.length, step, &err))
 	}
 	next := s.merge(runs)
 	for item := next(); err == nil && item != nil && visit(item); {
@@ -95,14 +108,15 @@ func (s *diskSorter[Item]) each(visit func(*Item) bool) error {
 // A sortedRun returns its items one at a time, and then nil.
 type sortedRun[Item any] func() *Item
 
-// readRun returns the items of page, and then the file's from number next up to end. A read that fails sets failure.
-func (s *diskSorter[Item]) readRun(page []Item, next, end int64, failure *error) sortedRun[Item] {
+// readRun returns the items of page, and then the file's from number next up to end, step at a time.
+// A read that fails sets failure.
+func (s *diskSorter[Item]) readRun(page []Item, next, end, step int64, failure *error) sortedRun[Item] {
 	return func() (item *Item) {
 		if len(page) == 0 && next < end {
-			page = make([]Item, pageLength)
+			page = make([]Item, step)
 			_, err := s.file.ReadAt(bytesOf(page), next*int64(unsafe.Sizeof(page[0])))
 			*failure = cmp.Or(*failure, err)
-			next += pageLength
+			next += step
 		}
 		if len(page) > 0 {
 			item, page = &page[0], page[1:]

@@ -112,14 +112,20 @@ func (r *fixture) produce(records ...*kgo.Record) []*kgo.Record {
 }
 
 // encode gives the messages that the bridge would publish.
-func (r *fixture) encode(resend bool, records ...*kgo.Record) (messages []*message) {
+func (r *fixture) encode(resend bool, records ...*kgo.Record) []*message {
+	r.t.Helper()
+	settings := r.cfg.Routes[0].PubSub
+	return r.encodeFor(mapping.EncoderConfig{
+		PubSubTopic: ordersTopic, Resend: resend, OmitMetadata: settings.OmitMetadata, OmitHeaders: settings.OmitHeaders, Generations: r.generations,
+	}, records...)
+}
+
+// encodeFor fills in where each record is from.
+func (r *fixture) encodeFor(encoding mapping.EncoderConfig, records ...*kgo.Record) (messages []*message) {
 	r.t.Helper()
 	for _, record := range records {
-		settings := r.cfg.Routes[0].PubSub
-		encoded, _, err := mapping.NewEncoder(mapping.EncoderConfig{
-			ClusterID: r.clusterID, KafkaTopic: record.Topic, TopicID: r.topicID(record.Topic), PubSubTopic: ordersTopic, Resend: resend,
-			OmitMetadata: settings.OmitMetadata, OmitHeaders: settings.OmitHeaders, Generations: r.generations,
-		}).Append(nil, record)
+		encoding.ClusterID, encoding.KafkaTopic, encoding.TopicID = r.clusterID, record.Topic, r.topicID(record.Topic)
+		encoded, _, err := mapping.NewEncoder(encoding).Append(nil, record)
 		rig.Must(r.t, err)
 		m := new(message)
 		rig.Must(r.t, proto.Unmarshal(encoded, m))

@@ -154,12 +154,15 @@ func (l *kafkaLog) hasHoles() bool {
 }
 
 // read hands over, in order, the unread records that were there at the last refresh.
-func (l *kafkaLog) read(ctx context.Context, take func(*kgo.Record)) error {
+func (l *kafkaLog) read(ctx context.Context, share weight, take func(*kgo.Record)) error {
 	ranges := make(map[int32]logrange.Range, len(l.partitions))
 	for number, p := range l.partitions {
 		ranges[int32(number)] = logrange.Range{From: p.next, To: p.stable}
 	}
-	reader := logrange.Reader{Client: l.client, Topic: l.topic, ID: l.id, SkipDeleted: true, Skipped: l.moveStart}
+	reader := logrange.Reader{
+		Client: l.client, Topic: l.topic, ID: l.id, SkipDeleted: true, Skipped: l.moveStart,
+		ResponseBytes: int(max(share, leastWork).of(responseBytes)),
+	}
 	err := reader.Read(ctx, ranges, func(r *kgo.Record) error {
 		if r.Timestamp.IsZero() { // message format v0 has none, which the bridge sends as -1
 			r.Timestamp = time.UnixMilli(-1)

@@ -20,7 +20,7 @@ func wantLogRead(t *testing.T, r *rig.Rig) {
 	log, err := openLog(t.Context(), r.Client, "cluster", "orders")
 	rig.Must(t, err)
 	var keys string
-	rig.Must(t, log.read(t.Context(), func(r *kgo.Record) { keys += string(r.Key) }))
+	rig.Must(t, log.read(t.Context(), fullWeight, func(r *kgo.Record) { keys += string(r.Key) }))
 	if keys != "abc" {
 		t.Errorf("read %q", keys)
 	}

@@ -73,9 +73,10 @@ type recordGroup struct {
 }
 
 func (p *pairing) judge(ctx context.Context, e readState) ([]legResult, error) {
-	defer p.acquireSlot()()
+	weight := max(p.weight, weightOf(p.observations.size()/2))
+	defer p.work(weight)()
 	an := &analysis{pairing: p, readState: e, results: make([]legResult, len(p.legs))}
-	an.keyEntries.compare = compareKeyEntries
+	an.keyEntries.compare, an.keyEntries.length = compareKeyEntries, weight.of(runLength)
 	defer an.keyEntries.close()
 	for i, leg := range p.legs {
 		an.results[i].firstCopied = math.MaxInt64

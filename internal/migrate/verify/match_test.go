@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
@@ -18,7 +20,7 @@ func TestOnlyAMessagesLastDeliveryCounts(t *testing.T) {
 		{[]int64{0, 1, 0, 1, 0, 1}, Counts{Records: 2, Matched: 2}},
 		{[]int64{0, 1, 0}, Counts{Records: 2, Matched: 2, OutOfOrder: 1, Stale: 1}},
 	} {
-		p := &pairing{verifier: &verifier{slots: make(chan struct{}, 1)}}
+		p := &pairing{verifier: &verifier{working: semaphore.NewWeighted(int64(fullWeight))}}
 		p.legs = []*leg{{link: config.Link{Route: &config.Route{}}, direction: config.ToPubSub, ordered: true, ends: []int64{2}}}
 		p.observations.compare = compareObservations
 		record := func(offset int64) observation {

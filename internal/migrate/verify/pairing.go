@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topicferry/topicferry/config"
+	"github.com/topicferry/topicferry/internal/env"
 	"github.com/topicferry/topicferry/internal/pubsub/filter"
 	"github.com/topicferry/topicferry/internal/retry"
 	"github.com/topicferry/topicferry/internal/schema"
@@ -41,6 +42,8 @@ type pairing struct {
 	merged   map[string]bool
 	cutovers func() cutovers
 
+	// weight is its part of the memory.
+	weight weight
 	reader *topicReader
 	// from is the publish time at which reading starts. It is zero for the whole topic.
 	from         time.Time
@@ -49,6 +52,8 @@ type pairing struct {
 	refusesTombstones bool
 	// shownPending is this pairing's share of the verifier's pending.
 	shownPending int64
+	// trial says that it ends as soon as a record is missing, since another look will follow.
+	trial bool
 }
 
 // A leg is one direction of one link. By content, one leg stands for the whole pairing.
@@ -92,12 +97,12 @@ type leg struct {
 }
 
 // compare reports whatever goes wrong as a doubt. Its error is only about scratch subscriptions that it could not
-// delete.
+// delete. A trial that lacks a message returns no comparison.
 func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleaning error) {
 	if doubt := p.legs[0].doubt; doubt != nil {
 		return p.failed(doubt), nil
 	}
-	p.hop, p.observations.compare = hop(p.topic), compareObservations
+	p.hop, p.observations.compare, p.observations.length = hop(p.topic), compareObservations, p.weight.of(runLength)
 	p.cutovers = sync.OnceValue(func() cutovers { return p.readCutovers(ctx) })
 	defer func() {
 		if p.reader != nil {
@@ -117,6 +122,8 @@ func (p *pairing) compare(ctx context.Context) (comparisons []Comparison, cleani
 	results, e, err := p.settle(ctx)
 	if err != nil {
 		return p.failed(err), nil
+	} else if p.trial && e.drained && p.lacksMessages(results) {
+		return nil, nil
 	}
 	return p.verdicts(results, e), nil
 }
@@ -148,7 +155,7 @@ func (p *pairing) open(ctx context.Context) (err error) {
 		return err
 	}
 	if slices.ContainsFunc(p.links, dropsTombstones) || slices.ContainsFunc(p.legs, func(leg *leg) bool { return dropsTombstones(leg.link) }) {
-		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.env.Pool, p.reader.topic)
+		p.refusesTombstones, err = schema.RefusesTombstones(ctx, p.workspace.Conn(), p.reader.topic)
 		if err != nil {
 			return err
 		}
@@ -200,7 +207,7 @@ func (p *pairing) narrow(ctx context.Context) error {
 
 func (p *pairing) readCommits(ctx context.Context, leg *leg) {
 	l := p.logs[leg.log]
-	offsets, err := p.env.Commits(ctx, leg.link.Group)
+	offsets, err := p.env.LinkCommits(ctx, env.Link{Link: leg.link, Partitions: int32(len(leg.ends))})
 	leg.progressErr = err
 	if err != nil && leg.commits != nil {
 		return
@@ -223,10 +230,10 @@ func (p *pairing) readCommits(ctx context.Context, leg *leg) {
 }
 
 func (p *pairing) readKafka(ctx context.Context) error {
-	defer p.acquireSlot()()
+	defer p.work(p.weight)()
 	var d digester
 	for number, l := range p.logs {
-		if err := l.read(ctx, func(r *kgo.Record) {
+		if err := l.read(ctx, p.weight, func(r *kgo.Record) {
 			p.read.Add(1)
 			p.observeRecord(number, r, &d)
 		}); err != nil {
@@ -267,7 +274,7 @@ func (p *pairing) settle(ctx context.Context) ([]legResult, readState, error) {
 			return nil, e, err
 		}
 		// Even with no time left, the bridge's progress and its dead letters are read once, in a second round.
-		if p.isSettled(results, e) || left <= 0 && !firstAnalysis {
+		if p.isSettled(results, e) || p.trial && e.drained && p.lacksMessages(results) || left <= 0 && !firstAnalysis {
 			return results, e, nil
 		}
 		notBefore = time.Now()
@@ -299,7 +306,7 @@ func (p *pairing) unframingErr() (first error) {
 
 // gather reads how far the bridge has got, and only then where its copies and letters would be.
 // It looks further only for legs of which the last analysis left something open.
-func (p *pairing) gather(ctx context.Context, last []legResult, left time.Duration) (readState, error) {
+func (p *pairing) gather(ctx context.Context, last []legResult, left time.Duration) (e readState, err error) {
 	var letterTopics []*deadLetterTopic
 	for i, leg := range p.legs {
 		if last == nil || !last[i].hasAbsent() {
@@ -315,7 +322,10 @@ func (p *pairing) gather(ctx context.Context, last []legResult, left time.Durati
 			letterTopics = append(letterTopics, leg.letters)
 		}
 	}
-	e, err := p.reader.look(ctx)
+	e = p.reader.state()
+	if last != nil || !e.drained { // or else awaitSilence has just looked
+		e, err = p.reader.look(ctx)
+	}
 	if err != nil {
 		return e, err
 	}

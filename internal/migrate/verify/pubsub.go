@@ -44,22 +44,22 @@ type topicReader struct {
 }
 
 // openTopicReader fixes the end point. The caller closes the reader.
-func (v *verifier) openTopicReader(ctx context.Context, topic string, ordered bool) (*topicReader, error) {
-	described, err := v.env.Topics.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: topic})
+func (p *pairing) openTopicReader(ctx context.Context, topic string, ordered bool) (*topicReader, error) {
+	described, err := p.workspace.Topic(ctx, topic)
 	if err != nil {
 		return nil, describeFailure(topic, err)
 	}
-	r := &topicReader{verifier: v, topic: described, retention: described.GetMessageRetentionDuration().AsDuration()}
+	r := &topicReader{verifier: p.verifier, topic: described, retention: described.GetMessageRetentionDuration().AsDuration()}
 	if r.retention == 0 {
 		return nil, fmt.Errorf("%s has no retention, so what it held cannot be read again; set pubsub.retention and run apply, "+
 			"and from then on its messages can be verified with --since", topic)
 	}
-	options := scratch.Options{Project: v.env.Config.PubSub.Project, Topic: topic, Owner: owner, Ordered: ordered}
-	r.subscription, err = scratch.Create(ctx, v.env.Pool, options)
+	options := scratch.Options{Topic: topic, Ordered: ordered, Outstanding: int(p.weight.of(scratch.MostOutstanding))}
+	r.subscription, err = p.workspace.Create(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	r.point, err = r.subscription.EndPoint(ctx, v.timing)
+	r.point, err = r.subscription.EndPoint(ctx, p.timing)
 	switch status.Code(err) {
 	case codes.OK, codes.PermissionDenied, codes.Unimplemented:
 		r.noSnapshots = err
@@ -125,7 +125,7 @@ func (r *topicReader) awaitSilence(ctx context.Context, kafkaRead, notBefore tim
 		if err != nil || left <= 0 || min(sinceOld, sinceAwaited) >= r.Settle && time.Now().After(notBefore) {
 			return left, err
 		}
-		if !retry.Sleep(ctx, 20*time.Millisecond) {
+		if !retry.Sleep(ctx, 2*r.subscription.Tick()) {
 			return 0, ctx.Err()
 		}
 	}
@@ -140,13 +140,19 @@ type readState struct {
 	skew, blur           time.Duration
 }
 
+// state is what the last look has left known.
+func (r *topicReader) state() readState {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e := readState{quiet: r.isDrained, drained: r.isDrained, replaying: r.replaying, oldest: r.oldest, skew: r.point.Skew, blur: r.point.Blur}
+	e.now = handover.Later(time.Now().Add(max(r.point.Skew, 0)), r.newest)
+	e.horizon = e.now.Add(-r.retention)
+	return e
+}
+
 // look asks Pub/Sub, where it may, whether messages from before the end point are still unread.
 func (r *topicReader) look(ctx context.Context) (readState, error) {
-	r.mu.Lock()
-	e := readState{replaying: r.replaying, oldest: r.oldest, skew: r.point.Skew, blur: r.point.Blur}
-	e.now = handover.Later(time.Now().Add(max(r.point.Skew, 0)), r.newest)
-	r.mu.Unlock()
-	e.horizon = e.now.Add(-r.retention)
+	e := r.state()
 	end := scratch.End{SeekDelay: r.timing.SeekDelay, Quiet: min(r.Settle, r.Timeout)}
 	if !e.replaying {
 		end.SeekDelay = r.timing.EmptySeekDelay + r.Settle - end.Quiet

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topicferry/topicferry/config"
@@ -24,7 +23,7 @@ func (v *verifier) takes(route *config.Route) bool {
 // legsOf returns the directions of the chosen links, in their order.
 func (v *verifier) legsOf(ctx context.Context, links []env.Link) (legs []*leg) {
 	var describing errgroup.Group
-	describing.SetLimit(pairingsAtOnce)
+	describing.SetLimit(largeAtOnce)
 	for _, link := range links {
 		for _, direction := range []config.Direction{config.ToPubSub, config.ToKafka} {
 			if !v.takes(link.Route) || link.Route.Direction != direction && link.Route.Direction != config.Both {
@@ -59,7 +58,7 @@ func (v *verifier) legsOf(ctx context.Context, links []env.Link) (legs []*leg) {
 // describeSubscription finds out which messages the bridge is meant to get.
 func (v *verifier) describeSubscription(ctx context.Context, leg *leg) error {
 	name := leg.link.Subscription
-	found, err := v.env.Subscriptions.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
+	found, err := v.workspace.Subscription(ctx, name)
 	if err != nil {
 		return describeFailure(name, err)
 	}

@@ -15,10 +15,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/topicferry/topicferry/config"
 	"github.com/topicferry/topicferry/internal/env"
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/pubsub/scratch"
 	"github.com/topicferry/topicferry/internal/repair/redrive"
@@ -33,13 +34,8 @@ const (
 	DefaultSettle  = 2 * time.Second
 )
 
-const (
-	pairingsAtOnce = 16
-	// memorySlots is how many pairings may fetch from Kafka or analyse at once, since those two use the memory.
-	memorySlots = 4
-	// memoryLimit is the collector's soft limit, which matters when many large routes are read at once.
-	memoryLimit = 320 << 20
-)
+// memoryLimit is the collector's soft limit, which matters when many large routes are read at once.
+const memoryLimit = 320 << 20
 
 // By is what makes a record on one side the same as one on the other.
 type By string
@@ -77,8 +73,10 @@ type verifier struct {
 	Options
 	env       *env.Env
 	clusterID string
-	slots     chan struct{}
-	links     []env.Link
+	workspace *scratch.Workspace
+	// working is held by those that fetch from Kafka or analyse.
+	working *semaphore.Weighted
+	links   []env.Link
 	// retired are the links that the config or the state topic says have ended.
 	retired []config.Link
 	// discards are by letter ID. discardsErr says why they are unknown.
@@ -96,12 +94,6 @@ func (v *verifier) progress() (text string, done, total int64) {
 		return text + "; waiting for the bridge to settle " + units.Number(pending) + ". Is topicferry run running?", read, 0
 	}
 	return text, read, v.expected.Load()
-}
-
-// acquireSlot needs no context, because whoever has a slot releases it when the run is interrupted.
-func (v *verifier) acquireSlot() (release func()) {
-	v.slots <- struct{}{}
-	return func() { <-v.slots }
 }
 
 // Run compares the routes of a config. It sets the process's soft memory limit, unless GOMEMLIMIT has.
@@ -130,7 +122,11 @@ func newVerifier(cfg *config.Config, options Options) (*verifier, error) {
 	}
 	kinds := append([]state.Kind{state.Handovers.Kind, state.Verifications.Kind, state.Retirements.Kind}, redrive.ReceiptKinds...)
 	e, err := env.Open(cfg, options.Log, env.Kafka(kgo.RetryTimeout(5*time.Second)), env.State(kinds...), env.PubSub, env.Registry)
-	return &verifier{Options: options, env: e, slots: make(chan struct{}, memorySlots)}, err
+	if err != nil {
+		return nil, err
+	}
+	workspace := scratch.NewWorkspace(e.Pool, cfg.PubSub.Project, owner)
+	return &verifier{Options: options, env: e, workspace: workspace, working: semaphore.NewWeighted(workingAtOnce * int64(fullWeight))}, nil
 }
 
 func (v *verifier) run(ctx context.Context) *Report {
@@ -141,7 +137,7 @@ func (v *verifier) run(ctx context.Context) *Report {
 	var sweeping sync.WaitGroup
 	var swept []string
 	var sweepErr error
-	sweeping.Go(func() { swept, sweepErr = scratch.Sweep(ctx, v.env.Pool, v.env.Config.PubSub.Project) })
+	sweeping.Go(func() { swept, sweepErr = v.workspace.Sweep(ctx) })
 	cleaningErr := v.compareAll(ctx, report)
 	sweeping.Wait()
 	if len(swept) > 0 {
@@ -172,21 +168,14 @@ func (v *verifier) compareAll(ctx context.Context, report *Report) error {
 		}
 	}
 	links = v.leaveRetiredOut(links, report)
+	if lists.Count(links, func(link env.Link) bool { return v.takes(link.Route) }) > largeAtOnce {
+		v.workspace.Share()
+	}
 	pairings := v.pairingsOf(v.legsOf(ctx, links), links)
 	if len(pairings)+len(report.Doubts) == 0 {
 		report.Doubts = append(report.Doubts, "there is no route to compare")
 	}
-	found, cleaning := make([][]Comparison, len(pairings)), make([]error, len(pairings))
-	var comparing errgroup.Group
-	comparing.SetLimit(pairingsAtOnce)
-	for i, p := range pairings {
-		pairings[i] = nil // so that its buffers go when it is done
-		comparing.Go(func() error {
-			found[i], cleaning[i] = p.compare(ctx)
-			return nil
-		})
-	}
-	_ = comparing.Wait() // failures are doubts
-	report.Comparisons = append(report.Comparisons, slices.Concat(found...)...)
-	return errors.Join(cleaning...)
+	comparisons, cleaning := v.compareSideBySide(ctx, pairings)
+	report.Comparisons = append(report.Comparisons, comparisons...)
+	return cleaning
 }

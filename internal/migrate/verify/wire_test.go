@@ -89,12 +89,12 @@ func TestAnyMessageKeepsItsDigestOverTwoHops(t *testing.T) {
 }
 
 func TestASpillSortsWhatMemoryDoesNotHold(t *testing.T) {
-	s := diskSorter[uint64]{compare: func(a, b *uint64) int { return cmp.Compare(*a, *b) }}
+	s := diskSorter[uint64]{length: pageLength, compare: func(a, b *uint64) int { return cmp.Compare(*a, *b) }}
 	defer s.close()
 	random := rand.New(rand.NewPCG(1, 2))
 	var want []uint64
 	// It can be read, added to, and read again, also with nothing left in memory.
-	for _, more := range []int{0, runLength + 7, runLength - 7, 3*runLength + 1} {
+	for _, more := range []int{0, pageLength + 7, pageLength - 7, 3*pageLength + 1, manyRuns * pageLength} {
 		for range more {
 			want = append(want, random.Uint64N(1000))
 			s.add(want[len(want)-1])
