@@ -23,6 +23,7 @@ var fleetJobs = []limitJob{
 	{"connections", "200 topics on 12 brokers, a group for each", with(measureConnections, connectionCase{true, 500})},
 	{"connections-shared", "200 topics on 12 brokers, one group", with(measureConnections, connectionCase{false, 100})},
 	{"topics-2000", "2,000 topics as init writes them, two replicas", measureFleet},
+	{"verify-2000", "verify of those 2,000 topics, beside the replicas", measureFleetVerify},
 }
 
 // largeFleet has 6,000 partitions.
