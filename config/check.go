@@ -54,6 +54,9 @@ func (k *Kafka) checkCluster(at section) {
 	if !isClientID(k.ClientID) {
 		at.fail("client_id", "is not a client ID", clientIDRule)
 	}
+	if !isRack(k.Rack) {
+		at.fail("rack", "is not the name of a rack", rackRule)
+	}
 	checkKafkaTopic(at, "state_topic", k.StateTopic)
 	if k.InstanceID != "" && !isKafkaName(k.InstanceID) {
 		at.fail("instance_id", quote(k.InstanceID)+" is not an ID that Kafka allows", kafkaNameRule)
@@ -71,6 +74,13 @@ const clientIDRule = "use at most 1,000 bytes, on one line"
 // isClientID allows what brokers do, since some services read options from the ID, as in app,warpstream_az=us-east1-b.
 func isClientID(id string) bool {
 	return len(id) <= 1000 && !strings.ContainsAny(id, "\x00\r\n")
+}
+
+const rackRule = "write it as the brokers' broker.rack does, as in us-east1-b"
+
+// isRack refuses what can match no broker's, such as a $(ZONE) that Kubernetes has left unfilled.
+func isRack(rack string) bool {
+	return isClientID(rack) && rack == strings.TrimSpace(rack) && !strings.Contains(rack, "$(")
 }
 
 // projectID is looser than Google's rule, since emulators take any name and old projects start with "domain:".

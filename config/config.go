@@ -57,6 +57,9 @@ type Kafka struct {
 	// ClientID is the name by which brokers log the bridge and apply quotas to it. Left out, it is the properties file's
 	// client.id, or else topicferry.
 	ClientID string `mapstructure:"client_id"`
+	// Rack is the zone that this replica runs in, as the brokers' broker.rack spells it. The bridge then reads from a
+	// follower in that zone, if the cluster offers one. Left out, it is the properties file's client.rack, or else none.
+	Rack string `mapstructure:"rack"`
 	// StateTopic holds what the bridge must remember besides offsets (_topicferry).
 	// Without the topic, run warns and still moves records.
 	StateTopic string `mapstructure:"state_topic"`

@@ -88,6 +88,7 @@ func TestTheLoginIsFoundUnderItsPrefix(t *testing.T) {
 		"a complete login beside a client's store": {plainBrokers + scramLogin("", "till") + "consumer.ssl.truststore.location=other.jks", "consumer.ssl.truststore.location"},
 		"the JVM's stores":                         {plainBrokers + scramLogin("", "till") + "javax.net.ssl.trustStore=t.jks", "javax.net.ssl.trustStore"},
 		"a client ID that is a blank":              {plainBrokers + scramLogin("", "till") + "client.id=${HOSTNAME}", "client.id"},
+		"a rack that is a blank":                   {plainBrokers + scramLogin("", "till") + "client.rack=${ZONE}", "client.rack"},
 		"a second cluster":                         {springBrokers + scramLogin(springCommon, "till") + "audit.kafka.bootstrap.servers=b:1\n" + scramLogin("audit.kafka.", "other"), "audit.kafka.sasl.jaas.config"},
 		"INI sections that agree":                  {content: "[default]\n" + plainBrokers + scramLogin("", "till") + "[consumer]\ngroup.id=g\n" + plainBrokers},
 		"a stray variable":                         {plainBrokers + scramLogin("", "till") + "export KAFKA_SASL_PASSWORD=hunter2", "KAFKA_SASL_PASSWORD"},

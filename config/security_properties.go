@@ -10,7 +10,7 @@ import (
 	"github.com/topicferry/topicferry/config/clientprops"
 )
 
-// WithProperties returns k with what its properties file says in Brokers, ClientID, TLS and SASL.
+// WithProperties returns k with what its properties file says in Brokers, ClientID, Rack, TLS and SASL.
 // Every file is read through readFile, so that a caller can watch them for rotation.
 func (k Kafka) WithProperties(readFile func(path string) ([]byte, error)) (Kafka, error) {
 	faults := readProperties(k.PropertiesFile, protocolKey, readFile, &k, (*Kafka).takeProperties)
@@ -20,6 +20,9 @@ func (k Kafka) WithProperties(readFile func(path string) ([]byte, error)) (Kafka
 func (k *Kafka) takeProperties(r *propertyReader) {
 	if k.ClientID == "" {
 		k.ClientID = r.clientID()
+	}
+	if k.Rack == "" {
+		k.Rack = r.rack()
 	}
 	if len(k.Brokers) == 0 {
 		k.Brokers = r.brokers()
@@ -57,6 +60,20 @@ func (r *propertyReader) clientID() string {
 		r.refuse(key, "is not a client ID", clientIDRule)
 	}
 	return id
+}
+
+// rack does without one that cannot be used, since every partition can be read from its leader.
+func (r *propertyReader) rack() string {
+	setting := r.entries["client.rack"]
+	rack, bad := r.file.Value(setting)
+	rack = strings.TrimSpace(rack)
+	if bad != nil {
+		r.warn(setting.Entry, "is not used: "+bad.Cause, "to read from followers in the bridge's zone, set kafka.rack")
+	} else if !isRack(rack) {
+		r.warn(setting.Entry, "is not used: it is not the name of a rack", rackRule)
+		return ""
+	}
+	return rack
 }
 
 const protocolKey = "security.protocol"

@@ -15,7 +15,7 @@ Usage: e2e/kafka.sh COMMAND
   tool CLASS [ARG...] run one of Kafka's tools, such as org.apache.kafka.tools.AclCommand
 
 With N, a command acts on that node alone. Brokers count from 1. Node 0 is ZooKeeper, or the KRaft
-controller of several brokers; a single KRaft broker is its own controller.
+controller of several brokers; a single KRaft broker is its own controller. Broker N is in the rack zone-N.
 
   KAFKA_VERSION     Kafka version (4.4.0); those before 4 run with ZooKeeper, such as 3.7.2 and 2.6.3
   KAFKA_PROTOCOL    inter.broker.protocol.version, with ZooKeeper (the brokers' own)
@@ -122,6 +122,10 @@ controller.listener.names=CONTROLLER
 broker.heartbeat.interval.ms=500
 PROPERTIES
   fi
+  ((node == 0)) || cat <<PROPERTIES
+broker.rack=zone-$node
+replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector
+PROPERTIES
   cat <<PROPERTIES
 listeners=$listeners
 advertised.listeners=$listeners

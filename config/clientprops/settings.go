@@ -222,7 +222,7 @@ func (f *File) Unprefixed() map[string]Setting {
 	return view
 }
 
-// unrivalled starts a view with the client ID. One under a prefix names a part of the application, not the bridge.
+// unrivalled starts a view with the client ID and the rack. One under a prefix names a part of the application, not the bridge.
 func (f *File) unrivalled() map[string]Setting {
-	return map[string]Setting{"client.id": {Entry: f.entries["client.id"]}}
+	return map[string]Setting{"client.id": {Entry: f.entries["client.id"]}, "client.rack": {Entry: f.entries["client.rack"]}}
 }

@@ -77,6 +77,8 @@ routes: [%s]
 `, strings.Join(w.kafka.Addrs, `", "`), sessionTimeout, ackDeadline, pushHost, pushAccount, w.keys.KeysURL(), strings.Join(entries, ", "))
 
 	w.replicas[0].env = []string{"TOPICFERRY_KAFKA_INSTANCE_ID=static"}
+	// This one reads from followers, so that both ways of reading meet every fault.
+	w.replicas[1].env = []string{"TOPICFERRY_KAFKA_RACK=zone-2"}
 	for i := range w.replicas {
 		w.replicas[i].process = w.start(w.replicas[i].env...)
 	}

@@ -19,6 +19,7 @@ type Dialer struct {
 	options []kgo.Opt
 	codec   kgo.CompressionCodec
 	log     *zap.Logger
+	rack    string
 	// eventHubs is true for Azure's service, which goes by its host name.
 	eventHubs bool
 	noBrokers bool
@@ -58,8 +59,17 @@ func NewDialer(cfg config.Kafka, log *zap.Logger) (*Dialer, error) {
 		options = append(options, kgo.SASL(login), kgo.WithHooks(login))
 	}
 	eventHubs := first.IsEventHubs()
-	return &Dialer{options: options, codec: Codec(cfg.Compression), log: log.Named("kafka"), eventHubs: eventHubs, noBrokers: len(first.Brokers) == 0}, nil
+	return &Dialer{
+		options: options, codec: Codec(cfg.Compression), log: log.Named("kafka"),
+		rack: first.Rack, eventHubs: eventHubs, noBrokers: len(first.Brokers) == 0,
+	}, nil
 }
+
+// Rack is the zone that this process is in, or empty. No client names it by itself, so checks always read from leaders.
+func (d *Dialer) Rack() string { return d.rack }
+
+// Log is the log of what concerns Kafka.
+func (d *Dialer) Log() *zap.Logger { return d.log }
 
 // RequestBytes lowers the bytes of batches wanted in one produce request to what the cluster takes.
 // Event Hubs hangs up on a request of more than 1,046,528 bytes, framing included.

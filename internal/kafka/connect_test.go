@@ -40,3 +40,25 @@ func TestClientID(t *testing.T) {
 		client.Close()
 	}
 }
+
+func TestRack(t *testing.T) {
+	cluster := rig.Cluster(t)
+	file := func(line string) string { return "properties_file: " + certtest.File(t, line) }
+	for keys, want := range map[string]string{
+		"":                                  "",
+		"rack: a":                           "a",
+		file("client.rack=b "):              "b",
+		"rack: a, " + file("client.rack=b"): "a",
+		file("client.rack=${ZONE}"):         "",
+		file("client.rack=$(ZONE)"):         "",
+		file("consumer.client.rack=b"):      "",
+	} {
+		if got := connect(t, cluster, "%s", keys).Rack(); got != want {
+			t.Errorf("%s: the rack is %q", keys, got)
+		}
+	}
+	const yaml = "{kafka: {brokers: ['a:1'], rack: '$(ZONE)'}, pubsub: {project: p}}"
+	if _, err := config.Parse("config", []byte(yaml)); err == nil || !strings.Contains(err.Error(), "broker.rack") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -23,7 +23,9 @@ type Proxy struct {
 	seeWrite func(request string)
 	received atomic.Int64
 	refused  atomic.Int64
-	workers  sync.WaitGroup
+	// receivedFrom has an *atomic.Int64 for each server's address.
+	receivedFrom sync.Map
+	workers      sync.WaitGroup
 
 	mu          sync.Mutex
 	changed     *sync.Cond
@@ -37,8 +39,9 @@ type Proxy struct {
 // A connection is a client's, joined to one server. What is written to it waits while replies are held.
 type connection struct {
 	net.Conn
-	server net.Conn
-	proxy  *Proxy
+	server   net.Conn
+	proxy    *Proxy
+	received *atomic.Int64
 }
 
 // NewProxy passes TCP connections on to target until the test ends.
@@ -87,6 +90,14 @@ func (p *Proxy) HoldReplies() (release func()) { return p.raise(&p.holds) }
 // Received is how many bytes clients have been handed.
 func (p *Proxy) Received() int64 { return p.received.Load() }
 
+// ReceivedFrom is how many of those bytes came from the server at an address.
+func (p *Proxy) ReceivedFrom(server string) int64 { return p.counterOf(server).Load() }
+
+func (p *Proxy) counterOf(server string) *atomic.Int64 {
+	counter, _ := p.receivedFrom.LoadOrStore(server, new(atomic.Int64))
+	return counter.(*atomic.Int64)
+}
+
 // raise counts one more fault of a kind, so that overlapping ones last until the last has ended.
 func (p *Proxy) raise(faults *int) (lower func()) {
 	add := func(n int) {
@@ -134,7 +145,7 @@ func (p *Proxy) serve(client net.Conn, target string) {
 		return
 	}
 	defer server.Close()
-	c := &connection{Conn: client, server: server, proxy: p}
+	c := &connection{Conn: client, server: server, proxy: p, received: p.counterOf(target)}
 
 	p.mu.Lock()
 	admitted := p.outages == 0 && !p.closed
@@ -190,5 +201,6 @@ func (c *connection) Write(reply []byte) (int, error) {
 	p.mu.Unlock()
 	n, err := c.Conn.Write(reply)
 	p.received.Add(int64(n))
+	c.received.Add(int64(n))
 	return n, err
 }

@@ -35,6 +35,9 @@ func (w *connectionWriter) write(p *yamlpage.Page) error {
 	if os.Getenv(config.VariableOf("kafka.instance_id")) != "" {
 		cluster.InstanceID = "" // each replica has its own
 	}
+	if os.Getenv(config.VariableOf("kafka.rack")) != "" {
+		cluster.Rack = "" // that is the zone of this machine
+	}
 	p.Line(0, "kafka:")
 	w.section(p, 1, "kafka", reflect.ValueOf(cluster), reflect.ValueOf(defaults.Kafka))
 	p.Line(0, "pubsub:")

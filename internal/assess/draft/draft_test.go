@@ -156,6 +156,7 @@ kafka:
   brokers: ["[::1]:9092", "b:9092"]
   state_topic: "null"
   session_timeout: 90s
+  rack: us-east1-b
   replication_factor: 3
   tls: {ca: "-----BEGIN CERTIFICATE-----\nabc\n", cert_file: certs/me.pem, key_file: /etc/me.key}
   sasl:
@@ -178,6 +179,10 @@ principals: [{kafka: "User:CN=a,O=b", iam: "user:a@example.com"}, {kafka: "User:
 	options.Printed = false
 	t.Setenv("TOPICFERRY_KAFKA_SASL_OAUTH_CLIENT_SECRET", "hunter2")
 	if text := write(t, report, options); strings.Contains(text, "hunter2") || !strings.Contains(text, "comes from TOPICFERRY_KAFKA_SASL_OAUTH_CLIENT_SECRET") {
+		t.Error(text)
+	}
+	t.Setenv("TOPICFERRY_KAFKA_RACK", "us-east1-b")
+	if text := write(t, report, options); strings.Contains(text, "rack:") {
 		t.Error(text)
 	}
 }

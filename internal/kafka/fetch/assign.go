@@ -29,8 +29,8 @@ type assignment struct {
 	slots []*slot // a topic's are adjacent
 	// named has each slot under both spellings: a response has the topic's name or its ID.
 	named map[Partition]*slot
-	// lacksID says that one of the topics has no ID.
-	lacksID bool
+	// lacksID says that one of the topics has no ID, and hasFollower that the broker does not lead one of the partitions.
+	lacksID, hasFollower bool
 }
 
 // put removes the partition if s is nil.
@@ -53,7 +53,7 @@ func (b *broker) assignment() *assignment {
 		a.slots = slices.SortedFunc(maps.Values(b.slots), func(a, b *slot) int { return cmp.Compare(a.Topic, b.Topic) })
 		for _, s := range a.slots {
 			a.named[Partition{Topic: s.Topic, Number: s.Number}], a.named[Partition{TopicID: s.TopicID, Number: s.Number}] = s, s
-			a.lacksID = a.lacksID || !s.hasID()
+			a.lacksID, a.hasFollower = a.lacksID || !s.hasID(), a.hasFollower || s.follower != nil
 		}
 		b.listed = a
 	}
@@ -74,6 +74,7 @@ func (f *Fetcher) place(state *readerState, view *topology.View) {
 		state.reader.Receive(&Page{From: state.reader.Demand().From, Err: ErrNoLeader})
 	} else if state.slot == nil || state.slot.leader != leader {
 		delete(f.leaderless, state)
+		state.scoutAt, state.returns = time.Time{}, 0
 		f.seat(state, newSlot(state, leader, leader.Broker))
 	}
 }
@@ -83,10 +84,17 @@ func (f *Fetcher) seat(state *readerState, s *slot) {
 	brokers := state.set.brokers
 	if old := state.slot; old != nil {
 		brokers[old.source].put(state.Partition, nil)
+		if old.follower != nil {
+			old.follower.retire()
+			f.followers.Delete(state.Partition)
+		}
 	}
 	state.slot = s
 	if s == nil {
 		return
+	}
+	if s.follower != nil {
+		f.followers.Store(state.Partition, s.source)
 	}
 	if brokers[s.source] == nil {
 		brokers[s.source] = f.startLoops(state.set, s.source)

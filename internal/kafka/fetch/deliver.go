@@ -87,9 +87,11 @@ func (l *loop) readLater(page *Page, then func()) {
 
 // read touches nothing that the loop changes.
 func (l *loop) read(page *Page) {
-	if len(page.batches) == 0 {
+	switch follower := page.slot.follower; {
+	case follower != nil && !follower.correct(page):
+	case len(page.batches) == 0:
 		page.slot.reader.Receive(page)
-	} else {
+	default:
 		page.parser = <-l.fetcher.parsers
 		page.parser.decompressor = decompressorOf(l.client)
 		page.slot.reader.Receive(page)
@@ -97,6 +99,9 @@ func (l *loop) read(page *Page) {
 		l.fetcher.parsers <- page.parser
 	}
 	page.batches = nil // even an empty slice keeps the response in memory
+	if page.doubted {
+		l.fetcher.returnToLeader(page.slot)
+	}
 }
 
 func (l *loop) learn(page *Page) {

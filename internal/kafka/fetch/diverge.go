@@ -50,7 +50,7 @@ func (l *loop) explainOutOfRange(ctx context.Context, s *slot) error {
 // explainDivergence is given the broker's answer about the end of the position's epoch.
 func (l *loop) explainDivergence(ctx context.Context, s *slot, theirs Position) error {
 	r := l.replica(s)
-	cut, err := r.divergence(ctx, s.history, s.demand.From, theirs)
+	cut, err := r.divergence(ctx, &s.state.history, s.demand.From, theirs)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 // route, asks for only as much as its readers have room for, and is inflated a batch at a time.
 // Partitions that stay behind go in requests of their own, so that they delay no others.
 // Large pages are read on every core, while the next requests are on the wire.
+// With a rack, a partition is read from the follower that its leader names.
 package fetch
 
 import (
@@ -53,6 +54,7 @@ type Reader interface {
 	Demand() Demand
 	// Receive may take any prefix of the page, which is valid only during the call.
 	// A page that was fetched ahead may begin after the reader's position, and must then be left.
+	// One that only brings news of the partition's ends begins at no position.
 	// When a partition moves to another broker, calls can overlap and pages can be out of date.
 	Receive(*Page)
 }
@@ -72,7 +74,7 @@ type Limits struct {
 	MaxBatch int
 }
 
-// Fetcher runs two loops for every broker that leads a partition that it reads.
+// Fetcher runs two loops for every broker that it reads from.
 type Fetcher struct {
 	dialer   *kafka.Dialer
 	topology *topology.Watcher
@@ -92,6 +94,9 @@ type Fetcher struct {
 	// active has the loops that have partitions, for Wake.
 	active    atomic.Pointer[[]*loop]
 	throttles kafka.Throttles
+	// round is the scout's. followers has the broker of each Partition that is not read from its leader.
+	round     time.Duration
+	followers sync.Map
 
 	sideMu sync.Mutex
 	// sideClient is for Peek and Check, which on a loop's connection would wait behind its long poll.
@@ -111,6 +116,8 @@ type Fetcher struct {
 type clientSet struct {
 	// A client fetches from a broker on one connection, so each loop has its own.
 	clients [roles]*kgo.Client
+	// scout asks leaders about the partitions that followers serve. It is nil without a rack.
+	scout   *kgo.Client
 	readers map[Partition]*readerState
 	brokers map[int32]*broker
 }
@@ -124,7 +131,7 @@ func New(dialer *kafka.Dialer, watcher *topology.Watcher, limits Limits) *Fetche
 		f.parsers <- new(parser)
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
-	f.leaderless = map[*readerState]bool{}
+	f.leaderless, f.round = map[*readerState]bool{}, scoutRound
 	f.sizing.Store(&unmeasured)
 	f.active.Store(new([]*loop))
 	return f
@@ -163,13 +170,24 @@ func (f *Fetcher) newClientSet() (*clientSet, error) {
 		}
 		t.clients[role] = client
 	}
+	if f.dialer.Rack() != "" {
+		var err error
+		t.scout, err = f.newClient()
+		if err != nil {
+			t.close()
+			return nil, err
+		}
+		if len(f.clientSets) == 0 && f.ctx.Err() == nil {
+			f.running.Go(f.scout)
+		}
+	}
 	// Otherwise the first partitions with a backlog would stand still while their client finds the brokers.
 	t.clients[backlogRole].ForceMetadataRefresh()
 	return t, nil
 }
 
 func (t *clientSet) close() {
-	for _, client := range t.clients {
+	for _, client := range append(t.clients[:], t.scout) {
 		if client != nil {
 			client.Close()
 		}
@@ -214,9 +232,12 @@ func (f *Fetcher) Wake() {
 	}
 }
 
-// Throttled returns the pause that the partition's leader last imposed on our fetches, or 0 if it has
+// Throttled returns the pause that the partition's broker last imposed on our fetches, or 0 if it has
 // imposed none lately. It takes no lock that is held while readers are called.
 func (f *Fetcher) Throttled(p Partition) time.Duration {
+	if follower, ok := f.followers.Load(p); ok {
+		return f.throttles.Last(follower.(int32), throttleMemory)
+	}
 	leader, _ := f.topology.View().Leader(p.Topic, p.Number)
 	return f.throttles.Last(leader.Broker, throttleMemory)
 }

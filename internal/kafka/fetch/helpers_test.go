@@ -43,6 +43,7 @@ type fixture struct {
 	t         *testing.T
 	client    func(...kgo.Opt) *kgo.Client
 	room      int64
+	rack      string
 	started   *fetch.Fetcher
 	firstView *topology.View
 }
@@ -65,12 +66,13 @@ func (r *fixture) fetcher() *fetch.Fetcher {
 	if r.started != nil {
 		return r.started
 	}
-	dialer, err := kafka.NewDialer(config.Kafka{Brokers: r.ListenAddrs()[:1]}, nil)
+	dialer, err := kafka.NewDialer(config.Kafka{Brokers: r.ListenAddrs()[:1], Rack: r.rack}, nil)
 	rig.Must(r.t, err)
 	client, err := dialer.Client()
 	rig.Must(r.t, err)
 	watcher := topology.NewWatcher(client, nil)
 	fetcher := fetch.New(dialer, watcher, fetch.Limits{Room: func() int64 { return r.room }, MaxBatch: 4 << 20})
+	fetcher.SetRound(50 * time.Millisecond)
 	var watching sync.WaitGroup
 	r.t.Cleanup(func() { watching.Wait(); fetcher.Close(); client.Close() })
 	watching.Go(func() {
@@ -121,7 +123,7 @@ type reader struct {
 	// problem is the last page's error, and final the one that it has stopped at.
 	problem, final     error
 	end, highWatermark int64
-	pages              int
+	pages, problems    int
 }
 
 func (r *fixture) read(partition int32, from fetch.Position) *reader {
@@ -143,13 +145,13 @@ func (r *reader) Demand() fetch.Demand {
 func (r *reader) Receive(page *fetch.Page) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if page.Err == nil {
+		r.end, r.highWatermark = page.End, page.HighWatermark
+	}
 	if page.From != r.demand.From {
 		return
 	}
 	r.pages++
-	if page.Err == nil {
-		r.end, r.highWatermark = page.End, page.HighWatermark
-	}
 	if r.demand.Room <= 0 {
 		return
 	}
@@ -160,6 +162,9 @@ func (r *reader) Receive(page *fetch.Page) {
 		r.demand.From = page.Position
 	}
 	r.problem = page.Err
+	if page.Err != nil {
+		r.problems++
+	}
 	if is[*fetch.GapError](page.Err) || is[*fetch.TruncatedError](page.Err) || is[*fetch.ReplacedError](page.Err) || is[*fetch.UnreadableError](page.Err) {
 		r.final, r.demand.Room = page.Err, 0
 	}

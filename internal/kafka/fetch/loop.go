@@ -65,6 +65,8 @@ type loop struct {
 	inflation      float64
 	wire, inflated int
 	failures       int // requests in a row
+	// redirects says that the broker, when told our rack, has named another for a partition that it leads.
+	redirects bool
 	// These are scratch slices, kept to save allocations.
 	wanting, tailing, asking []*slot
 }
@@ -96,8 +98,13 @@ func (l *loop) reassign() {
 	l.wake()
 }
 
+// replica is the leader's, also for a slot that is read from a follower.
 func (l *loop) replica(s *slot) replica {
-	return replica{Partition: s.Partition, leader: s.leader, client: l.client, topology: l.fetcher.topology}
+	r := replica{Partition: s.Partition, leader: s.leader, client: l.client, topology: l.fetcher.topology}
+	if s.follower != nil {
+		r.client = s.state.set.scout
+	}
+	return r
 }
 
 func (l *loop) run(ctx context.Context) {
@@ -181,7 +188,13 @@ func (l *loop) adopt(now time.Time) {
 }
 
 // fail backs a slot off. It tells the reader at once of a final error, and of any other once it has recurred.
+// A follower's error is never told.
 func (l *loop) fail(s *slot, err error) {
+	if s.follower != nil {
+		l.leave(s)
+		return
+	}
+	s.sound.Store(false)
 	s.failures++
 	s.served = time.Now()
 	s.notBefore, s.identityKnown = s.served.Add(backoff.Delay(s.failures)), false

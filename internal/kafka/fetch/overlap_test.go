@@ -1,19 +1,23 @@
 package fetch_test
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
+	"net"
 	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
+	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 )
 
@@ -113,12 +117,38 @@ func TestTheNextPageIsFetchedWhileOneIsRead(t *testing.T) {
 	k.awaitOffset(ahead + 1)
 }
 
+// A pipelined connection is a broker's, and notes a fetch that comes before the last one is answered.
+// kfake reads a frame's length and its body apart, and one request more than it serves.
+type pipelined struct {
+	net.Conn
+	seen       *atomic.Bool
+	atBody     bool
+	unanswered atomic.Int32
+}
+
+func (c *pipelined) Read(buffer []byte) (int, error) {
+	n, err := c.Conn.Read(buffer)
+	if c.atBody && n >= 2 && c.unanswered.Add(1) > 1 && binary.BigEndian.Uint16(buffer) == uint16(kmsg.Fetch) {
+		c.seen.Store(true)
+	}
+	c.atBody = len(buffer) == 4
+	return n, err
+}
+
+func (c *pipelined) Write(reply []byte) (int, error) {
+	c.unanswered.Add(-1)
+	return c.Conn.Write(reply)
+}
+
 func TestABacklogHasSeveralRequestsOnTheWire(t *testing.T) {
-	r := newFixture(t, 1, 12, endless, kfake.SleepOutOfOrder())
-	var unanswered atomic.Int32
+	var seen atomic.Bool
+	r := newFixture(t, 1, 12, endless, kfake.SleepOutOfOrder(), kfake.ListenFn(func(network, address string) (net.Listener, error) {
+		listener, err := net.Listen(network, address)
+		return sandbox.WrapConns(listener, func(conn net.Conn) net.Conn { return &pipelined{Conn: conn, seen: &seen} }), err
+	}))
 	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
+		r.SleepControl(func() { time.Sleep(50 * time.Millisecond) }) // stands in for the round trip
 		if request.SessionEpoch < 0 {
-			unanswered.Add(1)
 			r.SleepControl(func() { <-t.Context().Done() })
 		}
 		return nil
@@ -126,7 +156,7 @@ func TestABacklogHasSeveralRequestsOnTheWire(t *testing.T) {
 	for n := range int32(12) {
 		r.take(n, func(page *fetch.Page) bool { return page.Position == page.From })
 	}
-	rig.Eventually(t, "a second has come before the first is answered", func() bool { return unanswered.Load() >= 2 })
+	rig.Eventually(t, "a second has come before the first is answered", seen.Load)
 }
 
 func TestAReaderThatLeavesPartsOfPagesMissesNothing(t *testing.T) {

@@ -36,18 +36,23 @@ type Page struct {
 	batches []byte
 	aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction
 	parser  *parser
+	// doubted says that a follower has sent a batch that cannot be read.
+	doubted bool
 
 	// cutOff is the size of the piece of a batch at the end.
 	wire, inflated, largestBatch, cutOff int
 }
 
-func newPage(s *slot, answer *kmsg.FetchResponseTopicPartition) *Page {
-	end := answer.LastStableOffset
-	if end < 0 {
-		end = answer.HighWatermark
+func endsOf(answer *kmsg.FetchResponseTopicPartition) ends {
+	if answer.LastStableOffset < 0 {
+		return ends{answer.HighWatermark, answer.HighWatermark}
 	}
+	return ends{answer.LastStableOffset, answer.HighWatermark}
+}
+
+func newPage(s *slot, answer *kmsg.FetchResponseTopicPartition) *Page {
 	return &Page{
-		From: s.demand.From, Position: s.demand.From, End: end, HighWatermark: answer.HighWatermark,
+		From: s.demand.From, Position: s.demand.From, End: endsOf(answer).stable, HighWatermark: answer.HighWatermark,
 		slot: s, batches: answer.RecordBatches, aborted: answer.AbortedTransactions,
 	}
 }
@@ -105,12 +110,15 @@ func (p *Page) Next() (records []*kgo.Record, ok bool) {
 	if parsed.Err == nil && next < after.Offset {
 		parsed.Err = errors.New("it holds fewer records than it claims")
 	}
-	if parsed.Err != nil {
+	if parsed.Err != nil && p.slot.follower != nil { // the leader's copy may be sound
+		p.batches, p.doubted = nil, true
+		return nil, false
+	} else if parsed.Err != nil {
 		p.Err = &UnreadableError{Next: after.Offset, Cause: parsed.Err}
 		return nil, false
 	}
 	if after.Offset > p.Position.Offset {
-		p.slot.history.note(p.Position, after)
+		p.slot.state.history.note(p.Position, after)
 		p.Position = after
 	}
 	return p.committed(parsed.Records), true

@@ -89,6 +89,10 @@ func (s *slot) addTo(request *kmsg.FetchRequest) {
 	if from != s.distrusted {
 		p.LastFetchedEpoch = from.Epoch
 	}
+	s.append(request, p)
+}
+
+func (s *slot) append(request *kmsg.FetchRequest, p kmsg.FetchRequestTopicPartition) {
 	if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != s.Topic || request.Topics[n-1].TopicID != s.TopicID {
 		request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: s.Topic, TopicID: s.TopicID})
 	}

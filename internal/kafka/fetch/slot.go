@@ -19,18 +19,24 @@ type readerState struct {
 	reader  Reader
 	set     *clientSet
 	history history
-	// slot is nil while there is no leader. The fetcher's lock guards it.
+	// The fetcher's lock guards the rest. slot is nil while there is no leader.
 	slot *slot
+	// scoutAt is when the leader may be asked for a follower. returns counts those that were left under it.
+	scoutAt time.Time
+	returns int
 }
 
-// A slot is one partition under one leader epoch.
+// A slot is one partition on one broker, under one leader epoch.
 type slot struct {
 	Partition
-	reader  Reader
-	history *history
-	leader  topology.Leader
-	// source is the broker that it is fetched from.
-	source int32
+	reader Reader
+	leader topology.Leader
+	state  *readerState
+	// source is the broker that it is fetched from. follower is nil if that is the leader.
+	source   int32
+	follower *follower
+	// sound says that the last answer was no error.
+	sound atomic.Bool
 
 	// role says which of the broker's two loops owns the rest. Only the owner changes it.
 	role atomic.Int32
@@ -70,7 +76,7 @@ type slot struct {
 
 func newSlot(state *readerState, leader topology.Leader, source int32) *slot {
 	return &slot{
-		Partition: state.Partition, reader: state.reader, history: &state.history, leader: leader, source: source,
+		Partition: state.Partition, reader: state.reader, state: state, leader: leader, source: source,
 		end: -1, validated: noPosition, distrusted: noPosition,
 	}
 }

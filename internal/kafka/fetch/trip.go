@@ -55,7 +55,7 @@ func (l *loop) ask(ctx context.Context, p plan) {
 
 func (l *loop) request(p plan) *kmsg.FetchRequest {
 	request := kmsg.NewPtrFetchRequest()
-	request.IsolationLevel, request.MinBytes = 1, 1
+	request.IsolationLevel, request.MinBytes, request.Rack = 1, 1, l.rack()
 	request.MaxBytes, request.MaxWaitMillis = l.maxBytes(p.grant), int32(p.wait.Milliseconds())
 	if l.role == liveRole {
 		l.session.fill(request, p.slots)
@@ -97,7 +97,8 @@ func (l *loop) finish(ctx context.Context, t *trip) {
 	}
 	l.fetcher.budget.release(t.grant)
 	l.session.reset()
-	l.replica(t.slots[0]).relocate()
+	l.fetcher.topology.Refresh()
+	l.client.ForceMetadataRefresh()
 	// Requests that were on the wire together fail together, which counts once.
 	first := l.failures <= t.failures
 	if first {
@@ -105,7 +106,9 @@ func (l *loop) finish(ctx context.Context, t *trip) {
 	}
 	for _, s := range t.slots {
 		s.identityKnown = false
-		if l.failures > quietFailures && ctx.Err() == nil {
+		if s.follower != nil {
+			l.leave(s)
+		} else if l.failures > quietFailures && ctx.Err() == nil {
 			l.report(s, t.err)
 		}
 	}
@@ -163,6 +166,13 @@ func (l *loop) pages(ctx context.Context, t *trip) (pages []*Page) {
 func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopicPartition, favoured bool) *Page {
 	err := kerr.ErrorForCode(answer.ErrorCode)
 	switch diverging := answer.DivergingEpoch; {
+	case s.follower != nil && !l.trusts(ctx, s, answer):
+		l.leave(s)
+		return nil
+	case answer.PreferredReadReplica >= 0 && l.rack() != "":
+		l.redirects = true
+		l.askAfresh(s)
+		return nil
 	case s.ahead && (err != nil || diverging.EndOffset >= 0):
 		// The reader may never get to this position. If it does, the question is put again.
 		s.wary = true
@@ -182,6 +192,7 @@ func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopi
 	}
 	page := newPage(s, answer)
 	s.end = page.End
+	s.sound.Store(true)
 	if len(page.batches) > 0 || !s.behind() {
 		s.empties, s.failures, s.served = 0, 0, time.Now()
 		return page

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/topicferry/topicferry/internal/kafka"
+	"github.com/topicferry/topicferry/internal/lists"
 )
 
 // longPause is less than it takes to delete a topic, create it and fill it again.
@@ -29,22 +30,42 @@ func (l *loop) validate(ctx context.Context, slots []*slot) ([]*slot, error) {
 		{func(s *slot) bool { return s.anchored() && s.interrupted(now) }, l.compareAnchors},
 		{(*slot).inOtherEpoch, l.compareEpochs},
 	} {
-		var doubted []*slot
-		var replicas []replica
+		var doubted map[int32][]*slot // by leader
 		for _, s := range slots {
 			if t.applies(s) {
-				doubted, replicas = append(doubted, s), append(replicas, l.replica(s))
+				if doubted == nil {
+					doubted = map[int32][]*slot{}
+				}
+				doubted[s.leader.Broker] = append(doubted[s.leader.Broker], s)
 			}
 		}
 		if len(doubted) == 0 {
 			continue
 		}
-		if err := t.run(ctx, doubted, replicas); err != nil {
-			return slots, err
+		for _, group := range doubted {
+			if err := l.putToLeader(ctx, t, group); err != nil {
+				return slots, err
+			}
 		}
 		slots = slices.DeleteFunc(slots, func(s *slot) bool { return s.notBefore.After(now) })
 	}
 	return slots, nil
+}
+
+// putToLeader runs a validation for slots that have the same leader. Only the loop's own broker can fail the loop.
+func (l *loop) putToLeader(ctx context.Context, t validation, slots []*slot) error {
+	replicas := lists.Map(slots, l.replica)
+	if slots[0].follower == nil {
+		return t.run(ctx, slots, replicas)
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaderTimeout)
+	defer cancel()
+	if err := t.run(ctx, slots, replicas); err != nil {
+		for _, s := range slots {
+			l.leave(s)
+		}
+	}
+	return nil
 }
 
 func (s *slot) interrupted(now time.Time) bool {

@@ -1,0 +1,6 @@
+package fetch
+
+import "time"
+
+// SetRound must come before the first Add.
+func (f *Fetcher) SetRound(round time.Duration) { f.round = round }
