@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 	"go.uber.org/zap"
 
 	"github.com/topicferry/topicferry/config"
@@ -87,6 +90,24 @@ func TestMetricsKeepTheirNames(t *testing.T) {
 		if !strings.Contains(scrape, "\n"+name+" ") {
 			t.Errorf("there is no %s", name)
 		}
+	}
+}
+
+func TestAScraperReadsOddNamesWithAndWithoutGzip(t *testing.T) {
+	odd := fullRoute()
+	odd.Name, odd.Delivered.Bytes = "a\"b\\c\nd", 1<<53
+	server := serve(t, anyPort, newBoard(odd, fullRoute()), never)
+	for _, plain := range []bool{false, true} {
+		response, err := (&http.Client{Transport: &http.Transport{DisableCompression: plain, DisableKeepAlives: true}}).Get("http://" + server.Addr() + "/metrics")
+		rig.Must(t, err)
+		parser := expfmt.NewTextParser(model.LegacyValidation)
+		families, err := parser.TextToMetricFamilies(response.Body)
+		rig.Must(t, errors.Join(err, response.Body.Close()))
+		rig.Equal(t, "packed", response.Uncompressed, !plain)
+		delivered := families["topicferry_bytes_total"].GetMetric()[0]
+		rig.Equal(t, "the route", delivered.GetLabel()[2].GetValue(), odd.Name)
+		rig.Equal(t, "its bytes", delivered.GetCounter().GetValue(), 1<<53)
+		rig.Equal(t, "histograms", len(families["topicferry_latency_seconds"].GetMetric()), 2)
 	}
 }
 
