@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/topicferry/topicferry/internal/lists"
+	"github.com/topicferry/topicferry/internal/observe/monitor/report"
+	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 )
 
 const (
@@ -17,6 +21,12 @@ const (
 	spreadLimit = 55
 	// idleWindow has a look at Pub/Sub's settings in it, and a refresh of Kafka's.
 	idleWindow = time.Minute
+	// trickleRate is in records a second, and trickleWindow how long they come.
+	trickleRate   = 100
+	trickleWindow = 5 * time.Second
+	// Each partition's backlog makes 240 MB in all, which is more than both replicas' budgets.
+	fleetBacklogRecords   = 10
+	fleetBacklogValueSize = 4000
 )
 
 var fleetJobs = []limitJob{
@@ -48,6 +58,9 @@ func measureConnections(ctx context.Context, s *suite, c connectionCase) (figure
 			return err
 		}
 		started := time.Since(began)
+		if _, _, err := replicas[0].get(ctx, report.MigrationPath); err != nil { // as a scrape does, with clients of its own
+			return err
+		}
 		for range int(s.scaledTime(15 * time.Second).Seconds()) {
 			if err := f.produce(ctx); err != nil {
 				return err
@@ -88,7 +101,7 @@ func measureFleet(ctx context.Context, s *suite) (figures []figure, err error) {
 		if err := f.produce(ctx); err != nil {
 			return err
 		}
-		second, err := f.measureLife(ctx, "restart", nil)
+		second, err := f.measureLife(ctx, "restart", f.measureAtWork)
 		admin := f.box.PubSub.AdminStats()
 		figures = slices.Concat(first, second, []figure{
 			measured("admin calls", float64(admin.BusiestMinute), "in the busiest minute").atMost(adminCallLimit),
@@ -100,7 +113,7 @@ func measureFleet(ctx context.Context, s *suite) (figures []figure, err error) {
 	return figures, err
 }
 
-// measureLife starts two replicas, lets between measure them if it is not nil, and stops them. Each figure is the worse one's.
+// measureLife starts two replicas, lets between measure them, and stops them. Each figure is the worse one's.
 func (f *fleet) measureLife(ctx context.Context, name string, between func(context.Context, []*replica) ([]figure, error)) ([]figure, error) {
 	began := time.Now()
 	replicas, err := f.startReplicas(ctx, 2)
@@ -123,13 +136,11 @@ func (f *fleet) measureLife(ctx context.Context, name string, between func(conte
 		measured(name+": the busier replica reads", 100*float64(most)/float64(f.partitionCount()), "% of the partitions").atMost(spreadLimit),
 		measured(name+": slowest /api/status", slowest.Seconds(), "s"),
 	}
-	if between != nil {
-		more, err := between(ctx, replicas)
-		if err != nil {
-			return nil, err
-		}
-		figures = append(figures, more...)
+	more, err := between(ctx, replicas)
+	if err != nil {
+		return nil, err
 	}
+	figures = append(figures, more...)
 	began = time.Now()
 	peakMiB, err := f.stopReplicas(replicas)
 	if err != nil {
@@ -156,26 +167,65 @@ func (f *fleet) measureAtRest(ctx context.Context, replicas []*replica) ([]figur
 	if err := pause(ctx, 3*time.Second); err != nil { // for the last commits
 		return nil, err
 	}
-	var idle []figure
-	err := f.profileDuring(ctx, replicas[0], "topics-2000-idle", func() (err error) {
-		idle, err = eachReplica(replicas, func(r *replica) (figure, error) { return idleCPU(ctx, r.Process, f.suite.scaledTime(idleWindow)) })
-		return err
-	})
+	idle, err := f.busierCPU(ctx, replicas, "topics-2000-idle", f.suite.scaledTime(idleWindow))
 	if err != nil {
 		return nil, err
 	}
-	busier := idle[0]
-	busier.Value = max(idle[0].Value, idle[1].Value)
-	figures := []figure{busier.atMost(idleLimitPercent)}
+	figures := []figure{idle.atMost(idleLimitPercent)}
 	err = f.profileDuring(ctx, replicas[0], "topics-2000-scrape", func() error {
 		metrics, scraped, err := replicas[0].get(ctx, "/metrics")
 		if err != nil {
 			return err
 		}
-		_, looked, err := replicas[0].get(ctx, "/api/migration")
+		_, looked, err := replicas[0].get(ctx, report.MigrationPath)
 		figures = append(figures,
 			measured("/metrics", float64(len(metrics))/1e6, "MB"), measured("/metrics", scraped.Seconds(), "s"), measured("/api/migration", looked.Seconds(), "s"))
 		return err
 	})
 	return figures, err
+}
+
+func (f *fleet) busierCPU(ctx context.Context, replicas []*replica, profile string, window time.Duration) (busier figure, err error) {
+	err = f.profileDuring(ctx, replicas[0], profile, func() error {
+		each, err := eachReplica(replicas, func(r *replica) (figure, error) { return idleCPU(ctx, r.Process, window) })
+		busier = slices.MaxFunc(each, func(a, b figure) int { return cmp.Compare(a.Value, b.Value) })
+		return err
+	})
+	return busier, err
+}
+
+// measureAtWork gives the topics a trickle of records, and then a backlog that fills the memory budgets.
+func (f *fleet) measureAtWork(ctx context.Context, replicas []*replica) ([]figure, error) {
+	trickled := make(chan error, 1)
+	go func() { trickled <- f.trickle(ctx) }()
+	cpu, err := f.busierCPU(ctx, replicas, "topics-2000-trickle", trickleWindow)
+	if err := errors.Join(err, <-trickled); err != nil {
+		return nil, err
+	}
+	cpu.Name = fmt.Sprintf("CPU at %d records/s", trickleRate)
+
+	held := make(chan struct{})
+	f.box.PubSub.SetHook(func(pubsubd.Call) pubsubd.Fault { return pubsubd.Fault{Until: held} })
+	err = errors.Join(f.produceEach(ctx, fleetBacklogRecords, fleetBacklogValueSize), pause(ctx, 2*time.Second))
+	f.box.PubSub.SetHook(nil)
+	close(held)
+	if err != nil {
+		return nil, err
+	}
+	return []figure{cpu}, f.profileDuring(ctx, replicas[0], "topics-2000-backlog", func() error { return f.awaitPublished(ctx) })
+}
+
+// trickle writes one record at a time, each to another topic.
+func (f *fleet) trickle(ctx context.Context) error {
+	ticker := time.NewTicker(time.Second / trickleRate)
+	defer ticker.Stop()
+	for i := range int(trickleWindow.Seconds()) * trickleRate {
+		<-ticker.C
+		topic := i * 7 % f.topics
+		record := f.newRecord(topic, int32(i)%f.partitionsOf(topic), fleetValueSize)
+		if err := f.producer.ProduceSync(ctx, record).FirstErr(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

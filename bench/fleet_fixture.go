@@ -124,17 +124,24 @@ func (f *fleet) createTopics(context.Context) error {
 }
 
 // produce writes one more record to each partition.
-func (f *fleet) produce(ctx context.Context) error {
+func (f *fleet) produce(ctx context.Context) error { return f.produceEach(ctx, 1, fleetValueSize) }
+
+func (f *fleet) produceEach(ctx context.Context, count, valueSize int) error {
 	var records []*kgo.Record
-	for i, name := range f.names {
-		for partition := range f.partitionsOf(i) {
-			f.produced++
-			records = append(records, &kgo.Record{
-				Topic: name, Partition: partition, Key: fmt.Appendf(nil, "key-%d", f.produced), Value: fmt.Appendf(nil, "%0*d", fleetValueSize, f.produced),
-			})
+	for i := range f.topics {
+		for n := range int32(count) * f.partitionsOf(i) {
+			records = append(records, f.newRecord(i, n%f.partitionsOf(i), valueSize))
 		}
 	}
 	return f.producer.ProduceSync(ctx, records...).FirstErr()
+}
+
+// newRecord counts the record as produced. Each partition has one key.
+func (f *fleet) newRecord(topic int, partition int32, valueSize int) *kgo.Record {
+	f.produced++
+	return &kgo.Record{
+		Topic: f.names[topic], Partition: partition, Key: fmt.Appendf(nil, "key-%d", partition), Value: fmt.Appendf(nil, "%0*d", valueSize, f.produced),
+	}
 }
 
 // commitApplications gives each topic a consumer group for init to find.

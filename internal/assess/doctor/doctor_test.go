@@ -20,6 +20,7 @@ import (
 
 	"github.com/topicferry/topicferry/internal/assess/doctor"
 	"github.com/topicferry/topicferry/internal/provision"
+	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/sandbox"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
@@ -302,6 +303,19 @@ func TestOnlyTheChosenRoutesAreChecked(t *testing.T) {
 		if report := w.examine(); report.Status != want {
 			t.Errorf("route %s: %+v", route, report.Checks[0])
 		}
+	}
+}
+
+func TestManyTopicsWantTheRightToList(t *testing.T) {
+	w := newWorld(t)
+	for i := range pubsub.ManyResources {
+		rig.Must(t, w.CreateKafkaTopic(fmt.Sprintf("shop.%d", i), 1))
+	}
+	w.edit("topics:\n", `  - {name: shop, direction: to-pubsub, kafka: {topic_pattern: 'shop\..*'}}`+"\ntopics:\n")
+	w.apply()
+	w.PubSub.Deny("", "ListTopics")
+	if check := checkNamed(t, w.examine(), "pubsub-rights"); check.Status != doctor.Warn || !strings.Contains(fmt.Sprint(check), "no pubsub.topics.list") {
+		t.Errorf("%+v", check)
 	}
 }
 
