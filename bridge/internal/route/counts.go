@@ -32,7 +32,7 @@ func (c *Counts) Deliver(bytes int, latency time.Duration) {
 }
 
 func (c *Counts) histogram() health.Histogram {
-	h := health.Histogram{SumSeconds: c.latencySum}
+	h := health.Histogram{SumSeconds: c.latencySum, Buckets: make([]health.Bucket, 0, len(latencyBounds))}
 	for i, count := range c.latency {
 		h.Count += count
 		if i < len(latencyBounds) {

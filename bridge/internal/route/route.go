@@ -45,7 +45,7 @@ type Worker interface{ AddProgress(*Progress) }
 
 // New returns a route that has not started.
 func New(cfg *config.Route, direction config.Direction, log *zap.Logger) *Route {
-	log = log.With(zap.String("route", cfg.Name), zap.String("direction", string(direction)))
+	log = log.WithLazy(zap.String("route", cfg.Name), zap.String("direction", string(direction)))
 	r := &Route{
 		Config: cfg, Direction: direction, Log: log, Began: time.Now(),
 		Backoff: retry.Policy{Initial: cfg.Retry.InitialBackoff, Max: cfg.Retry.MaxBackoff},
