@@ -211,6 +211,10 @@ func (f *fleet) provision(context.Context) error {
 	if len(desired.Topics) != f.topics || len(desired.Subscriptions) != f.topics {
 		return fmt.Errorf("the config has %d topics and %d subscriptions, not %d of each", len(desired.Topics), len(desired.Subscriptions), f.topics)
 	}
+	links := cfg.Links(f.names)
+	if f.ownGroups && links[0].Group == links[1].Group {
+		return errors.New("the routes still share the group that init wrote")
+	}
 	for _, topic := range desired.KafkaTopics {
 		err = errors.Join(err, f.box.Kafka.CreateTopic(topic.Name, max(topic.Partitions, 1), topic.Configs))
 	}
@@ -222,7 +226,7 @@ func (f *fleet) provision(context.Context) error {
 	for _, subscription := range desired.Subscriptions {
 		err = errors.Join(err, f.box.PubSub.CreateSubscription(subscription.AtCreation()))
 	}
-	for _, right := range rights.Of(cfg, cfg.Links(f.names)).PubSub {
+	for _, right := range rights.Of(cfg, links).PubSub {
 		err = errors.Join(err, f.box.PubSub.Grant(right.Resource, right.Role, bridgeMember))
 	}
 	if err != nil {
