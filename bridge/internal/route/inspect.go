@@ -49,7 +49,7 @@ const (
 	First Occasion = iota
 	// Again is for the later looks, whether the link runs or is held.
 	Again
-	// Afresh trusts no listing. It is for a topic that may have been made anew, of which a listing may show the old one.
+	// Afresh trusts no listing. It is for a topic that has changed or gone, which a listing may still show as it was.
 	Afresh
 )
 

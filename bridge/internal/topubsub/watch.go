@@ -103,6 +103,8 @@ func (w *watcher) conclude(err error) {
 	open := err == nil || w.open && !drops
 	if open && !w.open {
 		w.publisher.wake()
+	} else if !open && w.open { // a listing that lags must not open it again
+		w.occasion = route.Afresh
 	}
 	w.open = open && !w.missed
 	if open {
