@@ -33,7 +33,8 @@ const (
 	distinct   = 0
 )
 
-// tableJob is a backlog that both bridges move. Its targets are ratios of topicferry to the baseline.
+// tableJob is a backlog that both bridges move. Its targets are ratios of topicferry to the baseline,
+// with a Pub/Sub that decodes every message on the same two cores.
 type tableJob struct {
 	name, title           string
 	direction             config.Direction
@@ -43,11 +44,11 @@ type tableJob struct {
 }
 
 var tableJobs = []tableJob{
-	{"none", "ordering: none", config.ToPubSub, "none", commonKeys, 700_000, 1.4, 2.5},
-	{"key", "key, 1,000 keys", config.ToPubSub, "key", commonKeys, 300_000, 1.8, 2.5},
+	{"none", "ordering: none", config.ToPubSub, "none", commonKeys, 700_000, 1.6, 3},
+	{"key", "key, 1,000 keys", config.ToPubSub, "key", commonKeys, 300_000, 2, 3.5},
 	{"key-distinct", "key, every key distinct", config.ToPubSub, "key", distinct, 64_000, 2.5, 3},
-	{"lanes", "lanes, every key distinct", config.ToPubSub, "lanes", distinct, 450_000, 1.6, 2.5},
-	{"to-kafka", "to-kafka, 1,000 keys", config.ToKafka, "key", commonKeys, 400_000, 1.2, 1.5},
+	{"lanes", "lanes, every key distinct", config.ToPubSub, "lanes", distinct, 450_000, 1.6, 3},
+	{"to-kafka", "to-kafka, 1,000 keys", config.ToKafka, "key", commonKeys, 400_000, 1.4, 1.8},
 }
 
 // limitJob makes its own measurement, and holds its figures against limits.

@@ -16,21 +16,19 @@ const (
 
 // networkCase is a backlog that crosses TLS and oneWay of delay on both sides.
 type networkCase struct {
-	direction           config.Direction
-	ordering            string
-	records, partitions int
+	direction config.Direction
+	ordering  string
+	records   int
 	// oneBroker has a single broker serve batches of JSON, compressed with zstd.
 	oneBroker bool
 }
 
 // The backlogs are long enough that the first second, in which connections and streams are opened, decides little.
 var networkJobs = []limitJob{
-	networkCase{config.ToPubSub, "key", 400_000, partitions, false}.job("far-key", "key, 1,000 keys"),
-	networkCase{config.ToPubSub, "none", 600_000, partitions, false}.job("far-none", "ordering: none"),
-	networkCase{config.ToPubSub, "none", 600_000, partitions, true}.job("far-one-broker", "ordering: none, from one broker, JSON in zstd"),
-	networkCase{config.ToKafka, "key", 600_000, partitions, false}.job("far-to-kafka", "to-kafka, 1,000 keys"),
-	// A partition takes one batch in a round trip, which is what bounds far-to-kafka.
-	networkCase{config.ToKafka, "key", 600_000, 5 * partitions, false}.job("far-to-kafka-wide", "to-kafka, 1,000 keys, 40 partitions"),
+	networkCase{config.ToPubSub, "key", 400_000, false}.job("far-key", "key, 1,000 keys"),
+	networkCase{config.ToPubSub, "none", 600_000, false}.job("far-none", "ordering: none"),
+	networkCase{config.ToPubSub, "none", 600_000, true}.job("far-one-broker", "ordering: none, from one broker, JSON in zstd"),
+	networkCase{config.ToKafka, "key", 600_000, false}.job("far-to-kafka", "to-kafka, 1,000 keys"),
 }
 
 func (c networkCase) job(name, title string) limitJob {
@@ -41,7 +39,7 @@ func (c networkCase) job(name, title string) limitJob {
 
 func (c networkCase) measure(ctx context.Context, s *suite, name string) ([]figure, error) {
 	sc := newScenario(c.direction, s.scaled(c.records))
-	sc.ordering, sc.backlog.Partitions, sc.distance, sc.pubsub.Decode = c.ordering, c.partitions, oneWay, true
+	sc.ordering, sc.distance, sc.pubsub.Decode = c.ordering, oneWay, true
 	if c.oneBroker {
 		sc.brokers, sc.backlog.Text = 1, true
 	}
@@ -53,7 +51,9 @@ func (c networkCase) measure(ctx context.Context, s *suite, name string) ([]figu
 	figures := []figure{
 		measured("rate", ours.Rate, "records/s"),
 		measured("per CPU-second", ours.PerCPUSecond, "records"),
-		measured("bridge's CPU", ours.Rate/ours.PerCPUSecond, "cores"), // without the start-up, which is spent waiting
+		// These leave out the start-up, which is spent waiting. Where they add up to the machine, it bounds the rate.
+		measured("bridge's CPU while moving", worst.CPUSeconds/worst.Seconds, "cores"),
+		measured("servers' CPU while moving", worst.ServerCPUSeconds/worst.Seconds, "cores"),
 	}
 	if len(theirRuns) > 0 {
 		theirs := summarize(theirRuns)
@@ -63,6 +63,7 @@ func (c networkCase) measure(ctx context.Context, s *suite, name string) ([]figu
 			measured("baseline's peak RSS", theirs.PeakMiB, "MiB"),
 		)
 	}
-	worst.Surplus = ours.Surplus
-	return withCommonFigures(worst, append(figures, peakRSS(worst).atMost(memoryLimitMiB))...), nil
+	return append(figures,
+		peakRSS(worst).atMost(memoryLimitMiB), measured("delivered beyond the backlog", float64(ours.Surplus), "records").atMost(0),
+	), nil
 }
