@@ -214,6 +214,8 @@ func TestMistakesInLabelsStorageAndRetirement(t *testing.T) {
 		{"capital in a value", withRoutes(ordersRoute + ", labels: {team: Payments}"), 4, "routes[0].labels", "lower-case"},
 		{"capital in a name", withRoutes(ordersRoute + ", labels: {Team: payments}"), 4, "routes[0].labels", "label's name"},
 		{"dot in a name", withRoutes(ordersRoute + ", labels: {a.b: c}"), 4, "routes[0].labels", "label's name"},
+		{"a long name", withRoutes(ordersRoute + ", labels: {" + strings.Repeat("a", 64) + ": c}"), 4, "routes[0].labels", "label's name"},
+		{"a long value", withRoutes(ordersRoute + ", labels: {a: " + strings.Repeat("é", 64) + "}"), 4, "routes[0].labels", "lower-case"},
 		{"ours", withRoutes(ordersRoute + ", labels: {topicferry-cutover: x}"), 4, "routes[0].labels", "topicferry's own"},
 		{"no value", withRoutes(ordersRoute + ", labels: {team: }"), 4, "routes[0].labels", "single value"},
 		{"a list", withRoutes(ordersRoute + ", labels: [payments]"), 4, "routes[0].labels", "{team: payments}"},

@@ -155,4 +155,6 @@ func TestLabelsKeysAndRegionsMustHaveTheirForm(t *testing.T) {
 	}
 	_, err := r.trySubscription(&pubsubpb.Subscription{Topic: topic, Labels: map[string]string{"team": "a b"}})
 	wantCode(t, "a subscription's label", err, codes.InvalidArgument)
+	_, err = r.trySubscription(&pubsubpb.Subscription{Topic: topic, Labels: map[string]string{"team": strings.Repeat("a", 64)}})
+	wantCode(t, "a long label", err, codes.InvalidArgument)
 }
