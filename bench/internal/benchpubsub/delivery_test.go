@@ -48,7 +48,7 @@ func TestPullGivesAKeyOneBatchAtATimeAndExactAcksGoInOrder(t *testing.T) {
 }
 
 func TestPushRepeatsAMessageBeforeItsKeyGoesOn(t *testing.T) {
-	subscription := released(t, 6, 2)
+	subscription := released(t, 9, 3)
 	server, _ := connect(t, Options{}, nil, subscription)
 	var mu sync.Mutex
 	got := map[string][]int{}
@@ -66,7 +66,7 @@ func TestPushRepeatsAMessageBeforeItsKeyGoesOn(t *testing.T) {
 		defer mu.Unlock()
 		key := envelope.Message.OrderingKey
 		got[key] = append(got[key], workload.Serial(envelope.Message.Data))
-		if slices.Equal(got[key], []int{0, 2}) {
+		if slices.Equal(got[key], []int{0, 3}) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		} else {
 			w.WriteHeader(http.StatusNoContent)
@@ -76,7 +76,7 @@ func TestPushRepeatsAMessageBeforeItsKeyGoesOn(t *testing.T) {
 	server.Push(t.Context(), "s", endpoint.Listener.Addr().String(), "t")
 	mu.Lock()
 	defer mu.Unlock()
-	if !slices.Equal(got["key-0000000000"], []int{0, 2, 2, 4}) || !slices.Equal(got["key-0000000001"], []int{1, 3, 5}) || subscription.Progress().Acked != 6 {
+	if !slices.Equal(got["key-0000000000"], []int{0, 3, 3, 6}) || !slices.Equal(got["key-0000000001"], []int{1, 4, 7}) || subscription.Progress().Acked != 9 {
 		t.Errorf("got %v and %+v", got, subscription.Progress())
 	}
 }
