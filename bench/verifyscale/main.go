@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/topicferry/topicferry/bench/internal/child"
+	"github.com/topicferry/topicferry/internal/ui/units"
 	"github.com/topicferry/topicferry/mapping"
 )
 
@@ -73,6 +74,7 @@ func measure(ctx context.Context, binary string, each, routes int64) error {
 	service := grpc.NewServer()
 	pubsubpb.RegisterPublisherServer(service, server)
 	pubsubpb.RegisterSubscriberServer(service, server)
+	pubsubpb.RegisterSchemaServiceServer(service, server)
 	go func() { _ = service.Serve(listener) }() // verify reports a server that has gone
 	defer service.Stop()
 
@@ -95,6 +97,13 @@ func measure(ctx context.Context, binary string, each, routes int64) error {
 	usage, outcome := verify.Wait(math.MaxInt64)
 	fmt.Printf("%s\n%v; peak RSS %d kB, %s of CPU, %s in all\n", verify.LogTail(math.MaxInt32), outcome,
 		usage.PeakRSS>>10, usage.CPU.Round(time.Second), time.Since(started).Round(time.Second))
+	matched := each
+	if each > lost {
+		matched--
+	}
+	if want := fmt.Sprintf(": %s of %s matched", units.Number(matched*routes), units.Count(each*routes, "record")); !strings.Contains(verify.LogTail(1), want) {
+		return fmt.Errorf("the figures do not count, since verify did not end with %q", want)
+	}
 	return nil
 }
 

@@ -23,10 +23,16 @@ const lost = 12_345
 type generator struct {
 	pubsubpb.UnimplementedPublisherServer
 	pubsubpb.UnimplementedSubscriberServer
+	pubsubpb.UnimplementedSchemaServiceServer
 	each     int64
 	encoders map[string]*mapping.Encoder
 	// unread has the topic of each subscription, until a stream takes all of it.
 	unread sync.Map
+}
+
+// ValidateSchema keeps verify from taking this for Google's emulator, where it would count on snapshots.
+func (*generator) ValidateSchema(context.Context, *pubsubpb.ValidateSchemaRequest) (*pubsubpb.ValidateSchemaResponse, error) {
+	return &pubsubpb.ValidateSchemaResponse{}, nil
 }
 
 func (*generator) GetTopic(context.Context, *pubsubpb.GetTopicRequest) (*pubsubpb.Topic, error) {
