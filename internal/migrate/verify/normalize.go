@@ -3,6 +3,7 @@ package verify
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -140,12 +141,19 @@ func normalizeProtobuf(w schema.Writer, data []byte, written form) ([]byte, bool
 		return nil, false
 	}
 	known := whole.New().Interface()
-	if (proto.UnmarshalOptions{Resolver: types}).Unmarshal(data, whole) != nil ||
-		(proto.UnmarshalOptions{Resolver: types, DiscardUnknown: true}).Unmarshal(data, known) != nil || proto.Size(known) != proto.Size(whole) {
+	err = withoutPanic(func() error {
+		return errors.Join(proto.UnmarshalOptions{Resolver: types}.Unmarshal(data, whole),
+			proto.UnmarshalOptions{Resolver: types, DiscardUnknown: true}.Unmarshal(data, known))
+	})
+	if err != nil || proto.Size(known) != proto.Size(whole) {
 		return nil, false
 	}
 	// Unlike the binary form, JSON also puts what an Any holds in one order. It has no form for a time out of range.
-	normalized, err := protojson.MarshalOptions{Resolver: types}.Marshal(known)
+	var normalized []byte
+	err = withoutPanic(func() (err error) {
+		normalized, err = protojson.MarshalOptions{Resolver: types}.Marshal(known)
+		return err
+	})
 	if err != nil {
 		normalized, err = proto.MarshalOptions{Deterministic: true}.Marshal(known)
 		return normalized, err == nil
@@ -158,4 +166,15 @@ func normalizeProtobuf(w schema.Writer, data []byte, written form) ([]byte, bool
 		return nil
 	}, nil)
 	return normalized, err == nil
+}
+
+// withoutPanic is for calls in which the Protobuf library decodes bytes, if only those of an Any.
+// It panics on a map's entry whose key comes again with another wire type.
+func withoutPanic(decode func() error) (err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the value is corrupted")
+		}
+	}()
+	return decode()
 }

@@ -284,3 +284,27 @@ func TestTopLevelAvroBytesHaveNoLength(t *testing.T) {
 		t.Errorf("the record reads as %+v, and its JSON as %q", record, meaning)
 	}
 }
+
+// The Protobuf library panics on a map's entry whose key comes again with another wire type.
+func TestACorruptedMapEntryIsCompared(t *testing.T) {
+	const entry = "\x0a\x05\x0a\x01a\x08\x01"
+	for _, bind := range []bool{false, true} {
+		t.Run(fmt.Sprint("bind ", bind), func(t *testing.T) {
+			r := newSchemaFixture(t, toPubSub, fmt.Sprint("encoding: json, bind: ", bind), language{schema: sr.Schema{Type: sr.TypeProtobuf, Schema: `syntax = "proto3";
+				import "google/protobuf/any.proto"; import "google/protobuf/struct.proto";
+				message Order { map<string, int32> stock = 1; google.protobuf.Any any = 2; google.protobuf.Struct struct = 3; }`}})
+			u := r.open(Options{}).unframerOf(t.Context(), r.cfg.Links(nil)[0])
+			for place, body := range map[string]string{"a field": entry, "an Any": "\x12\x12\x0a\x07t/Order\x12\x07" + entry, "a Struct": "\x1a\x07" + entry} {
+				value := registrytest.Framed(r.version, []byte(body))
+				read := u.record(content{value: value})
+				rig.Equal(t, "opaque in "+place, read.opaque, place != "an Any")
+				copied, err := r.codec.Unframe(t.Context(), &kgo.Record{Value: value})
+				rig.Equal(t, "copied in "+place, err == nil, bind && place == "an Any") // a bound route does not open an Any
+				if err == nil {
+					meaning, _ := u.normalize(copied.Writer, copied.Data, formPlainJSON)
+					rig.Equal(t, "the copy's meaning", string(meaning), string(read.value))
+				}
+			}
+		})
+	}
+}

@@ -38,6 +38,8 @@ func parseProtobuf(text string) (*protobufDefinition, error) {
 }
 
 func (d *protobufDefinition) acceptsBinary(data []byte) bool {
+	// The library panics on a map's entry whose key comes again with another wire type. The result then stays false.
+	defer func() { _ = recover() }()
 	return proto.UnmarshalOptions{RecursionLimit: maxProtobufDepth}.Unmarshal(data, dynamicpb.NewMessage(d.message)) == nil
 }
 
