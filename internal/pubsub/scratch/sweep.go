@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/topicferry/topicferry/internal/lists"
 	"github.com/topicferry/topicferry/internal/pubsub"
 	"github.com/topicferry/topicferry/internal/retry"
 )
@@ -87,12 +88,15 @@ func sweep(ctx context.Context, client pubsubpb.SubscriberClient, project string
 	if err != nil {
 		return nil, fmt.Errorf("look for old scratch subscriptions: %w", err)
 	}
+	// Each listing is judged at once. Hundreds of deletes can take so long that every heartbeat in it would look old.
+	subscriptions = lists.Filter(subscriptions, abandoned)
 	snapshots, err := pubsub.ListSnapshots(ctx, client, project)
 	if err != nil {
 		err = fmt.Errorf("look for old scratch snapshots: %w", err)
 	}
+	snapshots = lists.Filter(snapshots, abandoned)
 	take := func(resource labelled, remove func(context.Context, pubsubpb.SubscriberClient, string) error) {
-		if ctx.Err() != nil || !abandoned(resource) {
+		if ctx.Err() != nil {
 			return
 		}
 		failure := remove(ctx, client, resource.GetName())
@@ -118,7 +122,7 @@ type labelled interface {
 // Is reports whether a subscription's full name or ID is that of a scratch subscription.
 func Is(name string) bool { return strings.HasPrefix(pubsub.ShortName(name), Prefix) }
 
-func abandoned(resource labelled) bool {
+func abandoned[Resource labelled](resource Resource) bool {
 	labels := resource.GetLabels()
 	alive, err := strconv.ParseInt(labels[labelAlive], 10, 64)
 	if !Is(resource.GetName()) || labels[labelOwner] == "" || err != nil {
