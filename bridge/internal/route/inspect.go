@@ -62,7 +62,7 @@ type Look struct {
 	afresh   bool
 }
 
-// NewLook begins a look for a route, which is nil if a record is known to wait.
+// NewLook begins a look for a route, which is nil for a dead letter.
 func (s *Services) NewLook(r *Route, occasion Occasion) Look {
 	l := Look{services: s, conn: rationedConn{s.PubSub, &s.inspector.ration, toGuard, r}, began: time.Now(), afresh: occasion == Afresh}
 	if occasion == First {

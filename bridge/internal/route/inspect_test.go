@@ -227,3 +227,20 @@ func TestTurnsGoToStartsThenToRoutesWithRecordsAndLastToWarnings(t *testing.T) {
 		rig.Equal(t, "the order", strings.Join(order, " "), "start busy idle warning")
 	})
 }
+
+// A letter gives up its place when its time runs out, so at the end of a long queue it would never get a turn.
+func TestADeadLetterDoesNotQueueBehindThousandsOfLooks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &Services{PubSub: &fakeProject{existing: []string{"letters"}}, Log: zap.NewNop()}
+		busy := New(&config.Route{}, config.ToPubSub, s.Log)
+		busy.Register(lagging{})
+		ctx, cancel := context.WithTimeout(t.Context(), deadLetterTimeout)
+		for range 2000 {
+			go s.NewLook(busy, Again).AwaitTurn(ctx)
+		}
+		time.Sleep(time.Second)
+		rig.Must(t, s.inspectDeadLetterTopic(ctx, deadLetterUse{topic: sandbox.TopicName("letters")}, &deadLetterCheck{turn: make(chan struct{}, 1)}))
+		cancel()
+		time.Sleep(time.Second)
+	})
+}

@@ -38,6 +38,8 @@ const (
 	// idleHandicap lets routes that have records go first, and warnHandicap lets guards. Nothing waits for ever.
 	idleHandicap = 2 * time.Minute
 	warnHandicap = 5 * time.Minute
+	// letterHeadStart is for a dead letter, which loses its place when its time runs out, and so cannot wait out a long queue.
+	letterHeadStart = 10 * time.Minute
 	// rankingLife is how long the order of waiting calls is kept. Ranking asks every route that waits.
 	rankingLife = time.Second
 )
@@ -58,7 +60,7 @@ type ration struct {
 // A claim is a call that waits for its turn.
 type claim struct {
 	need need
-	// route is nil if the caller is known to have a record waiting.
+	// route is nil for a dead letter.
 	route   *Route
 	made    time.Time
 	rank    time.Time
@@ -125,9 +127,12 @@ func (r *ration) rank() {
 			busy[c.route] = c.route.busy()
 		}
 		c.rank = c.made
-		if c.need == toWarn {
+		switch {
+		case c.need == toWarn:
 			c.rank = c.rank.Add(warnHandicap)
-		} else if !busy[c.route] {
+		case c.route == nil:
+			c.rank = c.rank.Add(-letterHeadStart)
+		case !busy[c.route]:
 			c.rank = c.rank.Add(idleHandicap)
 		}
 	}
