@@ -55,6 +55,7 @@ type subscription struct {
 	misdirected  bool               // the subscription pushes and the route pulls, or it pushes elsewhere
 	answered     bool               // a look has found the settings, or that there are none
 	wasHeld      bool               // the settings that were last seen held the route
+	wasStopped   bool               // and it had been running, so a listing that lags must not let it go on
 	unseen       bool               // pushes are taken although Pub/Sub has never answered
 }
 
@@ -118,6 +119,7 @@ func (s *subscription) review(ctx context.Context) *health.Problem {
 	switch {
 	case failure == nil:
 		s.answered, s.unseen, s.wasHeld = true, false, hold != nil
+		s.wasStopped = s.wasHeld && (s.wasStopped || s.stopPipeline != nil)
 		s.problems.Clear("unseen")
 		return hold
 	case s.stopPipeline != nil:
@@ -137,7 +139,9 @@ func (s *subscription) review(ctx context.Context) *health.Problem {
 // Settings that our rights do not let us see are taken to be in order.
 func (s *subscription) findHold(ctx context.Context) (hold, failure *health.Problem) {
 	occasion := route.First
-	if s.answered {
+	if s.wasStopped {
+		occasion = route.Afresh
+	} else if s.answered {
 		occasion = route.Again
 	}
 	look := s.services.NewLook(s.route, occasion)
