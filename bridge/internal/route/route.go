@@ -35,6 +35,8 @@ type Route struct {
 	retired bool
 	counts  Counts
 	workers map[Worker]struct{}
+	// delays counts the calls of DelayStart that are not done.
+	delays int
 	// lastBusy is when busy found that more than deliveredBefore had been delivered.
 	lastBusy        time.Time
 	deliveredBefore int64
@@ -62,6 +64,21 @@ func (r *Route) MarkStarted() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.started = true
+}
+
+// DelayStart keeps a route that is starting in that state until done is called, which it may be more than once.
+func (r *Route) DelayStart() (done func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.started && r.delays == 0 {
+		return func() {}
+	}
+	r.delays++
+	return sync.OnceFunc(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.delays--
+	})
 }
 
 // SetRetired says whether all of the route's links have ended, and reports whether that is news.
@@ -130,7 +147,7 @@ func (r *Route) busy() bool {
 func (r *Route) Status() (status health.RouteStatus, bytes int64) {
 	p := r.progress()
 	r.mu.Lock()
-	c, started, retired := r.counts, r.started, r.retired
+	c, started, retired := r.counts, r.started && r.delays == 0, r.retired
 	r.mu.Unlock()
 
 	status = health.RouteStatus{

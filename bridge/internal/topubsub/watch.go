@@ -28,10 +28,14 @@ const maxOrderChecked = 100
 type watcher struct {
 	*destination
 	problems *route.Problems
+	// looked lets the route show as running. A first look may wait long for its turn, and nothing is read until it ends.
+	looked func()
 	// These belong to look, of which one runs at a time. failures counts those in a row that left the destination closed.
 	occasion route.Occasion
 	failures int
 
+	// checkingSchema is held while the schema of an open destination is read again.
+	checkingSchema sync.Mutex
 	// checkingOrder guards unordered, which has each subscription that was looked at.
 	checkingOrder sync.Mutex
 	unordered     map[string]bool
@@ -39,12 +43,13 @@ type watcher struct {
 
 // watch has the destination's topic looked at until ctx ends. It returns at once.
 func (d *destination) watch(ctx context.Context) {
-	w := &watcher{destination: d, problems: d.route.NewProblems(), occasion: route.First, unordered: map[string]bool{}}
+	w := &watcher{destination: d, problems: d.route.NewProblems(), looked: d.route.DelayStart(), occasion: route.First, unordered: map[string]bool{}}
 	d.publisher.mu.Lock()
 	defer d.publisher.mu.Unlock()
 	d.nextLook = time.AfterFunc(0, func() { w.look(ctx) })
 	context.AfterFunc(ctx, func() {
 		w.problems.Close()
+		w.looked()
 		d.publisher.mu.Lock()
 		defer d.publisher.mu.Unlock()
 		d.nextLook.Stop()
@@ -65,6 +70,7 @@ func (w *watcher) look(ctx context.Context) {
 	if w.missed {
 		w.missed, w.occasion = false, route.Afresh
 	}
+	wasOpen := w.open
 	publisher.mu.Unlock()
 	look := publisher.services.NewLook(w.route, w.occasion)
 	err := look.CheckTopic(ctx, w.PubSubTopic, w.Subscription, w.Route.PubSub.AcceptTransforms)
@@ -74,17 +80,28 @@ func (w *watcher) look(ctx context.Context) {
 	} else if err == nil {
 		w.problems.Clear("echoes")
 	}
-	if err == nil && w.gate != nil {
-		_ = w.gate.Look(look.AwaitTurn(ctx)) // the last view stays, and a partition that needs a newer one reports the error
+	if err == nil && !wasOpen {
+		w.checkSchema(ctx, look)
 	}
 	if ctx.Err() != nil {
 		return
 	}
 	w.conclude(err)
-	// This can wait long for its turn, which must not delay the next look.
+	w.looked()
+	// These can wait long for their turns, which must not delay the next look.
+	if err == nil && wasOpen && w.checkingSchema.TryLock() {
+		w.checkSchema(ctx, look)
+		w.checkingSchema.Unlock()
+	}
 	if err == nil && w.Route.Ordering != mapping.OrderNone && w.checkingOrder.TryLock() {
 		defer w.checkingOrder.Unlock()
 		w.checkOrdering(ctx, look.ForWarnings())
+	}
+}
+
+func (w *watcher) checkSchema(ctx context.Context, look route.Look) {
+	if w.gate != nil {
+		_ = w.gate.Look(look.AwaitTurn(ctx)) // the last view stays, and a partition that needs a newer one reports the error
 	}
 }
 
