@@ -30,7 +30,7 @@ func newElectedLog(r *scene, size int) *electedLog {
 	l := &electedLog{epochs: make([]int32, size), scene: r}
 	r.Kafka.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		r.Kafka.KeepControl()
-		r.Kafka.SleepControl(func() { time.Sleep(20 * time.Millisecond) }) // stands in for the long poll
+		r.SleepControl(func() { time.Sleep(20 * time.Millisecond) }) // stands in for the long poll
 		response := request.ResponseKind().(*kmsg.FetchResponse)
 		for _, topic := range request.(*kmsg.FetchRequest).Topics {
 			response.Topics = append(response.Topics, kmsg.FetchResponseTopic{

@@ -70,7 +70,7 @@ func TestALateRefusalFromKafkaIsTriedAgain(t *testing.T) {
 			return nil, nil, false
 		}
 		topic := request.(*kmsg.ProduceRequest).Topics[0]
-		r.Kafka.SleepControl(func() {
+		r.SleepControl(func() {
 			select {
 			case <-refusal:
 			case <-t.Context().Done():

@@ -40,6 +40,9 @@ func TestMain(m *testing.M) {
 // A fixture is a cluster with the topic orders, and a fetcher that connects when the first reader needs it.
 type fixture struct {
 	*kfake.Cluster
+	// SleepControl is the rig's, in place of the cluster's.
+	SleepControl func(wakeup func())
+
 	t         *testing.T
 	client    func(...kgo.Opt) *kgo.Client
 	room      int64
@@ -59,7 +62,7 @@ func newFixture(t *testing.T, brokers, partitions int, options ...kfake.Opt) *fi
 	for n := range partitions {
 		rig.Must(t, cluster.MoveTopicPartition(orders, int32(n), int32(n%brokers)))
 	}
-	return &fixture{Cluster: cluster, client: shared.NewClient, t: t, room: 64 << 20}
+	return &fixture{Cluster: cluster, SleepControl: shared.SleepControl, client: shared.NewClient, t: t, room: 64 << 20}
 }
 
 func (r *fixture) fetcher() *fetch.Fetcher {

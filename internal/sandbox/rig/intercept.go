@@ -19,6 +19,16 @@ func Intercept[R kmsg.Request](cluster *kfake.Cluster, answer func(R) kmsg.Respo
 	})
 }
 
+// SleepControl is kfake's, for a control function that may be asleep when the test ends. wakeup must return by then.
+// One that a closing cluster wakes keeps kfake's lock for good, and the goroutines that wait for it leak.
+func (r *Rig) SleepControl(wakeup func()) {
+	open := r.sleepers.TryRLock()
+	if open {
+		defer r.sleepers.RUnlock()
+		r.Kafka.SleepControl(wakeup)
+	}
+}
+
 // CountRequests counts the requests of one type, such as *kmsg.FetchRequest, from here on.
 func CountRequests[R kmsg.Request](cluster *kfake.Cluster) *atomic.Int64 {
 	var count atomic.Int64

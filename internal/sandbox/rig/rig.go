@@ -64,6 +64,8 @@ type Rig struct {
 
 	t       T
 	options Options
+	// sleepers is read-locked by each sleeping control function, and locked for good before the cluster closes.
+	sleepers sync.RWMutex
 
 	mu        sync.Mutex
 	published map[string][]*pubsubpb.PubsubMessage
@@ -97,6 +99,7 @@ func Start(t T, options Options) *Rig {
 	})
 
 	r := &Rig{Sandbox: box, t: t, options: options, published: map[string][]*pubsubpb.PubsubMessage{}}
+	t.Cleanup(r.sleepers.Lock)
 	box.PubSub.Observe(r.notePublished)
 	r.Client = r.NewClient()
 	r.Admin = kadm.NewClient(r.Client)

@@ -3,7 +3,9 @@ package rig_test
 import (
 	"fmt"
 	"os"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -111,4 +113,27 @@ func TestABrokenLimitFailsTheTestUnlessAllowed(t *testing.T) {
 		})
 		rig.Equal(t, "failures", count, want)
 	}
+}
+
+// Otherwise TestMain finds the goroutines that wait for kfake's lock.
+func TestControlFunctionsWakeBeforeTheClusterCloses(t *testing.T) {
+	var asleep atomic.Int32
+	t.Run("two sleep", func(t *testing.T) {
+		r := rig.New(t)
+		rig.Intercept(r.Kafka, func(*kmsg.ListGroupsRequest) kmsg.Response {
+			r.SleepControl(func() {
+				asleep.Add(1)
+				<-t.Context().Done()
+				time.Sleep(50 * time.Millisecond) // stands in for a long poll that outlasts the test
+			})
+			asleep.Add(-1)
+			return nil
+		})
+		for range 2 {
+			broker := r.NewClient().SeedBrokers()[0]
+			go func() { _, _ = broker.Request(t.Context(), kmsg.NewPtrListGroupsRequest()) }()
+		}
+		rig.Eventually(t, "both are asleep", func() bool { return asleep.Load() == 2 })
+	})
+	rig.Equal(t, "asleep after the test", asleep.Load(), 0)
 }
