@@ -76,11 +76,11 @@ func isClientID(id string) bool {
 	return len(id) <= 1000 && !strings.ContainsAny(id, "\x00\r\n")
 }
 
-const rackRule = "write it as the brokers' broker.rack does, as in us-east1-b"
+const rackRule = "write it as the brokers' broker.rack does, as in us-east1-b, or set TOPICFERRY_KAFKA_RACK to that"
 
-// isRack refuses what can match no broker's, such as a $(ZONE) that Kubernetes has left unfilled.
+// isRack refuses what can match no broker's, such as a $(ZONE) or ${ZONE} that nothing has filled in.
 func isRack(rack string) bool {
-	return isClientID(rack) && rack == strings.TrimSpace(rack) && !strings.Contains(rack, "$(")
+	return isClientID(rack) && rack == strings.TrimSpace(rack) && !strings.ContainsAny(rack, "${}")
 }
 
 // projectID is looser than Google's rule, since emulators take any name and old projects start with "domain:".

@@ -38,6 +38,7 @@ func TestWrongValues(t *testing.T) {
 	expectErrors(t, []mistake{
 		{"no brokers", "pubsub: {project: p}\nkafka: {}\n", 2, "kafka.brokers", "is missing"},
 		{"broker URL", "pubsub: {project: p}\nkafka:\n  brokers:\n  - b:1\n  - PLAINTEXT://b:2\n", 5, "kafka.brokers[1]", "only host:port"},
+		{"unfilled rack", "pubsub: {project: p}\nkafka:\n  brokers: [b:1]\n  rack: ${ZONE}\n", 4, "kafka.rack", "TOPICFERRY_KAFKA_RACK"},
 		{"no project", "kafka: {brokers: [b:1]}\n", 1, "pubsub.project", "is missing"},
 		{"project path", "kafka: {brokers: [b:1]}\npubsub: {project: projects/p}\n", 2, "pubsub.project", "the ID alone"},
 		{"short lease", "kafka: {brokers: [b:1]}\npubsub: {project: p, ack_deadline: 5s}\n", 2, "pubsub.ack_deadline", "10s to 600s"},
