@@ -134,8 +134,16 @@ func (a *budget) leave(c *claim) {
 	}
 }
 
+// extend adds memory that a response has taken beyond its grant.
+func (a *budget) extend(g grant, excess int64) grant {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.reserved, g.cost = a.reserved+excess, g.cost+excess
+	return g
+}
+
 func (a *budget) release(g grant) {
-	if g.slots == 0 {
+	if g.slots == 0 && g.cost == 0 {
 		return
 	}
 	a.mu.Lock()

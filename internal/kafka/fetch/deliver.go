@@ -38,8 +38,8 @@ func (l *loop) deliver(pages []*Page, t *trip) {
 		return
 	}
 	grant, weight := t.grant, int32(1)
-	if wire > int(t.request.MaxBytes) { // a broker sends the first batch whatever its size, and one such is enough
-		weight = maxUnread
+	if excess := wire - int(t.request.MaxBytes); excess > 0 { // a broker sends the first batch whatever its size, and one such is enough
+		grant, weight = l.fetcher.budget.extend(grant, int64(excess)), maxUnread
 	}
 	l.unread.Add(weight)
 	var left atomic.Int32

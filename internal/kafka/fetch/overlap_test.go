@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/topicferry/topicferry/internal/kafka/fetch"
 	"github.com/topicferry/topicferry/internal/sandbox"
@@ -293,5 +295,80 @@ func TestASessionOutlastsOnePartitionsComingFailingAndGoing(t *testing.T) {
 	stays.awaitValues("a b c")
 	if begun.Load() > 0 {
 		t.Errorf("%d more sessions were begun", begun.Load())
+	}
+}
+
+// A fetch by name would be answered from a topic that has been created again, and an error may be the only sign of that.
+func TestAnErrorAheadOfTheReaderHasTheTopicsIdentityChecked(t *testing.T) {
+	r := newFixture(t, 1, 1, endless, kfake.MaxVersions(kversion.V2_8_0()))
+	metadata := r.metadata()
+	var k atomic.Pointer[taker]
+	var refused, checked, unchecked, readOn atomic.Bool
+	rig.Intercept(r.Cluster, func(request *kmsg.MetadataRequest) kmsg.Response {
+		if len(request.Topics) > 0 {
+			checked.Store(refused.Load())
+		}
+		return serve(metadata, request)
+	})
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
+		switch {
+		case k.Load() == nil || len(request.Topics) == 0:
+		case refused.Load():
+			unchecked.CompareAndSwap(false, !checked.Load())
+			readOn.Store(true)
+		case request.Topics[0].Partitions[0].FetchOffset > k.Load().Demand().From.Offset:
+			refused.Store(true)
+			return refusal(request, kerr.UnknownTopicOrPartition)
+		}
+		return nil
+	})
+	k.Store(r.take(0, func(*fetch.Page) bool { return true }))
+	rig.Eventually(t, "it reads on after the error", readOn.Load)
+	if unchecked.Load() {
+		t.Error("it did so without asking whether the topic is the same")
+	}
+}
+
+// A broker sends the first batch whatever the limits, so a request that has reserved little can bring much.
+func TestBatchesBeyondTheLimitsCountAgainstTheBudgetWhileTheyWait(t *testing.T) {
+	const partitions, large = 24, 2 << 20
+	r := newFixture(t, 1, partitions)
+	r.room = 4 * large
+	var sent atomic.Int64
+	var backlog [partitions]bool
+	var largeAt [partitions]atomic.Int64
+	rig.Intercept(r.Cluster, func(request *kmsg.FetchRequest) kmsg.Response {
+		grown, first := !slices.Contains(backlog[:], false), true
+		return answerEach(request, func(p kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) {
+			answer.HighWatermark, backlog[p.Partition] = 1<<40, request.SessionEpoch < 0
+			size := 1 << 10
+			if grown && !first {
+				return
+			} else if grown {
+				size, first = large, false
+				sent.Add(1)
+				largeAt[p.Partition].CompareAndSwap(0, p.FetchOffset)
+			}
+			answer.RecordBatches = encode(kmsg.RecordBatch{FirstOffset: p.FetchOffset, PartitionLeaderEpoch: 1}, kmsg.Record{Value: make([]byte, size)})
+		})
+	})
+	for n := range int32(partitions) {
+		k := r.take(n, func(page *fetch.Page) bool {
+			if at := largeAt[n].Load(); at > 0 && page.From.Offset == at {
+				<-t.Context().Done()
+			}
+			return true
+		})
+		k.mu.Lock()
+		k.demand.Room = 16 << 10
+		k.mu.Unlock()
+	}
+	var before int64
+	rig.Eventually(t, "the large batches have stopped coming", func() bool {
+		before = sent.Load()
+		return before > 0 && !rig.Within(200*time.Millisecond, func() bool { return sent.Load() > before })
+	})
+	if before > 2*partitions/3 {
+		t.Errorf("%d wait to be read, and the budget has room for 4", before)
 	}
 }

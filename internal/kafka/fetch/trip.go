@@ -175,7 +175,8 @@ func (l *loop) page(ctx context.Context, s *slot, answer *kmsg.FetchResponseTopi
 		return nil
 	case s.ahead && (err != nil || diverging.EndOffset >= 0):
 		// The reader may never get to this position. If it does, the question is put again.
-		s.wary = true
+		// The error may still be the only sign that the topic was deleted.
+		s.wary, s.identityKnown = true, false
 		l.askAfresh(s)
 		return nil
 	case errors.Is(err, kerr.OffsetOutOfRange):
