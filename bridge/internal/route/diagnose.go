@@ -55,6 +55,8 @@ func KafkaProblem(err error, where, action string) health.Problem {
 		return retrying(p, "Check the brokers' remote storage, and from Kafka 3.8 raise remote.fetch.max.wait.ms.")
 	case errors.Is(err, group.ErrIncomplete):
 		return retrying(p, "Check that every replica in the group may describe all of its topics.")
+	case errors.Is(err, group.ErrUnstored):
+		return retrying(p, "Run fewer replicas, divide the routes among several kafka.group names, or raise max.message.bytes on __consumer_offsets.")
 	case errors.Is(err, fetch.ErrOutdated):
 		return retrying(p, "Check that every broker reaches the controller.")
 	case errors.Is(err, fetch.ErrNoLeader):

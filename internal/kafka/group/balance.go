@@ -20,6 +20,15 @@ const describeTimeout = 3 * time.Second
 
 var balancer = kgo.CooperativeStickyBalancer()
 
+// joinMetadata is the balancer's, without the second copy of the claims that only its eager form reads.
+func joinMetadata(topics Subscription, claimed Assignment, generation int32) []byte {
+	metadata := kmsg.ConsumerMemberMetadata{Version: 3, Topics: slices.Sorted(maps.Keys(topics)), Generation: generation}
+	for _, topic := range slices.Sorted(maps.Keys(claimed)) {
+		metadata.OwnedPartitions = append(metadata.OwnedPartitions, kmsg.ConsumerMemberMetadataOwnedPartition{Topic: topic, Partitions: claimed[topic]})
+	}
+	return metadata.AppendTo(nil)
+}
+
 // withheld stamps the assignments of a round in which some partitions wait for their owners to give them up.
 var withheld = []byte("withheld")
 

@@ -3,7 +3,6 @@ package group
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -31,6 +30,10 @@ var (
 
 // ErrIncomplete reports a group whose leader keeps assigning other partitions than this member knows of.
 var ErrIncomplete = errors.New("the group's leader sees other partitions than this replica, so some may be read by nobody")
+
+// ErrUnstored reports a rebalance that the coordinator failed to write down. It keeps each as one record,
+// in which every member names every topic, and does not say so when that is too large.
+var ErrUnstored = errors.New("the coordinator cannot store the group's assignment (UNKNOWN_SERVER_ERROR), most likely because it is too large")
 
 // keepJoined takes part in every rebalance until ctx ends.
 func (m *Member) keepJoined(ctx context.Context) {
@@ -139,7 +142,9 @@ func (m *Member) joinPatiently(ctx context.Context) (outcome, bool) {
 		switch {
 		case errors.Is(err, kerr.RebalanceInProgress):
 			failures = 0
-		case !passing || time.Since(failingSince) > quietOutage:
+		case errors.Is(err, ErrUnstored) && len(m.owned) > 0: // without claims, the next round is smaller
+			m.adopt(nil)
+		case errors.Is(err, ErrUnstored), !passing || time.Since(failingSince) > quietOutage:
 			m.handler.Joined(err)
 		}
 		retry.Sleep(ctx, rejoining.Delay(max(failures, 1)))
@@ -167,9 +172,7 @@ func (m *Member) join(ctx context.Context) (outcome, error) {
 	request.SessionTimeoutMillis = int32(m.config.SessionTimeout.Milliseconds())
 	request.RebalanceTimeoutMillis = int32(m.config.RebalanceTimeout.Milliseconds())
 	request.ProtocolType = protocolType
-	request.Protocols = []kmsg.JoinGroupRequestProtocol{
-		{Name: Protocol, Metadata: balancer.JoinGroupMetadata(slices.Sorted(maps.Keys(topics)), claimed, before.generation)},
-	}
+	request.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: Protocol, Metadata: joinMetadata(topics, claimed, before.generation)}}
 	joined, err := request.RequestWith(ctx, m.coordinator)
 	if err != nil {
 		return outcome{}, err
@@ -187,7 +190,9 @@ func (m *Member) join(ctx context.Context) (outcome, error) {
 	}
 	m.seat.Store(&seat{memberID: joined.MemberID, generation: joined.Generation})
 	given, err := m.sync(ctx, joined, topics)
-	if err != nil {
+	if errors.Is(err, kerr.UnknownServerError) {
+		return outcome{}, ErrUnstored
+	} else if err != nil {
 		return outcome{}, err
 	}
 	m.seat.Store(new(*m.seat.Load()))

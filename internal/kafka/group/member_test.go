@@ -324,3 +324,22 @@ func TestThousandsOfNotesAreCommittedInBatchesThatKafkaTakes(t *testing.T) {
 		t.Errorf("%d were committed: %v", len(committed["orders"]), err)
 	}
 }
+
+// Kafka stores a round's subscriptions, claims and assignments as one record. If that is too large, it says only UNKNOWN_SERVER_ERROR.
+func TestARoundThatKafkaCannotStoreIsRepeatedWithoutClaimsOrLoss(t *testing.T) {
+	s := newScene(t, kfake.SeedTopics(2, "a", "b"))
+	one := s.join("one", "", Subscription{"a": 2})
+	s.awaitShares(map[string]int{"one": 2})
+	fault := s.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.SyncGroup}, Err: kerr.UnknownServerError, Count: -1})
+	one.Subscribe(Subscription{"a": 2, "b": 2})
+	s.awaitShares(map[string]int{})
+	rig.Equal(t, "losses", one.losses.Load(), 0)
+	rig.Eventually(t, "it says why", func() bool { return errors.Is(*one.failed.Load(), ErrUnstored) })
+	fault.Remove()
+	s.awaitShares(map[string]int{"one": 4})
+}
+
+func TestAClaimNamesItsTopicOnce(t *testing.T) {
+	metadata := joinMetadata(Subscription{"orders": 2}, Assignment{"orders": {1}}, 7)
+	rig.Equal(t, "mentions, with the subscription's", strings.Count(string(metadata), "orders"), 2)
+}
