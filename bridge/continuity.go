@@ -169,10 +169,18 @@ func (b *Bridge) compare(ctx context.Context, candidates []*candidate) (*continu
 	return nil, nil
 }
 
-// withoutState lets a link run with a warning, except for a start at the end, which might jump over what a former group left.
+// withoutState lets a link run with a warning, except for a start at the end, which might jump over what a former group left,
+// and for a link that the state topic has under another group, which its first partition would oust.
 func (b *Bridge) withoutState(c *candidate, commits commitsOnce) {
 	const cure = "Run topicferry apply, which creates it, and grant the bridge READ and WRITE on it."
 	r := c.Owner
+	if r.Direction == config.ToPubSub && continuity.Superseded(c.Config(), b.services.State) {
+		c.problems[""] = health.Problem{
+			State: health.Held, Where: b.env.Config.Kafka.StateTopic, Cure: cure + " Or put the old kafka.group back.",
+			Cause: "kafka.group has changed, and the bridge may not write that to the state topic",
+		}
+		return
+	}
 	if r.Direction == config.ToPubSub && r.Config.Kafka.Start == config.Latest {
 		committed, err := commits()
 		if err != nil {

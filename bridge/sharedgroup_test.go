@@ -147,3 +147,17 @@ func TestRoutesMoveFromTheirOwnGroupsIntoOneInARollingUpdate(t *testing.T) {
 		r.requireOnceInOrder(r.inPubSub(topic), 40)
 	}
 }
+
+func TestAMoveIntoOneGroupIsHeldWhileTheStateTopicCannotBeWritten(t *testing.T) {
+	r := newSharedScene(t)
+	old := r.start("", toPubSub("orders", ""))
+	old.awaitSettled(0, 20)
+	old.stop()
+	fault := r.Kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "_topicferry", Err: kerr.TopicAuthorizationFailed, Count: -1})
+	r.Produce(records("orders", 20, 40, 5, 10)...)
+	b := r.start("", sharing("orders", ""))
+	b.awaitProblem(0, health.Held, "kafka.group has changed")
+	fault.Remove()
+	b.awaitSettled(0, 20)
+	r.requireOnceInOrder(r.inPubSub("orders"), 40)
+}
