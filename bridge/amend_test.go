@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topicferry/topicferry/internal/repair/skip"
 	"github.com/topicferry/topicferry/internal/sandbox/pubsubd"
 	"github.com/topicferry/topicferry/internal/sandbox/rig"
 	"github.com/topicferry/topicferry/internal/store/continuity"
@@ -47,4 +48,20 @@ func TestAnEditIsAcceptedAndASkipMadeWhileOtherRoutesRunInTheGroup(t *testing.T)
 	r.requireOnceInOrder(r.inPubSub("orders"), 20, 10, 11)
 	r.requireOnceInOrder(r.inPubSub("clicks"), 150)
 	rig.Equal(t, "members", len(r.Kafka.GroupInfo("ferry").Members), 1)
+}
+
+func TestASkipDoesNotRewindABridgeThatPassedItsTargetDuringTheQuestion(t *testing.T) {
+	r := newScene(t, pubsubd.Options{})
+	r.pair("orders", 1)
+	r.Produce(records("orders", 0, 10, 1, 10)...)
+	systems, err := skip.Open(r.parse("", ordersInFerry("key")), nil)
+	rig.Must(t, err)
+	defer systems.Close()
+	move, err := skip.Plan(t.Context(), systems, skip.Move{Group: "ferry", Topic: "orders", To: 3})
+	rig.Must(t, err)
+	b := r.start("", ordersInFerry("key"))
+	b.awaitSettled(0, 10)
+	b.stop()
+	rig.Must(t, skip.Apply(t.Context(), systems, move))
+	rig.Equal(t, "the offset", b.committed(0), 10)
 }

@@ -118,9 +118,14 @@ func (m Move) committed(ctx context.Context, e *env.Env) (note.Committed, error)
 // Apply commits the new position if no replica reads the topic.
 // Otherwise it leaves an order in the state topic and waits, until ctx ends, for it to be obeyed.
 func Apply(ctx context.Context, e *env.Env, m Move) error {
-	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.note.Metadata()})
-	err := e.Amend(ctx, m.Group, group.Amendment{Topics: []string{m.Topic}, Revise: func(kadm.OffsetResponses) kadm.Offsets { return offsets }})
+	revise := func(commits kadm.OffsetResponses) (offsets kadm.Offsets) {
+		// A bridge may have gone past the target since the plan.
+		if now := note.Find(commits, m.Topic, m.Partition); !m.doneAt(now) {
+			offsets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.note.Metadata()})
+		}
+		return offsets
+	}
+	err := e.Amend(ctx, m.Group, group.Amendment{Topics: []string{m.Topic}, Revise: revise})
 	if !errors.Is(err, group.ErrRead) {
 		return err
 	}
