@@ -133,14 +133,15 @@ func (l *loop) collect(s *slot) {
 
 // lookAhead turns the demand of a reader that is still reading into what it will be afterwards.
 // It leaves room only if the reader is likely to take both that page and the next, which is otherwise fetched for nothing.
-func (s *slot) lookAhead(now time.Time) {
+func (s *slot) lookAhead(now time.Time, byName bool) {
 	s.ahead = len(s.readings) > 0
 	if !s.ahead {
 		return
 	}
 	last := s.readings[len(s.readings)-1]
 	s.demand.From, s.demand.Room, s.demand.Slack = last.after, s.demand.Room-last.cost, 0
-	if len(s.readings) > 1 || s.wary || !s.measured || s.interrupted(now) || s.demand.Room < last.cost/2 {
+	doubted := (byName || !s.hasID()) && s.interrupted(now) // its topic's identity would have to be checked first
+	if len(s.readings) > 1 || s.wary || !s.measured || doubted || s.demand.Room < last.cost/2 {
 		s.demand.Room = 0
 	}
 }

@@ -103,7 +103,11 @@ func TestOneBrokersPartitionsAreReadAtOnce(t *testing.T) {
 func TestTheNextPageIsFetchedWhileOneIsRead(t *testing.T) {
 	r := newFixture(t, 1, 1, endless)
 	var asked, heldAt atomic.Int64
-	r.eachAsked(func(_ *kmsg.FetchRequest, p kmsg.FetchRequestTopicPartition) { asked.Store(p.FetchOffset) })
+	r.eachAsked(func(_ *kmsg.FetchRequest, p kmsg.FetchRequestTopicPartition) {
+		if before := asked.Swap(p.FetchOffset); before == 0 && p.FetchOffset > 0 {
+			r.SleepControl(func() { time.Sleep(300 * time.Millisecond) }) // a page that was slow to come is no exception
+		}
+	})
 	held := make(chan struct{})
 	release := sync.OnceFunc(func() { close(held) })
 	defer release()

@@ -33,7 +33,7 @@ func (l *loop) plan(now time.Time) plan {
 		}
 		l.collect(s)
 		s.demand = s.reader.Demand()
-		s.lookAhead(now)
+		s.lookAhead(now, l.fetcher.byName.Load())
 		if !s.measured {
 			s.sizing = *l.fetcher.sizing.Load()
 		}
