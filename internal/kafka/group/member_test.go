@@ -32,6 +32,7 @@ type scene struct {
 	cluster *kfake.Cluster
 	dialer  *kafka.Dialer
 	client  *kgo.Client
+	session time.Duration
 
 	mu     sync.Mutex
 	owners map[string]string // by topic/partition
@@ -40,6 +41,7 @@ type scene struct {
 func newScene(t *testing.T, options ...kfake.Opt) *scene {
 	t.Parallel()
 	s := &scene{t: t, cluster: rig.Cluster(t, append(options, kfake.GroupMinSessionTimeout(time.Millisecond))...), owners: map[string]string{}}
+	s.session = 6 * time.Second // a member hears of a rebalance within a sixth of it
 	var err error
 	s.dialer, err = kafka.NewDialer(config.Kafka{Brokers: s.cluster.ListenAddrs()}, zap.NewNop())
 	rig.Must(t, err)
@@ -59,7 +61,7 @@ type replica struct {
 
 func (s *scene) join(name, instanceID string, topics Subscription) *replica {
 	r := &replica{scene: s, name: name, Member: New(Config{
-		Group: "ferry", InstanceID: instanceID, Cluster: s.client, Dialer: s.dialer, SessionTimeout: 6 * time.Second, RebalanceTimeout: time.Minute,
+		Group: "ferry", InstanceID: instanceID, Cluster: s.client, Dialer: s.dialer, SessionTimeout: s.session, RebalanceTimeout: time.Minute,
 	})}
 	r.Subscribe(topics)
 	r.Join(r)
@@ -315,6 +317,7 @@ func TestThousandsOfNotesAreCommittedInBatchesThatKafkaTakes(t *testing.T) {
 		Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.InvalidCommitOffsetSize, Count: -1,
 		When: func(request kmsg.Request) bool { return len(request.AppendTo(nil)) > 1<<20 },
 	})
+	s.session = 5 * time.Minute // kfake is slow at such a commit, and a heartbeat that gives up behind it ends the connection
 	one := s.join("one", "", Subscription{"orders": partitions})
 	s.awaitShares(map[string]int{"one": partitions})
 
