@@ -17,24 +17,13 @@ import (
 )
 
 func (m *membership) keepCommitting() {
-	for failedBefore := map[*link]error{}; retry.Sleep(m.ctx, group.CommitInterval); {
+	commits := streak{name: "commit", action: "commit offsets"}
+	for retry.Sleep(m.ctx, group.CommitInterval) {
 		// A stop must not cut this commit off: it could still land, after the last one.
 		ctx, cancel := context.WithTimeout(context.Background(), route.SettleTimeout)
 		failed := m.commit(ctx)
 		cancel()
-		for l := range failedBefore {
-			if failed[l] == nil {
-				l.commitFailures = 0
-				l.problems.Clear("commit")
-			}
-		}
-		for l, err := range failed {
-			l.commitFailures++
-			if l.commitFailures > 2 && m.ctx.Err() == nil {
-				l.problems.Set("commit", route.KafkaProblem(err, m.name, "commit offsets"))
-			}
-		}
-		failedBefore = failed
+		commits.record(m, failed)
 	}
 }
 

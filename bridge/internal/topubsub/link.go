@@ -2,7 +2,6 @@ package topubsub
 
 import (
 	"context"
-	"sync"
 
 	"github.com/topicferry/topicferry/bridge/internal/route"
 	"github.com/topicferry/topicferry/internal/kafka/group"
@@ -16,8 +15,6 @@ type link struct {
 	problems, lagProblems *route.Problems
 	// stop ends what start began.
 	stop func()
-	// startFailures belongs to keepPositioning, and commitFailures to keepCommitting. Each counts those in a row.
-	startFailures, commitFailures int
 
 	// The publisher's lock guards the rest.
 	partitions []*partition
@@ -27,12 +24,10 @@ type link struct {
 
 func (l *link) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() { l.watch(ctx) })
+	l.watch(ctx)
 	unregister := l.route.Register(l)
 	l.stop = func() {
 		cancel()
-		watching.Wait()
 		unregister()
 		l.problems.Close()
 		l.lagProblems.Close()
@@ -46,6 +41,30 @@ func (l *link) AddProgress(total *route.Progress) {
 	for _, p := range l.partitions {
 		p.addProgress(total)
 	}
+}
+
+// A streak counts each link's failures in a row at one task, and reports them from the third on.
+type streak struct {
+	// name is that of the problem, and action completes "cannot ...".
+	name, action string
+	failures     map[*link]int
+}
+
+// record takes in one attempt. A link that it did not fail for has recovered.
+func (s *streak) record(m *membership, failed map[*link]error) {
+	for l := range s.failures {
+		if failed[l] == nil {
+			l.problems.Clear(s.name)
+		}
+	}
+	failures := make(map[*link]int, len(failed))
+	for l, err := range failed {
+		failures[l] = s.failures[l] + 1
+		if failures[l] > 2 && m.ctx.Err() == nil {
+			l.problems.Set(s.name, route.KafkaProblem(err, m.name, s.action))
+		}
+	}
+	s.failures = failures
 }
 
 func (m *membership) add(links []route.Link) (added []*link) {

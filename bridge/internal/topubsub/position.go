@@ -24,28 +24,19 @@ import (
 
 // keepPositioning starts assigned partitions at the right offset.
 func (m *membership) keepPositioning() {
-	for failedBefore := map[*link]error{}; ; {
+	starts := streak{name: "start", action: "find where to start"}
+	for {
 		ctx, cancel := context.WithTimeout(m.ctx, route.StartTimeout)
 		failed := m.startPending(ctx)
 		cancel()
-		for l := range failedBefore {
-			if failed[l] == nil {
-				l.startFailures = 0
-				l.problems.Clear("start")
-			}
-		}
+		starts.record(m, failed)
 		wait := route.StartTimeout
 		for l, err := range failed {
-			l.startFailures++
-			wait = min(wait, l.route.Backoff.Delay(l.startFailures))
+			wait = min(wait, l.route.Backoff.Delay(starts.failures[l]))
 			if errors.Is(err, fetch.ErrNoLeader) { // the group may know of a new partition before our view of the cluster does
 				m.services.Topology.Refresh()
 			}
-			if l.startFailures > 2 && m.ctx.Err() == nil {
-				l.problems.Set("start", route.KafkaProblem(err, m.name, "find where to start"))
-			}
 		}
-		failedBefore = failed
 		var again <-chan time.Time
 		if len(failed) > 0 {
 			again = time.After(wait)
